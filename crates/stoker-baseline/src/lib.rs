@@ -1,0 +1,1 @@
+//! Stoker's single-pass compiler from WebAssembly to x86-64.

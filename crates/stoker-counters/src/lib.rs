@@ -1,0 +1,1 @@
+//! Named debug counters for any virtual machine.

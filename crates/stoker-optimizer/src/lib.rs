@@ -1,0 +1,1 @@
+//! Stoker's translation of WebAssembly to Cranelift IR.

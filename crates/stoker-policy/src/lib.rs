@@ -1,0 +1,1 @@
+//! Decides what a virtual machine should optimise, and when.

@@ -1,0 +1,1 @@
+//! Method profiles and exact edge counting for any virtual machine.

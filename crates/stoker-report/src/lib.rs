@@ -1,0 +1,1 @@
+//! Stoker's profiles, and the views of them.

@@ -1,0 +1,1 @@
+//! Stoker's code space, memories, tables, traps and stack walks.

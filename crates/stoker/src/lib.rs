@@ -1,0 +1,1 @@
+//! A WebAssembly runtime that starts at once, tiers up, and counts exactly what ran.
