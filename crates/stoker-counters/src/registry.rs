@@ -1,6 +1,8 @@
 //! A tree of counters, keyed by name.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 
 use crate::fidelity::Fidelity;
 use crate::histogram::Bucket;
@@ -33,7 +35,8 @@ impl Kind {
 pub(crate) struct CounterId(usize);
 
 pub(crate) struct Counter {
-    pub name: Box<str>,
+    /// Where its name is in [`Registry::names`].
+    pub name: Range<usize>,
     /// How many ancestors it has.
     pub depth: u8,
     /// The depth of the last ancestor that its count rolls up into, or its own depth if there is none.
@@ -57,6 +60,8 @@ impl Counter {
 #[derive(Default)]
 pub(crate) struct Registry {
     counters: Vec<Counter>,
+    /// All names end to end. Reports share this, and it is copied only if a counter is created while one is alive.
+    names: Arc<String>,
     /// Ordered rather than hashed: each counter pays for its place once, when it is created, and every report is then a
     /// linear walk with nothing to sort. Nor can a guest choose names that collide.
     index: BTreeMap<SortKey, CounterId>,
@@ -79,8 +84,10 @@ impl Registry {
             (depth + 1, if link == Link::RollUp && !holds_piece { reach } else { depth + 1 })
         });
         let id = CounterId(self.counters.len());
+        let start = self.names.len();
+        Arc::make_mut(&mut self.names).push_str(name);
         self.counters.push(Counter {
-            name: name.into(),
+            name: start..self.names.len(),
             depth,
             reach,
             fidelity: None,
@@ -97,6 +104,10 @@ impl Registry {
         let lowest = self.counters[id.0].fidelity.get_or_insert(fidelity);
         *lowest = fidelity.min(*lowest);
         (id, *lowest)
+    }
+
+    pub fn names(&self) -> &Arc<String> {
+        &self.names
     }
 
     pub fn find(&self, name: &str) -> Option<&Counter> {
@@ -116,7 +127,7 @@ impl Registry {
     /// A counter's own count, plus all that rolls up into it.
     pub fn total(&self, name: &str) -> Option<i128> {
         let mut onwards = self.index.range(SortKey::of(name)..).map(|(_, id)| &self.counters[id.0]);
-        let root = onwards.next().filter(|root| *root.name == *name)?;
+        let root = onwards.next().filter(|root| self.names[root.name.clone()] == *name)?;
         let descendants = onwards.take_while(|counter| counter.depth > root.depth);
         let parts = descendants.filter(|counter| counter.reach <= root.depth);
         Some(parts.fold(root.own, |sum, counter| sum.saturating_add(counter.own)))
@@ -137,7 +148,8 @@ impl Registry {
         for id in self.index.values() {
             let counter = &mut self.counters[id.0];
             if matched_depth.is_none_or(|depth| counter.depth <= depth) {
-                matched_depth = pattern.matches_ignoring_case(&counter.name).then_some(counter.depth);
+                matched_depth =
+                    pattern.matches_ignoring_case(&self.names[counter.name.clone()]).then_some(counter.depth);
             }
             if matched_depth.is_some() {
                 divide(&mut counter.own);

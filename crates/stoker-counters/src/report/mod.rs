@@ -55,7 +55,7 @@ impl Report {
     /// The name and count of every counter and bucket in one registry, in the order of the text, zeros included.
     pub fn counts(&self, kind: Kind) -> impl Iterator<Item = (&str, i128)> {
         let tree = &self.trees[kind as usize];
-        tree.rows.iter().map(|row| (tree.name(row), row.count))
+        tree.names().zip(tree.rows.iter().map(|row| row.count))
     }
 
     /// The report in a format, written piece by piece: give it a buffered stream. The text is empty if all is zero.

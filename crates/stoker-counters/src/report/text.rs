@@ -48,6 +48,7 @@ fn write_tree(tree: &Tree, f: &mut Formatter<'_>) -> fmt::Result {
         columns = columns.max(wholes.len());
         Ok(())
     })?;
+    let mut shown_names = tree.names().zip(&tree.rows).filter_map(|(name, row)| (!row.hidden).then_some(name));
     each_line(tree, |row, wholes| {
         write!(f, "  {:count_width$}", row.count)?;
         // Hits are not comparable with the ancestors' sums, so a bucket fills only its last column.
@@ -57,7 +58,7 @@ fn write_tree(tree: &Tree, f: &mut Formatter<'_>) -> fmt::Result {
             write_share(row.count as f64 / whole as f64, f)?;
         }
         let padding = (columns - wholes.len()) * SHARE_WIDTH + 2 * (wholes.len() + 1);
-        writeln!(f, "{:padding$}{}", "", tree.name(row))
+        writeln!(f, "{:padding$}{}", "", shown_names.next().unwrap_or_default())
     })
 }
 

@@ -1,14 +1,15 @@
 //! One registry, flattened into rows with their totals rolled up.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::registry::{Counter, Registry};
 
 /// Rows in the order of a report: a counter, its buckets, then its descendants.
 #[derive(Clone, Debug)]
 pub(crate) struct Tree {
-    /// All names end to end, so that printing reads memory in order however the counters were created.
-    names: String,
+    counter_names: Arc<String>,
+    bucket_names: String,
     pub(super) rows: Vec<Row>,
 }
 
@@ -37,39 +38,51 @@ struct Children {
 impl Tree {
     pub(crate) fn of(registry: &Registry) -> Self {
         let counters = registry.walk();
-        let mut tree = Self { names: String::new(), rows: Vec::with_capacity(counters.len()) };
+        let rows = Vec::with_capacity(counters.len());
+        let mut tree = Self { counter_names: registry.names().clone(), bucket_names: String::new(), rows };
+        // Creation order is not report order, so in a large registry each counter is a cache miss. The loop does not
+        // touch their names, and is short enough for the misses to overlap.
         for counter in counters {
-            tree.push_counter(counter);
-            for (bucket, &hits) in &counter.buckets {
-                let mut name = format!("{}={bucket}", counter.name);
-                // A counter may be called `n=4` in its own right. No counter's name ends in a separator, so adding one
-                // keeps the keys of JSON and the series of OpenMetrics distinct.
-                if registry.find(&name).is_some() {
-                    name.push(':');
-                }
-                let name = tree.store(&name);
-                let depth = counter.depth + 1;
-                tree.rows.push(Row { name, count: hits, depth, is_bucket: true, rolls_up: false, hidden: false });
+            let (count, depth, rolls_up) = (counter.own, counter.depth, counter.rolls_up());
+            tree.rows.push(Row { name: counter.name.clone(), count, depth, is_bucket: false, rolls_up, hidden: false });
+            if !counter.buckets.is_empty() {
+                tree.push_buckets(registry, counter);
             }
         }
         tree.roll_up();
         tree
     }
 
-    pub(super) fn name(&self, row: &Row) -> &str {
-        &self.names[row.name.clone()]
+    /// The name of each row, in order.
+    ///
+    /// Fetched one by one between stretches of formatting, every name would stall on its own cache miss. Looking at a
+    /// batch first lets those misses overlap.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        const BATCH: usize = 64;
+        self.rows.chunks(BATCH).flat_map(|batch| {
+            batch.iter().for_each(|row| _ = std::hint::black_box(self.name(row)));
+            batch.iter().map(|row| self.name(row))
+        })
     }
 
-    fn push_counter(&mut self, counter: &Counter) {
-        let name = self.store(&counter.name);
-        let (count, depth, rolls_up) = (counter.own, counter.depth, counter.rolls_up());
-        self.rows.push(Row { name, count, depth, is_bucket: false, rolls_up, hidden: false });
+    /// Slicing checks for a character boundary at each end, so this reads the name's memory.
+    fn name(&self, row: &Row) -> &str {
+        let names = if row.is_bucket { &self.bucket_names } else { &*self.counter_names };
+        &names[row.name.clone()]
     }
 
-    fn store(&mut self, name: &str) -> Range<usize> {
-        let start = self.names.len();
-        self.names += name;
-        start..self.names.len()
+    fn push_buckets(&mut self, registry: &Registry, counter: &Counter) {
+        for (bucket, &hits) in &counter.buckets {
+            let start = self.bucket_names.len();
+            self.bucket_names += &format!("{}={bucket}", &self.counter_names[counter.name.clone()]);
+            // A counter may be called `n=4` in its own right. No counter's name ends in a separator, so adding one
+            // keeps the keys of JSON and the series of OpenMetrics distinct.
+            if registry.find(&self.bucket_names[start..]).is_some() {
+                self.bucket_names.push(':');
+            }
+            let (name, depth) = (start..self.bucket_names.len(), counter.depth + 1);
+            self.rows.push(Row { name, count: hits, depth, is_bucket: true, rolls_up: false, hidden: false });
+        }
     }
 
     /// Going backwards, the rows seen at the next depth since the last row at this one are exactly its children.

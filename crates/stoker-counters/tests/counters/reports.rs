@@ -145,6 +145,17 @@ fn tables_merge_by_title_and_label_and_hear_of_resets() {
 }
 
 #[test]
+fn a_report_is_untouched_by_later_counting() {
+    let counters = counted(&[("b", 1)]);
+    let earlier = counters.report();
+    for name in ["a", "b"] {
+        counters.add(Dynamic, name, Fidelity::FREE, 2).unwrap();
+    }
+    assert!(earlier.counts(Dynamic).eq([("b", 1)]));
+    assert!(counters.report().counts(Dynamic).eq([("a", 2), ("b", 3)]));
+}
+
+#[test]
 fn the_extension_chooses_the_format() {
     let formats = ["c.json", "d/C.JSON", "c.prom", "c.txt", "json"].map(|path| Format::for_path(Path::new(path)));
     assert_eq!(formats, [Format::Json, Format::Json, Format::OpenMetrics, Format::Text, Format::Text]);
