@@ -1,0 +1,124 @@
+//! Choosing what a guest may reach.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{io, mem};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::stdio;
+
+use crate::abi::Direction;
+use crate::ctx::{Observed, WasiCtx};
+use crate::descriptor::{Descriptor, Handle};
+use crate::deterministic::VirtualHost;
+use crate::table::Table;
+use crate::wait::{Cancellation, Waiter};
+
+/// Builds a [`WasiCtx`]. Only [`preopen`](Self::preopen) makes a system call.
+///
+/// Strings reach the guest as the bytes they are, UTF-8 or not.
+#[derive(Debug, Default)]
+pub struct WasiCtxBuilder {
+    args: Vec<Vec<u8>>,
+    environment: Vec<Vec<u8>>,
+    stdin: Option<OwnedFd>,
+    stdout: Option<OwnedFd>,
+    stderr: Option<OwnedFd>,
+    preopens: Vec<Descriptor>,
+    deterministic: bool,
+    cancellation: Option<Cancellation>,
+}
+
+impl WasiCtxBuilder {
+    /// Adds an argument. Programs take the first for their own name.
+    pub fn arg(&mut self, arg: impl AsRef<OsStr>) -> &mut Self {
+        self.args([arg])
+    }
+
+    /// Adds several arguments.
+    pub fn args(&mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> &mut Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().as_bytes().to_vec()));
+        self
+    }
+
+    /// Sets an environment variable, replacing any earlier value.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        let mut variable = [name.as_ref().as_bytes(), b"="].concat();
+        self.environment.retain(|earlier| !earlier.starts_with(&variable));
+        variable.extend_from_slice(value.as_ref().as_bytes());
+        self.environment.push(variable);
+        self
+    }
+
+    /// Lets the guest read and change everything beneath the folder `host_path`, which it knows as `guest_name`.
+    /// Folders get descriptors from 3 up, in the order of these calls.
+    ///
+    /// # Errors
+    ///
+    /// If `host_path` is not a folder that this process can read.
+    pub fn preopen(&mut self, host_path: impl AsRef<Path>, guest_name: impl AsRef<OsStr>) -> io::Result<&mut Self> {
+        let dir = rustix::fs::open(host_path.as_ref(), OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        self.preopens.push(Descriptor::preopen(dir.into(), guest_name.as_ref().as_bytes()));
+        Ok(self)
+    }
+
+    /// Gives the guest this file, pipe or socket as its standard input.
+    pub fn stdin(&mut self, source: impl Into<OwnedFd>) -> &mut Self {
+        self.stdin = Some(source.into());
+        self
+    }
+
+    /// Gives the guest this file, pipe or socket as its standard output.
+    pub fn stdout(&mut self, sink: impl Into<OwnedFd>) -> &mut Self {
+        self.stdout = Some(sink.into());
+        self
+    }
+
+    /// Gives the guest this file, pipe or socket as its standard error.
+    pub fn stderr(&mut self, sink: impl Into<OwnedFd>) -> &mut Self {
+        self.stderr = Some(sink.into());
+        self
+    }
+
+    /// Makes the same input give the same run: a virtual clock, seeded randomness, sorted directories, stable file
+    /// metadata, and reads that do not depend on a pipe's timing.
+    ///
+    /// The random numbers are then the same for everyone, so they keep no secret.
+    pub fn deterministic(&mut self, enable: bool) -> &mut Self {
+        self.deterministic = enable;
+        self
+    }
+
+    /// Lets `cancellation` end the guest's waits. This costs a `poll` before each read of a pipe or terminal.
+    pub fn cancellation(&mut self, cancellation: &Cancellation) -> &mut Self {
+        self.cancellation = Some(cancellation.clone());
+        self
+    }
+
+    /// Makes the context, and leaves this builder as new.
+    pub fn build(&mut self) -> WasiCtx {
+        let Self { args, environment, stdin, stdout, stderr, preopens, deterministic, cancellation } = mem::take(self);
+        let streams = [
+            (stdin, stdio::stdin(), Direction::Read),
+            (stdout, stdio::stdout(), Direction::Write),
+            (stderr, stdio::stderr(), Direction::Write),
+        ];
+        let mut table = Table::default();
+        for (given, inherited, direction) in streams {
+            table.insert(Descriptor::stdio(given.map_or(Handle::Inherited(inherited), Handle::Given), direction));
+        }
+        for preopen in preopens {
+            table.insert(preopen);
+        }
+        WasiCtx {
+            args,
+            environment,
+            table,
+            waiter: Waiter(cancellation),
+            virtual_host: deterministic.then(VirtualHost::default),
+            observed: Observed::default(),
+        }
+    }
+}

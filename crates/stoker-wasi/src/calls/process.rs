@@ -1,0 +1,80 @@
+//! Arguments, the environment, randomness and scheduling.
+
+use rustix::io::retry_on_intr;
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use crate::ctx::WasiCtx;
+use crate::error::{Errno, Result};
+use crate::memory::Memory;
+
+impl WasiCtx {
+    pub(crate) fn args_sizes_get(&mut self, memory: Memory<'_>, count_out: u32, size_out: u32) -> Result {
+        store_sizes(&self.args, memory, count_out, size_out)
+    }
+
+    pub(crate) fn args_get(&mut self, memory: Memory<'_>, pointers: u32, buffer: u32) -> Result {
+        store_strings(&self.args, memory, pointers, buffer)
+    }
+
+    pub(crate) fn environ_sizes_get(&mut self, memory: Memory<'_>, count_out: u32, size_out: u32) -> Result {
+        store_sizes(&self.environment, memory, count_out, size_out)
+    }
+
+    pub(crate) fn environ_get(&mut self, memory: Memory<'_>, pointers: u32, buffer: u32) -> Result {
+        store_strings(&self.environment, memory, pointers, buffer)
+    }
+
+    pub(crate) fn random_get(&mut self, mut memory: Memory<'_>, buffer: u32, len: u32) -> Result {
+        let mut rest = memory.bytes_mut(buffer, len)?;
+        if let Some(host) = &mut self.virtual_host {
+            host.fill_random(rest);
+            return Ok(());
+        }
+        while !rest.is_empty() {
+            self.observed.randomness = true;
+            let count = retry_on_intr(|| getrandom(&mut *rest, GetRandomFlags::empty()))?;
+            rest = &mut rest[count..];
+        }
+        Ok(())
+    }
+
+    pub(crate) fn sched_yield(&mut self) -> Result {
+        std::thread::yield_now();
+        Ok(())
+    }
+
+    /// A guest has no signal handlers, and may not signal the host.
+    pub(crate) fn proc_raise(&mut self, _signal: u32) -> Result {
+        Err(Errno::NotSup.into())
+    }
+}
+
+/// The number of strings, and their size with a terminator each.
+fn sizes(strings: &[Vec<u8>]) -> Result<(u32, u32), Errno> {
+    let size: usize = strings.iter().map(|string| string.len() + 1).sum();
+    Ok((strings.len() as u32, size.try_into().map_err(|_| Errno::Overflow)?))
+}
+
+fn store_sizes(strings: &[Vec<u8>], mut memory: Memory<'_>, count_out: u32, size_out: u32) -> Result {
+    let (count_out, size_out) = (memory.slot(count_out)?, memory.slot(size_out)?);
+    let (count, size) = sizes(strings)?;
+    memory.store(count_out, count);
+    memory.store(size_out, size);
+    Ok(())
+}
+
+fn store_strings(strings: &[Vec<u8>], mut memory: Memory<'_>, pointers: u32, buffer: u32) -> Result {
+    let (count, size) = sizes(strings)?;
+    let pointers = memory.slots(pointers, count)?;
+    let bytes = memory.bytes_mut(buffer, size)?;
+    let mut addresses = Vec::with_capacity(strings.len());
+    let mut offset = 0;
+    for string in strings {
+        addresses.push(buffer + offset as u32);
+        bytes[offset..][..string.len()].copy_from_slice(string);
+        bytes[offset + string.len()] = 0;
+        offset += string.len() + 1;
+    }
+    memory.store_all(pointers, addresses);
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! The socket calls. Preview 1 cannot make a socket and a context grants none, so every open descriptor is `ENOTSOCK`.
+
+use crate::abi::Rights;
+use crate::ctx::WasiCtx;
+use crate::error::{Errno, Result};
+
+impl WasiCtx {
+    pub(crate) fn sock_accept(&mut self, fd: u32, _flags: u32, _out: u32) -> Result {
+        self.not_a_socket(fd)
+    }
+
+    pub(crate) fn sock_recv(
+        &mut self,
+        fd: u32,
+        _iovs: u32,
+        _count: u32,
+        _flags: u32,
+        _out: u32,
+        _flags_out: u32,
+    ) -> Result {
+        self.not_a_socket(fd)
+    }
+
+    pub(crate) fn sock_send(&mut self, fd: u32, _iovs: u32, _count: u32, _flags: u32, _out: u32) -> Result {
+        self.not_a_socket(fd)
+    }
+
+    pub(crate) fn sock_shutdown(&mut self, fd: u32, _how: u32) -> Result {
+        self.not_a_socket(fd)
+    }
+
+    fn not_a_socket(&self, fd: u32) -> Result {
+        self.table.get(fd, Rights::empty())?;
+        Err(Errno::NotSock.into())
+    }
+}

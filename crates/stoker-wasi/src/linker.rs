@@ -1,0 +1,107 @@
+//! Binds the calls to the engine.
+
+use stoker::{Caller, Extern, Linker, Trap};
+
+use crate::ctx::WasiCtx;
+use crate::error::{Error, Result};
+use crate::memory::Memory;
+
+const MODULE: &str = "wasi_snapshot_preview1";
+
+/// Defines every function of `wasi_snapshot_preview1` in `linker`. `get` finds the context in the store's data.
+///
+/// A module that calls a function with a pointer must export its memory as `memory`.
+pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut WasiCtx) {
+    macro_rules! with_memory {
+        ($($name:ident($($param:ident: $type:ty),*);)*) => {$(
+            linker.func_wrap(MODULE, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
+                let (memory, data) = memory_and_data(&mut caller, stringify!($name))?;
+                errno(stringify!($name), get(data).$name(memory, $($param),*))
+            });
+        )*};
+    }
+
+    macro_rules! without_memory {
+        ($($name:ident($($param:ident: $type:ty),*);)*) => {$(
+            linker.func_wrap(MODULE, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
+                errno(stringify!($name), get(caller.data_mut()).$name($($param),*))
+            });
+        )*};
+    }
+
+    with_memory! {
+        args_get(pointers: u32, buffer: u32);
+        args_sizes_get(count_out: u32, size_out: u32);
+        clock_res_get(id: u32, out: u32);
+        clock_time_get(id: u32, precision: u64, out: u32);
+        environ_get(pointers: u32, buffer: u32);
+        environ_sizes_get(count_out: u32, size_out: u32);
+        fd_fdstat_get(fd: u32, out: u32);
+        fd_filestat_get(fd: u32, out: u32);
+        fd_pread(fd: u32, iovs: u32, count: u32, offset: u64, out: u32);
+        fd_prestat_dir_name(fd: u32, buffer: u32, len: u32);
+        fd_prestat_get(fd: u32, out: u32);
+        fd_pwrite(fd: u32, iovs: u32, count: u32, offset: u64, out: u32);
+        fd_read(fd: u32, iovs: u32, count: u32, out: u32);
+        fd_readdir(fd: u32, buffer: u32, len: u32, cookie: u64, out: u32);
+        fd_seek(fd: u32, offset: i64, whence: u32, out: u32);
+        fd_tell(fd: u32, out: u32);
+        fd_write(fd: u32, iovs: u32, count: u32, out: u32);
+        path_create_directory(fd: u32, path: u32, len: u32);
+        path_filestat_get(fd: u32, lookup: u32, path: u32, len: u32, out: u32);
+        path_filestat_set_times(fd: u32, lookup: u32, path: u32, len: u32, accessed: u64, modified: u64, flags: u32);
+        path_link(old_fd: u32, lookup: u32, old_path: u32, old_len: u32, new_fd: u32, new_path: u32, new_len: u32);
+        path_open(fd: u32, lookup: u32, path: u32, len: u32, how: u32, base: u64, inherit: u64, flags: u32, out: u32);
+        path_readlink(fd: u32, path: u32, path_len: u32, buffer: u32, len: u32, out: u32);
+        path_remove_directory(fd: u32, path: u32, len: u32);
+        path_rename(old_fd: u32, old_path: u32, old_len: u32, new_fd: u32, new_path: u32, new_len: u32);
+        path_symlink(target: u32, target_len: u32, fd: u32, path: u32, len: u32);
+        path_unlink_file(fd: u32, path: u32, len: u32);
+        poll_oneoff(subscriptions: u32, events_out: u32, count: u32, out: u32);
+        random_get(buffer: u32, len: u32);
+    }
+
+    without_memory! {
+        fd_advise(fd: u32, offset: u64, len: u64, advice: u32);
+        fd_allocate(fd: u32, offset: u64, len: u64);
+        fd_close(fd: u32);
+        fd_datasync(fd: u32);
+        fd_fdstat_set_flags(fd: u32, flags: u32);
+        fd_fdstat_set_rights(fd: u32, rights: u64, inheriting: u64);
+        fd_filestat_set_size(fd: u32, size: u64);
+        fd_filestat_set_times(fd: u32, accessed: u64, modified: u64, flags: u32);
+        fd_renumber(from: u32, to: u32);
+        fd_sync(fd: u32);
+        proc_raise(signal: u32);
+        sched_yield();
+        sock_accept(fd: u32, flags: u32, out: u32);
+        sock_recv(fd: u32, iovs: u32, count: u32, flags: u32, out: u32, flags_out: u32);
+        sock_send(fd: u32, iovs: u32, count: u32, flags: u32, out: u32);
+        sock_shutdown(fd: u32, how: u32);
+    }
+
+    linker.func_wrap(MODULE, "proc_exit", |_: Caller<'_, T>, status: i32| -> stoker::Result<()> {
+        Err(stoker::Error::exit(status))
+    });
+}
+
+fn memory_and_data<'a, T: 'static>(
+    caller: &'a mut Caller<'_, T>,
+    call: &str,
+) -> stoker::Result<(Memory<'a>, &'a mut T)> {
+    let Some(memory) = caller.get_export("memory").and_then(Extern::into_memory) else {
+        return Err(stoker::Error::host(format!("{call}: the module exports no memory named `memory`")));
+    };
+    let (bytes, data) = memory.data_and_store_mut(caller);
+    Ok((Memory::new(bytes), data))
+}
+
+/// What the guest gets back from `call`, unless its run ends here.
+fn errno(call: &str, result: Result) -> stoker::Result<u32> {
+    match result {
+        Ok(()) => Ok(0),
+        Err(Error::Errno(errno)) => Ok(errno as u32),
+        Err(Error::Fault(fault)) => Err(stoker::Error::host(format!("{call}: {fault}"))),
+        Err(Error::Interrupted) => Err(Trap::Interrupted.into()),
+    }
+}

@@ -1,0 +1,137 @@
+//! Reads and writes at a descriptor's position, and the waits they may need.
+//!
+//! A plain blocking transfer is one system call. Two things must keep it from blocking in the kernel: the guest's
+//! `NONBLOCK` flag, and a cancellation, which only a `poll` can see. A private file then has `O_NONBLOCK` on the host.
+//! A standard stream cannot have it, since the flag would reach the shell and every other process that shares the
+//! stream, and would outlive a crash. There a read polls first, and a write asks for `RWF_NOWAIT`.
+//!
+//! The reverse happens too: the host may hand us a stream that already has `O_NONBLOCK`. So `EAGAIN` reaches only a
+//! guest that asked for it.
+
+use std::io::{IoSlice, IoSliceMut};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use rustix::fs::FileType;
+use rustix::io::{ReadWriteFlags, pwritev2, read, readv, retry_on_intr, write, writev};
+use rustix::pipe::PIPE_BUF;
+
+use crate::abi::{Direction, FdFlags};
+use crate::descriptor::Descriptor;
+use crate::error::{Errno, Error, Result};
+use crate::wait::Waiter;
+
+/// The offset that tells `pwritev2` to use the file's position.
+const CURRENT_POSITION: u64 = u64::MAX;
+
+/// One read or write.
+pub(crate) struct Transfer<'a> {
+    descriptor: &'a mut Descriptor,
+    waiter: &'a Waiter,
+    deterministic: bool,
+    blocking: bool,
+}
+
+impl<'a> Transfer<'a> {
+    pub(crate) fn new(descriptor: &'a mut Descriptor, waiter: &'a Waiter, deterministic: bool) -> Self {
+        // `EAGAIN` would tell the guest how fast the other end is.
+        let blocking = deterministic || !descriptor.flags.contains(FdFlags::NONBLOCK);
+        Self { descriptor, waiter, deterministic, blocking }
+    }
+
+    pub(crate) fn read(self, mut targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
+        // So would the size of a short read. A terminal is exempt: it gives whole lines, however they were typed.
+        let fill = self.deterministic && matches!(self.descriptor.node()?.kind, FileType::Fifo | FileType::Socket);
+        let mut total = 0;
+        while !targets.is_empty() {
+            let count = match self.read_some(targets) {
+                Err(Error::Errno(_)) if total > 0 => break,
+                result => result?,
+            };
+            total += count;
+            if count == 0 || !fill {
+                break;
+            }
+            IoSliceMut::advance_slices(&mut targets, count);
+        }
+        Ok(total)
+    }
+
+    /// A blocking write takes everything, unless an error stops it. The guest then gets the count so far, and meets
+    /// the error at its next call.
+    pub(crate) fn write(mut self, mut sources: &mut [IoSlice<'_>]) -> Result<usize> {
+        let mut total = 0;
+        while !sources.is_empty() {
+            match self.write_some(sources) {
+                Ok(0) => break,
+                Ok(count) => {
+                    total += count;
+                    IoSlice::advance_slices(&mut sources, count);
+                }
+                Err(Error::Errno(Errno::Again)) if self.blocking => self.ready(Direction::Write)?,
+                Err(Error::Errno(_)) if total > 0 => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(total)
+    }
+
+    fn read_some(&self, targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
+        // A private FIFO needs the poll too if `O_NONBLOCK` kept its `open` from waiting for a writer. Until one comes,
+        // a read would report the end of the file, whereas a poll waits.
+        let poll_first = match self.blocking {
+            true => self.waiter.is_cancellable() || self.descriptor.flags.contains(FdFlags::NONBLOCK),
+            false => self.descriptor.is_stdio(),
+        };
+        if poll_first && self.descriptor.may_block()? {
+            self.ready(Direction::Read)?;
+        }
+        let fd = self.descriptor.as_fd();
+        loop {
+            let result = retry_on_intr(|| match &mut *targets {
+                [only] => read(fd, &mut **only),
+                several => readv(fd, several),
+            });
+            match result.map_err(Errno::from) {
+                Err(Errno::Again) if self.blocking => self.ready(Direction::Read)?,
+                result => return Ok(result?),
+            }
+        }
+    }
+
+    fn write_some(&mut self, sources: &[IoSlice<'_>]) -> Result<usize> {
+        let must_not_block = !self.blocking || self.waiter.is_cancellable();
+        if must_not_block && self.descriptor.is_stdio() && self.descriptor.may_block()? {
+            return self.write_without_blocking(sources);
+        }
+        let fd = self.descriptor.as_fd();
+        Ok(retry_on_intr(|| match sources {
+            [only] => write(fd, only),
+            several => writev(fd, several),
+        })?)
+    }
+
+    fn write_without_blocking(&mut self, sources: &[IoSlice<'_>]) -> Result<usize> {
+        if self.descriptor.takes_nowait {
+            let result =
+                retry_on_intr(|| pwritev2(&*self.descriptor, sources, CURRENT_POSITION, ReadWriteFlags::NOWAIT));
+            match result.map_err(Errno::from) {
+                Err(Errno::NotSup | Errno::NoSys) => self.descriptor.takes_nowait = false,
+                result => return Ok(result?),
+            }
+        }
+        // Named FIFOs, terminals and the pipes of older kernels. One that polls as writable has room for `PIPE_BUF`.
+        self.ready(Direction::Write)?;
+        let first = &sources[0];
+        Ok(retry_on_intr(|| write(&*self.descriptor, &first[..first.len().min(PIPE_BUF)]))?)
+    }
+
+    /// Returns once the descriptor is ready. A transfer that may not wait for that gets `EAGAIN`.
+    fn ready(&self, direction: Direction) -> Result {
+        let timeout = (!self.blocking).then_some(Duration::ZERO);
+        match self.waiter.wait_for(self.descriptor.as_fd(), direction, timeout)? {
+            true => Ok(()),
+            false => Err(Errno::Again.into()),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Tests that play the guest: they lay out arguments in a memory of their own, and call the context as a module would.
+
+mod blocking;
+mod descriptors;
+mod deterministic;
+mod escapes;
+mod files;
+mod guest;
+mod listings;
+mod names;
+mod pointers;
+mod polling;
+mod process;
+
+pub(crate) use guest::Decode;
