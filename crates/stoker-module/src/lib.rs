@@ -1,1 +1,33 @@
 //! Stoker's view of a WebAssembly module, and the layouts that its compilers and runtime share.
+//!
+//! This crate is internal to Stoker, and makes no promise of stability.
+
+#![forbid(unsafe_code)]
+
+pub mod abi;
+mod compiled;
+mod decode;
+mod error;
+pub mod flow;
+mod image;
+pub mod instr;
+pub mod layout;
+mod module;
+mod names;
+mod opcode;
+mod opcodes;
+mod parse;
+pub mod probe;
+mod types;
+
+pub use compiled::{
+    Builtin, CompiledFunction, Job, Relocation, Routine, Settings, Site, Target, Trap, back_edge_weight,
+};
+pub use decode::{Decoder, MAX_OPERANDS, Scratch, Sink};
+pub use error::{Error, Result};
+pub use image::FrameImage;
+pub use module::{Bytes, COUNTER_MODULE, ConstExpr, ConstOp, Entity, Export, Import, Imported, Module, Segment};
+pub use opcode::Opcode;
+pub use parse::MAX_MODULE_SIZE;
+pub use stoker_profile::Countdown;
+pub use types::{ExternType, FuncType, GlobalType, HeapType, Limits, PAGE_SIZE, RefType, Repr, TableType, ValType};

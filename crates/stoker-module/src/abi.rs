@@ -1,0 +1,69 @@
+//! The calling convention of every tier: Cranelift's `Tail`, with nothing passed on the stack.
+//!
+//! | | Integers and references | Floats and vectors |
+//! |---|---|---|
+//! | Arguments | `rdi` (the context), `rsi`, `rdx`, `rcx`, `r8`, `r9` | `xmm0` to `xmm7` |
+//! | Results | `rax`, `rcx`, `rdx`, `rsi` | `xmm0` to `xmm7` |
+//! | Kept by the callee | `rbx`, `rbp`, `r12` to `r15` | none |
+//!
+//! What does not fit goes through a buffer in the store, so a tail call never has to resize a frame. The
+//! receiver empties the buffer before it runs any other guest or host code. The upper half of a register
+//! that holds an `i32` is undefined. While a store meters instructions, `r15` is the meter.
+
+use crate::{Repr, ValType};
+
+/// The most parameters, or results, that a function may have.
+pub const MAX_ARITY: usize = 1000;
+
+/// The size of the store's buffer.
+pub const BUFFER_SIZE: usize = MAX_ARITY * 16;
+
+/// The largest frame that a compiler may make. A function checks the stack only once it has its frame,
+/// and a leaf never does, so the runtime keeps room for two of these beyond the limit.
+pub const MAX_FRAME_SIZE: u32 = 4 << 20;
+
+const ARGUMENT_GPRS: u8 = 5;
+const RESULT_GPRS: u8 = 4;
+const XMMS: u8 = 8;
+
+/// Where an argument or a result travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passed {
+    /// In this one of the integer registers in the table above, not counting the context.
+    Gpr(u8),
+    /// In this vector register.
+    Xmm(u8),
+    /// At this offset in the store's buffer.
+    Buffer(i32),
+}
+
+/// Where each argument travels.
+#[inline]
+pub fn arguments(types: &[ValType]) -> impl Iterator<Item = (Repr, Passed)> {
+    assign(types, ARGUMENT_GPRS)
+}
+
+/// Where each result travels.
+#[inline]
+pub fn results(types: &[ValType]) -> impl Iterator<Item = (Repr, Passed)> {
+    assign(types, RESULT_GPRS)
+}
+
+#[inline]
+fn assign(types: &[ValType], gpr_limit: u8) -> impl Iterator<Item = (Repr, Passed)> {
+    let (mut gprs, mut xmms, mut buffered) = (0, 0, 0);
+    types.iter().map(move |ty| {
+        let repr = ty.repr();
+        let passed = if repr.is_int() && gprs < gpr_limit {
+            gprs += 1;
+            Passed::Gpr(gprs - 1)
+        } else if !repr.is_int() && xmms < XMMS {
+            xmms += 1;
+            Passed::Xmm(xmms - 1)
+        } else {
+            buffered += 16;
+            Passed::Buffer(buffered - 16)
+        };
+        (repr, passed)
+    })
+}

@@ -1,0 +1,171 @@
+//! The structures that generated code shares with the runtime.
+//!
+//! Every function is passed a **context** pointer. An instance's state lies below that address, and the
+//! first memory that it defines begins at it:
+//!
+//! ```text
+//!  counter slots │ type ids │ imported functions │ globals │ tables │ memories │ Header │ memory 0 … guard
+//!                                                                                       ▲ context
+//! ```
+//!
+//! So one register reaches both, a memory access is `[context + address + offset]`, and a probe is
+//! `add [context - slot], 1`. Addresses are zero-extended, so no access reaches below the context.
+
+use std::mem::offset_of;
+use std::sync::atomic::AtomicUsize;
+
+use crate::Module;
+
+/// The fixed part of a context. It ends at the context pointer.
+#[repr(C)]
+pub struct Header {
+    /// The runtime's record of the instance.
+    pub instance: usize,
+    /// The runtime's record of the store. It begins with the buffer of [`crate::abi`].
+    pub store: usize,
+    /// Code must call the runtime if the stack pointer is below this. An interrupt raises it to the top.
+    pub stack_limit: AtomicUsize,
+}
+
+impl Header {
+    const START: i32 = -(size_of::<Self>() as i32);
+    /// The offset of [`store`](Self::store) from the context pointer.
+    pub const STORE: i32 = Self::START + offset_of!(Self, store) as i32;
+    /// The offset of [`stack_limit`](Self::stack_limit) from the context pointer.
+    pub const STACK_LIMIT: i32 = Self::START + offset_of!(Self, stack_limit) as i32;
+}
+
+/// Where a memory's bytes or a table's elements are. A memory's base never changes.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Extent {
+    /// The address of the first.
+    pub base: usize,
+    /// How many there are.
+    pub len: u64,
+}
+
+impl Extent {
+    /// The offset of [`base`](Self::base).
+    pub const BASE: i32 = offset_of!(Self, base) as i32;
+    /// The offset of [`len`](Self::len).
+    pub const LEN: i32 = offset_of!(Self, len) as i32;
+}
+
+/// What a function reference points to.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct FuncRef {
+    /// The address of the function's entry cell, which holds the address of its best code.
+    pub cell: usize,
+    /// The context to pass it.
+    pub context: usize,
+    /// The engine's id for its type.
+    pub type_id: u32,
+    /// Its index in its module.
+    pub index: u32,
+}
+
+impl FuncRef {
+    /// The offset of [`cell`](Self::cell).
+    pub const CELL: i32 = offset_of!(Self, cell) as i32;
+    /// The offset of [`context`](Self::context).
+    pub const CONTEXT: i32 = offset_of!(Self, context) as i32;
+    /// The offset of [`type_id`](Self::type_id).
+    pub const TYPE_ID: i32 = offset_of!(Self, type_id) as i32;
+}
+
+/// Where something is, relative to the context pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// It is at this offset.
+    Inline(i32),
+    /// Its address is at this offset.
+    Imported(i32),
+}
+
+/// The offsets within the contexts of one module's instances.
+#[derive(Debug, Default)]
+pub struct ContextLayout {
+    memories: Vec<Place>,
+    tables: Vec<Place>,
+    globals: Vec<Place>,
+    imported_functions: i32,
+    type_ids: i32,
+}
+
+impl ContextLayout {
+    /// The most counter slots that a module may have. It keeps their offsets within 32 bits.
+    pub const MAX_SLOTS: u32 = 1 << 27;
+
+    /// The validator's limits, a million or fewer of each entity, keep every offset far from overflow.
+    pub(crate) fn new(module: &Module) -> Self {
+        let mut next = Header::START;
+        let mut allocate = |size: usize| {
+            next -= size.next_multiple_of(8) as i32;
+            next
+        };
+        let mut places = |imported: u32, sizes: &mut dyn Iterator<Item = usize>| -> Vec<Place> {
+            let place = |(index, size)| match index < imported {
+                true => Place::Imported(allocate(8)),
+                false => Place::Inline(allocate(size)),
+            };
+            (0..).zip(sizes).map(place).collect()
+        };
+        let imported = module.imported;
+        Self {
+            memories: places(imported.memories, &mut module.memories.iter().map(|_| size_of::<Extent>())),
+            tables: places(imported.tables, &mut module.tables.iter().map(|_| size_of::<Extent>())),
+            globals: places(imported.globals, &mut module.globals.iter().map(|ty| ty.content.repr().size() as usize)),
+            imported_functions: allocate(8 * imported.functions as usize),
+            type_ids: allocate(4 * module.types.len()),
+        }
+    }
+
+    /// How many bytes lie below the context pointer, if there are `slots` counter slots.
+    pub fn size(&self, slots: u32) -> usize {
+        self.type_ids.unsigned_abs() as usize + 8 * slots as usize
+    }
+
+    /// Whether a memory begins at the context pointer.
+    #[inline]
+    pub fn is_at_context(&self, memory: u32) -> bool {
+        memory == 0 && matches!(self.memories[0], Place::Inline(_))
+    }
+
+    /// A memory's [`Extent`].
+    #[inline]
+    pub fn memory(&self, index: u32) -> Place {
+        self.memories[index as usize]
+    }
+
+    /// A table's [`Extent`].
+    #[inline]
+    pub fn table(&self, index: u32) -> Place {
+        self.tables[index as usize]
+    }
+
+    /// A global's value. It is aligned to 8 bytes, even if it is a vector.
+    #[inline]
+    pub fn global(&self, index: u32) -> Place {
+        self.globals[index as usize]
+    }
+
+    /// The offset of the address of an imported function's [`FuncRef`].
+    #[inline]
+    pub fn imported_function(&self, index: u32) -> i32 {
+        self.imported_functions + 8 * index as i32
+    }
+
+    /// The offset of the engine's 32-bit id for one of the module's types.
+    #[inline]
+    pub fn type_id(&self, index: u32) -> i32 {
+        self.type_ids + 4 * index as i32
+    }
+
+    /// The offset of a 64-bit counter slot.
+    #[inline]
+    pub fn slot(&self, index: u32) -> i32 {
+        self.type_ids - 8 - 8 * index as i32
+    }
+}

@@ -1,0 +1,219 @@
+//! A module whose sections have been read and validated, and whose function bodies have not.
+
+use std::ops::{Deref, Range};
+use std::sync::OnceLock;
+
+use wasmparser::ValidatorResources;
+
+use crate::layout::ContextLayout;
+use crate::names::Names;
+use crate::{ExternType, FuncType, GlobalType, Limits, Repr, TableType};
+
+/// Whatever owns a module's bytes.
+pub type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
+
+/// The import module through which a guest declares debug counters.
+pub const COUNTER_MODULE: &str = "stoker:counter";
+
+/// A parsed module. Each index space lists its imports first.
+pub struct Module {
+    pub(crate) bytes: Bytes,
+    pub(crate) resources: Option<ValidatorResources>,
+    pub(crate) name_section: Option<Range<usize>>,
+    pub(crate) names: OnceLock<Names>,
+    pub(crate) bodies: Vec<Range<u32>>,
+    /// The function types.
+    pub types: Vec<FuncType>,
+    /// The imports.
+    pub imports: Vec<Import>,
+    /// How many of each kind are imported.
+    pub imported: Imported,
+    /// Each function's type index.
+    pub functions: Vec<u32>,
+    /// The tables.
+    pub tables: Vec<TableType>,
+    /// The memories.
+    pub memories: Vec<Limits>,
+    /// The globals.
+    pub globals: Vec<GlobalType>,
+    /// What fills each defined table.
+    pub table_fills: Vec<ConstExpr>,
+    /// Each defined global's first value.
+    pub global_values: Vec<ConstExpr>,
+    /// The exports.
+    pub exports: Vec<Export>,
+    /// The start function.
+    pub start: Option<u32>,
+    /// The element segments.
+    pub elements: Vec<Segment<Box<[ConstExpr]>>>,
+    /// The data segments, as ranges of [`bytes`](Self::bytes).
+    pub data: Vec<Segment<Range<u32>>>,
+    /// The imported functions that are debug counters, in order, each with its counter's name.
+    pub counters: Vec<(u32, String)>,
+    /// Where an instance of this module keeps its state.
+    pub layout: ContextLayout,
+}
+
+/// A function, table, memory or global, by its index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Entity {
+    Func(u32),
+    Table(u32),
+    Memory(u32),
+    Global(u32),
+}
+
+/// Something that a module needs.
+#[derive(Debug)]
+pub struct Import {
+    /// The module to take it from.
+    pub module: String,
+    /// Its name there.
+    pub name: String,
+    /// What it is here.
+    pub entity: Entity,
+}
+
+/// Something that a module offers.
+#[derive(Debug)]
+pub struct Export {
+    /// The name it is offered under.
+    pub name: String,
+    /// What it is.
+    pub entity: Entity,
+}
+
+/// How many entities of each kind a module imports.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Imported {
+    pub functions: u32,
+    pub tables: u32,
+    pub memories: u32,
+    pub globals: u32,
+}
+
+/// An element or data segment.
+#[derive(Debug)]
+pub struct Segment<T> {
+    /// The table or memory, and the offset in it, that instantiation copies it to.
+    pub active: Option<(u32, ConstExpr)>,
+    /// Its contents.
+    pub items: T,
+}
+
+/// A constant expression. Nearly all are one instruction, and a Go program has 100,000 of them.
+#[derive(Debug)]
+pub enum ConstExpr {
+    /// One instruction.
+    One(ConstOp),
+    /// Several.
+    Many(Box<[ConstOp]>),
+}
+
+/// An instruction of a constant expression.
+///
+/// Arithmetic is 64 bits wide: the low half of its result is also the 32-bit result.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum ConstOp {
+    Scalar(u64),
+    Vector([u8; 16]),
+    Global(u32),
+    Func(u32),
+    Add,
+    Sub,
+    Mul,
+}
+
+impl ConstExpr {
+    /// The expression's bits. `read` gives those of a global or of a reference to a function.
+    pub fn evaluate(&self, mut read: impl FnMut(Entity) -> u128) -> u128 {
+        let mut step = |op: ConstOp, stack: &mut Vec<u128>| {
+            let mut binary = |apply: fn(u64, u64) -> u64| {
+                let (right, left) = stack.pop().zip(stack.pop()).expect("the expression was validated");
+                apply(left as u64, right as u64).into()
+            };
+            match op {
+                ConstOp::Scalar(bits) => bits.into(),
+                ConstOp::Vector(bytes) => u128::from_le_bytes(bytes),
+                ConstOp::Global(index) => read(Entity::Global(index)),
+                ConstOp::Func(index) => read(Entity::Func(index)),
+                ConstOp::Add => binary(u64::wrapping_add),
+                ConstOp::Sub => binary(u64::wrapping_sub),
+                ConstOp::Mul => binary(u64::wrapping_mul),
+            }
+        };
+        let mut stack = Vec::new();
+        match self {
+            Self::One(op) => step(*op, &mut stack),
+            Self::Many(ops) => {
+                for &op in ops {
+                    let value = step(op, &mut stack);
+                    stack.push(value);
+                }
+                stack[0]
+            }
+        }
+    }
+}
+
+impl Module {
+    /// The module's binary encoding.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The indices of the functions that have bodies.
+    pub fn defined_functions(&self) -> Range<u32> {
+        self.imported.functions..self.functions.len() as u32
+    }
+
+    /// Where a defined function's body, its locals included, lies in [`bytes`](Self::bytes).
+    pub fn body(&self, function: u32) -> Range<u32> {
+        self.bodies[(function - self.imported.functions) as usize].clone()
+    }
+
+    /// The function whose body holds a byte offset.
+    pub fn function_at(&self, offset: u32) -> u32 {
+        self.imported.functions + self.bodies.partition_point(|body| body.end <= offset) as u32
+    }
+
+    /// A function's type.
+    pub fn function_type(&self, function: u32) -> &FuncType {
+        &self.types[self.functions[function as usize] as usize]
+    }
+
+    /// The type of any entity, with references numbered as in this module.
+    pub fn entity_type(&self, entity: Entity) -> ExternType {
+        match entity {
+            Entity::Func(index) => ExternType::Func(self.function_type(index).clone()),
+            Entity::Table(index) => ExternType::Table(self.tables[index as usize]),
+            Entity::Memory(index) => ExternType::Memory(self.memories[index as usize]),
+            Entity::Global(index) => ExternType::Global(self.globals[index as usize]),
+        }
+    }
+
+    /// The type of an address in a memory.
+    pub fn address_repr(&self, memory: u32) -> Repr {
+        Repr::of_index(self.memories[memory as usize].is_64)
+    }
+
+    /// The type of an index into a table.
+    pub fn index_repr(&self, table: u32) -> Repr {
+        Repr::of_index(self.tables[table as usize].limits.is_64)
+    }
+
+    /// A table's size, if it can never change and is small enough for an instruction's immediate.
+    pub fn fixed_table_size(&self, table: u32) -> Option<i32> {
+        let limits = self.tables[table as usize].limits;
+        i32::try_from(limits.min).ok().filter(|_| limits.max == Some(limits.min))
+    }
+
+    /// The name of the debug counter that an imported function stands for, if it stands for one.
+    pub fn counter(&self, function: u32) -> Option<&str> {
+        let found = self.counters.binary_search_by_key(&function, |counter| counter.0).ok()?;
+        Some(&self.counters[found].1)
+    }
+}

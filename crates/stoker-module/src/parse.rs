@@ -1,0 +1,266 @@
+//! Reading and validating a module's sections.
+
+use std::sync::OnceLock;
+
+use wasmparser as wp;
+
+use crate::error::FEATURES;
+use crate::layout::ContextLayout;
+use crate::module::{COUNTER_MODULE, ConstOp, Imported};
+use crate::{
+    Bytes, ConstExpr, Entity, Error, Export, FuncType, GlobalType, HeapType, Import, Limits, Module, RefType, Result,
+    Segment, TableType, ValType,
+};
+
+/// The largest module, in bytes. It keeps every offset within 32 bits, as the JavaScript API's limit does.
+pub const MAX_MODULE_SIZE: u64 = 1 << 30;
+
+impl Module {
+    /// Reads a binary module, validating all but its function bodies.
+    pub fn parse(bytes: Bytes) -> Result<Self> {
+        if bytes.len() as u64 > MAX_MODULE_SIZE {
+            return Err(Error::limit("a module may not be larger than 1 GiB", MAX_MODULE_SIZE));
+        }
+        if wp::Parser::is_component(&bytes) {
+            return Err(Error::unsupported("components", 4));
+        }
+        let mut module = Self {
+            bytes: Box::new(Vec::new()),
+            resources: None,
+            name_section: None,
+            names: OnceLock::new(),
+            bodies: Vec::new(),
+            types: Vec::new(),
+            imports: Vec::new(),
+            imported: Imported::default(),
+            functions: Vec::new(),
+            tables: Vec::new(),
+            memories: Vec::new(),
+            globals: Vec::new(),
+            table_fills: Vec::new(),
+            global_values: Vec::new(),
+            exports: Vec::new(),
+            start: None,
+            elements: Vec::new(),
+            data: Vec::new(),
+            counters: Vec::new(),
+            layout: ContextLayout::default(),
+        };
+
+        let mut parser = wp::Parser::new(0);
+        parser.set_features(FEATURES);
+        let mut validator = wp::Validator::new_with_features(FEATURES);
+        for payload in parser.parse_all(&bytes) {
+            let payload = payload?;
+            if let wp::ValidPayload::Func(function, body) = validator.payload(&payload)? {
+                module.resources.get_or_insert(function.resources);
+                module.bodies.push(body.range().start as u32..body.range().end as u32);
+            } else {
+                module.read_section(payload)?;
+            }
+        }
+        module.layout = ContextLayout::new(&module);
+        module.bytes = bytes;
+        Ok(module)
+    }
+
+    /// Records a section that the validator has accepted.
+    fn read_section(&mut self, payload: wp::Payload<'_>) -> Result<()> {
+        match payload {
+            wp::Payload::TypeSection(section) => {
+                for ty in section.into_iter_err_on_gc_types() {
+                    let ty = ty?;
+                    let convert = |&ty| val_type(ty);
+                    self.types.push(FuncType::new(ty.params().iter().map(convert), ty.results().iter().map(convert)));
+                }
+            }
+            wp::Payload::ImportSection(section) => {
+                for import in section.into_imports_with_offsets() {
+                    let (offset, import) = import?;
+                    self.read_import(import, offset)?;
+                }
+                self.imported = Imported {
+                    functions: self.functions.len() as u32,
+                    tables: self.tables.len() as u32,
+                    memories: self.memories.len() as u32,
+                    globals: self.globals.len() as u32,
+                };
+            }
+            wp::Payload::FunctionSection(section) => {
+                for ty in section {
+                    self.functions.push(ty?);
+                }
+            }
+            wp::Payload::TableSection(section) => {
+                for table in section {
+                    let table = table?;
+                    self.tables.push(table_type(table.ty));
+                    self.table_fills.push(match table.init {
+                        wp::TableInit::RefNull => ConstExpr::One(ConstOp::Scalar(0)),
+                        wp::TableInit::Expr(expr) => const_expr(&expr)?,
+                    });
+                }
+            }
+            wp::Payload::MemorySection(section) => {
+                for memory in section {
+                    self.memories.push(memory_type(memory?));
+                }
+            }
+            wp::Payload::GlobalSection(section) => {
+                for global in section {
+                    let global = global?;
+                    self.globals.push(global_type(global.ty));
+                    self.global_values.push(const_expr(&global.init_expr)?);
+                }
+            }
+            wp::Payload::ExportSection(section) => {
+                for export in section {
+                    let wp::Export { name, kind, index } = export?;
+                    let entity = match kind {
+                        wp::ExternalKind::Func | wp::ExternalKind::FuncExact => Entity::Func(index),
+                        wp::ExternalKind::Table => Entity::Table(index),
+                        wp::ExternalKind::Memory => Entity::Memory(index),
+                        wp::ExternalKind::Global => Entity::Global(index),
+                        wp::ExternalKind::Tag => unreachable!("validation refuses tags"),
+                    };
+                    self.exports.push(Export { name: name.into(), entity });
+                }
+            }
+            wp::Payload::StartSection { func, .. } => self.start = Some(func),
+            wp::Payload::ElementSection(section) => {
+                for element in section {
+                    self.elements.push(element_segment(element?)?);
+                }
+            }
+            wp::Payload::DataSection(section) => {
+                self.data.reserve_exact(section.count() as usize);
+                for data in section {
+                    self.data.push(data_segment(data?)?);
+                }
+            }
+            wp::Payload::CustomSection(section) if section.name() == "name" => {
+                let start = section.data_offset() as usize;
+                self.name_section = Some(start..start + section.data().len());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn read_import(&mut self, import: wp::Import<'_>, offset: u64) -> Result<()> {
+        fn append<T>(space: &mut Vec<T>, item: T) -> u32 {
+            space.push(item);
+            space.len() as u32 - 1
+        }
+        let entity = match import.ty {
+            wp::TypeRef::Func(ty) | wp::TypeRef::FuncExact(ty) => Entity::Func(append(&mut self.functions, ty)),
+            wp::TypeRef::Table(ty) => Entity::Table(append(&mut self.tables, table_type(ty))),
+            wp::TypeRef::Memory(ty) => Entity::Memory(append(&mut self.memories, memory_type(ty))),
+            wp::TypeRef::Global(ty) => Entity::Global(append(&mut self.globals, global_type(ty))),
+            wp::TypeRef::Tag(_) => unreachable!("validation refuses tags"),
+        };
+        if import.module == COUNTER_MODULE {
+            match entity {
+                Entity::Func(index) if *self.function_type(index) == FuncType::new([ValType::I64], []) => {
+                    self.counters.push((index, import.name.into()));
+                }
+                _ => {
+                    let message = format!("the counter {:?} must be imported as (func (param i64))", import.name);
+                    return Err(Error::invalid(message, offset));
+                }
+            }
+        }
+        self.imports.push(Import { module: import.module.into(), name: import.name.into(), entity });
+        Ok(())
+    }
+}
+
+fn element_segment(element: wp::Element<'_>) -> Result<Segment<Box<[ConstExpr]>>> {
+    let items = match element.items {
+        wp::ElementItems::Functions(indices) => {
+            indices.into_iter().map(|index| Ok(ConstExpr::One(ConstOp::Func(index?)))).collect::<Result<_>>()?
+        }
+        wp::ElementItems::Expressions(_, exprs) => {
+            exprs.into_iter().map(|expr| const_expr(&expr?)).collect::<Result<_>>()?
+        }
+    };
+    Ok(match element.kind {
+        wp::ElementKind::Active { table_index, offset_expr } => {
+            Segment { active: Some((table_index.unwrap_or(0), const_expr(&offset_expr)?)), items }
+        }
+        wp::ElementKind::Passive => Segment { active: None, items },
+        // A declarative segment is dropped at instantiation, which is the same as being empty.
+        wp::ElementKind::Declared => Segment { active: None, items: Box::default() },
+    })
+}
+
+fn data_segment(data: wp::Data<'_>) -> Result<Segment<std::ops::Range<u32>>> {
+    let active = match data.kind {
+        wp::DataKind::Active { memory_index, offset_expr } => Some((memory_index, const_expr(&offset_expr)?)),
+        wp::DataKind::Passive => None,
+    };
+    let end = data.range.end as u32;
+    Ok(Segment { active, items: end - data.data.len() as u32..end })
+}
+
+fn const_expr(expr: &wp::ConstExpr<'_>) -> Result<ConstExpr> {
+    let mut reader = expr.get_operators_reader();
+    let mut ops = Vec::new();
+    loop {
+        let op = match reader.read()? {
+            wp::Operator::I32Const { value } => ConstOp::Scalar((value as u32).into()),
+            wp::Operator::I64Const { value } => ConstOp::Scalar(value as u64),
+            wp::Operator::F32Const { value } => ConstOp::Scalar(value.bits().into()),
+            wp::Operator::F64Const { value } => ConstOp::Scalar(value.bits()),
+            wp::Operator::V128Const { value } => ConstOp::Vector(*value.bytes()),
+            wp::Operator::RefNull { .. } => ConstOp::Scalar(0),
+            wp::Operator::RefFunc { function_index } => ConstOp::Func(function_index),
+            wp::Operator::GlobalGet { global_index } => ConstOp::Global(global_index),
+            wp::Operator::I32Add | wp::Operator::I64Add => ConstOp::Add,
+            wp::Operator::I32Sub | wp::Operator::I64Sub => ConstOp::Sub,
+            wp::Operator::I32Mul | wp::Operator::I64Mul => ConstOp::Mul,
+            wp::Operator::End => return Ok(ConstExpr::Many(ops.into())),
+            other => unreachable!("validation refuses {other:?} in a constant expression"),
+        };
+        if ops.is_empty() && reader.is_end_then_eof() {
+            return Ok(ConstExpr::One(op));
+        }
+        ops.push(op);
+    }
+}
+
+fn val_type(ty: wp::ValType) -> ValType {
+    match ty {
+        wp::ValType::I32 => ValType::I32,
+        wp::ValType::I64 => ValType::I64,
+        wp::ValType::F32 => ValType::F32,
+        wp::ValType::F64 => ValType::F64,
+        wp::ValType::V128 => ValType::V128,
+        wp::ValType::Ref(ty) => ValType::Ref(ref_type(ty)),
+    }
+}
+
+fn ref_type(ty: wp::RefType) -> RefType {
+    let heap = match ty.heap_type() {
+        wp::HeapType::FUNC => HeapType::Func,
+        wp::HeapType::EXTERN => HeapType::Extern,
+        wp::HeapType::Concrete(wp::UnpackedIndex::Module(index)) => HeapType::Concrete(index),
+        other => unreachable!("validation refuses references to {other:?}"),
+    };
+    RefType { nullable: ty.is_nullable(), heap }
+}
+
+fn table_type(ty: wp::TableType) -> TableType {
+    TableType {
+        element: ref_type(ty.element_type),
+        limits: Limits { min: ty.initial, max: ty.maximum, is_64: ty.table64 },
+    }
+}
+
+fn memory_type(ty: wp::MemoryType) -> Limits {
+    Limits { min: ty.initial, max: ty.maximum, is_64: ty.memory64 }
+}
+
+fn global_type(ty: wp::GlobalType) -> GlobalType {
+    GlobalType { content: val_type(ty.content_type), mutable: ty.mutable }
+}

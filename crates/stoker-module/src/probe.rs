@@ -1,0 +1,95 @@
+//! Probes: what generated code does, besides the program's own work, and where.
+//!
+//! A compiler knows how to emit each [`Action`] at each [`Point`], and nothing of why. So whatever is
+//! measured is measured alike in every tier.
+
+use crate::Builtin;
+
+/// A moment in the execution of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum When {
+    /// Before it. For `loop`, `else` and `end`, only when they are reached from the instruction above.
+    /// At the offset of the body itself: on entering the function, after the stack check.
+    Before,
+    /// When a conditional branch is taken, or the condition of an `if` is not zero.
+    Taken,
+    /// Otherwise.
+    NotTaken,
+    /// When a `br_table` takes this arm. The default is the last.
+    Arm(u32),
+    /// At a `loop`, when any branch has come back to it.
+    BackEdge,
+    /// At a call through a table or a reference, once the target has passed its checks.
+    Calling,
+    /// At a `return`, a tail call or the body's `end`, when nothing more can trap in this frame.
+    Leaving,
+}
+
+/// A place for probes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Point {
+    /// The instruction's offset in the module.
+    pub offset: u32,
+    /// The moment.
+    pub when: When,
+}
+
+/// What a probe does. None changes the program's state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Adds one to a counter slot.
+    Count(u32),
+    /// Adds the top operand to a counter slot. An `i32` is zero-extended.
+    AddOperand(u32),
+    /// Passes an id and the top operand to [`Builtin::Observe`].
+    ObserveOperand(u32),
+    /// Passes the call's offset and its target to [`Builtin::CountTarget`].
+    CountTarget,
+    /// Calls a hook with one argument.
+    Hook(Builtin, u32),
+    /// Subtracts from the meter.
+    Charge(i32),
+    /// Traps if the meter is negative.
+    CheckFuel,
+}
+
+/// One function's probes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Probes {
+    points: Vec<Point>,
+    actions: Vec<Action>,
+}
+
+impl Probes {
+    /// No probes at all.
+    pub const NONE: &Self = &Self { points: Vec::new(), actions: Vec::new() };
+
+    /// Those at one point are carried out in the order given.
+    pub fn new(mut probes: Vec<(Point, Action)>) -> Self {
+        probes.sort_by_key(|probe| probe.0);
+        let (points, actions) = probes.into_iter().unzip();
+        Self { points, actions }
+    }
+
+    /// Whether there are none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.points.is_empty()
+    }
+
+    /// What to do at a point.
+    #[inline]
+    pub fn at(&self, offset: u32, when: When) -> &[Action] {
+        if self.is_empty() { &[] } else { self.find(Point { offset, when }) }
+    }
+
+    fn find(&self, point: Point) -> &[Action] {
+        let start = self.points.partition_point(|&other| other < point);
+        &self.actions[start..][..self.points[start..].iter().take_while(|&&other| other == point).count()]
+    }
+
+    /// The offsets that have probes [`When::Before`] them, in order and with repeats.
+    pub fn offsets_before(&self) -> impl Iterator<Item = u32> {
+        self.points.iter().filter(|point| point.when == When::Before).map(|point| point.offset)
+    }
+}
