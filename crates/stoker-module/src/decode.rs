@@ -66,10 +66,19 @@ impl<'m> Decoder<'m> {
         self.reader.original_position() as u32
     }
 
+    /// How many values are on the operand stack.
+    pub fn height(&self) -> usize {
+        self.validator.operand_stack_height() as usize
+    }
+
+    /// The type of the operand with `depth` others above it. It is unknown only in unreachable code.
+    pub fn operand(&self, depth: usize) -> Option<Repr> {
+        Some(opcodes::repr(self.validator.get_operand_type(depth)??))
+    }
+
     /// The types on the operand stack, from the bottom. They are unknown only in unreachable code.
     pub fn operands(&self) -> Option<Vec<Repr>> {
-        let depths = (0..self.validator.operand_stack_height() as usize).rev();
-        depths.map(|depth| Some(opcodes::repr(self.validator.get_operand_type(depth)??))).collect()
+        (0..self.height()).rev().map(|depth| self.operand(depth)).collect()
     }
 
     /// The height of the operand stack below each open block, from the function's own inwards.
