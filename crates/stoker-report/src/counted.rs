@@ -1,0 +1,213 @@
+//! From the counts of a flow graph to a function's profile.
+
+use std::ops::Range;
+
+use stoker_module::flow::Flow;
+use stoker_module::instr::Callee;
+use stoker_module::probe::{Point, When};
+use stoker_module::{Module, Opcode};
+use stoker_profile::{FlowCounts, Node};
+
+use crate::{Block, Branch, CallSite, FunctionId, FunctionProfile, Loop, Stop, Switch, Target, total};
+
+/// What the engine counted in one function.
+#[derive(Clone, Copy)]
+pub struct Counted<'a> {
+    /// The function's control flow.
+    pub flow: &'a Flow,
+    /// The count of each of its blocks and edges.
+    pub counts: &'a FlowCounts,
+    /// Each position at which frames stopped, and how many did, in any order and with repeats.
+    ///
+    /// The instruction there has begun. A frame that is still in its prologue has not entered the function,
+    /// and is ignored.
+    pub stops: &'a [(u32, u64)],
+    /// The offset of an indirect call and a function that it called, in any order and with repeats.
+    pub targets: &'a [(u32, Target)],
+}
+
+impl Counted<'_> {
+    /// How often each opcode was executed, for those that were. Both forms of `select` are [`Opcode::Select`].
+    pub fn opcodes(&self) -> Vec<(Opcode, u64)> {
+        self.tally(&self.sorted_stops(), |opcode| opcode)
+    }
+
+    fn sorted_stops(&self) -> Vec<Stop> {
+        let inside = self.stops.iter().filter(|&&(offset, frames)| frames != 0 && self.flow.locate(offset).is_some());
+        summed(inside.copied()).into_iter().map(|(offset, frames)| Stop { offset, frames }).collect()
+    }
+
+    /// Calls `visit` with each stretch of instructions that all ran equally often, unless they never ran.
+    ///
+    /// A stretch is a block, or the part of one between stops. They come in order.
+    fn for_each_stretch(&self, stops: &[Stop], mut visit: impl FnMut(Node, Range<usize>, u64)) {
+        let mut stops = stops.iter().filter_map(|stop| Some((self.flow.locate(stop.offset)?, stop.frames))).peekable();
+        for node in self.flow.nodes() {
+            let (mut rest, mut count) = (self.flow.span(node), self.counts.node(node));
+            while let Some(((_, not_begun), frames)) = stops.next_if(|((stopped_in, _), _)| *stopped_in == node) {
+                if count != 0 {
+                    visit(node, rest.start..not_begun.start, count);
+                }
+                (rest, count) = (not_begun, count.saturating_sub(frames));
+            }
+            if count != 0 {
+                visit(node, rest, count);
+            }
+        }
+    }
+
+    fn tally<K>(&self, stops: &[Stop], key: impl Fn(Opcode) -> K) -> Vec<(K, u64)> {
+        let mut counts = [0u64; Opcode::ALL.len()];
+        self.for_each_stretch(stops, |_, stretch, count| {
+            for &(_, opcode) in &self.flow.instrs[stretch] {
+                counts[opcode as usize] = counts[opcode as usize].saturating_add(count);
+            }
+        });
+        let typed = std::mem::take(&mut counts[Opcode::TypedSelect as usize]);
+        counts[Opcode::Select as usize] = counts[Opcode::Select as usize].saturating_add(typed);
+        Opcode::ALL.iter().zip(&counts).filter(|it| *it.1 != 0).map(|(&opcode, &count)| (key(opcode), count)).collect()
+    }
+
+    fn blocks(&self) -> Vec<Block> {
+        let Self { flow, counts, .. } = self;
+        let block =
+            |node| Block { offset: flow.offset(node), length: flow.span(node).len() as u32, count: counts.node(node) };
+        flow.nodes().map(block).collect()
+    }
+
+    /// An edge is numbered when its target is reached, so one instruction's edges may be far apart.
+    /// But a block ends in at most one branch, so filing them under their blocks puts them in order.
+    fn branches_and_switches(&self) -> (Vec<Branch>, Vec<Switch>) {
+        let mut ways = vec![[0, 0]; self.flow.graph.node_count()];
+        let (mut forks, mut arms) = (Vec::new(), Vec::new());
+        for (edge, &Point { offset, when }) in self.flow.graph.edges().zip(&self.flow.points) {
+            let (from, count) = (self.flow.graph.ends(edge).0.index(), self.counts.edge(edge));
+            match when {
+                When::Taken => ways[from][0] = count,
+                When::NotTaken => {
+                    ways[from][1] = count;
+                    forks.push((offset, from));
+                }
+                When::Arm(arm) => arms.push((offset, arm, count)),
+                _ => {}
+            }
+        }
+        forks.sort_unstable();
+        arms.sort_unstable();
+        let branch = |&(offset, from): &(u32, usize)| Branch { offset, taken: ways[from][0], not_taken: ways[from][1] };
+        let switch =
+            |arms: &[(u32, u32, u64)]| Switch { offset: arms[0].0, arms: arms.iter().map(|arm| arm.2).collect() };
+        (forks.iter().map(branch).collect(), arms.chunk_by(|a, b| a.0 == b.0).map(switch).collect())
+    }
+
+    fn loops(&self, stops: &[Stop]) -> Vec<Loop> {
+        let Self { flow, counts, .. } = self;
+        if flow.loops.is_empty() {
+            return Vec::new();
+        }
+        let mut executed = vec![0u64; flow.graph.node_count()];
+        self.for_each_stretch(stops, |node, stretch, count| {
+            executed[node.index()] = executed[node.index()].saturating_add(count.saturating_mul(stretch.len() as u64));
+        });
+
+        let new_loop = |&header| {
+            let iterations = counts.node(header);
+            Loop { offset: flow.offset(header), depth: 0, entries: iterations, iterations, instructions: 0 }
+        };
+        let mut loops: Vec<Loop> = flow.loops.iter().map(new_loop).collect();
+        let mut last_blocks = flow.loops.clone();
+        for edge in flow.graph.edges().filter(|&edge| flow.is_back_edge(edge)) {
+            let (from, header) = flow.graph.ends(edge);
+            let index = flow.loops.binary_search(&header).expect("a back edge leads to a loop's header");
+            loops[index].entries = loops[index].entries.saturating_sub(counts.edge(edge));
+            last_blocks[index] = last_blocks[index].max(from);
+        }
+
+        // An outer loop stays open as long as an inner one does: through that one's header, the
+        // blocks after the outer loop's last back edge can still lead to it.
+        let mut open: Vec<usize> = Vec::new();
+        let mut headers = flow.loops.iter().enumerate().peekable();
+        for node in flow.nodes() {
+            while open.pop_if(|&mut innermost| last_blocks[innermost] < node).is_some() {}
+            if let Some((index, _)) = headers.next_if(|&(_, &header)| header == node) {
+                loops[index].depth = open.len() as u32;
+                open.push(index);
+            }
+            if let Some(&innermost) = open.last() {
+                loops[innermost].instructions = loops[innermost].instructions.saturating_add(executed[node.index()]);
+            }
+        }
+        loops
+    }
+
+    fn call_sites(&self, module: u32, stops: &[Stop]) -> Vec<CallSite> {
+        let calls = &self.flow.calls;
+        let new_site = |&(offset, callee)| CallSite {
+            offset,
+            indirect: !matches!(callee, Callee::Direct(_)),
+            targets: Vec::new(),
+        };
+        let mut sites: Vec<CallSite> = calls.iter().map(new_site).collect();
+
+        // A direct call needs no probe: it ran as often as the instructions around it.
+        let mut pending = calls.iter().zip(&mut sites).peekable();
+        self.for_each_stretch(stops, |_, stretch, count| {
+            let stretch = &self.flow.instrs[stretch];
+            let (Some(&(first, _)), Some(&(last, _))) = (stretch.first(), stretch.last()) else { return };
+            while let Some((&(offset, callee), site)) = pending.next_if(|(call, _)| call.0 <= last) {
+                if let Callee::Direct(index) = callee
+                    && offset >= first
+                {
+                    site.targets = vec![Target { function: FunctionId { module, index }, count }];
+                }
+            }
+        });
+
+        let counted = self.targets.iter().filter(|(_, target)| target.count != 0);
+        for ((offset, function), count) in summed(counted.map(|&(offset, it)| ((offset, it.function), it.count))) {
+            if let Ok(site) = sites.binary_search_by_key(&offset, |site| site.offset) {
+                sites[site].targets.push(Target { function, count });
+            }
+        }
+        sites
+    }
+}
+
+impl FunctionProfile {
+    /// The profile of the function `id`, which `module` defines.
+    ///
+    /// # Panics
+    /// If the counts are not those of the flow's graph.
+    pub fn new(module: &Module, id: FunctionId, counted: Counted<'_>) -> Self {
+        let stops = counted.sorted_stops();
+        let opcodes = counted.tally(&stops, |opcode| opcode as u16);
+        let (branches, switches) = counted.branches_and_switches();
+        Self {
+            id,
+            name: module.function_name(id.index),
+            calls: counted.flow.graph.edges().next().map_or(0, |entry| counted.counts.edge(entry)),
+            instructions: total(opcodes.iter().map(|opcode| opcode.1)),
+            opcodes,
+            blocks: counted.blocks(),
+            branches,
+            switches,
+            loops: counted.loops(&stops),
+            call_sites: counted.call_sites(id.module, &stops),
+            stops,
+        }
+    }
+}
+
+/// Sorts counts by key, and adds together those that share one.
+fn summed<K: Ord>(counts: impl Iterator<Item = (K, u64)>) -> Vec<(K, u64)> {
+    let mut counts: Vec<_> = counts.collect();
+    counts.sort_unstable();
+    counts.dedup_by(|next, kept| {
+        let same = next.0 == kept.0;
+        if same {
+            kept.1 = kept.1.saturating_add(next.1);
+        }
+        same
+    });
+    counts
+}

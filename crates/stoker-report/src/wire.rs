@@ -1,0 +1,71 @@
+//! How the file holds what postcard alone would hold badly.
+
+use crate::{Block, Branch, CallSite, Loop, Stop, Switch};
+
+/// A record about one place in a module's code.
+pub(crate) trait Placed {
+    fn offset(&self) -> u32;
+    fn place(&mut self, offset: u32);
+}
+
+macro_rules! placed {
+    ($($record:ty),*) => {$(
+        impl Placed for $record {
+            fn offset(&self) -> u32 {
+                self.offset
+            }
+
+            fn place(&mut self, offset: u32) {
+                self.offset = offset;
+            }
+        }
+    )*};
+}
+
+placed!(Block, Stop, Branch, Switch, Loop, CallSite);
+
+/// A list in which each record follows its distance from the one before. That takes one byte as a rule,
+/// where an offset in a large module takes four.
+pub(crate) mod by_offset {
+    use std::mem::replace;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Placed;
+
+    pub(crate) fn serialize<T: Placed + Serialize, S: Serializer>(records: &[T], to: S) -> Result<S::Ok, S::Error> {
+        let mut last = 0;
+        to.collect_seq(records.iter().map(|it| (it.offset().wrapping_sub(replace(&mut last, it.offset())), it)))
+    }
+
+    pub(crate) fn deserialize<'de, T, D>(from: D) -> Result<Vec<T>, D::Error>
+    where
+        T: Placed + Deserialize<'de>,
+        D: Deserializer<'de>,
+    {
+        let mut offset = 0u32;
+        let place = |(distance, mut record): (u32, T)| {
+            offset = offset.wrapping_add(distance);
+            record.place(offset);
+            record
+        };
+        Ok(Vec::deserialize(from)?.into_iter().map(place).collect())
+    }
+}
+
+/// A path as its bytes, which need not be UTF-8.
+pub(crate) mod path_bytes {
+    use std::ffi::OsString;
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(crate) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(path.as_os_str().as_bytes())
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        Ok(OsString::from_vec(Vec::deserialize(from)?).into())
+    }
+}
