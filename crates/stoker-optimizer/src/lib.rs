@@ -1,1 +1,23 @@
 //! Stoker's translation of WebAssembly to Cranelift IR.
+//!
+//! A function goes through four stages:
+//!
+//! 1. `graph` decodes and validates the body into basic blocks over variables, and places the probes. A
+//!    loop entry is the same graph with another first node.
+//! 2. `ssa` decides which variables need a block parameter where.
+//! 3. `translate` writes the IR in one walk of the dominator tree.
+//! 4. `backend` runs Cranelift's passes, and turns its tables into Stoker's.
+//!
+//! This crate is internal to Stoker, and makes no promise of stability.
+
+#![forbid(unsafe_code)]
+
+mod backend;
+mod compiler;
+mod error;
+mod graph;
+mod ssa;
+mod translate;
+
+pub use compiler::{Compiler, Level, Processor};
+pub use error::{Error, Refusal};

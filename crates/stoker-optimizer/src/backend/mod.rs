@@ -1,0 +1,95 @@
+//! Runs Cranelift.
+//!
+//! Its passes are called one by one. Those that tidy up after a front end have nothing to do here, and
+//! one of our own must come between its optimiser and its instruction selector.
+
+mod output;
+mod polish;
+pub mod trap_codes;
+
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable, Flags};
+use cranelift_codegen::{CodegenError, Context};
+use stoker_module::{CompiledFunction, Job, Target};
+
+use crate::{Level, Processor, Refusal};
+
+pub struct Backend {
+    processor: Processor,
+    /// By level, and by whether `r15` is the meter. Each is made when it is first needed.
+    isas: [[Option<OwnedTargetIsa>; 2]; 2],
+    context: Context,
+    allocator: regalloc2::Ctx,
+}
+
+impl Backend {
+    pub fn new(processor: Processor) -> Self {
+        Self { processor, isas: Default::default(), context: Context::new(), allocator: Default::default() }
+    }
+
+    /// An empty function, to be filled in and then compiled.
+    pub fn new_function(&mut self) -> &mut Function {
+        self.context.clear();
+        &mut self.context.func
+    }
+
+    pub fn function(&self) -> &Function {
+        &self.context.func
+    }
+
+    /// Compiles the function, whose external names are indices into `targets`.
+    pub fn compile(&mut self, job: Job<'_>, level: Level, targets: &[Target]) -> Result<CompiledFunction, Refusal> {
+        let (context, settings) = (&mut self.context, job.settings);
+        let isa = match &mut self.isas[level as usize][usize::from(settings.metered)] {
+            Some(isa) => &**isa,
+            empty => &**empty.insert(new_isa(self.processor, level, settings.metered).ok_or(Refusal::BackEndFailed)?),
+        };
+        let control = &mut ControlPlane::default();
+
+        context.flowgraph();
+        context.verify_if(isa).map_err(refusal)?;
+        if settings.canonical_nans {
+            context.canonicalize_nans(isa).map_err(refusal)?;
+        }
+        if level == Level::Optimized {
+            context.egraph_pass(isa, control).map_err(refusal)?;
+        }
+        if settings.exact_traps {
+            polish::separate_loads(&mut context.func);
+        }
+        context.verify_if(isa).map_err(refusal)?;
+
+        let code = isa.compile_function(&context.func, &context.domtree, &mut self.allocator, false, control);
+        let code = code.map_err(refusal)?.apply_params(&context.func.params);
+        output::convert(&code, &context.func, targets, job.module.body(job.function).start)
+    }
+}
+
+fn refusal(error: CodegenError) -> Refusal {
+    debug_assert!(!matches!(error, CodegenError::Verifier(_)), "{error:?}");
+    match error {
+        CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge => Refusal::TooLarge,
+        _ => Refusal::BackEndFailed,
+    }
+}
+
+fn new_isa(processor: Processor, level: Level, metered: bool) -> Option<OwnedTargetIsa> {
+    let flag = |on| if on { "true" } else { "false" };
+    let mut flags = settings::builder();
+    for (name, value) in [
+        ("opt_level", if level == Level::Optimized { "speed" } else { "none" }),
+        ("enable_verifier", flag(cfg!(debug_assertions))),
+        ("enable_pinned_reg", flag(metered)),
+        ("preserve_frame_pointers", "true"),
+        ("use_colocated_libcalls", "true"),
+        ("unwind_info", "false"),
+        // The runtime keeps room for the largest frame beyond the stack's limit.
+        ("enable_probestack", "false"),
+    ] {
+        flags.set(name, value).ok()?;
+    }
+    let builder: isa::Builder = cranelift_native::builder_with_options(processor == Processor::Host).ok()?;
+    builder.finish(Flags::new(flags)).ok()
+}

@@ -1,0 +1,74 @@
+//! Turns what Cranelift emits into a [`CompiledFunction`].
+
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::{ExternalName, Function, LibCall};
+use cranelift_codegen::{CompiledCode, FinalizedMachReloc, FinalizedRelocTarget};
+use stoker_module::abi::MAX_FRAME_SIZE;
+use stoker_module::{Builtin, CompiledFunction, Relocation, Routine, Site, Target};
+
+use super::trap_codes;
+use crate::Refusal;
+
+/// `body` is the position of code that has none nearer.
+pub fn convert(
+    code: &CompiledCode,
+    function: &Function,
+    targets: &[Target],
+    body: u32,
+) -> Result<CompiledFunction, Refusal> {
+    if code.buffer.frame_layout().ok_or(Refusal::BackEndFailed)?.frame_to_fp_offset > MAX_FRAME_SIZE {
+        return Err(Refusal::FrameTooLarge);
+    }
+    let relocations = code.buffer.relocs().iter().map(|reloc| relocation(reloc, function, targets));
+    Ok(CompiledFunction {
+        code: code.buffer.data().to_vec(),
+        relocations: relocations.collect::<Option<_>>().ok_or(Refusal::BackEndFailed)?,
+        sites: sites(code, body),
+    })
+}
+
+fn relocation(reloc: &FinalizedMachReloc, function: &Function, targets: &[Target]) -> Option<Relocation> {
+    let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(name)) = (reloc.kind, &reloc.target) else {
+        return None;
+    };
+    let target = match *name {
+        ExternalName::User(name) => targets[function.params.user_named_funcs()[name].index as usize],
+        ExternalName::LibCall(call) => Target::Code(Routine::Builtin(stand_in(call)?)),
+        _ => return None,
+    };
+    Some(Relocation { at: reloc.offset, addend: reloc.addend.try_into().ok()?, target })
+}
+
+/// The builtin for what Cranelift calls when the processor lacks an instruction.
+fn stand_in(call: LibCall) -> Option<Builtin> {
+    Some(match call {
+        LibCall::CeilF32 => Builtin::CeilF32,
+        LibCall::CeilF64 => Builtin::CeilF64,
+        LibCall::FloorF32 => Builtin::FloorF32,
+        LibCall::FloorF64 => Builtin::FloorF64,
+        LibCall::TruncF32 => Builtin::TruncF32,
+        LibCall::TruncF64 => Builtin::TruncF64,
+        LibCall::NearestF32 => Builtin::NearestF32,
+        LibCall::NearestF64 => Builtin::NearestF64,
+        LibCall::X86Pshufb => Builtin::ShuffleBytes,
+        _ => return None,
+    })
+}
+
+fn sites(code: &CompiledCode, body: u32) -> Vec<Site> {
+    let traps = code.buffer.traps().iter().map(|trap| (trap.offset, Some(trap_codes::decode(trap.code))));
+    let calls = code.buffer.call_sites().map(|call| (call.ret_addr - 1, None));
+    let mut sites: Vec<_> = traps.chain(calls).map(|(code, trap)| Site { code, position: body, trap }).collect();
+    sites.sort_by_key(|site| site.code);
+
+    // An instruction that Cranelift's optimiser made has no position, and takes that of the code before it.
+    let mut ranges = code.buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default()).peekable();
+    let mut position = body;
+    for site in &mut sites {
+        while let Some(range) = ranges.next_if(|range| range.start <= site.code) {
+            position = range.loc.bits();
+        }
+        site.position = position;
+    }
+    sites
+}

@@ -1,0 +1,95 @@
+//! The compiler's public face, and the order of its stages.
+
+use stoker_module::{CompiledFunction, Job, Scratch, Settings, Target};
+
+use crate::backend::Backend;
+use crate::graph::Graph;
+use crate::ssa::Plan;
+use crate::translate::{self, Entry};
+use crate::{Error, Refusal};
+
+/// The largest body, in bytes, that is optimised. One of this size takes Cranelift several seconds.
+const MAX_OPTIMIZED_SIZE: usize = 2 << 20;
+
+/// How hard to try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    /// Stand in for the baseline compiler: optimise nothing, and keep the countdowns.
+    Portable,
+    /// Make the best code.
+    Optimized,
+}
+
+/// What the code must run on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Processor {
+    /// This machine, with every extension that it has.
+    #[default]
+    Host,
+    /// Plain x86-64, which has SSE2 and nothing later.
+    Oldest,
+}
+
+/// Compiles functions one after another, reusing its memory. Making one costs almost nothing.
+pub struct Compiler {
+    scratch: Scratch,
+    backend: Backend,
+}
+
+/// What the back end needs to know of the IR that has been left in it.
+struct Translated {
+    /// What each of the function's external names stands for.
+    targets: Vec<Target>,
+    /// The level that the function can bear.
+    level: Level,
+}
+
+impl Compiler {
+    /// A compiler for one kind of processor.
+    pub fn new(processor: Processor) -> Self {
+        Self { scratch: Scratch::default(), backend: Backend::new(processor) }
+    }
+
+    /// Validates and compiles a function.
+    pub fn compile(&mut self, job: Job<'_>, level: Level) -> Result<CompiledFunction, Error> {
+        let Translated { targets, level } = self.translate(job, level, None)?;
+        Ok(self.backend.compile(job, level, &targets)?)
+    }
+
+    /// Compiles optimised code that takes over a running frame at the header of one of its loops.
+    pub fn compile_loop(&mut self, job: Job<'_>, loop_offset: u32) -> Result<CompiledFunction, Error> {
+        let Translated { targets, level } = self.translate(job, Level::Optimized, Some(loop_offset))?;
+        Ok(self.backend.compile(job, level, &targets)?)
+    }
+
+    /// The text of the IR that Cranelift would be given, for the function or for an entry at one of its
+    /// loops. It is the same for every processor.
+    pub fn ir(&mut self, job: Job<'_>, level: Level, loop_offset: Option<u32>) -> Result<String, Error> {
+        self.translate(job, level, loop_offset)?;
+        Ok(self.backend.function().to_string())
+    }
+
+    fn translate(&mut self, job: Job<'_>, level: Level, loop_offset: Option<u32>) -> Result<Translated, Error> {
+        let countdowns = job.settings.countdowns && level == Level::Portable;
+        let job = Job { settings: Settings { countdowns, ..job.settings }, ..job };
+        let mut graph = Graph::build(job, &mut self.scratch)?;
+        if level == Level::Optimized && job.module.body(job.function).len() > MAX_OPTIMIZED_SIZE {
+            return Err(Refusal::TooLarge.into());
+        }
+
+        let entry = match loop_offset {
+            Some(offset) => Entry::Loop(graph.enter_at_loop(offset).ok_or(Refusal::UnsuitableLoop)?),
+            None => Entry::Call,
+        };
+        graph.bypass_empty_nodes();
+        if level == Level::Optimized {
+            graph.thread_jumps();
+        }
+        graph.sort();
+
+        let plan = Plan::new(&graph);
+        let targets = translate::translate(self.backend.new_function(), job, &graph, plan.as_ref(), entry);
+        // A graph that is too tangled for our own analyses is also too tangled for Cranelift's.
+        Ok(Translated { targets, level: if plan.is_some() { level } else { Level::Portable } })
+    }
+}

@@ -1,0 +1,354 @@
+//! Decodes a body into a graph. All that depends on Wasm's structured control flow is here, and so is the
+//! place of every probe that is not in the middle of a call.
+
+use std::collections::HashMap;
+
+use stoker_module::instr::{BlockType, BrTable, Callee, Instr, Simd, arms};
+use stoker_module::probe::{Action, When};
+use stoker_module::{Decoder, FrameImage, Job, Module, Opcode, Result, Scratch, Sink};
+
+use super::operands::Operands;
+use super::{Exit, Graph, Loop, Node, NodeId, Op};
+
+/// A block that is open.
+struct Label {
+    kind: Kind,
+    ty: BlockType,
+    /// How many operands lie beneath it.
+    base: usize,
+    /// How many a branch to it carries.
+    arity: usize,
+    /// Where such a branch goes.
+    target: NodeId,
+    /// Whether there has been one.
+    reached: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Block,
+    /// One of [`Graph::loops`].
+    Loop(usize),
+    /// An `if` before its `else`.
+    If {
+        offset: u32,
+        otherwise: NodeId,
+    },
+}
+
+struct Builder<'m> {
+    job: Job<'m>,
+    graph: Graph<'m>,
+    operands: Operands,
+    labels: Vec<Label>,
+    /// The node that takes new ops, or `None` in unreachable code.
+    open: Option<NodeId>,
+    /// How many blocks have begun in unreachable code and not yet ended.
+    dead_blocks: usize,
+    /// The offset of the instruction in hand.
+    offset: u32,
+}
+
+/// Lets the builder take one instruction at a time, and ask the validator about the stack in between.
+struct Latest<'m>(Option<Instr<'m>>);
+
+impl<'m> Sink<'m> for Latest<'m> {
+    #[inline(always)]
+    fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'m>) {
+        self.0 = Some(instr);
+    }
+}
+
+impl<'m> Graph<'m> {
+    /// Reads and validates a function.
+    pub fn build(job: Job<'m>, scratch: &mut Scratch) -> Result<Self> {
+        let mut image = FrameImage::default();
+        let mut decoder = Decoder::new(job.module, job.function, scratch, |count, repr| image.declare(count, repr))?;
+        let mut builder = Builder::new(job, image);
+        let mut latest = Latest(None);
+        loop {
+            builder.offset = decoder.offset();
+            decoder.run_to(builder.offset + 1, &mut latest)?;
+            match latest.0.take() {
+                Some(instr) if builder.open.is_some() => builder.reachable(instr, &decoder),
+                Some(instr) => builder.unreachable(instr),
+                None => break,
+            }
+        }
+        decoder.finish(&mut latest, scratch)?;
+        Ok(Self { image: builder.operands.image, variables: builder.operands.variables, ..builder.graph })
+    }
+}
+
+impl<'m> Builder<'m> {
+    fn new(job: Job<'m>, image: FrameImage) -> Self {
+        let (graph, operands) = (Graph::default(), Operands::new(image));
+        let mut this = Self { job, graph, operands, labels: Vec::new(), open: None, dead_blocks: 0, offset: 0 };
+        this.graph.ops.reserve(job.module.body(job.function).len() / 2);
+        let (entry, target) = (this.node(), this.node());
+        let ty = BlockType::Func(job.module.functions[job.function as usize]);
+        let arity = ty.results(job.module).len();
+        this.labels.push(Label { kind: Kind::Block, ty, base: 0, arity, target, reached: false });
+        this.begin(entry);
+        this
+    }
+
+    fn reachable(&mut self, instr: Instr<'m>, decoder: &Decoder<'m>) {
+        self.probes(self.offset, When::Before);
+        let module = self.job.module;
+        match instr {
+            Instr::Nop => {}
+            Instr::Block(ty) => self.begin_block(Kind::Block, ty),
+            Instr::Loop(ty) => self.begin_loop(ty),
+            Instr::If(ty) => self.begin_if(ty),
+            Instr::Else => self.begin_else(),
+            Instr::End => self.end(),
+            Instr::Br(depth) => self.jump(depth),
+            Instr::BrIf(depth) => self.branch_if(depth),
+            Instr::BrOnNull(depth) => self.branch_on_null(depth),
+            Instr::BrOnNonNull(depth) => self.branch_on_non_null(depth),
+            Instr::BrTable(table) => self.switch(&table),
+            Instr::Unreachable => self.stop(Exit::Unreachable, 0),
+            Instr::Return => self.leave(),
+            Instr::ReturnCall(Callee::Direct(function)) if module.counter(function).is_some() => self.leave(),
+            Instr::ReturnCall(callee) => {
+                let params = module.types[callee.type_index(module) as usize].params().len();
+                self.emit(Op::Instr(instr));
+                self.stop(Exit::TailCall, params + usize::from(!matches!(callee, Callee::Direct(_))));
+            }
+            _ => self.straight(instr, decoder),
+        }
+    }
+
+    fn unreachable(&mut self, instr: Instr<'m>) {
+        match instr {
+            Instr::Block(_) | Instr::Loop(_) | Instr::If(_) => self.dead_blocks += 1,
+            Instr::End if self.dead_blocks > 0 => self.dead_blocks -= 1,
+            Instr::End => self.end(),
+            Instr::Else if self.dead_blocks == 0 => self.begin_else(),
+            _ => {}
+        }
+    }
+
+    /// An instruction after which the node goes on.
+    fn straight(&mut self, instr: Instr<'m>, decoder: &Decoder<'m>) {
+        let results = result_count(&instr, self.job.module);
+        let types = (0..results).rev().map(|depth| decoder.operand(depth).expect("the code is reachable"));
+        self.operands.replace(decoder.height() - results, types);
+        let op = match instr {
+            Instr::LocalGet(index) => Op::Get(self.operands.local(index)),
+            Instr::LocalSet(index) => Op::Set(self.operands.local(index)),
+            Instr::LocalTee(index) => Op::Keep { depth: 0, variable: self.operands.local(index) },
+            Instr::Call(Callee::Direct(function)) if self.job.module.counter(function).is_some() => {
+                Op::Instr(Instr::Drop)
+            }
+            _ => Op::Instr(instr),
+        };
+        self.emit(op);
+    }
+
+    fn node(&mut self) -> NodeId {
+        self.graph.add_node(Node::default())
+    }
+
+    fn emit(&mut self, op: Op<'m>) {
+        self.graph.ops.push((self.offset, op));
+    }
+
+    fn probes(&mut self, offset: u32, when: When) {
+        let actions = self.job.probes.at(offset, when);
+        if actions.iter().any(|action| matches!(action, Action::AddOperand(_) | Action::ObserveOperand(_))) {
+            self.operands.fetch(1);
+        }
+        if !actions.is_empty() {
+            self.graph.ops.push((offset, Op::Probes(when)));
+        }
+    }
+
+    fn begin(&mut self, node: NodeId) {
+        self.open = Some(node);
+        self.operands.open();
+        self.graph.nodes[node].ops.start = self.graph.ops.len();
+    }
+
+    /// Ends the open node. What follows it needs the operands below `base`, and on those the top `carried`.
+    fn close(&mut self, base: usize, carried: usize) -> NodeId {
+        let id = self.open.take().expect("the code is reachable");
+        let (offset, node, ops) = (self.offset, &mut self.graph.nodes[id], &mut self.graph.ops);
+        self.operands.epilogue(base, carried, |op| ops.push((offset, op)));
+        ops.splice(node.ops.start..node.ops.start, self.operands.prologue().map(|op| (offset, op)));
+        (node.ops.end, node.position) = (ops.len(), offset);
+        id
+    }
+
+    /// Ends the open node with an exit that pops the top operand and tests it.
+    fn close_with_test(&mut self, operand_survives: bool) -> NodeId {
+        let below = self.operands.height() - 1;
+        self.operands.fetch(1);
+        let node = self.close(below + usize::from(operand_survives), 0);
+        self.operands.reset(below, &[]);
+        node
+    }
+
+    fn goto(&mut self, target: NodeId, base: usize, carried: usize) {
+        let node = self.close(base, carried);
+        self.graph.connect(node, Exit::Goto, &[target]);
+    }
+
+    fn stop(&mut self, exit: Exit, operands: usize) {
+        self.operands.fetch(operands);
+        let node = self.close(0, 0);
+        self.graph.connect(node, exit, &[]);
+    }
+
+    fn leave(&mut self) {
+        self.probes(self.offset, When::Leaving);
+        self.stop(Exit::Return, self.job.module.function_type(self.job.function).results().len());
+    }
+
+    fn begin_block(&mut self, kind: Kind, ty: BlockType) {
+        let params = ty.params(self.job.module).len();
+        let arity = if matches!(kind, Kind::Loop(_)) { params } else { ty.results(self.job.module).len() };
+        let target = self.node();
+        self.labels.push(Label { kind, ty, base: self.operands.height() - params, arity, target, reached: false });
+    }
+
+    /// Back edges meet at a latch, which does whatever entering the loop from above does not.
+    fn begin_loop(&mut self, ty: BlockType) {
+        let (index, header, height) = (self.graph.loops.len(), self.node(), self.operands.height());
+        self.graph.loops.push(Loop { start: self.offset, end: self.offset, height, header });
+        self.goto(header, height, 0);
+        self.begin_block(Kind::Loop(index), ty);
+
+        let latch = self.labels[self.labels.len() - 1].target;
+        self.begin(latch);
+        self.probes(self.offset, When::BackEdge);
+        if self.job.settings.yieldpoints {
+            self.emit(Op::Poll);
+        }
+        if self.job.settings.countdowns {
+            self.emit(Op::Countdown(index));
+        }
+        self.goto(header, height, 0);
+        // The node above the loop also ends at this offset, but the latch lies within the loop.
+        self.graph.nodes[latch].position += 1;
+        self.begin(header);
+    }
+
+    fn begin_if(&mut self, ty: BlockType) {
+        let node = self.close_with_test(false);
+        let (then, otherwise) = (self.node(), self.node());
+        self.graph.connect(node, Exit::Branch, &[then, otherwise]);
+        self.begin_block(Kind::If { offset: self.offset, otherwise }, ty);
+        self.begin(then);
+        self.probes(self.offset, When::Taken);
+    }
+
+    /// Begins the second arm, if the innermost block is an `if` that still lacks one.
+    fn begin_else(&mut self) {
+        let Some(&Label { kind: Kind::If { offset, otherwise }, ty, base, .. }) = self.labels.last() else { return };
+        if self.open.is_some() {
+            self.jump(0);
+        }
+        self.label(0).kind = Kind::Block;
+        self.operands.reset(base, ty.params(self.job.module));
+        self.begin(otherwise);
+        self.probes(offset, When::NotTaken);
+    }
+
+    fn end(&mut self) {
+        self.begin_else();
+        let Label { kind, ty, base, arity, target, reached } = self.labels.pop().expect("the block was validated");
+        if let Kind::Loop(index) = kind {
+            self.graph.loops[index].end = self.offset;
+        } else if reached {
+            if self.open.is_some() {
+                self.goto(target, base, arity);
+            }
+            self.operands.reset(base, ty.results(self.job.module));
+            self.begin(target);
+        }
+        if self.labels.is_empty() && self.open.is_some() {
+            self.leave();
+        }
+    }
+
+    fn label(&mut self, depth: u32) -> &mut Label {
+        let index = self.labels.len() - 1 - depth as usize;
+        &mut self.labels[index]
+    }
+
+    fn jump(&mut self, depth: u32) {
+        self.label(depth).reached = true;
+        let Label { target, base, arity, .. } = *self.label(depth);
+        self.goto(target, base, arity);
+    }
+
+    /// Between nodes: where a conditional branch to a label leads. If there are probes to run or operands
+    /// to move on the way, that is a node of its own.
+    fn edge(&mut self, depth: u32, when: When) -> NodeId {
+        let Label { target, base, arity, .. } = *self.label(depth);
+        if (arity == 0 || base + arity == self.operands.height()) && self.job.probes.at(self.offset, when).is_empty() {
+            self.label(depth).reached = true;
+            return target;
+        }
+        let node = self.node();
+        self.begin(node);
+        self.probes(self.offset, when);
+        self.jump(depth);
+        node
+    }
+
+    /// Begins the node that follows a branch when it is not taken.
+    fn fall_through(&mut self) -> NodeId {
+        let next = self.node();
+        self.begin(next);
+        self.probes(self.offset, When::NotTaken);
+        next
+    }
+
+    fn branch_if(&mut self, depth: u32) {
+        let node = self.close_with_test(false);
+        let successors = [self.edge(depth, When::Taken), self.fall_through()];
+        self.graph.connect(node, Exit::Branch, &successors);
+    }
+
+    fn branch_on_null(&mut self, depth: u32) {
+        let node = self.close_with_test(true);
+        let taken = self.edge(depth, When::Taken);
+        self.operands.push_reference();
+        let next = self.fall_through();
+        self.graph.connect(node, Exit::Branch, &[next, taken]);
+    }
+
+    fn branch_on_non_null(&mut self, depth: u32) {
+        let node = self.close_with_test(true);
+        self.operands.push_reference();
+        let taken = self.edge(depth, When::Taken);
+        self.operands.reset(self.operands.height() - 1, &[]);
+        let next = self.fall_through();
+        self.graph.connect(node, Exit::Branch, &[taken, next]);
+    }
+
+    fn switch(&mut self, table: &BrTable<'_>) {
+        let node = self.close_with_test(false);
+        let mut shared = HashMap::new();
+        let edge = |(arm, depth)| match self.job.probes.at(self.offset, When::Arm(arm)) {
+            [] => *shared.entry(depth).or_insert_with(|| self.edge(depth, When::Arm(arm))),
+            _ => self.edge(depth, When::Arm(arm)),
+        };
+        let successors: Vec<NodeId> = (0..).zip(arms(table)).map(edge).collect();
+        self.graph.connect(node, Exit::Switch, &successors);
+    }
+}
+
+/// How many values an instruction that does not branch pushes. The validator's heights tell the rest.
+fn result_count(instr: &Instr<'_>, module: &Module) -> usize {
+    match *instr {
+        Instr::Call(callee) => module.types[callee.type_index(module) as usize].results().len(),
+        Instr::Runtime(op, [immediate, _]) => op.result(module, immediate).iter().len(),
+        Instr::Drop | Instr::LocalSet(_) | Instr::GlobalSet(_) | Instr::TableSet(_) => 0,
+        Instr::Store(..) | Instr::Simd(Simd::StoreLane(..)) | Instr::MemoryCopy { .. } | Instr::MemoryFill(_) => 0,
+        _ => 1,
+    }
+}

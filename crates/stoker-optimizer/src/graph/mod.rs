@@ -1,0 +1,142 @@
+//! A function as basic blocks over variables.
+//!
+//! Nothing here is structured, so entering at a loop, peeling and threading jumps only move edges, and
+//! the translator never hears of them. The operand stack is empty between nodes: an operand that outlives
+//! its node is put in a variable, like a local.
+
+mod build;
+mod operands;
+mod order;
+mod peel;
+mod thread;
+
+use std::ops::Range;
+
+use stoker_module::instr::Instr;
+use stoker_module::probe::When;
+use stoker_module::{FrameImage, Repr};
+
+/// An index into [`Graph::nodes`].
+pub type NodeId = usize;
+
+/// An index into [`Graph::variables`].
+pub type VariableId = usize;
+
+/// Where execution begins. No edge leads here.
+pub const ENTRY: NodeId = 0;
+
+#[derive(Default)]
+pub struct Graph<'m> {
+    pub nodes: Vec<Node>,
+    pub variables: Vec<Variable>,
+    /// The reachable loops, in order of offset.
+    pub loops: Vec<Loop>,
+    pub image: FrameImage,
+    /// Each with its position. Copies of a node share them.
+    ops: Vec<(u32, Op<'m>)>,
+    successors: Vec<NodeId>,
+}
+
+#[derive(Clone, Default)]
+pub struct Node {
+    pub exit: Exit,
+    /// The offset of the instruction that ends it.
+    pub position: u32,
+    ops: Range<usize>,
+    successors: Range<usize>,
+}
+
+/// A step within a node.
+pub enum Op<'m> {
+    /// An instruction that neither branches nor names a local.
+    Instr(Instr<'m>),
+    /// Pushes a variable.
+    Get(VariableId),
+    /// Pops into a variable.
+    Set(VariableId),
+    /// Copies an operand, which has `depth` others above it, into a variable.
+    Keep { depth: usize, variable: VariableId },
+    /// Runs the probes at this position.
+    Probes(When),
+    /// A yieldpoint.
+    Poll,
+    /// The countdown on the back edges of one of [`Graph::loops`].
+    Countdown(usize),
+}
+
+/// How a node ends.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Exit {
+    /// To its one successor.
+    Goto,
+    /// To its first successor if the top operand is not zero, or else to its second.
+    Branch,
+    /// To the successor that the top operand selects, or else to its last.
+    Switch,
+    /// With the top operands as results.
+    Return,
+    /// With its last op.
+    TailCall,
+    /// With a trap.
+    #[default]
+    Unreachable,
+}
+
+/// A local that the code mentions, or an operand of some type at some height.
+#[derive(Clone, Copy)]
+pub struct Variable {
+    pub repr: Repr,
+    /// Which local it is, if it is one.
+    pub local: Option<u32>,
+    /// Its offset in the frame image.
+    pub home: i32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Loop {
+    /// The offset of its `loop`.
+    pub start: u32,
+    /// The offset of its `end`.
+    pub end: u32,
+    /// How many operands are on the stack at its header.
+    pub height: usize,
+    header: NodeId,
+}
+
+impl<'m> Graph<'m> {
+    pub fn ops(&self, node: NodeId) -> &[(u32, Op<'m>)] {
+        &self.ops[self.nodes[node].ops.clone()]
+    }
+
+    pub fn successors(&self, node: NodeId) -> &[NodeId] {
+        &self.successors[self.nodes[node].successors.clone()]
+    }
+
+    /// How much there is to translate in a node.
+    pub fn weight(&self, node: NodeId) -> usize {
+        1 + self.nodes[node].ops.len() + self.nodes[node].successors.len()
+    }
+
+    /// How much there is to translate in all.
+    pub fn size(&self) -> usize {
+        (0..self.nodes.len()).map(|node| self.weight(node)).sum()
+    }
+
+    /// Whether the function calls neither another function nor the runtime.
+    pub fn is_leaf(&self) -> bool {
+        let mut ops = (0..self.nodes.len()).flat_map(|node| self.ops(node));
+        !ops.any(|(_, op)| matches!(op, Op::Instr(Instr::Call(_) | Instr::ReturnCall(_) | Instr::Runtime(..))))
+    }
+
+    fn add_node(&mut self, node: Node) -> NodeId {
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    fn connect(&mut self, node: NodeId, exit: Exit, successors: &[NodeId]) {
+        let start = self.successors.len();
+        self.successors.extend(successors);
+        self.nodes[node].exit = exit;
+        self.nodes[node].successors = start..self.successors.len();
+    }
+}

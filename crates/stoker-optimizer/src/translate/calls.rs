@@ -1,0 +1,159 @@
+//! Calls and returns, by the convention of [`stoker_module::abi`].
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature, Value, types};
+use cranelift_codegen::isa::CallConv;
+use stoker_module::abi::{self, Passed};
+use stoker_module::instr::{Callee, RuntimeOp};
+use stoker_module::layout::FuncRef;
+use stoker_module::probe::When;
+use stoker_module::{Repr, Routine, Trap, ValType};
+
+use super::context::Region;
+use super::stack::Values;
+use super::symbols::Convention;
+use super::{POINTER, Translator, ir_type};
+use crate::backend::trap_codes;
+
+/// The signature of a Wasm function: the context, and what else travels in registers.
+pub fn signature(params: &[ValType], results: &[ValType]) -> Signature {
+    let in_register = |(repr, passed)| (!matches!(passed, Passed::Buffer(_))).then(|| AbiParam::new(ir_type(repr)));
+    Signature {
+        params: [AbiParam::new(POINTER)].into_iter().chain(abi::arguments(params).filter_map(in_register)).collect(),
+        returns: abi::results(results).filter_map(in_register).collect(),
+        call_conv: CallConv::Tail,
+    }
+}
+
+/// A callee that has passed its checks.
+#[derive(Clone, Copy)]
+enum Resolved {
+    /// A function that the module defines.
+    Defined(u32),
+    /// A [`FuncRef`], and the context that it holds.
+    Reference { reference: Value, context: Value },
+}
+
+impl Translator<'_> {
+    pub fn call(&mut self, callee: Callee) {
+        let (ty, resolved) = (callee.type_index(self.module), self.resolve(callee));
+        let arguments = self.arguments(ty, resolved);
+        let call = match resolved {
+            Resolved::Defined(function) => {
+                let callee = self.routine(Routine::Function(function), Convention::Wasm(ty));
+                self.ins().call(callee, &arguments)
+            }
+            Resolved::Reference { reference, .. } => {
+                let (signature, code) = (self.signature_of(Convention::Wasm(ty)), self.code_of(reference));
+                self.ins().call_indirect(signature, code, &arguments)
+            }
+        };
+        let registers = Values::from(self.cursor.func.dfg.inst_results(call));
+        let results = self.receive(abi::results(self.module.types[ty as usize].results()), &registers);
+        self.stack.extend(results);
+    }
+
+    pub fn tail_call(&mut self, callee: Callee) {
+        let (ty, resolved) = (callee.type_index(self.module), self.resolve(callee));
+        self.run_probes(When::Leaving, None);
+        let arguments = self.arguments(ty, resolved);
+        match resolved {
+            Resolved::Defined(function) => {
+                let callee = self.routine(Routine::Function(function), Convention::Wasm(ty));
+                self.ins().return_call(callee, &arguments)
+            }
+            Resolved::Reference { reference, .. } => {
+                let (signature, code) = (self.signature_of(Convention::Wasm(ty)), self.code_of(reference));
+                self.ins().return_call_indirect(signature, code, &arguments)
+            }
+        };
+    }
+
+    pub fn leave(&mut self, results: &[ValType]) {
+        let registers = self.send(abi::results(results), results.len());
+        self.ins().return_(&registers);
+    }
+
+    pub fn call_runtime(&mut self, op: RuntimeOp, [first, second]: [u32; 2]) {
+        let operands = self.pop_many(op.operands());
+        let mut arguments = Values::from_slice(&[self.context]);
+        arguments.push(self.word_constant(u64::from(first) | u64::from(second) << 32));
+        arguments.extend(operands.into_iter().map(|operand| self.word(operand)));
+        let result = self.call_c(op.into(), &arguments);
+        if let Some(repr) = op.result(self.module, first) {
+            self.nullary(|this| this.narrow(ir_type(repr), result));
+        }
+    }
+
+    /// Finds and checks a call's target. A null reference traps by the first load through it.
+    fn resolve(&mut self, callee: Callee) -> Resolved {
+        let fields = self.flags(Region::Context);
+        let trapping = |trap| fields.with_trap_code(Some(trap_codes::encode(trap)));
+        let (reference, flags) = match callee {
+            Callee::Direct(function) if function >= self.module.imported.functions => {
+                return Resolved::Defined(function);
+            }
+            Callee::Direct(import) => (self.load_field(POINTER, self.module.layout.imported_function(import)), fields),
+            Callee::Ref { .. } => (self.pop(), trapping(Trap::NullFunction)),
+            Callee::Indirect { ty, table } => {
+                let index = self.pop();
+                let reference = self.load_element(table, index, Trap::UndefinedElement);
+                let actual =
+                    self.ins().load(types::I32, trapping(Trap::UninitializedElement), reference, FuncRef::TYPE_ID);
+                let expected = self.load_field(types::I32, self.module.layout.type_id(ty));
+                let differs = self.ins().icmp(IntCC::NotEqual, actual, expected);
+                self.trap_if(differs, Trap::SignatureMismatch);
+                (reference, fields)
+            }
+        };
+        let context = self.ins().load(POINTER, flags, reference, FuncRef::CONTEXT);
+        self.run_probes(When::Calling, Some(reference));
+        Resolved::Reference { reference, context }
+    }
+
+    /// The best code that a function reference has now.
+    fn code_of(&mut self, reference: Value) -> Value {
+        let flags = self.flags(Region::Context);
+        let cell = self.ins().load(POINTER, flags, reference, FuncRef::CELL);
+        self.ins().load(POINTER, flags, cell, 0)
+    }
+
+    /// Pops a call's arguments, and returns those for the registers, the context first.
+    fn arguments(&mut self, ty: u32, callee: Resolved) -> Values {
+        let params = self.module.types[ty as usize].params();
+        let mut registers = self.send(abi::arguments(params), params.len());
+        let context = match callee {
+            Resolved::Defined(_) => self.context,
+            Resolved::Reference { context, .. } => context,
+        };
+        registers.insert(0, context);
+        registers
+    }
+
+    /// Pops `count` values, puts in the buffer those that travel there, and returns the rest.
+    fn send(&mut self, places: impl Iterator<Item = (Repr, Passed)>, count: usize) -> Values {
+        let mut registers = Values::new();
+        for (value, (_, passed)) in self.pop_many(count).into_iter().zip(places) {
+            if let Passed::Buffer(offset) = passed {
+                let (flags, buffer) = (self.flags(Region::Buffer), self.buffer());
+                self.ins().store(flags, value, buffer, offset);
+            } else {
+                registers.push(value);
+            }
+        }
+        registers
+    }
+
+    /// Joins the values that came in registers with those that came in the buffer.
+    pub fn receive(&mut self, places: impl Iterator<Item = (Repr, Passed)>, registers: &[Value]) -> Values {
+        let mut registers = registers.iter();
+        let value = |(repr, passed)| match passed {
+            Passed::Buffer(offset) => {
+                let (flags, buffer) = (self.flags(Region::Buffer), self.buffer());
+                self.ins().load(ir_type(repr), flags, buffer, offset)
+            }
+            _ => *registers.next().expect("the signature was made from the same types"),
+        };
+        places.map(value).collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! Walks the graph, and writes the branches between its nodes.
+
+use std::collections::HashMap;
+
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, InstBuilder, JumpTableData};
+use smallvec::SmallVec;
+use stoker_module::Trap;
+
+use super::{Frame, Translator, ir_type};
+use crate::backend::trap_codes;
+use crate::graph::{Exit, NodeId, Op};
+
+impl Translator<'_> {
+    /// Translates every node, beginning in the current block.
+    pub fn walk(&mut self, frame: &mut Frame<'_>) {
+        let graph = frame.graph;
+        let (in_degrees, doomed) = (graph.in_degrees(), graph.doomed_nodes());
+        let mut continues = true;
+        for index in 0..graph.nodes.len() {
+            let (node, depth) = frame.plan.map_or((index, 0), |plan| plan.order[index]);
+            frame.descend(depth);
+            if !continues {
+                self.begin_node(frame, node, doomed[node]);
+            }
+            self.stack.clear();
+            for (position, op) in graph.ops(node) {
+                self.set_position(*position);
+                self.op(frame, node, op);
+            }
+            // A node's only successor, if it has no other predecessor, is next in either order.
+            continues = graph.nodes[node].exit == Exit::Goto && in_degrees[graph.successors(node)[0]] == 1;
+            if !continues {
+                self.exit(frame, node);
+            }
+        }
+    }
+
+    fn begin_node(&mut self, frame: &mut Frame<'_>, node: NodeId, cold: bool) {
+        let block = self.block_of(frame, node);
+        if cold {
+            self.begin_cold_block(block);
+        } else {
+            self.begin_block(block);
+        }
+        for variable in frame.params(node) {
+            let param = self.cursor.func.dfg.append_block_param(block, ir_type(frame.graph.variables[variable].repr));
+            self.set(frame, variable, param);
+        }
+    }
+
+    fn op(&mut self, frame: &mut Frame<'_>, node: NodeId, op: &Op<'_>) {
+        match *op {
+            Op::Instr(ref instr) => self.instr(instr),
+            Op::Get(variable) => self.nullary(|this| this.get(frame, variable)),
+            Op::Set(variable) => {
+                let value = self.pop();
+                self.set(frame, variable, value);
+            }
+            Op::Keep { depth, variable } => {
+                let value = self.peek(depth);
+                self.set(frame, variable, value);
+            }
+            Op::Probes(when) => self.run_probes(when, None),
+            Op::Poll => self.poll(),
+            Op::Countdown(index) => self.count_back_edge(frame, node, frame.graph.loops[index]),
+        }
+    }
+
+    fn exit(&mut self, frame: &mut Frame<'_>, node: NodeId) {
+        let graph = frame.graph;
+        let successors = graph.successors(node);
+        self.set_position(graph.nodes[node].position);
+        match graph.nodes[node].exit {
+            Exit::Goto => self.jump(frame, successors[0]),
+            Exit::Branch => self.branch(frame, successors[0], successors[1]),
+            Exit::Switch => self.switch(frame, successors),
+            Exit::Return => self.leave(self.module.function_type(frame.function).results()),
+            Exit::TailCall => {}
+            Exit::Unreachable => self.unreachable(),
+        }
+    }
+
+    fn block_of(&mut self, frame: &mut Frame<'_>, node: NodeId) -> Block {
+        *frame.blocks[node].get_or_insert_with(|| self.new_block())
+    }
+
+    fn edge(&mut self, frame: &mut Frame<'_>, to: NodeId) -> (Block, SmallVec<[BlockArg; 16]>) {
+        (self.block_of(frame, to), frame.params(to).map(|variable| self.get(frame, variable).into()).collect())
+    }
+
+    fn jump(&mut self, frame: &mut Frame<'_>, to: NodeId) {
+        let (block, arguments) = self.edge(frame, to);
+        self.ins().jump(block, &arguments);
+    }
+
+    fn branch(&mut self, frame: &mut Frame<'_>, if_true: NodeId, if_false: NodeId) {
+        let condition = self.pop_condition();
+        let (first, second) = (self.edge(frame, if_true), self.edge(frame, if_false));
+        self.ins().brif(condition, first.0, &first.1, second.0, &second.1);
+    }
+
+    /// Arms that pass arguments go through a block for each distinct target. So the arguments are listed
+    /// once, however many arms share them, and are computed only if that target is chosen.
+    fn switch(&mut self, frame: &mut Frame<'_>, successors: &[NodeId]) {
+        let index = self.pop();
+        let mut blocks = HashMap::new();
+        let mut relays = Vec::new();
+        let mut arms = Vec::with_capacity(successors.len());
+        for &to in successors {
+            let block = *blocks.entry(to).or_insert_with(|| match frame.params(to).next() {
+                Some(_) => relays.push_mut((self.new_block(), to)).0,
+                None => self.block_of(frame, to),
+            });
+            arms.push(BlockCall::new(block, [], &mut self.cursor.func.dfg.value_lists));
+        }
+        let default = arms.pop().expect("a table has a default");
+        let table = self.cursor.func.create_jump_table(JumpTableData::new(default, &arms));
+        self.ins().br_table(index, table);
+        for (relay, to) in relays {
+            self.begin_block(relay);
+            self.jump(frame, to);
+        }
+    }
+
+    fn unreachable(&mut self) {
+        if self.settings.exact_traps {
+            // Cranelift makes a branch to a block that only traps into a trap at the branch's position.
+            self.ins().sequence_point();
+        }
+        self.ins().trap(trap_codes::encode(Trap::Unreachable));
+    }
+}

@@ -1,0 +1,133 @@
+//! The two ways into a function, and the checks and countdowns that lead out of unoptimised code.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, Value, types};
+use stoker_module::abi;
+use stoker_module::layout::Header;
+use stoker_module::probe::When;
+use stoker_module::{Builtin, Countdown, Target, Trap, back_edge_weight};
+
+use super::context::Region;
+use super::{Frame, POINTER, Translator, calls, ir_type};
+use crate::graph::{ENTRY, Loop, NodeId, Variable};
+
+/// How the code is entered.
+#[derive(Clone, Copy)]
+pub enum Entry {
+    /// By a call.
+    Call,
+    /// From unoptimised code that stands at this loop's header, and has left a copy of its frame image.
+    Loop(Loop),
+}
+
+impl Translator<'_> {
+    /// `registers` are the arguments that came in registers, after the context.
+    pub fn enter_function(&mut self, frame: &mut Frame<'_>, registers: &[Value]) {
+        let graph = frame.graph;
+        self.set_position(self.module.body(frame.function).start);
+        let arguments = self.receive(abi::arguments(self.module.function_type(frame.function).params()), registers);
+        let argument = |variable: Variable| arguments.get(variable.local? as usize).copied();
+        if frame.plan.is_none() {
+            let size = graph.image.size(0);
+            let fill = [self.image_address(frame, -(size as i32)), self.word_constant(0_u32), self.word_constant(size)];
+            self.call_c(Builtin::MemSet, &fill);
+            for (id, &variable) in graph.variables.iter().enumerate() {
+                if let Some(value) = argument(variable) {
+                    self.set(frame, id, value);
+                }
+            }
+        }
+        for id in frame.live_values(ENTRY) {
+            let variable = graph.variables[id];
+            let value = argument(variable).unwrap_or_else(|| self.constant(variable.repr, 0));
+            self.set(frame, id, value);
+        }
+
+        if !graph.is_leaf() {
+            self.check_stack();
+        }
+        self.run_probes(When::Before, None);
+        if self.settings.countdowns {
+            let expired = self.count_down(Target::Countdown(frame.function, Countdown::Entries), 1);
+            self.rarely(expired, |this| {
+                let function = this.word_constant(frame.function);
+                this.call_hook(Builtin::EntryExpired, &[function]);
+            });
+        }
+    }
+
+    pub fn enter_loop(&mut self, frame: &mut Frame<'_>, entered: Loop) {
+        self.set_position(entered.start);
+        let (flags, buffer) = (self.flags(Region::Buffer), self.buffer());
+        let top = self.ins().load(POINTER, flags, buffer, 0);
+        if frame.plan.is_none() {
+            let size = frame.graph.image.size(entered.height);
+            let (to, from) = (self.image_address(frame, -(size as i32)), self.ins().iadd_imm_s(top, -i64::from(size)));
+            let size = self.word_constant(size);
+            self.call_c(Builtin::MemMove, &[to, from, size]);
+        }
+        for id in frame.live_values(ENTRY) {
+            let Variable { repr, home, .. } = frame.graph.variables[id];
+            let value = self.ins().load(ir_type(repr), flags, top, home);
+            self.set(frame, id, value);
+        }
+        self.check_stack();
+    }
+
+    fn check_stack(&mut self) {
+        if self.settings.yieldpoints {
+            self.poll();
+        } else {
+            let exhausted = self.is_past_limit();
+            self.trap_if(exhausted, Trap::StackOverflow);
+        }
+    }
+
+    /// Another thread may change the limit. Cranelift reads it anew each time, since it must assume that
+    /// the hook of the poll before has changed it.
+    pub fn poll(&mut self) {
+        let wanted = self.is_past_limit();
+        self.rarely(wanted, |this| this.call_hook(Builtin::Yield, &[]));
+    }
+
+    fn is_past_limit(&mut self) -> Value {
+        let limit = self.load_field(POINTER, Header::STACK_LIMIT);
+        let pointer = self.ins().get_stack_pointer(POINTER);
+        self.ins().icmp(IntCC::UnsignedLessThan, pointer, limit)
+    }
+
+    /// Takes `weight` from a countdown, and tells whether it has expired.
+    fn count_down(&mut self, countdown: Target, weight: i8) -> Value {
+        let (flags, address) = (self.flags(Region::Counters), self.address_of(countdown));
+        let before = self.ins().load(types::I32, flags, address, 0);
+        let after = self.ins().iadd_imm_s(before, -i64::from(weight));
+        self.ins().store(flags, after, address, 0);
+        self.ins().icmp_imm_s(IntCC::SignedLessThan, after, 0)
+    }
+
+    /// Counts a turn of a loop, and offers the frame to optimised code if the countdown has expired.
+    ///
+    /// Only live variables are put in the image: the other code may load the rest, but can never use them.
+    pub fn count_back_edge(&mut self, frame: &Frame<'_>, latch: NodeId, turning: Loop) {
+        let countdown = Target::Countdown(frame.function, Countdown::Loops);
+        let expired = self.count_down(countdown, back_edge_weight(turning.end - turning.start));
+        self.rarely(expired, |this| {
+            for variable in frame.live_values(latch) {
+                let value = this.get(frame, variable);
+                this.store_in_image(frame, variable, value);
+            }
+            let context = this.context;
+            let (offset, top) = (this.word_constant(turning.start), this.image_address(frame, 0));
+            let size = this.word_constant(frame.graph.image.size(turning.height));
+            let code = this.call_c(Builtin::LoopExpired, &[context, offset, top, size]);
+
+            let (transfer, stay) = (this.new_block(), this.new_block());
+            this.ins().brif(code, transfer, &[], stay, &[]);
+            this.begin_cold_block(transfer);
+            let signature = calls::signature(&[], this.module.function_type(frame.function).results());
+            let signature = this.cursor.func.import_signature(signature);
+            this.ins().return_call_indirect(signature, code, &[context]);
+            this.begin_cold_block(stay);
+        });
+    }
+}

@@ -1,0 +1,75 @@
+//! What each probe does.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, Value, types};
+use stoker_module::probe::{Action, When};
+use stoker_module::{Builtin, Trap};
+
+use super::context::Region;
+use super::{POINTER, Translator};
+
+impl Translator<'_> {
+    /// Runs the probes at a moment of the instruction in hand. `callee` is the reference that it calls.
+    pub fn run_probes(&mut self, when: When, callee: Option<Value>) {
+        for &action in self.probes.at(self.position, when) {
+            match action {
+                Action::Count(slot) => {
+                    let one = self.word_constant(1_u32);
+                    self.add_to_slot(slot, one);
+                }
+                Action::AddOperand(slot) => {
+                    let amount = self.top_bits();
+                    self.add_to_slot(slot, amount);
+                }
+                Action::ObserveOperand(id) => {
+                    let arguments = [self.word_constant(id), self.top_bits()];
+                    self.call_hook(Builtin::Observe, &arguments);
+                }
+                Action::CountTarget => {
+                    if let Some(callee) = callee {
+                        let offset = self.word_constant(self.position);
+                        self.call_hook(Builtin::CountTarget, &[offset, callee]);
+                    }
+                }
+                Action::Hook(hook, argument) => {
+                    let argument = self.word_constant(argument);
+                    self.call_hook(hook, &[argument]);
+                }
+                Action::Charge(cost) => {
+                    let before = self.ins().get_pinned_reg(POINTER);
+                    let after = self.ins().iadd_imm_s(before, -i64::from(cost));
+                    self.ins().set_pinned_reg(after);
+                }
+                Action::CheckFuel => {
+                    let meter = self.ins().get_pinned_reg(POINTER);
+                    let spent = self.ins().icmp_imm_s(IntCC::SignedLessThan, meter, 0);
+                    self.trap_if(spent, Trap::OutOfFuel);
+                }
+            }
+        }
+    }
+
+    /// Cranelift selects one `add` to memory for this, and moves no store across what may trap.
+    fn add_to_slot(&mut self, slot: u32, amount: Value) {
+        let (flags, context, offset) = (self.flags(Region::Counters), self.context, self.module.layout.slot(slot));
+        let before = self.ins().load(types::I64, flags, context, offset);
+        let after = self.ins().iadd(before, amount);
+        self.ins().store(flags, after, context, offset);
+    }
+
+    /// The low 64 bits of the top operand, or zero if there is none.
+    fn top_bits(&mut self) -> Value {
+        if self.stack.is_empty() {
+            return self.word_constant(0_u32);
+        }
+        let operand = self.peek(0);
+        let bits = match self.type_of(operand) {
+            types::I8X16 => {
+                let halves = self.cast(types::I64X2, operand);
+                self.ins().extractlane(halves, 0)
+            }
+            ty => self.cast(ty.as_int(), operand),
+        };
+        self.word(bits)
+    }
+}
