@@ -1,17 +1,21 @@
 //! Stoker's profiles, and the views of them.
 //!
 //! When a run ends, the engine makes a [`FunctionProfile`] from each function's [`Counted`], and
-//! gathers them into a [`Profile`]. That is saved through an [`OutputFile`].
-//! `docs/profile-format.md` defines the file and the JSON.
+//! gathers them into a [`Profile`]. That is saved through an [`OutputFile`], and shown by
+//! [`Profile::write_text`] or [`Profile::write_json`]. `docs/profile-format.md` defines the file and the JSON.
 
 #![forbid(unsafe_code)]
 
 mod counted;
 mod file;
 mod function;
+mod json;
 mod output;
+mod printable;
 mod profile;
 mod stacks;
+mod table;
+mod text;
 mod wire;
 
 pub use counted::Counted;

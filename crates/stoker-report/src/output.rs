@@ -58,7 +58,7 @@ impl Destination {
     /// Follows links one at a time, because the last may dangle, or stand for a descriptor rather than a name.
     fn find(path: &Path) -> io::Result<Self> {
         let descriptors = fs::canonicalize("/proc/self/fd").ok();
-        let mut path = std::path::absolute(path)?;
+        let mut path = Path::new(".").join(path);
         for _ in 0..MAX_LINKS {
             // `Path` overlooks a final `/` or `/.`, which would make a file of what was meant as a folder.
             let name = path.file_name().filter(|name| path.as_os_str().as_bytes().ends_with(name.as_bytes()));

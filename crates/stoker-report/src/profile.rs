@@ -165,6 +165,11 @@ impl Profile {
         name.map_or_else(|| format!("func[{}]", id.index).into(), Cow::from)
     }
 
+    /// The name that a function's module was preloaded under, or `None` for the main module.
+    pub(crate) fn preload(&self, id: FunctionId) -> Option<&str> {
+        self.modules.get(id.module as usize)?.preload.as_deref()
+    }
+
     /// The functions that call sites and contexts refer to, with repeats.
     pub(crate) fn callees(&self) -> impl Iterator<Item = FunctionId> {
         let sites = self.functions.iter().flat_map(|function| &function.call_sites);

@@ -1,5 +1,7 @@
 //! The calling-context tree, and the inclusive costs that follow from it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::FunctionId;
@@ -35,4 +37,53 @@ pub struct Context {
     pub calls: u64,
     /// How many instructions it executed here, without those of its children.
     pub instructions: u64,
+}
+
+impl Stacks {
+    /// For each function, the instructions that were executed while it was on the stack.
+    ///
+    /// Recursion does not multiply them: only a function's outermost contexts are summed.
+    pub fn inclusive(&self) -> BTreeMap<FunctionId, u64> {
+        // Children come after their parent, so a backward pass meets each subtree whole. It also links siblings.
+        let mut subtrees: Vec<u64> = self.contexts.iter().map(|context| context.instructions).collect();
+        let mut first_child = vec![None; subtrees.len()];
+        let mut next_sibling = vec![None; subtrees.len()];
+        let mut next = None;
+        for (place, context) in self.contexts.iter().enumerate().rev() {
+            next_sibling[place] = match context.parent.map(|parent| parent as usize).filter(|&parent| parent < place) {
+                Some(parent) => {
+                    subtrees[parent] = subtrees[parent].saturating_add(subtrees[place]);
+                    first_child[parent].replace(place)
+                }
+                None => next.replace(place),
+            };
+        }
+
+        // A walk in preorder, in which `open` is the chain of contexts above `next`.
+        let mut functions: BTreeMap<FunctionId, Inclusive> = BTreeMap::new();
+        let mut open = Vec::new();
+        loop {
+            if let Some(place) = next {
+                let function = functions.entry(self.contexts[place].function).or_default();
+                if function.open == 0 {
+                    function.instructions = function.instructions.saturating_add(subtrees[place]);
+                }
+                function.open += 1;
+                open.push(place);
+                next = first_child[place];
+            } else if let Some(place) = open.pop() {
+                functions.entry(self.contexts[place].function).and_modify(|function| function.open -= 1);
+                next = next_sibling[place];
+            } else {
+                return functions.into_iter().map(|(id, function)| (id, function.instructions)).collect();
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Inclusive {
+    instructions: u64,
+    /// How many of the function's contexts the walk is inside.
+    open: usize,
 }

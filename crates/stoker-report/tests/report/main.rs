@@ -1,0 +1,7 @@
+//! Profiles of small modules, from their counts to their files and views.
+
+mod counts;
+mod file;
+mod output;
+mod support;
+mod views;
