@@ -1,1 +1,48 @@
-//! Stoker's code space, memories, tables, traps and stack walks.
+//! What Stoker's generated code runs on: the code space, stores and their objects, traps and stack walks.
+//!
+//! This crate holds nearly all of Stoker's `unsafe`. Its interface is safe but for [`LoadedModule::install`], where it
+//! has to trust a compiler. Values cross that interface as [`Bits`], which are checked on the way in.
+//!
+//! It is internal to Stoker, and makes no promise of stability.
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("Stoker runs on x86-64 Linux only");
+
+mod activation;
+mod builtins;
+mod code;
+mod contexts;
+mod error;
+mod exits;
+mod file;
+mod func;
+mod global;
+mod instance;
+mod interrupt;
+mod libcalls;
+mod mapping;
+mod memory;
+mod signals;
+mod store;
+mod stubs;
+mod table;
+mod tally;
+mod types;
+mod walk;
+
+pub use code::{CodeKind, Entry, LoadedModule};
+pub use contexts::{CallTree, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS};
+pub use error::{BoxError, Cause, Error, Failure};
+pub use file::read_file;
+pub use func::{Bits, HostCall, HostFunc};
+pub use instance::Slots;
+pub use interrupt::Interrupts;
+pub use store::{Driver, Extern, FuncId, GlobalId, Host, InstanceId, MemoryId, Store, StoreOptions, TableId};
+pub use tally::CallCount;
+pub use types::TypeRegistry;
+pub use walk::Frame;
+
+/// Takes a lock whose data stays consistent even if a holder panics.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,183 @@
+//! An activation is one call from Rust into generated code: its stack, and how it ends.
+//!
+//! Guests run on a stack of the runtime's own, so that their depth does not depend on the embedder's threads:
+//!
+//! ```text
+//!  guard │ reserve │ guest frames … │
+//!                  ▲ limit          ▲ top
+//! ```
+//!
+//! The reserve takes the frames that pass the limit before they check it, and all the Rust that a guest calls.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr;
+
+use stoker_module::Trap;
+use stoker_module::abi::MAX_FRAME_SIZE;
+
+use crate::contexts::Contexts;
+use crate::mapping::{Mapping, NO_ACCESS, READ_WRITE};
+use crate::stubs::{self, Registers};
+use crate::walk::Top;
+use crate::{Error, Failure, Host, Store, signals};
+
+const GUARD: usize = 1 << 20;
+/// Two of the largest frames, and as much for Rust as a main thread usually has.
+const RESERVE: usize = 2 * MAX_FRAME_SIZE as usize + (8 << 20);
+
+thread_local! {
+    /// The innermost activation. The signal handler reads this, so it must need no initialisation.
+    static CURRENT: Cell<*const Activation> = const { Cell::new(ptr::null()) };
+    static SPARE_STACK: Cell<Option<Mapping>> = const { Cell::new(None) };
+}
+
+pub(crate) struct Activation {
+    pub store: *mut Store,
+    host: *mut dyn Host,
+    pub outer: *const Activation,
+    /// The addresses of the stack that it runs on.
+    stack: std::ops::Range<usize>,
+    resume_sp: Cell<usize>,
+    /// Its innermost generated frame, while Rust code that was called from there runs.
+    pub top: Cell<Option<Top>>,
+    ending: Cell<Option<Ending>>,
+}
+
+enum Ending {
+    Failure(Failure),
+    Panic(Box<dyn Any + Send>),
+}
+
+pub(crate) fn current() -> *const Activation {
+    CURRENT.get()
+}
+
+fn take_stack(size: usize) -> Result<Mapping, Error> {
+    let len = GUARD + RESERVE + size;
+    let spare = SPARE_STACK.try_with(Cell::take).ok().flatten();
+    spare.filter(|stack| stack.end() - stack.start() == len).map_or_else(
+        || {
+            let stack = Mapping::private(len, READ_WRITE).map_err(Error::allocating("a stack"))?;
+            stack.protect(stack.start()..stack.start() + GUARD, NO_ACCESS).map_err(Error::allocating("a stack"))?;
+            Ok(stack)
+        },
+        Ok,
+    )
+}
+
+impl Store {
+    /// Runs the code in `cell`, whose arguments are in place.
+    pub(crate) fn activate(
+        &mut self,
+        host: &mut dyn Host,
+        cell: usize,
+        registers: &mut Registers,
+    ) -> Result<(), Failure> {
+        signals::install();
+        if self.options.contexts && self.contexts.is_none() {
+            self.contexts = Some(Contexts::new(&self.shared, self.options.stack_size, self.meter)?);
+        }
+
+        // A host function that calls back into a guest is on a guest stack already.
+        let (outer, here) = (current(), ptr::from_mut(registers) as usize);
+        // SAFETY: an activation is current only while the frame that owns it is live.
+        let inherited =
+            unsafe { outer.as_ref() }.map(|outer| outer.stack.clone()).filter(|stack| stack.contains(&here));
+        let own = if inherited.is_none() { Some(take_stack(self.options.stack_size)?) } else { None };
+        let stack = inherited.or(own.as_ref().map(|own| own.start()..own.end())).expect("one of the two exists");
+        // A store has room to record calling contexts only as deep as its own size of stack allows.
+        let limit = (stack.start + GUARD + RESERVE).max(stack.end.saturating_sub(self.options.stack_size));
+        if own.is_none() && here < limit {
+            return Err(Trap::StackOverflow.into());
+        }
+
+        let outer_limit = self.set_stack_limit(limit);
+        let (depth_left, context_top) = (self.shared.depth_left.get(), self.shared.context_top.get());
+        registers.r15 = self.meter as u64;
+        let activation = Activation {
+            store: self,
+            host,
+            outer,
+            stack,
+            resume_sp: Cell::new(0),
+            top: Cell::new(None),
+            ending: Cell::new(None),
+        };
+        CURRENT.set(&activation);
+        // SAFETY: the caller has passed arguments of the function's type, and the activation is current. Until this
+        // returns, the store and the host are reached only through the activation's pointers.
+        let returned = unsafe {
+            stubs::enter(registers, cell, own.as_ref().map_or(0, Mapping::end), activation.resume_sp.as_ptr())
+        };
+        CURRENT.set(outer);
+
+        if !outer.is_null() {
+            self.set_stack_limit(outer_limit);
+        }
+        if own.is_some() {
+            // A thread that is being destroyed keeps no spare.
+            let _ = SPARE_STACK.try_with(|spare| spare.set(own));
+        }
+        if returned {
+            if self.options.metered {
+                self.meter = registers.r15 as i64;
+            }
+            return Ok(());
+        }
+        self.shared.depth_left.set(depth_left);
+        if let Some(contexts) = &self.contexts {
+            contexts.unwind(&self.shared, context_top, self.meter);
+        }
+        match activation.ending.take().expect("`dispatch` says why it unwinds") {
+            Ending::Failure(failure) => Err(failure),
+            Ending::Panic(payload) => panic::resume_unwind(payload),
+        }
+    }
+
+    fn set_stack_limit(&mut self, limit: usize) -> usize {
+        if limit != self.stack_limit {
+            self.interrupts.set_limit(limit);
+        }
+        std::mem::replace(&mut self.stack_limit, limit)
+    }
+}
+
+/// Serves one exit from generated code. Returns zero to go on, or the stack pointer to unwind to.
+///
+/// # Safety
+/// Only the `exit` stub may call this.
+pub(crate) unsafe extern "sysv64" fn dispatch(registers: &mut Registers, reason: u32) -> usize {
+    // SAFETY: generated code runs only within `activate`, which lends these until it returns.
+    let (activation, store, host) = unsafe {
+        let activation = &*current();
+        (activation, &mut *activation.store, &mut *activation.host)
+    };
+    let top = Top { pc: registers.pc, fp: registers.fp };
+    activation.top.set(Some(top));
+    if store.options.metered {
+        store.meter = registers.r15 as i64;
+    }
+
+    // SAFETY: the registers and the reason are those of a real exit from this store's code.
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| unsafe { store.serve(host, registers, reason) }));
+    let ending = match outcome {
+        Ok(Ok(())) => {
+            if store.options.metered {
+                registers.r15 = store.meter as u64;
+            }
+            activation.top.set(None);
+            return 0;
+        }
+        // SAFETY: the frames from `top` up are still on the stack.
+        Ok(Err(cause)) => Ending::Failure(unsafe { store.abandon(top, cause) }),
+        Err(payload) => {
+            // SAFETY: as above.
+            unsafe { store.abandon(top, Trap::Interrupted.into()) };
+            Ending::Panic(payload)
+        }
+    };
+    activation.ending.set(Some(ending));
+    activation.resume_sp.get()
+}

@@ -1,0 +1,81 @@
+//! How the runtime fails.
+
+use std::io;
+
+use stoker_module::{ExternType, Trap, ValType};
+
+use crate::Frame;
+
+/// An error of the host's, or of a compiler's.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why the runtime refused a request.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error("cannot allocate {what}: {source}")]
+    Allocation { what: &'static str, source: io::Error },
+    #[error("a {what} of {size} {unit} is larger than the limit of {limit}")]
+    TooLarge { what: &'static str, size: u64, unit: &'static str, limit: u64 },
+    #[error("the module's machine code is larger than its code space")]
+    CodeSpaceFull,
+    #[error("incompatible import type for {module:?} {name:?}: expected {expected}, found {found}")]
+    ImportType { module: String, name: String, expected: Box<ExternType>, found: Box<ExternType> },
+    #[error("expected {expected} {what}, found {found}")]
+    Arity { what: &'static str, expected: usize, found: usize },
+    #[error("expected a value of type {0}")]
+    ValueType(ValType),
+    #[error("the global is immutable")]
+    Immutable,
+    #[error("the module and the store belong to different engines")]
+    ForeignEngine,
+    #[error(transparent)]
+    Trap(#[from] Trap),
+}
+
+impl Error {
+    pub(crate) fn allocating(what: &'static str) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Allocation { what, source }
+    }
+}
+
+/// What ended a call early.
+#[derive(Debug)]
+pub enum Cause {
+    /// The guest trapped.
+    Trap(Trap),
+    /// A host function, a compiler or the runtime gave an error.
+    Error(BoxError),
+}
+
+impl From<Trap> for Cause {
+    fn from(trap: Trap) -> Self {
+        Self::Trap(trap)
+    }
+}
+
+impl From<Error> for Cause {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Trap(trap) => Self::Trap(trap),
+            other => Self::Error(other.into()),
+        }
+    }
+}
+
+/// A call that ended early, and the frames that it abandoned.
+#[derive(Debug)]
+pub struct Failure {
+    /// What happened.
+    pub cause: Cause,
+    /// The innermost frames, from the inside out.
+    pub frames: Vec<Frame>,
+    /// How many frames there were in all.
+    pub depth: usize,
+}
+
+impl<C: Into<Cause>> From<C> for Failure {
+    fn from(cause: C) -> Self {
+        Self { cause: cause.into(), frames: Vec::new(), depth: 0 }
+    }
+}

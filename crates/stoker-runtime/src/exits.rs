@@ -1,0 +1,93 @@
+//! What the runtime does for each way out of generated code.
+
+use std::{ptr, slice};
+
+use stoker_module::{Builtin, Trap};
+
+use crate::stubs::{Registers, reason};
+use crate::{Cause, Host, Store};
+
+impl Store {
+    /// # Safety
+    /// `registers` and `why` must be those of an exit from this store's generated code, which is waiting.
+    #[inline]
+    pub(crate) unsafe fn serve(
+        &mut self,
+        host: &mut dyn Host,
+        registers: &mut Registers,
+        why: u32,
+    ) -> Result<(), Cause> {
+        match why {
+            // SAFETY: that stub is reached only through the cell of a host function's reference.
+            reason::HOST_CALL => unsafe { self.serve_host_call(host, registers) },
+            reason::FAULT => Err(self.trap_at(registers.pc).into()),
+            // SAFETY: the rest are passed a context.
+            _ => unsafe { self.serve_instance(host, registers, why) },
+        }
+    }
+
+    /// # Safety
+    /// As for `serve`, and `rdi` must be a context.
+    #[inline(never)]
+    unsafe fn serve_instance(&mut self, host: &mut dyn Host, registers: &mut Registers, why: u32) -> Result<(), Cause> {
+        let context = registers.rdi as usize;
+        // SAFETY: promised by the caller.
+        let instance = unsafe { self.instance_at(context) };
+        let module = &self.modules[self.instances[instance].module];
+        if why == reason::FIRST_CALL {
+            let function = registers.rax as u32;
+            module.driver.first_call(function).map_err(Cause::Error)?;
+            assert!(module.code.is_compiled(function), "the driver installed no code for function {function}");
+            registers.rax = module.code.best_code(function) as u64;
+            return Ok(());
+        }
+
+        let argument = registers.rsi as u32;
+        match Builtin::ALL[why as usize] {
+            Builtin::EntryExpired => module.driver.entry_expired(argument),
+            Builtin::LoopExpired => {
+                let function = module.code.module().function_at(argument);
+                let entry = module.driver.loop_expired(function, argument, registers.fp);
+                registers.rax = entry.map_or(0, |entry| entry.0 as u64);
+                if entry.is_some() {
+                    let (top, size) = (registers.rdx as usize, registers.rcx as u32 as usize);
+                    // SAFETY: the calling frame passed the bounds of its own image.
+                    self.hand_over(unsafe { slice::from_raw_parts((top - size) as *const u8, size) });
+                }
+            }
+            Builtin::Yield => self.attend(host, ptr::from_mut(registers) as usize + size_of::<Registers>())?,
+            Builtin::Observe => module.driver.observe(argument, registers.rdx),
+            Builtin::EnterDepth => Err(Trap::StackOverflow)?,
+            Builtin::CountTarget => self.targets.insert(&self.shared.targets, (context, argument), registers.rdx, 0),
+            Builtin::EnterContext => {
+                let contexts = self.contexts.as_mut().expect("the store was told that its code has this hook");
+                contexts.add_edge(&self.shared, context, (self.instances[instance].module, argument));
+            }
+            instruction => {
+                let immediates = [argument, (registers.rsi >> 32) as u32];
+                let operands = [registers.rdx, registers.rcx, registers.r8];
+                registers.rax = self.execute(instruction, instance, immediates, operands)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps a frame image for the code that takes over its loop.
+    fn hand_over(&mut self, image: &[u8]) {
+        self.image.clear();
+        self.image.extend_from_slice(image);
+        self.buffer(0).set((self.image.as_ptr_range().end as usize) as u128);
+    }
+
+    /// A yieldpoint has found its stack pointer below the limit: truly, or because the limit was raised.
+    fn attend(&mut self, host: &mut dyn Host, sp: usize) -> Result<(), Trap> {
+        if sp < self.stack_limit {
+            return Err(Trap::StackOverflow);
+        }
+        let requests = self.interrupts.take();
+        if requests.attend {
+            host.attend(self);
+        }
+        if requests.stop { Err(Trap::Interrupted) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,78 @@
+//! Getting a running guest's attention from another thread.
+//!
+//! A yieldpoint compares the stack pointer with its context's limit. Raising every limit to the top of the address
+//! space makes the next one call the runtime, so a poll costs no more than the stack check.
+
+use std::mem;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::lock;
+
+/// The requests that wait for one store's next yieldpoint. It may outlive the store.
+#[derive(Debug, Default)]
+pub struct Interrupts(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    pending: Requests,
+    /// The true limit.
+    limit: usize,
+    /// The address of each context's limit.
+    words: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Requests {
+    pub stop: bool,
+    pub attend: bool,
+}
+
+impl Interrupts {
+    /// Makes the guest trap at its next yieldpoint, in this call or a later one.
+    pub fn stop(&self) {
+        self.update(|state| state.pending.stop = true);
+    }
+
+    /// Makes the guest run [`Host::attend`](crate::Host::attend) at its next yieldpoint.
+    pub fn attend(&self) {
+        self.update(|state| state.pending.attend = true);
+    }
+
+    pub(crate) fn take(&self) -> Requests {
+        self.update(|state| mem::take(&mut state.pending))
+    }
+
+    pub(crate) fn set_limit(&self, limit: usize) {
+        self.update(|state| state.limit = limit);
+    }
+
+    /// # Safety
+    /// An `AtomicUsize` must stay at `word` until [`forget_contexts`](Self::forget_contexts).
+    pub(crate) unsafe fn add_context(&self, word: usize) {
+        let mut state = lock(&self.0);
+        state.words.push(word);
+        state.publish(state.words.len() - 1);
+    }
+
+    pub(crate) fn forget_contexts(&self) {
+        lock(&self.0).words.clear();
+    }
+
+    fn update<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = lock(&self.0);
+        let result = change(&mut state);
+        state.publish(0);
+        result
+    }
+}
+
+impl State {
+    fn publish(&self, first: usize) {
+        let limit = if self.pending.stop || self.pending.attend { usize::MAX } else { self.limit };
+        for &word in &self.words[first..] {
+            // SAFETY: promised to `add_context`; `forget_contexts` takes the lock that guards `self`.
+            unsafe { AtomicUsize::from_ptr(word as *mut usize) }.store(limit, Relaxed);
+        }
+    }
+}

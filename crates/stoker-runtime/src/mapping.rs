@@ -1,0 +1,159 @@
+//! Memory whose address never changes: ranges of pages, and single values.
+
+use std::ffi::c_int;
+use std::io;
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+
+/// The size of a page on x86-64.
+pub const PAGE: usize = 4096;
+/// The size of a transparent huge page.
+pub const HUGE_PAGE: usize = 2 << 20;
+
+pub const NO_ACCESS: c_int = libc::PROT_NONE;
+pub const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+
+/// A range of zeroed pages, which take memory only once they are touched. It hands out addresses, never references.
+#[derive(Debug)]
+pub struct Mapping(Range<usize>);
+
+impl Mapping {
+    pub fn private(len: usize, protection: c_int) -> io::Result<Self> {
+        Self::new(len, protection, libc::MAP_PRIVATE)
+    }
+
+    /// Writable pages that can be given a second address with [`alias_as_code`](Self::alias_as_code).
+    pub fn shared(len: usize) -> io::Result<Self> {
+        Self::new(len, READ_WRITE, libc::MAP_SHARED)
+    }
+
+    fn new(len: usize, protection: c_int, sharing: c_int) -> io::Result<Self> {
+        let flags = sharing | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the kernel chooses the address, so nothing that exists is replaced.
+        match unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, -1, 0) } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            start => Ok(Self(start as usize..start as usize + len)),
+        }
+    }
+
+    pub fn start(&self) -> usize {
+        self.0.start
+    }
+
+    pub fn end(&self) -> usize {
+        self.0.end
+    }
+
+    fn check(&self, range: &Range<usize>) {
+        assert!(self.0.start <= range.start && range.end <= self.0.end, "{range:x?} is outside {self:x?}");
+    }
+
+    pub fn protect(&self, range: Range<usize>, protection: c_int) -> io::Result<()> {
+        self.check(&range);
+        // SAFETY: the pages are this mapping's, and their contents do not change.
+        match unsafe { libc::mprotect(range.start as *mut _, range.len(), protection) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    /// Tells the kernel how pages will be used. That affects only speed, so a refusal is ignored.
+    pub fn advise(&self, range: Range<usize>, advice: Advice) {
+        self.check(&range);
+        // SAFETY: the pages are this mapping's, and no `Advice` changes their contents.
+        unsafe { libc::madvise(range.start as *mut _, range.len(), advice as c_int) };
+    }
+
+    /// Replaces the pages of `self` from `start` on with an executable view of the shared mapping `writable`.
+    ///
+    /// A `memfd` could do the same, but it needs a descriptor and counts against the limit on file sizes.
+    pub fn alias_as_code(&mut self, start: usize, writable: &Self) -> io::Result<()> {
+        let range = start..start + writable.0.len();
+        self.check(&range);
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: an old size of zero asks for a second mapping of the same pages, and leaves the first. The pages
+        // that it replaces are this mapping's, which is borrowed exclusively.
+        if unsafe { libc::mremap(writable.start() as *mut _, 0, range.len(), flags, start) } == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        self.protect(range, libc::PROT_READ | libc::PROT_EXEC)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the range was mapped by `new`, and whoever holds an address in it also keeps `self` alive.
+        unsafe { libc::munmap(self.0.start as *mut _, self.0.len()) };
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(i32)]
+pub enum Advice {
+    HugePages = libc::MADV_HUGEPAGE,
+    PopulateForReading = libc::MADV_POPULATE_READ,
+    PopulateForWriting = libc::MADV_POPULATE_WRITE,
+}
+
+/// A heap value that generated code also reaches, by its address. A `Box` would claim to be the only way to it.
+pub struct Pinned<T>(NonNull<T>);
+
+// SAFETY: it owns its value, as a `Box` does.
+unsafe impl<T: Send> Send for Pinned<T> {}
+
+impl<T> Pinned<T> {
+    pub fn new(value: T) -> Self {
+        Self(Box::leak(Box::new(value)).into())
+    }
+
+    pub fn address(&self) -> usize {
+        self.0.as_ptr() as usize
+    }
+}
+
+impl<T> std::ops::Deref for Pinned<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: the value lives as long as `self`, and what generated code writes in it is in `Cell`s.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T> Drop for Pinned<T> {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from a `Box`, and is freed only here.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+/// A value that is shared with generated code and owned by a store, such as a field of a context.
+///
+/// Only the thread that holds the store touches it, either from Rust or from generated code, never both at once.
+#[derive(Clone, Copy)]
+pub struct Field<T>(*mut T);
+
+// SAFETY: it moves between threads only with the store that owns the value.
+unsafe impl<T> Send for Field<T> {}
+
+impl<T: Copy> Field<T> {
+    /// # Safety
+    /// A `T` must stay readable and writable at `address` for as long as the result is used.
+    pub unsafe fn at(address: usize) -> Self {
+        Self(address as *mut T)
+    }
+
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+
+    pub fn get(self) -> T {
+        // SAFETY: promised to `at`.
+        unsafe { self.0.read_unaligned() }
+    }
+
+    pub fn set(self, value: T) {
+        // SAFETY: promised to `at`.
+        unsafe { self.0.write_unaligned(value) }
+    }
+}

@@ -1,0 +1,274 @@
+//! The store, which owns instances and all that they can reach, and what it needs from the engine above it.
+
+use std::any::Any;
+use std::cell::{Cell, UnsafeCell};
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use stoker_module::ExternType;
+use stoker_module::abi::BUFFER_SIZE;
+
+use crate::contexts::Contexts;
+use crate::func::{Func, HostBinding};
+use crate::global::Global;
+use crate::instance::Instance;
+use crate::mapping::{Field, Pinned};
+use crate::memory::Memory;
+use crate::table::Table;
+use crate::tally::{Tally, TallyHead};
+use crate::{BoxError, Entry, Interrupts, LoadedModule, TypeRegistry};
+
+/// The engine's side of one module: it supplies the code, and hears what that code reports.
+pub trait Driver: Any + Send + Sync {
+    /// Installs a function's first code.
+    fn first_call(&self, function: u32) -> Result<(), BoxError>;
+
+    /// A function's entry countdown has expired.
+    fn entry_expired(&self, function: u32);
+
+    /// A function's loop countdown has expired at the `loop` at `offset`. `frame` tells apart the frames that exist at
+    /// one time. The result is code installed for that loop, if the frame should move into it.
+    fn loop_expired(&self, function: u32, offset: u32, frame: usize) -> Option<Entry>;
+
+    /// A probe has observed a value.
+    fn observe(&self, id: u32, value: u64);
+
+    /// How many instructions a frame that stands at `position` has begun and not yet taken from the meter.
+    fn uncharged(&self, position: u32) -> i64;
+}
+
+/// The embedder's state, which is lent to a store for the length of a call.
+pub trait Host: Any {
+    /// Runs at a yieldpoint, after [`Interrupts::attend`].
+    fn attend(&mut self, store: &mut Store);
+}
+
+/// What a store must know of the code that it will run.
+#[derive(Clone, Copy, Debug)]
+pub struct StoreOptions {
+    /// How many bytes of stack guest frames may take.
+    pub stack_size: usize,
+    /// How deep calls may nest, in code that has the depth hooks.
+    pub max_depth: u32,
+    /// Whether code keeps the meter in its register.
+    pub metered: bool,
+    /// Whether to record where abandoned frames stood.
+    pub counting: bool,
+    /// Whether code has the calling-context hooks.
+    pub contexts: bool,
+}
+
+/// The part of a store that generated code and the assembly hooks reach, through a context's header.
+#[repr(C)]
+pub(crate) struct Shared {
+    buffer: UnsafeCell<[u8; BUFFER_SIZE]>,
+    /// How many more calls may nest.
+    pub depth_left: Cell<i64>,
+    /// The address of the top of the stack of calling contexts.
+    pub context_top: Cell<usize>,
+    pub context_edges: TallyHead,
+    pub targets: TallyHead,
+}
+
+/// A module that has instances in a store.
+pub(crate) struct Linked {
+    pub code: Arc<LoadedModule>,
+    pub driver: Arc<dyn Driver>,
+}
+
+/// Instances, and the functions, memories, tables and globals that they share. Nothing is freed before the store is.
+pub struct Store {
+    pub(crate) types: Arc<TypeRegistry>,
+    pub(crate) options: StoreOptions,
+    pub(crate) shared: Pinned<Shared>,
+    pub(crate) interrupts: Arc<Interrupts>,
+    /// The limit for the stack that the store last ran on.
+    pub(crate) stack_limit: usize,
+    pub(crate) modules: Vec<Linked>,
+    pub(crate) instances: Arena<InstanceId, Instance>,
+    /// The functions that the host has seen, and their ids by the address of their reference.
+    pub(crate) funcs: Arena<FuncId, Func>,
+    pub(crate) func_ids: HashMap<usize, FuncId>,
+    pub(crate) hosts: Vec<Pinned<HostBinding>>,
+    pub(crate) memories: Arena<MemoryId, Memory>,
+    pub(crate) tables: Arena<TableId, Table>,
+    pub(crate) globals: Arena<GlobalId, Global>,
+    fields: Vec<Pinned<Cell<u128>>>,
+    /// The copy of a frame image that a loop transfer hands over.
+    pub(crate) image: Vec<u8>,
+    pub(crate) meter: i64,
+    /// How many frames were abandoned, by module and position.
+    pub(crate) stops: HashMap<(usize, u32), u64>,
+    pub(crate) targets: Tally,
+    pub(crate) contexts: Option<Contexts>,
+}
+
+impl Store {
+    /// An empty store, for the modules that were loaded with `types`.
+    pub fn new(types: &Arc<TypeRegistry>, options: StoreOptions) -> Self {
+        let shared = Pinned::new(Shared {
+            buffer: UnsafeCell::new([0; BUFFER_SIZE]),
+            depth_left: Cell::new(options.max_depth.into()),
+            context_top: Cell::new(0),
+            context_edges: TallyHead::default(),
+            targets: TallyHead::default(),
+        });
+        Self {
+            types: types.clone(),
+            options,
+            interrupts: Arc::default(),
+            stack_limit: 0,
+            modules: Vec::new(),
+            instances: Arena::default(),
+            funcs: Arena::default(),
+            func_ids: HashMap::new(),
+            hosts: Vec::new(),
+            memories: Arena::default(),
+            tables: Arena::default(),
+            globals: Arena::default(),
+            fields: Vec::new(),
+            image: Vec::new(),
+            meter: i64::MAX,
+            stops: HashMap::new(),
+            targets: Tally::new(&shared.targets),
+            contexts: None,
+            shared,
+        }
+    }
+
+    /// The handle by which other threads get this store's attention.
+    pub fn interrupts(&self) -> &Arc<Interrupts> {
+        &self.interrupts
+    }
+
+    /// How many more instructions may be executed. It is negative once more than that have been.
+    pub fn meter(&self) -> i64 {
+        self.meter
+    }
+
+    /// Sets the [`meter`](Self::meter).
+    pub fn set_meter(&mut self, meter: i64) {
+        if let Some(contexts) = &self.contexts {
+            contexts.rebase(&self.shared, meter.wrapping_sub(self.meter));
+        }
+        self.meter = meter;
+    }
+
+    /// The drivers of the modules that have instances here. A module's place in this order is its number in the store.
+    pub fn drivers(&self) -> impl ExactSizeIterator<Item = &Arc<dyn Driver>> {
+        self.modules.iter().map(|module| &module.driver)
+    }
+
+    /// The type of anything in the store.
+    pub fn extern_type(&self, item: Extern) -> ExternType {
+        match item {
+            Extern::Func(id) => ExternType::Func((**self.func_type(id)).clone()),
+            Extern::Table(id) => ExternType::Table(self.table_type(id)),
+            Extern::Memory(id) => ExternType::Memory(self.memory_type(id)),
+            Extern::Global(id) => ExternType::Global(self.global_type(id)),
+        }
+    }
+
+    /// Room for a value that is in no context.
+    pub(crate) fn new_field<T: Copy>(&mut self) -> Field<T> {
+        const { assert!(size_of::<T>() <= size_of::<u128>()) };
+        let home = Pinned::new(Cell::new(0));
+        // SAFETY: it is large enough, and the store keeps it for as long as it keeps the field's holder.
+        let field = unsafe { Field::at(home.address()) };
+        self.fields.push(home);
+        field
+    }
+
+    /// The value at an offset that [`stoker_module::abi`] gave.
+    pub(crate) fn buffer(&self, offset: i32) -> Field<u128> {
+        assert!(offset as usize + 16 <= BUFFER_SIZE);
+        // SAFETY: it is within the buffer, which lives as long as the store.
+        unsafe { Field::at(self.shared.buffer.get() as usize + offset as usize) }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.interrupts.forget_contexts();
+    }
+}
+
+macro_rules! ids {
+    ($($name:ident $what:literal,)*) => {$(
+        #[doc = concat!("Names ", $what, " in one store.")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub struct $name(pub u32);
+
+        impl From<usize> for $name {
+            fn from(index: usize) -> Self {
+                Self(index as u32)
+            }
+        }
+
+        impl From<$name> for usize {
+            fn from(id: $name) -> Self {
+                id.0 as usize
+            }
+        }
+    )*};
+}
+
+ids! {
+    InstanceId "an instance",
+    FuncId "a function",
+    MemoryId "a memory",
+    TableId "a table",
+    GlobalId "a global",
+}
+
+/// Something that can be imported or exported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Extern {
+    Func(FuncId),
+    Table(TableId),
+    Memory(MemoryId),
+    Global(GlobalId),
+}
+
+/// A vector that is indexed by one kind of id.
+pub(crate) struct Arena<I, T>(pub Vec<T>, PhantomData<I>);
+
+impl<I, T> Default for Arena<I, T> {
+    fn default() -> Self {
+        Self(Vec::new(), PhantomData)
+    }
+}
+
+impl<I: From<usize> + Into<usize>, T> Arena<I, T> {
+    pub fn next_id(&self) -> I {
+        self.0.len().into()
+    }
+
+    pub fn push(&mut self, item: T) -> I {
+        let id = self.next_id();
+        self.0.push(item);
+        id
+    }
+
+    /// Both items, unless they are the same.
+    pub fn pair_mut(&mut self, a: I, b: I) -> Option<[&mut T; 2]> {
+        self.0.get_disjoint_mut([a.into(), b.into()]).ok()
+    }
+}
+
+impl<I: Into<usize>, T> Index<I> for Arena<I, T> {
+    type Output = T;
+
+    fn index(&self, id: I) -> &T {
+        &self.0[id.into()]
+    }
+}
+
+impl<I: Into<usize>, T> IndexMut<I> for Arena<I, T> {
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.0[id.into()]
+    }
+}

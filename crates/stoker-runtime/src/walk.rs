@@ -1,0 +1,113 @@
+//! Walking generated frames. Every tier keeps a chain of frame pointers, so one walk serves them all.
+
+use std::collections::HashMap;
+use std::{iter, ptr};
+
+use stoker_module::{Site, Trap};
+
+use crate::{Cause, Failure, Store, activation};
+
+/// How many frames a backtrace keeps. A stack overflow has hundreds of thousands.
+const BACKTRACE_FRAMES: usize = 100;
+
+/// A guest function that is, or was, under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// Its module's number in the store.
+    pub module: usize,
+    /// The offset in that module of the instruction under way.
+    pub position: u32,
+    /// Whether it is in optimised code.
+    pub optimized: bool,
+}
+
+/// A return address and the frame pointer that goes with it.
+#[derive(Clone, Copy)]
+pub(crate) struct Top {
+    pub pc: usize,
+    pub fp: usize,
+}
+
+impl Store {
+    pub(crate) fn module_at(&self, pc: usize) -> Option<usize> {
+        self.modules.iter().position(|module| module.code.contains(pc))
+    }
+
+    /// Going on from an address that no compiler declared would be a guess, so that ends the process.
+    fn site(&self, module: usize, return_address: usize) -> (Site, bool) {
+        self.modules[module].code.site(return_address - 1).unwrap_or_else(|| {
+            eprintln!("stoker: generated code stopped at {return_address:#x}, where it never should; this is a bug");
+            std::process::abort()
+        })
+    }
+
+    pub(crate) fn trap_at(&self, return_address: usize) -> Trap {
+        let module = self.module_at(return_address).expect("the signal handler found it");
+        self.site(module, return_address).0.trap.expect("only a trapping instruction faults")
+    }
+
+    /// The module and return address of each frame of one activation. The chain ends in the entry stub.
+    ///
+    /// # Safety
+    /// The frames from `top` up must stay on the stack while the result is used.
+    unsafe fn chain(&self, mut top: Top) -> impl Iterator<Item = (usize, usize)> {
+        iter::from_fn(move || {
+            let frame = (self.module_at(top.pc)?, top.pc);
+            // SAFETY: `pc` is in generated code, so `fp` points to its caller's frame pointer and return address.
+            let [fp, pc] = unsafe { *(top.fp as *const [usize; 2]) };
+            top = Top { pc, fp };
+            Some(frame)
+        })
+    }
+
+    fn frame(&self, (module, return_address): (usize, usize)) -> Frame {
+        let (site, optimized) = self.site(module, return_address);
+        Frame { module, position: site.position, optimized }
+    }
+
+    /// Accounts for the frames of an activation that is about to be unwound.
+    ///
+    /// # Safety
+    /// The frames from `top` up must be on the stack.
+    pub(crate) unsafe fn abandon(&mut self, top: Top, cause: Cause) -> Failure {
+        let mut stops = std::mem::take(&mut self.stops);
+        let mut failure = Failure::from(cause);
+        // SAFETY: promised by the caller.
+        for link in unsafe { self.chain(top) } {
+            if failure.depth < BACKTRACE_FRAMES {
+                failure.frames.push(self.frame(link));
+            }
+            if self.options.counting {
+                *stops.entry((link.0, self.frame(link).position)).or_default() += 1;
+            }
+            failure.depth += 1;
+        }
+        self.stops = stops;
+        // The frames above the first are all at calls, and a frame settles with the meter before it calls.
+        if let Some(frame) = failure.frames.first().filter(|_| self.options.metered) {
+            self.meter = self.meter.wrapping_sub(self.modules[frame.module].driver.uncharged(frame.position));
+        }
+        failure
+    }
+
+    /// This store's frames that are waiting for the caller to return, from the inside out.
+    pub fn live_frames(&self) -> impl Iterator<Item = Frame> {
+        // SAFETY: an activation, and each one outside it, is live while it can be reached from the current one. Those of
+        // this store cannot end while it is borrowed.
+        let activations =
+            iter::successors(unsafe { activation::current().as_ref() }, |inner| unsafe { inner.outer.as_ref() });
+        let tops: Vec<Top> =
+            activations.filter(|each| ptr::eq(each.store, self)).filter_map(|own| own.top.get()).collect();
+        // SAFETY: as above.
+        tops.into_iter().flat_map(|top| unsafe { self.chain(top) }).map(|link| self.frame(link))
+    }
+
+    /// How many frames have entered a block and not left it, by module and position: the abandoned and the live.
+    pub fn stops(&self) -> HashMap<(usize, u32), u64> {
+        let mut stops = self.stops.clone();
+        for frame in self.live_frames() {
+            *stops.entry((frame.module, frame.position)).or_default() += 1;
+        }
+        stops
+    }
+}
