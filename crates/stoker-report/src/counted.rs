@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
 use stoker_module::probe::{Point, When};
@@ -145,7 +146,7 @@ impl Counted<'_> {
         let new_site = |&(offset, callee)| CallSite {
             offset,
             indirect: !matches!(callee, Callee::Direct(_)),
-            targets: Vec::new(),
+            targets: SmallVec::new(),
         };
         let mut sites: Vec<CallSite> = calls.iter().map(new_site).collect();
 
@@ -158,7 +159,7 @@ impl Counted<'_> {
                 if let Callee::Direct(index) = callee
                     && offset >= first
                 {
-                    site.targets = vec![Target { function: FunctionId { module, index }, count }];
+                    site.targets.push(Target { function: FunctionId { module, index }, count });
                 }
             }
         });

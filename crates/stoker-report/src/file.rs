@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Profile;
+use crate::wire::Append;
 
 /// The first byte keeps the file from passing for text.
 const MAGIC: &[u8; 16] = b"\x89stoker-profile\n";
@@ -122,7 +123,7 @@ fn append(file: &mut Vec<u8>, section: Section, value: &impl Serialize) {
     file.push(section as u8);
     file.extend(0u64.to_le_bytes());
     let start = file.len();
-    *file = postcard::to_extend(value, std::mem::take(file)).expect("every list knows its length");
+    postcard::serialize_with_flavor(value, Append(file)).expect("every list knows its length");
     let length = (file.len() - start) as u64;
     file[start - 8..start].copy_from_slice(&length.to_le_bytes());
 }

@@ -3,6 +3,7 @@
 //! These types are the file's records, field for field, so none may change within a version.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::wire::by_offset;
 
@@ -122,7 +123,8 @@ pub struct CallSite {
     /// Whether it calls through a table or a reference.
     pub indirect: bool,
     /// Every function that it called, in order of id. A call that failed its checks has no target.
-    pub targets: Vec<Target>,
+    #[serde(with = "crate::wire::small_list")]
+    pub targets: SmallVec<[Target; 1]>,
 }
 
 /// A function that a site called.

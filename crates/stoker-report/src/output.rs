@@ -44,7 +44,9 @@ impl OutputFile {
         &self.path
     }
 
-    /// Makes what `write` produces the file's contents. The writer is buffered. After an error, an earlier file is intact.
+    /// Makes what `write` produces the file's contents. The writer is buffered.
+    ///
+    /// After an error, an earlier file is intact.
     pub fn commit(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
         let written = match self.destination {
             Destination::Replace(target) => replace(&target, write),
@@ -58,6 +60,7 @@ impl Destination {
     /// Follows links one at a time, because the last may dangle, or stand for a descriptor rather than a name.
     fn find(path: &Path) -> io::Result<Self> {
         let descriptors = fs::canonicalize("/proc/self/fd").ok();
+        // A bare name needs a folder to stand in.
         let mut path = Path::new(".").join(path);
         for _ in 0..MAX_LINKS {
             // `Path` overlooks a final `/` or `/.`, which would make a file of what was meant as a folder.

@@ -1,7 +1,7 @@
 //! A whole profile: which modules ran, what their functions did, and how the run went.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -124,10 +124,7 @@ impl Profile {
         let mnemonics = renumber_opcodes(&mut functions);
         let modules = sources.iter().map(ModuleInfo::new).collect();
         let mut profile = Self { run, modules, functions, stacks, mnemonics, callee_names: BTreeMap::new() };
-
-        let unnamed: BTreeSet<_> = profile.callees().filter(|&id| profile.function(id).is_none()).collect();
-        let name = |id: FunctionId| Some((id, sources.get(id.module as usize)?.module.function_name(id.index)));
-        profile.callee_names = unnamed.into_iter().filter_map(name).collect();
+        profile.callee_names = profile.name_callees(sources);
         profile
     }
 
@@ -168,6 +165,18 @@ impl Profile {
     /// The name that a function's module was preloaded under, or `None` for the main module.
     pub(crate) fn preload(&self, id: FunctionId) -> Option<&str> {
         self.modules.get(id.module as usize)?.preload.as_deref()
+    }
+
+    fn name_callees(&self, sources: &[Source<'_>]) -> BTreeMap<FunctionId, String> {
+        let mut seen: Vec<_> = sources.iter().map(|source| vec![false; source.module.functions.len()]).collect();
+        let mut names = BTreeMap::new();
+        for id in self.callees() {
+            let seen = seen.get_mut(id.module as usize).and_then(|module| module.get_mut(id.index as usize));
+            if seen.is_some_and(|seen| !std::mem::replace(seen, true)) && self.function(id).is_none() {
+                names.insert(id, sources[id.module as usize].module.function_name(id.index));
+            }
+        }
+        names
     }
 
     /// The functions that call sites and contexts refer to, with repeats.

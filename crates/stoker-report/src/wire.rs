@@ -2,6 +2,23 @@
 
 use crate::{Block, Branch, CallSite, Loop, Stop, Switch};
 
+/// Appends to a vector byte by byte. Most numbers take one or two, for which a call of `memcpy` is far dearer.
+pub(crate) struct Append<'a>(pub(crate) &'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Append<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
 /// A record about one place in a module's code.
 pub(crate) trait Placed {
     fn offset(&self) -> u32;
@@ -50,6 +67,24 @@ pub(crate) mod by_offset {
             record
         };
         Ok(Vec::deserialize(from)?.into_iter().map(place).collect())
+    }
+}
+
+/// A list that needs no allocation for its first item.
+pub(crate) mod small_list {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use smallvec::SmallVec;
+
+    pub(crate) fn serialize<T: Serialize, S: Serializer>(items: &[T], to: S) -> Result<S::Ok, S::Error> {
+        items.serialize(to)
+    }
+
+    pub(crate) fn deserialize<'de, T, D>(from: D) -> Result<SmallVec<[T; 1]>, D::Error>
+    where
+        T: Deserialize<'de>,
+        D: Deserializer<'de>,
+    {
+        Ok(Vec::deserialize(from)?.into_iter().collect())
     }
 }
 

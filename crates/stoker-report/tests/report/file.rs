@@ -125,7 +125,9 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 3000, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn whatever_passes_the_checksum_is_refused_or_shown(edits in prop::collection::vec((HEADER_SIZE..VERSION_1.len(), any::<u8>()), 1..4)) {
+    fn whatever_passes_the_checksum_is_refused_or_shown(
+        edits in prop::collection::vec((HEADER_SIZE..VERSION_1.len(), any::<u8>()), 1..4),
+    ) {
         let mut file = VERSION_1.to_vec();
         for (at, byte) in edits {
             file[at] = byte;
