@@ -1,7 +1,8 @@
 //! Times the compiler on a module's functions.
 //!
-//! `compile MODULE.wasm [--portable] [--oldest] [--loops] [FUNCTION...]` compiles the functions with those
-//! indices, or all. With `--loops` it compiles an entry at the middle loop of each instead.
+//! `compile MODULE.wasm [--portable] [--oldest] [--polls] [--loops] [--dump] [FUNCTION...]` compiles the functions
+//! with those indices, or all. With `--loops` it compiles an entry at the middle loop of each instead. With `--dump`
+//! it writes each one's code to `FUNCTION.bin`, for `objdump -D -b binary -m i386:x86-64`.
 
 use std::error::Error;
 use std::time::Instant;
@@ -24,7 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut timings = Vec::new();
     for function in functions {
-        let settings = Settings { countdowns: true, ..Settings::default() };
+        let settings = Settings { countdowns: true, yieldpoints: has("--polls"), ..Settings::default() };
         let job = Job { module: &module, function, probes: Probes::NONE, settings };
         let flow = has("--loops").then(|| Flow::new(&module, function, &mut Scratch::default())).transpose()?;
         let start = Instant::now();
@@ -35,6 +36,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         };
         let code = compiled.map_err(|error| format!("function {function}: {error}"))?.code;
         timings.push((start.elapsed().as_secs_f64() * 1e3, module.body(function).len(), code.len(), function));
+        if has("--dump") {
+            std::fs::write(format!("{function}.bin"), code)?;
+        }
     }
 
     timings.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -1,11 +1,13 @@
 //! Runs Cranelift.
 //!
 //! Its passes are called one by one. Those that tidy up after a front end have nothing to do here, and
-//! one of our own must come between its optimiser and its instruction selector.
+//! those of our own must come between its optimiser and its instruction selector.
 
 mod output;
-mod polish;
+mod reload;
+mod separate;
 pub mod trap_codes;
+mod widen;
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
@@ -55,9 +57,11 @@ impl Backend {
         }
         if level == Level::Optimized {
             context.egraph_pass(isa, control).map_err(refusal)?;
+            widen::widen_indices(&mut context.func, &context.cfg);
         }
+        reload::reload_context(context);
         if settings.exact_traps {
-            polish::separate_loads(&mut context.func);
+            separate::separate_loads(&mut context.func);
         }
         context.verify_if(isa).map_err(refusal)?;
 
@@ -80,6 +84,9 @@ fn new_isa(processor: Processor, level: Level, metered: bool) -> Option<OwnedTar
     let mut flags = settings::builder();
     for (name, value) in [
         ("opt_level", if level == Level::Optimized { "speed" } else { "none" }),
+        // Even for portable code. The single-pass allocator saves a third of the time, but makes code nearly
+        // twice as large, and is quadratic in the number of loops.
+        ("regalloc_algorithm", "backtracking"),
         ("enable_verifier", flag(cfg!(debug_assertions))),
         ("enable_pinned_reg", flag(metered)),
         ("preserve_frame_pointers", "true"),

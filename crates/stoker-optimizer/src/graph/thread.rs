@@ -70,7 +70,7 @@ impl Graph<'_> {
             .iter()
             .rposition(|(_, op)| matches!(*op, Op::Set(variable) | Op::Keep { variable, .. } if variable == wanted))?;
         match ops[..=assignment] {
-            [.., (_, Op::Instr(Instr::Const(_, bits))), (_, Op::Set(_))] => Some(bits),
+            [.., (_, Op::Instr(Instr::Const(_, bits))), (_, Op::Set(_) | Op::Keep { depth: 0, .. })] => Some(bits),
             _ => None,
         }
     }

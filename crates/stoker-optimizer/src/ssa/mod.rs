@@ -24,6 +24,8 @@ impl Budget {
     const WORD: usize = 8;
     /// What a branch's argument counts as: each is an operand for the register allocator.
     const ARGUMENT: usize = 16;
+    /// How many live ranges the allocator is allowed to sort for one step.
+    const MERGES_PER_STEP: usize = 8;
 
     fn spend(&mut self, steps: usize) -> Option<()> {
         self.0.checked_sub(steps).map(|left| self.0 = left)
@@ -49,7 +51,13 @@ impl Plan {
         propagate_liveness(graph, &mut live, &assigned, budget)?;
         let dominators = Dominators::new(graph, budget)?;
         let params = place_params(graph, &dominators, &live, assigned, budget)?;
+        let mut webs = vec![0; graph.variables.len()];
         for node in 0..graph.nodes.len() {
+            // The allocator merges a variable's parameters one by one, and sorts what it has each time.
+            for variable in params.iter(node) {
+                webs[variable] += 1;
+                budget.spend(webs[variable] / Budget::MERGES_PER_STEP)?;
+            }
             // A loop transfer stores every live variable.
             let transfers = graph.ops(node).iter().filter(|(_, op)| matches!(op, Op::Countdown(_))).count();
             let arguments = params.len(node) * dominators.predecessors(node).len() + live.len(node) * transfers;

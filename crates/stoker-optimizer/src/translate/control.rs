@@ -2,13 +2,18 @@
 
 use std::collections::HashMap;
 
-use cranelift_codegen::ir::{Block, BlockArg, BlockCall, InstBuilder, JumpTableData};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, InstBuilder, JumpTableData, Value};
 use smallvec::SmallVec;
 use stoker_module::Trap;
 
 use super::{Frame, Translator, ir_type};
 use crate::backend::trap_codes;
 use crate::graph::{Exit, NodeId, Op};
+
+/// A `br_table` with no more runs of like arms than this is cheaper as comparisons. A jump through a table
+/// takes eight instructions, and is harder to predict.
+const MAX_TESTED_RUNS: usize = 4;
 
 impl Translator<'_> {
     /// Translates every node, beginning in the current block.
@@ -72,7 +77,7 @@ impl Translator<'_> {
         self.set_position(graph.nodes[node].position);
         match graph.nodes[node].exit {
             Exit::Goto => self.jump(frame, successors[0]),
-            Exit::Branch => self.branch(frame, successors[0], successors[1]),
+            Exit::Branch => self.branch(frame, node, successors[0], successors[1]),
             Exit::Switch => self.switch(frame, successors),
             Exit::Return => self.leave(self.module.function_type(frame.function).results()),
             Exit::TailCall => {}
@@ -93,8 +98,14 @@ impl Translator<'_> {
         self.ins().jump(block, &arguments);
     }
 
-    fn branch(&mut self, frame: &mut Frame<'_>, if_true: NodeId, if_false: NodeId) {
-        let condition = self.pop_condition();
+    /// Cranelift lays out the second target first. The producer has usually put the likelier one first, and
+    /// a loop's body comes before its exits, so the order of the source is kept. A back edge has no say.
+    fn branch(&mut self, frame: &mut Frame<'_>, from: NodeId, mut if_true: NodeId, mut if_false: NodeId) {
+        let mut condition = self.pop_condition();
+        let position = |node: NodeId| frame.graph.nodes[node].position;
+        if if_true > from && position(if_true) < position(if_false) {
+            (condition, if_true, if_false) = (self.is_zero(condition), if_false, if_true);
+        }
         let (first, second) = (self.edge(frame, if_true), self.edge(frame, if_false));
         self.ins().brif(condition, first.0, &first.1, second.0, &second.1);
     }
@@ -103,6 +114,10 @@ impl Translator<'_> {
     /// once, however many arms share them, and are computed only if that target is chosen.
     fn switch(&mut self, frame: &mut Frame<'_>, successors: &[NodeId]) {
         let index = self.pop();
+        let runs = successors.chunk_by(|a, b| a == b);
+        if runs.clone().count() <= MAX_TESTED_RUNS {
+            return self.test_in_turn(frame, index, runs);
+        }
         let mut blocks = HashMap::new();
         let mut relays = Vec::new();
         let mut arms = Vec::with_capacity(successors.len());
@@ -120,6 +135,25 @@ impl Translator<'_> {
             self.begin_block(relay);
             self.jump(frame, to);
         }
+    }
+
+    /// A switch as comparisons, one for each run of arms with the same target but the last.
+    fn test_in_turn<'n>(
+        &mut self,
+        frame: &mut Frame<'_>,
+        index: Value,
+        mut runs: impl DoubleEndedIterator<Item = &'n [NodeId]>,
+    ) {
+        let default = runs.next_back().expect("a table has a default")[0];
+        let mut end = 0;
+        for run in runs {
+            end += run.len() as i64;
+            let beyond = self.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, index, end);
+            let (next, (block, arguments)) = (self.new_block(), self.edge(frame, run[0]));
+            self.ins().brif(beyond, next, &[], block, &arguments);
+            self.begin_block(next);
+        }
+        self.jump(frame, default);
     }
 
     fn unreachable(&mut self) {

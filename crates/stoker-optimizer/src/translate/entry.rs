@@ -75,25 +75,23 @@ impl Translator<'_> {
     }
 
     fn check_stack(&mut self) {
+        let (pointer, limit) = (self.ins().get_stack_pointer(POINTER), self.load_field(POINTER, Header::STACK_LIMIT));
+        let past_limit = self.ins().icmp(IntCC::UnsignedLessThan, pointer, limit);
         if self.settings.yieldpoints {
-            self.poll();
+            self.rarely(past_limit, |this| this.call_hook(Builtin::Yield, &[]));
         } else {
-            let exhausted = self.is_past_limit();
-            self.trap_if(exhausted, Trap::StackOverflow);
+            self.trap_if(past_limit, Trap::StackOverflow);
         }
     }
 
-    /// Another thread may change the limit. Cranelift reads it anew each time, since it must assume that
-    /// the hook of the poll before has changed it.
+    /// The frame has not grown since it was entered, so all that can have happened is that an interrupt has
+    /// raised the limit to the top of the address space. Its sign tells, and needs no register.
+    ///
+    /// Cranelift reads the limit anew each time, since the hook of the poll before may have changed it.
     pub fn poll(&mut self) {
-        let wanted = self.is_past_limit();
-        self.rarely(wanted, |this| this.call_hook(Builtin::Yield, &[]));
-    }
-
-    fn is_past_limit(&mut self) -> Value {
         let limit = self.load_field(POINTER, Header::STACK_LIMIT);
-        let pointer = self.ins().get_stack_pointer(POINTER);
-        self.ins().icmp(IntCC::UnsignedLessThan, pointer, limit)
+        let raised = self.ins().icmp_imm_s(IntCC::SignedLessThan, limit, 0);
+        self.rarely(raised, |this| this.call_hook(Builtin::Yield, &[]));
     }
 
     /// Takes `weight` from a countdown, and tells whether it has expired.

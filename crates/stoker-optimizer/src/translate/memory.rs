@@ -4,7 +4,7 @@
 //! than 8 GiB and 64 KiB past the base. All of that is reserved, and what is not in bounds faults.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
 use stoker_module::instr::{Access, MemArg, Sign};
 use stoker_module::layout::Extent;
 use stoker_module::{PAGE_SIZE, Trap};
@@ -109,6 +109,11 @@ impl Translator<'_> {
 
     pub fn store(&mut self, Access { repr, bytes, .. }: Access, at: MemArg) {
         let (value, index) = (self.pop(), self.pop());
+        if let Some(byte) = self.known(value).filter(|_| bytes == 1) {
+            // Cranelift stores an immediate only if it is as narrow as the store.
+            let byte = self.ins().iconst(types::I8, i64::from(byte as u8));
+            return self.store_value(byte, index, at);
+        }
         let (flags, (base, offset)) = (self.store_flags(), self.address(index, at, bytes.into()));
         let ins = self.ins();
         match bytes {

@@ -1,4 +1,4 @@
-//! Last changes to the IR, made once Cranelift's optimiser can neither undo them nor be hindered by them.
+//! Makes the positions of loads exact.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, Opcode};
