@@ -1,0 +1,91 @@
+//! Probes, and calls to hooks.
+//!
+//! Neither changes which register holds what, so the code around a probe is the same as without it, and
+//! a probe can sit on one side of a branch.
+
+use stoker_module::probe::{Action, When};
+use stoker_module::{Builtin, Repr, Trap};
+
+use super::Codegen;
+use crate::registers::{CONTEXT, METER, SCRATCH};
+use crate::value::Source;
+use crate::x64::Width::W64;
+use crate::x64::avx::{VMOVD_OUT, VMOVQ_OUT};
+use crate::x64::{Alu, Cond, Mem, RDI, RDX, RSI, Reg};
+
+/// What a hook is passed besides the context.
+#[derive(Clone, Copy)]
+pub(super) enum Argument {
+    None,
+    Id(u32),
+    /// An id, and the top operand.
+    Operand(u32),
+}
+
+impl Codegen<'_> {
+    #[inline(always)]
+    pub(super) fn has_probes(&self, offset: u32, when: When) -> bool {
+        !self.probes.at(offset, when).is_empty()
+    }
+
+    /// Emits the probes at a point. They may change the flags and the scratch registers.
+    #[inline(always)]
+    pub(super) fn probe(&mut self, offset: u32, when: When) {
+        for &action in self.probes.at(offset, when) {
+            self.act(offset, action);
+        }
+    }
+
+    #[inline(never)]
+    fn act(&mut self, offset: u32, action: Action) {
+        let position = std::mem::replace(&mut self.position, offset);
+        let layout = &self.module.layout;
+        match action {
+            Action::Count(slot) => self.asm.alu_imm(Alu::Add, W64, Mem::at(CONTEXT, layout.slot(slot)), 1),
+            Action::AddOperand(slot) => {
+                self.copy_top_bits(SCRATCH);
+                self.asm.add_to_memory(W64, Mem::at(CONTEXT, layout.slot(slot)), SCRATCH);
+            }
+            Action::ObserveOperand(id) => self.call_hook(Builtin::Observe, Argument::Operand(id)),
+            // At a call, the target is kept on top of the arguments.
+            Action::CountTarget => self.call_hook(Builtin::CountTarget, Argument::Operand(offset)),
+            Action::Hook(hook, id) => self.call_hook(hook, Argument::Id(id)),
+            Action::Charge(amount) => self.asm.alu_imm(Alu::Sub, W64, METER, amount),
+            Action::CheckFuel => {
+                self.asm.test(W64, METER, METER);
+                self.trap_if(Cond::SIGN, Trap::OutOfFuel);
+            }
+        }
+        self.position = position;
+    }
+
+    /// Copies the top operand, zero-extended, or the low half of a vector.
+    fn copy_top_bits(&mut self, to: Reg) {
+        let repr = if self.top().repr().size() == 4 { Repr::I32 } else { Repr::I64 };
+        match self.source(self.top()) {
+            Source::Reg(from) if !from.is_gpr() => {
+                self.asm.avx2(if repr == Repr::I32 { VMOVD_OUT } else { VMOVQ_OUT }, from, to);
+            }
+            source => self.move_to_reg(repr, to, source),
+        }
+    }
+
+    /// A hook keeps every register, so only those that carry its arguments have to be saved.
+    pub(super) fn call_hook(&mut self, hook: Builtin, argument: Argument) {
+        // An even number of them keeps the stack aligned.
+        let saved: &[Reg] = match argument {
+            Argument::None | Argument::Id(_) => &[RDI, RSI],
+            Argument::Operand(_) => &[RDI, RSI, RDX, RDX],
+        };
+        saved.iter().for_each(|&reg| self.asm.push(reg));
+        if let Argument::Operand(_) = argument {
+            self.copy_top_bits(RDX);
+        }
+        if let Argument::Id(id) | Argument::Operand(id) = argument {
+            self.asm.mov_imm(RSI, id.into());
+        }
+        self.asm.mov(W64, RDI, CONTEXT);
+        self.call_builtin(hook);
+        saved.iter().rev().for_each(|&reg| self.asm.pop(reg));
+    }
+}

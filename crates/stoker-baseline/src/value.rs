@@ -1,0 +1,79 @@
+//! An entry of the operand stack.
+
+use stoker_module::Repr;
+
+use crate::x64::{Reg, Slot};
+
+/// Where an operand is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Home {
+    /// Nowhere yet: it is whatever this local holds.
+    Local(u16),
+    /// In a register of its own.
+    Reg(Reg),
+    /// Nowhere yet: it is this integer, sign-extended.
+    Const(i32),
+    /// In the slot for its height on the stack.
+    Slot(Slot),
+}
+
+/// An operand's type and [`Home`].
+///
+/// They are packed by hand. An entry is mostly popped just after it is pushed, and a processor forwards
+/// one store to one load at once, but stalls on a load that spans the stores of several fields.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Value(u64);
+
+impl Value {
+    #[inline(always)]
+    pub fn new(repr: Repr, home: Home) -> Self {
+        let (tag, payload) = match home {
+            Home::Local(local) => (0, local.into()),
+            Home::Reg(reg) => (1, reg.0.into()),
+            Home::Const(value) => (2, value as u32),
+            Home::Slot(slot) => (3, slot.0 as u32),
+        };
+        Self(u64::from(payload) << 32 | (repr as u64) << 8 | tag)
+    }
+
+    #[inline(always)]
+    pub fn home(self) -> Home {
+        let payload = (self.0 >> 32) as u32;
+        match self.0 as u8 {
+            0 => Home::Local(payload as u16),
+            1 => Home::Reg(Reg(payload as u8)),
+            2 => Home::Const(payload as i32),
+            _ => Home::Slot(Slot(payload as i32)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn repr(self) -> Repr {
+        match (self.0 >> 8) as u8 {
+            0 => Repr::I32,
+            1 => Repr::I64,
+            2 => Repr::F32,
+            3 => Repr::F64,
+            _ => Repr::V128,
+        }
+    }
+
+    #[inline(always)]
+    pub fn constant(self) -> Option<i32> {
+        if let Home::Const(value) = self.home() { Some(value) } else { None }
+    }
+
+    /// Whether it has a register of its own, which an instruction may overwrite.
+    #[inline(always)]
+    pub fn is_temporary(self) -> bool {
+        matches!(self.home(), Home::Reg(_))
+    }
+}
+
+/// What an instruction can read an operand from, as things stand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Reg(Reg),
+    Const(i32),
+    Slot(Slot),
+}
