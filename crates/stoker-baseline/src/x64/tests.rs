@@ -234,7 +234,8 @@ fn every_vex_opcode_is_what_its_name_says() {
         let first = decode(|asm| asm.avx2_imm(op, xmm(9), xmm(2), 0))[0];
         assert_eq!(lower(first.mnemonic()), name.trim_end_matches("_OUT").to_lowercase());
         let is_outwards = name.ends_with("_OUT") || name.starts_with("VPEXTR");
-        assert_eq!(first.op0_register().number(), if is_outwards { 2 } else { 9 }, "{name}");
+        let expected = Reg(if is_outwards { 2 } else { 9 });
+        assert!([4, 8, 16].map(|bytes| register(expected, bytes)).contains(&first.op0_register()), "{name}");
     }
 }
 

@@ -1,0 +1,106 @@
+//! The code of small functions. `INSTA_UPDATE=always cargo test` refreshes it: read the difference.
+
+use stoker_module::probe::{Action, Point, Probes, When};
+use stoker_module::{Builtin, Settings};
+
+use crate::listing::listing;
+use crate::{compile, parse};
+
+const SUM: &str = "
+(memory 1)
+(func (param $at i32) (param $end i32) (result i32) (local $sum i32)
+  (loop $next
+    (local.set $sum (i32.add (local.get $sum) (i32.load offset=4 (local.get $at))))
+    (br_if $next (i32.lt_u (local.tee $at (i32.add (local.get $at) (i32.const 4))) (local.get $end))))
+  (local.get $sum))";
+
+/// Each probe's offset is counted from the start of the body.
+fn check(name: &str, text: &str, settings: Settings, probes: &[(u32, When, Action)]) {
+    let module = parse(text);
+    let body = module.body(module.imported.functions).start;
+    let probes = probes.iter().map(|&(offset, when, action)| (Point { offset: body + offset, when }, action));
+    let function = compile(&module, &Probes::new(probes.collect()), settings).unwrap();
+    assert!(function.sites.is_sorted_by_key(|site| site.code));
+    insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
+        insta::assert_snapshot!(name, format!("{}\n\n{}", text.trim(), listing(&function, body)));
+    });
+}
+
+fn check_plain(name: &str, text: &str) {
+    check(name, text, Settings::default(), &[]);
+}
+
+#[test]
+fn a_loop() {
+    check_plain("loop", SUM);
+}
+
+#[test]
+fn countdowns_and_yieldpoints() {
+    check("countdowns", SUM, Settings { countdowns: true, yieldpoints: true, ..Settings::default() }, &[]);
+}
+
+#[test]
+fn probes_of_every_kind() {
+    let probes = [
+        (0, When::Before, Action::Hook(Builtin::EnterContext, 7)),
+        (3, When::BackEdge, Action::Charge(12)),
+        (3, When::BackEdge, Action::CheckFuel),
+        (12, When::Before, Action::AddOperand(0)),
+        (25, When::Before, Action::ObserveOperand(9)),
+        (25, When::Taken, Action::Count(1)),
+        (25, When::NotTaken, Action::Count(2)),
+        (30, When::Leaving, Action::Count(3)),
+    ];
+    check("probes", SUM, Settings { metered: true, ..Settings::default() }, &probes);
+}
+
+#[test]
+fn the_cache_survives_a_merge() {
+    check_plain(
+        "merge",
+        "
+(func (param $a i32) (param $b i32) (result i32)
+  (if (i32.eqz (i32.and (local.get $a) (i32.const 1))) (then (local.set $b (i32.const 0))))
+  (select (local.get $a) (local.get $b) (i32.gt_s (local.get $a) (i32.const 9))))",
+    );
+}
+
+#[test]
+fn arguments_change_places() {
+    check_plain(
+        "call",
+        "
+(func $f (param $a i64) (param $b i64) (param $x f64) (result i64)
+  (i64.add (i64.clz (local.get $a)) (call $f (local.get $b) (local.get $a) (local.get $x))))",
+    );
+}
+
+#[test]
+fn a_tail_call_through_a_table() {
+    let text = "
+(table 4 4 funcref)
+(func (param i32) (return_call_indirect (param i32) (i32.const 0) (local.get 0)))";
+    let probes = [(5, When::Calling, Action::CountTarget), (5, When::Leaving, Action::Count(0))];
+    check("tail_call", text, Settings::default(), &probes);
+}
+
+#[test]
+fn a_64_bit_memory_is_checked() {
+    check_plain("memory64", "(memory i64 1)\n(func (param i64) (result i32) (i32.load offset=8 (local.get 0)))");
+}
+
+#[test]
+fn a_short_copy_is_inline() {
+    check_plain("copy", "(memory 1)\n(func (param i32 i32) (memory.copy (local.get 0) (local.get 1) (i32.const 24)))");
+}
+
+#[test]
+fn division_checks_only_what_can_happen() {
+    check_plain(
+        "division",
+        "
+(func (param i32 i32) (result i32)
+  (i32.div_s (i32.rem_u (i32.div_s (local.get 0) (i32.const 8)) (i32.const 10)) (local.get 1)))",
+    );
+}

@@ -1,0 +1,78 @@
+//! Functions at the edges of what is valid, and past them.
+
+use stoker_baseline::Compiler;
+use stoker_module::probe::Probes;
+use stoker_module::{Job, MAX_OPERANDS, Settings};
+
+use crate::{compile, parse};
+
+const EVERYTHING: Settings =
+    Settings { countdowns: true, yieldpoints: true, metered: true, exact_traps: true, canonical_nans: true };
+
+/// Asserts that a module's function compiles to at most `factor` times its size.
+fn assert_linear(text: &str, factor: usize) {
+    let module = parse(text);
+    let function = compile(&module, Probes::NONE, EVERYTHING).unwrap();
+    assert!(function.code.len() <= factor * module.bytes().len(), "{} bytes of code", function.code.len());
+    assert!(function.sites.is_sorted_by_key(|site| site.code));
+}
+
+#[test]
+fn the_most_locals_are_zeroed_by_a_loop() {
+    let module = parse(&format!("(func (result v128) (local {}) local.get 49999)", "v128 ".repeat(50_000)));
+    assert!(compile(&module, Probes::NONE, EVERYTHING).unwrap().code.len() < 200);
+}
+
+#[test]
+fn deep_nesting() {
+    let (open, close) =
+        ("block loop local.get 0 if ".repeat(30_000), "local.get 0 br_if 1 end end end ".repeat(30_000));
+    assert_linear(&format!("(func (param i32) {open} {close})"), 10);
+}
+
+#[test]
+fn assignments_and_blocks_under_a_full_stack() {
+    let count = MAX_OPERANDS as usize - 1;
+    let (push, pop) = ("local.get 0 ".repeat(count), "i32.add ".repeat(count - 1));
+    let work = "i32.const 1 local.set 0 block end ".repeat(count);
+    assert_linear(&format!("(func (param i32) (result i32) {push} {work} {pop})"), 5);
+}
+
+#[test]
+fn a_huge_table_of_branches() {
+    assert_linear(&format!("(func (param i32) block loop local.get 0 br_table {} end end)", "0 1 ".repeat(50_000)), 5);
+}
+
+#[test]
+fn branches_that_carry_many_values() {
+    let (types, values) = ("i64 ".repeat(1000), "i64.const 1 ".repeat(1001));
+    let branches = "local.get 0 br_if 0 ".repeat(1000);
+    assert_linear(&format!("(func (param i32) (result {types}) {values} {branches} br 0)"), 15);
+}
+
+#[test]
+fn too_many_operands_are_refused() {
+    let module = parse(&format!("(func {} unreachable)", "i32.const 0 ".repeat(MAX_OPERANDS as usize + 1)));
+    let error = compile(&module, Probes::NONE, EVERYTHING).unwrap_err();
+    assert!(error.to_string().starts_with("limit exceeded"), "{error}");
+}
+
+#[test]
+fn a_compiler_is_as_new_after_an_error() {
+    let module = parse(
+        "(func (param f32) (result i32) block (result i32) f32.const 1 local.get 0 f32.lt if local.get 0 i32.eqz end end)
+         (func (param i32) (result f32) local.get 0 if unreachable end f32.const 2)",
+    );
+    let job = |function| Job { module: &module, function, probes: Probes::NONE, settings: EVERYTHING };
+    let mut used = Compiler::default();
+    assert!(used.compile(job(0)).unwrap_err().to_string().contains("type mismatch"));
+    assert_eq!(used.compile(job(1)).unwrap(), Compiler::default().compile(job(1)).unwrap());
+}
+
+#[test]
+fn a_compiler_can_move_to_another_thread() {
+    let (module, mut compiler) = (parse("(func)"), Compiler::default());
+    let job = Job { module: &module, function: 0, probes: Probes::NONE, settings: EVERYTHING };
+    let elsewhere = std::thread::scope(|scope| scope.spawn(|| compiler.compile(job).cloned()).join().unwrap());
+    assert_eq!(elsewhere, compile(&module, Probes::NONE, EVERYTHING));
+}
