@@ -3,6 +3,7 @@
 mod golden;
 mod limits;
 mod listing;
+mod random;
 
 use stoker_baseline::Compiler;
 use stoker_module::probe::Probes;
