@@ -145,6 +145,8 @@ builtins! {
     LeaveDepth,
     /// A hook, `(call's offset, function reference)`: counts a call's target.
     CountTarget,
+    /// A hook, `(slot)`: adds one to a counter slot if this frame and its caller's are in different tiers.
+    CountCrossing,
     /// A hook, `(id, value)`: shows the engine a value.
     Observe,
     /// `f32.ceil`. This and the rest stand in for instructions that the oldest processors lack.

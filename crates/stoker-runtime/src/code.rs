@@ -213,12 +213,16 @@ impl LoadedModule {
         (self.code_start..self.space.end()).contains(&pc)
     }
 
-    /// The site at an address in this module's code, and whether that code is optimised.
-    pub(crate) fn site(&self, address: usize) -> Option<(Site, bool)> {
+    pub(crate) fn is_optimized_at(&self, pc: usize) -> bool {
+        pc >= self.code_start + REGION_SIZE
+    }
+
+    /// The site at an address in this module's code.
+    pub(crate) fn site(&self, address: usize) -> Option<Site> {
         let offset = address - self.code_start;
         let sites = &lock(&self.state).regions[offset / REGION_SIZE].sites;
         let found = sites.binary_search_by_key(&(offset as u32), |site| site.code).ok()?;
-        Some((sites[found], offset >= REGION_SIZE))
+        Some(sites[found])
     }
 
     fn defined(&self, function: u32) -> usize {

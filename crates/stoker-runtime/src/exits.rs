@@ -5,6 +5,7 @@ use std::{ptr, slice};
 use stoker_module::{Builtin, Trap};
 
 use crate::stubs::{Registers, reason};
+use crate::walk::Top;
 use crate::{Cause, Host, Store};
 
 impl Store {
@@ -57,6 +58,12 @@ impl Store {
             }
             Builtin::Yield => self.attend(host, ptr::from_mut(registers) as usize + size_of::<Registers>())?,
             Builtin::Observe => module.driver.observe(argument, registers.rdx),
+            Builtin::CountCrossing => {
+                // SAFETY: the frames that called the hook are waiting for it.
+                if unsafe { self.crosses_tiers(Top { pc: registers.pc, fp: registers.fp }) } {
+                    self.instances[instance].count(argument);
+                }
+            }
             Builtin::EnterDepth => Err(Trap::StackOverflow)?,
             Builtin::CountTarget => self.targets.insert(&self.shared.targets, (context, argument), registers.rdx, 0),
             Builtin::EnterContext => {

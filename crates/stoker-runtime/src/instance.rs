@@ -40,6 +40,14 @@ impl Instance {
         unsafe { Field::at(address) }
     }
 
+    /// Adds one to a counter slot, as generated code would.
+    pub fn count(&self, slot: u32) {
+        let address = self.field::<u64>(self.code.module().layout.slot(slot)).address();
+        // SAFETY: slots are aligned, and other threads only read them.
+        let slot = unsafe { AtomicU64::from_ptr(address as *mut u64) };
+        slot.store(slot.load(Relaxed) + 1, Relaxed);
+    }
+
     /// The address of a function's [`FuncRef`].
     fn func_ref(&self, function: u32) -> Result<usize, Error> {
         let module = self.code.module();

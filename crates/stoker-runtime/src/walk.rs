@@ -34,7 +34,7 @@ impl Store {
     }
 
     /// Going on from an address that no compiler declared would be a guess, so that ends the process.
-    fn site(&self, module: usize, return_address: usize) -> (Site, bool) {
+    fn site(&self, module: usize, return_address: usize) -> Site {
         self.modules[module].code.site(return_address - 1).unwrap_or_else(|| {
             eprintln!("stoker: generated code stopped at {return_address:#x}, where it never should; this is a bug");
             std::process::abort()
@@ -43,7 +43,7 @@ impl Store {
 
     pub(crate) fn trap_at(&self, return_address: usize) -> Trap {
         let module = self.module_at(return_address).expect("the signal handler found it");
-        self.site(module, return_address).0.trap.expect("only a trapping instruction faults")
+        self.site(module, return_address).trap.expect("only a trapping instruction faults")
     }
 
     /// The module and return address of each frame of one activation. The chain ends in the entry stub.
@@ -61,8 +61,18 @@ impl Store {
     }
 
     fn frame(&self, (module, return_address): (usize, usize)) -> Frame {
-        let (site, optimized) = self.site(module, return_address);
-        Frame { module, position: site.position, optimized }
+        let optimized = self.modules[module].code.is_optimized_at(return_address);
+        Frame { module, position: self.site(module, return_address).position, optimized }
+    }
+
+    /// Whether only one of the two innermost frames is optimised.
+    ///
+    /// # Safety
+    /// The frames from `top` up must be on the stack.
+    pub(crate) unsafe fn crosses_tiers(&self, top: Top) -> bool {
+        // SAFETY: promised by the caller.
+        let mut tiers = unsafe { self.chain(top) }.map(|(module, pc)| self.modules[module].code.is_optimized_at(pc));
+        tiers.next().zip(tiers.next()).is_some_and(|(callee, caller)| callee != caller)
     }
 
     /// Accounts for the frames of an activation that is about to be unwound.
