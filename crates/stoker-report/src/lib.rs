@@ -22,6 +22,7 @@ pub use counted::Counted;
 pub use file::ReadError;
 pub use function::{Block, Branch, CallSite, FunctionId, FunctionProfile, Loop, Stop, Switch, Target};
 pub use output::OutputFile;
+pub use printable::printable;
 pub use profile::{Ending, ModuleInfo, Profile, Run, Source};
 pub use stacks::{Bound, Context, Stacks};
 

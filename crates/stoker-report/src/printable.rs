@@ -9,6 +9,11 @@ pub(crate) fn is_unprintable(c: char) -> bool {
         )
 }
 
+/// `text` as one line that is safe for a terminal: whatever is unprintable becomes `\u{hex}`.
+pub fn printable(text: &str) -> String {
+    line(text, usize::MAX)
+}
+
 /// `text` in at most `width` characters. What is unprintable becomes `\u{hex}`, and any excess goes from the middle.
 pub(crate) fn line(text: &str, width: usize) -> String {
     let mut chars = Vec::new();

@@ -94,6 +94,7 @@ impl Store {
         let requests = self.interrupts.take();
         if requests.attend {
             host.attend(self);
+            self.interrupts.acknowledge();
         }
         if requests.stop { Err(Trap::Interrupted) } else { Ok(()) }
     }

@@ -4,18 +4,24 @@
 //! space makes the next one call the runtime, so a poll costs no more than the stack check.
 
 use std::mem;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex};
+use std::time::Duration;
 
 use crate::lock;
 
 /// The requests that wait for one store's next yieldpoint. It may outlive the store.
 #[derive(Debug, Default)]
-pub struct Interrupts(Mutex<State>);
+pub struct Interrupts {
+    state: Mutex<State>,
+    attended: Condvar,
+}
 
 #[derive(Debug, Default)]
 struct State {
     pending: Requests,
+    /// How often the guest has attended.
+    attendances: u64,
     /// The true limit.
     limit: usize,
     /// The address of each context's limit.
@@ -34,9 +40,20 @@ impl Interrupts {
         self.update(|state| state.pending.stop = true);
     }
 
-    /// Makes the guest run [`Host::attend`](crate::Host::attend) at its next yieldpoint.
-    pub fn attend(&self) {
-        self.update(|state| state.pending.attend = true);
+    /// Makes the guest run [`Host::attend`](crate::Host::attend) at its next yieldpoint. Waits at most `patience` for
+    /// that, and says whether it has happened.
+    pub fn attend(&self, patience: Duration) -> bool {
+        let before = self.update(|state| {
+            state.pending.attend = true;
+            state.attendances
+        });
+        let waited = self.attended.wait_timeout_while(lock(&self.state), patience, |state| state.attendances == before);
+        waited.is_ok_and(|(_, wait)| !wait.timed_out())
+    }
+
+    pub(crate) fn acknowledge(&self) {
+        lock(&self.state).attendances += 1;
+        self.attended.notify_all();
     }
 
     pub(crate) fn take(&self) -> Requests {
@@ -50,17 +67,17 @@ impl Interrupts {
     /// # Safety
     /// An `AtomicUsize` must stay at `word` until [`forget_contexts`](Self::forget_contexts).
     pub(crate) unsafe fn add_context(&self, word: usize) {
-        let mut state = lock(&self.0);
+        let mut state = lock(&self.state);
         state.words.push(word);
         state.publish(state.words.len() - 1);
     }
 
     pub(crate) fn forget_contexts(&self) {
-        lock(&self.0).words.clear();
+        lock(&self.state).words.clear();
     }
 
     fn update<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
-        let mut state = lock(&self.0);
+        let mut state = lock(&self.state);
         let result = change(&mut state);
         state.publish(0);
         result

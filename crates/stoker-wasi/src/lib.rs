@@ -4,18 +4,31 @@
 //! the folders preopened for it. No path leads out of those folders. `docs/wasi.md` describes the behaviour in full.
 //!
 //! ```
+//! use stoker::{Engine, Linker, Module, Store};
 //! use stoker_wasi::WasiCtx;
 //!
+//! let engine = Engine::default();
+//! let module = Module::new(&engine, r#"
+//!     (module
+//!         (import "wasi_snapshot_preview1" "args_sizes_get" (func $sizes (param i32 i32) (result i32)))
+//!         (memory (export "memory") 1)
+//!         (func (export "argc") (result i32)
+//!             (drop (call $sizes (i32.const 0) (i32.const 4)))
+//!             (i32.load (i32.const 0))))"#)?;
+//!
 //! let ctx = WasiCtx::builder().args(["wc", "notes.txt"]).env("LANG", "C").preopen(".", "/")?.build();
-//! assert!(!ctx.observed().any());
-//! # Ok::<(), std::io::Error>(())
+//! let mut store = Store::new(&engine, ctx);
+//! let mut linker = Linker::new();
+//! stoker_wasi::add_to_linker(&mut linker, |ctx| ctx);
+//! let argc = linker.instantiate(&mut store, &module)?.get_typed_func::<(), i32>(&mut store, "argc")?;
+//! assert_eq!(argc.call(&mut store, ())?, 2);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! Each WASI function is a method of the context, in `calls`, over integers and a slice of guest memory. Only `linker`
 //! knows the engine.
 
 #![forbid(unsafe_code)]
-#![cfg_attr(not(test), expect(dead_code, reason = "only `linker` makes the calls"))]
 
 mod abi;
 mod builder;
@@ -25,6 +38,7 @@ mod descriptor;
 mod deterministic;
 mod error;
 mod iovec;
+mod linker;
 mod listing;
 mod memory;
 mod sandbox;
@@ -36,4 +50,5 @@ mod wait;
 
 pub use builder::WasiCtxBuilder;
 pub use ctx::{Observed, WasiCtx};
+pub use linker::add_to_linker;
 pub use wait::Cancellation;

@@ -1,1 +1,64 @@
 //! A WebAssembly runtime that starts at once, tiers up, and counts exactly what ran.
+//!
+//! ```
+//! use stoker::{Config, Engine, Linker, Module, Store};
+//!
+//! let engine = Engine::new(Config::new().profile(true));
+//! let module = Module::new(&engine, r#"
+//!     (module (func (export "add") (param i32 i32) (result i32)
+//!         (i32.add (local.get 0) (local.get 1))))"#)?;
+//!
+//! let mut store = Store::new(&engine, ());
+//! let instance = Linker::new().instantiate(&mut store, &module)?;
+//! let add = instance.get_typed_func::<(i32, i32), i32>(&mut store, "add")?;
+//! assert_eq!(add.call(&mut store, (2, 3))?, 5);
+//! assert_eq!(store.profile()?.instructions(), 3);
+//! # Ok::<(), stoker::Error>(())
+//! ```
+//!
+//! A [`Func`], [`Memory`], [`Table`], [`Global`], [`Instance`] or [`ExternRef`] is a handle to something in one
+//! [`Store`]. Using it with another store panics.
+
+#![deny(unsafe_code)]
+
+mod backtrace;
+mod compile;
+mod config;
+mod derived;
+mod engine;
+mod error;
+mod externs;
+mod families;
+mod func;
+mod instance;
+mod linker;
+mod module;
+mod probes;
+mod profile;
+mod scheduler;
+mod store;
+mod text;
+mod typed;
+mod value;
+
+pub use backtrace::{Backtrace, Frame};
+pub use config::{Config, Tier};
+pub use engine::Engine;
+pub use error::{Error, ErrorKind, Result};
+pub use externs::{Extern, Global, Memory, Table};
+pub use families::COUNTER_FAMILIES;
+pub use func::{Caller, Func};
+pub use instance::Instance;
+pub use linker::Linker;
+pub use module::Module;
+pub use stoker_counters as counters;
+pub use stoker_module::{ExternType, FuncType, GlobalType, HeapType, Limits, RefType, TableType, Trap, ValType};
+pub use stoker_report::Profile;
+pub use store::{AsContext, InterruptHandle, Store};
+pub use typed::{IntoFunc, TypedFunc, WasmList, WasmResults, WasmTy};
+pub use value::{ExternRef, Val};
+
+/// Takes a lock whose data stays consistent even if a holder panics.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,90 @@
+//! The flags that select debug counters, and `stoker counters`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use stoker::COUNTER_FAMILIES;
+use stoker::counters::{Breakdown, Counters, Fidelity, Format, Options, Pattern};
+use stoker_report::OutputFile;
+
+use crate::run::values;
+use crate::{Status, terminal};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Debug counters (`stoker counters` lists them)")]
+#[group(skip)]
+pub struct Args {
+    /// Count these as the program runs, such as 'opcode/*,call/*'
+    #[arg(long, value_name = "PATTERN")]
+    counters: Option<Pattern>,
+    /// Count these as the program is compiled
+    #[arg(long, value_name = "PATTERN")]
+    static_counters: Option<Pattern>,
+    /// Admit only counters that disturb the program this little, by name or in decibels
+    #[arg(long, value_name = "LEVEL", allow_negative_numbers = true)]
+    counter_fidelity: Option<Fidelity>,
+    /// Give these counters buckets too
+    #[arg(long, value_name = "PATTERN")]
+    counter_histograms: Option<Pattern>,
+    /// Buckets for each doubling; 0 gives every value its own
+    #[arg(long, value_name = "N", default_value_t = Options::default().buckets)]
+    counter_buckets: u32,
+    /// Split these counters by offset, function or body
+    #[arg(long, value_name = "BY=PATTERN")]
+    counters_by: Vec<Breakdown>,
+    /// Reset the counters once, this long after the start
+    #[arg(long, value_name = "SECONDS", value_parser = values::duration)]
+    counter_warmup: Option<Duration>,
+    /// Insert only the first N sites, to bisect a fault
+    #[arg(long, value_name = "N")]
+    counter_limit: Option<u64>,
+    /// Give these functions no counters
+    #[arg(long, value_name = "PATTERN")]
+    uninstrumented: Option<Pattern>,
+    /// Write the counters here, not to standard error: as text, or by extension as .json or .prom
+    #[arg(long, value_name = "FILE")]
+    pub counters_out: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn any(&self) -> bool {
+        self.counters.is_some() || self.static_counters.is_some()
+    }
+
+    pub fn options(&self) -> Options {
+        Options {
+            counters: self.counters.clone(),
+            static_counters: self.static_counters.clone(),
+            min_fidelity: self.counter_fidelity,
+            histograms: self.counter_histograms.clone(),
+            buckets: self.counter_buckets,
+            breakdowns: self.counters_by.clone(),
+            warmup: self.counter_warmup,
+            site_limit: self.counter_limit,
+            uninstrumented: self.uninstrumented.clone(),
+        }
+    }
+}
+
+/// Writes the counters as they stand, to a file or to standard error.
+pub fn report(counters: &Counters, path: Option<&Path>) -> anyhow::Result<()> {
+    let report = counters.report();
+    match path {
+        Some(path) => {
+            OutputFile::open(path)?.commit(|out| write!(out, "{}", report.display(Format::for_path(path))))?
+        }
+        None => terminal::to_stderr(report),
+    }
+    Ok(())
+}
+
+pub fn list() -> anyhow::Result<Status> {
+    let width = COUNTER_FAMILIES.iter().map(|family| family.template().len()).max().unwrap_or(0);
+    terminal::to_stdout(|out| {
+        writeln!(out, "{:width$}  {:10}  COUNTS", "FAMILY", "FIDELITY")?;
+        COUNTER_FAMILIES.iter().try_for_each(|family| {
+            writeln!(out, "{:width$}  {:10}  {}", family.template(), family.fidelity().to_string(), family.meaning())
+        })
+    })?;
+    Ok(0)
+}

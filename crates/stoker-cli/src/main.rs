@@ -1,0 +1,64 @@
+//! The `stoker` command.
+
+#![forbid(unsafe_code)]
+
+mod counters;
+mod profile;
+mod report;
+mod run;
+mod terminal;
+mod validate;
+mod wast;
+
+use clap::{Parser, Subcommand};
+
+/// The exit status of the command.
+type Status = i32;
+
+/// An error of Stoker's own, as opposed to the guest's. Wrong usage gets 2, from `clap`.
+const FAILURE: Status = 1;
+
+/// Runs WebAssembly programs, and says exactly what they executed.
+///
+/// `stoker MODULE` is short for `stoker run MODULE`.
+#[derive(Parser)]
+#[command(name = "stoker", version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(arg_required_else_help = true)]
+struct Stoker {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program
+    Run(run::Args),
+    /// Run a program, count exactly what it executes, and save the profile
+    Profile(profile::Args),
+    /// Show a saved profile
+    Report(report::Args),
+    /// List the debug counters
+    Counters,
+    /// Check that modules are valid
+    Validate(validate::Args),
+    /// Run WebAssembly test scripts
+    Wast(wast::Args),
+}
+
+fn main() {
+    let Stoker { command, run } = Stoker::parse();
+    let result = match command.unwrap_or(Command::Run(run)) {
+        Command::Run(args) => run::main(&args),
+        Command::Profile(args) => profile::main(&args),
+        Command::Report(args) => report::main(&args),
+        Command::Counters => counters::list(),
+        Command::Validate(args) => Ok(validate::main(&args)),
+        Command::Wast(args) => wast::main(&args),
+    };
+    std::process::exit(result.unwrap_or_else(|error| {
+        terminal::error(&error);
+        FAILURE
+    }));
+}

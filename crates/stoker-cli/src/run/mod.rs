@@ -1,0 +1,93 @@
+//! `stoker run`, whose flags and work `stoker profile` shares.
+
+mod invoke;
+mod program;
+pub mod values;
+mod watcher;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use stoker::{Config, Tier};
+
+pub use self::program::Program;
+use self::values::{Dir, Preload, Variable};
+use crate::{Status, counters};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Let the program use a folder, under its own name or another
+    #[arg(long, value_name = "HOST[::GUEST]", value_parser = OsStringValueParser::new().try_map(Dir::parse))]
+    dir: Vec<Dir>,
+    /// Set an environment variable, or pass one on
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = OsStringValueParser::new().try_map(Variable::parse))]
+    env: Vec<Variable>,
+    /// Call this export with the arguments, and print its results
+    #[arg(long, value_name = "NAME")]
+    invoke: Option<String>,
+    /// Load a module first, and offer its exports under NAME
+    #[arg(long, value_name = "NAME=MODULE", value_parser = OsStringValueParser::new().try_map(Preload::parse))]
+    pub preload: Vec<Preload>,
+    /// The program's name for itself [default: the module's base name]
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
+    argv0: Option<OsString>,
+    /// Accept imports that nothing defines
+    #[arg(long, value_name = "HOW")]
+    unknown_imports: Option<UnknownImports>,
+    /// Which compilers to use
+    #[arg(long, default_value_t, value_parser = values::tier())]
+    tier: Tier,
+    /// Neither read nor write a code cache
+    #[arg(long, overrides_with = "no_cache")]
+    no_cache: bool,
+    /// Stop the program if it needs more than N instructions
+    #[arg(long, value_name = "N")]
+    fuel: Option<u64>,
+    /// Stop the program after this long, such as 500ms, 10s or 2m
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    timeout: Option<Duration>,
+    /// Make every run the same: a virtual clock, seeded randomness, stable file metadata and canonical NaNs
+    #[arg(long)]
+    deterministic: bool,
+    /// A module, in the binary or the text format, then the program's own arguments
+    #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARG"], num_args = 1..)]
+    module_and_arguments: Vec<OsString>,
+    #[command(flatten)]
+    counters: counters::Args,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum UnknownImports {
+    /// Calling one is a trap
+    Trap,
+    /// They are, or return, zero
+    Default,
+}
+
+impl Args {
+    fn module(&self) -> &Path {
+        self.module_and_arguments[0].as_ref()
+    }
+
+    fn arguments(&self) -> &[OsString] {
+        &self.module_and_arguments[1..]
+    }
+
+    pub fn config(&self) -> Config {
+        let mut config = Config::new();
+        config.tier(self.tier).lazy_validation(true).consume_fuel(self.fuel.is_some());
+        config.deterministic(self.deterministic).counters(self.counters.options());
+        config
+    }
+}
+
+pub fn main(args: &Args) -> anyhow::Result<Status> {
+    let mut program = Program::load(args, false, &mut args.config())?;
+    let (_, status) = program.run()?;
+    // The process is about to end, which frees this far faster.
+    std::mem::forget(program);
+    Ok(status)
+}

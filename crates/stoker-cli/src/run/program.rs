@@ -1,0 +1,161 @@
+//! Loading a program, running it, and saying how it ended.
+
+use std::path::Path;
+
+use anyhow::Context;
+use stoker::{Config, Engine, ErrorKind, Instance, Linker, Module, Store, Trap, Val};
+use stoker_report::{Ending, OutputFile};
+use stoker_wasi::{Cancellation, WasiCtx};
+
+use super::watcher::{Stop, Watcher};
+use super::{Args, UnknownImports, invoke};
+use crate::{FAILURE, Status, counters, terminal};
+
+/// What a shell reports of a program that has aborted.
+const TRAPPED: Status = 134;
+
+pub struct Program<'a> {
+    args: &'a Args,
+    pub store: Store<WasiCtx>,
+    preloads: Vec<Module>,
+    main: Module,
+    /// The arguments of `--invoke`.
+    values: Vec<Val>,
+    /// Set if anything may have to stop the program, or to look at it while it runs.
+    cancellation: Option<Cancellation>,
+}
+
+fn named(path: &Path) -> impl FnOnce() -> String {
+    || path.display().to_string()
+}
+
+impl<'a> Program<'a> {
+    /// Does all that can be found wrong before the program starts. If it `has_results` to save, a signal stops it in
+    /// good order.
+    pub fn load(args: &'a Args, has_results: bool, config: &mut Config) -> anyhow::Result<Self> {
+        if let Some(path) = &args.counters.counters_out {
+            OutputFile::open(path)?;
+        }
+        let is_watched = has_results || args.counters.any() || args.timeout.is_some();
+        let cancellation = is_watched.then(Cancellation::new).transpose()?;
+        let engine = Engine::new(config.interruptible(is_watched));
+        let mut store = Store::new(&engine, wasi(args, cancellation.as_ref())?);
+        args.fuel.map(|fuel| store.set_fuel(fuel)).transpose()?;
+
+        let load = |path: &Path| Module::from_file(&engine, path).with_context(named(path));
+        let main = load(args.module())?;
+        let preloads = args.preload.iter().map(|preload| load(&preload.path)).collect::<anyhow::Result<_>>()?;
+        let values = args.invoke.as_ref().map(|name| invoke::arguments(&main, name, args.arguments()));
+        let values = values.transpose().with_context(named(args.module()))?.unwrap_or_default();
+        Ok(Self { args, store, preloads, main, values, cancellation })
+    }
+
+    /// Runs the program, and reports its trap and its counters. It is an error only if it could not be linked.
+    pub fn run(&mut self) -> anyhow::Result<(Ending, Status)> {
+        let watcher = self.cancellation.take().map(|it| Watcher::start(self.args, &self.store, it)).transpose()?;
+        let result = self.execute();
+        let stop = watcher.and_then(Watcher::finish);
+        let outcome = match result {
+            Ok(results) => {
+                terminal::to_stdout(|out| results.iter().try_for_each(|&it| writeln!(out, "{}", invoke::display(it))))?;
+                (Ending::Returned, 0)
+            }
+            Err(error) => self.explain(error, stop)?,
+        };
+        if self.args.counters.any() || self.args.counters.counters_out.is_some() {
+            self.store.harvest();
+            let counters = self.store.engine().counters();
+            counters.warnings().iter().for_each(terminal::warning);
+            counters::report(counters, self.args.counters.counters_out.as_deref())?;
+        }
+        Ok(outcome)
+    }
+
+    fn execute(&mut self) -> anyhow::Result<Vec<Val>> {
+        let args = self.args;
+        let mut linker = Linker::new();
+        stoker_wasi::add_to_linker(&mut linker, |ctx| ctx);
+        for (preload, module) in args.preload.iter().zip(&self.preloads) {
+            let instance = instantiate(args, &linker, &mut self.store, module).with_context(named(&preload.path))?;
+            linker.instance(&mut self.store, &preload.name, instance);
+        }
+        let mut run_main = || {
+            let instance = instantiate(args, &linker, &mut self.store, &self.main)?;
+            match instance.get_func(&mut self.store, args.invoke.as_deref().unwrap_or("_start")) {
+                // `instantiate` has just called it, and it may run only once.
+                Some(_) if args.invoke.as_deref() == Some(INITIALIZE) => Ok(Vec::new()),
+                Some(func) => func.call(&mut self.store, &self.values),
+                None => {
+                    let path = args.module().display();
+                    terminal::warning(format_args!("{path} exports no `_start`; call another function with --invoke"));
+                    Ok(Vec::new())
+                }
+            }
+        };
+        run_main().with_context(named(args.module()))
+    }
+
+    fn explain(&self, error: anyhow::Error, stop: Option<Stop>) -> anyhow::Result<(Ending, Status)> {
+        let Some(cause) = error.downcast_ref::<stoker::Error>() else { return Err(error) };
+        if let Some(status) = cause.exit_status() {
+            return Ok((Ending::Exited(status.cast_unsigned()), status));
+        }
+        let (message, ending, status) = match (cause.kind(), cause.trap(), stop) {
+            (_, Some(Trap::Interrupted), Some(Stop::Timeout(after))) => {
+                (format!("wasm trap: timed out after {}", humantime::format_duration(after)), Ending::TimedOut, TRAPPED)
+            }
+            (_, Some(Trap::Interrupted), Some(Stop::Signal(signal))) => {
+                (format!("interrupted by signal {signal}"), Ending::Interrupted, 128 + signal)
+            }
+            (_, Some(Trap::OutOfFuel), _) => (format!("wasm trap: {cause}"), Ending::OutOfFuel, TRAPPED),
+            (ErrorKind::Trap | ErrorKind::Host, ..) => {
+                (format!("wasm trap: {cause}"), Ending::Trapped(cause.to_string()), TRAPPED)
+            }
+            _ if cause.backtrace().is_some() => (cause.to_string(), Ending::Failed(cause.to_string()), FAILURE),
+            _ => return Err(error),
+        };
+        terminal::error_with_backtrace(format_args!("{error}: {message}"), cause.backtrace());
+        Ok((ending, status))
+    }
+}
+
+/// The export by which a library, in WASI's convention, is made ready.
+const INITIALIZE: &str = "_initialize";
+
+fn instantiate(
+    args: &Args,
+    linker: &Linker<WasiCtx>,
+    store: &mut Store<WasiCtx>,
+    module: &Module,
+) -> stoker::Result<Instance> {
+    let instance = match args.unknown_imports {
+        None => linker.instantiate(store, module),
+        Some(UnknownImports::Trap) => linker.clone().define_unknown_imports_as_traps(module).instantiate(store, module),
+        Some(UnknownImports::Default) => {
+            linker.clone().define_unknown_imports_as_default_values(store, module)?.instantiate(store, module)
+        }
+    }?;
+    if let Some(initialize) = instance.get_func(store, INITIALIZE) {
+        initialize.call(store, &[])?;
+    }
+    Ok(instance)
+}
+
+fn wasi(args: &Args, cancellation: Option<&Cancellation>) -> anyhow::Result<WasiCtx> {
+    let mut wasi = WasiCtx::builder();
+    let name = args.argv0.as_deref().or(args.module().file_name()).unwrap_or_default();
+    wasi.arg(name).args(args.arguments()).deterministic(args.deterministic);
+    for variable in &args.env {
+        if let Some(value) = &variable.value {
+            wasi.env(&variable.name, value);
+        }
+    }
+    for dir in &args.dir {
+        wasi.preopen(&dir.host, &dir.guest)
+            .with_context(|| format!("cannot open the folder {}", dir.host.display()))?;
+    }
+    if let Some(cancellation) = cancellation {
+        wasi.cancellation(cancellation);
+    }
+    Ok(wasi.build())
+}

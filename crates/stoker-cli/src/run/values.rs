@@ -1,0 +1,72 @@
+//! The values of flags. Paths and variables are bytes, which need not be UTF-8.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use stoker::Tier;
+
+fn split_once<'a>(text: &'a OsStr, separator: &str) -> Option<(&'a OsStr, &'a OsStr)> {
+    let bytes = text.as_bytes();
+    let at = bytes.windows(separator.len()).position(|window| window == separator.as_bytes())?;
+    Some((OsStr::from_bytes(&bytes[..at]), OsStr::from_bytes(&bytes[at + separator.len()..])))
+}
+
+#[derive(Clone)]
+pub struct Dir {
+    pub host: PathBuf,
+    pub guest: OsString,
+}
+
+impl Dir {
+    pub fn parse(text: OsString) -> Result<Self, &'static str> {
+        match split_once(&text, "::").unwrap_or((&text, &text)) {
+            (host, guest) if host.is_empty() || guest.is_empty() => Err("a folder's name cannot be empty"),
+            (host, guest) => Ok(Self { host: host.into(), guest: guest.into() }),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Variable {
+    pub name: OsString,
+    /// `None` if it was to be passed on, and is not set.
+    pub value: Option<OsString>,
+}
+
+impl Variable {
+    pub fn parse(text: OsString) -> Result<Self, &'static str> {
+        match split_once(&text, "=") {
+            Some((name, value)) if !name.is_empty() => Ok(Self { name: name.into(), value: Some(value.into()) }),
+            None if !text.is_empty() => Ok(Self { value: std::env::var_os(&text), name: text }),
+            _ => Err("a variable's name cannot be empty"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Preload {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+impl Preload {
+    pub fn parse(text: OsString) -> Result<Self, &'static str> {
+        let (name, path) = split_once(&text, "=").ok_or("expected NAME=MODULE, such as env=library.wasm")?;
+        Ok(Self { name: name.to_str().ok_or("a module's name must be UTF-8")?.into(), path: path.into() })
+    }
+}
+
+pub fn tier() -> impl TypedValueParser<Value = Tier> {
+    PossibleValuesParser::new(Tier::ALL.map(Tier::name)).try_map(|name| name.parse::<Tier>())
+}
+
+/// A duration with units, or a number of seconds.
+pub fn duration(text: &str) -> anyhow::Result<Duration> {
+    Ok(match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
+        Err(_) => humantime::parse_duration(text)?,
+    })
+}

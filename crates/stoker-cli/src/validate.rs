@@ -1,0 +1,27 @@
+//! `stoker validate`.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use stoker::{Engine, Module};
+
+use crate::{FAILURE, Status, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Modules, in the binary or the text format
+    #[arg(required = true, value_name = "MODULE")]
+    modules: Vec<PathBuf>,
+}
+
+pub fn main(args: &Args) -> Status {
+    let engine = Engine::default();
+    let mut status = 0;
+    for path in &args.modules {
+        if let Err(error) = Module::from_file(&engine, path).with_context(|| path.display().to_string()) {
+            terminal::error(&error);
+            status = FAILURE;
+        }
+    }
+    status
+}

@@ -1,0 +1,33 @@
+//! The `spectest` module, which scripts may import from.
+
+use stoker::{Global, GlobalType, Limits, Linker, Memory, RefType, Store, Table, TableType, Val, ValType};
+
+const NAME: &str = "spectest";
+
+pub fn linker(store: &mut Store<()>) -> stoker::Result<Linker<()>> {
+    let mut linker = Linker::new();
+    // No assertion can see what these print.
+    linker.func_wrap(NAME, "print", || {});
+    linker.func_wrap(NAME, "print_i32", |_: i32| {});
+    linker.func_wrap(NAME, "print_i64", |_: i64| {});
+    linker.func_wrap(NAME, "print_f32", |_: f32| {});
+    linker.func_wrap(NAME, "print_f64", |_: f64| {});
+    linker.func_wrap(NAME, "print_i32_f32", |_: i32, _: f32| {});
+    linker.func_wrap(NAME, "print_f64_f64", |_: f64, _: f64| {});
+
+    let globals = [
+        ("global_i32", ValType::I32, Val::I32(666)),
+        ("global_i64", ValType::I64, Val::I64(666)),
+        ("global_f32", ValType::F32, Val::from(666.6f32)),
+        ("global_f64", ValType::F64, Val::from(666.6f64)),
+    ];
+    for (name, content, value) in globals {
+        linker.define(NAME, name, Global::new(store, GlobalType { content, mutable: false }, value)?);
+    }
+    for (name, is_64) in [("table", false), ("table64", true)] {
+        let ty = TableType { element: RefType::FUNCREF, limits: Limits { min: 10, max: Some(20), is_64 } };
+        linker.define(NAME, name, Table::new(store, ty, Val::FuncRef(None))?);
+    }
+    linker.define(NAME, "memory", Memory::new(store, Limits { min: 1, max: Some(2), is_64: false })?);
+    Ok(linker)
+}

@@ -1,0 +1,131 @@
+//! What an engine is asked to do.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Error, ErrorKind};
+
+/// Which compilers run, and when.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tier {
+    /// Baseline code at a function's first call, and optimised code, made in the background, once it is hot.
+    #[default]
+    Adaptive,
+    /// Never optimise.
+    Baseline,
+    /// Optimise each function at its first call.
+    Opt,
+    /// Adaptive, with tiny counts and no background threads, so that functions and loops tier up almost at once.
+    Stress,
+    /// Adaptive, with unoptimised Cranelift in place of the baseline compiler.
+    Portable,
+}
+
+impl Tier {
+    /// Every tier.
+    pub const ALL: [Self; 5] = [Self::Adaptive, Self::Baseline, Self::Opt, Self::Stress, Self::Portable];
+
+    /// Its name on a command line.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Adaptive => "adaptive",
+            Self::Baseline => "baseline",
+            Self::Opt => "opt",
+            Self::Stress => "stress",
+            Self::Portable => "portable",
+        }
+    }
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Tier {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let unknown =
+            || Error::new(ErrorKind::Usage, format!("expected one of {}", Self::ALL.map(Self::name).join(", ")));
+        Self::ALL.into_iter().find(|tier| tier.name() == name).ok_or_else(unknown)
+    }
+}
+
+/// The settings of an [`Engine`](crate::Engine). Whatever is left off costs nothing at run time.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub(crate) tier: Tier,
+    pub(crate) oldest_processor: bool,
+    pub(crate) lazy_validation: bool,
+    pub(crate) interruptible: bool,
+    pub(crate) fuel: bool,
+    pub(crate) deterministic: bool,
+    pub(crate) profile: bool,
+    pub(crate) stacks: bool,
+    pub(crate) counters: stoker_counters::Options,
+}
+
+impl Config {
+    /// The defaults: the adaptive tier, and nothing measured.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Chooses the compilers.
+    pub fn tier(&mut self, tier: Tier) -> &mut Self {
+        self.tier = tier;
+        self
+    }
+
+    /// Compiles as if the processor had nothing newer than SSE2. That rules out the baseline compiler.
+    pub fn oldest_processor(&mut self, enable: bool) -> &mut Self {
+        self.oldest_processor = enable;
+        self
+    }
+
+    /// Validates each function body at its first call rather than when its module is loaded, so that a large program
+    /// starts sooner. Calling an invalid function then fails with [`ErrorKind::Module`].
+    pub fn lazy_validation(&mut self, enable: bool) -> &mut Self {
+        self.lazy_validation = enable;
+        self
+    }
+
+    /// Puts yieldpoints at function entries and back edges, where an [`InterruptHandle`](crate::InterruptHandle) acts.
+    pub fn interruptible(&mut self, enable: bool) -> &mut Self {
+        self.interruptible = enable;
+        self
+    }
+
+    /// Makes guests use up [fuel](crate::Store::set_fuel), one unit for each instruction.
+    pub fn consume_fuel(&mut self, enable: bool) -> &mut Self {
+        self.fuel = enable;
+        self
+    }
+
+    /// Makes execution the same in every tier and on every machine: arithmetic yields only canonical NaNs, and the stack
+    /// overflows at a depth of 100,000 calls rather than at a size.
+    pub fn deterministic(&mut self, enable: bool) -> &mut Self {
+        self.deterministic = enable;
+        self
+    }
+
+    /// Counts exactly what guests execute, for [`Store::profile`](crate::Store::profile).
+    pub fn profile(&mut self, enable: bool) -> &mut Self {
+        self.profile = enable;
+        self
+    }
+
+    /// Adds the calling-context tree to the [`profile`](Self::profile).
+    pub fn stacks(&mut self, enable: bool) -> &mut Self {
+        self.stacks = enable;
+        self
+    }
+
+    /// Switches on debug counters. Read them through [`Engine::counters`](crate::Engine::counters).
+    pub fn counters(&mut self, options: stoker_counters::Options) -> &mut Self {
+        self.counters = options;
+        self
+    }
+}

@@ -1,0 +1,104 @@
+//! The `opcode/` counters, which have no slots of their own but are rebuilt from the probe plans.
+
+use std::collections::HashMap;
+
+use stoker_counters::{By, Kind, Location, Request};
+use stoker_module::Opcode;
+use stoker_report::{Counted, FunctionId};
+use stoker_runtime::Store;
+
+use crate::engine::EngineInner;
+use crate::families::OPCODE;
+use crate::module::ModuleInner;
+use crate::profile::for_each_counted;
+
+/// An opcode, and as much of where it ran as some breakdown asks for: a function, and an offset in it.
+type Key = (Opcode, Option<(FunctionId, u32)>);
+
+/// What one store has already added to the counters.
+#[derive(Default)]
+pub(crate) struct Derived {
+    resets: u64,
+    seen: HashMap<Key, u64>,
+}
+
+fn is_on(engine: &EngineInner) -> bool {
+    engine.counters.may_select(Kind::Dynamic, OPCODE.prefix(), OPCODE.fidelity())
+}
+
+impl Derived {
+    /// Discards what ran before a reset that came while no guest was running.
+    pub fn catch_up(&mut self, engine: &EngineInner, store: &Store) {
+        if is_on(engine) && engine.counters.resets() != self.resets {
+            self.harvest(engine, store);
+        }
+    }
+
+    /// Adds what has run since the last harvest, unless there has been a reset since.
+    pub fn harvest(&mut self, engine: &EngineInner, store: &Store) {
+        if !is_on(engine) {
+            return;
+        }
+        let totals = totals(engine, store);
+        let resets = engine.counters.resets();
+        if std::mem::replace(&mut self.resets, resets) == resets {
+            let modules: Vec<_> = store.drivers().map(|driver| ModuleInner::of(&**driver).parsed()).collect();
+            let mut names = HashMap::new();
+            for (key @ (opcode, place), total) in &totals {
+                let name = names.entry(opcode).or_insert_with(|| OPCODE.name(&[&opcode.mnemonic()]));
+                let place = place.map(|(id, offset)| (modules[id.module as usize].function_name(id.index), offset));
+                // Every tier adds to the same slots, so they cannot be told apart.
+                let location = place.as_ref().map(|(function, offset)| Location {
+                    function,
+                    offset: *offset,
+                    body: function,
+                    tier: "all",
+                });
+                let hits = total - self.seen.get(key).unwrap_or(&0);
+                let added =
+                    engine.counters.add_derived(&Request::new(name, OPCODE.fidelity()), location.as_ref(), hits);
+                added.expect("a family's name is well formed");
+            }
+        }
+        self.seen = totals;
+    }
+}
+
+fn totals(engine: &EngineInner, store: &Store) -> HashMap<Key, u64> {
+    let options = &engine.config.counters;
+    let by_offset = options.breakdowns.iter().any(|breakdown| breakdown.by == By::Offset);
+    let mut totals = HashMap::new();
+    for_each_counted(store, |module, id, counted| {
+        if options.uninstrumented.is_some() && engine.counters.excludes(&module.parsed().function_name(id.index)) {
+            return;
+        }
+        let mut add = |key, count| *totals.entry(key).or_insert(0) += count;
+        if by_offset {
+            for_each_instruction(counted, |offset, opcode, count| add((opcode, Some((id, offset))), count));
+        } else {
+            let place = (!options.breakdowns.is_empty()).then_some((id, 0));
+            counted.opcodes().into_iter().for_each(|(opcode, count)| add((opcode, place), count));
+        }
+    });
+    totals
+}
+
+fn for_each_instruction(Counted { flow, counts, stops, .. }: Counted<'_>, mut visit: impl FnMut(u32, Opcode, u64)) {
+    let stops: HashMap<u32, u64> = stops.iter().copied().collect();
+    let stopped_at = |offset| stops.get(&offset).copied().unwrap_or(0);
+    for node in flow.nodes() {
+        let instrs = &flow.instrs[flow.span(node)];
+        let mut count = counts.node(node);
+        // Frames that were stopped on a back edge stand at the `loop`, before any instruction of its header.
+        if flow.loops.binary_search(&node).is_ok() {
+            count -= stopped_at(flow.offset(node));
+        }
+        for &(offset, opcode) in instrs {
+            if count == 0 {
+                break;
+            }
+            visit(offset, opcode, count);
+            count -= stopped_at(offset);
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The built-in debug counters.
+
+stoker_counters::families! {
+    /// Every family of counters that the engine offers.
+    pub const COUNTER_FAMILIES;
+    OPCODE = "opcode/<mnemonic>", EXPENSIVE, "Wasm instructions executed; statically, those compiled";
+    IR = "ir/<opcode>", EXORBITANT, "Instructions that the optimiser left in its IR, as compiled and as executed";
+    ENTRY = "entry/(<function>)", MODERATE, "Invocations";
+    YIELD_ENTRY = "yieldpoint/entry/(<function>)", MODERATE, "Prologues passed";
+    YIELD_EXIT = "yieldpoint/exit/(<function>)", MODERATE, "Normal returns";
+    YIELD_BACK_EDGE = "yieldpoint/backedge/(<function>)", MODERATE, "Branches back to the top of a loop";
+    CALL_DIRECT = "call/direct", MODERATE, "Calls of a function that the module defines";
+    CALL_INDIRECT = "call/indirect", MODERATE, "Calls through a table or a reference";
+    CALL_HOST = "call/host/(<import>)", CHEAP, "Calls of an imported function";
+    CALL_CROSS_TIER = "call/cross-tier", EXORBITANT, "Calls between optimised and unoptimised code";
+    COMPILE = "compile/<tier>", FREE, "Compilations, by compiler: baseline, portable, opt, or osr for a loop entry";
+    COMPILE_FAILED = "compile/failed/<reason>", FREE, "Optimisations that were given up";
+    OSR_ENTERED = "osr/entered", FREE, "Running loops moved into optimised code";
+    MEMORY_COPY = "memory/copy", CHEAP, "Executions of memory.copy";
+    MEMORY_COPY_BYTES = "memory/copy:#bytes", CHEAP, "The lengths given to memory.copy";
+    MEMORY_FILL = "memory/fill", CHEAP, "Executions of memory.fill";
+    MEMORY_FILL_BYTES = "memory/fill:#bytes", CHEAP, "The lengths given to memory.fill";
+    MEMORY_GROW = "memory/grow", FREE, "Executions of memory.grow";
+    MEMORY_GROW_PAGES = "memory/grow:#pages", FREE, "The pages asked of memory.grow";
+    GUEST = "guest/<name>", CHEAP, "The guest's own counters, imported from \"stoker:counter\"";
+}
+
+/// The full name of a guest's counter. The guest's part may have parts of its own.
+pub(crate) fn guest(name: &str) -> String {
+    format!("{}{name}", GUEST.prefix())
+}

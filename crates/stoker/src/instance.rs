@@ -1,0 +1,83 @@
+//! An instance of a module.
+
+use stoker_module::Entity;
+use stoker_runtime::InstanceId;
+
+use crate::module::ModuleInner;
+use crate::store::Stored;
+use crate::{AsContext, Error, Extern, Func, Global, Memory, Module, Result, Table, TypedFunc, WasmList};
+
+/// A module that has been given its imports, and has state of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Instance(pub(crate) Stored<InstanceId>);
+
+impl Instance {
+    /// Instantiates a module with its imports in order, and runs its start function. A [`Linker`](crate::Linker) finds
+    /// the imports by name.
+    pub fn new(store: &mut impl AsContext, module: &Module, imports: &[Extern]) -> Result<Self> {
+        let (core, state) = store.parts_mut();
+        let common = &mut state.common;
+        let imports: Vec<_> = imports.iter().map(|import| import.to_runtime(common.id)).collect();
+        let instrumentation = module.0.instrumentation.as_ref();
+        let slots = instrumentation.map_or(0, |instrumentation| instrumentation.capacity);
+        let id = core.instantiate(&module.0.code, module.0.clone(), &imports, slots)?;
+        if let Some(instrumentation) = instrumentation.filter(|_| common.engine.counters().is_on()) {
+            let slots = core.slots(id);
+            common
+                .harvesters
+                .push(common.engine.counters().attach(&instrumentation.slot_map, move |it| slots.read(it)));
+        }
+        core.apply_segments(id)?;
+
+        let instance = Self(common.id.tag(id));
+        if let Some(start) = module.0.parsed().start {
+            let start = Extern::from_runtime(common.id, core.entity(id, Entity::Func(start))?);
+            start.into_func().expect("a function was asked for").call(store, &[])?;
+        }
+        Ok(instance)
+    }
+
+    /// Its module.
+    pub fn module(self, store: &impl AsContext) -> Module {
+        let (core, state) = store.parts();
+        Module::from_driver(core.module_of(self.0.of(state.common.id)).1)
+    }
+
+    /// An export.
+    pub fn get_export(self, store: &mut impl AsContext, name: &str) -> Option<Extern> {
+        let (core, state) = store.parts_mut();
+        let id = self.0.of(state.common.id);
+        let entity = ModuleInner::of(&**core.module_of(id).1).export(name)?;
+        Some(Extern::from_runtime(state.common.id, core.entity(id, entity).ok()?))
+    }
+
+    /// An exported function.
+    pub fn get_func(self, store: &mut impl AsContext, name: &str) -> Option<Func> {
+        self.get_export(store, name)?.into_func()
+    }
+
+    /// An exported function of a type that is known to Rust.
+    pub fn get_typed_func<Params: WasmList, Results: WasmList>(
+        self,
+        store: &mut impl AsContext,
+        name: &str,
+    ) -> Result<TypedFunc<Params, Results>> {
+        let missing = || Error::usage(format!("the module exports no function named {name:?}"));
+        self.get_func(store, name).ok_or_else(missing)?.typed(store)
+    }
+
+    /// An exported memory.
+    pub fn get_memory(self, store: &mut impl AsContext, name: &str) -> Option<Memory> {
+        self.get_export(store, name)?.into_memory()
+    }
+
+    /// An exported table.
+    pub fn get_table(self, store: &mut impl AsContext, name: &str) -> Option<Table> {
+        self.get_export(store, name)?.into_table()
+    }
+
+    /// An exported global.
+    pub fn get_global(self, store: &mut impl AsContext, name: &str) -> Option<Global> {
+        self.get_export(store, name)?.into_global()
+    }
+}

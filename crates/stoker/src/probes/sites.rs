@@ -1,0 +1,140 @@
+//! Offering a function's sites to the debug counters.
+
+use std::collections::BTreeMap;
+
+use stoker_counters::{Counters, Family, Kind, Location, Request, Site, Step};
+use stoker_module::flow::Flow;
+use stoker_module::instr::Callee;
+use stoker_module::probe::{Action, Point, When};
+use stoker_module::{Builtin, Entity, Module, Opcode};
+
+use super::{Instrumentation, List, back_edges, exits};
+use crate::engine::Compiler;
+use crate::families::{self, *};
+use crate::module::ModuleInner;
+use crate::{Error, ErrorKind, Result};
+
+/// The instructions whose top operand is a size, each with the counters of its executions and of that size.
+const SIZED: [(Opcode, Family, Family); 3] = [
+    (Opcode::MemoryCopy, MEMORY_COPY, MEMORY_COPY_BYTES),
+    (Opcode::MemoryFill, MEMORY_FILL, MEMORY_FILL_BYTES),
+    (Opcode::MemoryGrow, MEMORY_GROW, MEMORY_GROW_PAGES),
+];
+
+/// Whether any site in a module could be selected.
+pub(super) fn wanted(counters: &Counters, module: &Module) -> bool {
+    let always =
+        [ENTRY, YIELD_ENTRY, YIELD_EXIT, YIELD_BACK_EDGE, CALL_DIRECT, CALL_INDIRECT, CALL_HOST, CALL_CROSS_TIER];
+    let sized = SIZED.iter().flat_map(|(_, executions, size)| [executions, size]);
+    let guest = (!module.counters.is_empty()).then_some(&GUEST);
+    always.iter().chain(sized).chain(guest).any(|family| counters.wants(family)) || wants_static_opcodes(counters)
+}
+
+fn wants_static_opcodes(counters: &Counters) -> bool {
+    counters.may_select(Kind::Static, OPCODE.prefix(), OPCODE.fidelity())
+}
+
+/// Adds the probes of those sites that are on.
+pub(super) fn offer(
+    home: &Instrumentation,
+    module: &ModuleInner,
+    function: u32,
+    compiler: Compiler,
+    flow: &Flow,
+    list: &mut List,
+) -> Result<()> {
+    let (engine, parsed) = (&*module.engine.0, module.parsed());
+    let name = &parsed.function_name(function);
+    if engine.counters.excludes(name) {
+        return Ok(());
+    }
+    let mut sites = Sites { home, counters: &engine.counters, function: name, tier: compiler.name(), list };
+    let before = |offset| Point { offset, when: When::Before };
+
+    let entry = flow.points[0];
+    sites.count(entry, &[ENTRY, YIELD_ENTRY], name)?;
+    if engine.settings.countdowns {
+        sites.crossing(entry)?;
+    }
+    let is_tail_call = |exit: &Point| flow.calls.binary_search_by_key(&exit.offset, |call| call.0).is_ok();
+    exits(flow).filter(|exit| !is_tail_call(exit)).try_for_each(|exit| sites.count(exit, &[YIELD_EXIT], name))?;
+    back_edges(flow).try_for_each(|point| sites.count(point, &[YIELD_BACK_EDGE], name))?;
+
+    for &(offset, callee) in &flow.calls {
+        match callee {
+            Callee::Direct(callee) if let Some(counter) = parsed.counter(callee) => {
+                sites.add_operand(before(offset), &GUEST, &families::guest(counter))?;
+            }
+            Callee::Direct(callee) if callee < parsed.imported.functions => {
+                let import = parsed.imports.iter().find(|import| import.entity == Entity::Func(callee));
+                sites.count(before(offset), &[CALL_HOST], &import.expect("the function is imported").name)?;
+            }
+            Callee::Direct(_) => sites.count(before(offset), &[CALL_DIRECT], "")?,
+            _ => sites.count(Point { offset, when: When::Calling }, &[CALL_INDIRECT], "")?,
+        }
+    }
+    for &(offset, opcode) in &flow.instrs {
+        if let Some((_, executions, size)) = SIZED.iter().find(|sized| sized.0 == opcode) {
+            sites.count(before(offset), &[*executions], "")?;
+            sites.add_operand(before(offset), size, size.template())?;
+        }
+    }
+    if wants_static_opcodes(&engine.counters) {
+        count_compiled_opcodes(&engine.counters, flow);
+    }
+    Ok(())
+}
+
+fn count_compiled_opcodes(counters: &Counters, flow: &Flow) {
+    let mut totals = BTreeMap::new();
+    flow.instrs.iter().for_each(|instr| *totals.entry(instr.1).or_insert(0) += 1);
+    for (opcode, total) in totals {
+        let name = OPCODE.name(&[&opcode.mnemonic()]);
+        counters.add(Kind::Static, name, OPCODE.fidelity(), total).expect("a family's name is well formed");
+    }
+}
+
+struct Sites<'a> {
+    home: &'a Instrumentation,
+    counters: &'a Counters,
+    function: &'a str,
+    tier: &'a str,
+    list: &'a mut List,
+}
+
+impl Sites<'_> {
+    /// Counts the passes of a point in one member of each of some families.
+    fn count(&mut self, point: Point, families: &[Family], member: &str) -> Result<()> {
+        let wanted = families.iter().filter(|family| self.counters.wants(family));
+        let names: Vec<_> = wanted.map(|family| (family.name(&[member]), family.fidelity())).collect();
+        let requests: Vec<_> = names.iter().map(|(name, fidelity)| Request::new(name, *fidelity)).collect();
+        self.insert(point, Step::Constant, &requests, Action::Count)
+    }
+
+    fn crossing(&mut self, point: Point) -> Result<()> {
+        let request =
+            Request { static_delta: 0, ..Request::new(CALL_CROSS_TIER.template(), CALL_CROSS_TIER.fidelity()) };
+        self.insert(point, Step::Constant, &[request], |slot| Action::Hook(Builtin::CountCrossing, slot))
+    }
+
+    fn add_operand(&mut self, point: Point, family: &Family, name: &str) -> Result<()> {
+        self.insert(point, Step::RunTime, &[Request::new(name, family.fidelity())], Action::AddOperand)
+    }
+
+    fn insert(&mut self, point: Point, step: Step, requests: &[Request<'_>], add: fn(u32) -> Action) -> Result<()> {
+        let location = Location { function: self.function, offset: point.offset, body: self.function, tier: self.tier };
+        let offered = self.counters.site(&Site { location, step, requests });
+        let Some(aggregation) = offered.map_err(|error| Error::new(ErrorKind::Module, error))? else { return Ok(()) };
+        let action = if aggregation.action() == stoker_counters::Action::Record {
+            let mut observed = self.home.observed.write().expect("no writer panics");
+            observed.push(aggregation);
+            Action::ObserveOperand(observed.len() as u32 - 1)
+        } else {
+            let slot = self.home.allocate(1)?;
+            self.home.slot_map.bind(slot, aggregation);
+            add(slot)
+        };
+        self.list.push((point, action));
+        Ok(())
+    }
+}

@@ -1,0 +1,192 @@
+//! The store, which owns instances and the embedder's data.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use stoker_counters::Harvester;
+use stoker_runtime::{Host, Interrupts};
+
+use crate::derived::Derived;
+use crate::{Engine, Error, Profile, Result, profile};
+
+/// Instances and all that they own, with a `T` for host functions to use. Nothing in it is freed before it is dropped.
+///
+/// One thread uses a store at a time. Threads that each have their own can share an engine and its modules.
+pub struct Store<T: 'static> {
+    core: stoker_runtime::Store,
+    state: State<T>,
+}
+
+/// All of a store that the runtime does not keep.
+pub struct State<T> {
+    pub(crate) common: Common,
+    pub(crate) data: T,
+}
+
+pub(crate) struct Common {
+    pub id: StoreId,
+    pub engine: Engine,
+    pub extern_values: Vec<Box<dyn Any + Send + Sync>>,
+    pub harvesters: Vec<Harvester>,
+    pub derived: Derived,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StoreId(u64);
+
+/// An id, and the store in which it means something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Stored<I>(StoreId, I);
+
+impl StoreId {
+    pub(crate) fn tag<I>(self, id: I) -> Stored<I> {
+        Stored(self, id)
+    }
+}
+
+impl<I> Stored<I> {
+    #[inline]
+    #[track_caller]
+    pub fn of(self, store: StoreId) -> I {
+        assert!(self.0 == store, "a handle was used with a store that it does not belong to");
+        self.1
+    }
+}
+
+/// Access to a store: the [`Store`] itself, or the [`Caller`](crate::Caller) that a host function is given.
+pub trait AsContext {
+    /// The embedder's data.
+    type Data: 'static;
+
+    #[doc(hidden)]
+    fn parts(&self) -> (&stoker_runtime::Store, &State<Self::Data>);
+
+    #[doc(hidden)]
+    fn parts_mut(&mut self) -> (&mut stoker_runtime::Store, &mut State<Self::Data>);
+}
+
+impl<T> AsContext for Store<T> {
+    type Data = T;
+
+    fn parts(&self) -> (&stoker_runtime::Store, &State<T>) {
+        (&self.core, &self.state)
+    }
+
+    fn parts_mut(&mut self) -> (&mut stoker_runtime::Store, &mut State<T>) {
+        (&mut self.core, &mut self.state)
+    }
+}
+
+impl<T: 'static> Host for State<T> {
+    fn attend(&mut self, store: &mut stoker_runtime::Store) {
+        self.common.derived.harvest(&self.common.engine.0, store);
+    }
+}
+
+impl<T> Store<T> {
+    /// An empty store. If the engine consumes fuel, it has none.
+    pub fn new(engine: &Engine, data: T) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
+        let mut core = stoker_runtime::Store::new(&engine.0.types, engine.0.store_options());
+        if engine.0.config.fuel {
+            core.set_meter(0);
+        }
+        let common = Common {
+            id: StoreId(NEXT_ID.fetch_add(1, Relaxed)),
+            engine: engine.clone(),
+            extern_values: Vec::new(),
+            harvesters: Vec::new(),
+            derived: Derived::default(),
+        };
+        Self { core, state: State { common, data } }
+    }
+
+    /// Its engine.
+    pub fn engine(&self) -> &Engine {
+        &self.state.common.engine
+    }
+
+    /// The embedder's data.
+    pub fn data(&self) -> &T {
+        &self.state.data
+    }
+
+    /// The embedder's data.
+    pub fn data_mut(&mut self) -> &mut T {
+        &mut self.state.data
+    }
+
+    /// Lets guests execute this many more instructions. More than `i64::MAX` is taken as that.
+    ///
+    /// A guest that needs more traps at its next checkpoint: a function's entry, a back edge, a call to the host, or the
+    /// end of the call. That is the same place in every tier.
+    pub fn set_fuel(&mut self, fuel: u64) -> Result<()> {
+        self.fuel()?;
+        self.core.set_meter(i64::try_from(fuel).unwrap_or(i64::MAX));
+        Ok(())
+    }
+
+    /// How much fuel is left.
+    pub fn fuel(&self) -> Result<u64> {
+        match self.engine().0.config.fuel {
+            true => Ok(u64::try_from(self.core.meter()).unwrap_or(0)),
+            false => Err(Error::usage("the engine was not configured to consume fuel")),
+        }
+    }
+
+    /// A handle by which any thread can stop this store's guest.
+    pub fn interrupt_handle(&self) -> Result<InterruptHandle> {
+        match self.engine().0.config.interruptible {
+            true => Ok(InterruptHandle(self.core.interrupts().clone())),
+            false => Err(Error::usage("the engine was not configured to be interruptible")),
+        }
+    }
+
+    /// Exactly what this store's guests have executed so far. Modules are listed in order of first instantiation.
+    pub fn profile(&self) -> Result<Profile> {
+        let config = &self.engine().0.config;
+        match config.profile {
+            true => Ok(profile::build(&self.core, config)),
+            false => Err(Error::usage("the engine was not configured to profile")),
+        }
+    }
+
+    /// Brings the engine's `opcode/` counters up to date with this store, as dropping it also does. Every other counter
+    /// is always up to date.
+    pub fn harvest(&mut self) {
+        self.state.attend(&mut self.core);
+    }
+}
+
+impl<T> Drop for Store<T> {
+    fn drop(&mut self) {
+        self.harvest();
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Store<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("data", self.data()).finish_non_exhaustive()
+    }
+}
+
+/// Acts on a store's guest at its next yieldpoint: the entry of a function that makes calls, or a back edge.
+#[derive(Clone, Debug)]
+pub struct InterruptHandle(Arc<Interrupts>);
+
+impl InterruptHandle {
+    /// Makes the guest trap with [`Trap::Interrupted`](crate::Trap::Interrupted), once. If none is running, the next to
+    /// run does. A host function that is waiting for something has to be woken separately.
+    pub fn interrupt(&self) {
+        self.0.stop();
+    }
+
+    /// Makes the guest do as [`Store::harvest`] does, and go on. Waits at most `patience` for that, and says whether it has.
+    pub fn harvest(&self, patience: Duration) -> bool {
+        self.0.attend(patience)
+    }
+}
