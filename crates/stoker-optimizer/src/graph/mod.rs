@@ -42,6 +42,8 @@ pub struct Node {
     pub exit: Exit,
     /// The offset of the instruction that ends it.
     pub position: u32,
+    /// Whether it is a switch that some jumps have been threaded past.
+    pub bypassed: bool,
     ops: Range<usize>,
     successors: Range<usize>,
 }

@@ -34,6 +34,7 @@ impl Graph<'_> {
         let arms = self.successors(to);
         let mut target = arms[(index as usize).min(arms.len() - 1)];
         skipped.push(to);
+        self.nodes[to].bypassed = true;
 
         // Probes must still run, so the nodes that have any are copied. A poll is there to break cycles,
         // and each of those has a jump that goes backwards.

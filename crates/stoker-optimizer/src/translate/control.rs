@@ -78,7 +78,7 @@ impl Translator<'_> {
         match graph.nodes[node].exit {
             Exit::Goto => self.jump(frame, successors[0]),
             Exit::Branch => self.branch(frame, node, successors[0], successors[1]),
-            Exit::Switch => self.switch(frame, successors),
+            Exit::Switch => self.switch(frame, successors, graph.nodes[node].bypassed),
             Exit::Return => self.leave(self.module.function_type(frame.function).results()),
             Exit::TailCall => {}
             Exit::Unreachable => self.unreachable(),
@@ -98,6 +98,13 @@ impl Translator<'_> {
         self.ins().jump(block, &arguments);
     }
 
+    /// Jumps if `condition` is zero, and otherwise goes on in a new block.
+    fn jump_unless(&mut self, frame: &mut Frame<'_>, condition: Value, to: NodeId) {
+        let (next, (block, arguments)) = (self.new_block(), self.edge(frame, to));
+        self.ins().brif(condition, next, &[], block, &arguments);
+        self.begin_block(next);
+    }
+
     /// Cranelift lays out the second target first. The producer has usually put the likelier one first, and
     /// a loop's body comes before its exits, so the order of the source is kept. A back edge has no say.
     fn branch(&mut self, frame: &mut Frame<'_>, from: NodeId, mut if_true: NodeId, mut if_false: NodeId) {
@@ -112,11 +119,15 @@ impl Translator<'_> {
 
     /// Arms that pass arguments go through a block for each distinct target. So the arguments are listed
     /// once, however many arms share them, and are computed only if that target is chosen.
-    fn switch(&mut self, frame: &mut Frame<'_>, successors: &[NodeId]) {
+    fn switch(&mut self, frame: &mut Frame<'_>, successors: &[NodeId], bypassed: bool) {
         let index = self.pop();
         let runs = successors.chunk_by(|a, b| a == b);
         if runs.clone().count() <= MAX_TESTED_RUNS {
             return self.test_in_turn(frame, index, runs);
+        }
+        if bypassed {
+            // What still comes this way has mostly come from above, with the selector as yet unset.
+            self.jump_unless(frame, index, successors[0]);
         }
         let mut blocks = HashMap::new();
         let mut relays = Vec::new();
@@ -149,9 +160,7 @@ impl Translator<'_> {
         for run in runs {
             end += run.len() as i64;
             let beyond = self.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, index, end);
-            let (next, (block, arguments)) = (self.new_block(), self.edge(frame, run[0]));
-            self.ins().brif(beyond, next, &[], block, &arguments);
-            self.begin_block(next);
+            self.jump_unless(frame, beyond, run[0]);
         }
         self.jump(frame, default);
     }

@@ -1,0 +1,84 @@
+//! Random valid modules compile in every way. With debug assertions, Cranelift's verifier checks each.
+
+use arbitrary::Unstructured;
+use stoker_module::flow::Flow;
+use stoker_module::probe::{Action, Probes};
+use stoker_module::{Builtin, Job, Module, Scratch, Settings};
+use stoker_optimizer::{Compiler, Level, Processor};
+
+const MODULES: u64 = 200;
+
+/// The high bytes of a linear congruential generator.
+fn noise(seed: u64) -> Vec<u8> {
+    let next = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
+    std::iter::successors(Some(seed), next).skip(2).take(6000).map(|state| (state >> 56) as u8).collect()
+}
+
+/// Now and then the generator gives up.
+fn module(source: &mut Unstructured<'_>) -> Option<Module> {
+    let config = wasm_smith::Config {
+        min_types: 2,
+        min_funcs: 3,
+        max_funcs: 6,
+        max_imports: 4,
+        max_memories: 2,
+        max_tables: 2,
+        max_data_segments: 1,
+        max_element_segments: 1,
+        max_exports: 0,
+        max_instructions: 400,
+        exceptions_enabled: false,
+        gc_enabled: false,
+        relaxed_simd_enabled: false,
+        threads_enabled: false,
+        wide_arithmetic_enabled: false,
+        compact_imports_enabled: false,
+        ..Default::default()
+    };
+    Some(Module::parse(Box::new(wasm_smith::Module::new(config, source).ok()?.to_bytes())).unwrap())
+}
+
+/// One probe on each edge, of each kind in turn.
+fn probes(flow: &Flow) -> Probes {
+    let actions = [
+        Action::Count(0),
+        Action::AddOperand(1),
+        Action::ObserveOperand(2),
+        Action::Hook(Builtin::EnterDepth, 0),
+        Action::Charge(3),
+        Action::CheckFuel,
+    ];
+    Probes::new(flow.points.iter().copied().zip(actions.into_iter().cycle()).collect())
+}
+
+#[test]
+fn every_function_and_loop_compiles() {
+    let mut compilers = [Processor::Host, Processor::Oldest].map(Compiler::new);
+    let mut loops = 0;
+    for seed in 0..MODULES {
+        let Some(module) = module(&mut Unstructured::new(&noise(seed))) else { continue };
+        let bit = |index: u32| seed >> index & 1 == 1;
+        let settings = Settings {
+            countdowns: bit(0),
+            yieldpoints: bit(1),
+            metered: bit(2),
+            exact_traps: bit(3),
+            canonical_nans: bit(4),
+        };
+        for function in module.defined_functions() {
+            let flow = Flow::new(&module, function, &mut Scratch::default()).unwrap();
+            let probes = if settings.metered { probes(&flow) } else { Probes::default() };
+            let job = Job { module: &module, function, probes: &probes, settings };
+            let compiler = &mut compilers[usize::from(bit(5))];
+
+            let mut results = vec![compiler.compile(job, Level::Portable), compiler.compile(job, Level::Optimized)];
+            results.extend(flow.loops.iter().map(|&header| compiler.compile_loop(job, flow.offset(header))));
+            loops += flow.loops.len();
+            for result in results {
+                let sites = result.unwrap_or_else(|error| panic!("seed {seed}, function {function}: {error}")).sites;
+                assert!(sites.iter().all(|site| module.body(function).contains(&site.position)), "seed {seed}");
+            }
+        }
+    }
+    assert!(loops > 100, "only {loops} loops were tried");
+}
