@@ -64,7 +64,10 @@ impl Error {
 impl From<wasmparser::Error> for Error {
     #[cold]
     fn from(error: wasmparser::Error) -> Self {
-        let missing = error.missing_wasm_feature().unwrap_or(WasmFeatures::empty());
+        // The reader of the type section names GC in its message only.
+        let names_gc = error.message().to_ascii_lowercase().contains("gc proposal");
+        let missing =
+            error.missing_wasm_feature().unwrap_or(if names_gc { WasmFeatures::GC } else { WasmFeatures::empty() });
         match MISSING_FEATURES.iter().find(|(feature, _)| missing.contains(*feature)) {
             Some((_, name)) => Self::unsupported(name, error.offset()),
             None => Self::invalid(error.message(), error.offset()),
