@@ -7,8 +7,10 @@
 pub mod abi;
 mod compiled;
 mod decode;
+pub mod dwarf;
 mod error;
 pub mod flow;
+pub mod hints;
 mod image;
 pub mod instr;
 pub mod layout;
@@ -27,6 +29,7 @@ pub use decode::{Decoder, MAX_OPERANDS, Scratch, Sink};
 pub use error::{Error, Result};
 pub use image::FrameImage;
 pub use module::{Bytes, COUNTER_MODULE, ConstExpr, ConstOp, Entity, Export, Import, Imported, Module, Segment};
+pub use names::demangled;
 pub use opcode::Opcode;
 pub use parse::MAX_MODULE_SIZE;
 pub use stoker_profile::Countdown;

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use wasmparser::ValidatorResources;
 
+use crate::hints::Hints;
 use crate::layout::ContextLayout;
 use crate::names::Names;
 use crate::{ExternType, FuncType, GlobalType, Limits, Repr, TableType};
@@ -19,8 +20,12 @@ pub const COUNTER_MODULE: &str = "stoker:counter";
 pub struct Module {
     pub(crate) bytes: Bytes,
     pub(crate) resources: Option<ValidatorResources>,
-    pub(crate) name_section: Option<Range<usize>>,
+    /// Each custom section's name and contents.
+    pub(crate) custom_sections: Vec<(Box<str>, Range<usize>)>,
+    /// Where the code section's contents begin.
+    pub(crate) code_start: u32,
     pub(crate) names: OnceLock<Names>,
+    pub(crate) hints: Hints,
     pub(crate) bodies: Vec<Range<u32>>,
     /// The function types.
     pub types: Vec<FuncType>,
@@ -163,6 +168,12 @@ impl Module {
     /// The module's binary encoding.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The contents of the last custom section with a name. They are empty if there is none.
+    pub fn custom_section(&self, name: &str) -> &[u8] {
+        let found = self.custom_sections.iter().rfind(|section| &*section.0 == name);
+        found.map_or(&[], |section| &self.bytes[section.1.clone()])
     }
 
     /// The indices of the functions that have bodies.

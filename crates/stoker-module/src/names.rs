@@ -1,52 +1,92 @@
 //! What to call a function.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use wasmparser::{BinaryReader, Name, NameSectionReader};
 
-use crate::{Entity, Module};
+use crate::{Entity, Module, dwarf};
+
+type Symbols = HashMap<u32, Box<str>>;
 
 /// The names that a module gives its functions, as they are written there.
-pub(crate) struct Names(HashMap<u32, Box<str>>);
+pub(crate) struct Names {
+    section: Symbols,
+    /// Far dearer to read than the others, and seldom needed.
+    dwarf: OnceLock<Symbols>,
+    linked: Symbols,
+}
 
 impl Names {
     fn read(module: &Module) -> Self {
-        let mut names = HashMap::new();
+        let mut names = Self { section: Symbols::new(), dwarf: OnceLock::new(), linked: Symbols::new() };
         let imports = module.imports.iter().map(|import| (import.entity, &import.name));
         for (entity, name) in module.exports.iter().rev().map(|export| (export.entity, &export.name)).chain(imports) {
             if let Entity::Func(index) = entity {
-                names.insert(index, name.as_str().into());
+                names.linked.insert(index, name.as_str().into());
             }
         }
 
         // A custom section never makes a module invalid, so a damaged one is read as far as it goes.
-        let range = module.name_section.clone().unwrap_or_default();
-        let section = NameSectionReader::new(BinaryReader::new(&module.bytes()[range], 0));
+        let section = NameSectionReader::new(BinaryReader::new(module.custom_section("name"), 0));
         for subsection in section.map_while(Result::ok) {
             if let Name::Function(map) = subsection {
-                names.extend(map.into_iter().map_while(Result::ok).map(|naming| (naming.index, naming.name.into())));
+                names.section.extend(map.into_iter().map_while(Result::ok).map(|it| (it.index, it.name.into())));
             }
         }
-        Self(names)
+        names
+    }
+
+    fn symbol<'a>(&'a self, module: &Module, function: u32) -> Option<&'a str> {
+        let find = |symbols: &'a Symbols| symbols.get(&function).map(|it| &**it).filter(|it| !it.is_empty());
+        let is_defined = module.defined_functions().contains(&function);
+        find(&self.section)
+            .or_else(|| is_defined.then(|| find(self.dwarf.get_or_init(|| dwarf::function_names(module))))?)
+            .or_else(|| find(&self.linked))
     }
 }
 
 impl Module {
-    /// A function's name: from the name section, else its import or first export, else `func[N]`.
+    /// A function's name: from the name section, else DWARF, else its import or first export, else `func[N]`.
     ///
     /// Rust and C++ symbols are demangled. The text is the module's, so it may hold any character.
     pub fn function_name(&self, function: u32) -> String {
-        match self.names.get_or_init(|| Names::read(self)).0.get(&function) {
-            Some(name) if !name.is_empty() => demangle(name).unwrap_or_else(|| name.to_string()),
-            _ => format!("func[{function}]"),
-        }
+        let symbol = self.names.get_or_init(|| Names::read(self)).symbol(self, function);
+        symbol.map_or_else(|| format!("func[{function}]"), demangled)
     }
 }
 
-fn demangle(symbol: &str) -> Option<String> {
-    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
-        return Some(format!("{rust:#}"));
-    }
+/// A Rust or C++ symbol as its source spells it, without Rust's hash. Any other is unchanged.
+pub fn demangled(symbol: &str) -> String {
+    let rust = |symbol: &str| Some(format!("{:#}", rustc_demangle::try_demangle(symbol).ok()?));
     // Without its prefix, a plain name such as `f` would be read as the type `float`.
-    symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok())?
+    let cpp = || symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok())?;
+    rust(symbol).or_else(cpp).or_else(|| rust(&remangled(symbol)?)).unwrap_or_else(|| symbol.into())
+}
+
+/// The linker demangles Rust's older symbols as if they were C++, which leaves their escapes and their hash.
+fn remangled(name: &str) -> Option<String> {
+    let name = name.split_once(" (.").map_or(name, |(name, _suffix)| name);
+    let (_, hash) = name.rsplit_once("::h")?;
+    let parts = || name.split("::").map(|part| format!("{}{part}", part.len())).collect::<String>();
+    (hash.len() == 16 && hash.bytes().all(|digit| digit.is_ascii_hexdigit())).then(|| format!("_ZN{}E", parts()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangled;
+
+    #[test]
+    fn symbols_are_demangled() {
+        for (symbol, name) in [
+            ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
+            ("_RNvCs1234_7mycrate4main", "mycrate::main"),
+            ("_$LT$T$u20$as$u20$a..B$GT$::f::h0123456789abcdef (.llvm.12)", "<T as a::B>::f"),
+            ("_ZN5shape4areaEi", "shape::area(int)"),
+            ("shape::height", "shape::height"),
+            ("f", "f"),
+        ] {
+            assert_eq!(demangled(symbol), name);
+        }
+    }
 }

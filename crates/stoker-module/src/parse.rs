@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use wasmparser as wp;
 
 use crate::error::FEATURES;
+use crate::hints::Hints;
 use crate::layout::ContextLayout;
 use crate::module::{COUNTER_MODULE, ConstOp, Imported};
 use crate::{
@@ -27,8 +28,10 @@ impl Module {
         let mut module = Self {
             bytes: Box::new(Vec::new()),
             resources: None,
-            name_section: None,
+            custom_sections: Vec::new(),
+            code_start: 0,
             names: OnceLock::new(),
+            hints: Hints::default(),
             bodies: Vec::new(),
             types: Vec::new(),
             imports: Vec::new(),
@@ -138,9 +141,10 @@ impl Module {
                     self.data.push(data_segment(data?)?);
                 }
             }
-            wp::Payload::CustomSection(section) if section.name() == "name" => {
+            wp::Payload::CodeSectionStart { unchecked_range, .. } => self.code_start = unchecked_range.start as u32,
+            wp::Payload::CustomSection(section) => {
                 let start = section.data_offset() as usize;
-                self.name_section = Some(start..start + section.data().len());
+                self.custom_sections.push((section.name().into(), start..start + section.data().len()));
             }
             _ => {}
         }
