@@ -39,6 +39,10 @@ impl Codegen<'_> {
     }
 
     fn wrap(&mut self) {
+        // The instruction before may have seen this one coming.
+        if self.top().repr() == Repr::I32 {
+            return;
+        }
         let value = self.pop();
         if let Home::Const(_) | Home::Slot(_) = value.home() {
             return self.stack.push(Value::new(Repr::I32, value.home()));
@@ -50,6 +54,10 @@ impl Codegen<'_> {
     }
 
     fn extend(&mut self, sign: Sign) {
+        // A condition passes through on its way to an `i64.eqz`.
+        if self.condition.is_some() {
+            return;
+        }
         let value = self.pop();
         let reg = match (value.constant(), sign) {
             (Some(constant), Signed) => return self.int_const(Repr::I64, i64::from(constant) as u64),

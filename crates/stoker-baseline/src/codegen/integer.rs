@@ -79,6 +79,8 @@ impl Codegen<'_> {
 
     #[inline(always)]
     pub(super) fn int_binary(&mut self, repr: Repr, op: IntBinary) {
+        // The low half of each of these depends on the operands' low halves alone.
+        let repr = if repr == Repr::I64 && self.feeds_wrap() { Repr::I32 } else { repr };
         match op {
             IntBinary::Add => self.add(repr),
             IntBinary::Sub => self.subtract(repr),

@@ -3,6 +3,8 @@
 //! Two rules hold throughout:
 //! - An `i32` in a register is zero-extended, so it can be used as an address or an `i64` as it is.
 //! - Moving an operand keeps the flags, so a comparison can wait in them for the instruction that uses it.
+//!
+//! Nothing is reordered, so traps are exact whatever the settings ask.
 
 mod branch;
 mod bulk;
@@ -15,6 +17,7 @@ mod divide;
 mod float;
 mod frame;
 mod integer;
+mod lookahead;
 mod memory;
 mod moves;
 mod operands;
@@ -84,7 +87,7 @@ struct Codegen<'m> {
     slots: usize,
     regs: Registers,
     stack: Vec<Value>,
-    /// An operand above the top of the stack, which is in the flags. The next instruction takes it.
+    /// An operand above the top of the stack, which is in the flags. It is about to be taken.
     condition: Option<Cond>,
     /// The registers that a call or a return has yet to fill.
     moves: Vec<(Repr, Reg, Source)>,
@@ -193,12 +196,6 @@ impl<'m> Codegen<'m> {
             }
         }
         Ok(())
-    }
-
-    /// A byte this far past the start of the instruction under way, if no probe comes first.
-    #[inline(always)]
-    fn peek(&self, distance: usize) -> Option<u8> {
-        self.visible.get(self.position as usize + distance).copied()
     }
 
     /// Notes that a fault in the next machine instruction means `trap`.

@@ -14,12 +14,6 @@ use crate::x64::{Cond, Reg, Rm};
 /// hardly ever deeper, and the limit bounds the search for them at every assignment and every block.
 pub(super) const LAZY_HEIGHT: usize = 32;
 
-// The instructions that take a condition straight from the flags.
-const IF: u8 = 0x04;
-const BR_IF: u8 = 0x0d;
-const SELECT: u8 = 0x1b;
-const I32_EQZ: u8 = 0x45;
-
 impl Codegen<'_> {
     #[inline(always)]
     pub(super) fn push_reg(&mut self, repr: Repr, reg: Reg) {
@@ -44,13 +38,6 @@ impl Codegen<'_> {
     pub(super) fn push_slot(&mut self, repr: Repr) {
         let slot = self.operand_slot(self.stack.len());
         self.stack.push(Value::new(repr, Home::Slot(slot)));
-    }
-
-    /// Whether the instruction under way, which must be one byte long, is followed by one that only asks
-    /// whether its result is zero.
-    #[inline(always)]
-    pub(super) fn feeds_condition(&self) -> bool {
-        matches!(self.peek(1), Some(IF | BR_IF | SELECT | I32_EQZ))
     }
 
     /// Pushes the result of a one-byte instruction, which is in the flags.

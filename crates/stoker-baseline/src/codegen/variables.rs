@@ -10,9 +10,6 @@ use crate::value::{Home, Value};
 use crate::x64::Width::W64;
 use crate::x64::{Mem, Reg};
 
-const LOCAL_SET: u8 = 0x21;
-const LOCAL_TEE: u8 = 0x22;
-
 impl Codegen<'_> {
     #[inline(always)]
     pub(super) fn local_get(&mut self, local: u16) {
@@ -68,8 +65,7 @@ impl Codegen<'_> {
     #[inline(always)]
     pub(super) fn accumulator(&mut self, value: Value) -> Reg {
         if let Home::Local(local) = value.home()
-            && matches!(self.peek(1), Some(LOCAL_SET | LOCAL_TEE))
-            && self.peek(2).map(u16::from) == Some(local)
+            && self.feeds_local(local)
             && let Some(reg) = self.regs.find(local)
         {
             self.regs.cache.evict(reg);

@@ -104,3 +104,15 @@ fn division_checks_only_what_can_happen() {
   (i32.div_s (i32.rem_u (i32.div_s (local.get 0) (i32.const 8)) (i32.const 10)) (local.get 1)))",
     );
 }
+
+#[test]
+fn conversions_are_fused_away() {
+    check_plain(
+        "conversions",
+        "
+(memory 1)
+(func (param $base i64) (result i32)
+  (if (i64.eqz (i64.extend_i32_u (i64.lt_u (local.get $base) (i64.const 100)))) (then unreachable))
+  (i32.load (i32.wrap_i64 (i64.add (local.get $base) (i64.const 8)))))",
+    );
+}
