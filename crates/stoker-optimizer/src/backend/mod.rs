@@ -3,6 +3,7 @@
 //! Its passes are called one by one. Those that tidy up after a front end have nothing to do here, and
 //! those of our own must come between its optimiser and its instruction selector.
 
+mod arguments;
 mod output;
 mod reload;
 mod separate;

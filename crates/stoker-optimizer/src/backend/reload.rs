@@ -11,10 +11,13 @@ use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, StackSlot, StackSlotData, StackSlotKind, Value};
-use cranelift_codegen::ir::{InstructionData, Opcode};
+use cranelift_codegen::ir::{
+    Block, Function, Inst, InstBuilder, InstructionData, Opcode, StackSlot, StackSlotData, StackSlotKind, Value,
+};
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::loop_analysis::{Loop, LoopAnalysis};
+
+use super::arguments;
 
 struct Reloader<'a> {
     cursor: FuncCursor<'a>,
@@ -110,22 +113,8 @@ impl Reloader<'_> {
                 }
             }
             if destroys_registers(self.cursor.func, inst) {
-                self.remake_constants(inst);
+                arguments::isolate(&mut self.cursor, inst);
                 self.current = None;
-            }
-        }
-    }
-
-    /// A constant that a block passes to several calls would likewise live across them.
-    fn remake_constants(&mut self, call: Inst) {
-        for place in 0..self.cursor.func.dfg.inst_args(call).len() {
-            let dfg = &self.cursor.func.dfg;
-            let argument = dfg.inst_args(call)[place];
-            let ty = dfg.value_type(argument);
-            if let Some(InstructionData::UnaryImm { imm, .. }) =
-                dfg.value_def(argument).inst().map(|inst| dfg.insts[inst])
-            {
-                self.cursor.func.dfg.inst_args_mut(call)[place] = self.cursor.ins().iconst(ty, imm);
             }
         }
     }
