@@ -39,7 +39,8 @@ enum Cause {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn unsupported(feature: &'static str, offset: u64) -> Self {
+    /// The module needs a feature that Stoker lacks.
+    pub fn unsupported(feature: &'static str, offset: u64) -> Self {
         Self(Box::new((Cause::Unsupported(feature), offset)))
     }
 

@@ -2,6 +2,7 @@
 
 use stoker_module::Bytes;
 use wast::Wat;
+use wast::lexer::{Lexer, TokenKind};
 use wast::parser::{self, ParseBuffer};
 
 use crate::{Error, ErrorKind, Result};
@@ -24,10 +25,20 @@ pub(crate) fn to_binary(bytes: Bytes) -> Result<Bytes> {
             "not a WebAssembly module: it does not begin with the binary format's \\0asm, and line {line} is not UTF-8 text"
         )));
     }
+    if is_component(&text) {
+        return Err(stoker_module::Error::unsupported("components", 0).into());
+    }
     let encode = || parser::parse::<Wat<'_>>(&ParseBuffer::new(&text)?)?.encode();
     let binary = encode().map_err(|error| {
         let (line, column) = error.span().linecol_in(&text);
         refuse(format!("invalid WebAssembly text at line {}, column {}: {}", line + 1, column + 1, error.message()))
     })?;
     Ok(Box::new(binary))
+}
+
+fn is_component(text: &str) -> bool {
+    let lexer = Lexer::new(text);
+    let is_blank = |kind| matches!(kind, TokenKind::Whitespace | TokenKind::LineComment | TokenKind::BlockComment);
+    let tokens = lexer.iter(0).map_while(Result::ok).filter(|token| !is_blank(token.kind));
+    tokens.take(2).map(|token| token.src(text)).eq(["(", "component"])
 }
