@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use stoker_counters::{By, Kind, Location, Request};
+use stoker_counters::{By, Location, Request};
 use stoker_module::Opcode;
 use stoker_report::{Counted, FunctionId};
 use stoker_runtime::Store;
@@ -22,21 +22,18 @@ pub(crate) struct Derived {
     seen: HashMap<Key, u64>,
 }
 
-fn is_on(engine: &EngineInner) -> bool {
-    engine.counters.may_select(Kind::Dynamic, OPCODE.prefix(), OPCODE.fidelity())
-}
-
 impl Derived {
-    /// Discards what ran before a reset that came while no guest was running.
+    /// Discards what ran before a reset that came while the host had control.
+    #[inline]
     pub fn catch_up(&mut self, engine: &EngineInner, store: &Store) {
-        if is_on(engine) && engine.counters.resets() != self.resets {
+        if engine.counts_opcodes && engine.counters.resets() != self.resets {
             self.harvest(engine, store);
         }
     }
 
     /// Adds what has run since the last harvest, unless there has been a reset since.
     pub fn harvest(&mut self, engine: &EngineInner, store: &Store) {
-        if !is_on(engine) {
+        if !engine.counts_opcodes {
             return;
         }
         let totals = totals(engine, store);

@@ -27,6 +27,8 @@ pub(crate) struct EngineInner {
     pub first_compiler: Compiler,
     /// Whether each function has a probe plan, from which exact counts can be rebuilt.
     pub counting: bool,
+    /// Whether any `opcode/` counter is on.
+    pub counts_opcodes: bool,
     pub counters: Counters,
     pub types: Arc<TypeRegistry>,
     pub scheduler: Arc<Scheduler>,
@@ -74,6 +76,7 @@ impl Engine {
                 _ => Compiler::Baseline,
             },
             counting,
+            counts_opcodes: opcodes,
             counters,
             types: Arc::default(),
             scheduler: Arc::new(Scheduler::new(config.tier)),

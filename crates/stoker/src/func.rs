@@ -104,8 +104,11 @@ pub(crate) fn host_func<T: 'static>(
     func: impl Fn(Caller<'_, T>, &mut [Bits]) -> Result<()> + Send + Sync + 'static,
 ) -> HostFunc {
     HostFunc::new(ty, move |HostCall { store, host, caller, values }| {
-        let state = (host as &mut dyn Any).downcast_mut().expect("a function is added only to stores of its own type");
-        func(Caller { core: store, state, instance: caller }, values).map_err(Error::into_cause)
+        let state: &mut State<T> =
+            (host as &mut dyn Any).downcast_mut().expect("a function is added only to stores of its own type");
+        let result = func(Caller { core: store, state, instance: caller }, values);
+        state.common.derived.catch_up(&state.common.engine.0, store);
+        result.map_err(Error::into_cause)
     })
 }
 
