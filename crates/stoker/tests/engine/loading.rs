@@ -1,0 +1,137 @@
+//! Modules that are refused, and when.
+
+use stoker::{Config, Engine, Error, ErrorKind, Linker, Module, Store, Trap};
+
+use crate::support::{Guest, frame_names, in_every_tier, same_in_every_tier};
+
+const GC: &str = "garbage collection (GC)";
+
+/// A feature, and a module that needs it.
+const MISSING: [(&str, &str); 16] = [
+    ("exceptions", "(tag)"),
+    ("exceptions", r#"(import "a" "b" (tag))"#),
+    ("exceptions", "(func (try_table))"),
+    ("exceptions", "(func (local exnref))"),
+    ("legacy exceptions", "(func try catch_all end)"),
+    ("legacy exceptions", "(func try delegate 0)"),
+    (GC, "(type (struct))"),
+    (GC, "(type (array i8))"),
+    (GC, "(rec (type (func)) (type (func)))"),
+    (GC, "(func (param anyref))"),
+    (GC, "(func (drop (ref.i31 (i32.const 0))))"),
+    ("relaxed SIMD", "(func (param v128) (drop (i32x4.relaxed_trunc_f32x4_s (local.get 0))))"),
+    ("threads", "(memory 1 1 shared)"),
+    ("threads", r#"(import "a" "b" (memory 1 1 shared))"#),
+    ("threads", "(memory 1) (func (drop (i32.atomic.load (i32.const 0))))"),
+    ("wide arithmetic", "(func (param i64) (result i64 i64) (i64.mul_wide_u (local.get 0) (local.get 0)))"),
+];
+
+const PARTLY_INVALID: &str = r#"(func (export "good") (result i32) i32.const 1)
+    (func $bad (export "bad") i64.const 1 i32.eqz drop) (func $caller (export "caller") nop (call $bad) nop)"#;
+
+fn refusal(source: impl AsRef<[u8]>) -> Error {
+    let error = Module::new(&Engine::default(), source).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Module);
+    error
+}
+
+#[test]
+fn a_missing_feature_is_named() {
+    for (feature, source) in MISSING {
+        for error in [refusal(source), refusal(wat::parse_str(source).unwrap())] {
+            assert_eq!(error.unsupported_feature(), Some(feature), "{source}: {error}");
+            assert!(error.to_string().ends_with(feature));
+        }
+    }
+}
+
+#[test]
+fn every_compiler_names_a_missing_feature_that_it_meets_in_a_body() {
+    in_every_tier(|_, config| {
+        let engine = Engine::new(config.lazy_validation(true));
+        for (feature, source) in MISSING {
+            let error = Module::new(&engine, source).and_then(|module| module.compile_all()).unwrap_err();
+            assert_eq!(error.unsupported_feature(), Some(feature), "{source}: {error}");
+        }
+    });
+}
+
+#[test]
+fn a_component_is_refused_as_one() {
+    for source in [&b"\0asm\x0d\0\x01\0"[..], b"(component)", b";; A comment.\n( component $c (core module))"] {
+        let error = refusal(source);
+        assert_eq!(error.unsupported_feature(), Some("components"), "{error}");
+    }
+}
+
+#[test]
+fn every_prefix_of_a_module_loads_or_is_refused_with_an_offset() {
+    let wasm =
+        wat::parse_str(r#"(memory 1) (func $f (export "f") (param i32) nop) (data (i32.const 0) "abc")"#).unwrap();
+    let errors = (1..wasm.len()).filter_map(|len| Module::new(&Engine::default(), &wasm[..len]).err());
+    assert!(errors.inspect(|error| assert!(error.to_string().contains("at offset 0x"), "{error}")).count() > 40);
+}
+
+#[test]
+fn bodies_are_validated_at_once_by_default() {
+    assert!(refusal(PARTLY_INVALID).to_string().contains("type mismatch"));
+}
+
+#[test]
+fn lazy_validation_fails_only_the_calls_that_reach_an_invalid_function() {
+    for profile in [false, true] {
+        let message = same_in_every_tier(|config| {
+            let mut guest = Guest::new(config.lazy_validation(true).profile(profile), PARTLY_INVALID);
+            assert_eq!(guest.fail("bad", ()).kind(), ErrorKind::Module);
+            let error = guest.fail("caller", ());
+            assert_eq!((error.kind(), frame_names(&error)), (ErrorKind::Module, vec!["caller".into()]));
+            assert_eq!(guest.call::<_, i32>("good", ()).unwrap(), 1);
+            if profile {
+                assert_eq!(guest.profile().instructions(), 3);
+            }
+            error.to_string()
+        });
+        assert_eq!(message, refusal(PARTLY_INVALID).to_string());
+    }
+}
+
+fn instantiation_error(config: &Config, source: &str) -> Error {
+    let engine = Engine::new(config);
+    let (module, mut linker) = (Module::new(&engine, source).unwrap(), Linker::new());
+    linker.func_wrap("host", "f", |_: i32| {}).instantiate(&mut Store::new(&engine, ()), &module).unwrap_err()
+}
+
+#[test]
+fn an_import_that_is_missing_or_of_another_type_is_named() {
+    for import in [r#""host" "g" (func)"#, r#""host" "f" (func (param i64))"#, r#""host" "f" (memory 1)"#] {
+        let error = instantiation_error(&Config::new(), &format!("(import {import})"));
+        assert_eq!(error.kind(), ErrorKind::Link);
+        assert!(error.to_string().contains(&import[..10]), "{error}");
+    }
+}
+
+#[test]
+fn instantiation_can_trap() {
+    in_every_tier(|_, config| {
+        let trap = |source| instantiation_error(config, source).trap();
+        assert_eq!(trap("(func $f unreachable) (start $f)"), Some(Trap::Unreachable));
+        assert_eq!(trap(r#"(memory 0) (data (i32.const 0) "a")"#), Some(Trap::MemoryOutOfBounds));
+        assert_eq!(trap("(table 1 funcref) (func $f) (elem (i32.const 1) $f)"), Some(Trap::TableOutOfBounds));
+    });
+}
+
+#[test]
+fn a_memory_or_table_beyond_the_limits_is_an_error() {
+    for source in
+        ["(memory i64 0x1_0000_0000_0000)", "(table 0xffffffff funcref)", "(table i64 0xffffffffffff funcref)"]
+    {
+        assert_eq!(instantiation_error(&Config::new(), source).kind(), ErrorKind::Resource, "{source}");
+    }
+}
+
+#[test]
+fn a_module_cannot_be_used_with_another_engine() {
+    let module = Module::new(&Engine::default(), "(module)").unwrap();
+    let error = Linker::new().instantiate(&mut Store::new(&Engine::default(), ()), &module).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Usage);
+}

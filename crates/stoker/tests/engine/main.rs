@@ -1,0 +1,15 @@
+//! Tests that run guests, each in every tier.
+//!
+//! `STOKER_SEEDS=5000` gives the property tests more modules, and `STOKER_SEEDS=17..18` repeats one.
+
+mod counters;
+mod differential;
+mod exactness;
+mod generated;
+mod hosts;
+mod loading;
+mod profiles;
+mod support;
+mod threads;
+mod tiering;
+mod traps;
