@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use stoker_counters::{By, Location, Request};
+use stoker_counters::{By, Counters, Kind, Location, Options, Request};
 use stoker_module::Opcode;
 use stoker_report::{Counted, FunctionId};
 use stoker_runtime::Store;
@@ -20,6 +20,15 @@ type Key = (Opcode, Option<(FunctionId, u32)>);
 pub(crate) struct Derived {
     resets: u64,
     seen: HashMap<Key, u64>,
+}
+
+/// Probe plans are dear, so a pattern such as `*hit` is tried on each opcode before they are made for it.
+pub(crate) fn any_is_on(counters: &Counters, options: &Options) -> bool {
+    let matches = |opcode: &Opcode| {
+        let name = OPCODE.name(&[&opcode.mnemonic()]);
+        options.counters.as_ref().is_some_and(|pattern| pattern.matches_ignoring_case(&name))
+    };
+    counters.may_select(Kind::Dynamic, OPCODE.prefix(), OPCODE.fidelity()) && Opcode::ALL.iter().any(matches)
 }
 
 impl Derived {

@@ -3,13 +3,13 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use stoker_counters::{Counters, Kind};
+use stoker_counters::Counters;
 use stoker_module::Settings;
 use stoker_optimizer::Processor;
 use stoker_runtime::{StoreOptions, TypeRegistry};
 
 use crate::scheduler::Scheduler;
-use crate::{Config, Tier, families, lock};
+use crate::{Config, Tier, derived, lock};
 
 /// What a native main thread has.
 const STACK_SIZE: usize = 8 << 20;
@@ -59,7 +59,7 @@ impl Engine {
         let mut config = config.clone();
         config.stacks &= config.profile;
         let counters = Counters::new(config.counters.clone());
-        let opcodes = counters.may_select(Kind::Dynamic, families::OPCODE.prefix(), families::OPCODE.fidelity());
+        let opcodes = derived::any_is_on(&counters, &config.counters);
         let (counting, metered) = (config.profile || opcodes, config.fuel || config.stacks);
         Self(Arc::new(EngineInner {
             settings: Settings {

@@ -2,6 +2,8 @@
 
 mod meter;
 mod sites;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
