@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod counters;
+mod output;
 mod profile;
 mod report;
 mod run;

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use stoker_report::{OutputFile, Profile};
+use stoker_report::Profile;
 
 use crate::run::{self, Program};
-use crate::{Status, terminal};
+use crate::{Status, output, terminal};
 
 pub const DEFAULT_FILE: &str = "stoker.profile";
 
@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
-    let output = OutputFile::open(&args.output)?;
+    let output = output::open(&args.output, args.run.modules())?;
     let mut program = Program::load(&args.run, true, args.run.config().profile(true).stacks(args.stacks))?;
     let (ending, status) = program.run()?;
 

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use stoker_report::{OutputFile, Profile};
+use stoker_report::Profile;
 
-use crate::{Status, terminal};
+use crate::{Status, output, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +40,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         Format::Json => profile.write_json(out),
     };
     match &args.output {
-        Some(path) => OutputFile::open(path)?.commit(write)?,
+        Some(path) => output::open(path, [&*args.file])?.commit(write)?,
         None => terminal::to_stdout(write)?,
     }
     Ok(0)

@@ -22,6 +22,16 @@ fn exported_function(module: &Module, name: &str) -> anyhow::Result<FuncType> {
     }
 }
 
+/// A program's arguments reach it through WASI, so `_start` can have no parameters.
+pub fn check_start(module: &Module) -> anyhow::Result<()> {
+    match exported_function(module, "_start") {
+        Ok(ty) if !ty.params().is_empty() => {
+            bail!("`_start` has the type {ty}; pass it arguments with --invoke _start")
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The values to call an export with. Any words left over are for the program to read as WASI arguments.
 pub fn arguments(module: &Module, name: &str, words: &[OsString]) -> anyhow::Result<Vec<Val>> {
     let ty = exported_function(module, name)?;
@@ -48,9 +58,10 @@ fn parse(ty: ValType, word: &str) -> Option<Val> {
 
 /// A decimal or hexadecimal integer that fits `bits`, whether signed or unsigned.
 fn integer(word: &str, bits: u32) -> Option<u128> {
-    let (negative, digits) = word.strip_prefix('-').map_or((false, word), |digits| (true, digits));
-    let magnitude =
-        digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u128::from_str_radix(hex, 16)).ok()?;
+    let (negative, digits) = (word.starts_with('-'), word.strip_prefix(['-', '+']).unwrap_or(word));
+    let (digits, radix) = digits.strip_prefix("0x").map_or((digits, 10), |hex| (hex, 16));
+    // `from_str_radix` would accept a second sign.
+    let magnitude = u128::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
     match negative {
         true => (magnitude <= 1 << (bits - 1)).then(|| magnitude.wrapping_neg()),
         false => (magnitude <= u128::MAX >> (128 - bits)).then_some(magnitude),

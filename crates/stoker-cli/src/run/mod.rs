@@ -72,6 +72,11 @@ impl Args {
         self.module_and_arguments[0].as_ref()
     }
 
+    /// The main module, and those that are preloaded.
+    pub fn modules(&self) -> impl Iterator<Item = &Path> {
+        self.preload.iter().map(|preload| &*preload.path).chain([self.module()])
+    }
+
     fn arguments(&self) -> &[OsString] {
         &self.module_and_arguments[1..]
     }

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use anyhow::Context;
 use stoker::{Config, Engine, ErrorKind, Instance, Linker, Module, Store, Trap, Val};
-use stoker_report::{Ending, OutputFile};
+use stoker_report::Ending;
 use stoker_wasi::{Cancellation, WasiCtx};
 
 use super::watcher::{Stop, Watcher};
 use super::{Args, UnknownImports, invoke};
-use crate::{FAILURE, Status, counters, terminal};
+use crate::{FAILURE, Status, counters, output, terminal};
 
 /// What a shell reports of a program that has aborted.
 const TRAPPED: Status = 134;
@@ -34,7 +34,7 @@ impl<'a> Program<'a> {
     /// good order.
     pub fn load(args: &'a Args, has_results: bool, config: &mut Config) -> anyhow::Result<Self> {
         if let Some(path) = &args.counters.counters_out {
-            OutputFile::open(path)?;
+            output::open(path, args.modules())?;
         }
         let is_watched = has_results || args.counters.any() || args.timeout.is_some();
         let cancellation = is_watched.then(Cancellation::new).transpose()?;
@@ -45,8 +45,11 @@ impl<'a> Program<'a> {
         let load = |path: &Path| Module::from_file(&engine, path).with_context(named(path));
         let main = load(args.module())?;
         let preloads = args.preload.iter().map(|preload| load(&preload.path)).collect::<anyhow::Result<_>>()?;
-        let values = args.invoke.as_ref().map(|name| invoke::arguments(&main, name, args.arguments()));
-        let values = values.transpose().with_context(named(args.module()))?.unwrap_or_default();
+        let values = match &args.invoke {
+            Some(name) => invoke::arguments(&main, name, args.arguments()),
+            None => invoke::check_start(&main).map(|()| Vec::new()),
+        };
+        let values = values.with_context(named(args.module()))?;
         Ok(Self { args, store, preloads, main, values, cancellation })
     }
 
