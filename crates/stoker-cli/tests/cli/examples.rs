@@ -1,0 +1,58 @@
+//! The programs in `examples/` do what their comments say.
+
+use std::process::Command;
+use std::{env, fs};
+
+use serde_json::Value;
+
+use crate::support::{Folder, in_every_tier};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
+
+#[test]
+fn primes() {
+    let folder = Folder::with_app(fs::read(format!("{EXAMPLES}/primes.wat")).unwrap());
+    let answer = "primes below 3000000, by sieving:  216816\nprimes below 3000000, by dividing: 216816\n";
+    folder.stoker("run app.wat").status(0).prints(answer);
+    let mut summaries = Vec::new();
+    in_every_tier(|tier| {
+        let ran = folder.stoker(&format!("profile --tier {tier} app.wat")).status(0).prints(answer);
+        summaries.push(ran.says(&["1,499,999", "is_odd_prime", "216,816", "cross_out_multiples"]).stderr);
+    });
+    assert!(summaries.iter().all(|summary| *summary == summaries[0]));
+}
+
+/// Compiles C to `app.wasm`, or says why not.
+fn clang(folder: &Folder, source: &str) -> Result<(), String> {
+    let mut clang = Command::new("clang");
+    clang.current_dir(folder.path("")).args(["--target=wasm32-wasi", "-O2", source, "-o", "app.wasm"]);
+    let output = clang.output().map_err(|error| error.to_string())?;
+    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
+}
+
+#[test]
+fn counters_in_c() {
+    let folder = Folder::new();
+    folder.write("empty.c", "#include <stdio.h>\nint main(void) {}\n");
+    if let Err(reason) = clang(&folder, "empty.c") {
+        let message = format!("clang cannot build for wasm32-wasi, so examples/counters.c is not tested: {reason}");
+        assert!(env::var_os("CI").is_none(), "{message}");
+        // The test harness would hide the output of `eprintln!`.
+        return std::io::Write::write_all(&mut std::io::stderr(), format!("{message}\n").as_bytes()).unwrap();
+    }
+    clang(&folder, &format!("{EXAMPLES}/counters.c")).unwrap();
+
+    let answer = "the longest chain below 100000 starts at 77031 and takes 350 steps\n";
+    assert_eq!(folder.stoker("run app.wasm").status(0).prints(answer).stderr, "");
+    in_every_tier(|tier| {
+        let flags = "--counters guest/* --counter-histograms *#* --counters-out out.json";
+        folder.stoker(&format!("run --tier {tier} {flags} app.wasm")).status(0).prints(answer);
+        let counters: Value = serde_json::from_slice(&folder.read("out.json")).unwrap();
+        let count = |name: &str| counters["dynamic"][format!("guest/{name}")].as_u64().unwrap();
+        assert_eq!(
+            ["chain", "chain:#steps", "cache/hit", "chain:#steps=1"].map(count),
+            [99_999, 10_753_712, 99_997, 1]
+        );
+        assert_eq!(count("cache"), count("cache/hit") + count("cache/miss"));
+    });
+}

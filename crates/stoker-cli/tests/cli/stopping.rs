@@ -1,0 +1,132 @@
+//! Timeouts and signals.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, Command, Stdio};
+
+use crate::support::{Folder, Ran, TRAPPED, WASI, in_every_tier};
+
+/// Exports that print something and then, all but `finish`, never end.
+fn program() -> Folder {
+    Folder::with_app(format!(
+        r#"{WASI} (data (i32.const 16) "!") (func $announce (call $print (i32.const 16) (i32.const 1)))
+        (func $spin (export "spin") (call $announce) (loop nop nop (br 0)))
+        (func $sleep (export "sleep") (call $announce)
+            (i32.store (i32.const 80) (i32.const 1)) (i64.store (i32.const 88) (i64.const 86_400_000_000_000))
+            (drop (call $poll_oneoff (i32.const 64) (i32.const 128) (i32.const 1) (i32.const 8))) unreachable)
+        (func $read (export "read") (call $announce)
+            (drop (call $fd_read (i32.const 0) (i32.const 0) (i32.const 1) (i32.const 8))) unreachable)
+        (func $flood (export "flood") (loop (call $print (i32.const 0) (i32.const 100_000)) (br 0)))
+        (func (export "finish") (call $announce))"#
+    ))
+}
+
+/// A command whose input stays open and empty, and whose output waits to be read. It does not outlive its test.
+struct Running(Child);
+
+impl Running {
+    fn start(folder: &Folder, line: &str) -> Self {
+        Self(folder.command(line).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    fn announced(mut self) -> Self {
+        self.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        self
+    }
+
+    fn signal(&self, name: &str) {
+        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.0.id())]).status().unwrap().success());
+    }
+
+    fn finish(mut self) -> Ran {
+        let mut stderr = String::new();
+        self.0.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
+        Ran { code: self.0.wait().unwrap().code(), stdout: String::new(), stderr }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[test]
+fn a_timeout_ends_a_loop_a_sleep_and_a_blocked_read_or_write() {
+    let folder = program();
+    in_every_tier(|tier| {
+        let names = ["spin", "sleep", "read", "flood"];
+        let line = |name| format!("run --tier {tier} --timeout 200ms --invoke {name} app.wat");
+        for (running, name) in names.map(|name| Running::start(&folder, &line(name))).into_iter().zip(names) {
+            running.finish().status(TRAPPED).says(&["wasm trap: timed out after 200ms", name]);
+        }
+    });
+}
+
+#[test]
+fn a_program_that_finishes_does_not_wait_for_its_timeout() {
+    for timeout in ["1day", "86400", "1e19"] {
+        program().stoker(&format!("run --timeout {timeout} --invoke finish app.wat")).status(0).prints("!");
+    }
+}
+
+#[test]
+fn a_timeout_covers_the_start_function_and_saves_the_profile() {
+    let folder = Folder::with_app("(func $start (loop nop nop (br 0))) (start $start)");
+    in_every_tier(|tier| {
+        folder.stoker(&format!("profile --tier {tier} --timeout 0.05 app.wat")).status(TRAPPED).says(&["timed out"]);
+        let profile = folder.profile();
+        assert_eq!(profile["run"]["ending"], "timed_out");
+        assert_eq!(profile["instructions"].as_u64().unwrap() % 3, 0);
+    });
+}
+
+#[test]
+fn a_signal_saves_an_exact_profile() {
+    let folder = program();
+    in_every_tier(|tier| {
+        for (signal, status, name) in [("INT", 130, "spin"), ("TERM", 143, "sleep"), ("INT", 130, "read")] {
+            let running =
+                Running::start(&folder, &format!("profile --tier {tier} --invoke {name} app.wat")).announced();
+            running.signal(signal);
+            running.finish().status(status).says(&["interrupted by signal", name, "instructions"]);
+            let profile = folder.profile();
+            let count = |opcode: &str| profile["opcodes"][opcode].as_u64().unwrap_or(0);
+            assert_eq!(profile["run"]["ending"], "interrupted");
+            assert_eq!((count("nop"), count("unreachable")), (2 * count("br"), 0));
+        }
+    });
+}
+
+#[test]
+fn a_plain_run_dies_of_a_signal_as_any_program_does() {
+    let folder = program();
+    let running = Running::start(&folder, "run --invoke spin app.wat").announced();
+    running.signal("TERM");
+    assert_eq!(running.finish().code, None);
+}
+
+#[test]
+fn sigusr1_reports_the_counters_of_a_program_that_goes_on() {
+    let folder = program();
+    in_every_tier(|tier| {
+        let line = format!("run --tier {tier} --counters entry/(spin) --invoke spin app.wat");
+        let mut running = Running::start(&folder, &line).announced();
+        running.signal("USR1");
+        let mut lines = BufReader::new(running.0.stderr.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains("entry/(spin)")));
+        running.signal("TERM");
+        running.finish().status(143).says(&["interrupted", "entry/(spin)"]);
+    });
+}
+
+/// On a busy machine the guest may start only after a short warm-up has ended, so longer ones are tried too.
+#[test]
+fn the_warm_up_is_left_out_of_the_counters() {
+    let folder = program();
+    let is_left_out = |tier: &str, warm_up: u32| {
+        let counters = format!("--counters entry/*,opcode/* --counter-warmup {warm_up}ms --timeout {}ms", 2 * warm_up);
+        let ran = folder.stoker(&format!("run --tier {tier} {counters} --invoke spin app.wat")).status(TRAPPED);
+        ran.stderr.contains("opcode/nop") && !ran.stderr.contains("opcode/call") && !ran.stderr.contains("entry")
+    };
+    in_every_tier(|tier| assert!((0..9).any(|doublings| is_left_out(tier, 50 << doublings))));
+}

@@ -1,0 +1,120 @@
+//! What the command's flags give a WASI program.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+
+use crate::support::{Folder, Ran, WASI, in_every_tier};
+
+/// Prints its `args` or its `environ`, with a zero byte after each.
+fn echo(what: &str) -> Folder {
+    Folder::with_app(format!(
+        r#"{WASI} (func (export "_start")
+            (drop (call ${what}_sizes_get (i32.const 16) (i32.const 20)))
+            (drop (call ${what}_get (i32.const 32) (i32.const 1024)))
+            (call $print (i32.const 1024) (i32.load (i32.const 20))))"#
+    ))
+}
+
+#[test]
+fn everything_after_the_module_is_the_guests() {
+    let folder = echo("args");
+    for command in ["", "run", "profile"] {
+        for rest in ["--help", "-h", "--version", "--tier opt", "-o file", "run", "-- x --", "x -- y", "-"] {
+            let expected = format!("app.wat\0{}\0", rest.replace(' ', "\0"));
+            folder.stoker(&format!("{command} app.wat {rest}")).status(0).prints(&expected);
+        }
+    }
+}
+
+#[test]
+fn arguments_are_bytes() {
+    let folder = echo("args");
+    let output = folder.prepare("run app.wat").args([&b""[..], b"a b", b"\xff"].map(OsStr::from_bytes)).output();
+    assert_eq!(output.unwrap().stdout, b"app.wat\0\0a b\0\xff\0");
+}
+
+#[test]
+fn the_programs_name_is_the_modules_base_name_or_argv0() {
+    let folder = echo("args");
+    folder.write("bin/-run", folder.read("app.wat"));
+    folder.stoker("bin/-run").prints("-run\0");
+    folder.stoker("run --argv0 -sh -- bin/-run x").prints("-sh\0x\0");
+}
+
+#[test]
+fn only_the_variables_that_are_named_reach_the_guest() {
+    let folder = echo("environ");
+    let mut command = folder.prepare("run --env A=1=2 --env EMPTY= --env PASSED --env UNSET app.wat");
+    Ran::from(command.env("PASSED", "on").env("OTHER", "x").env_remove("UNSET")).prints("A=1=2\0EMPTY=\0PASSED=on\0");
+    folder.stoker("run --env A=1 --env A=2 app.wat").prints("A=2\0");
+}
+
+/// Copies a file in its first folder, or else its input, to its output. An error is its exit status.
+fn cat(path: &str) -> String {
+    format!(
+        r#"{WASI} (data (i32.const 64) "{path}")
+        (func $check (param i32) (if (local.get 0) (then (call $exit (local.get 0)))))
+        (func (export "_start")
+            (if (i32.const {len}) (then (call $check (call $path_open (i32.const 3) (i32.const 1) (i32.const 64)
+                (i32.const {len}) (i32.const 0) (i64.const 2) (i64.const 0) (i32.const 0) (i32.const 16)))))
+            (i64.store (i32.const 24) (i64.const 0x1000_0000_1000))
+            (loop
+                (call $check (call $fd_read (i32.load (i32.const 16)) (i32.const 24) (i32.const 1) (i32.const 20)))
+                (call $print (i32.const 0x1000) (i32.load (i32.const 20)))
+                (br_if 0 (i32.load (i32.const 20)))))"#,
+        len = path.len()
+    )
+}
+
+#[test]
+fn a_program_copies_its_input_to_its_output() {
+    let (folder, text) = (Folder::with_app(cat("")), "0123456789".repeat(50_000));
+    in_every_tier(|tier| {
+        for command in ["run", "profile"] {
+            let mut command = folder.prepare(&format!("{command} --tier {tier} app.wat"));
+            assert!(Ran::from(command.write_stdin(&*text)).status(0).stdout == text);
+        }
+    });
+}
+
+#[test]
+fn a_program_reads_inside_its_folder_and_nowhere_else() {
+    let folder = Folder::with_app(cat("file"));
+    folder.write("data/file", "inside");
+    folder.write("outside", "outside");
+    symlink("../outside", folder.path("data/link")).unwrap();
+    in_every_tier(|tier| drop(folder.stoker(&format!("run --tier {tier} --dir data app.wat")).prints("inside")));
+    assert_ne!(folder.stoker("run app.wat").prints("").code, Some(0));
+    for path in ["../outside", "link", folder.path("outside").to_str().unwrap()] {
+        folder.write("app.wat", cat(path));
+        assert_ne!(folder.stoker("run --dir data app.wat").prints("").code, Some(0));
+    }
+}
+
+#[test]
+fn a_folder_has_its_own_name_or_another() {
+    let folder = Folder::with_app(format!(
+        r#"{WASI} (func (export "name") (param i32)
+            (drop (call $dir_name (local.get 0) (i32.const 64) (i32.const 4))) (call $print (i32.const 64) (i32.const 4)))"#
+    ));
+    folder.write("data/file", "");
+    folder.stoker("run --dir data --dir .::/mnt --invoke name app.wat 3").prints("data");
+    folder.stoker("run --dir data --dir .::/mnt --invoke name app.wat 4").prints("/mnt");
+}
+
+#[test]
+fn clocks_and_random_numbers_vary_unless_the_run_is_deterministic() {
+    let folder = Folder::with_app(format!(
+        r#"{WASI} (func (export "read") (result i64 v128)
+            (drop (call $clock_time_get (i32.const 0) (i64.const 1) (i32.const 16)))
+            (drop (call $random_get (i32.const 32) (i32.const 16)))
+            (i64.load (i32.const 16)) (v128.load (i32.const 32)))"#
+    ));
+    let read = |flags: &str| folder.stoker(&format!("profile {flags} --invoke read app.wat")).status(0);
+    assert_ne!(read("").says(&["note: ", "--deterministic"]).stdout, read("").stdout);
+    assert_eq!([&folder.profile()["run"]["read_clock"], &folder.profile()["run"]["read_random"]], [true, true]);
+    let first = read("--deterministic");
+    assert!(!first.stderr.contains("note: "));
+    in_every_tier(|tier| drop(read(&format!("--deterministic --tier {tier}")).prints(&first.stdout)));
+}

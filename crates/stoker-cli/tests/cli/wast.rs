@@ -1,0 +1,69 @@
+//! `stoker wast`.
+
+use crate::support::{Folder, in_every_tier};
+
+const MODULE: &str = r#"(module $first (import "spectest" "print_i32" (func (param i32)))
+    (global (export "g") i32 (i32.const 7)) (func $down (export "down") (call $down))
+    (func (export "divide") (param i32 i32) (result i32) (i32.div_u (local.get 0) (local.get 1))))
+"#;
+
+fn script(directives: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write("script.wast", format!("{MODULE}{directives}"));
+    folder
+}
+
+#[test]
+fn each_kind_of_assertion_can_pass() {
+    let folder = script(
+        r#"(assert_return (invoke "divide" (i32.const 6) (i32.const 2)) (i32.const 3))
+        (assert_trap (invoke "divide" (i32.const 6) (i32.const 0)) "integer divide by zero")
+        (assert_exhaustion (invoke "down") "call stack exhausted")
+        (register "first") (module (import "first" "g" (global i32)))
+        (assert_return (get $first "g") (i32.const 7))
+        (assert_invalid (module (func i32.add)) "type mismatch")
+        (assert_malformed (module quote "(func") "unexpected end")
+        (assert_unlinkable (module (import "first" "g" (func))) "incompatible import type")"#,
+    );
+    in_every_tier(|tier| {
+        for flags in ["", "--oldest-processor", "--profile"] {
+            let ran = folder.stoker(&format!("wast --tier {tier} {flags} script.wast"));
+            ran.status(0).prints("7 passed, 0 failed, 0 skipped\n");
+        }
+    });
+}
+
+#[test]
+fn each_failure_is_counted_with_its_line_and_the_script_goes_on() {
+    let folder = script(
+        r#"(assert_return (invoke "divide" (i32.const 6) (i32.const 2)) (i32.const 4))
+        (assert_return (invoke "divide" (i32.const 6) (i32.const 2)))
+        (assert_trap (invoke "divide" (i32.const 6) (i32.const 0)) "integer overflow")
+        (assert_trap (invoke "divide" (i32.const 6) (i32.const 1)) "integer divide by zero")
+        (assert_invalid (module) "type mismatch")
+        (assert_unlinkable (module) "unknown import")
+        (invoke "down")
+        (assert_return (get "g") (i32.const 7))
+        (module (func i32.add))"#,
+    );
+    let ran = folder.stoker("wast script.wast").status(1).prints("1 passed, 8 failed, 0 skipped\n");
+    ran.says(&["script.wast:4: ", ":5: ", ":6: ", ":7: ", ":8: ", ":9: ", ":10: ", ":12: "]);
+}
+
+#[test]
+fn only_what_depends_on_a_missing_feature_is_skipped() {
+    let folder = script(
+        r#"(module (tag) (func (export "f"))) (assert_return (invoke "f")) (register "later")
+        (module (import "later" "f" (func)) (export "f" (func 0))) (assert_return (invoke "f"))
+        (assert_return (get $first "g") (i32.const 7))"#,
+    );
+    folder.stoker("wast script.wast").status(0).prints("1 passed, 0 failed, 2 skipped\n");
+}
+
+#[test]
+fn a_script_that_cannot_be_read_is_a_failure_and_the_others_still_run() {
+    let folder = script(r#"(assert_return (get "g") (i32.const 7))"#);
+    folder.write("broken.wast", "\u{feff}(module)\r\n(assert_nonsense)");
+    let ran = folder.stoker("wast broken.wast script.wast").status(1).prints("1 passed, 1 failed, 0 skipped\n");
+    ran.says(&["broken.wast: line 2"]);
+}
