@@ -89,6 +89,22 @@ fn an_indirect_tail_call_with_an_argument_in_the_buffer() {
 }
 
 #[test]
+fn a_stored_value_outlasts_only_stores_beside_it() {
+    let subject = Subject::new(
+        r#"(module (memory 1)
+          (func (param $p i32) (param $q i32) (result i32 i32 i32)
+            (i32.store (local.get $p) (i32.const 10))
+            (i32.store offset=4 (local.get $p) (i32.const 20))
+            (i32.store16 offset=7 (local.get $p) (local.get $q))
+            (i32.load (local.get $p))
+            (i32.load offset=4 (local.get $p))
+            (i32.store offset=100 (local.get $q) (i32.const 30))
+            (i32.load (local.get $p))))"#,
+    );
+    assert_snapshot!(subject.ir(Level::Optimized, None));
+}
+
+#[test]
 fn a_short_copy_in_a_64_bit_memory() {
     let subject = Subject::new(
         r#"(module (memory i64 1) (global $len i64 (i64.const 20))

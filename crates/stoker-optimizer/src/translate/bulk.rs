@@ -63,6 +63,7 @@ impl Translator<'_> {
     }
 
     fn store_pieces(&mut self, memory: u32, index: Value, pieces: Pieces, values: impl IntoIterator<Item = Value>) {
+        self.recent.clear();
         let (base, start) = self.address(index, MemArg { memory, offset: 0 }, pieces.len);
         for (at, value) in pieces.offsets().zip(values) {
             let flags = self.store_flags();

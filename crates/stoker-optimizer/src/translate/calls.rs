@@ -48,6 +48,7 @@ impl Translator<'_> {
                 self.ins().call_indirect(signature, code, &arguments)
             }
         };
+        self.recent.clear();
         let registers = Values::from(self.cursor.func.dfg.inst_results(call));
         let results = self.receive(abi::results(self.module.types[ty as usize].results()), &registers);
         self.stack.extend(results);

@@ -41,6 +41,7 @@ impl Translator<'_> {
     }
 
     fn begin_node(&mut self, frame: &mut Frame<'_>, node: NodeId, cold: bool) {
+        self.recent.clear();
         let block = self.block_of(frame, node);
         if cold {
             self.begin_cold_block(block);

@@ -10,6 +10,7 @@ use stoker_module::layout::Extent;
 use stoker_module::{PAGE_SIZE, Trap};
 
 use super::context::Region;
+use super::recent::Location;
 use super::{POINTER, Translator, ir_type};
 use crate::backend::trap_codes;
 
@@ -87,12 +88,16 @@ impl Translator<'_> {
 
     /// Stores a whole value of any type.
     pub fn store_value(&mut self, value: Value, index: Value, at: MemArg) {
+        self.recent.clear();
         let (flags, (base, offset)) = (self.store_flags(), self.address(index, at, self.type_of(value).bytes()));
         self.ins().store(flags, value, base, offset);
     }
 
-    pub fn load(&mut self, Access { repr, bytes, sign }: Access, at: MemArg) {
+    pub fn load(&mut self, access @ Access { repr, bytes, sign }: Access, at: MemArg) {
         let (ty, index) = (ir_type(repr), self.pop());
+        if let Some(stored) = self.recent.find(Location::new(index, at, access)) {
+            return self.push(stored);
+        }
         let (flags, (base, offset)) = (self.load_flags(), self.address(index, at, bytes.into()));
         let ins = self.ins();
         let value = match (bytes, sign) {
@@ -107,14 +112,16 @@ impl Translator<'_> {
         self.push(value);
     }
 
-    pub fn store(&mut self, Access { repr, bytes, .. }: Access, at: MemArg) {
+    pub fn store(&mut self, access @ Access { repr, bytes, .. }: Access, at: MemArg) {
         let (value, index) = (self.pop(), self.pop());
+        self.recent.record(Location::new(index, at, access), value);
+        let (flags, (base, offset)) = (self.store_flags(), self.address(index, at, bytes.into()));
         if let Some(byte) = self.known(value).filter(|_| bytes == 1) {
             // Cranelift stores an immediate only if it is as narrow as the store.
             let byte = self.ins().iconst(types::I8, i64::from(byte as u8));
-            return self.store_value(byte, index, at);
+            self.ins().store(flags, byte, base, offset);
+            return;
         }
-        let (flags, (base, offset)) = (self.store_flags(), self.address(index, at, bytes.into()));
         let ins = self.ins();
         match bytes {
             _ if repr.size() == bytes.into() => ins.store(flags, value, base, offset),

@@ -13,6 +13,7 @@ mod frame;
 mod memory;
 mod numeric;
 mod probes;
+mod recent;
 mod simd;
 mod stack;
 mod symbols;
@@ -26,6 +27,7 @@ use stoker_module::{Job, Module, Repr, Settings, Target, Trap};
 use self::context::Regions;
 pub use self::entry::Entry;
 use self::frame::Frame;
+use self::recent::RecentStores;
 use self::symbols::Symbols;
 use crate::backend::trap_codes;
 use crate::graph::Graph;
@@ -46,6 +48,7 @@ struct Translator<'a> {
     stack: Vec<Value>,
     regions: Regions,
     symbols: Symbols,
+    recent: RecentStores,
     /// How many stores to memory there have been. It wraps.
     stores: u8,
 }
@@ -81,6 +84,7 @@ pub fn translate(
         position: 0,
         stack: Vec::new(),
         symbols: Symbols::default(),
+        recent: RecentStores::default(),
         stores: 0,
     };
     match entry {

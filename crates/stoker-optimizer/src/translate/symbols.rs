@@ -73,6 +73,7 @@ impl Translator<'_> {
     /// Calls a builtin that follows the C convention. Each argument is a word.
     pub fn call_c(&mut self, builtin: Builtin, arguments: &[Value]) -> Value {
         let callee = self.routine(Routine::Builtin(builtin), Convention::C(arguments.len()));
+        self.recent.clear();
         let call = self.ins().call(callee, arguments);
         self.cursor.func.dfg.first_result(call)
     }
@@ -81,6 +82,7 @@ impl Translator<'_> {
     pub fn call_hook(&mut self, hook: Builtin, arguments: &[Value]) {
         let arguments: Values = [self.context].iter().chain(arguments).copied().collect();
         let callee = self.routine(Routine::Builtin(hook), Convention::Hook(arguments.len()));
+        self.recent.clear();
         self.ins().call(callee, &arguments);
     }
 }
