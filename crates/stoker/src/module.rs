@@ -86,6 +86,12 @@ impl Module {
         self.0.path.as_deref()
     }
 
+    /// Its sections and bodies, for the reports and rewriters that come with Stoker.
+    #[doc(hidden)]
+    pub fn parsed(&self) -> &stoker_module::Module {
+        self.0.parsed()
+    }
+
     /// Each import's module, name and type, in order.
     pub fn imports(&self) -> impl ExactSizeIterator<Item = (&str, &str, ExternType)> {
         let imports = self.0.parsed().imports.iter();
