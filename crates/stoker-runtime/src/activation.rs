@@ -36,12 +36,15 @@ thread_local! {
 pub(crate) struct Activation {
     pub store: *mut Store,
     host: *mut dyn Host,
-    pub outer: *const Activation,
+    /// The same store's activation that waits for this one, perhaps on another thread.
+    pub waiting: *const Activation,
     /// The addresses of the stack that it runs on.
     stack: std::ops::Range<usize>,
     resume_sp: Cell<usize>,
     /// Its innermost generated frame, while Rust code that was called from there runs.
     pub top: Cell<Option<Top>>,
+    /// How far down the stack that Rust code began.
+    exit_sp: Cell<usize>,
     ending: Cell<Option<Ending>>,
 }
 
@@ -87,9 +90,15 @@ impl Store {
             unsafe { outer.as_ref() }.map(|outer| outer.stack.clone()).filter(|stack| stack.contains(&here));
         let own = if inherited.is_none() { Some(take_stack(self.options.stack_size)?) } else { None };
         let stack = inherited.or(own.as_ref().map(|own| own.start()..own.end())).expect("one of the two exists");
-        // A store has room to record calling contexts only as deep as its own size of stack allows.
-        let limit = (stack.start + GUARD + RESERVE).max(stack.end.saturating_sub(self.options.stack_size));
-        if own.is_none() && here < limit {
+        // A store has room to record calling contexts only as deep as its own size of stack allows, so its activations
+        // share that size even if each has a stack of its own.
+        let waiting = self.innermost as *const Activation;
+        // SAFETY: an activation is its store's innermost only while the frame that owns it is live.
+        let room = unsafe { waiting.as_ref() }
+            .map_or(self.options.stack_size, |waiting| waiting.exit_sp.get().saturating_sub(self.stack_limit));
+        let start = if own.is_some() { stack.end } else { here };
+        let limit = (stack.start + GUARD + RESERVE).max(start.saturating_sub(room));
+        if start <= limit {
             return Err(Trap::StackOverflow.into());
         }
 
@@ -99,21 +108,25 @@ impl Store {
         let activation = Activation {
             store: self,
             host,
-            outer,
+            waiting,
             stack,
             resume_sp: Cell::new(0),
             top: Cell::new(None),
+            exit_sp: Cell::new(start),
             ending: Cell::new(None),
         };
         CURRENT.set(&activation);
+        // SAFETY: the pointer was made from `self` just above.
+        unsafe { (*activation.store).innermost = &raw const activation as usize };
         // SAFETY: the caller has passed arguments of the function's type, and the activation is current. Until this
         // returns, the store and the host are reached only through the activation's pointers.
         let returned = unsafe {
             stubs::enter(registers, cell, own.as_ref().map_or(0, Mapping::end), activation.resume_sp.as_ptr())
         };
         CURRENT.set(outer);
+        self.innermost = waiting as usize;
 
-        if !outer.is_null() {
+        if !waiting.is_null() {
             self.set_stack_limit(outer_limit);
         }
         if own.is_some() {
@@ -156,6 +169,7 @@ pub(crate) unsafe extern "sysv64" fn dispatch(registers: &mut Registers, reason:
     };
     let top = Top { pc: registers.pc, fp: registers.fp };
     activation.top.set(Some(top));
+    activation.exit_sp.set(ptr::from_mut(registers) as usize);
     if store.options.metered {
         store.meter = registers.r15 as i64;
     }

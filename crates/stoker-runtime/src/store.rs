@@ -86,6 +86,8 @@ pub struct Store {
     pub(crate) interrupts: Arc<Interrupts>,
     /// The limit for the stack that the store last ran on.
     pub(crate) stack_limit: usize,
+    /// The address of its innermost activation, or zero.
+    pub(crate) innermost: usize,
     pub(crate) modules: Vec<Linked>,
     pub(crate) instances: Arena<InstanceId, Instance>,
     /// The functions that the host has seen, and their ids by the address of their reference.
@@ -120,6 +122,7 @@ impl Store {
             options,
             interrupts: Arc::default(),
             stack_limit: 0,
+            innermost: 0,
             modules: Vec::new(),
             instances: Arena::default(),
             funcs: Arena::default(),

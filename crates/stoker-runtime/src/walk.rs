@@ -1,11 +1,12 @@
 //! Walking generated frames. Every tier keeps a chain of frame pointers, so one walk serves them all.
 
 use std::collections::HashMap;
-use std::{iter, ptr};
+use std::iter;
 
 use stoker_module::{Site, Trap};
 
-use crate::{Cause, Failure, Store, activation};
+use crate::activation::Activation;
+use crate::{Cause, Failure, Store};
 
 /// How many frames a backtrace keeps. A stack overflow has hundreds of thousands.
 const BACKTRACE_FRAMES: usize = 100;
@@ -102,14 +103,12 @@ impl Store {
 
     /// This store's frames that are waiting for the caller to return, from the inside out.
     pub fn live_frames(&self) -> impl Iterator<Item = Frame> {
-        // SAFETY: an activation, and each one outside it, is live while it can be reached from the current one. Those of
-        // this store cannot end while it is borrowed.
-        let activations =
-            iter::successors(unsafe { activation::current().as_ref() }, |inner| unsafe { inner.outer.as_ref() });
-        let tops: Vec<Top> =
-            activations.filter(|each| ptr::eq(each.store, self)).filter_map(|own| own.top.get()).collect();
+        // SAFETY: a store leads only to activations that are live, and none of them can end while it is borrowed.
+        let resolve = |activation: *const Activation| unsafe { activation.as_ref() };
+        let activations = iter::successors(resolve(self.innermost as _), move |inner| resolve(inner.waiting));
+        let tops = activations.filter_map(|activation| activation.top.get());
         // SAFETY: as above.
-        tops.into_iter().flat_map(|top| unsafe { self.chain(top) }).map(|link| self.frame(link))
+        tops.flat_map(|top| unsafe { self.chain(top) }).map(|link| self.frame(link))
     }
 
     /// How many frames have entered a block and not left it, by module and position: the abandoned and the live.

@@ -4,7 +4,7 @@ use std::sync::{Barrier, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use stoker::{Config, Engine, ErrorKind, Linker, Module, Store, Trap};
+use stoker::{Caller, Config, Engine, ErrorKind, Linker, Module, Store, Trap};
 
 use crate::support::{Guest, counting, frame_names, in_every_tier, total};
 
@@ -32,6 +32,24 @@ fn threads_share_a_modules_code_and_lose_no_count() {
         thread::scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(work))));
         assert_eq!(total(&engine, "entry/(add)"), 50_000 * THREADS as i128);
         assert_eq!(total(&engine, "opcode/i32.add"), 50_000 * THREADS as i128);
+    });
+}
+
+#[test]
+fn a_host_function_can_call_back_from_another_thread() {
+    let source = r#"(import "host" "elsewhere" (func $elsewhere))
+        (func $down (export "down") (call $down))
+        (func (export "main") (call $elsewhere) (call $down))"#;
+    let elsewhere = |mut caller: Caller<'_, ()>| {
+        let down = caller.get_export("down").unwrap().into_func().unwrap();
+        let error = thread::scope(|scope| scope.spawn(|| down.call(&mut caller, &[]).unwrap_err()).join().unwrap());
+        assert_eq!(error.trap(), Some(Trap::StackOverflow));
+    };
+    in_every_tier(|_, config| {
+        let mut guest = Guest::linked(config, Linker::new().func_wrap("host", "elsewhere", elsewhere), source);
+        let error = guest.fail("main", ());
+        assert_eq!(error.trap(), Some(Trap::StackOverflow));
+        assert!(error.backtrace().unwrap().depth() > 50_000);
     });
 }
 
