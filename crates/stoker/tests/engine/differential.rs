@@ -2,7 +2,7 @@
 
 use stoker::{Config, Tier, Trap};
 
-use crate::generated::{Case, cases, ours, reference};
+use crate::generated::{Case, cases, expression_cases, expressions, ours, reference};
 use crate::support::{counting, on_every_processor, total};
 
 /// Returns how many loops were transferred.
@@ -13,7 +13,13 @@ fn compare(case: &Case, fuel: Option<u64>, adjust: impl Fn(&mut Config)) -> i128
         adjust(config.counters(counting("osr/*,compile/*")));
         let run = ours::run(case, config, fuel);
         match &expected {
-            Some(expected) => assert_eq!(run.outcome.as_ref(), Ok(expected)),
+            Some(expected) => {
+                let outcome = run.outcome.unwrap();
+                for ((found, expected), call) in outcome.calls.iter().zip(&expected.calls).zip(&case.calls) {
+                    assert_eq!(found, expected, "{call:x?}");
+                }
+                assert_eq!(&outcome, expected);
+            }
             None => assert!(matches!(run.outcome, Err(Trap::MemoryOutOfBounds | Trap::TableOutOfBounds))),
         }
         // Unless it is counting, optimised code may give a trap the offset of a neighbouring instruction.
@@ -31,6 +37,14 @@ fn compare(case: &Case, fuel: Option<u64>, adjust: impl Fn(&mut Config)) -> i128
 fn random_modules_agree_with_wasmi() {
     let transfers: i128 = cases(40).map(|case| compare(&case, None, |_| {})).sum();
     assert!(transfers > 0);
+}
+
+#[test]
+fn every_instruction_agrees_with_wasmi_whatever_its_operands() {
+    assert_eq!(expressions::instruction_count(), 394);
+    for case in expression_cases(20) {
+        compare(&case, None, |_| {});
+    }
 }
 
 #[test]

@@ -196,7 +196,7 @@ impl Writer<'_> {
         let (left, right) = (self.value(ty, depth), self.value(ty, depth));
         match ty {
             "v128" => format!("({} {left} {right})", self.random.pick(&VECTOR)),
-            // No operation here makes a NaN from numbers, whose bits would be the engine's choice.
+            // This keeps numbers finite, so that none becomes a NaN, whose bits would be the engine's choice.
             "f32" | "f64" => {
                 let operation = self.random.pick(&["add", "sub", "mul", "min", "max", "copysign"]);
                 format!("({ty}.max ({ty}.min ({ty}.{operation} {left} {right}) ({ty}.const 1e18)) ({ty}.const -1e18))")

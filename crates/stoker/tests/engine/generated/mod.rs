@@ -1,6 +1,7 @@
 //! Seeded random modules, and one way to run them on Stoker and on Wasmi.
 
 mod busy;
+pub mod expressions;
 pub mod oracle;
 pub mod ours;
 pub mod reference;
@@ -40,13 +41,34 @@ impl Random {
             _ => (self.next() % 40).wrapping_sub(4),
         }
     }
+
+    /// A number at which rounding or a conversion is apt to go wrong.
+    fn float(&mut self) -> f64 {
+        let magnitude = match self.below(8) {
+            0 => self.pick(&[0.0, 1e-40, 1e30, f64::INFINITY, f64::NAN]),
+            1 | 2 => self.bits() as f64,
+            _ => self.bits() as i32 as f64 / 4.0,
+        };
+        magnitude * self.pick(&[1.0, -1.0])
+    }
+
+    /// Lanes of some one shape.
+    fn vector(&mut self) -> u128 {
+        let (width, is_float) = self.pick(&[(8, false), (16, false), (32, false), (64, false), (32, true), (64, true)]);
+        let mut lane = || match (is_float, width) {
+            (true, 32) => (self.float() as f32).to_bits().into(),
+            (true, _) => self.float().to_bits(),
+            _ => self.bits() & u64::MAX >> (64 - width),
+        };
+        (0..128 / width).fold(0, |vector, _| vector << width | u128::from(lane()))
+    }
 }
 
 /// A module, and the calls to make in one instance of it.
 pub struct Case {
     pub seed: u64,
     pub wasm: Vec<u8>,
-    calls: Vec<(String, Vec<(ValType, u128)>)>,
+    pub calls: Vec<(String, Vec<(ValType, u128)>)>,
     /// The exports that are not functions.
     state: Vec<String>,
 }
@@ -61,7 +83,7 @@ pub struct Outcome {
 
 fn digest(memory: &[u8]) -> Vec<u128> {
     let mix =
-        |hash: u128, word: &[u8; 16]| (hash.rotate_left(29) ^ u128::from_le_bytes(*word)).wrapping_mul(0x1_0001_b3);
+        |hash: u128, word: &[u8; 16]| (hash.rotate_left(29) ^ u128::from_le_bytes(*word)).wrapping_mul(0x0100_01b3);
     vec![memory.len() as u128, memory.as_chunks().0.iter().fold(0, mix)]
 }
 
@@ -70,22 +92,36 @@ fn mix(left: i64, right: i32) -> i64 {
     left.rotate_left(9) ^ i64::from(right)
 }
 
-/// As many cases as `STOKER_SEEDS` asks for, or else `count`.
-pub fn cases(count: u64) -> impl Iterator<Item = Case> {
+/// As many seeds as `STOKER_SEEDS` asks for, or else `count`.
+fn seeds(count: u64) -> impl Iterator<Item = u64> {
     let parse = |text: String| -> Range<u64> {
         let (first, end) = text.split_once("..").unwrap_or(("0", &text));
         let number = |text: &str| text.parse().expect("STOKER_SEEDS is COUNT or FIRST..END");
         number(first)..number(end)
     };
-    std::env::var("STOKER_SEEDS").map_or(0..count, parse).map(Case::new)
+    std::env::var("STOKER_SEEDS").map_or(0..count, parse).inspect(|seed| println!("seed {seed}"))
+}
+
+/// Whole programs. Two generators take turns: `wasm-smith` knows every construct, and ours keeps its code running.
+pub fn cases(count: u64) -> impl Iterator<Item = Case> {
+    let generate = |seed: u64, random: &mut Random| match seed % 2 {
+        0 => smith(random),
+        _ => wat::parse_str(busy::module(random)).unwrap(),
+    };
+    seeds(count).map(move |seed| Case::new(seed, |random| generate(seed, random)))
+}
+
+/// Modules of expressions. Any `count` seeds in a row cover every instruction.
+pub fn expression_cases(count: u64) -> impl Iterator<Item = Case> {
+    let text =
+        move |seed: u64, random: &mut Random| expressions::module(random, (seed % count) as usize, count as usize);
+    seeds(count).map(move |seed| Case::new(seed, |random| wat::parse_str(text(seed, random)).unwrap()))
 }
 
 impl Case {
-    /// The two generators take turns: `wasm-smith` knows every instruction, and ours keeps its code running.
-    fn new(seed: u64) -> Self {
-        println!("seed {seed}");
+    fn new(seed: u64, generate: impl FnOnce(&mut Random) -> Vec<u8>) -> Self {
         let random = &mut Random(seed);
-        let wasm = if seed.is_multiple_of(2) { smith(random) } else { wat::parse_str(busy::module(random)).unwrap() };
+        let wasm = generate(random);
         let (mut calls, mut state) = (Vec::new(), Vec::new());
         let module = Module::new(&Engine::default(), &wasm).unwrap();
         for round in 0..ROUNDS {
@@ -103,12 +139,14 @@ impl Case {
     }
 }
 
+/// No float is a NaN or infinite, since not every generator guards against them.
 fn argument(random: &mut Random, ty: ValType) -> u128 {
-    let fraction = random.bits() as i32 as f32 / 4.0;
+    let float = Some(random.float()).filter(|float| float.is_finite()).unwrap_or(-0.0);
     match ty {
-        ValType::F32 => fraction.to_bits().into(),
-        ValType::F64 => f64::from(fraction).to_bits().into(),
-        _ => u128::from(random.next()) << 64 | u128::from(random.bits()),
+        ValType::F32 => (float as f32).to_bits().into(),
+        ValType::F64 => float.to_bits().into(),
+        ValType::V128 => random.vector(),
+        _ => random.bits().into(),
     }
 }
 

@@ -98,7 +98,8 @@ fn rewrite(wasm: &[u8]) -> Vec<u8> {
                 continue;
             }
             Payload::CodeSectionEntry(body) => {
-                if code.raw(&rewrite_body(wasm, body, memory)).len() == bodies {
+                code.raw(&rewrite_body(wasm, body, memory));
+                if code.len() == bodies {
                     module.section(&code);
                 }
             }
