@@ -36,7 +36,8 @@ fn compare(case: &Case, fuel: Option<u64>, adjust: impl Fn(&mut Config)) -> i128
 #[test]
 fn random_modules_agree_with_wasmi() {
     let transfers: i128 = cases(40).map(|case| compare(&case, None, |_| {})).sum();
-    assert!(transfers > 0);
+    // One seed by itself may have no loop that repeats.
+    assert!(transfers > 0 || std::env::var_os("STOKER_SEEDS").is_some());
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod differential;
 mod exactness;
 mod generated;
 mod hosts;
+mod limits;
 mod loading;
 mod profiles;
 mod support;

@@ -106,6 +106,21 @@ fn the_tree_says_when_it_reached_its_depth_and_loses_no_instruction() {
 }
 
 #[test]
+fn the_tree_says_when_it_reached_its_size_and_loses_no_instruction() {
+    let body = "(param i32) (if (local.get 0) (then
+        (call $left (local.tee 0 (i32.sub (local.get 0) (i32.const 1)))) (call $right (local.get 0))))";
+    let source = format!(r#"(func $left (export "main") {body}) (func $right {body})"#);
+    in_every_tier(|_, config| {
+        let mut guest = Guest::new(config.profile(true).stacks(true), &source);
+        guest.run("main", 19);
+        let profile = guest.profile();
+        let stacks = profile.stacks.as_ref().unwrap();
+        assert_eq!((stacks.contexts.len(), stacks.size_bound.reached), (stacks.size_bound.limit as usize, true));
+        assert_eq!(stacks.contexts.iter().map(|context| context.instructions).sum::<u64>(), profile.instructions());
+    });
+}
+
+#[test]
 fn counts_are_exact_after_a_stack_overflow() {
     let source = r#"(global $n (export "n") (mut i64) (i64.const 0))
         (func $down (export "down") (global.set $n (i64.add (global.get $n) (i64.const 1))) (call $down) nop)"#;

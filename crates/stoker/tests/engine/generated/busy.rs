@@ -23,6 +23,8 @@ struct Signature {
 struct Writer<'a> {
     random: &'a mut Random,
     signatures: &'a [Signature],
+    /// The type of an address.
+    address_type: Type,
     /// The function being written. It calls only those before it.
     function: usize,
     locals: Vec<Type>,
@@ -38,27 +40,35 @@ pub fn module(random: &mut Random) -> String {
     signatures[2].results = signatures[0].results.clone();
 
     let mut text = String::from(r#"(import "host" "mix" (func $mix (param i64 i32) (result i64)))"#);
-    text += r#"(memory (export "memory") 1 1) (table funcref (elem $f0 $f1 $f2 $f3))"#;
+    // A module's first memory is reached in a way of its own.
+    let (other, address_type) = (random.pick(&["", "", "(memory 0)"]), random.pick(&["i32", "i32", "i64"]));
+    text +=
+        &format!(r#"{other} (memory $m (export "memory") {address_type} 1 1) (table funcref (elem $f0 $f1 $f2 $f3))"#);
     for ty in TYPES {
         let zero = if ty == "v128" { "i64x2 0 0" } else { "0" };
         text += &format!(r#"(global ${ty} (export "{ty}") (mut {ty}) ({ty}.const {zero}))"#);
     }
     for function in 0..FUNCTIONS {
         let locals = signatures[function].params.clone();
-        text += &Writer { random, signatures: &signatures, function, locals, exits: Vec::new(), labels: 0 }.function();
+        text +=
+            &Writer { random, signatures: &signatures, address_type, function, locals, exits: Vec::new(), labels: 0 }
+                .function();
     }
     text
 }
 
 impl Writer<'_> {
     fn function(mut self) -> String {
-        let (index, Signature { params, results }) = (self.function, &self.signatures[self.function]);
+        let (address, index, Signature { params, results }) =
+            (self.address_type, self.function, &self.signatures[self.function]);
         let extra: Vec<Type> = (0..self.random.below(30)).map(|_| self.random.pick(&TYPES)).chain(TYPES).collect();
         self.locals.extend(&extra);
         let body = self.statements(3);
         // Every local that can be compared exactly is left where it can be seen.
         let kept = self.locals.iter().enumerate().filter(|local| !local.1.starts_with('f'));
-        let store = |(local, ty)| format!("({ty}.store (i32.const {}) (local.get {local}))", 1024 * index + 16 * local);
+        let store = |(local, ty)| {
+            format!("({ty}.store $m ({address}.const {}) (local.get {local}))", 1024 * index + 16 * local)
+        };
         let stores: String = kept.map(store).collect();
         let ending = match index {
             2 => format!("(return_call $f0 {})", self.values(&self.signatures[0].params, 1)),
@@ -89,12 +99,12 @@ impl Writer<'_> {
         let ty = self.random.pick(&TYPES);
         match self.random.below(if depth == 0 { 7 } else { 12 }) {
             0 => format!("(global.set ${ty} {})", self.value(ty, 2)),
-            1 if !ty.starts_with('f') => format!("({ty}.store offset=8 {} {})", self.address(), self.value(ty, 2)),
+            1 if !ty.starts_with('f') => format!("({ty}.store $m offset=8 {} {})", self.address(), self.value(ty, 2)),
             2 if !self.exits.is_empty() => format!("(br_if $x{} {})", self.random.pick(&self.exits), self.condition(1)),
             3 if self.function > 0 && self.exits.len() < 2 => self.call(),
             4 if self.random.below(3) == 0 => {
                 let (to, from) = (self.address(), self.address());
-                format!("(memory.copy {to} {from} (i32.const {}))", self.random.below(70))
+                format!("(memory.copy $m $m {to} {from} ({}.const {}))", self.address_type, self.random.below(70))
             }
             7 => {
                 let (condition, then) = (self.condition(2), self.statements(depth - 1));
@@ -148,7 +158,8 @@ impl Writer<'_> {
     /// Nearly always in bounds.
     fn address(&mut self) -> String {
         let mask = if self.random.below(100) == 0 { 0x1_00ff } else { 0xff };
-        format!("(i32.and {} (i32.const {mask}))", self.value("i32", 1))
+        let ty = self.address_type;
+        format!("({ty}.and {} ({ty}.const {mask}))", self.value(ty, 1))
     }
 
     fn condition(&mut self, depth: u32) -> String {
@@ -176,7 +187,7 @@ impl Writer<'_> {
                 let (early, condition) = (self.value(ty, depth), self.condition(0));
                 format!("(block (result {ty}) (drop (br_if 0 {early} {condition})) {})", self.value(ty, depth))
             }
-            6 if !ty.starts_with('f') => format!("({ty}.load offset=3 {})", self.address()),
+            6 if !ty.starts_with('f') => format!("({ty}.load $m offset=3 {})", self.address()),
             7 | 8 => self.conversion(ty, depth),
             _ => self.arithmetic(ty, depth),
         }
