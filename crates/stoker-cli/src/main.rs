@@ -3,10 +3,17 @@
 #![forbid(unsafe_code)]
 
 mod counters;
+mod diff;
+mod hints;
+mod instrument;
+mod merge;
+mod metrics;
 mod output;
 mod profile;
+mod progress;
 mod report;
 mod run;
+mod saved;
 mod terminal;
 mod validate;
 mod wast;
@@ -40,6 +47,14 @@ enum Command {
     Profile(profile::Args),
     /// Show a saved profile
     Report(report::Args),
+    /// Show what changed between two profiles, and hold it to a budget
+    Diff(diff::Args),
+    /// Sum the profiles of several runs of one module
+    Merge(merge::Args),
+    /// Rewrite a module to count by itself on any engine
+    Instrument(instrument::Args),
+    /// Add branch hints and compilation hints from a profile to a module
+    Hints(hints::Args),
     /// List the debug counters
     Counters,
     /// Check that modules are valid
@@ -54,10 +69,15 @@ fn main() {
         Command::Run(args) => run::main(&args),
         Command::Profile(args) => profile::main(&args),
         Command::Report(args) => report::main(&args),
+        Command::Diff(args) => diff::main(&args),
+        Command::Merge(args) => merge::main(&args),
+        Command::Instrument(args) => instrument::main(&args),
+        Command::Hints(args) => hints::main(&args),
         Command::Counters => counters::list(),
         Command::Validate(args) => Ok(validate::main(&args)),
         Command::Wast(args) => wast::main(&args),
     };
+    progress::clear();
     std::process::exit(result.unwrap_or_else(|error| {
         terminal::error(&error);
         FAILURE

@@ -1,8 +1,9 @@
 //! `stoker profile`.
 
+use std::io;
 use std::path::PathBuf;
 
-use stoker_report::Profile;
+use stoker_report::{Profile, Report, SourceFiles, Style};
 
 use crate::run::{self, Program};
 use crate::{Status, output, terminal};
@@ -36,8 +37,14 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         module.preload = Some(preload.name.clone());
     }
 
+    let mut report = Report::new(&profile, SourceFiles::default());
+    (0..profile.modules.len()).zip(program.modules()).for_each(|(place, module)| report.attach(place, module.parsed()));
     let mut summary = Vec::new();
-    profile.write_text(&mut summary, Profile::DEFAULT_TOP)?;
+    report.write_summary(
+        &mut summary,
+        Style { top: Profile::DEFAULT_TOP, colour: terminal::takes_colour(&io::stderr()) },
+    )?;
+    drop(report);
     terminal::to_stderr(String::from_utf8(summary)?);
     output.commit(|out| out.write_all(&profile.to_bytes()))?;
     // The process is about to end, which frees these far faster.

@@ -1,16 +1,16 @@
 //! `stoker report`.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-use stoker_report::Profile;
+use anyhow::{Context, bail, ensure};
+use stoker_report::{Profile, Report, SourceFiles, Style};
 
-use crate::{Status, output, terminal};
+use crate::{Status, output, progress, saved, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A profile that `stoker profile` saved
+    /// A profile that `stoker profile` or an instrumented module saved
     #[arg(default_value = crate::profile::DEFAULT_FILE)]
     file: PathBuf,
     /// What to make of it
@@ -22,26 +22,113 @@ pub struct Args {
     /// How many rows each table of the text has
     #[arg(long, value_name = "N", default_value_t = Profile::DEFAULT_TOP)]
     top: usize,
+    /// Show the code of the functions with this name, or part of one; * stands for any text
+    #[arg(long, value_name = "PATTERN")]
+    function: Option<String>,
+    /// Show their instructions even if they have source
+    #[arg(long, requires = "function")]
+    instructions: bool,
+    /// Leave out the profile's stacks, so that pprof has lines in their place
+    #[arg(long)]
+    no_stacks: bool,
+    #[command(flatten)]
+    modules: saved::Modules,
+    /// Read source under this folder, as well as under the current one
+    #[arg(long, value_name = "FOLDER")]
+    source_root: Vec<PathBuf>,
+    /// Replace this prefix of the source paths, and read source under its replacement
+    #[arg(long, value_name = "FROM=TO", value_parser = remap)]
+    remap: Vec<(PathBuf, PathBuf)>,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 enum Format {
     /// A summary for people
     #[default]
     Text,
     /// Every count
     Json,
+    /// A row for each function
+    Csv,
+    /// One page to explore, which works offline
+    Html,
+    /// For KCachegrind and callgrind_annotate
+    Callgrind,
+    /// For `go tool pprof`
+    Pprof,
+    /// Stacks for flame graph tools
+    Folded,
+    /// Coverage, for genhtml
+    Lcov,
+    /// For Prometheus
+    Openmetrics,
+}
+
+fn remap(text: &str) -> Result<(PathBuf, PathBuf), &'static str> {
+    text.split_once('=').map(|(from, to)| (from.into(), to.into())).ok_or("expected FROM=TO, such as /build/src=src")
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
-    let profile = Profile::load(&args.file).with_context(|| args.file.display().to_string())?;
-    let write = |out: &mut dyn Write| match args.format {
-        Format::Text => profile.write_text(out, args.top),
-        Format::Json => profile.write_json(out),
-    };
-    match &args.output {
-        Some(path) => output::open(path, [&*args.file])?.commit(write)?,
-        None => terminal::to_stdout(write)?,
+    ensure!(args.function.is_none() || args.format == Format::Text, "--function goes only with the text format");
+    let is_on_screen = args.output.is_none() && io::stdout().is_terminal();
+    ensure!(!is_on_screen || args.format != Format::Pprof, "pprof's format is binary; save it with -o FILE");
+
+    progress::show("Reading the profile");
+    let mut profile = args.modules.profile(&args.file)?;
+    profile.stacks.take_if(|_| args.no_stacks);
+    let functions = args.function.as_ref().map(|pattern| (pattern, profile.find_functions(pattern)));
+    if let Some((pattern, [])) = functions.as_ref().map(|(pattern, found)| (pattern, &found[..])) {
+        bail!("no function that ran matches `{pattern}`");
     }
+
+    let uses_modules = !matches!(args.format, Format::Json | Format::Folded | Format::Openmetrics);
+    let modules =
+        if uses_modules || !args.modules.moved.is_empty() { args.modules.find(&profile)? } else { Vec::new() };
+    let mut report = Report::new(&profile, args.sources()?);
+    for (place, module) in modules.iter().enumerate() {
+        let is_needed = args.format == Format::Lcov
+            || functions.iter().flat_map(|(_, found)| found).any(|function| function.module as usize == place);
+        match module {
+            Ok(module) => report.attach(place, module.parsed()),
+            Err(error) if is_needed => bail!("{error:#}; give the module that was profiled with --module"),
+            Err(error) => {
+                report.note(format!("{error:#}, so there is no code or source; give the module with --module"))
+            }
+        }
+    }
+
+    progress::show("Writing the report");
+    let style = Style { top: args.top, colour: is_on_screen && terminal::takes_colour(&io::stdout()) };
+    let write = |out: &mut dyn Write| match (args.format, &functions) {
+        (_, Some((_, functions))) => report.write_functions(out, functions, args.instructions, style),
+        (Format::Text, _) => report.write_summary(out, style),
+        (Format::Json, _) => profile.write_json(out),
+        (Format::Csv, _) => report.write_csv(out),
+        (Format::Html, _) => report.write_html(out),
+        (Format::Callgrind, _) => report.write_callgrind(out),
+        (Format::Pprof, _) => report.write_pprof(out),
+        (Format::Folded, _) => report.write_folded(out),
+        (Format::Lcov, _) => report.write_lcov(out),
+        (Format::Openmetrics, _) => report.write_open_metrics(out),
+    };
+    let recorded = profile.modules.iter().map(|module| &module.path);
+    let inputs = [&args.file].into_iter().chain(&args.modules.moved).chain(recorded).map(PathBuf::as_path);
+    output::write(args.output.as_deref(), inputs, write)?;
+    report.take_notes().iter().for_each(terminal::note);
     Ok(0)
+}
+
+impl Args {
+    fn sources(&self) -> anyhow::Result<SourceFiles> {
+        let mut sources = SourceFiles::default();
+        // A current folder that has been removed holds no source, and that is all.
+        _ = sources.add_root(Path::new("."));
+        for root in self.source_root.iter().chain(self.remap.iter().map(|remap| &remap.1)) {
+            sources
+                .add_root(&Path::new(".").join(root))
+                .with_context(|| format!("cannot open the folder {}", root.display()))?;
+        }
+        self.remap.iter().for_each(|(from, to)| sources.add_remap(from, to));
+        Ok(sources)
+    }
 }

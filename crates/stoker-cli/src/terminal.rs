@@ -1,20 +1,33 @@
 //! Writing to the standard streams, which may be closed, with text that may come from anywhere.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Context;
 use stoker::Backtrace;
 use stoker_report::printable;
 
+use crate::progress;
+
+/// Whether a stream is a terminal that understands escape sequences.
+pub fn takes_escapes(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+/// The same, unless the user has asked for no colour.
+pub fn takes_colour(stream: &impl IsTerminal) -> bool {
+    takes_escapes(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
 /// Writes to standard error in one piece. If that fails there is nowhere to say so.
 pub fn to_stderr(text: impl Display) {
+    progress::clear();
     let _ = io::stderr().write_all(text.to_string().as_bytes());
 }
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
 pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(progress::Stdout::lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
@@ -32,4 +45,8 @@ pub fn error_with_backtrace(message: impl Display, backtrace: Option<&Backtrace>
 
 pub fn warning(message: impl Display) {
     to_stderr(format_args!("warning: {}\n", printable(&message.to_string())));
+}
+
+pub fn note(message: impl Display) {
+    to_stderr(format_args!("note: {}\n", printable(&message.to_string())));
 }

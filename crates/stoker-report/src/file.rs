@@ -100,8 +100,13 @@ impl Profile {
 
     /// Reads a file. A foreign one is refused by its first bytes, however long it is.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ReadError> {
-        let (file, mut bytes) = (File::open(path)?, Vec::new());
-        (&file).take(HEADER_SIZE as u64).read_to_end(&mut bytes)?;
+        Self::read(File::open(path)?)
+    }
+
+    /// The same for a file that is open.
+    pub fn read(mut file: impl Read) -> Result<Self, ReadError> {
+        let mut bytes = Vec::new();
+        file.by_ref().take(HEADER_SIZE as u64).read_to_end(&mut bytes)?;
         let (length, _) = header(&bytes)?;
         file.take(length.saturating_add(1)).read_to_end(&mut bytes)?;
         Self::from_bytes(&bytes)

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::wire::by_offset;
+use crate::wire::{Placed, by_offset};
 
 /// A function of one of a profile's modules. It may be an import.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -134,4 +134,32 @@ pub struct Target {
     pub function: FunctionId,
     /// How often the site called it.
     pub count: u64,
+}
+
+impl FunctionProfile {
+    /// The two-way branch at an offset.
+    pub fn branch(&self, offset: u32) -> Option<&Branch> {
+        find(&self.branches, offset)
+    }
+
+    /// The `br_table` at an offset.
+    pub fn switch(&self, offset: u32) -> Option<&Switch> {
+        find(&self.switches, offset)
+    }
+
+    /// The call at an offset.
+    pub fn call_site(&self, offset: u32) -> Option<&CallSite> {
+        find(&self.call_sites, offset)
+    }
+}
+
+impl CallSite {
+    /// How many calls it made.
+    pub fn calls(&self) -> u64 {
+        crate::total(self.targets.iter().map(|target| target.count))
+    }
+}
+
+fn find<T: Placed>(records: &[T], offset: u32) -> Option<&T> {
+    records.binary_search_by_key(&offset, T::offset).ok().map(|found| &records[found])
 }

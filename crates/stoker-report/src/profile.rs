@@ -167,6 +167,20 @@ impl Profile {
         self.modules.get(id.module as usize)?.preload.as_deref()
     }
 
+    /// A function's name, followed by its module's if that was preloaded.
+    pub(crate) fn label(&self, id: FunctionId) -> Cow<'_, str> {
+        match self.preload(id) {
+            Some(module) => format!("{} [{module}]", self.name(id)).into(),
+            None => self.name(id),
+        }
+    }
+
+    /// What to call the program: the name of the main module's file.
+    pub(crate) fn title(&self) -> Cow<'_, str> {
+        let main = self.modules.iter().find(|module| module.preload.is_none());
+        main.and_then(|module| module.path.file_name()).map_or("The program".into(), |name| name.to_string_lossy())
+    }
+
     fn name_callees(&self, sources: &[Source<'_>]) -> BTreeMap<FunctionId, String> {
         let mut seen: Vec<_> = sources.iter().map(|source| vec![false; source.module.functions.len()]).collect();
         let mut names = BTreeMap::new();
@@ -188,6 +202,11 @@ impl Profile {
 }
 
 impl ModuleInfo {
+    /// Whether this is the module that was profiled.
+    pub fn describes(&self, module: &Module) -> bool {
+        blake3::hash(module.bytes()) == self.hash
+    }
+
     fn new(&Source { module, path, preload }: &Source<'_>) -> Self {
         Self {
             hash: blake3::hash(module.bytes()).into(),

@@ -1,10 +1,10 @@
 //! The calling-context tree, and the inclusive costs that follow from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use crate::FunctionId;
+use crate::{FunctionId, add};
 
 /// A calling-context tree: one node for each distinct chain of calls. A tail call's target replaces its caller.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,46 +44,66 @@ impl Stacks {
     ///
     /// Recursion does not multiply them: only a function's outermost contexts are summed.
     pub fn inclusive(&self) -> BTreeMap<FunctionId, u64> {
-        // Children come after their parent, so a backward pass meets each subtree whole. It also links siblings.
-        let mut subtrees: Vec<u64> = self.contexts.iter().map(|context| context.instructions).collect();
-        let mut first_child = vec![None; subtrees.len()];
-        let mut next_sibling = vec![None; subtrees.len()];
-        let mut next = None;
-        for (place, context) in self.contexts.iter().enumerate().rev() {
-            next_sibling[place] = match context.parent.map(|parent| parent as usize).filter(|&parent| parent < place) {
-                Some(parent) => {
-                    subtrees[parent] = subtrees[parent].saturating_add(subtrees[place]);
-                    first_child[parent].replace(place)
-                }
-                None => next.replace(place),
-            };
-        }
+        let mut functions: BTreeMap<FunctionId, u64> = BTreeMap::new();
+        self.for_each_outermost(|context, instructions| {
+            add(functions.entry(context.function).or_default(), instructions)
+        });
+        functions
+    }
 
-        // A walk in preorder, in which `open` is the chain of contexts above `next`.
-        let mut functions: BTreeMap<FunctionId, Inclusive> = BTreeMap::new();
-        let mut open = Vec::new();
-        loop {
-            if let Some(place) = next {
-                let function = functions.entry(self.contexts[place].function).or_default();
-                if function.open == 0 {
-                    function.instructions = function.instructions.saturating_add(subtrees[place]);
-                }
-                function.open += 1;
-                open.push(place);
-                next = first_child[place];
-            } else if let Some(place) = open.pop() {
-                functions.entry(self.contexts[place].function).and_modify(|function| function.open -= 1);
-                next = next_sibling[place];
-            } else {
-                return functions.into_iter().map(|(id, function)| (id, function.instructions)).collect();
+    /// For each context, its instructions and those of all below it.
+    pub(crate) fn subtrees(&self) -> Vec<u64> {
+        // Children come after their parent, so a backward pass meets each subtree whole.
+        let mut subtrees: Vec<u64> = self.contexts.iter().map(|context| context.instructions).collect();
+        for place in (0..subtrees.len()).rev() {
+            if let Some(parent) = self.parent(place) {
+                subtrees[parent] = subtrees[parent].saturating_add(subtrees[place]);
             }
         }
+        subtrees
     }
-}
 
-#[derive(Default)]
-struct Inclusive {
-    instructions: u64,
-    /// How many of the function's contexts the walk is inside.
-    open: usize,
+    /// Visits each context that has no other of its function above it, with the instructions of its subtree.
+    pub(crate) fn for_each_outermost(&self, mut visit: impl FnMut(&Context, u64)) {
+        let subtrees = self.subtrees();
+        let mut chain = Vec::new();
+        let mut open: HashMap<FunctionId, usize> = HashMap::new();
+        for (place, depth) in self.preorder() {
+            for left in chain.drain(depth..) {
+                open.entry(left).and_modify(|contexts| *contexts -= 1);
+            }
+            let context = &self.contexts[place];
+            let contexts = open.entry(context.function).or_default();
+            if *contexts == 0 {
+                visit(context, subtrees[place]);
+            }
+            *contexts += 1;
+            chain.push(context.function);
+        }
+    }
+
+    /// Each context's place and how many lie above it, with every subtree in one piece.
+    pub(crate) fn preorder(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let mut first_child = vec![None; self.contexts.len()];
+        let mut next_sibling = vec![None; self.contexts.len()];
+        let mut next = None;
+        for place in (0..self.contexts.len()).rev() {
+            next_sibling[place] =
+                self.parent(place).map_or(&mut next, |parent| &mut first_child[parent]).replace(place);
+        }
+        let mut above: Vec<usize> = Vec::new();
+        std::iter::from_fn(move || {
+            while next.is_none() {
+                next = next_sibling[above.pop()?];
+            }
+            let place = next?;
+            next = first_child[place];
+            above.push(place);
+            Some((place, above.len() - 1))
+        })
+    }
+
+    pub(crate) fn parent(&self, place: usize) -> Option<usize> {
+        self.contexts[place].parent.map(|parent| parent as usize).filter(|&parent| parent < place)
+    }
 }

@@ -6,6 +6,7 @@ pub mod values;
 mod watcher;
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use stoker::{Config, Tier};
 
 pub use self::program::Program;
 use self::values::{Dir, Preload, Variable};
-use crate::{Status, counters};
+use crate::{Status, counters, metrics};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -52,6 +53,9 @@ pub struct Args {
     /// Make every run the same: a virtual clock, seeded randomness, stable file metadata and canonical NaNs
     #[arg(long)]
     deterministic: bool,
+    /// Serve the counters and the engine's figures to Prometheus at PORT, on the loopback interface, or at HOST:PORT
+    #[arg(long, value_name = "ADDRESS", value_parser = metrics::address)]
+    metrics: Option<SocketAddr>,
     /// A module, in the binary or the text format, then the program's own arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARG"], num_args = 1..)]
     module_and_arguments: Vec<OsString>,
@@ -82,9 +86,13 @@ impl Args {
     }
 
     pub fn config(&self) -> Config {
+        let mut counters = self.counters.options();
+        if self.metrics.is_some() {
+            counters.counters = metrics::with_engine_counters(counters.counters);
+        }
         let mut config = Config::new();
         config.tier(self.tier).lazy_validation(true).consume_fuel(self.fuel.is_some());
-        config.deterministic(self.deterministic).counters(self.counters.options());
+        config.deterministic(self.deterministic).counters(counters);
         config
     }
 }

@@ -9,7 +9,7 @@ use stoker_wasi::{Cancellation, WasiCtx};
 
 use super::watcher::{Stop, Watcher};
 use super::{Args, UnknownImports, invoke};
-use crate::{FAILURE, Status, counters, output, terminal};
+use crate::{FAILURE, Status, counters, metrics, output, terminal};
 
 /// What a shell reports of a program that has aborted.
 const TRAPPED: Status = 134;
@@ -36,7 +36,7 @@ impl<'a> Program<'a> {
         if let Some(path) = &args.counters.counters_out {
             output::open(path, args.modules())?;
         }
-        let is_watched = has_results || args.counters.any() || args.timeout.is_some();
+        let is_watched = has_results || args.counters.any() || args.timeout.is_some() || args.metrics.is_some();
         let cancellation = is_watched.then(Cancellation::new).transpose()?;
         let engine = Engine::new(config.interruptible(is_watched));
         let mut store = Store::new(&engine, wasi(args, cancellation.as_ref())?);
@@ -50,7 +50,13 @@ impl<'a> Program<'a> {
             None => invoke::check_start(&main).map(|()| Vec::new()),
         };
         let values = values.with_context(named(args.module()))?;
+        args.metrics.map(|address| metrics::serve(address, &store)).transpose()?;
         Ok(Self { args, store, preloads, main, values, cancellation })
+    }
+
+    /// The modules, in the order in which they are instantiated.
+    pub fn modules(&self) -> impl Iterator<Item = &Module> {
+        self.preloads.iter().chain([&self.main])
     }
 
     /// Runs the program, and reports its trap and its counters. It is an error only if it could not be linked.

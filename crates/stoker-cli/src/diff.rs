@@ -1,0 +1,52 @@
+//! `stoker diff`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use stoker_report::{Budget, Diff, Style};
+
+use crate::{Status, output, progress, saved, terminal};
+
+const OVER_BUDGET: Status = 1;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The profile from before
+    old: PathBuf,
+    /// The profile from after, which may be of another build
+    new: PathBuf,
+    /// Exit with status 1 if the total grew by more than this: a percentage such as 2%, or a number of instructions
+    #[arg(long, value_name = "BUDGET")]
+    fail_above: Option<Budget>,
+    /// How to write it
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Write to this file, not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// How many functions to list
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    top: usize,
+    #[command(flatten)]
+    modules: saved::Modules,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    /// For a terminal
+    #[default]
+    Text,
+    /// For a pull request
+    Markdown,
+}
+
+pub fn main(args: &Args) -> anyhow::Result<Status> {
+    progress::show("Reading the profiles");
+    let diff = Diff::new(&args.modules.profile(&args.old)?, &args.modules.profile(&args.new)?, args.fail_above);
+    let style = Style { top: args.top, colour: args.output.is_none() && terminal::takes_colour(&io::stdout()) };
+    output::write(args.output.as_deref(), [&*args.old, &*args.new], |out: &mut dyn Write| match args.format {
+        Format::Text => diff.write_text(out, style),
+        Format::Markdown => diff.write_markdown(out, args.top),
+    })?;
+    Ok(if diff.is_over_budget() { OVER_BUDGET } else { 0 })
+}

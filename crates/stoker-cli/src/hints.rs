@@ -1,0 +1,33 @@
+//! `stoker hints`.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use stoker_rewrite::Hinted;
+
+use crate::{Status, output, progress, saved, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A profile of a typical run
+    file: PathBuf,
+    /// The module that was profiled
+    module: PathBuf,
+    /// Where to save the module with its hints
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+pub fn main(args: &Args) -> anyhow::Result<Status> {
+    let output = output::open(&args.output, [&*args.file, &*args.module])?;
+    progress::show("Adding hints");
+    let profile = saved::Modules { moved: vec![args.module.clone()] }.profile(&args.file)?;
+    let module = saved::module(&args.module)?;
+    let place = profile.modules.iter().position(|info| info.describes(module.parsed()));
+    let place = place
+        .with_context(|| format!("{} is a different module from the one that was profiled", args.module.display()))?;
+    let Hinted { bytes, branches, hot_functions } = stoker_rewrite::add_hints(module.parsed(), &profile, place as u32);
+    output.commit(|out| out.write_all(&bytes))?;
+    terminal::note(format_args!("hinted branches: {branches}; hot functions: {hot_functions}"));
+    Ok(0)
+}

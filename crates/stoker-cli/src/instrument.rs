@@ -1,0 +1,50 @@
+//! `stoker instrument`.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use stoker_rewrite::Options;
+
+use crate::{Status, output, progress, saved, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A module, in the binary or the text format. Keep it: a report needs it too
+    module: PathBuf,
+    /// Where to save the module that counts
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The file that it writes when it ends, within the first folder that it is given
+    #[arg(long, value_name = "NAME", default_value = crate::profile::DEFAULT_FILE)]
+    profile: String,
+    /// Where it keeps its counts [default: globals for a small module, else memory]
+    #[arg(long, value_enum)]
+    storage: Option<Storage>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Storage {
+    /// In globals, which every engine has
+    Globals,
+    /// In a second memory, which is faster and smaller
+    Memory,
+}
+
+pub fn main(args: &Args) -> anyhow::Result<Status> {
+    let output = output::open(&args.output, [&*args.module])?;
+    progress::show("Instrumenting");
+    let storage = args.storage.map(|storage| match storage {
+        Storage::Globals => stoker_rewrite::Storage::Globals,
+        Storage::Memory => stoker_rewrite::Storage::Memory,
+    });
+    let options = Options { path: &std::path::absolute(&args.module)?, profile: &args.profile, storage };
+    let instrumented = stoker_rewrite::instrument(saved::module(&args.module)?.parsed(), options);
+    let (bytes, chosen) = instrumented.with_context(|| args.module.display().to_string())?;
+    output.commit(|out| out.write_all(&bytes))?;
+    if storage.is_none() && chosen == stoker_rewrite::Storage::Memory {
+        terminal::note(
+            "it keeps its counts in a second memory; for an engine that has just one, use --storage globals",
+        );
+    }
+    Ok(0)
+}

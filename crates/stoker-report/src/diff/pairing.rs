@@ -1,0 +1,92 @@
+//! Finding the same function in two builds.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::{FunctionProfile, Profile, add};
+
+/// A function's instructions in each profile in which it ran.
+pub(super) struct Change {
+    pub name: String,
+    pub old: Option<u64>,
+    pub new: Option<u64>,
+}
+
+/// Functions that share a name, such as the copies of a generic one, are taken together.
+///
+/// `func[N]` says nothing once indices have moved. So a nameless function is paired with one of the same shape, if each
+/// profile has just one, and by its index only failing that.
+pub(super) fn pair(old: &Profile, new: &Profile) -> Vec<Change> {
+    let mut changes = Vec::new();
+    let mut shapes: HashMap<_, [Vec<&FunctionProfile>; 2]> = HashMap::new();
+    let mut by_name = Vec::new();
+    for (side, profile) in [old, new].into_iter().enumerate() {
+        for function in &profile.functions {
+            match function.name == format!("func[{}]", function.id.index) {
+                true => shapes.entry(shape(profile, function)).or_default()[side].push(function),
+                false => by_name.push((side, profile, function)),
+            }
+        }
+    }
+    for [olds, news] in shapes.into_values() {
+        if let ([was], [is]) = (&olds[..], &news[..]) {
+            let moved = if was.name == is.name { String::new() } else { format!(", was {}", was.name) };
+            let name = format!("{}{moved}", new.label(is.id));
+            changes.push(Change { name, old: Some(was.instructions), new: Some(is.instructions) });
+        } else {
+            by_name.extend(olds.into_iter().map(|it| (0, old, it)).chain(news.into_iter().map(|it| (1, new, it))));
+        }
+    }
+
+    let mut names: BTreeMap<String, [Option<u64>; 2]> = BTreeMap::new();
+    for (side, profile, function) in by_name {
+        let module = profile.preload(function.id).map(|module| format!(" [{module}]")).unwrap_or_default();
+        let sums = names.entry(stable_name(&function.name) + &module).or_default();
+        add(sums[side].get_or_insert(0), function.instructions);
+    }
+    changes.extend(names.into_iter().map(|(name, [old, new])| Change { name, old, new }));
+    changes.sort_by(|a, b| a.name.cmp(&b.name));
+    changes
+}
+
+fn shape<'a>(profile: &'a Profile, function: &FunctionProfile) -> (Option<&'a str>, Vec<u32>, usize) {
+    (
+        profile.preload(function.id),
+        function.blocks.iter().map(|block| block.length).collect(),
+        function.call_sites.len(),
+    )
+}
+
+/// A name without the numbers that a build adds: LLVM's suffixes, and the hashes of Rust's crates. Demangling has already
+/// taken the hash from the end of a Rust symbol.
+fn stable_name(mut name: &str) -> String {
+    let is_serial = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    name = [" (.", " [clone .", ".llvm."].iter().fold(name, |name, mark| name.split_once(mark).map_or(name, |it| it.0));
+    while let Some((stem, _)) = name.rsplit_once('.').filter(|(stem, suffix)| !stem.is_empty() && is_serial(suffix)) {
+        name = stem;
+    }
+
+    let is_hash = |text: &str| (8..=16).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let mut parts = name.split('[');
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |stable, part| match part.split_once(']') {
+        Some((hash, rest)) if is_hash(hash) => stable + rest,
+        _ => stable + "[" + part,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_build_leaves_no_mark_on_a_name() {
+        for (name, stable) in [
+            ("parse.llvm.123456", "parse"),
+            ("helper.17.2", "helper"),
+            ("area(int) (.llvm.9)", "area(int)"),
+            ("<app[3c1c0e0f5a]::Grid as core[77aa88bb99]::Drop>::drop", "<app::Grid as core::Drop>::drop"),
+            ("sum(int[12])", "sum(int[12])"),
+            ("runtime.memmove", "runtime.memmove"),
+        ] {
+            assert_eq!(super::stable_name(name), stable);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! A function's counts, by source line.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use super::Place;
+use crate::code::Code;
+use crate::{FunctionId, Report, add, costliest, total};
+
+/// A gap of up to this many lines without code is shown, and a longer one is skipped.
+const MAX_GAP: u32 = 8;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LineCounts {
+    pub executions: u64,
+    /// The instructions that it executed, with those of the calls that were inlined into it.
+    pub instructions: u64,
+    /// The same without those.
+    pub own: u64,
+    /// For each branch on it, how often each way was taken.
+    pub choices: Vec<Vec<u64>>,
+}
+
+impl LineCounts {
+    pub fn absorb(&mut self, other: Self) {
+        add(&mut self.executions, other.executions);
+        add(&mut self.instructions, other.instructions);
+        add(&mut self.own, other.own);
+        self.choices.extend(other.choices);
+    }
+}
+
+/// The lines of one source function that went into one of the module's, wherever in it they were inlined.
+pub(crate) struct Excerpt {
+    pub function: Rc<str>,
+    pub file: Rc<str>,
+    pub is_inlined: bool,
+    pub lines: BTreeMap<u32, LineCounts>,
+}
+
+impl Excerpt {
+    pub fn instructions(&self) -> u64 {
+        total(self.lines.values().map(|line| line.instructions))
+    }
+
+    /// The numbers of the lines to show: those with code, and the short gaps between them.
+    pub fn shown_lines(&self) -> impl Iterator<Item = u32> {
+        let mut previous = None;
+        self.lines.keys().flat_map(move |&line| match previous.replace(line) {
+            Some(previous) if line - previous <= MAX_GAP => previous + 1..=line,
+            _ => line..=line,
+        })
+    }
+}
+
+impl Code<'_> {
+    /// For each place, the instructions that were executed there and in no call inlined there.
+    pub fn own_instructions(&self) -> Vec<u64> {
+        let mut own = vec![0; self.places.all.len()];
+        for (instr, &count) in self.counts.iter().enumerate() {
+            self.places.of(instr).into_iter().for_each(|place| add(&mut own[place], count));
+        }
+        own
+    }
+
+    /// The instructions that were executed with no line.
+    pub fn unplaced_instructions(&self) -> u64 {
+        total(self.counts.iter().copied()) - total(self.own_instructions())
+    }
+
+    /// The function's own lines, and then those that were inlined into it, the costliest first.
+    pub fn excerpts(&self) -> Vec<Excerpt> {
+        let line = |(executions, own)| LineCounts { executions, instructions: own, own, choices: Vec::new() };
+        let mut lines: Vec<_> = self.executions().into_iter().zip(self.own_instructions()).map(line).collect();
+        for (place, Place { caller, .. }) in self.places.all.iter().enumerate().rev() {
+            if let &Some(caller) = caller {
+                lines[caller].instructions = lines[caller].instructions.saturating_add(lines[place].instructions);
+            }
+        }
+        for (offset, ways) in self.choices() {
+            if let Some(place) = self.instr_at(offset).and_then(|instr| self.places.of(instr)) {
+                lines[place].choices.push(ways);
+            }
+        }
+
+        let mut groups: BTreeMap<_, BTreeMap<u32, LineCounts>> = BTreeMap::new();
+        for (place, counts) in self.places.all.iter().zip(lines) {
+            let group = groups.entry((place.caller.is_some(), place.function.clone(), place.file.clone())).or_default();
+            group.entry(place.line).or_default().absorb(counts);
+        }
+        let excerpt = |((is_inlined, function, file), lines)| Excerpt { function, file, is_inlined, lines };
+        let mut excerpts: Vec<_> = groups.into_iter().map(excerpt).collect();
+        excerpts.sort_by_cached_key(|excerpt| (excerpt.is_inlined, Reverse(excerpt.instructions())));
+        excerpts
+    }
+}
+
+impl Report<'_> {
+    /// The lines that executed the most instructions of their own, each within one function.
+    pub(crate) fn hottest_lines(&self, top: usize) -> Vec<((FunctionId, Place), u64)> {
+        let functions = self.profile.functions.iter().map(|function| (function.id, function.instructions));
+        let mut hottest = Vec::new();
+        for (id, instructions) in costliest(functions, usize::MAX) {
+            // No line costs more than its function, so the DWARF of most need never be read.
+            if hottest.len() == top && hottest.last().is_none_or(|&(_, coolest)| coolest >= instructions) {
+                break;
+            }
+            let Some(code) = self.code_with_lines(id) else { continue };
+            let mut seen = HashMap::new();
+            for (place, own) in code.places.all.iter().zip(code.own_instructions()) {
+                let at = *seen.entry((&place.file, place.line)).or_insert_with(|| {
+                    hottest.push(((id, place.clone()), 0));
+                    hottest.len() - 1
+                });
+                add(&mut hottest[at].1, own);
+            }
+            hottest = costliest(hottest, top);
+        }
+        hottest
+    }
+}

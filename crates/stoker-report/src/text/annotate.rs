@@ -1,0 +1,159 @@
+//! Functions' source or instructions, with counts beside them.
+
+use std::io::{self, Write};
+
+use super::{Ink, LINE_WIDTH, Style, grouped, quantity, share, write_notes};
+use crate::code::Code;
+use crate::source::Excerpt;
+use crate::{FunctionId, FunctionProfile, Profile, Report, costliest, printable, total};
+
+/// How many of a line's branches, a switch's arms or a call's targets are shown.
+const MAX_WAYS: usize = 3;
+
+impl Profile {
+    /// The functions that ran and that a pattern picks, the costliest first.
+    ///
+    /// It picks those with exactly that name, or that `func[N]` index. If there are none, it picks those whose names it
+    /// matches with `*` standing for any text, or, if it has no `*`, those whose names contain it.
+    pub fn find_functions(&self, pattern: &str) -> Vec<FunctionId> {
+        let is_exact = |it: &FunctionProfile| it.name == pattern || format!("func[{}]", it.id.index) == pattern;
+        let is_match = |it: &FunctionProfile| match pattern.contains('*') {
+            true => matches_glob(pattern, &it.name),
+            false => it.name.contains(pattern),
+        };
+        let mut found: Vec<_> = self.functions.iter().filter(|it| is_exact(it)).collect();
+        if found.is_empty() {
+            found.extend(self.functions.iter().filter(|it| is_match(it)));
+        }
+        found.sort_by_key(|function| std::cmp::Reverse(function.instructions));
+        found.into_iter().map(|function| function.id).collect()
+    }
+}
+
+fn matches_glob(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
+    let middle = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    middle.and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+}
+
+impl Report<'_> {
+    /// Writes each function's source lines with their counts. One that has no source, or each if `as_instructions`, has its
+    /// instructions written instead.
+    pub fn write_functions(
+        &self,
+        out: &mut dyn Write,
+        functions: &[FunctionId],
+        as_instructions: bool,
+        style: Style,
+    ) -> io::Result<()> {
+        let whole = self.profile.instructions();
+        for (number, function) in functions.iter().filter_map(|&id| self.profile.function(id)).enumerate() {
+            let name = style.paint(Ink::BOLD, printable(&self.profile.label(function.id)));
+            let (cost, calls) = (quantity(function.instructions, "instruction"), quantity(function.calls, "call"));
+            let gap = if number == 0 { "" } else { "\n" };
+            writeln!(out, "{gap}{name}: {cost} ({}) in {calls}", share(function.instructions, whole))?;
+
+            let Some(code) = self.code(function.id) else { continue };
+            let page = Page { report: self, code: &code, function, style };
+            let excerpts = if as_instructions { Vec::new() } else { code.excerpts() };
+            match excerpts.iter().any(|excerpt| self.sources.read(&excerpt.file).is_some()) {
+                true => page.source(out, &excerpts)?,
+                false => page.instructions(out)?,
+            }
+        }
+        write_notes(out, style, &self.take_notes())
+    }
+}
+
+struct Page<'a, 'r> {
+    report: &'a Report<'r>,
+    code: &'a Code<'r>,
+    function: &'a FunctionProfile,
+    style: Style,
+}
+
+impl Page<'_, '_> {
+    fn source(&self, out: &mut dyn Write, excerpts: &[Excerpt]) -> io::Result<()> {
+        let (style, whole) = (self.style, self.function.instructions);
+        let width = grouped(whole).len().max("instructions".len());
+        for excerpt in excerpts.iter().filter(|excerpt| !excerpt.is_inlined || excerpt.instructions() != 0) {
+            let inlined = format!(", inlined: {}", printable::name(&excerpt.function, LINE_WIDTH));
+            let title = format!("{}{}", printable(&excerpt.file), if excerpt.is_inlined { &inlined } else { "" });
+            let headings = format!("{:>width$}   share  {:>width$}   line  {title}", "instructions", "executions");
+            writeln!(out, "\n{}", style.paint(Ink::FAINT, headings))?;
+
+            let source = self.report.sources.read(&excerpt.file);
+            for line in excerpt.shown_lines() {
+                let text = source.as_ref().and_then(|source| source.get(line as usize - 1));
+                let text =
+                    printable::line(&text.map_or("", |text| text.trim_end()).replace('\t', "    "), 3 * LINE_WIDTH);
+                let Some(counts) = excerpt.lines.get(&line) else {
+                    writeln!(out, "{}", format!("{:1$}{line:>5}  {text}", "", 2 * width + 12).trim_end())?;
+                    continue;
+                };
+                let (cost, executions) = (grouped(counts.instructions), grouped(counts.executions));
+                let cells = format!("{cost:>width$}  {:>6}  {executions:>width$}", share(counts.instructions, whole));
+                let ink = if counts.executions == 0 { Ink::FAINT } else { Ink::heat(counts.instructions, whole) };
+                let choices = costliest(counts.choices.iter().map(|it| (it, total(it.iter().copied()))), MAX_WAYS);
+                let choices: String = choices.iter().map(|(ways, _)| format!("  [{}]", describe(ways))).collect();
+                writeln!(out, "{}  {line:>5}  {text}{}", style.paint(ink, cells), style.paint(Ink::FAINT, choices))?;
+            }
+        }
+        match self.code.unplaced_instructions() {
+            0 => Ok(()),
+            rest => writeln!(out, "\n{:>width$}  {:>6}  have no line in the DWARF", grouped(rest), share(rest, whole)),
+        }
+    }
+
+    fn instructions(&self, out: &mut dyn Write) -> io::Result<()> {
+        let Self { code, style, .. } = *self;
+        let most = code.counts.iter().copied().max().unwrap_or(0);
+        let width = grouped(most).len().max("executions".len());
+        writeln!(out, "\n{}", style.paint(Ink::FAINT, format!("{:>width$}     offset  instruction", "executions")))?;
+
+        let (mut written, mut last_place) = (Ok(()), None);
+        let mut choices = code.choices().into_iter().peekable();
+        code.list(|row| {
+            let mut remarks = Vec::new();
+            let ways = choices.next_if(|choice| choice.0 == row.offset).map(|choice| choice.1);
+            remarks.extend(ways.filter(|ways| ways.iter().any(|&way| way != 0)).map(|ways| describe(&ways)));
+            remarks.extend(self.targets(row.offset));
+            let place = row.instr.and_then(|instr| code.places.of(instr));
+            if place.is_some() && std::mem::replace(&mut last_place, place) != place {
+                remarks.extend(place.map(|place| printable(&code.places.all[place].short())));
+            }
+            let remarks: String = remarks.iter().map(|remark| format!("  ;; {remark}")).collect();
+
+            let count = row.instr.map(|instr| code.counts[instr]);
+            let cell = format!("{:>width$}", count.map(grouped).unwrap_or_default());
+            let cell = style.paint(count.map_or(Ink::PLAIN, |count| Ink::heat(count / 5, most)), cell);
+            if written.is_ok() {
+                written = writeln!(out, "{cell}  {:#9x}  {}{}", row.offset, row.text, style.paint(Ink::FAINT, remarks));
+            }
+        });
+        written
+    }
+
+    fn targets(&self, offset: u32) -> Option<String> {
+        let site = self.function.call_site(offset).filter(|site| site.indirect && !site.targets.is_empty())?;
+        let name = |id| printable::name(&self.report.profile.label(id), LINE_WIDTH / 2);
+        Some(commonest(site.targets.iter().map(|target| (name(target.function), target.count)).collect()))
+    }
+}
+
+fn describe(ways: &[u64]) -> String {
+    match *ways {
+        [taken, not_taken] => format!("taken {}", share(taken, total([taken, not_taken]))),
+        _ => commonest(ways.iter().enumerate().map(|(arm, &count)| (format!("arm {arm}"), count)).collect()),
+    }
+}
+
+fn commonest(ways: Vec<(String, u64)>) -> String {
+    let whole = total(ways.iter().map(|way| way.1));
+    let ways = costliest(ways, usize::MAX);
+    let mut parts: Vec<_> =
+        ways.iter().take(MAX_WAYS).map(|(it, count)| format!("{it} {}", share(*count, whole))).collect();
+    parts.extend((ways.len() > MAX_WAYS).then(|| format!("{} more", ways.len() - MAX_WAYS)));
+    parts.join(", ")
+}

@@ -1,0 +1,89 @@
+// Making elements, and writing numbers. Text only ever becomes a text node, so none can be markup.
+
+/** Characters that reorder the text around them, or hide in it. */
+const UNPRINTABLE = /(?!\t)[\p{Cc}\u061c\u200b-\u200f\u2028-\u202e\u2060-\u206f\ufeff]/gu;
+
+/** @param {string} text */
+function printable(text) {
+  return text.replace(UNPRINTABLE, (character) => `\\u{${character.charCodeAt(0).toString(16)}}`);
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string | Record<string, string | number | boolean>} attributes A string is the class.
+ * @param {Child[]} children
+ */
+function el(tag, attributes, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(typeof attributes === "string" ? { class: attributes } : attributes)) {
+    if (value !== "") element.setAttribute(name, String(value));
+  }
+  for (const child of children) {
+    if (child) element.append(typeof child === "string" ? printable(child) : child);
+  }
+  return element;
+}
+
+const GROUPED = new Intl.NumberFormat("en");
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** @param {number} count */
+function grouped(count) {
+  return GROUPED.format(count);
+}
+
+/**
+ * A count in a few characters, with all its digits on hover.
+ * @param {number} count
+ */
+function compact(count) {
+  return el("span", { title: grouped(count) }, count < 10_000 ? grouped(count) : COMPACT.format(count));
+}
+
+/** @param {number} part @param {number} whole */
+function percent(part, whole) {
+  const share = (100 * part) / Math.max(whole, 1);
+  if (share > 0 && share < 0.05) return "<0.1%";
+  return share < 100 && share >= 99.95 ? ">99.9%" : `${share.toFixed(1)}%`;
+}
+
+/**
+ * Text over a bar that fills `part` of `whole`.
+ * @param {number} part @param {number} whole @param {Child} text
+ */
+function bar(part, whole, text = percent(part, whole), kind = "hot") {
+  return el("span", { class: `bar ${kind}`, style: `--fill:${(100 * part) / Math.max(whole, 1)}%` }, text);
+}
+
+/** @param {Tally} tally */
+function coverageBar([ran, all]) {
+  const meter = all ? bar(ran, all, percent(ran, all), "covered") : el("span", "faint", "–");
+  meter.title = `${grouped(ran)} of ${grouped(all)}`;
+  return meter;
+}
+
+/** @param {string} title @param {Child[]} children */
+function card(title, ...children) {
+  return el("section", "card", el("h2", "", title), ...children);
+}
+
+/** @param {string} label @param {Child} value @param {Child} [detail] */
+function figure(label, value, detail) {
+  return el("div", "figure", el("span", "faint", label), el("b", "", value), el("span", "faint", detail));
+}
+
+/** @param {string} label */
+function searchBox(label) {
+  return el("input", { type: "search", placeholder: `${label}  ( / )`, "aria-label": label, spellcheck: false });
+}
+
+/**
+ * Whether some text has every word of a query, in any case.
+ * @param {string} query
+ * @returns {(text: string) => boolean}
+ */
+function matcher(query) {
+  const words = query.toLowerCase().split(/\s+/);
+  return (text) => words.every((word) => text.toLowerCase().includes(word));
+}

@@ -1,0 +1,90 @@
+//! A module that counts by itself.
+//!
+//! The counts are in *slots* of 64 bits, which the program cannot see, so it runs exactly as it did:
+//!
+//! | Slots | Hold |
+//! |---|---|
+//! | 0 | How many indirect calls found no room for their target |
+//! | From 1 | Each function's probes, by its [`Plan`](plan::Plan) |
+//! | The rest | A hash table of pairs: an indirect call and its target, then their count |
+//!
+//! A [runtime] that is linked into the module writes the slots out through WASI. Reading them back takes the original
+//! module, from which the same plans are made again.
+
+mod body;
+mod counts;
+mod link;
+mod plan;
+mod runtime;
+mod survey;
+
+use std::path::Path;
+
+use stoker_module::{Entity, Module};
+
+pub use self::counts::Counts;
+use self::plan::Plans;
+use self::runtime::Runtime;
+use self::survey::Survey;
+use crate::Error;
+
+const WASI: &str = "wasi_snapshot_preview1";
+/// The export by which a host asks for the counts.
+const SAVE: &str = "stoker_save";
+
+/// Each global costs the module about 25 bytes, and a look-up at run time that a memory does not need.
+const FEW_SLOTS: u32 = 1 << 15;
+/// The JavaScript API allows a million globals, the program's own included.
+const MAX_GLOBALS: usize = 950_000;
+
+/// Where an instrumented module keeps its counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// In globals, which every engine has.
+    Globals,
+    /// In a memory of their own, which is faster and smaller, but needs an engine with multiple memories.
+    Memory,
+}
+
+/// How to instrument a module.
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    /// Where a report should look for the original module.
+    pub path: &'a Path,
+    /// The file that the module writes, within the first folder that it is given.
+    pub profile: &'a str,
+    /// `None` chooses globals for a small module, and a memory for a large one.
+    pub storage: Option<Storage>,
+}
+
+/// The binary encoding of a module that does what `module` does, and saves its counts when it ends. Also says where it
+/// keeps them.
+pub fn instrument(module: &Module, options: Options<'_>) -> Result<(Vec<u8>, Storage), Error> {
+    let export = |name| module.exports.iter().find(|export| export.name == name).map(|export| export.entity);
+    if export(SAVE).is_some() {
+        return Err(Error::Unsuitable("it has been instrumented already"));
+    }
+    if options.profile.is_empty() || options.profile.len() > runtime::MAX_NAME {
+        return Err(Error::Unsuitable("the profile's name must have from 1 to 1,024 bytes"));
+    }
+    let wasi_memory = match export("memory") {
+        Some(Entity::Memory(memory)) => memory,
+        Some(_) => return Err(Error::Unsuitable("it exports something else as `memory`, which WASI needs")),
+        None => 0,
+    };
+    if module.memories.get(wasi_memory as usize).is_some_and(|memory| memory.is_64 || memory.max == Some(0)) {
+        return Err(Error::Unsuitable("WASI cannot use its memory, which is 64-bit or can hold nothing"));
+    }
+
+    let survey = Survey::new(module)?;
+    let mut probes = Vec::new();
+    let plans = Plans::visit(module, &survey, |_, plan| probes.push(plan.probes()))?;
+    let storage = options.storage.unwrap_or(if plans.slots <= FEW_SLOTS { Storage::Globals } else { Storage::Memory });
+    if storage == Storage::Globals && module.globals.len() + plans.slots as usize > MAX_GLOBALS {
+        return Err(Error::Unsuitable("it needs more globals than engines allow; keep its counts in a memory"));
+    }
+
+    let header = counts::header(module, options.path, plans.fingerprint);
+    let runtime = Runtime::new(storage, plans.slots, survey.possible_targets, &header, options.profile);
+    Ok((link::link(module, &survey, &probes, &runtime, wasi_memory), storage))
+}

@@ -1,0 +1,91 @@
+//! The code that is linked into an instrumented module: `runtime.wat`, made to fit.
+
+use std::fmt::Write;
+
+use super::Storage;
+use super::counts::{TRAILER, UNKNOWN_ENDING};
+
+/// How many bytes of the program's memory are borrowed, and so how much is written at a time.
+const BORROWED: usize = 4096;
+pub(super) const MAX_NAME: usize = 1024;
+/// How many ways a function that looks for a global branches.
+const FAN_OUT_BITS: u32 = 8;
+
+pub(super) struct Runtime {
+    pub bytes: Vec<u8>,
+    pub storage: Storage,
+}
+
+impl Runtime {
+    /// `first_pair` is the first slot that no probe has.
+    pub fn new(storage: Storage, first_pair: u32, possible_targets: u64, header: &str, name: &str) -> Self {
+        // Yosys, with 34,000 functions, uses fewer than 10,000 pairs.
+        let most = if storage == Storage::Globals { 1 << 12 } else { 1 << 18 };
+        let pairs = (2 * possible_targets).clamp(4, most).next_power_of_two() as u32;
+        let slots = first_pair + 2 * pairs;
+
+        let words = || (0..BORROWED / 8).map(|word| (word + 1, format!("$program (i32.const {})", 8 * word)));
+        let put = |text: &str| text.bytes().map(|byte| format!("(call $put (i32.const {byte}))")).collect();
+        let parts: [(&str, String); _] = [
+            ("first_pair", first_pair.to_string()),
+            ("pair_mask", (pairs - 1).to_string()),
+            ("max_pairs", (pairs / 4 * 3).to_string()),
+            ("slots", slots.to_string()),
+            ("unknown_ending", UNKNOWN_ENDING.to_string()),
+            ("name_length", name.len().to_string()),
+            ("put_name", put(name)),
+            ("put_header", put(header)),
+            ("put_trailer", put(&format!("{TRAILER}\n"))),
+            ("borrowed", BORROWED.to_string()),
+            ("borrowed_locals", "(local i64)".repeat(BORROWED / 8)),
+            ("borrow", words().map(|(local, at)| format!("(local.set {local} (i64.load {at}))")).collect()),
+            ("give_back", words().map(|(local, at)| format!("(i64.store {at} (local.get {local}))")).collect()),
+            ("storage", if storage == Storage::Globals { in_globals(slots) } else { in_memory(slots) }),
+        ];
+        let fill = |text: String, (name, part): &(&str, String)| text.replace(&format!("{{{name}}}"), part);
+        let text = parts.iter().fold(include_str!("runtime.wat").into(), fill);
+        Self { bytes: wat::parse_str(text).expect("the runtime is well formed"), storage }
+    }
+}
+
+const ADD: &str = "(param $slot i32) (param $amount i64) (result i64)";
+
+fn in_memory(slots: u32) -> String {
+    let pages = slots.div_ceil(8192);
+    format!(
+        "(memory $slots {pages} {pages})
+         (func $add {ADD}
+           (local.tee $slot (i32.shl (local.get $slot) (i32.const 3)))
+           (i64.store $slots (local.tee $amount (i64.add (i64.load $slots (local.get $slot)) (local.get $amount))))
+           (local.get $amount))"
+    )
+}
+
+/// No instruction picks a global by a number that is computed, so a tree of `br_table`s does.
+fn in_globals(slots: u32) -> String {
+    let mut text = "(global (mut i64) (i64.const 0))".repeat(slots as usize);
+    write_tree(&mut text, "$add", 0, slots, (slots - 1).ilog2() / FAN_OUT_BITS * FAN_OUT_BITS)
+        .expect("a string takes any text");
+    text
+}
+
+/// Writes the function for the slots from `first`, which branches on their bits from `shift` up, and those below it.
+fn write_tree(text: &mut String, name: &str, first: u32, slots: u32, shift: u32) -> std::fmt::Result {
+    let arms: Vec<u32> = (first..slots).step_by(1 << shift).take(1 << FAN_OUT_BITS).collect();
+    let child = |first: u32| format!("$add_{shift}_{first}");
+    write!(text, "(func {name} {ADD} {}", "block ".repeat(arms.len()))?;
+    write!(text, "(i32.shr_u (i32.sub (local.get $slot) (i32.const {first})) (i32.const {shift})) br_table")?;
+    (0..arms.len()).try_for_each(|depth| write!(text, " {depth}"))?;
+    for &slot in &arms {
+        match shift {
+            0 => write!(
+                text,
+                " end (global.set {slot} (i64.add (global.get {slot}) (local.get $amount))) (return (global.get {slot}))"
+            ),
+            _ => write!(text, " end (return (call {} (local.get $slot) (local.get $amount)))", child(slot)),
+        }?;
+    }
+    text.push_str(")\n");
+    let mut children = arms.iter().filter(|_| shift != 0);
+    children.try_for_each(|&first| write_tree(text, &child(first), first, slots, shift - FAN_OUT_BITS))
+}
