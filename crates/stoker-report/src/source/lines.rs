@@ -10,6 +10,8 @@ use crate::{FunctionId, Report, add, costliest, total};
 
 /// A gap of up to this many lines without code is shown, and a longer one is skipped.
 const MAX_GAP: u32 = 8;
+/// A line is not called hot unless it has one instruction in this many. Often only the libraries have DWARF.
+const RAREST_HOT_LINE: u64 = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LineCounts {
@@ -100,8 +102,8 @@ impl Report<'_> {
     /// The lines that executed the most instructions of their own, each within one function.
     pub(crate) fn hottest_lines(&self, top: usize) -> Vec<((FunctionId, Place), u64)> {
         let functions = self.profile.functions.iter().map(|function| (function.id, function.instructions));
-        let mut hottest = Vec::new();
-        for (id, instructions) in costliest(functions, usize::MAX) {
+        let (least, mut hottest) = (self.profile.instructions() / RAREST_HOT_LINE, Vec::new());
+        for (id, instructions) in costliest(functions.filter(|function| function.1 >= least), usize::MAX) {
             // No line costs more than its function, so the DWARF of most need never be read.
             if hottest.len() == top && hottest.last().is_none_or(|&(_, coolest)| coolest >= instructions) {
                 break;
@@ -115,7 +117,7 @@ impl Report<'_> {
                 });
                 add(&mut hottest[at].1, own);
             }
-            hottest = costliest(hottest, top);
+            hottest = costliest(hottest.into_iter().filter(|line| line.1 >= least), top);
         }
         hottest
     }

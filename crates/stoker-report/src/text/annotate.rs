@@ -56,6 +56,7 @@ impl Report<'_> {
 
             let Some(code) = self.code(function.id) else { continue };
             let page = Page { report: self, code: &code, function, style };
+            self.note_if_undescribed();
             let excerpts = if as_instructions { Vec::new() } else { code.excerpts() };
             match excerpts.iter().any(|excerpt| self.sources.read(&excerpt.file).is_some()) {
                 true => page.source(out, &excerpts)?,

@@ -53,13 +53,14 @@ class List {
     this.#draw();
   }
 
-  /** @param {number} place @param {boolean} centre Whether a row that is out of sight is brought to the middle. */
+  /** @param {number} place @param {boolean} centre Whether a row that is out of sight, or nearly, is brought to the middle. */
   moveTo(place, centre = false) {
     this.cursor = Math.min(Math.max(place, 0), this.items.length - 1);
     const { scrollTop, clientHeight } = this.element;
     const top = this.cursor * ROW_HEIGHT;
     const nearest = Math.min(Math.max(scrollTop, top + ROW_HEIGHT - clientHeight), top);
-    if (nearest !== scrollTop) this.element.scrollTop = centre ? top - clientHeight / 2 : nearest;
+    const isNearEdge = Math.abs(top - scrollTop - clientHeight / 2) > 0.4 * clientHeight;
+    this.element.scrollTop = centre && isNearEdge ? top - clientHeight / 2 : nearest;
     this.element.setAttribute("aria-activedescendant", `${this.element.id}-${this.cursor}`);
     this.#draw();
   }
@@ -151,6 +152,6 @@ class Table {
   /** @param {T} item */
   select(item) {
     const place = this.list.items.indexOf(item);
-    if (place >= 0) this.list.moveTo(place, true);
+    if (place >= 0 && place !== this.list.cursor) this.list.moveTo(place, true);
   }
 }

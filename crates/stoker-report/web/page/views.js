@@ -50,12 +50,14 @@ function opcodeChart({ index: { opcodes }, total }) {
 /** @param {Profile} profile @returns {View} */
 function overview(profile) {
   const { functions, files, lines, notes, defined } = profile.index;
+  // The rest are libraries, whose coverage would drown that of the program.
+  const ours = files.filter((file) => file.source);
   /** @param {number} cost @param {Child[]} links */
   const row = (cost, ...links) =>
     el("div", "row", el("span", "", bar(cost, profile.total)), el("span", "", compact(cost)), el("span", "", ...links));
   /** @param {"lines" | "branches"} kind @param {string} label */
   const covered = (kind, label) => {
-    const [ran, all] = [0, 1].map((side) => files.reduce((sum, file) => sum + file[kind][side], 0));
+    const [ran, all] = [0, 1].map((side) => ours.reduce((sum, file) => sum + file[kind][side], 0));
     return all > 0 && figure(label, percent(ran, all), `${grouped(ran)} of ${grouped(all)}`);
   };
 

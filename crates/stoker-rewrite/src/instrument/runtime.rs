@@ -19,7 +19,7 @@ pub(super) struct Runtime {
 impl Runtime {
     /// `first_pair` is the first slot that no probe has.
     pub fn new(storage: Storage, first_pair: u32, possible_targets: u64, header: &str, name: &str) -> Self {
-        // Yosys, with 34,000 functions, uses fewer than 10,000 pairs.
+        // Few of the pairs that are possible occur. A global costs bytes of the module, and an untouched page nothing.
         let most = if storage == Storage::Globals { 1 << 12 } else { 1 << 18 };
         let pairs = (2 * possible_targets).clamp(4, most).next_power_of_two() as u32;
         let slots = first_pair + 2 * pairs;

@@ -1,0 +1,83 @@
+// Uses a report in Chromium as a person would: node page.js words|hostile REPORT
+import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+
+/** @typedef {import("playwright-core").Page} Page */
+
+/** @param {Page} page @param {string} selector @param {string} text */
+const sees = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
+
+/** @type {Record<string, (page: Page, url: string) => Promise<void>>} */
+const scenarios = {
+  async words(page, url) {
+    await sees(page, ".opcode", "local.get");
+    await page.getByRole("link", { name: "words.c:23" }).click();
+    await sees(page, ".code [aria-selected=true]", "the hot line");
+    await sees(page, ".code .never", "return 10;");
+
+    await page.keyboard.press("2");
+    await sees(page, ".detail h2", "same");
+    await page.getByRole("button", { name: "Function" }).click();
+    await sees(page, ".table .rows > :first-child", "__");
+    await page.keyboard.press("/");
+    await page.keyboard.type("REMEM");
+    await sees(page, ".tools", "1 of ");
+    await page.keyboard.press("Enter");
+    await sees(page, ".code .pill", "taken 99.8%");
+    await page.getByRole("link", { name: "Instructions" }).click();
+    await sees(page, ".instructions", "local.get");
+    await page.getByRole("link", { name: "Callers and callees" }).click();
+    await page.locator(".calls").getByRole("link", { name: "same" }).click();
+    await sees(page, ".detail h2", "same");
+
+    await page.locator(".code .list").press("ArrowDown");
+    await page.keyboard.press("Enter");
+    await page.reload();
+    await sees(page, ".code [aria-selected=true]", "a++;");
+
+    await page.goto(`${url}#/flame`);
+    const box = page.locator(".flame div", { hasText: /^same$/ });
+    const width = async () => (await box.boundingBox())?.width ?? 0;
+    const before = await width();
+    await box.click();
+    await sees(page, ".flame .above", "remember");
+    assert.ok((await width()) > before);
+    await page.keyboard.press("ArrowUp");
+    await page.keyboard.press("o");
+    await sees(page, ".detail h2", "remember");
+
+    const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    const light = await background();
+    await page.emulateMedia({ colorScheme: "dark" });
+    assert.notEqual(await background(), light);
+    await page.getByRole("button", { name: "light and dark" }).click();
+    assert.equal(await background(), light);
+  },
+
+  async hostile(page, url) {
+    for (const tab of ["overview", "functions", "flame"]) {
+      await page.goto(`${url}#/${tab}`);
+      await sees(page, "main", "</script><b id=markup>");
+      assert.equal(await page.locator("#markup").count(), 0);
+    }
+  },
+};
+
+const [scenario, report] = process.argv.slice(2);
+const executablePath = execSync("command -v chromium", { encoding: "utf8" }).trim();
+const browser = await chromium.launch({ executablePath, args: ["--disable-quic"] });
+try {
+  const page = await browser.newPage({ offline: true, viewport: { width: 1400, height: 1200 } });
+  /** @type {string[]} */
+  const troubles = [];
+  page.on("pageerror", (error) => troubles.push(error.message));
+  page.on("console", (message) => troubles.push(message.text()));
+  const url = pathToFileURL(report).href;
+  await page.goto(url);
+  await scenarios[scenario](page, url);
+  assert.deepEqual(troubles, []);
+} finally {
+  await browser.close();
+}
