@@ -1,13 +1,20 @@
-//! Decides what a virtual machine should optimise, and when.
-//!
-//! Unoptimised code keeps two [countdowns](stoker_profile::Countdowns), and calls its VM when one expires. The VM tells
-//! a [`Policy`], which rewinds the countdown and queues the compilations that look worth their cost. The crate knows
-//! methods only by a key of the VM's choosing and by their size, and has no clock and no threads.
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod count;
+mod event;
+mod hooks;
+mod method;
 mod options;
+mod phase;
 mod policy;
+mod ring;
 
-pub use options::Options;
-pub use policy::{Expiry, Policy, Request};
+pub use count::{Adjustment, CacheFacts, Facts, InitialCount, Rule};
+pub use event::{Event, Refusal, Topic, Topics, Trigger};
+pub use hooks::{Hooks, Subscriber};
+pub use method::{Expiry, Level, Method, MethodId, Reaction, Request};
+pub use options::{FunctionOptions, OptionHelp, Options, OptionsError};
+pub use phase::{Phase, Profiler};
+pub use policy::Policy;
+pub use ring::{Ring, Sample};

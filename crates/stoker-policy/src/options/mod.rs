@@ -1,0 +1,219 @@
+//! Every threshold and switch of the policy, with its default and the reason for it.
+
+mod parse;
+
+use std::time::Duration;
+
+use stoker_counters::Pattern;
+
+pub use self::parse::OptionsError;
+use self::parse::{Bytes, Value};
+use crate::Level;
+
+/// One option, for a listing.
+#[derive(Clone, Debug)]
+pub struct OptionHelp {
+    /// Its key.
+    pub key: &'static str,
+    /// Its default as it would be typed, or nothing if it is unset.
+    pub default: String,
+    /// What it does.
+    pub help: &'static str,
+    /// Whether it may be given for some functions only.
+    pub per_function: bool,
+}
+
+macro_rules! options {
+    ($(#[$meta:meta])* $name:ident { $($other:tt)* } $($key:literal $field:ident: $ty:ty = $default:expr, $help:literal;)*) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct $name {
+            $(#[doc = concat!("`", $key, "`: ", $help)] pub(crate) $field: $ty,)*
+            $($other)*
+        }
+
+        impl $name {
+            const KEYS: &[&str] = &[$($key),*];
+
+            /// `None` if there is no such key.
+            fn set(&mut self, key: &str, value: Option<&str>) -> Option<Result<(), String>> {
+                match key {
+                    $($key => Some(Value::parse(value).map(|value| self.$field = value)),)*
+                    _ => None,
+                }
+            }
+
+            fn describe(&self, per_function: bool) -> impl Iterator<Item = OptionHelp> + use<> {
+                [$(OptionHelp { key: $key, default: self.$field.show(), help: $help, per_function }),*].into_iter()
+            }
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                options!(@new { $($field: $default,)* } $($other)*)
+            }
+        }
+    };
+    (@new { $($fields:tt)* } $($other:ident: $ty:ty,)*) => { Self { $($fields)* $($other: Default::default(),)* } };
+}
+
+options! {
+    /// The options that may differ from function to function.
+    FunctionOptions {}
+
+    "count" count: Option<u32> = None, "Optimise after exactly this many calls; 0 means before the first";
+    "bcount" bcount: Option<u32> = None, "The same for a function that has a loop [default: count]";
+    "loop-count" loop_count: Option<u32> = None, "The budget of the back-edge countdown, exactly";
+    "exclude" exclude: bool = false, "Never optimise";
+    "level" level: Level = Level::Hot, "How hard to optimise ordinary code: warm or hot";
+    "dlt" dlt: bool = true, "Transfer running loops into optimised code";
+    "dlt-at" dlt_at: Option<u32> = None, "Transfer only at the loop with this offset, as soon as it is seen";
+    "no-dlt-at" no_dlt_at: Option<u32> = None, "Never transfer at the loop with this offset";
+    "dlt-once" dlt_once: bool = false, "Compile at most one loop entry";
+    "dlt-level" dlt_level: Option<Level> = None, "How hard to optimise a loop entry [default: by the samples]";
+}
+
+options! {
+    /// What to optimise, and when. Parse it from text such as `count=500,{parse_*}(count=0),{*fuzz*}(exclude)`.
+    ///
+    /// Counts are those of a function of `typical-size` bytes. Compiling takes time in proportion to size, so every count
+    /// but the user's own is scaled by size too.
+    Options { all: FunctionOptions, sets: Vec<(Pattern, Vec<String>)>, }
+
+    // The initial count, by its rules.
+    "delay" delay: Duration = Duration::ZERO, "Optimise nothing for this many seconds";
+    "hints" hints: bool = true, "Optimise first what the module's compilation hints mark hot";
+    "occupancy" occupancy: bool = true, "Raise the counts while the code space is highly occupied";
+    "high-occupancy" high_occupancy: u32 = 75, "The share of code-limit, in percent, that is high";
+    "high-count" high_count: u32 = 10_000, "The count then";
+    "high-bcount" high_bcount: u32 = 5000, "The same for a function that has a loop";
+    "cached" cached: bool = true, "Load code from the cache";
+    // Loading is several times cheaper than compiling baseline code, so there is nothing to wait for.
+    "scount" scount: u32 = 1, "The call at which cached code is loaded";
+    "rejected-count" rejected_count: u32 = 100, "The count after cached code was found damaged, up to the base count";
+    "startup-hints" startup_hints: bool = true, "During start-up, hurry what was hot in an earlier one";
+    "startup-count" startup_count: u32 = 10, "The count of such a function";
+    "cold-run" cold_run: bool = false, "Lower the counts while the cache is new to a module";
+    "cold-count" cold_count: u32 = 450, "The count then";
+    "cold-bcount" cold_bcount: u32 = 125, "The same for a function that has a loop";
+    "library" library: Option<Pattern> = None, "The functions that are library code, as {PATTERN}";
+    "library-count" library_count: Option<u32> = None, "Their count";
+    "library-bcount" library_bcount: Option<u32> = None, "The same for one that has a loop [default: library-count]";
+    "base-count" base_count: u32 = 1000, "The count when no other rule applies";
+    "base-bcount" base_bcount: u32 = 1000, "The same for a function that has a loop";
+    "loop-factor" loop_factor: u32 = 15, "The back-edge budget, as a multiple of the count";
+    "weigh-size" weigh_size: bool = true, "Scale counts by the size of the function";
+    // The optimiser's fixed cost is that of about 100 bytes of code.
+    "overhead-size" overhead_size: u32 = 100, "What to add to each size, for the fixed cost of a compilation";
+    "typical-size" typical_size: u32 = 150, "The size whose count is not scaled";
+    "unhinted-factor" unhinted_factor: u32 = 1, "Multiplies the count, in start-up, of what a warm cache has no hint for";
+    "small-size" small_size: u32 = 0, "Functions with no loop, up to this size, get 8 times the count";
+    "spread" spread: bool = false, "Add a hash of the name to each count, so that functions do not trip at once";
+    "spread-cap" spread_cap: u32 = 10_000, "The most that this adds";
+    "spread-bcap" spread_bcap: u32 = 2500, "The same for a function that has a loop";
+    "early" early: bool = false, "Lower the counts while a processor is idle";
+    "early-scale" early_scale: u32 = 50, "To this percentage, if they are above 20";
+
+    // Compiling.
+    "limit" limit: Option<u32> = None, "Compile only the first N requests, to bisect a miscompile";
+    "threads" threads: Option<u32> = None, "Background threads; 0 compiles on the guest's [default: spare cores, 1 to 4]";
+    "by-benefit" by_benefit: bool = true, "Serve the queue by expected benefit, not in order of arrival";
+    "cost-benefit" cost_benefit: bool = true, "Compile only what is expected to pay for itself";
+    "speed-up" speed_up: u32 = 160, "How fast optimised code is taken to be, in percent of unoptimised code";
+    "spare-cost" spare_cost: u32 = 3, "How much of a compilation's time the guest feels if a core is spare, in percent";
+    "retry" retry: bool = true, "Try a failed compilation once more, later";
+    "code-limit" code_limit: Option<Bytes> = None, "Evict cold code to keep machine code within this size, such as 16M";
+
+    // Loop transfer.
+    "dlt-countdown" dlt_countdown: bool = true, "Transfer a frame that the back-edge countdown finds stuck";
+    "dlt-patience" dlt_patience: u32 = 1, "For how many further expiries it must be seen stuck";
+    "dlt-sampling" dlt_sampling: bool = true, "Transfer a frame that samples find stuck";
+    "dlt-count" dlt_count: u32 = 3, "It must fill this many samples in a row, or more than this of the last 16";
+
+    // The sampler and the profiler.
+    "sampler" sampler: bool = true, "Sample running guests";
+    "tick" tick: Duration = Duration::from_millis(2), "The seconds between samples";
+    "idle-after" idle_after: Duration = Duration::from_secs(5), "After this long with no guest running, tick slowly";
+    "idle-tick" idle_tick: Duration = Duration::from_secs(1), "That slow tick. After five of them, sleep until a guest runs";
+    "sample-cut" sample_cut: bool = true, "A sample in unoptimised code cuts that function's countdowns";
+    "profiler" profiler: bool = true, "Fill a method profile before optimising";
+    "profile-share" profile_share: u32 = 50, "For this long, in percent of the initial count";
+    "profiler-switch" profiler_switch: bool = true, "Stop profiling while almost no samples are in unoptimised code";
+    "profile-limit" profile_limit: Bytes = Bytes(32 << 20), "The most memory that method profiles may take";
+
+    // The optimiser.
+    "layout" layout: bool = true, "Move blocks that the profile or the module's hints call cold out of line";
+    "inline" inline: bool = true, "Inline hot calls of small functions";
+    "guards" guards: bool = true, "Call the usual target of an indirect call directly, behind a guard";
+}
+
+impl Options {
+    /// For testing a VM: methods are profiled and optimised, and loops transferred, almost at once and on the guest's
+    /// own thread.
+    pub fn stress() -> Self {
+        Self {
+            base_count: 2,
+            base_bcount: 2,
+            loop_factor: 2,
+            weigh_size: false,
+            small_size: 0,
+            unhinted_factor: 1,
+            cold_run: false,
+            spread: false,
+            early: false,
+            threads: Some(0),
+            cost_benefit: false,
+            dlt_patience: 0,
+            sampler: false,
+            profiler: true,
+            ..Self::default()
+        }
+    }
+
+    /// Every option, with its value in `self`.
+    pub fn help(&self) -> impl Iterator<Item = OptionHelp> + use<> {
+        self.all.describe(true).chain(self.describe(false))
+    }
+
+    /// The options of one function. Its name is asked for only if there are patterns.
+    pub fn for_function(&self, name: impl FnOnce() -> String) -> FunctionOptions {
+        let mut options = self.all.clone();
+        if !self.sets.is_empty() {
+            let name = name();
+            for setting in self.sets.iter().filter(|set| set.0.matches(&name)).flat_map(|set| &set.1) {
+                parse::set_for_function(&mut options, setting).expect("it was checked when it was parsed");
+            }
+        }
+        options
+    }
+
+    /// How many threads should compile, if the user has said. With none, the guest's own does.
+    pub fn threads(&self) -> Option<u32> {
+        self.threads
+    }
+
+    /// The most machine code that there should be, in bytes.
+    pub fn code_limit(&self) -> Option<u64> {
+        self.code_limit.map(|limit| limit.0)
+    }
+
+    /// Whether to sample running guests.
+    pub fn sampler(&self) -> bool {
+        self.sampler
+    }
+
+    /// Whether the optimiser should lay out code by its profile.
+    pub fn layout(&self) -> bool {
+        self.layout
+    }
+
+    /// Whether it should inline.
+    pub fn inline(&self) -> bool {
+        self.inline
+    }
+
+    /// Whether it should speculate on the targets of calls.
+    pub fn guards(&self) -> bool {
+        self.guards
+    }
+}

@@ -1,0 +1,123 @@
+//! The queue of compilations, and the test that a method must pass to join it.
+
+use std::time::Duration;
+
+use super::{Policy, Stage};
+use crate::{Event, MethodId, Options, Refusal, Request};
+
+/// What the optimiser is taken to have done already, so that its first few results do not sway the rate.
+const PRIOR_BYTES: f64 = 20_000.0;
+const PRIOR_NANOS_PER_BYTE: f64 = 600.0;
+/// A method whose compilation failed is tried again once it has run this many times as long.
+const RETRY_FACTOR: f64 = 4.0;
+
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    waiting: Vec<Request>,
+    under_way: u32,
+    admitted: u32,
+    /// What the optimiser has got through, and in how long.
+    bytes: f64,
+    nanos: f64,
+}
+
+impl Queue {
+    pub fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.under_way == 0
+    }
+
+    fn has_room(&self, options: &Options) -> bool {
+        options.limit.is_none_or(|limit| self.admitted < limit)
+    }
+
+    /// Counts one more request, unless `limit` forbids it.
+    pub fn admit(&mut self, options: &Options) -> bool {
+        let admitted = self.has_room(options);
+        self.admitted += u32::from(admitted);
+        admitted
+    }
+
+    pub fn begin(&mut self) {
+        self.under_way += 1;
+    }
+
+    pub fn cancel(&mut self, mut gone: impl FnMut(&Request) -> bool) {
+        self.waiting.retain(|request| !gone(request));
+    }
+
+    fn compile_nanos(&self, options: &Options, size: u32) -> f64 {
+        let rate = (self.nanos + PRIOR_BYTES * PRIOR_NANOS_PER_BYTE) / (self.bytes + PRIOR_BYTES);
+        rate * (f64::from(size) + f64::from(options.overhead_size))
+    }
+}
+
+impl Policy {
+    /// Whether a method may be compiled now. The test is Jikes RVM's: take it that the method will run as long again as
+    /// it has so far, and compile if `compile time + future / speed-up < future`.
+    pub(super) fn judge(&self, id: MethodId) -> Result<(), Refusal> {
+        let (options, record) = (&self.options, &self.methods[&id]);
+        if !self.queue.has_room(options) {
+            return Err(Refusal::Limit);
+        }
+        if !self.has_room_for(record.size) {
+            return Err(Refusal::NoRoom);
+        }
+        let future = record.spent_nanos(options);
+        let felt = if self.spare_processors > 0 { f64::from(options.spare_cost) / 100.0 } else { 1.0 };
+        let cost = felt * self.queue.compile_nanos(options, record.size);
+        let gain = future - future * 100.0 / f64::from(options.speed_up.max(100));
+        let pays = !options.cost_benefit || record.count.rule.is_eager() || cost < gain;
+        let time = |nanos: f64| Duration::from_nanos(nanos as u64);
+        (pays && future >= record.retry_at).then_some(()).ok_or(Refusal::NotWorthIt { cost: time(cost), gain: time(gain) })
+    }
+
+    pub(super) fn enqueue(&mut self, request: Request) {
+        if self.queue.admit(&self.options) {
+            self.events.push(Event::Queued { request, waiting: self.queue.waiting.len() });
+            self.queue.waiting.push(request);
+        }
+    }
+
+    /// The requests that are waiting.
+    pub fn waiting(&self) -> &[Request] {
+        &self.queue.waiting
+    }
+
+    /// Takes the request that gains most for its cost. Methods go on running while they wait, so the order is found
+    /// afresh. Report how it ends with [`Event::Compiled`] or [`Event::Failed`].
+    pub fn next_request(&mut self) -> Option<Request> {
+        let benefit = |request: &Request| {
+            let record = &self.methods[&request.method];
+            let ratio = record.spent_nanos(&self.options) / self.queue.compile_nanos(&self.options, record.size);
+            // Ordinary code does nothing for a frame that is stuck, so a method's loop entry goes first.
+            if request.entry.is_some() { 2.0 * ratio } else { ratio }
+        };
+        let candidates = self.queue.waiting.iter().take(if self.options.by_benefit { usize::MAX } else { 1 });
+        let (best, _) = candidates.map(benefit).enumerate().min_by(|a, b| b.1.total_cmp(&a.1))?;
+        self.queue.begin();
+        Some(self.queue.waiting.remove(best))
+    }
+
+    pub(super) fn finish(&mut self, request: Request, took: Duration, succeeded: bool) {
+        self.queue.under_way = self.queue.under_way.saturating_sub(1);
+        let Some(record) = self.methods.get_mut(&request.method) else { return };
+        if succeeded {
+            self.queue.bytes += f64::from(record.size) + f64::from(self.options.overhead_size);
+            self.queue.nanos += took.as_nanos() as f64;
+        }
+        match (request.entry, &mut record.hot) {
+            (Some(offset), Some(hot)) => hot.loops.finish(offset, succeeded),
+            (Some(_), None) => {}
+            (None, _) if succeeded => record.stage = Stage::Optimized,
+            (None, _) if self.options.retry && record.failures == 0 => {
+                record.failures += 1;
+                record.retry_at = RETRY_FACTOR * record.spent_nanos(&self.options);
+                record.stage = Stage::Waiting;
+            }
+            (None, _) => {
+                record.stage = Stage::Disabled;
+                self.events.push(Event::Disabled { method: request.method });
+            }
+        }
+    }
+}
