@@ -24,12 +24,14 @@ pub struct Job<'a> {
 }
 
 /// The choices that affect generated code. All code of one engine is made with the same.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Settings {
     /// Unoptimised code keeps its countdowns, and can transfer a loop.
     pub countdowns: bool,
     /// Entries and back edges are yieldpoints.
     pub yieldpoints: bool,
+    /// Entries are yieldpoints even if back edges are not, since a sampler may raise the stack's limit.
+    pub sampled: bool,
     /// `r15` is the meter.
     pub metered: bool,
     /// Every trap is attributed to its own instruction, even where that costs speed.
@@ -56,6 +58,16 @@ pub struct CompiledFunction {
     pub sites: Vec<Site>,
 }
 
+impl CompiledFunction {
+    /// For each loop of unoptimised code that keeps its countdowns: its offset, and where its call of
+    /// [`Builtin::LoopExpired`] returns to.
+    pub fn loop_expiries(&self) -> impl Iterator<Item = (u32, u32)> {
+        let expiry = Routine::Builtin(Builtin::LoopExpired);
+        let calls = self.relocations.iter().filter(move |it| matches!(it.target, Target::Cell(to) | Target::Code(to) if to == expiry));
+        calls.map(|call| (self.sites[self.sites.partition_point(|site| site.code < call.at)].position, call.at + 4))
+    }
+}
+
 /// A 32-bit field that takes `target + addend - the field's address`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relocation {
@@ -76,6 +88,8 @@ pub enum Target {
     Cell(Routine),
     /// One of a function's countdowns.
     Countdown(u32, Countdown),
+    /// One of the module's 32-bit slots for method profiles.
+    ProfileSlot(u32),
 }
 
 /// Something that generated code calls by name.
@@ -145,6 +159,8 @@ builtins! {
     LeaveDepth,
     /// A hook, `(call's offset, function reference)`: counts a call's target.
     CountTarget,
+    /// A hook, `(profile slot, function reference)`: counts a call's target in a method profile.
+    ProfileTarget,
     /// A hook, `(slot)`: adds one to a counter slot if this frame and its caller's are in different tiers.
     CountCrossing,
     /// A hook, `(id, value)`: shows the engine a value.

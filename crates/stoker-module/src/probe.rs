@@ -6,7 +6,7 @@
 use crate::Builtin;
 
 /// A moment in the execution of an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum When {
     /// Before it. For `loop`, `else` and `end`, only when they are reached from the instruction above.
     /// At the offset of the body itself: on entering the function, after the stack check.
@@ -26,7 +26,7 @@ pub enum When {
 }
 
 /// A place for probes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Point {
     /// The instruction's offset in the module.
     pub offset: u32,
@@ -35,7 +35,7 @@ pub struct Point {
 }
 
 /// What a probe does. None changes the program's state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     /// Adds one to a counter slot.
     Count(u32),
@@ -45,6 +45,10 @@ pub enum Action {
     ObserveOperand(u32),
     /// Passes the call's offset and its target to [`Builtin::CountTarget`].
     CountTarget,
+    /// Adds one to a slot of a method profile, unless that is full. Only baseline code is given this and the next.
+    Profile(u32),
+    /// Passes a slot of a method profile and the call's target to [`Builtin::ProfileTarget`].
+    ProfileTarget(u32),
     /// Calls a hook with one argument.
     Hook(Builtin, u32),
     /// Subtracts from the meter.
@@ -54,7 +58,7 @@ pub enum Action {
 }
 
 /// One function's probes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Probes {
     points: Vec<Point>,
     actions: Vec<Action>,

@@ -105,6 +105,7 @@ impl Store {
         let outer_limit = self.set_stack_limit(limit);
         let (depth_left, context_top) = (self.shared.depth_left.get(), self.shared.context_top.get());
         registers.r15 = self.meter as u64;
+        self.interrupts.begin_call();
         let activation = Activation {
             store: self,
             host,
@@ -125,6 +126,7 @@ impl Store {
         };
         CURRENT.set(outer);
         self.innermost = waiting as usize;
+        self.interrupts.end_call();
 
         if !waiting.is_null() {
             self.set_stack_limit(outer_limit);

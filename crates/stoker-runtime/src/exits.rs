@@ -6,7 +6,7 @@ use stoker_module::{Builtin, Trap};
 
 use crate::stubs::{Registers, reason};
 use crate::walk::Top;
-use crate::{Cause, Host, Store};
+use crate::{Cause, Host, Resume, Store};
 
 impl Store {
     /// # Safety
@@ -38,7 +38,7 @@ impl Store {
         if why == reason::FIRST_CALL {
             let function = registers.rax as u32;
             module.driver.first_call(function).map_err(Cause::Error)?;
-            assert!(module.code.is_compiled(function), "the driver installed no code for function {function}");
+            self.release_evicted(module);
             registers.rax = module.code.best_code(function) as u64;
             return Ok(());
         }
@@ -48,13 +48,24 @@ impl Store {
             Builtin::EntryExpired => module.driver.entry_expired(argument),
             Builtin::LoopExpired => {
                 let function = module.code.module().function_at(argument);
-                let entry = module.driver.loop_expired(function, argument, registers.fp);
-                registers.rax = entry.map_or(0, |entry| entry.0 as u64);
-                if entry.is_some() {
+                let resume = module.driver.loop_expired(function, argument, registers.fp);
+                self.release_evicted(module);
+                registers.rax = 0;
+                if resume == Resume::InBaseline {
+                    registers.pc = module.code.rejoin(function, argument, registers.pc);
+                } else if resume == Resume::Optimized
+                    && let Some(entry) = module.code.loop_entry(function, argument)
+                {
+                    module.driver.loop_transferred(function, argument);
+                    registers.rax = entry as u64;
                     let (top, size) = (registers.rdx as usize, registers.rcx as u32 as usize);
                     // SAFETY: the calling frame passed the bounds of its own image.
                     self.hand_over(unsafe { slice::from_raw_parts((top - size) as *const u8, size) });
                 }
+            }
+            Builtin::ProfileTarget => {
+                let target = self.owner(registers.rdx as usize).filter(|owner| owner.0 == instance);
+                stoker_profile::record_id(module.code.profile_slots(argument), target.map(|own| own.1));
             }
             Builtin::Yield => self.attend(host, ptr::from_mut(registers) as usize + size_of::<Registers>())?,
             Builtin::Observe => module.driver.observe(argument, registers.rdx),
@@ -92,8 +103,10 @@ impl Store {
             return Err(Trap::StackOverflow);
         }
         let requests = self.interrupts.take();
+        if requests.attend || requests.sample {
+            host.attend(self, requests);
+        }
         if requests.attend {
-            host.attend(self);
             self.interrupts.acknowledge();
         }
         if requests.stop { Err(Trap::Interrupted) } else { Ok(()) }

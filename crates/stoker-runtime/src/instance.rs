@@ -110,7 +110,7 @@ impl Store {
             dropped_elements: vec![false; module.elements.len()],
         });
         if known.is_none() {
-            self.modules.push(Linked { code: code.clone(), driver });
+            self.modules.push(Linked { code: code.clone(), driver, user: code.add_user(&self.interrupts) });
         }
 
         let instance = &self.instances[id];

@@ -4,7 +4,7 @@
 //! space makes the next one call the runtime, so a poll costs no more than the stack check.
 
 use std::mem;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
@@ -15,6 +15,8 @@ use crate::lock;
 pub struct Interrupts {
     state: Mutex<State>,
     attended: Condvar,
+    /// How many calls into the store are under way.
+    calls: AtomicUsize,
 }
 
 #[derive(Debug, Default)]
@@ -28,10 +30,16 @@ struct State {
     words: Vec<usize>,
 }
 
+/// What has been asked of a guest since its last yieldpoint.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Requests {
-    pub stop: bool,
+pub struct Requests {
+    pub(crate) stop: bool,
+    /// [`Interrupts::attend`].
     pub attend: bool,
+    /// [`Interrupts::ask_for_sample`].
+    pub sample: bool,
+    /// How many samples were asked for before that one, and not given in time.
+    pub missed_samples: u32,
 }
 
 impl Interrupts {
@@ -49,6 +57,29 @@ impl Interrupts {
         });
         let waited = self.attended.wait_timeout_while(lock(&self.state), patience, |state| state.attendances == before);
         waited.is_ok_and(|(_, wait)| !wait.timed_out())
+    }
+
+    /// Asks for a sample if a guest is running, and says whether one is. An earlier request that still waits is withdrawn.
+    pub fn ask_for_sample(&self) -> bool {
+        let is_running = self.is_running();
+        self.update(|State { pending, .. }| {
+            let missed = std::mem::replace(&mut pending.sample, is_running);
+            pending.missed_samples = pending.missed_samples.saturating_add(missed.into());
+        });
+        is_running
+    }
+
+    /// This is ordered with the writes that evict code: a call that it does not see cannot reach that code.
+    pub(crate) fn is_running(&self) -> bool {
+        self.calls.load(SeqCst) > 0
+    }
+
+    pub(crate) fn begin_call(&self) {
+        self.calls.fetch_add(1, SeqCst);
+    }
+
+    pub(crate) fn end_call(&self) {
+        self.calls.fetch_sub(1, SeqCst);
     }
 
     pub(crate) fn acknowledge(&self) {
@@ -86,7 +117,7 @@ impl Interrupts {
 
 impl State {
     fn publish(&self, first: usize) {
-        let limit = if self.pending.stop || self.pending.attend { usize::MAX } else { self.limit };
+        let limit = if self.pending.stop || self.pending.attend || self.pending.sample { usize::MAX } else { self.limit };
         for &word in &self.words[first..] {
             // SAFETY: promised to `add_context`; `forget_contexts` takes the lock that guards `self`.
             unsafe { AtomicUsize::from_ptr(word as *mut usize) }.store(limit, Relaxed);

@@ -30,14 +30,14 @@ mod tally;
 mod types;
 mod walk;
 
-pub use code::{CodeKind, Entry, LoadedModule};
+pub use code::{CodeKind, LoadedModule};
 pub use contexts::{CallTree, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS};
 pub use error::{BoxError, Cause, Error, Failure};
 pub use file::read_file;
 pub use func::{Bits, HostCall, HostFunc};
 pub use instance::Slots;
-pub use interrupt::Interrupts;
-pub use store::{Driver, Extern, FuncId, GlobalId, Host, InstanceId, MemoryId, Store, StoreOptions, TableId};
+pub use interrupt::{Interrupts, Requests};
+pub use store::{Driver, Resume, Extern, FuncId, GlobalId, Host, InstanceId, MemoryId, Store, StoreOptions, TableId};
 pub use tally::CallCount;
 pub use types::TypeRegistry;
 pub use walk::Frame;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use stoker_module::ExternType;
 use stoker_module::abi::BUFFER_SIZE;
 
+use crate::code::User;
 use crate::contexts::Contexts;
 use crate::func::{Func, HostBinding};
 use crate::global::Global;
@@ -18,7 +19,7 @@ use crate::mapping::{Field, Pinned};
 use crate::memory::Memory;
 use crate::table::Table;
 use crate::tally::{Tally, TallyHead};
-use crate::{BoxError, Entry, Interrupts, LoadedModule, TypeRegistry};
+use crate::{BoxError, Interrupts, LoadedModule, Requests, TypeRegistry};
 
 /// The engine's side of one module: it supplies the code, and hears what that code reports.
 pub trait Driver: Any + Send + Sync {
@@ -29,8 +30,11 @@ pub trait Driver: Any + Send + Sync {
     fn entry_expired(&self, function: u32);
 
     /// A function's loop countdown has expired at the `loop` at `offset`. `frame` tells apart the frames that exist at
-    /// one time. The result is code installed for that loop, if the frame should move into it.
-    fn loop_expired(&self, function: u32, offset: u32, frame: usize) -> Option<Entry>;
+    /// one time.
+    fn loop_expired(&self, function: u32, offset: u32, frame: usize) -> Resume;
+
+    /// A frame is about to move into optimised code.
+    fn loop_transferred(&self, function: u32, offset: u32);
 
     /// A probe has observed a value.
     fn observe(&self, id: u32, value: u64);
@@ -39,10 +43,21 @@ pub trait Driver: Any + Send + Sync {
     fn uncharged(&self, position: u32) -> i64;
 }
 
+/// Where a frame should go on after its loop countdown has expired. If there is no such code, it stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resume {
+    /// Where it is.
+    Here,
+    /// In the baseline code that calls of its function go to now.
+    InBaseline,
+    /// In the optimised code for its loop.
+    Optimized,
+}
+
 /// The embedder's state, which is lent to a store for the length of a call.
 pub trait Host: Any {
-    /// Runs at a yieldpoint, after [`Interrupts::attend`].
-    fn attend(&mut self, store: &mut Store);
+    /// Runs at a yieldpoint, after [`Interrupts::attend`] or [`Interrupts::ask_for_sample`].
+    fn attend(&mut self, store: &mut Store, requests: Requests);
 }
 
 /// What a store must know of the code that it will run.
@@ -76,6 +91,8 @@ pub(crate) struct Shared {
 pub(crate) struct Linked {
     pub code: Arc<LoadedModule>,
     pub driver: Arc<dyn Driver>,
+    /// Present if the module's code may be evicted.
+    pub user: Option<Arc<User>>,
 }
 
 /// Instances, and the functions, memories, tables and globals that they share. Nothing is freed before the store is.

@@ -89,7 +89,7 @@ pub(crate) fn address(builtin: Builtin) -> usize {
     }
     addresses! {
         exits: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
-            LoopExpired EntryExpired Yield Observe CountCrossing;
+            LoopExpired EntryExpired Yield Observe ProfileTarget CountCrossing;
         stubs:
             EnterContext = enter_context,
             LeaveContext = leave_context,

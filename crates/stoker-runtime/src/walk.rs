@@ -6,6 +6,7 @@ use std::iter;
 use stoker_module::{Site, Trap};
 
 use crate::activation::Activation;
+use crate::store::Linked;
 use crate::{Cause, Failure, Store};
 
 /// How many frames a backtrace keeps. A stack overflow has hundreds of thousands.
@@ -101,14 +102,28 @@ impl Store {
         failure
     }
 
-    /// This store's frames that are waiting for the caller to return, from the inside out.
-    pub fn live_frames(&self) -> impl Iterator<Item = Frame> {
+    /// The module and return address of each of this store's frames that waits for the caller to return.
+    fn live_chain(&self) -> impl Iterator<Item = (usize, usize)> {
         // SAFETY: a store leads only to activations that are live, and none of them can end while it is borrowed.
         let resolve = |activation: *const Activation| unsafe { activation.as_ref() };
         let activations = iter::successors(resolve(self.innermost as _), move |inner| resolve(inner.waiting));
         let tops = activations.filter_map(|activation| activation.top.get());
         // SAFETY: as above.
-        tops.flat_map(|top| unsafe { self.chain(top) }).map(|link| self.frame(link))
+        tops.flat_map(|top| unsafe { self.chain(top) })
+    }
+
+    /// This store's frames that are waiting for the caller to return, from the inside out.
+    pub fn live_frames(&self) -> impl Iterator<Item = Frame> {
+        self.live_chain().map(|link| self.frame(link))
+    }
+
+    /// Says which of a module's evicted code this store's frames still need, so that the rest can be freed. The caller
+    /// must not hold the address of any code that it has yet to jump to.
+    #[inline]
+    pub(crate) fn release_evicted(&self, module: &Linked) {
+        if let Some(user) = &module.user {
+            module.code.release_evicted(user, || self.live_chain().map(|link| link.1).collect());
+        }
     }
 
     /// How many frames have entered a block and not left it, by module and position: the abandoned and the live.

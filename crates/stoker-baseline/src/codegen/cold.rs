@@ -8,7 +8,7 @@ use super::probes::Argument;
 use crate::registers::CONTEXT;
 use crate::x64::Width::W64;
 use crate::x64::avx::Op;
-use crate::x64::{Cond, Label, RAX, RCX, RDI, RDX, RSI, Reg, Rip};
+use crate::x64::{Cond, Label, RAX, RCX, RDI, RDX, RSI, RSP, Reg, Rip, Slot};
 
 /// How many of the latest literals are searched for one that can be shared.
 const SHARED_LITERALS: usize = 16;
@@ -80,12 +80,16 @@ impl Codegen<'_> {
     }
 
     /// At a loop's header everything is in its slot, so the frame image is ready and no register matters.
+    ///
+    /// For the same reason, the runtime may make the call return into the same function compiled with other probes. That
+    /// may need a larger frame.
     fn offer_transfer(&mut self, operands: u32, header: u32) {
         self.asm.mov(W64, RDI, CONTEXT);
         self.asm.mov_imm(RSI, self.position.into());
         self.asm.lea(W64, RDX, IMAGE_TOP);
         self.asm.mov_imm(RCX, self.image.size(operands as usize).into());
         self.call_builtin(Builtin::LoopExpired);
+        self.asm.lea(W64, RSP, Slot(IMAGE_TOP.0 - self.frame_size() as i32));
         self.asm.test(W64, RAX, RAX);
         self.asm.jump_back(Cond::EQUAL, header);
         self.asm.mov(W64, RDI, CONTEXT);

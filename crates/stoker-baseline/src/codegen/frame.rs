@@ -76,9 +76,13 @@ impl Codegen<'_> {
 
     /// Fills in the size of the frame, once the whole body has been seen.
     pub(super) fn size_frame(&mut self, field: FrameSize) {
+        self.asm.patch(field.0, self.frame_size().to_le_bytes());
+    }
+
+    /// The size of the frame below the top of its image.
+    pub(super) fn frame_size(&self) -> u32 {
         let saved = IMAGE_TOP.0.unsigned_abs();
-        let size = (saved + self.image.size(self.slots)).next_multiple_of(16) - saved;
-        self.asm.patch(field.0, size.to_le_bytes());
+        (saved + self.image.size(self.slots)).next_multiple_of(16) - saved
     }
 
     /// Stores the arguments in their slots, and returns how many there are.
@@ -151,7 +155,7 @@ impl Codegen<'_> {
     /// At a yieldpoint, this is also the poll for interrupts.
     pub(super) fn check_stack(&mut self) {
         self.asm.alu(Alu::Cmp, W64, RSP, Mem::at(CONTEXT, Header::STACK_LIMIT));
-        if self.settings.yieldpoints {
+        if self.settings.yieldpoints || self.settings.sampled {
             let below = self.detour(Cond::BELOW);
             self.defer(below, Cold::Hook(Builtin::Yield, None));
         } else {

@@ -4,14 +4,14 @@
 //! a probe can sit on one side of a branch.
 
 use stoker_module::probe::{Action, When};
-use stoker_module::{Builtin, Repr, Trap};
+use stoker_module::{Builtin, Repr, Target, Trap};
 
 use super::Codegen;
 use crate::registers::{CONTEXT, METER, SCRATCH};
 use crate::value::Source;
-use crate::x64::Width::W64;
+use crate::x64::Width::{W32, W64};
 use crate::x64::avx::{VMOVD_OUT, VMOVQ_OUT};
-use crate::x64::{Alu, Cond, Mem, RDI, RDX, RSI, Reg};
+use crate::x64::{Alu, Cond, Mem, RDI, RDX, RSI, Reg, Rip};
 
 /// What a hook is passed besides the context.
 #[derive(Clone, Copy)]
@@ -49,6 +49,14 @@ impl Codegen<'_> {
             Action::ObserveOperand(id) => self.call_hook(Builtin::Observe, Argument::Operand(id)),
             // At a call, the target is kept on top of the arguments.
             Action::CountTarget => self.call_hook(Builtin::CountTarget, Argument::Operand(offset)),
+            Action::Profile(slot) => {
+                // The carry of an overflow takes the addition back.
+                for (op, amount) in [(Alu::Add, 1), (Alu::Sbb, 0)] {
+                    self.asm.alu_imm(op, W32, Rip, amount);
+                    self.relocate(Target::ProfileSlot(slot), 1);
+                }
+            }
+            Action::ProfileTarget(slot) => self.call_hook(Builtin::ProfileTarget, Argument::Operand(slot)),
             Action::Hook(hook, id) => self.call_hook(hook, Argument::Id(id)),
             Action::Charge(amount) => self.asm.alu_imm(Alu::Sub, W64, METER, amount),
             Action::CheckFuel => {

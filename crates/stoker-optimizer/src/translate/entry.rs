@@ -77,7 +77,7 @@ impl Translator<'_> {
     fn check_stack(&mut self) {
         let (pointer, limit) = (self.ins().get_stack_pointer(POINTER), self.load_field(POINTER, Header::STACK_LIMIT));
         let past_limit = self.ins().icmp(IntCC::UnsignedLessThan, pointer, limit);
-        if self.settings.yieldpoints {
+        if self.settings.yieldpoints || self.settings.sampled {
             self.rarely(past_limit, |this| this.call_hook(Builtin::Yield, &[]));
         } else {
             self.trap_if(past_limit, Trap::StackOverflow);

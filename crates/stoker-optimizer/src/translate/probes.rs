@@ -31,6 +31,7 @@ impl Translator<'_> {
                         self.call_hook(Builtin::CountTarget, &[offset, callee]);
                     }
                 }
+                Action::Profile(_) | Action::ProfileTarget(_) => unreachable!("only baseline code fills a profile"),
                 Action::Hook(hook, argument) => {
                     let argument = self.word_constant(argument);
                     self.call_hook(hook, &[argument]);

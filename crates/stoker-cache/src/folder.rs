@@ -1,0 +1,159 @@
+//! The cache's folder: whether it can be trusted, how large it is, and what to drop when it is full.
+
+use std::collections::BTreeMap;
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use rustix::fs::{AtFlags, Dir, Mode, OFlags};
+
+use crate::index::ENTRY_SIZE;
+
+pub(crate) const INDEX: &str = "index";
+pub(crate) const DATA: &str = "data";
+/// How many hexadecimal digits of its key name a shelf. Its checksums depend on all of the key.
+pub(crate) const NAME_LEN: usize = 32;
+
+/// Why a folder is not used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FolderError {
+    /// Its files are run as machine code, so whoever can write them can run anything as this user.
+    #[error("other users can write to it (its mode is {0:o}); `chmod go-w` would fix that")]
+    Shared(u32),
+    /// The same holds of its owner.
+    #[error("it belongs to another user (uid {0})")]
+    Foreign(u32),
+    /// It cannot be opened.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A folder that only this user can write. It is not made until there is something to put in it.
+#[derive(Debug)]
+pub struct Folder {
+    path: PathBuf,
+    max_size: u64,
+    /// Files are opened through this, so that the folder cannot be swapped once it has been checked.
+    handle: OnceLock<File>,
+}
+
+/// How much a cache holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// How many shelves there are: one for each module and each way of compiling it.
+    pub shelves: u64,
+    /// How many records they hold.
+    pub records: u64,
+    /// The size of their files.
+    pub bytes: u64,
+}
+
+#[derive(Default)]
+struct Found {
+    last_used: i64,
+    usage: Usage,
+}
+
+fn open_private(path: &Path) -> Result<File, FolderError> {
+    let folder = File::from(rustix::fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).map_err(io::Error::from)?);
+    match folder.metadata()? {
+        about if about.mode() & 0o022 != 0 => Err(FolderError::Shared(about.mode() & 0o7777)),
+        // Root can write any folder anyway, and may have filled this one for a container image.
+        about if ![0, rustix::process::geteuid().as_raw()].contains(&about.uid()) => Err(FolderError::Foreign(about.uid())),
+        _ => Ok(folder),
+    }
+}
+
+impl Folder {
+    /// The cache at `path`, which may grow to `max_size` bytes.
+    pub fn open(path: impl Into<PathBuf>, max_size: u64) -> Result<Self, FolderError> {
+        let path = path.into();
+        let handle = match open_private(&path) {
+            Ok(handle) => handle.into(),
+            Err(FolderError::Io(error)) if error.kind() == io::ErrorKind::NotFound => OnceLock::new(),
+            Err(error) => return Err(error),
+        };
+        Ok(Self { path, max_size, handle })
+    }
+
+    pub(crate) fn max_size(&self) -> u64 {
+        self.max_size
+    }
+
+    /// Opens a shelf's file for reading, or for appending and made if need be.
+    pub(crate) fn file(&self, shelf: &str, extension: &str, append: bool) -> io::Result<File> {
+        if append && self.handle.get().is_none() {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
+            let _ = self.handle.set(open_private(&self.path).map_err(io::Error::other)?);
+        }
+        let handle = self.handle.get().ok_or(io::ErrorKind::NotFound)?;
+        let access = if append { OFlags::RDWR | OFlags::APPEND | OFlags::CREATE } else { OFlags::RDONLY };
+        let flags = access | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
+        Ok(rustix::fs::openat(handle, format!("{shelf}.{extension}"), flags, Mode::from(0o644))?.into())
+    }
+
+    /// Every shelf, by name. Other files are not ours to count or remove.
+    fn list(&self) -> io::Result<BTreeMap<String, Found>> {
+        let mut shelves = BTreeMap::<String, Found>::new();
+        let Some(handle) = self.handle.get() else { return Ok(shelves) };
+        for entry in Dir::read_from(handle)? {
+            let entry = entry?;
+            let Some((name, extension @ (INDEX | DATA))) = entry.file_name().to_str().ok().and_then(|it| it.split_once('.')) else {
+                continue;
+            };
+            let is_ours = name.len() == NAME_LEN && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+            // Another process may have just removed it.
+            if let (true, Ok(stat)) = (is_ours, rustix::fs::statat(handle, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW)) {
+                let found = shelves.entry(name.into()).or_default();
+                found.last_used = found.last_used.max(stat.st_mtime);
+                found.usage.bytes += stat.st_size as u64;
+                found.usage.records += if extension == INDEX { stat.st_size as u64 / ENTRY_SIZE as u64 } else { 0 };
+            }
+        }
+        Ok(shelves)
+    }
+
+    /// A process that has the files open goes on with its own copy.
+    pub(crate) fn remove(&self, shelf: &str) -> io::Result<()> {
+        let Some(handle) = self.handle.get() else { return Ok(()) };
+        [INDEX, DATA].into_iter().try_for_each(|extension| {
+            match rustix::fs::unlinkat(handle, format!("{shelf}.{extension}"), AtFlags::empty()) {
+                Err(rustix::io::Errno::NOENT) => Ok(()),
+                result => Ok(result?),
+            }
+        })
+    }
+
+    /// How much it holds.
+    pub fn usage(&self) -> io::Result<Usage> {
+        Ok(self.list()?.values().fold(Usage::default(), |sum, found| Usage {
+            shelves: sum.shelves + 1,
+            records: sum.records + found.usage.records,
+            bytes: sum.bytes + found.usage.bytes,
+        }))
+    }
+
+    /// Removes every shelf, and says how much that was.
+    pub fn clean(&self) -> io::Result<Usage> {
+        let usage = self.usage()?;
+        self.list()?.keys().try_for_each(|shelf| self.remove(shelf))?;
+        Ok(usage)
+    }
+
+    /// Removes the shelves that were used longest ago, other than `keep`, until `wanted` more bytes fit. Returns how many do.
+    pub(crate) fn make_room(&self, keep: &str, wanted: u64) -> io::Result<u64> {
+        let mut shelves = Vec::from_iter(self.list()?);
+        shelves.sort_by_key(|shelf| shelf.1.last_used);
+        let mut used: u64 = shelves.iter().map(|shelf| shelf.1.usage.bytes).sum();
+        for (name, found) in shelves.iter().filter(|shelf| shelf.0 != keep) {
+            if used + wanted > self.max_size {
+                self.remove(name)?;
+                used -= found.usage.bytes;
+            }
+        }
+        Ok(self.max_size.saturating_sub(used))
+    }
+}
