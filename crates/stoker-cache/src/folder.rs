@@ -58,11 +58,15 @@ struct Found {
 }
 
 fn open_private(path: &Path) -> Result<File, FolderError> {
-    let folder = File::from(rustix::fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).map_err(io::Error::from)?);
+    let folder = File::from(
+        rustix::fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).map_err(io::Error::from)?,
+    );
     match folder.metadata()? {
         about if about.mode() & 0o022 != 0 => Err(FolderError::Shared(about.mode() & 0o7777)),
         // Root can write any folder anyway, and may have filled this one for a container image.
-        about if ![0, rustix::process::geteuid().as_raw()].contains(&about.uid()) => Err(FolderError::Foreign(about.uid())),
+        about if ![0, rustix::process::geteuid().as_raw()].contains(&about.uid()) => {
+            Err(FolderError::Foreign(about.uid()))
+        }
         _ => Ok(folder),
     }
 }
@@ -101,12 +105,16 @@ impl Folder {
         let Some(handle) = self.handle.get() else { return Ok(shelves) };
         for entry in Dir::read_from(handle)? {
             let entry = entry?;
-            let Some((name, extension @ (INDEX | DATA))) = entry.file_name().to_str().ok().and_then(|it| it.split_once('.')) else {
+            let Some((name, extension @ (INDEX | DATA))) =
+                entry.file_name().to_str().ok().and_then(|it| it.split_once('.'))
+            else {
                 continue;
             };
             let is_ours = name.len() == NAME_LEN && name.bytes().all(|byte| byte.is_ascii_hexdigit());
             // Another process may have just removed it.
-            if let (true, Ok(stat)) = (is_ours, rustix::fs::statat(handle, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW)) {
+            if let (true, Ok(stat)) =
+                (is_ours, rustix::fs::statat(handle, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW))
+            {
                 let found = shelves.entry(name.into()).or_default();
                 found.last_used = found.last_used.max(stat.st_mtime);
                 found.usage.bytes += stat.st_size as u64;

@@ -53,7 +53,9 @@ pub(crate) struct Index {
 
 /// This only has to tell an entry from rubbish, quickly: a record has a strong hash of its own.
 fn checksum(shelf: &Key, words: [u64; 3]) -> u64 {
-    words.into_iter().fold(abbreviate(shelf) | 1, |sum, word| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29))
+    words
+        .into_iter()
+        .fold(abbreviate(shelf) | 1, |sum, word| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29))
 }
 
 pub(crate) fn encode(shelf: &Key, (function, kind): (u32, Kind), entry: Entry) -> [u8; ENTRY_SIZE] {

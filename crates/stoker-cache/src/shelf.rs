@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use rustix::process::{Resource, getrlimit};
@@ -46,6 +46,7 @@ pub struct Shelf {
     state: Mutex<State>,
     /// Apart from the state, so that no reader waits for a write.
     writer: Mutex<Writer>,
+    failure: OnceLock<String>,
 }
 
 #[derive(Debug, Default)]
@@ -59,7 +60,6 @@ struct State {
 struct Writer {
     files: Option<Arc<[File; 2]>>,
     allowance: u64,
-    has_failed: bool,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -70,7 +70,15 @@ impl Shelf {
     /// Reads a shelf's index, if there is one. Nothing is made until something is stored.
     pub fn open(folder: &Arc<Folder>, key: Key) -> Self {
         let name = blake3::Hash::from(key).to_hex()[..NAME_LEN].to_owned();
-        let mut shelf = Self { folder: folder.clone(), key, name, was_known: false, state: Mutex::default(), writer: Mutex::default() };
+        let mut shelf = Self {
+            folder: folder.clone(),
+            key,
+            name,
+            was_known: false,
+            state: Mutex::default(),
+            writer: Mutex::default(),
+            failure: OnceLock::new(),
+        };
         if let Ok(files) = shelf.open_files(false) {
             lock(&shelf.state).files = Some(files.clone());
             shelf.refresh();
@@ -116,7 +124,12 @@ impl Shelf {
 
     /// Whether there is reason to think that a record could be stored.
     pub fn has_room(&self) -> bool {
-        self.writer.try_lock().map_or(true, |writer| !writer.has_failed)
+        self.failure().is_none()
+    }
+
+    /// Why a write failed, if one has.
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
     }
 
     /// For each of some kinds, whether the index lists such a record of a function.
@@ -151,7 +164,7 @@ impl Shelf {
         Ok(record)
     }
 
-    /// Stores a record, which replaces any other of its function and kind. After one failure, nothing more is tried.
+    /// Stores a record, which replaces any other of its function and kind.
     pub fn put(&self, function: u32, kind: Kind, source: &Key, mut contents: Vec<u8>) -> io::Result<()> {
         contents.extend(self.seal((function, kind), source, &contents));
         self.write(contents.len() + ENTRY_SIZE, |[index, data]| {
@@ -166,16 +179,19 @@ impl Shelf {
         let new = functions.into_iter().filter(|&function| self.lists(function, [kind]) == [false]);
         let encode = |function| index::encode(&self.key, (function, kind), Entry { offset: 0, len: 0, source: 0 });
         let entries: Vec<u8> = new.flat_map(encode).collect();
-        if entries.is_empty() { Ok(()) } else { self.write(entries.len(), |[index, _]| append(index, &entries).map(drop)) }
+        if entries.is_empty() {
+            Ok(())
+        } else {
+            self.write(entries.len(), |[index, _]| append(index, &entries).map(drop))
+        }
     }
 
     fn write(&self, size: usize, write: impl FnOnce(&[File; 2]) -> io::Result<()>) -> io::Result<()> {
         let mut writer = lock(&self.writer);
-        if writer.has_failed {
-            return Err(io::Error::other("an earlier write failed"));
-        }
         let result = self.prepare(&mut writer, size as u64).and_then(|files| write(&files));
-        writer.has_failed = result.is_err();
+        if let Err(error) = &result {
+            let _ = self.failure.set(error.to_string());
+        }
         self.refresh();
         result
     }

@@ -2,12 +2,15 @@
 
 #![forbid(unsafe_code)]
 
+mod cache;
+mod compile;
 mod counters;
 mod diff;
 mod hints;
 mod instrument;
 mod merge;
 mod metrics;
+mod events;
 mod output;
 mod profile;
 mod progress;
@@ -15,6 +18,7 @@ mod report;
 mod run;
 mod saved;
 mod terminal;
+mod tuning;
 mod validate;
 mod wast;
 
@@ -57,6 +61,12 @@ enum Command {
     Hints(hints::Args),
     /// List the debug counters
     Counters,
+    /// Optimise a module into the code cache ahead of its runs
+    Compile(compile::Args),
+    /// Look at the code cache, or empty it
+    Cache(cache::Args),
+    /// List the keys of --jit
+    Options,
     /// Check that modules are valid
     Validate(validate::Args),
     /// Run WebAssembly test scripts
@@ -74,6 +84,9 @@ fn main() {
         Command::Instrument(args) => instrument::main(&args),
         Command::Hints(args) => hints::main(&args),
         Command::Counters => counters::list(),
+        Command::Compile(args) => compile::main(&args),
+        Command::Cache(args) => cache::main(&args),
+        Command::Options => tuning::list(),
         Command::Validate(args) => Ok(validate::main(&args)),
         Command::Wast(args) => wast::main(&args),
     };

@@ -63,7 +63,10 @@ impl CompiledFunction {
     /// [`Builtin::LoopExpired`] returns to.
     pub fn loop_expiries(&self) -> impl Iterator<Item = (u32, u32)> {
         let expiry = Routine::Builtin(Builtin::LoopExpired);
-        let calls = self.relocations.iter().filter(move |it| matches!(it.target, Target::Cell(to) | Target::Code(to) if to == expiry));
+        let calls = self
+            .relocations
+            .iter()
+            .filter(move |it| matches!(it.target, Target::Cell(to) | Target::Code(to) if to == expiry));
         calls.map(|call| (self.sites[self.sites.partition_point(|site| site.code < call.at)].position, call.at + 4))
     }
 }

@@ -20,6 +20,7 @@ mod opcode;
 mod opcodes;
 mod parse;
 pub mod probe;
+mod stored;
 mod types;
 
 pub use compiled::{

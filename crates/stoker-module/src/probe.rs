@@ -75,6 +75,11 @@ impl Probes {
         Self { points, actions }
     }
 
+    /// These, and after them some more.
+    pub fn with(&self, more: impl IntoIterator<Item = (Point, Action)>) -> Self {
+        Self::new(self.points.iter().copied().zip(self.actions.iter().copied()).chain(more).collect())
+    }
+
     /// Whether there are none.
     #[inline]
     pub fn is_empty(&self) -> bool {

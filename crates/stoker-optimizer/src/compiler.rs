@@ -1,5 +1,6 @@
 //! The compiler's public face, and the order of its stages.
 
+use cranelift_codegen::settings::{self, Flags};
 use stoker_module::{CompiledFunction, Job, Scratch, Settings, Target};
 
 use crate::backend::Backend;
@@ -28,6 +29,16 @@ pub enum Processor {
     Host,
     /// Plain x86-64, which has SSE2 and nothing later.
     Oldest,
+}
+
+impl Processor {
+    /// The extensions that code for it may use, in an encoding that belongs to this build.
+    pub fn features(self) -> Vec<u8> {
+        let builder = cranelift_native::builder_with_options(self == Self::Host).ok();
+        let isa = builder.and_then(|builder| builder.finish(Flags::new(settings::builder())).ok());
+        isa.map(|isa| isa.isa_flags().iter().map(|flag| flag.as_bool().unwrap_or_default().into()).collect())
+            .unwrap_or_default()
+    }
 }
 
 /// Compiles functions one after another, reusing its memory. Making one costs almost nothing.

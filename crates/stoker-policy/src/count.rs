@@ -81,13 +81,6 @@ pub struct InitialCount {
     pub adjustment: Option<Adjustment>,
 }
 
-impl InitialCount {
-    /// Whether cached code should be loaded in place of compiling any.
-    pub fn loads_at_once(&self) -> bool {
-        self.rule == Rule::Cached && self.count <= 1
-    }
-}
-
 impl Rule {
     /// Whether the rule has decided that the method is worth compiling, so that no estimate need say so.
     pub(crate) fn is_eager(self) -> bool {

@@ -145,8 +145,8 @@ pub enum Event {
     Phase(Phase),
     /// A method's code has been loaded from the cache.
     CacheLoaded { method: MethodId },
-    /// The cache's code for a method could not be used.
-    CacheRejected { method: MethodId, reason: &'static str },
+    /// The cache has no code for a method that can be used.
+    CacheMissed { method: MethodId, reason: &'static str },
     /// The garbage collector has run, and kept so many bytes.
     Collection { took: Duration, live_bytes: u64 },
     /// The VM is ending.
@@ -170,7 +170,7 @@ impl Event {
             | Profiling { method, .. }
             | Sampled { method, .. }
             | CacheLoaded { method }
-            | CacheRejected { method, .. } => Some(method),
+            | CacheMissed { method, .. } => Some(method),
             Queued { request, .. } | Compiled { request, .. } | Failed { request, .. } | Stuck { request, .. } => {
                 Some(request.method)
             }
@@ -208,7 +208,7 @@ impl Event {
             Self::Profiler(_) => ("profiler", Topic::Profiler),
             Self::Phase(_) => ("phase", Topic::Profiler),
             Self::CacheLoaded { .. } => ("cache hit", Topic::Cache),
-            Self::CacheRejected { .. } => ("cache rejected", Topic::Cache),
+            Self::CacheMissed { .. } => ("cache miss", Topic::Cache),
             Self::Collection { .. } => ("collection", Topic::Hooks),
             Self::Shutdown => ("shutdown", Topic::Hooks),
             Self::Note { topic, .. } => ("note", topic),
@@ -235,14 +235,21 @@ impl fmt::Display for Event {
         match self {
             Self::ModuleLoaded { module } | Self::ModuleUnloaded { module } => write!(f, " module={module}"),
             Self::Initialized { count, facts, .. } => {
-                let (InitialCount { count, loop_count, rule, adjustment }, cache) = (count, facts.cache.unwrap_or_default());
+                let (InitialCount { count, loop_count, rule, adjustment }, cache) =
+                    (count, facts.cache.unwrap_or_default());
                 write!(f, " count={count} loop-count={loop_count} rule={rule}")?;
                 match adjustment {
                     Some(Adjustment::Spread) => f.write_str("+spread")?,
                     Some(Adjustment::Early) => f.write_str("+early")?,
                     None => {}
                 }
-                write!(f, " loopy={} cached-code={} cached-profile={}", yes(facts.loopy), yes(cache.code), yes(cache.profile))
+                write!(
+                    f,
+                    " loopy={} cached-code={} cached-profile={}",
+                    yes(facts.loopy),
+                    yes(cache.code),
+                    yes(cache.profile)
+                )
             }
             Self::CountExpired { countdown: Countdown::Entries, spent, .. } => write!(f, " at=entry spent={spent:.1?}"),
             Self::CountExpired { spent, .. } => write!(f, " at=back-edge spent={spent:.1?}"),
@@ -255,7 +262,9 @@ impl fmt::Display for Event {
             Self::Queued { request, waiting } => write!(f, " {request} waiting={waiting}"),
             Self::Compiled { request, took, bytes } => write!(f, " {request} took={took:.1?} bytes={bytes}"),
             Self::Failed { request, took, reason } => write!(f, " {request} took={took:.1?} reason={reason}"),
-            Self::Installed { tier, code, .. } => write!(f, " tier={tier} address={:#x} bytes={}", code.start, code.len()),
+            Self::Installed { tier, code, .. } => {
+                write!(f, " tier={tier} address={:#x} bytes={}", code.start, code.len())
+            }
             Self::Evicted { bytes, .. } => write!(f, " bytes={bytes}"),
             Self::Stuck { request, trigger: Trigger::Countdown } => write!(f, " {request} trigger=countdown"),
             Self::Stuck { request, trigger: Trigger::Samples } => write!(f, " {request} trigger=samples"),
@@ -269,7 +278,7 @@ impl fmt::Display for Event {
             Self::Phase(Phase::RampUp) => f.write_str(" ramp-up"),
             Self::Phase(Phase::Steady) => f.write_str(" steady"),
             Self::Phase(Phase::Idle) => f.write_str(" idle"),
-            Self::CacheRejected { reason, .. } => write!(f, " reason={reason}"),
+            Self::CacheMissed { reason, .. } => write!(f, " reason={reason}"),
             Self::Collection { took, live_bytes } => write!(f, " took={took:.1?} live={live_bytes}"),
             Self::Note { text, .. } => f.write_str(text),
             Self::Disabled { .. } | Self::CacheLoaded { .. } | Self::Shutdown => Ok(()),

@@ -46,7 +46,7 @@ pub enum Reaction {
     StartProfile,
     /// Switch back to the code that does not.
     StopProfile,
-    /// Load the method's code from the cache, and tell the policy if that [fails](crate::Event::CacheRejected).
+    /// Load the method's code from the cache, and tell the policy if that [fails](crate::Event::CacheMissed).
     Load,
     /// Move this frame into the code that was compiled for its loop.
     Transfer,

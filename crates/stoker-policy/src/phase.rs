@@ -68,7 +68,13 @@ impl Monitor {
         }
     }
 
-    pub fn tick(&mut self, options: &Options, now: Duration, running: u32, events: &mut Vec<Event>) -> Option<Duration> {
+    pub fn tick(
+        &mut self,
+        options: &Options,
+        now: Duration,
+        running: u32,
+        events: &mut Vec<Event>,
+    ) -> Option<Duration> {
         self.requests += running;
         self.ticks += 1;
         if running > 0 {
@@ -88,7 +94,8 @@ impl Monitor {
 
     fn close_window(&mut self, options: &Options, now: Duration, events: &mut Vec<Event>) {
         let share = f64::from(self.unoptimized_samples) / f64::from(self.requests.max(1));
-        let is_starting = f64::from(self.first_calls) > STARTUP_RATE * now.saturating_sub(self.window_start).as_secs_f64();
+        let is_starting =
+            f64::from(self.first_calls) > STARTUP_RATE * now.saturating_sub(self.window_start).as_secs_f64();
         let phase = match self.requests {
             0 => Phase::Idle,
             _ if is_starting => Phase::Startup,

@@ -117,7 +117,8 @@ impl Interrupts {
 
 impl State {
     fn publish(&self, first: usize) {
-        let limit = if self.pending.stop || self.pending.attend || self.pending.sample { usize::MAX } else { self.limit };
+        let limit =
+            if self.pending.stop || self.pending.attend || self.pending.sample { usize::MAX } else { self.limit };
         for &word in &self.words[first..] {
             // SAFETY: promised to `add_context`; `forget_contexts` takes the lock that guards `self`.
             unsafe { AtomicUsize::from_ptr(word as *mut usize) }.store(limit, Relaxed);

@@ -37,10 +37,10 @@ pub use file::read_file;
 pub use func::{Bits, HostCall, HostFunc};
 pub use instance::Slots;
 pub use interrupt::{Interrupts, Requests};
-pub use store::{Driver, Resume, Extern, FuncId, GlobalId, Host, InstanceId, MemoryId, Store, StoreOptions, TableId};
+pub use store::{Driver, Extern, FuncId, GlobalId, Host, InstanceId, MemoryId, Resume, Store, StoreOptions, TableId};
 pub use tally::CallCount;
 pub use types::TypeRegistry;
-pub use walk::Frame;
+pub use walk::{BACKTRACE_FRAMES, Frame};
 
 /// Takes a lock whose data stays consistent even if a holder panics.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -10,7 +10,7 @@ use crate::store::Linked;
 use crate::{Cause, Failure, Store};
 
 /// How many frames a backtrace keeps. A stack overflow has hundreds of thousands.
-const BACKTRACE_FRAMES: usize = 100;
+pub const BACKTRACE_FRAMES: usize = 100;
 
 /// A guest function that is, or was, under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -32,6 +32,12 @@ impl Backtrace {
         (depth > 0).then(|| Self { frames: frames.iter().map(resolve).collect(), depth })
     }
 
+    pub(crate) fn live(store: &stoker_runtime::Store) -> Option<Self> {
+        let mut frames = store.live_frames();
+        let kept: Vec<_> = frames.by_ref().take(stoker_runtime::BACKTRACE_FRAMES).collect();
+        Self::new(store, &kept, kept.len() + frames.count())
+    }
+
     /// The frames that were kept, from the inside out.
     pub fn frames(&self) -> &[Frame] {
         &self.frames

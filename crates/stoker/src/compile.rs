@@ -1,20 +1,20 @@
-//! Running the compilers for a module, and answering what its code asks of the engine.
+//! Running the compilers for a module, and installing what they make.
 
 use std::panic::{self, AssertUnwindSafe};
 
 use stoker_counters::{Family, Kind};
 use stoker_module::probe::Probes;
-use stoker_module::{CompiledFunction, Job};
+use stoker_module::{CompiledFunction, Job, Settings};
 use stoker_optimizer::Level;
-use stoker_policy::Expiry;
-use stoker_runtime::{BoxError, CodeKind, Driver, Entry};
+use stoker_policy::{Event, Request};
+use stoker_runtime::CodeKind;
 
-use crate::engine::Compiler;
 use crate::module::ModuleInner;
+use crate::probes::Probed;
 use crate::{Error, ErrorKind, Result, families};
 
 /// Why there is no code.
-enum Failure {
+pub(crate) enum Failure {
     /// No tier could run the function.
     Fatal(Error),
     /// This compiler will not compile it. The reason is a word for a counter.
@@ -27,85 +27,128 @@ impl<E: Into<Error>> From<E> for Failure {
     }
 }
 
+impl Failure {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Fatal(error) if error.kind() == ErrorKind::Module => "invalid",
+            Self::Fatal(_) => "resources",
+            Self::Refused(reason) => reason,
+        }
+    }
+}
+
+/// What counters and logs call each kind of code.
+pub(crate) fn tier_name(kind: CodeKind) -> &'static str {
+    match kind {
+        CodeKind::Baseline => "baseline",
+        CodeKind::Profiled => "profiled",
+        CodeKind::Portable => "portable",
+        CodeKind::Optimized => "opt",
+        CodeKind::Loop(_) => "osr",
+    }
+}
+
 impl ModuleInner {
-    pub fn size(&self, function: u32) -> u32 {
-        self.parsed().body(function).len() as u32
+    /// The probes for one compilation of a function.
+    pub fn probes(&self, function: u32, kind: CodeKind) -> Result<Probed> {
+        self.instrumentation.as_ref().map_or(Ok(Probed::NONE), |it| it.probes(self, function, kind))
     }
 
-    /// Gives a function the code for its first call, unless it has some.
-    pub fn compile_first(&self, function: u32) -> Result<()> {
-        if self.code.is_compiled(function) {
-            return Ok(());
-        }
+    /// Compiles unoptimised code, and lends it to `take`.
+    pub fn compile_quickly<R>(
+        &self,
+        function: u32,
+        kind: CodeKind,
+        probes: &Probes,
+        take: impl FnOnce(&CompiledFunction) -> Result<R>,
+    ) -> Result<R> {
         let engine = &*self.engine.0;
-        engine.scheduler.options.wind(self.code.countdowns(function), self.size(function));
-        let mut result = self.compile(function, engine.first_compiler, None);
-        if engine.first_compiler == Compiler::Optimizer && matches!(result, Err(Failure::Refused(_))) {
-            result = self.compile(function, Compiler::Portable, None);
-        }
-        result.map(drop).map_err(|failure| match failure {
-            Failure::Fatal(error) => error,
-            Failure::Refused(reason) => {
-                let name = self.parsed().function_name(function);
-                Error::new(ErrorKind::Resource, format!("cannot compile the function {name:?}: {reason}"))
-            }
-        })
-    }
-
-    /// Optimises a function, or one of its loops. If that fails, the function goes on in the code that it has.
-    pub fn optimize(&self, function: u32, entry: Option<u32>) -> Option<Entry> {
-        self.compile(function, Compiler::Optimizer, entry).ok()
-    }
-
-    fn compile(&self, function: u32, compiler: Compiler, entry: Option<u32>) -> Result<Entry, Failure> {
-        let engine = &*self.engine.0;
-        let probes = self.instrumentation.as_ref().map(|it| it.probes(self, function, compiler)).transpose()?;
-        let probes = probes.as_deref().unwrap_or(Probes::NONE);
-        let job = Job { module: self.parsed(), function, probes, settings: engine.settings };
-        let result = match compiler {
-            Compiler::Baseline => engine.baseline_compilers.with(Default::default, |baseline| {
-                self.install(function, baseline.compile(job)?, CodeKind::Unoptimized)
-            }),
-            Compiler::Portable => self.run_cranelift(job, CodeKind::Unoptimized, |it| it.compile(job, Level::Portable)),
-            Compiler::Optimizer => match entry {
-                None => self.run_cranelift(job, CodeKind::Optimized, |it| it.compile(job, Level::Optimized)),
-                Some(offset) => self.run_cranelift(job, CodeKind::Loop, |it| it.compile_loop(job, offset)),
+        // A sampler has to find frames that stay in a loop.
+        let settings =
+            Settings { yieldpoints: engine.settings.yieldpoints || engine.settings.sampled, ..engine.settings };
+        let job = Job { module: self.parsed(), function, probes, settings };
+        let taken = match kind {
+            CodeKind::Portable => match self.run_cranelift(|cranelift| cranelift.compile(job, Level::Portable)) {
+                Ok(compiled) => take(&compiled),
+                Err(Failure::Fatal(error)) => Err(error),
+                Err(Failure::Refused(reason)) => {
+                    let name = self.parsed().function_name(function);
+                    Err(Error::new(ErrorKind::Resource, format!("cannot compile the function {name:?}: {reason}")))
+                }
             },
+            _ => engine.baseline_compilers.with(Default::default, |baseline| take(baseline.compile(job)?)),
         };
-        match result {
-            Ok(_) => self.count_compilation(&families::COMPILE, entry.map_or(compiler.name(), |_| "osr")),
-            Err(Failure::Refused(reason)) => self.count_compilation(&families::COMPILE_FAILED, reason),
-            Err(Failure::Fatal(_)) => self.count_compilation(&families::COMPILE_FAILED, "error"),
+        taken.inspect(|_| self.count_event(&families::COMPILE, tier_name(kind)))
+    }
+
+    /// Runs the optimiser.
+    pub fn compile_well(&self, request: Request, probes: &Probes) -> Result<CompiledFunction, Failure> {
+        let job =
+            Job { module: self.parsed(), function: request.method.index, probes, settings: self.engine.0.settings };
+        let compiled = self.run_cranelift(|cranelift| match request.entry {
+            None => cranelift.compile(job, Level::Optimized),
+            Some(offset) => cranelift.compile_loop(job, offset),
+        });
+        match &compiled {
+            Ok(_) => self
+                .count_event(&families::COMPILE, tier_name(request.entry.map_or(CodeKind::Optimized, CodeKind::Loop))),
+            Err(failure) => self.count_event(&families::COMPILE_FAILED, failure.reason()),
         }
-        result
+        compiled
     }
 
     fn run_cranelift(
         &self,
-        job: Job<'_>,
-        kind: CodeKind,
         run: impl FnOnce(&mut stoker_optimizer::Compiler) -> Result<CompiledFunction, stoker_optimizer::Error>,
-    ) -> Result<Entry, Failure> {
+    ) -> Result<CompiledFunction, Failure> {
         let engine = &*self.engine.0;
         let new = || stoker_optimizer::Compiler::new(engine.processor());
         // Cranelift asserts some limits of its own. A compiler that panics is not returned to the pool.
         match panic::catch_unwind(AssertUnwindSafe(|| engine.cranelift_compilers.with(new, run))) {
-            Ok(Ok(compiled)) => self.install(job.function, &compiled, kind),
+            Ok(Ok(compiled)) => Ok(compiled),
             Ok(Err(stoker_optimizer::Error::Module(error))) => Err(error.into()),
             Ok(Err(stoker_optimizer::Error::Refused(refusal))) => Err(Failure::Refused(refusal.name())),
             Err(_) => Err(Failure::Refused("panic")),
         }
     }
 
+    /// Places code that a compiler has just made for this function and purpose, or that the cache has vouched for.
     #[expect(unsafe_code, reason = "the runtime has to trust the compilers")]
-    fn install(&self, function: u32, compiled: &CompiledFunction, kind: CodeKind) -> Result<Entry, Failure> {
-        // SAFETY: `compile` has just had this made for this function and purpose. Its settings are the engine's, from
-        // which every store takes its options, and its slots are among those that every instance is given.
-        Ok(unsafe { self.code.install(function, compiled, kind) }?)
+    pub fn install(&self, function: u32, compiled: &CompiledFunction, kind: CodeKind) -> Result<()> {
+        let (adaptive, method) = (&self.engine.0.adaptive, self.method_id(function));
+        let is_limited = adaptive.options.code_limit().is_some();
+        if is_limited {
+            self.make_room(function, compiled.code.len() as u64);
+        }
+        // SAFETY: the code is what this method asks for. Its settings are the engine's, from which every store takes its
+        // options, and its slots are among those that every instance is given.
+        let code = unsafe { self.code.install(function, compiled, kind) }?;
+        adaptive.emit(Event::Installed { method, tier: tier_name(kind), optimized: kind.is_optimized(), code });
+        // It was evicted while this code was being compiled, so nothing would account for the code.
+        if is_limited && !adaptive.consult(|policy, _| policy.knows(method)) {
+            self.code.evict(function);
+        }
+        Ok(())
     }
 
-    /// A compilation is both something that the compiler did and an event of the run.
-    fn count_compilation(&self, family: &Family, part: &str) {
+    /// Evicts other functions, of any module, if `needed` more bytes would pass the limit.
+    fn make_room(&self, function: u32, needed: u64) {
+        let (adaptive, spared) = (&self.engine.0.adaptive, self.method_id(function));
+        if adaptive.consult(|policy, _| policy.fits(needed)) {
+            return;
+        }
+        let modules = adaptive.modules();
+        let find = |id: u64| modules.iter().find(|module| module.0.id == id).map(|module| &module.0.code);
+        let evicted = adaptive.consult(|policy, _| {
+            let victims =
+                policy.evict(needed, |id| Some(find(id.module).filter(|_| id != spared)?.countdowns(id.index)));
+            victims.iter().filter_map(|id| Some(find(id.module)?.evict(id.index))).count()
+        });
+        (0..evicted).for_each(|_| self.count_event(&families::EVICTED, ""));
+    }
+
+    /// Counts what is both something that the compiler did and an event of the run.
+    pub fn count_event(&self, family: &Family, part: &str) {
         let counters = &self.engine.0.counters;
         if counters.wants(family) {
             counters.bump(family, &[part]);
@@ -113,28 +156,5 @@ impl ModuleInner {
                 .add(Kind::Static, family.name(&[part]), family.fidelity(), 1)
                 .expect("a family's name is well formed");
         }
-    }
-}
-
-impl Driver for ModuleInner {
-    fn first_call(&self, function: u32) -> Result<(), BoxError> {
-        Ok(self.compile_first(function)?)
-    }
-
-    fn entry_expired(&self, function: u32) {
-        self.engine.0.scheduler.expired(self, function, Expiry::Entry);
-    }
-
-    fn loop_expired(&self, function: u32, offset: u32, frame: usize) -> Option<Entry> {
-        let code = self.engine.0.scheduler.expired(self, function, Expiry::Loop { offset, frame });
-        code.inspect(|_| self.engine.0.counters.bump(&families::OSR_ENTERED, &[]))
-    }
-
-    fn observe(&self, id: u32, value: u64) {
-        self.instrumentation.as_ref().expect("only probes observe").observe(&self.engine.0.counters, id, value);
-    }
-
-    fn uncharged(&self, position: u32) -> i64 {
-        crate::probes::uncharged(self.parsed(), position)
     }
 }

@@ -1,9 +1,12 @@
 //! What an engine is asked to do.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::{Error, ErrorKind};
+use stoker_policy::{Hooks, Options, Topics};
+
+use crate::{Error, ErrorKind, Notice};
 
 /// Which compilers run, and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,6 +68,9 @@ pub struct Config {
     pub(crate) profile: bool,
     pub(crate) stacks: bool,
     pub(crate) counters: stoker_counters::Options,
+    pub(crate) jit: Vec<String>,
+    pub(crate) hooks: Hooks<Notice>,
+    pub(crate) cache: Option<(PathBuf, u64)>,
 }
 
 impl Config {
@@ -76,6 +82,33 @@ impl Config {
     /// Chooses the compilers.
     pub fn tier(&mut self, tier: Tier) -> &mut Self {
         self.tier = tier;
+        self
+    }
+
+    /// Changes the policy's options, from those that the tier gives them: `count=500,{parse_*}(count=0)`, for example.
+    pub fn jit(&mut self, options: &str) -> Result<&mut Self, Error> {
+        options.parse::<Options>().map_err(|error| Error::new(ErrorKind::Usage, error))?;
+        self.jit.push(options.into());
+        Ok(self)
+    }
+
+    /// Keeps optimised code, profiles and hints in a folder of at most `max_size` bytes, for later runs and other processes.
+    ///
+    /// What is there is run as machine code. So a folder that other users can write is not used, and
+    /// [hooks](Self::subscribe) get a warning.
+    pub fn cache(&mut self, folder: impl Into<PathBuf>, max_size: u64) -> &mut Self {
+        self.cache = Some((folder.into(), max_size));
+        self
+    }
+
+    /// Calls `hook` for each event in some topics. It runs on the thread that caused the event, which may be a guest's or a
+    /// compiler's.
+    pub fn subscribe(
+        &mut self,
+        topics: impl Into<Topics>,
+        hook: impl Fn(&Notice) + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.hooks.subscribe(topics.into(), hook);
         self
     }
 

@@ -1,14 +1,18 @@
 //! The engine: what the modules and stores of one configuration share.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use stoker_cache::Folder;
 use stoker_counters::Counters;
 use stoker_module::Settings;
 use stoker_optimizer::Processor;
-use stoker_runtime::{StoreOptions, TypeRegistry};
+use stoker_policy::{Event, Options, Topic};
+use stoker_runtime::{CodeKind, StoreOptions, TypeRegistry};
 
-use crate::scheduler::Scheduler;
+use crate::adaptive::Adaptive;
 use crate::{Config, Tier, derived, lock};
 
 /// What a native main thread has.
@@ -24,33 +28,35 @@ pub struct Engine(pub(crate) Arc<EngineInner>);
 pub(crate) struct EngineInner {
     pub config: Config,
     pub settings: Settings,
-    pub first_compiler: Compiler,
+    /// What a function gets at its first call, unless it is optimised at once.
+    pub first_code: CodeKind,
     /// Whether each function has a probe plan, from which exact counts can be rebuilt.
     pub counting: bool,
     /// Whether any `opcode/` counter is on.
     pub counts_opcodes: bool,
     pub counters: Counters,
     pub types: Arc<TypeRegistry>,
-    pub scheduler: Arc<Scheduler>,
+    pub adaptive: Arc<Adaptive>,
+    pub cache: Option<Arc<Folder>>,
+    /// The time that queries of the cache have taken, if any hook wants to know.
+    pub cache_nanos: AtomicU64,
     pub baseline_compilers: Pool<stoker_baseline::Compiler>,
     pub cranelift_compilers: Pool<stoker_optimizer::Compiler>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Compiler {
-    Baseline,
-    Portable,
-    Optimizer,
-}
-
-impl Compiler {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Baseline => "baseline",
-            Self::Portable => "portable",
-            Self::Optimizer => "opt",
-        }
+/// The policy's options: the tier's, then the user's, then what the compilers rule out.
+fn policy_options(config: &Config, first_code: CodeKind) -> Options {
+    let mut options = if config.tier == Tier::Stress { Options::stress() } else { Options::default() };
+    let (default, fixed) = match config.tier {
+        Tier::Baseline => ("", "exclude,no-sampler"),
+        Tier::Opt => ("count=0", "no-sampler"),
+        _ if first_code == CodeKind::Portable => ("", "no-profiler"),
+        _ => ("", ""),
+    };
+    for text in [default].into_iter().chain(config.jit.iter().map(String::as_str)).chain([fixed]) {
+        options.apply(text).expect("`Config::jit` has checked it");
     }
+    options
 }
 
 impl Engine {
@@ -61,25 +67,32 @@ impl Engine {
         let counters = Counters::new(config.counters.clone());
         let opcodes = derived::any_is_on(&counters, &config.counters);
         let (counting, metered) = (config.profile || opcodes, config.fuel || config.stacks);
+        let has_baseline = config.tier != Tier::Portable && !config.oldest_processor && stoker_baseline::is_supported();
+        let first_code = if has_baseline { CodeKind::Baseline } else { CodeKind::Portable };
+        let adaptive = Adaptive::new(policy_options(&config, first_code), config.hooks.clone(), counters.clone());
+        let cache = config.cache.as_ref().filter(|_| config.tier != Tier::Baseline).and_then(|(path, max_size)| {
+            let warn = |error| {
+                adaptive.note(Topic::Warnings, None, || format!("the cache {} is not used: {error}", path.display()))
+            };
+            Folder::open(path, *max_size).map_err(warn).ok().map(Arc::new)
+        });
         Self(Arc::new(EngineInner {
             settings: Settings {
                 countdowns: !matches!(config.tier, Tier::Baseline | Tier::Opt),
                 yieldpoints: config.interruptible,
+                sampled: adaptive.options.sampler(),
                 metered,
                 exact_traps: counting || metered,
                 canonical_nans: config.deterministic,
             },
-            first_compiler: match config.tier {
-                Tier::Opt => Compiler::Optimizer,
-                Tier::Portable => Compiler::Portable,
-                _ if config.oldest_processor || !stoker_baseline::is_supported() => Compiler::Portable,
-                _ => Compiler::Baseline,
-            },
+            first_code,
             counting,
             counts_opcodes: opcodes,
             counters,
             types: Arc::default(),
-            scheduler: Arc::new(Scheduler::new(config.tier)),
+            adaptive: Arc::new(adaptive),
+            cache,
+            cache_nanos: AtomicU64::new(0),
             baseline_compilers: Pool(Mutex::default()),
             cranelift_compilers: Pool(Mutex::default()),
             config,
@@ -92,9 +105,30 @@ impl Engine {
     pub fn counters(&self) -> &Counters {
         &self.0.counters
     }
+
+    /// How many bytes of machine code its modules have now.
+    pub fn code_size(&self) -> usize {
+        self.0.adaptive.modules().iter().map(|module| module.0.code.code_size()).sum()
+    }
+
+    /// Stops optimising, and leaves hints in the cache for the next run. Guests can still run.
+    ///
+    /// Dropping the engine and all its modules does the same. This is for a process that exits without dropping them.
+    pub fn shut_down(&self) {
+        self.0.shut_down();
+    }
 }
 
 impl EngineInner {
+    fn shut_down(&self) {
+        if self.adaptive.shut_down() {
+            self.adaptive.modules().iter().for_each(|module| module.0.save_hints());
+            let queries = Duration::from_nanos(self.cache_nanos.load(Relaxed));
+            self.adaptive.note(Topic::Counts, None, || format!("cache queries took {queries:.1?}"));
+            self.adaptive.emit(Event::Shutdown);
+        }
+    }
+
     pub fn store_options(&self) -> StoreOptions {
         StoreOptions {
             stack_size: if self.config.deterministic { DETERMINISTIC_STACK_SIZE } else { STACK_SIZE },
@@ -112,7 +146,7 @@ impl EngineInner {
 
 impl Drop for EngineInner {
     fn drop(&mut self) {
-        self.scheduler.shut_down();
+        self.shut_down();
     }
 }
 

@@ -13,9 +13,12 @@ stoker_counters::families! {
     CALL_INDIRECT = "call/indirect", MODERATE, "Calls through a table or a reference";
     CALL_HOST = "call/host/(<import>)", CHEAP, "Calls of an imported function";
     CALL_CROSS_TIER = "call/cross-tier", EXORBITANT, "Calls between optimised and unoptimised code";
-    COMPILE = "compile/<tier>", FREE, "Compilations, by compiler: baseline, portable, opt, or osr for a loop entry";
+    COMPILE = "compile/<tier>", FREE, "Compilations, of baseline, profiled, portable, opt or osr code";
     COMPILE_FAILED = "compile/failed/<reason>", FREE, "Optimisations that were given up";
     OSR_ENTERED = "osr/entered", FREE, "Running loops moved into optimised code";
+    EVICTED = "code/evicted", FREE, "Functions whose code was freed to keep within code-limit";
+    CACHE_HIT = "cache/hit", FREE, "Functions loaded from the code cache";
+    CACHE_MISS = "cache/miss/<reason>", FREE, "Hot functions that it had no code for: absent, stale or damaged";
     MEMORY_COPY = "memory/copy", CHEAP, "Executions of memory.copy";
     MEMORY_COPY_BYTES = "memory/copy:#bytes", CHEAP, "The lengths given to memory.copy";
     MEMORY_FILL = "memory/fill", CHEAP, "Executions of memory.fill";

@@ -63,6 +63,7 @@ impl Func {
     pub(crate) fn call_with_bits(self, store: &mut impl AsContext, values: &mut [Bits]) -> Result<()> {
         let (core, state) = store.parts_mut();
         state.common.derived.catch_up(&state.common.engine.0, core);
+        state.common.engine.0.adaptive.guest_is_starting();
         let id = self.0.of(state.common.id);
         core.call(state, id, values)
             .map_err(|failure| Error::unwound(failure.cause, Backtrace::new(core, &failure.frames, failure.depth)))

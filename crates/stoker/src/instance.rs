@@ -19,7 +19,7 @@ impl Instance {
         let common = &mut state.common;
         let imports: Vec<_> = imports.iter().map(|import| import.to_runtime(common.id)).collect();
         let instrumentation = module.0.instrumentation.as_ref();
-        let slots = instrumentation.map_or(0, |instrumentation| instrumentation.capacity);
+        let slots = instrumentation.map_or(0, |instrumentation| instrumentation.slots.capacity);
         let id = core.instantiate(&module.0.code, module.0.clone(), &imports, slots)?;
         if let Some(instrumentation) = instrumentation.filter(|_| common.engine.counters().is_on()) {
             let slots = core.slots(id);

@@ -21,7 +21,9 @@
 
 #![deny(unsafe_code)]
 
+mod adaptive;
 mod backtrace;
+mod cache;
 mod compile;
 mod config;
 mod derived;
@@ -32,12 +34,15 @@ mod families;
 mod func;
 mod instance;
 mod linker;
+mod method_profile;
 mod module;
+mod notice;
+mod precompile;
 mod probes;
 mod profile;
-mod scheduler;
 mod store;
 mod text;
+mod tiers;
 mod typed;
 mod value;
 
@@ -51,8 +56,11 @@ pub use func::{Caller, Func};
 pub use instance::Instance;
 pub use linker::Linker;
 pub use module::Module;
+pub use notice::Notice;
+pub use precompile::Precompiled;
 pub use stoker_counters as counters;
 pub use stoker_module::{ExternType, FuncType, GlobalType, HeapType, Limits, RefType, TableType, Trap, ValType};
+pub use stoker_policy as policy;
 pub use stoker_report::Profile;
 pub use store::{AsContext, InterruptHandle, Store};
 pub use typed::{IntoFunc, TypedFunc, WasmList, WasmResults, WasmTy};

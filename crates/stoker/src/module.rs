@@ -4,11 +4,13 @@ use std::any::Any;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock};
 
+use stoker_cache::Shelf;
 use stoker_module::{Bytes, Entity};
 use stoker_runtime::{Driver, LoadedModule};
 
+use crate::method_profile::MethodProfiles;
 use crate::probes::Instrumentation;
 use crate::{Engine, Error, ErrorKind, ExternType, Result, families, text};
 
@@ -18,11 +20,12 @@ pub struct Module(pub(crate) Arc<ModuleInner>);
 
 pub(crate) struct ModuleInner {
     pub id: u64,
-    pub this: Weak<Self>,
     pub engine: Engine,
     pub code: Arc<LoadedModule>,
     /// `None` if the engine measures nothing.
     pub instrumentation: Option<Instrumentation>,
+    pub method_profiles: MethodProfiles,
+    pub shelf: OnceLock<Shelf>,
     path: Option<PathBuf>,
     /// The indices of the exports, in order of name.
     exports_by_name: Vec<usize>,
@@ -59,16 +62,19 @@ impl Module {
         let mut exports_by_name: Vec<usize> = (0..parsed.exports.len()).collect();
         exports_by_name.sort_unstable_by_key(|&index| &parsed.exports[index].name);
         let instrumentation = Instrumentation::new(&engine.0, &parsed);
-        let code = Arc::new(LoadedModule::new(parsed, &engine.0.types)?);
-        Ok(Self(Arc::new_cyclic(|this| ModuleInner {
+        let evictable = engine.0.adaptive.options.code_limit().is_some();
+        let module = Self(Arc::new(ModuleInner {
             id: NEXT_ID.fetch_add(1, Relaxed),
-            this: this.clone(),
             engine: engine.clone(),
-            code,
+            code: Arc::new(LoadedModule::new(parsed, &engine.0.types, evictable)?),
             instrumentation,
+            method_profiles: MethodProfiles::default(),
+            shelf: OnceLock::new(),
             path,
             exports_by_name,
-        })))
+        }));
+        engine.0.adaptive.add_module(&module);
+        Ok(module)
     }
 
     pub(crate) fn from_driver(driver: &Arc<dyn Driver>) -> Self {
@@ -122,7 +128,8 @@ impl ModuleInner {
 
 impl Drop for ModuleInner {
     fn drop(&mut self) {
-        self.engine.0.scheduler.forget(self.id);
+        self.save_hints();
+        self.engine.0.adaptive.remove_module(self.id);
     }
 }
 

@@ -2,15 +2,16 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use stoker_counters::Harvester;
-use stoker_runtime::{Host, Interrupts};
+use stoker_policy::Ring;
+use stoker_runtime::{Host, Interrupts, Requests};
 
 use crate::derived::Derived;
-use crate::{Engine, Error, Profile, Result, profile};
+use crate::{Backtrace, Engine, Error, Profile, Result, lock, profile, tiers};
 
 /// Instances and all that they own, with a `T` for host functions to use. Nothing in it is freed before it is dropped.
 ///
@@ -32,7 +33,12 @@ pub(crate) struct Common {
     pub extern_values: Vec<Box<dyn Any + Send + Sync>>,
     pub harvesters: Vec<Harvester>,
     pub derived: Derived,
+    samples: Ring,
+    visitors: Visitors,
 }
+
+/// The asynchronous hooks that wait for a yieldpoint.
+type Visitors = Arc<Mutex<Vec<Box<dyn FnOnce(&Backtrace) + Send>>>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StoreId(u64);
@@ -81,8 +87,19 @@ impl<T> AsContext for Store<T> {
 }
 
 impl<T: 'static> Host for State<T> {
-    fn attend(&mut self, store: &mut stoker_runtime::Store) {
-        self.common.derived.harvest(&self.common.engine.0, store);
+    fn attend(&mut self, store: &mut stoker_runtime::Store, requests: Requests) {
+        let common = &mut self.common;
+        if requests.sample {
+            common.samples.miss(requests.missed_samples);
+            tiers::sample(store, &mut common.samples);
+        }
+        if requests.attend {
+            common.derived.harvest(&common.engine.0, store);
+            let visitors = std::mem::take(&mut *lock(&common.visitors));
+            if let Some(backtrace) = (!visitors.is_empty()).then(|| Backtrace::live(store)).flatten() {
+                visitors.into_iter().for_each(|visit| visit(&backtrace));
+            }
+        }
     }
 }
 
@@ -101,7 +118,10 @@ impl<T> Store<T> {
             extern_values: Vec::new(),
             harvesters: Vec::new(),
             derived: Derived::default(),
+            samples: Ring::default(),
+            visitors: Visitors::default(),
         };
+        engine.0.adaptive.add_store(core.interrupts());
         Self { core, state: State { common, data } }
     }
 
@@ -141,7 +161,7 @@ impl<T> Store<T> {
     /// A handle by which any thread can stop this store's guest.
     pub fn interrupt_handle(&self) -> Result<InterruptHandle> {
         match self.engine().0.config.interruptible {
-            true => Ok(InterruptHandle(self.core.interrupts().clone())),
+            true => Ok(InterruptHandle(self.core.interrupts().clone(), self.state.common.visitors.clone())),
             false => Err(Error::usage("the engine was not configured to be interruptible")),
         }
     }
@@ -158,7 +178,8 @@ impl<T> Store<T> {
     /// Brings the engine's `opcode/` counters up to date with this store, as dropping it also does. Every other counter
     /// is always up to date.
     pub fn harvest(&mut self) {
-        self.state.attend(&mut self.core);
+        let common = &mut self.state.common;
+        common.derived.harvest(&common.engine.0, &self.core);
     }
 }
 
@@ -175,14 +196,26 @@ impl<T: fmt::Debug> fmt::Debug for Store<T> {
 }
 
 /// Acts on a store's guest at its next yieldpoint: the entry of a function that makes calls, or a back edge.
-#[derive(Clone, Debug)]
-pub struct InterruptHandle(Arc<Interrupts>);
+#[derive(Clone)]
+pub struct InterruptHandle(Arc<Interrupts>, Visitors);
+
+impl fmt::Debug for InterruptHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InterruptHandle").finish_non_exhaustive()
+    }
+}
 
 impl InterruptHandle {
     /// Makes the guest trap with [`Trap::Interrupted`](crate::Trap::Interrupted), once. If none is running, the next to
     /// run does. A host function that is waiting for something has to be woken separately.
     pub fn interrupt(&self) {
         self.0.stop();
+    }
+
+    /// Runs `hook` once, on the guest's thread, with its stack. The guest then goes on.
+    pub fn at_next_yieldpoint(&self, hook: impl FnOnce(&Backtrace) + Send + 'static) {
+        lock(&self.1).push(Box::new(hook));
+        self.0.attend(Duration::ZERO);
     }
 
     /// Makes the guest do as [`Store::harvest`] does, and go on. Waits at most `patience` for that, and says whether it has.

@@ -11,11 +11,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use stoker::{Config, Tier};
+use stoker::Config;
 
 pub use self::program::Program;
 use self::values::{Dir, Preload, Variable};
-use crate::{Status, counters, metrics};
+use crate::{Status, counters, events, metrics, tuning};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -38,12 +38,6 @@ pub struct Args {
     /// Accept imports that nothing defines
     #[arg(long, value_name = "HOW")]
     unknown_imports: Option<UnknownImports>,
-    /// Which compilers to use
-    #[arg(long, default_value_t, value_parser = values::tier())]
-    tier: Tier,
-    /// Neither read nor write a code cache
-    #[arg(long, overrides_with = "no_cache")]
-    no_cache: bool,
     /// Stop the program if it needs more than N instructions
     #[arg(long, value_name = "N")]
     fuel: Option<u64>,
@@ -61,6 +55,10 @@ pub struct Args {
     module_and_arguments: Vec<OsString>,
     #[command(flatten)]
     counters: counters::Args,
+    #[command(flatten)]
+    tuning: tuning::Args,
+    #[command(flatten)]
+    events: events::Args,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -90,9 +88,8 @@ impl Args {
         if self.metrics.is_some() {
             counters.counters = metrics::with_engine_counters(counters.counters);
         }
-        let mut config = Config::new();
-        config.tier(self.tier).lazy_validation(true).consume_fuel(self.fuel.is_some());
-        config.deterministic(self.deterministic).counters(counters);
+        let mut config = self.tuning.config();
+        config.consume_fuel(self.fuel.is_some()).deterministic(self.deterministic).counters(counters);
         config
     }
 }

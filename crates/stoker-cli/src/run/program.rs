@@ -9,6 +9,7 @@ use stoker_wasi::{Cancellation, WasiCtx};
 
 use super::watcher::{Stop, Watcher};
 use super::{Args, UnknownImports, invoke};
+use crate::events::Log;
 use crate::{FAILURE, Status, counters, metrics, output, terminal};
 
 /// What a shell reports of a program that has aborted.
@@ -23,6 +24,7 @@ pub struct Program<'a> {
     values: Vec<Val>,
     /// Set if anything may have to stop the program, or to look at it while it runs.
     cancellation: Option<Cancellation>,
+    log: Option<Log>,
 }
 
 fn named(path: &Path) -> impl FnOnce() -> String {
@@ -38,6 +40,7 @@ impl<'a> Program<'a> {
         }
         let is_watched = has_results || args.counters.any() || args.timeout.is_some() || args.metrics.is_some();
         let cancellation = is_watched.then(Cancellation::new).transpose()?;
+        let log = Some(args.events.subscribe(config)?);
         let engine = Engine::new(config.interruptible(is_watched));
         let mut store = Store::new(&engine, wasi(args, cancellation.as_ref())?);
         args.fuel.map(|fuel| store.set_fuel(fuel)).transpose()?;
@@ -51,7 +54,7 @@ impl<'a> Program<'a> {
         };
         let values = values.with_context(named(args.module()))?;
         args.metrics.map(|address| metrics::serve(address, &store)).transpose()?;
-        Ok(Self { args, store, preloads, main, values, cancellation })
+        Ok(Self { args, store, preloads, main, values, cancellation, log })
     }
 
     /// The modules, in the order in which they are instantiated.
@@ -64,6 +67,7 @@ impl<'a> Program<'a> {
         let watcher = self.cancellation.take().map(|it| Watcher::start(self.args, &self.store, it)).transpose()?;
         let result = self.execute();
         let stop = watcher.and_then(Watcher::finish);
+        self.log.take().map(|log| log.finish(self.store.engine())).transpose()?;
         let outcome = match result {
             Ok(results) => {
                 terminal::to_stdout(|out| results.iter().try_for_each(|&it| writeln!(out, "{}", invoke::display(it))))?;

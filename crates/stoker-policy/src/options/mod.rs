@@ -202,6 +202,11 @@ impl Options {
         self.sampler
     }
 
+    /// The time between samples.
+    pub fn tick(&self) -> Duration {
+        self.tick
+    }
+
     /// Whether the optimiser should lay out code by its profile.
     pub fn layout(&self) -> bool {
         self.layout

@@ -76,7 +76,8 @@ fn split(text: &str) -> Result<Vec<&str>, OptionsError> {
 fn function_set(text: &str) -> Result<(Pattern, Vec<String>), OptionsError> {
     let (pattern, rest) = text.split_at(outermost(text)?[0] + 1);
     let settings = rest.trim_start().strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
-    let settings = split(settings.ok_or_else(|| OptionsError(format!("expected {{PATTERN}}(OPTIONS), found {text:?}")))?)?;
+    let settings =
+        split(settings.ok_or_else(|| OptionsError(format!("expected {{PATTERN}}(OPTIONS), found {text:?}")))?)?;
     settings.iter().try_for_each(|setting| set_for_function(&mut FunctionOptions::default(), setting))?;
     let pattern = pattern.parse().map_err(|error| OptionsError(format!("{error}")))?;
     Ok((pattern, settings.into_iter().map(String::from).collect()))
@@ -89,7 +90,10 @@ pub(super) fn set_for_function(options: &mut FunctionOptions, setting: &str) -> 
     })
 }
 
-fn set(setting: &str, mut store: impl FnMut(&str, Option<&str>) -> Option<Result<(), String>>) -> Result<(), OptionsError> {
+fn set(
+    setting: &str,
+    mut store: impl FnMut(&str, Option<&str>) -> Option<Result<(), String>>,
+) -> Result<(), OptionsError> {
     let (key, value) = setting.split_once('=').map_or((setting, None), |(key, value)| (key.trim(), Some(value.trim())));
     let negated = key.strip_prefix("no-").filter(|_| value.is_none());
     match store(key, value).or_else(|| store(negated?, Some("off"))) {
@@ -158,7 +162,10 @@ impl Value for Duration {
 
 impl Value for Level {
     fn parse(text: Option<&str>) -> Result<Self, String> {
-        [Self::Warm, Self::Hot].into_iter().find(|level| text == Some(&level.show())).ok_or("expected warm or hot".into())
+        [Self::Warm, Self::Hot]
+            .into_iter()
+            .find(|level| text == Some(&level.show()))
+            .ok_or("expected warm or hot".into())
     }
 
     fn show(&self) -> String {

@@ -18,7 +18,12 @@ impl Policy {
 
     /// Optimised code is a luxury, so it may not be the cause of an eviction.
     pub(super) fn has_room_for(&self, size: u32) -> bool {
-        self.options.code_limit().is_none_or(|limit| self.code_bytes + EXPANSION * u64::from(size) <= limit)
+        self.fits(EXPANSION * u64::from(size))
+    }
+
+    /// Whether so many more bytes of code would be within the limit.
+    pub fn fits(&self, needed: u64) -> bool {
+        self.options.code_limit().is_none_or(|limit| self.code_bytes + needed <= limit)
     }
 
     /// Chooses methods whose code must go so that `needed` more bytes fit, and forgets them: each starts afresh at its

@@ -100,7 +100,9 @@ impl Record {
     }
 
     fn hot(&mut self, options: &Options, method: &impl Method) -> &mut Hot {
-        self.hot.get_or_insert_with(|| Hot { options: options.for_function(|| method.name()), loops: Loops::default() }.into())
+        self.hot.get_or_insert_with(|| {
+            Hot { options: options.for_function(|| method.name()), loops: Loops::default() }.into()
+        })
     }
 }
 
@@ -108,7 +110,15 @@ impl Policy {
     /// A policy that has seen nothing yet, and takes it that no processor is spare.
     pub fn new(options: Options) -> Self {
         let (monitor, queue) = (Monitor::new(&options), Queue::default());
-        Self { options, spare_processors: 0, methods: HashMap::new(), queue, monitor, code_bytes: 0, events: Vec::new() }
+        Self {
+            options,
+            spare_processors: 0,
+            methods: HashMap::new(),
+            queue,
+            monitor,
+            code_bytes: 0,
+            events: Vec::new(),
+        }
     }
 
     /// Says how many processors are left for compiling while a guest runs.
@@ -136,6 +146,19 @@ impl Policy {
             idle_processor: self.spare_processors > 0 && self.queue.is_idle(),
         };
         count::choose(&self.options, &self.options.for_function(|| method.name()), method, facts, run)
+    }
+
+    /// Whether a method will be optimised, or loaded from the cache, before its first call, whether or not it has a loop.
+    pub fn skips_unoptimized(&self, method: &impl Method, facts: Facts, now: Duration) -> bool {
+        [false, true].into_iter().all(|loopy| {
+            let count = self.initial_count(method, Facts { loopy, ..facts }, now);
+            count.count <= u32::from(count.rule == Rule::Cached)
+        })
+    }
+
+    /// Whether a method has been initialised, and not evicted since.
+    pub fn knows(&self, method: MethodId) -> bool {
+        self.methods.contains_key(&method)
     }
 
     /// Winds a method's countdowns, before its first call. If its count is 0, returns what to compile before that call.
@@ -167,11 +190,10 @@ impl Policy {
         record.wind(method.countdowns(), 100);
         let wanted = count.count == 0 && count.rule != Rule::Cached;
         let level = wanted.then(|| record.hot(&self.options, method).options.level)?;
-        self.queue.admit(&self.options).then(|| {
-            record.stage = Stage::Requested;
-            self.queue.begin();
-            Request { method: method.id(), entry: None, level }
-        })
+        let request = self.queue.admit(&self.options).then_some(Request { method: method.id(), entry: None, level })?;
+        record.stage = Stage::Requested;
+        self.queue.under_way.push(request);
+        Some(request)
     }
 
     /// Handles an expiry, and rewinds the countdown.
@@ -198,7 +220,8 @@ impl Policy {
         countdowns.wind(which, if expiry == Expiry::Entry { record.count.count.saturating_sub(1) } else { loop_count });
         let spent = Duration::from_nanos(record.spent_nanos(&self.options) as u64);
         self.events.push(Event::CountExpired { method: id, countdown: which, spent });
-        if record.count.rule == Rule::Deferred {
+        let was_missed = record.count.rule == Rule::Cached && record.facts.cache.is_some_and(|cache| !cache.code);
+        if record.count.rule == Rule::Deferred || was_missed {
             self.resume(method, now);
             return Reaction::Continue;
         }
@@ -211,7 +234,7 @@ impl Policy {
         reaction
     }
 
-    /// Gives a method whose optimisation was deferred its real count, if the delay is over.
+    /// Chooses a method's count again, since the delay may be over, or its cached code was of no use.
     fn resume(&mut self, method: &impl Method, now: Duration) {
         let count = self.initial_count(method, self.methods[&method.id()].facts, now);
         let record = self.methods.get_mut(&method.id()).expect("the caller has found it");
@@ -230,7 +253,8 @@ impl Policy {
         let verdict = self.judge(id);
         let record = self.methods.get_mut(&id).expect("the caller has found it");
         let stage = record.stage;
-        if stage == Stage::Counting && record.count.rule == Rule::Cached && record.facts.cache.is_some_and(|it| it.code) {
+        if stage == Stage::Counting && record.count.rule == Rule::Cached && record.facts.cache.is_some_and(|it| it.code)
+        {
             return Reaction::Load;
         }
         if !matches!(stage, Stage::Counting | Stage::Profiling | Stage::Waiting) {
@@ -313,7 +337,9 @@ impl Subscriber for Policy {
                 }
             }
             Event::CacheLoaded { .. } => record.stage = Stage::Optimized,
-            Event::CacheRejected { .. } => record.facts.cache.iter_mut().for_each(|cache| cache.code = false),
+            Event::CacheMissed { .. } if record.count.rule == Rule::Cached => {
+                record.facts.cache.iter_mut().for_each(|cache| cache.code = false);
+            }
             _ => {}
         }
     }

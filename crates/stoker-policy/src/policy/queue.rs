@@ -14,7 +14,7 @@ const RETRY_FACTOR: f64 = 4.0;
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     waiting: Vec<Request>,
-    under_way: u32,
+    pub under_way: Vec<Request>,
     admitted: u32,
     /// What the optimiser has got through, and in how long.
     bytes: f64,
@@ -23,7 +23,7 @@ pub(super) struct Queue {
 
 impl Queue {
     pub fn is_idle(&self) -> bool {
-        self.waiting.is_empty() && self.under_way == 0
+        self.waiting.is_empty() && self.under_way.is_empty()
     }
 
     fn has_room(&self, options: &Options) -> bool {
@@ -37,12 +37,9 @@ impl Queue {
         admitted
     }
 
-    pub fn begin(&mut self) {
-        self.under_way += 1;
-    }
-
     pub fn cancel(&mut self, mut gone: impl FnMut(&Request) -> bool) {
         self.waiting.retain(|request| !gone(request));
+        self.under_way.retain(|request| !gone(request));
     }
 
     fn compile_nanos(&self, options: &Options, size: u32) -> f64 {
@@ -68,7 +65,9 @@ impl Policy {
         let gain = future - future * 100.0 / f64::from(options.speed_up.max(100));
         let pays = !options.cost_benefit || record.count.rule.is_eager() || cost < gain;
         let time = |nanos: f64| Duration::from_nanos(nanos as u64);
-        (pays && future >= record.retry_at).then_some(()).ok_or(Refusal::NotWorthIt { cost: time(cost), gain: time(gain) })
+        (pays && future >= record.retry_at)
+            .then_some(())
+            .ok_or(Refusal::NotWorthIt { cost: time(cost), gain: time(gain) })
     }
 
     pub(super) fn enqueue(&mut self, request: Request) {
@@ -94,12 +93,23 @@ impl Policy {
         };
         let candidates = self.queue.waiting.iter().take(if self.options.by_benefit { usize::MAX } else { 1 });
         let (best, _) = candidates.map(benefit).enumerate().min_by(|a, b| b.1.total_cmp(&a.1))?;
-        self.queue.begin();
-        Some(self.queue.waiting.remove(best))
+        self.queue.under_way.push(self.queue.waiting.remove(best));
+        self.queue.under_way.last().copied()
+    }
+
+    /// Takes back a request that turned out to need no compiling.
+    pub fn withdraw(&mut self, request: Request) {
+        self.queue.under_way.retain(|other| *other != request);
+    }
+
+    /// The methods of a module that were found hot and have not been compiled, for hints to a later run.
+    pub fn unfinished(&self, module: u64) -> Vec<u32> {
+        let ordinary = self.queue.under_way.iter().chain(&self.queue.waiting).filter(|request| request.entry.is_none());
+        ordinary.filter(|request| request.method.module == module).map(|request| request.method.index).collect()
     }
 
     pub(super) fn finish(&mut self, request: Request, took: Duration, succeeded: bool) {
-        self.queue.under_way = self.queue.under_way.saturating_sub(1);
+        self.withdraw(request);
         let Some(record) = self.methods.get_mut(&request.method) else { return };
         if succeeded {
             self.queue.bytes += f64::from(record.size) + f64::from(self.options.overhead_size);

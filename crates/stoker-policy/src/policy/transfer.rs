@@ -102,14 +102,20 @@ impl Policy {
         let is_stuck = presence.in_a_row >= needed || presence.total > needed || was_left_behind;
         let is_ready = is_worth_it && stage != Stage::Profiling && (!is_being_called || presence.fills_half());
         if self.options.dlt_sampling && is_stuck && is_ready && hot.allows(offset) {
-            self.request_transfer(method, offset, if presence.tight { Level::Hot } else { Level::Warm }, Trigger::Samples);
+            self.request_transfer(
+                method,
+                offset,
+                if presence.tight { Level::Hot } else { Level::Warm },
+                Trigger::Samples,
+            );
         }
     }
 
     fn request_transfer(&mut self, method: &impl Method, offset: u32, level: Level, trigger: Trigger) {
         let hot = self.methods.get_mut(&method.id()).expect("the caller has found it").hot(&self.options, method);
         hot.loops.requested.push((offset, State::Pending));
-        let request = Request { method: method.id(), entry: Some(offset), level: hot.options.dlt_level.unwrap_or(level) };
+        let request =
+            Request { method: method.id(), entry: Some(offset), level: hot.options.dlt_level.unwrap_or(level) };
         self.events.push(Event::Stuck { request, trigger });
         self.enqueue(request);
     }

@@ -40,7 +40,8 @@ impl User {
     fn may_need(&self, (body, evicted_at): &(Range<usize>, u64)) -> bool {
         let (epoch, returns) = &*lock(&self.report);
         // A call may be a body's last instruction, so a return address may be its end.
-        let is_on_stack = returns.get(returns.partition_point(|&pc| pc <= body.start)).is_some_and(|&pc| pc <= body.end);
+        let is_on_stack =
+            returns.get(returns.partition_point(|&pc| pc <= body.start)).is_some_and(|&pc| pc <= body.end);
         self.store.is_running() && (epoch < evicted_at || is_on_stack)
     }
 }
@@ -71,7 +72,9 @@ impl LoadedModule {
 
     /// Takes a store's report, if there is any use for one, and frees what no store needs.
     pub(crate) fn release_evicted(&self, user: &User, return_addresses: impl FnOnce() -> Vec<usize>) {
-        let Some(evictions) = self.evictions.as_ref().filter(|evictions| evictions.pending.load(Relaxed)) else { return };
+        let Some(evictions) = self.evictions.as_ref().filter(|evictions| evictions.pending.load(Relaxed)) else {
+            return;
+        };
         let mut returns = return_addresses();
         returns.sort_unstable();
         let mut ledger = lock(&evictions.ledger);

@@ -49,7 +49,12 @@ impl LoadedModule {
     /// # Safety
     /// `compiled` must be what the compiler that `kind` names made of this function of this module, for that purpose, with
     /// the settings and no more counter slots than those of every store that instantiates the module.
-    pub unsafe fn install(&self, function: u32, compiled: &CompiledFunction, kind: CodeKind) -> Result<Range<usize>, Error> {
+    pub unsafe fn install(
+        &self,
+        function: u32,
+        compiled: &CompiledFunction,
+        kind: CodeKind,
+    ) -> Result<Range<usize>, Error> {
         let (state, defined) = (&mut *lock(&self.state), self.defined(function));
         let start = self.allocate(state, kind.is_optimized(), compiled.code.len())?;
         self.write(start, &compiled.code);

@@ -193,7 +193,9 @@ impl LoadedModule {
         let state = lock(&self.state);
         let baseline_at = |address: usize| {
             let mut bodies = state.bodies(self.defined(function));
-            bodies.find(|body| matches!(body.kind, CodeKind::Baseline | CodeKind::Profiled) && self.addresses(body).contains(&address))
+            bodies.find(|body| {
+                matches!(body.kind, CodeKind::Baseline | CodeKind::Profiled) && self.addresses(body).contains(&address)
+            })
         };
         let target = baseline_at(pc).and(baseline_at(self.best_code(function)));
         let found = target.and_then(|body| Some(body.start + body.loop_expiries.iter().find(|it| it.0 == offset)?.1));

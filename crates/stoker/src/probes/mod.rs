@@ -2,33 +2,35 @@
 
 mod meter;
 mod sites;
+mod slots;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{OnceLock, RwLock};
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use stoker_counters::{Aggregation, Counters, SlotMap};
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
-use stoker_module::layout::ContextLayout;
 use stoker_module::probe::{Action, Point, Probes, When};
 use stoker_module::{Builtin, Module, Scratch};
 use stoker_profile::{Node, ProbePlan};
+use stoker_runtime::CodeKind;
 
 pub(crate) use self::meter::uncharged;
-use crate::engine::{Compiler, EngineInner};
+use self::slots::Slots;
+use crate::engine::EngineInner;
 use crate::module::ModuleInner;
-use crate::{Error, ErrorKind, Result};
+use crate::{Result, lock};
 
 /// What one module's probes mean.
 pub(crate) struct Instrumentation {
     /// For each defined function that has been compiled, if the engine is counting.
     plans: Box<[OnceLock<Box<Plan>>]>,
-    /// How many slots each instance has. They are address space until they are used.
-    pub capacity: u32,
-    next_slot: AtomicU32,
+    pub slots: Slots,
+    /// The probes of optimised code, for the functions that have counter sites. Those are offered only once, since they
+    /// have their slots' home to themselves.
+    optimized: Mutex<HashMap<u32, Probed>>,
     /// The slots that feed debug counters.
     pub slot_map: SlotMap,
     /// The sites that pass each value to a histogram, by id.
@@ -41,6 +43,23 @@ pub(crate) struct Plan {
     pub edges: ProbePlan,
     /// The slot of the first probed edge. The rest follow.
     pub first_slot: u32,
+    is_at_home: bool,
+}
+
+/// The probes of one compilation.
+#[derive(Clone)]
+pub(crate) struct Probed {
+    probes: Option<Arc<Probes>>,
+    /// Whether another run would choose the same slots, so that the code is worth caching.
+    pub is_repeatable: bool,
+}
+
+impl Probed {
+    pub const NONE: Self = Self { probes: None, is_repeatable: true };
+
+    pub fn get(&self) -> &Probes {
+        self.probes.as_deref().unwrap_or(Probes::NONE)
+    }
 }
 
 type List = Vec<(Point, Action)>;
@@ -52,9 +71,8 @@ impl Instrumentation {
         let planned = if engine.counting { module.defined_functions().len() } else { 0 };
         needed.then(|| Self {
             plans: (0..planned).map(|_| OnceLock::new()).collect(),
-            // A plan needs less than a slot for each byte. Counters need more at each compilation.
-            capacity: (64 * module.bytes().len()).min(ContextLayout::MAX_SLOTS as usize) as u32,
-            next_slot: AtomicU32::new(0),
+            slots: Slots::new(module),
+            optimized: Mutex::default(),
             slot_map: SlotMap::new(),
             observed: RwLock::default(),
         })
@@ -66,11 +84,21 @@ impl Instrumentation {
     }
 
     /// The probes for one compilation of a function.
-    pub fn probes(&self, module: &ModuleInner, function: u32, compiler: Compiler) -> Result<Cow<'_, Probes>> {
+    pub fn probes(&self, module: &ModuleInner, function: u32, kind: CodeKind) -> Result<Probed> {
+        let has_sites = sites::wanted(&module.engine.0.counters, module.parsed());
+        if !has_sites || kind != CodeKind::Optimized {
+            return self.choose(module, function, kind, has_sites);
+        }
+        Ok(match lock(&self.optimized).entry(function) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(home) => home.insert(self.choose(module, function, kind, has_sites)?).clone(),
+        })
+    }
+
+    fn choose(&self, module: &ModuleInner, function: u32, kind: CodeKind, has_sites: bool) -> Result<Probed> {
         let (engine, parsed) = (&*module.engine.0, module.parsed());
         let config = &engine.config;
         let plan = engine.counting.then(|| self.plan(parsed, function)).transpose()?;
-        let has_sites = sites::wanted(&engine.counters, parsed);
         let own_flow;
         let flow = match plan {
             Some(plan) => &plan.flow,
@@ -78,7 +106,7 @@ impl Instrumentation {
                 own_flow = Flow::new(parsed, function, &mut Scratch::default())?;
                 &own_flow
             }
-            None => return Ok(Cow::Borrowed(Probes::NONE)),
+            None => return Ok(Probed::NONE),
         };
 
         // Whatever can stop a frame on entry comes first, so that such a frame is in no count.
@@ -106,10 +134,9 @@ impl Instrumentation {
             let indirect = flow.calls.iter().filter(|call| !matches!(call.1, Callee::Direct(_)));
             list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, Action::CountTarget)));
         }
-        if has_sites {
-            sites::offer(self, module, function, compiler, flow, &mut list)?;
-        }
-        Ok(Cow::Owned(Probes::new(list)))
+        let sites_are_at_home = !has_sites || sites::offer(self, module, function, kind, flow, &mut list)?;
+        let is_repeatable = sites_are_at_home && plan.is_none_or(|plan| plan.is_at_home);
+        Ok(Probed { probes: Some(Arc::new(Probes::new(list))), is_repeatable })
     }
 
     fn plan(&self, module: &Module, function: u32) -> Result<&Plan> {
@@ -119,15 +146,9 @@ impl Instrumentation {
         }
         let flow = Flow::new(module, function, &mut Scratch::default())?;
         let edges = ProbePlan::new(&flow.graph);
-        let first_slot = self.allocate(edges.probed().len() as u32)?;
-        Ok(home.get_or_init(|| Box::new(Plan { flow, edges, first_slot })))
-    }
-
-    fn allocate(&self, slots: u32) -> Result<u32> {
-        let fits = |next: u32| next.checked_add(slots).filter(|&end| end <= self.capacity);
-        let full =
-            |_| Error::new(ErrorKind::Resource, format!("the module needs over {} counter slots", self.capacity));
-        self.next_slot.fetch_update(Relaxed, Relaxed, fits).map_err(full)
+        let (first_slot, is_at_home) =
+            self.slots.take(&mut self.slots.plan_home(module, function), edges.probed().len() as u32)?;
+        Ok(home.get_or_init(|| Box::new(Plan { flow, edges, first_slot, is_at_home })))
     }
 
     pub fn observe(&self, counters: &Counters, id: u32, value: u64) {

@@ -1,15 +1,18 @@
 //! Offering a function's sites to the debug counters.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use stoker_counters::{Counters, Family, Kind, Location, Request, Site, Step};
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
 use stoker_module::probe::{Action, Point, When};
 use stoker_module::{Builtin, Entity, Module, Opcode};
+use stoker_policy::Topic;
+use stoker_runtime::CodeKind;
 
 use super::{Instrumentation, List, back_edges, exits};
-use crate::engine::Compiler;
+use crate::compile::tier_name;
 use crate::families::{self, *};
 use crate::module::ModuleInner;
 use crate::{Error, ErrorKind, Result};
@@ -34,21 +37,31 @@ fn wants_static_opcodes(counters: &Counters) -> bool {
     counters.may_select(Kind::Static, OPCODE.prefix(), OPCODE.fidelity())
 }
 
-/// Adds the probes of those sites that are on.
+/// Adds the probes of those sites that are on, and says whether another run would give them the same slots.
 pub(super) fn offer(
     home: &Instrumentation,
     module: &ModuleInner,
     function: u32,
-    compiler: Compiler,
+    kind: CodeKind,
     flow: &Flow,
     list: &mut List,
-) -> Result<()> {
+) -> Result<bool> {
     let (engine, parsed) = (&*module.engine.0, module.parsed());
     let name = &parsed.function_name(function);
     if engine.counters.excludes(name) {
-        return Ok(());
+        return Ok(true);
     }
-    let mut sites = Sites { home, counters: &engine.counters, function: name, tier: compiler.name(), list };
+    let room = if kind == CodeKind::Optimized { home.slots.counter_home(parsed, function) } else { 0..0 };
+    let mut sites = Sites {
+        home,
+        module,
+        counters: &engine.counters,
+        function: name,
+        tier: tier_name(kind),
+        list,
+        room,
+        is_at_home: true,
+    };
     let before = |offset| Point { offset, when: When::Before };
 
     let entry = flow.points[0];
@@ -82,7 +95,7 @@ pub(super) fn offer(
     if wants_static_opcodes(&engine.counters) {
         count_compiled_opcodes(&engine.counters, flow);
     }
-    Ok(())
+    Ok(sites.is_at_home)
 }
 
 fn count_compiled_opcodes(counters: &Counters, flow: &Flow) {
@@ -100,6 +113,10 @@ struct Sites<'a> {
     function: &'a str,
     tier: &'a str,
     list: &'a mut List,
+    module: &'a ModuleInner,
+    /// What is left of the slots' home.
+    room: Range<u32>,
+    is_at_home: bool,
 }
 
 impl Sites<'_> {
@@ -123,14 +140,19 @@ impl Sites<'_> {
 
     fn insert(&mut self, point: Point, step: Step, requests: &[Request<'_>], add: fn(u32) -> Action) -> Result<()> {
         let location = Location { function: self.function, offset: point.offset, body: self.function, tier: self.tier };
-        let offered = self.counters.site(&Site { location, step, requests });
+        let site = &Site { location, step, requests };
+        let offered = self.counters.site(site);
         let Some(aggregation) = offered.map_err(|error| Error::new(ErrorKind::Module, error))? else { return Ok(()) };
+        let ordinal = aggregation.ordinal().unwrap_or_default();
+        self.module.engine.0.adaptive.note(Topic::Counters, None, || format!("counter site {ordinal}: {site}"));
         let action = if aggregation.action() == stoker_counters::Action::Record {
             let mut observed = self.home.observed.write().expect("no writer panics");
             observed.push(aggregation);
+            self.is_at_home = false;
             Action::ObserveOperand(observed.len() as u32 - 1)
         } else {
-            let slot = self.home.allocate(1)?;
+            let (slot, is_at_home) = self.home.slots.take(&mut self.room, 1)?;
+            self.is_at_home &= is_at_home;
             self.home.slot_map.bind(slot, aggregation);
             add(slot)
         };

@@ -1,0 +1,71 @@
+//! Where the code cache is, and `stoker cache`.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use stoker_cache::{Folder, Usage};
+use stoker_report::printable;
+
+use crate::{Status, terminal};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Location {
+    /// The code cache's folder [default: $STOKER_CACHE_DIR, else stoker in $XDG_CACHE_HOME or ~/.cache]
+    #[arg(long, value_name = "FOLDER")]
+    cache_dir: Option<PathBuf>,
+    /// The most that it may hold, in MiB
+    #[arg(long, value_name = "MIB", env = "STOKER_CACHE_SIZE", default_value_t = 1024)]
+    cache_size: u32,
+}
+
+impl Location {
+    /// `None` for a user who has no home.
+    pub fn folder(&self) -> Option<PathBuf> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let caches = || {
+            variable("XDG_CACHE_HOME")
+                .filter(|path| path.is_absolute())
+                .or_else(|| Some(variable("HOME")?.join(".cache")))
+        };
+        self.cache_dir.clone().or_else(|| variable("STOKER_CACHE_DIR")).or_else(|| Some(caches()?.join("stoker")))
+    }
+
+    pub fn max_size(&self) -> u64 {
+        u64::from(self.cache_size) << 20
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    action: Action,
+    #[command(flatten)]
+    location: Location,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Action {
+    /// Say where it is and how much it holds
+    Stats,
+    /// Empty it
+    Clean,
+}
+
+pub fn main(args: &Args) -> anyhow::Result<Status> {
+    let path =
+        args.location.folder().context("there is no cache: set HOME or STOKER_CACHE_DIR, or pass --cache-dir")?;
+    let name = printable(&path.to_string_lossy());
+    let folder =
+        Folder::open(&path, args.location.max_size()).with_context(|| format!("cannot use the cache {name}"))?;
+    let text = match args.action {
+        Action::Stats => {
+            let Usage { shelves, records, bytes } = folder.usage().with_context(|| name.clone())?;
+            let limit = args.location.max_size();
+            format!("folder:  {name}\nmodules: {shelves}\nrecords: {records}\nbytes:   {bytes}\nlimit:   {limit}")
+        }
+        Action::Clean => format!("removed {} bytes from {name}", folder.clean().with_context(|| name.clone())?.bytes),
+    };
+    terminal::to_stdout(|out| writeln!(out, "{text}"))?;
+    Ok(0)
+}

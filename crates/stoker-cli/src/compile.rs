@@ -1,0 +1,66 @@
+//! `stoker compile`.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use indicatif::{ProgressBar, ProgressStyle};
+use stoker::{Engine, Module, Precompiled, Profile};
+
+use crate::{Status, events, terminal, tuning};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A module, in the binary or the text format
+    module: PathBuf,
+    /// Compile only the functions that ran in this profile, and be guided by its counts
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+    /// Compile for runs that will use these, since each needs code of its own
+    #[arg(long = "for", value_name = "FEATURES", value_delimiter = ',')]
+    features: Vec<Feature>,
+    #[command(flatten)]
+    tuning: tuning::Args,
+    #[command(flatten)]
+    events: events::Args,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Feature {
+    Fuel,
+    Timeout,
+    Deterministic,
+    Profile,
+    Stacks,
+}
+
+pub fn main(args: &Args) -> anyhow::Result<Status> {
+    let has = |feature| args.features.contains(&feature);
+    let counts = has(Feature::Profile) || has(Feature::Stacks);
+    let mut config = args.tuning.config();
+    config.consume_fuel(has(Feature::Fuel)).deterministic(has(Feature::Deterministic));
+    config.profile(counts).stacks(has(Feature::Stacks)).interruptible(counts || has(Feature::Timeout));
+    let log = args.events.subscribe(&mut config)?;
+    let engine = Engine::new(&config);
+
+    let name = || args.module.display().to_string();
+    let module = Module::from_file(&engine, &args.module).with_context(name)?;
+    let profile = args
+        .profile
+        .as_ref()
+        .map(|path| Profile::load(path).with_context(|| path.display().to_string()))
+        .transpose()?;
+    // It draws nothing unless standard error is a terminal.
+    let bar = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template("compiling {wide_bar} {percent}%, {eta} left")?);
+    let result = module.precompile(profile.as_ref(), |done, total| {
+        bar.set_length(total);
+        bar.set_position(done);
+    });
+    bar.finish_and_clear();
+    let Precompiled { compiled, cached, skipped, .. } = result.with_context(name)?;
+    log.finish(&engine)?;
+    terminal::to_stdout(|out| {
+        writeln!(out, "{compiled} functions compiled, {cached} already cached, {skipped} skipped")
+    })?;
+    Ok(0)
+}

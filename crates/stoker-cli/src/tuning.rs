@@ -1,0 +1,57 @@
+//! The flags that steer the compilers, and `stoker options`.
+
+use stoker::policy::Options;
+use stoker::{Config, Tier};
+
+use crate::run::values;
+use crate::{Status, cache, terminal};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Compilation")]
+#[group(skip)]
+pub struct Args {
+    /// Which compilers to use
+    #[arg(long, default_value_t, value_parser = values::tier())]
+    tier: Tier,
+    /// Tune the policy, as in 'count=500,{parse_*}(count=0)'. `stoker options` lists the keys
+    #[arg(long, value_name = "OPTIONS", value_parser = |text: &str| text.parse::<Options>().map(|_| text.to_owned()))]
+    jit: Vec<String>,
+    /// Neither read nor write the code cache
+    #[arg(long, overrides_with = "no_cache")]
+    no_cache: bool,
+    #[command(flatten)]
+    cache: cache::Location,
+}
+
+impl Args {
+    pub fn config(&self) -> Config {
+        let mut config = Config::new();
+        config.tier(self.tier).lazy_validation(true);
+        for options in &self.jit {
+            config.jit(options).expect("they were checked as the flag was parsed");
+        }
+        if let Some(folder) = self.cache.folder().filter(|_| !self.no_cache) {
+            config.cache(folder, self.cache.max_size());
+        }
+        config
+    }
+}
+
+pub fn list() -> anyhow::Result<Status> {
+    terminal::to_stdout(|out| {
+        let mut section = None;
+        for option in Options::default().help() {
+            if section.replace(option.per_function) != Some(option.per_function) {
+                let title = if option.per_function {
+                    "For all functions, or some as {PATTERN}(OPTIONS)"
+                } else {
+                    "\nFor the engine"
+                };
+                writeln!(out, "{title}:")?;
+            }
+            writeln!(out, "  {:16} {:6} {}", option.key, option.default, option.help)?;
+        }
+        writeln!(out, "\nSwitch one that is on off with no-KEY.")
+    })?;
+    Ok(0)
+}

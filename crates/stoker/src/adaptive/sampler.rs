@@ -1,0 +1,68 @@
+//! The thread that asks running guests where they are.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError, Weak};
+use std::thread;
+use std::time::Duration;
+
+use stoker_runtime::Interrupts;
+
+use super::{Adaptive, State};
+use crate::lock;
+
+/// Harvesting takes time in proportion to the number of counters, so it is not done at every tick.
+const HARVEST_INTERVAL: Duration = Duration::from_secs(1);
+
+impl Adaptive {
+    pub fn add_store(&self, store: &Arc<Interrupts>) {
+        if self.options.sampler() {
+            let stores = &mut lock(&self.state).stores;
+            if stores.len() == stores.capacity() {
+                stores.retain(|store| store.strong_count() > 0);
+            }
+            stores.push(Arc::downgrade(store));
+        }
+    }
+
+    /// Wakes the sampler if it has slowed down or gone to sleep.
+    #[inline]
+    pub fn guest_is_starting(&self) {
+        if self.sampler_asleep.load(Relaxed) {
+            let _state = lock(&self.state);
+            self.sampler_asleep.store(false, Relaxed);
+            self.guest_arrived.notify_one();
+        }
+    }
+
+    pub(super) fn start_sampler(self: &Arc<Self>) {
+        let this = self.clone();
+        // The countdowns do well enough alone if there is no thread to be had.
+        let _ = thread::Builder::new().name("stoker-sampler".into()).spawn(move || this.sample());
+    }
+
+    fn sample(&self) {
+        let (mut last_harvest, mut was_woken) = (self.now(), false);
+        loop {
+            let mut state = lock(&self.state);
+            let running = state.stores.iter().filter_map(Weak::upgrade).filter(|store| store.ask_for_sample()).count();
+            // A call that was over before this tick still ends the idle time.
+            let pause = state.policy.tick(self.now(), running.max(was_woken.into()) as u32);
+            let is_resting = pause != Some(self.options.tick());
+            self.sampler_asleep.store(is_resting, Relaxed);
+            self.unlock(state);
+            if running > 0 && self.now() > last_harvest + HARVEST_INTERVAL {
+                last_harvest = self.now();
+                self.counters.harvest();
+            }
+
+            let waits = |state: &mut State| !state.shut_down && self.sampler_asleep.load(Relaxed) == is_resting;
+            let waited =
+                self.guest_arrived.wait_timeout_while(lock(&self.state), pause.unwrap_or(Duration::MAX), waits);
+            let (state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
+            was_woken = !wait.timed_out();
+            if state.shut_down {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The threads that serve the policy's queue.
+
+use std::sync::{Arc, PoisonError};
+use std::thread;
+
+use stoker_policy::{Expiry, Method, Reaction};
+
+use super::{Adaptive, State};
+use crate::lock;
+
+/// Each thread may hold the IR of a huge function, and few programs get hot fast enough to keep more of them busy.
+const MAX_WORKERS: u32 = 4;
+const STACK_SIZE: usize = 16 << 20;
+
+pub(super) struct Workers {
+    max: u32,
+    started: u32,
+    idle: u32,
+}
+
+impl Adaptive {
+    /// Tells the policy of an expiry. The first is the sign that a run is long enough to need threads.
+    pub fn expired(self: &Arc<Self>, method: &impl Method, expiry: Expiry) -> Reaction {
+        let mut state = lock(&self.state);
+        self.warm_up(&mut state);
+        let reaction = state.policy.expired(method, expiry, self.now());
+        self.unlock(state);
+        reaction
+    }
+
+    pub(super) fn warm_up(self: &Arc<Self>, state: &mut State) {
+        if state.workers.is_some() {
+            return;
+        }
+        let spare = thread::available_parallelism().map_or(0, |cores| cores.get() as u32 - 1);
+        let max = self.options.threads().unwrap_or(spare.clamp(1, MAX_WORKERS));
+        state.policy.set_spare_processors(spare.min(max));
+        state.workers = Some(Workers { max, started: 0, idle: 0 });
+        if self.options.sampler() {
+            self.start_sampler();
+        }
+    }
+
+    /// Sees that the queue is served: in the background if a thread can be had, and otherwise now.
+    pub fn dispatch(self: &Arc<Self>) {
+        let mut state = lock(&self.state);
+        if state.policy.waiting().is_empty() {
+            return;
+        }
+        self.warm_up(&mut state);
+        let workers = state.workers.as_mut().expect("they have just been counted");
+        if workers.idle > 0 {
+            self.work_arrived.notify_one();
+        } else if workers.started < workers.max {
+            let this = self.clone();
+            match thread::Builder::new().name("stoker-opt".into()).stack_size(STACK_SIZE).spawn(move || this.work()) {
+                Ok(_) => workers.started += 1,
+                Err(_) => workers.max = workers.started,
+            }
+        }
+        if workers.started == 0 {
+            drop(state);
+            while self.serve_one() {}
+        }
+    }
+
+    fn work(&self) {
+        loop {
+            while self.serve_one() {}
+            let mut state = lock(&self.state);
+            state.workers.iter_mut().for_each(|workers| workers.idle += 1);
+            let is_idle = |state: &mut State| state.policy.waiting().is_empty() && !state.shut_down;
+            state = self.work_arrived.wait_while(state, is_idle).unwrap_or_else(PoisonError::into_inner);
+            state.workers.iter_mut().for_each(|workers| workers.idle -= 1);
+            if state.shut_down {
+                return;
+            }
+        }
+    }
+
+    /// Serves the best request, and says whether there was one.
+    fn serve_one(&self) -> bool {
+        let mut state = lock(&self.state);
+        let Some(request) = (if state.shut_down { None } else { state.policy.next_request() }) else { return false };
+        drop(state);
+        if let Some(module) = self.module(request.method.module) {
+            // The policy has heard of a failure, and the function goes on in the code that it has.
+            let _ = module.0.optimize(request);
+        }
+        true
+    }
+}

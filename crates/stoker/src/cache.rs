@@ -1,0 +1,184 @@
+//! What goes into the code cache, and under which keys.
+//!
+//! A shelf's key covers all that any function's code depends on: this build, the processor, the settings, and the module
+//! up to its first body. A record's key covers the rest: the function's own bytes and its probes. So a warm start hashes
+//! only the functions that it calls, and no file's times or size are ever trusted.
+//!
+//! Probes are worked out afresh on loading, which also creates their counters and replays the static ones. Code is used
+//! only if it was compiled with the very same, slots included.
+
+use std::hash::{Hash, Hasher};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use stoker_cache::{Key, Kind, Miss, Shelf};
+use stoker_module::CompiledFunction;
+use stoker_module::probe::Probes;
+use stoker_policy::{CacheFacts, Event, Topic};
+use stoker_profile::MethodProfile;
+use stoker_runtime::CodeKind;
+
+use crate::families;
+use crate::module::ModuleInner;
+use crate::probes::Probed;
+
+/// Lets anything that is `Hash` into a key. That encoding may change from build to build, as the key does anyway.
+#[derive(Default)]
+struct KeyHasher(Vec<u8>);
+
+impl Hasher for KeyHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("only `key` finishes it")
+    }
+}
+
+fn key(bytes: &[u8], rest: impl Hash) -> Key {
+    let mut encoded = KeyHasher::default();
+    (rest, bytes.len()).hash(&mut encoded);
+    blake3::Hasher::new().update(bytes).update(&encoded.0).finalize().into()
+}
+
+impl ModuleInner {
+    /// Opened at the first call, so that loading a module touches no file.
+    pub fn shelf(&self) -> Option<&Shelf> {
+        let engine = &*self.engine.0;
+        let folder = engine.cache.as_ref()?;
+        Some(self.shelf.get_or_init(|| {
+            let (module, config, options) = (self.parsed(), &engine.config, &engine.adaptive.options);
+            let ends: Vec<u32> = module.defined_functions().map(|function| module.body(function).end).collect();
+            let head = module.defined_functions().next().map_or(0, |first| module.body(first).start);
+            let probes = (config.profile, config.stacks, config.fuel, config.deterministic, engine.counting);
+            let counters = (&config.counters.counters, &config.counters.histograms, &config.counters.uninstrumented);
+            let optimizations = (options.layout(), options.inline(), options.guards());
+            let settings = stoker_module::Settings { countdowns: false, ..engine.settings };
+            let machine = (env!("STOKER_BUILD"), engine.processor().features());
+            Shelf::open(
+                folder,
+                key(&module.bytes()[..head as usize], (machine, settings, probes, counters, optimizations, ends)),
+            )
+        }))
+    }
+
+    fn source(&self, function: u32, probes: &Probes) -> Key {
+        let body = self.parsed().body(function);
+        key(&self.parsed().bytes()[body.start as usize..body.end as usize], (body.start, probes))
+    }
+
+    fn timed<R>(&self, query: impl FnOnce() -> R) -> R {
+        let start = self.engine.0.adaptive.wants(Topic::Counts).then(Instant::now);
+        let result = query();
+        if let Some(start) = start {
+            self.engine.0.cache_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        }
+        result
+    }
+
+    pub fn cache_facts(&self, function: u32) -> Option<CacheFacts> {
+        self.timed(|| {
+            let shelf = self.shelf()?;
+            let [code, profile, rejected, hot_at_startup] =
+                shelf.lists(function, [Kind::Code, Kind::Profile, Kind::Rejected, Kind::Hot]);
+            Some(CacheFacts {
+                warm: shelf.was_known(),
+                has_room: shelf.has_room(),
+                code,
+                profile,
+                rejected,
+                hot_at_startup,
+            })
+        })
+    }
+
+    /// A function's optimised code, if the cache has it for these probes.
+    pub fn cached_code(&self, shelf: &Shelf, function: u32, probes: &Probed) -> Result<CompiledFunction, Miss> {
+        let record = shelf.get(function, Kind::Code, &self.source(function, probes.get()))?;
+        CompiledFunction::from_bytes(&record).ok_or(Miss::Damaged)
+    }
+
+    /// Installs a function's optimised code from the cache, and says whether it could.
+    pub fn load_cached(&self, function: u32) -> bool {
+        let Some(shelf) = self.shelf() else { return false };
+        let (adaptive, method) = (&self.engine.0.adaptive, self.method_id(function));
+        let found = self.timed(|| {
+            if shelf.lists(function, [Kind::Code]) == [false] {
+                shelf.refresh();
+            }
+            let is_listed = shelf.lists(function, [Kind::Code]) == [true];
+            let probes = is_listed.then(|| self.probes(function, CodeKind::Optimized).ok()).flatten();
+            self.cached_code(shelf, function, &probes.ok_or(Miss::Absent)?)
+        });
+        let reason = match found {
+            Ok(code) if self.install(function, &code, CodeKind::Optimized).is_ok() => {
+                self.count_event(&families::CACHE_HIT, "");
+                adaptive.emit(Event::CacheLoaded { method });
+                return true;
+            }
+            Ok(_) => "resources",
+            Err(Miss::Absent) => "absent",
+            Err(Miss::Stale) => "stale",
+            Err(Miss::Damaged) => {
+                self.write(function, "mark", |shelf| shelf.mark([function], Kind::Rejected));
+                "damaged"
+            }
+        };
+        self.count_event(&families::CACHE_MISS, reason);
+        adaptive.emit(Event::CacheMissed { method, reason });
+        false
+    }
+
+    pub fn cached_profile(&self, function: u32) -> Option<MethodProfile> {
+        let shelf = self.shelf().filter(|shelf| shelf.lists(function, [Kind::Profile]) == [true])?;
+        postcard::from_bytes(
+            &self.timed(|| shelf.get(function, Kind::Profile, &self.source(function, Probes::NONE))).ok()?,
+        )
+        .ok()
+    }
+
+    /// Stores code as soon as it is made, on the thread that made it, so that nothing is left to do at exit.
+    pub fn save_code(&self, function: u32, probes: &Probed, code: &CompiledFunction) {
+        if probes.is_repeatable {
+            self.write(function, "code", |shelf| {
+                shelf.put(function, Kind::Code, &self.source(function, probes.get()), code.to_bytes())
+            });
+            if let Some(profile) = self.shelf().and_then(|_| self.live_profile(function)) {
+                self.save_profile(function, &profile);
+            }
+        }
+    }
+
+    pub fn save_profile(&self, function: u32, profile: &MethodProfile) {
+        let bytes = postcard::to_allocvec(profile).expect("a profile is plain data");
+        self.write(function, "profile", |shelf| {
+            shelf.put(function, Kind::Profile, &self.source(function, Probes::NONE), bytes)
+        });
+    }
+
+    /// Leaves the next run what this one had no time to compile.
+    pub fn save_hints(&self) {
+        let Some(shelf) = self.shelf.get() else { return };
+        let unfinished = self.engine.0.adaptive.consult(|policy, _| policy.unfinished(self.id));
+        let Some(&first) = unfinished.first() else { return };
+        self.write(first, "hints", |shelf| shelf.mark(unfinished.iter().copied(), Kind::Hot));
+        for &function in
+            unfinished.iter().take(MAX_PROFILES_AT_EXIT).filter(|&&it| shelf.lists(it, [Kind::Profile]) == [false])
+        {
+            self.live_profile(function).inspect(|profile| self.save_profile(function, profile));
+        }
+    }
+
+    /// A cache that cannot be written costs only time.
+    fn write(&self, function: u32, what: &str, write: impl FnOnce(&Shelf) -> std::io::Result<()>) {
+        let Some(result) = self.shelf().filter(|shelf| shelf.has_room()).map(write) else { return };
+        self.engine.0.adaptive.note(Topic::Cache, Some(self.method_id(function)), || match result {
+            Ok(()) => format!("cache stored {what}"),
+            Err(error) => format!("cache cannot store {what}, and will not try again: {error}"),
+        });
+    }
+}
+
+/// Each takes some tens of microseconds, and the program's user is waiting.
+const MAX_PROFILES_AT_EXIT: usize = 32;

@@ -1,0 +1,123 @@
+//! Method profiles, which guide the optimiser.
+//!
+//! Most functions never get hot, so a function's first code only counts down. One that does is compiled again by the
+//! baseline compiler, with a probe on every branch and call, and runs so for a short while.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use stoker_module::Scratch;
+use stoker_module::flow::Flow;
+use stoker_module::instr::Callee;
+use stoker_module::probe::{Action, Point, When};
+use stoker_policy::Event;
+use stoker_profile::{Layout, MethodProfile, SiteKind};
+use stoker_report::FunctionProfile;
+use stoker_runtime::CodeKind;
+
+use crate::module::ModuleInner;
+use crate::{Result, lock};
+
+/// Each profiled function's layout, and the first of its slots among the module's.
+#[derive(Default)]
+pub(crate) struct MethodProfiles(Mutex<HashMap<u32, (Layout, u32)>>);
+
+/// Lays out the sites of a function. Returns the layout, and each probe with its slot.
+fn lay_out(flow: &Flow) -> (Layout, Vec<(Point, u32)>) {
+    let branches = flow.points.iter().filter(|point| matches!(point.when, When::Taken | When::NotTaken | When::Arm(_)));
+    let call = |&(offset, callee)| Point {
+        offset,
+        when: if let Callee::Direct(_) = callee { When::Before } else { When::Calling },
+    };
+    let mut points: Vec<Point> = branches.copied().chain(flow.calls.iter().map(call)).collect();
+    points.sort_unstable();
+
+    let (mut layout, mut probes) = (Layout::new(), vec![(flow.points[0], Layout::ENTRY_SLOT)]);
+    for site in points.chunk_by(|a, b| a.offset == b.offset) {
+        let kind = match site[0].when {
+            When::Taken => SiteKind::Branch,
+            When::Arm(_) => SiteKind::Switch(site.len() as u32),
+            When::Calling => SiteKind::Targets,
+            _ => SiteKind::Location,
+        };
+        let first = layout.add(site[0].offset, kind).expect("the sites are in order, and fewer than the bytes");
+        probes.extend(site.iter().copied().zip(first..));
+    }
+    (layout, probes)
+}
+
+impl ModuleInner {
+    /// Switches a function to code that fills its profile. If there is no room for one, it is optimised without.
+    pub fn start_profile(&self, function: u32) {
+        let compile = || -> Result<()> {
+            let (layout, sites) = lay_out(&Flow::new(self.parsed(), function, &mut Scratch::default())?);
+            let mut profiles = lock(&self.method_profiles.0);
+            // A function that was evicted keeps its slots.
+            let known = profiles.get(&function).map(|known| known.1);
+            let Some(first) = known.or_else(|| self.code.allocate_profile(layout.slots())) else { return Ok(()) };
+            let bytes = layout.slots() * size_of::<u32>() as u32;
+            profiles.insert(function, (layout, first));
+            drop(profiles);
+            self.engine.0.adaptive.emit(Event::Profiling { method: self.method_id(function), bytes });
+
+            let action = |(point, slot): (Point, u32)| match point.when {
+                When::Calling => (point, Action::ProfileTarget(first + slot)),
+                _ => (point, Action::Profile(first + slot)),
+            };
+            let probes = self.probes(function, CodeKind::Profiled)?.get().with(sites.into_iter().map(action));
+            self.compile_quickly(function, CodeKind::Profiled, &probes, |code| {
+                self.install(function, code, CodeKind::Profiled)
+            })
+        };
+        let _ = compile();
+    }
+
+    /// What this run has seen of a function.
+    pub fn live_profile(&self, function: u32) -> Option<MethodProfile> {
+        let profiles = lock(&self.method_profiles.0);
+        profiles.get(&function).map(|(layout, first)| MethodProfile::snapshot(layout, self.code.profile_slots(*first)))
+    }
+
+    /// What this run, or failing that an earlier one, has seen of a function.
+    pub fn method_profile(&self, function: u32) -> Option<MethodProfile> {
+        self.live_profile(function).or_else(|| self.cached_profile(function))
+    }
+}
+
+/// The method profile that an exact one implies. Counts are scaled down together if the largest would not fit.
+pub(crate) fn from_exact(exact: &FunctionProfile) -> Option<MethodProfile> {
+    let mut sites: Vec<(u32, SiteKind, Vec<u64>)> = Vec::new();
+    let largest = exact.blocks.iter().map(|block| block.count).max().unwrap_or(0);
+    let scale = |count: u64| count.div_ceil(largest / u64::from(u32::MAX) + 1);
+    sites.extend(
+        exact.branches.iter().map(|it| (it.offset, SiteKind::Branch, vec![scale(it.taken), scale(it.not_taken)])),
+    );
+    for switch in &exact.switches {
+        sites.push((
+            switch.offset,
+            SiteKind::Switch(switch.arms.len() as u32),
+            switch.arms.iter().map(|&arm| scale(arm)).collect(),
+        ));
+    }
+    for call in &exact.call_sites {
+        let total = scale(call.targets.iter().fold(0, |sum: u64, target| sum.saturating_add(target.count)));
+        let mut own: Vec<_> = call.targets.iter().filter(|target| target.function.module == exact.id.module).collect();
+        own.sort_by_key(|target| std::cmp::Reverse(target.count));
+        own.truncate(stoker_profile::RANKED_IDS);
+        let mut slots: Vec<u64> =
+            own.iter().flat_map(|target| [target.function.index.into(), scale(target.count)]).collect();
+        slots.resize(2 * stoker_profile::RANKED_IDS, 0);
+        slots.push(own.iter().fold(total, |rest, target| rest.saturating_sub(scale(target.count))));
+        sites.push(if call.indirect {
+            (call.offset, SiteKind::Targets, slots)
+        } else {
+            (call.offset, SiteKind::Location, vec![total])
+        });
+    }
+    sites.sort_by_key(|site| site.0);
+
+    let mut layout = Layout::new();
+    sites.iter().try_for_each(|&(offset, kind, _)| layout.add(offset, kind).map(drop)).ok()?;
+    let counts = [scale(exact.calls)].into_iter().chain(sites.into_iter().flat_map(|site| site.2));
+    Some(MethodProfile::from_counts(layout, counts.map(|count| count.try_into().unwrap_or(u32::MAX))))
+}
