@@ -39,7 +39,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let mut config = args.tuning.config();
     config.consume_fuel(has(Feature::Fuel)).deterministic(has(Feature::Deterministic));
     config.profile(counts).stacks(has(Feature::Stacks)).interruptible(counts || has(Feature::Timeout));
-    let log = args.events.subscribe(&mut config)?;
+    let log = args.events.subscribe(&mut config, &[&args.module])?;
     let engine = Engine::new(&config);
 
     let name = || args.module.display().to_string();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 
@@ -14,7 +14,7 @@ use stoker::policy::{Event, Topic, Topics};
 use stoker::{Config, Engine, Notice};
 use stoker_report::{OutputFile, printable};
 
-use crate::terminal;
+use crate::{output, terminal};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Watching the engine")]
@@ -47,7 +47,7 @@ type Trace = Arc<Mutex<Vec<(Notice, Thread)>>>;
 
 impl Args {
     /// Opens every output, so that one that cannot be written is found before anything runs.
-    pub fn subscribe(&self, config: &mut Config) -> anyhow::Result<Log> {
+    pub fn subscribe(&self, config: &mut Config, inputs: &[&Path]) -> anyhow::Result<Log> {
         config.subscribe(Topic::Warnings, |notice| terminal::warning(notice.event()));
         let topics = match &self.verbose[..] {
             [] if self.verbose_out.is_some() => Topic::Hooks.into(),
@@ -56,6 +56,7 @@ impl Args {
         // A log is most wanted after a crash, so each line is written as it comes.
         match &self.verbose_out {
             Some(path) => {
+                output::open(path, inputs.iter().copied())?;
                 let file = File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
                 config.subscribe(topics, move |notice| write_line(&file, notice))
             }
@@ -65,7 +66,7 @@ impl Args {
             subscribe_perf_map(config)?;
         }
         let Some(path) = &self.trace_out else { return Ok(Log(None)) };
-        let (output, trace) = (OutputFile::open(path)?, Trace::default());
+        let (output, trace) = (output::open(path, inputs.iter().copied())?, Trace::default());
         let events = trace.clone();
         config.subscribe(topics | Topic::Hooks.into(), move |notice| {
             events.lock().expect("no holder panics").push((notice.clone(), thread::current()));

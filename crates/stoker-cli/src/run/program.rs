@@ -40,7 +40,7 @@ impl<'a> Program<'a> {
         }
         let is_watched = has_results || args.counters.any() || args.timeout.is_some() || args.metrics.is_some();
         let cancellation = is_watched.then(Cancellation::new).transpose()?;
-        let log = Some(args.events.subscribe(config)?);
+        let log = Some(args.events.subscribe(config, &Vec::from_iter(args.modules()))?);
         let engine = Engine::new(config.interruptible(is_watched));
         let mut store = Store::new(&engine, wasi(args, cancellation.as_ref())?);
         args.fuel.map(|fuel| store.set_fuel(fuel)).transpose()?;

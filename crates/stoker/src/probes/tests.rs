@@ -2,10 +2,9 @@
 
 use stoker_counters::Options;
 use stoker_module::Job;
-use stoker_module::probe::Probes;
 use stoker_optimizer::Level;
+use stoker_runtime::CodeKind;
 
-use crate::engine::Compiler;
 use crate::{Config, Engine, Module, Tier};
 
 /// A function with a site for every family that needs one.
@@ -23,15 +22,15 @@ const FUNCTION: u32 = 2;
 fn machine_code(tier: Tier, counters: Options) -> [Vec<u8>; 3] {
     let engine = Engine::new(Config::new().tier(tier).counters(counters));
     let Module(module) = Module::new(&engine, SOURCE).unwrap();
-    [Compiler::Baseline, Compiler::Portable, Compiler::Optimizer].map(|compiler| {
-        let probes = module.instrumentation.as_ref().map(|it| it.probes(&module, FUNCTION, compiler).unwrap());
-        let probes = probes.as_deref().unwrap_or(Probes::NONE);
-        let job = Job { module: module.parsed(), function: FUNCTION, probes, settings: engine.0.settings };
+    [CodeKind::Baseline, CodeKind::Portable, CodeKind::Optimized].map(|kind| {
+        let probes = module.probes(FUNCTION, kind).unwrap();
+        let job =
+            Job { module: module.parsed(), function: FUNCTION, probes: probes.get(), settings: engine.0.settings };
         let cranelift = |level| stoker_optimizer::Compiler::new(engine.0.processor()).compile(job, level).unwrap().code;
-        match compiler {
-            Compiler::Baseline => stoker_baseline::Compiler::default().compile(job).unwrap().code.clone(),
-            Compiler::Portable => cranelift(Level::Portable),
-            Compiler::Optimizer => cranelift(Level::Optimized),
+        match kind {
+            CodeKind::Baseline => stoker_baseline::Compiler::default().compile(job).unwrap().code.clone(),
+            CodeKind::Portable => cranelift(Level::Portable),
+            _ => cranelift(Level::Optimized),
         }
     })
 }
