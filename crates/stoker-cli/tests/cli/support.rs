@@ -74,7 +74,7 @@ impl Folder {
     pub fn command(&self, line: &str) -> Command {
         println!("stoker {line}");
         let mut command = Command::new(env!("CARGO_BIN_EXE_stoker"));
-        command.current_dir(&self.0).args(line.split_whitespace());
+        command.current_dir(&self.0).args(line.split_whitespace()).env("STOKER_CACHE_DIR", self.path(".cache"));
         command
     }
 
