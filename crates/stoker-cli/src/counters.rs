@@ -47,8 +47,9 @@ pub struct Args {
 }
 
 impl Args {
+    /// Whether any flag about what to count was given.
     pub fn any(&self) -> bool {
-        self.counters.is_some() || self.static_counters.is_some()
+        self.options() != Options::default()
     }
 
     pub fn options(&self) -> Options {
@@ -68,6 +69,9 @@ impl Args {
 
 /// Writes the counters as they stand, to a file or to standard error.
 pub fn report(counters: &Counters, path: Option<&Path>) -> anyhow::Result<()> {
+    if !counters.is_on() {
+        terminal::warning("no counter is on; choose some with --counters or --static-counters");
+    }
     let report = counters.report();
     match path {
         Some(path) => {

@@ -31,12 +31,16 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 
 /// The counters that a user chose, and those that cost nothing.
 pub fn with_engine_counters(chosen: Option<Pattern>) -> Option<Pattern> {
-    let chosen = chosen.map(|pattern| pattern.to_string());
-    let free = COUNTER_FAMILIES.iter().filter(|family| family.fidelity() == Fidelity::FREE);
+    let text = chosen.as_ref().map(Pattern::to_string);
+    let unbraced =
+        text.as_deref().map(|text| text.strip_prefix('{').and_then(|it| it.strip_suffix('}')).unwrap_or(text));
     // A pattern that excludes has them already, unless it names them.
-    let free =
-        free.filter(|_| !chosen.as_ref().is_some_and(|it| it.starts_with('^'))).map(|it| format!("{}*", it.prefix()));
-    chosen.iter().cloned().chain(free).collect::<Vec<_>>().join(",").parse().ok()
+    if unbraced.is_some_and(|text| text.starts_with('^')) {
+        return chosen;
+    }
+    let free = COUNTER_FAMILIES.iter().filter(|family| family.fidelity() == Fidelity::FREE);
+    let alternatives: Vec<_> = free.map(|it| format!("{}*", it.prefix())).chain(unbraced.map(String::from)).collect();
+    Some(alternatives.join(",").parse().expect("each alternative is a pattern"))
 }
 
 struct Server {

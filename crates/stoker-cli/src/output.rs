@@ -2,18 +2,28 @@
 
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::ensure;
 use stoker_report::OutputFile;
 
-/// Opens an output, unless it would replace one of the command's own inputs, under any name.
+/// The files that this command has opened as outputs.
+static OPENED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Opens an output, unless it would replace one of the command's own inputs or another of its outputs, under any name.
 pub fn open<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> anyhow::Result<OutputFile> {
     let identity =
         |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
     let is_input = identity(path).is_some_and(|output| inputs.into_iter().any(|input| identity(input) == Some(output)));
     ensure!(!is_input, "will not write {}: it is one of this command's inputs", path.display());
-    Ok(OutputFile::open(path)?)
+    let (output, mut opened) = (OutputFile::open(path)?, OPENED.lock().expect("no holder panics"));
+    if let Some(target) = output.target() {
+        let is_taken = opened.iter().any(|other| other == target);
+        ensure!(!is_taken, "will not write {} twice: give each output a file of its own", path.display());
+        opened.push(target.into());
+    }
+    Ok(output)
 }
 
 /// Writes to a file that is none of the `inputs`, or else to standard output. A reader that has seen enough is no error.

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use stoker_report::{Profile, Report, SourceFiles, Style};
 
 use crate::{Status, output, progress, saved, terminal};
@@ -22,7 +22,7 @@ pub struct Args {
     /// How many rows each table of the text has
     #[arg(long, value_name = "N", default_value_t = Profile::DEFAULT_TOP)]
     top: usize,
-    /// Show the code of the functions with this name, or part of one; * stands for any text
+    /// Show the code of the functions with this name, or part of one, or that match a pattern such as 'parse_*'
     #[arg(long, value_name = "PATTERN")]
     function: Option<String>,
     /// Show their instructions even if they have source
@@ -76,31 +76,29 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     progress::show("Reading the profile");
     let mut profile = args.modules.profile(&args.file)?;
     profile.stacks.take_if(|_| args.no_stacks);
-    let functions = args.function.as_ref().map(|pattern| (pattern, profile.find_functions(pattern)));
-    if let Some((pattern, [])) = functions.as_ref().map(|(pattern, found)| (pattern, &found[..])) {
-        bail!("no function that ran matches `{pattern}`");
-    }
 
     let uses_modules = !matches!(args.format, Format::Json | Format::Folded | Format::Openmetrics);
     let modules =
         if uses_modules || !args.modules.moved.is_empty() { args.modules.find(&profile)? } else { Vec::new() };
     let mut report = Report::new(&profile, args.sources()?);
     for (place, module) in modules.iter().enumerate() {
+        module.iter().for_each(|module| report.attach(place, module.parsed()));
+    }
+    let found = args.function.as_ref().map(|pattern| (pattern, report.find_functions(pattern)));
+    for (place, error) in modules.iter().enumerate().filter_map(|(place, it)| Some((place, it.as_ref().err()?))) {
         let is_needed = args.format == Format::Lcov
-            || functions.iter().flat_map(|(_, found)| found).any(|function| function.module as usize == place);
-        match module {
-            Ok(module) => report.attach(place, module.parsed()),
-            Err(error) if is_needed => bail!("{error:#}; give the module that was profiled with --module"),
-            Err(error) => {
-                report.note(format!("{error:#}, so there is no code or source; give the module with --module"))
-            }
-        }
+            || found.iter().flat_map(|(_, found)| &found.functions).any(|function| function.module as usize == place);
+        ensure!(!is_needed, "{error:#}; give the module that was profiled with --module");
+        report.note(format!("{error:#}, so there is no code or source; give the module with --module"));
+    }
+    if let Some((pattern, found)) = &found {
+        ensure!(!found.functions.is_empty(), "no function that ran matches `{pattern}`");
     }
 
     progress::show("Writing the report");
     let style = Style { top: args.top, colour: is_on_screen && terminal::takes_colour(&io::stdout()) };
-    let write = |out: &mut dyn Write| match (args.format, &functions) {
-        (_, Some((_, functions))) => report.write_functions(out, functions, args.instructions, style),
+    let write = |out: &mut dyn Write| match (args.format, &found) {
+        (_, Some((_, found))) => report.write_functions(out, found, args.instructions, style),
         (Format::Text, _) => report.write_summary(out, style),
         (Format::Json, _) => profile.write_json(out),
         (Format::Csv, _) => report.write_csv(out),

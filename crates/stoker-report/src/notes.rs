@@ -1,15 +1,24 @@
 //! What a reader must know to trust a profile's counts.
 
 use crate::text::{grouped, quantity};
-use crate::{Ending, Profile};
+use crate::{Ending, Profile, Report};
+
+impl Report<'_> {
+    /// For a format that has no room for notes, so that estimates are never taken for exact counts.
+    pub(crate) fn note_if_estimated(&self) {
+        self.profile.estimate_note().into_iter().for_each(|note| self.note(note));
+    }
+}
 
 impl Profile {
+    fn estimate_note(&self) -> Option<String> {
+        let period = grouped(self.run.sample_period?.into());
+        Some(format!("these counts are estimates, from 1 pass in {period}; code that seldom ran may be missing"))
+    }
+
     pub(crate) fn notes(&self) -> Vec<String> {
         let Self { run, stacks, .. } = self;
-        let mut notes = Vec::new();
-        if let Some(period) = run.sample_period {
-            notes.push(format!("these counts are estimates, from 1 pass in {}", grouped(period.into())));
-        }
+        let mut notes = Vec::from_iter(self.estimate_note());
         if run.count != 1 {
             notes.push(format!("these counts are the sum of {}", quantity(run.count, "run")));
         }

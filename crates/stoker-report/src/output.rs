@@ -44,6 +44,14 @@ impl OutputFile {
         &self.path
     }
 
+    /// The regular file that will be replaced, by an absolute path with no links. `None` for a stream.
+    pub fn target(&self) -> Option<&Path> {
+        match &self.destination {
+            Destination::Replace(target) => Some(target),
+            Destination::Stream(_) => None,
+        }
+    }
+
     /// Makes what `write` produces the file's contents. The writer is buffered.
     ///
     /// After an error, an earlier file is intact.

@@ -9,6 +9,7 @@ type Line = [line: number, executions: number, instructions: number, choices: Wa
 interface Index {
   title: string;
   instructions: number;
+  estimated: boolean;
   defined: number;
   notes: string[];
   /** The costliest first. */
@@ -17,7 +18,7 @@ interface Index {
   contexts: [parent: number | null, func: number, instructions: number][] | null;
   opcodes: [mnemonic: string, count: number][];
   files: SourceFile[];
-  lines: [func: number, file: number, line: number, instructions: number][];
+  lines: [func: string, file: number, line: number, instructions: number][];
 }
 
 interface Func {

@@ -1,6 +1,8 @@
 //! The other programs that the tests of reports need, and the modules that those tests share.
 
+use std::io::Write;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use crate::support::{Folder, Ran};
 
@@ -10,13 +12,26 @@ const HOSTILE: &str = r#"=</script><b id=markup>\",;|`\\\n\1b[2J"#;
 /// Whether these programs are installed. In CI they must be; elsewhere a test without them says so, and passes.
 pub fn installed(programs: &[&str]) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let missing = programs.iter().find(|program| !std::env::split_paths(&path).any(|it| it.join(program).exists()));
+    let is_usable = |program: &str| {
+        std::env::split_paths(&path).any(|it| it.join(program).exists()) && (program != "clang" || *BUILDS_FOR_WASI)
+    };
+    let missing = programs.iter().find(|program| !is_usable(program));
     if let Some(program) = missing {
-        assert!(std::env::var_os("CI").is_none(), "{program} is missing; run .ci/install-consumers");
-        eprintln!("skipped: {program} is missing; .ci/install-consumers installs it");
+        let message = format!("{program} is missing or incomplete; .ci/install-consumers installs it");
+        assert!(std::env::var_os("CI").is_none(), "{message}");
+        // The test harness would hide the output of `eprintln!`.
+        writeln!(std::io::stderr(), "skipping {}: {message}", std::thread::current().name().unwrap_or("a test"))
+            .unwrap();
     }
     missing.is_none()
 }
+
+/// Many machines have clang, and few its libraries and linker for WASI.
+static BUILDS_FOR_WASI: LazyLock<bool> = LazyLock::new(|| {
+    let folder = Folder::new();
+    folder.write("empty.cpp", "#include <stdio.h>\nint main() {}\n");
+    folder.tool("clang --target=wasm32-wasi empty.cpp").code == Some(0)
+});
 
 /// One of the scripts that the tests run on Node.
 pub fn script(name: &str) -> String {
@@ -36,7 +51,7 @@ impl Folder {
     /// A folder that holds `words.c`, and `app.wasm` built from it without optimisation.
     pub fn with_words() -> Self {
         let folder = Self::new();
-        folder.write("words.c", include_str!("../programs/words.c"));
+        folder.write("words.c", include_str!("../../../../examples/words.c"));
         folder.tool("clang --target=wasm32-wasi -g -O0 words.c -o app.wasm").status(0);
         folder
     }

@@ -73,3 +73,21 @@ fn a_pattern_that_matched_nothing_gets_a_warning() {
         folder.stoker(&format!("run --counters {pattern} app.wat")).status(0).says(&["warning: ", pattern]);
     }
 }
+
+#[test]
+fn a_flag_that_selects_nothing_by_itself_gets_a_warning() {
+    let folder = Folder::with_app(PROGRAM);
+    for flag in ["--counter-histograms *", "--counters-by function=*", "--counter-limit 1", "--counters-out out"] {
+        folder.stoker(&format!("run {flag} app.wat")).status(0).says(&["warning: no counter is on", "--counters"]);
+    }
+}
+
+#[test]
+fn two_outputs_cannot_share_a_file() {
+    let folder = Folder::with_app(PROGRAM);
+    std::os::unix::fs::symlink("out", folder.path("link")).unwrap();
+    for flags in ["-o out --counters-out ./out", "-o out --trace-out link", "--counters-out stoker.profile"] {
+        folder.stoker(&format!("profile --counters entry/* {flags} app.wat")).refuses(&["twice"]);
+    }
+    folder.stoker("profile --counters entry/* -o /dev/null --counters-out /dev/null app.wat").status(0);
+}

@@ -1,10 +1,10 @@
 //! The programs in `examples/` do what their comments say.
 
-use std::process::Command;
-use std::{env, fs};
+use std::fs;
 
 use serde_json::Value;
 
+use crate::consumers::installed;
 use crate::support::{Folder, in_every_tier};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
@@ -22,25 +22,14 @@ fn primes() {
     assert!(summaries.iter().all(|summary| *summary == summaries[0]));
 }
 
-/// Compiles C to `app.wasm`, or says why not.
-fn clang(folder: &Folder, source: &str) -> Result<(), String> {
-    let mut clang = Command::new("clang");
-    clang.current_dir(folder.path("")).args(["--target=wasm32-wasi", "-O2", source, "-o", "app.wasm"]);
-    let output = clang.output().map_err(|error| error.to_string())?;
-    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
-}
-
 #[test]
 fn counters_in_c() {
-    let folder = Folder::new();
-    folder.write("empty.c", "#include <stdio.h>\nint main(void) {}\n");
-    if let Err(reason) = clang(&folder, "empty.c") {
-        let message = format!("clang cannot build for wasm32-wasi, so examples/counters.c is not tested: {reason}");
-        assert!(env::var_os("CI").is_none(), "{message}");
-        // The test harness would hide the output of `eprintln!`.
-        return std::io::Write::write_all(&mut std::io::stderr(), format!("{message}\n").as_bytes()).unwrap();
+    if !installed(&["clang"]) {
+        return;
     }
-    clang(&folder, &format!("{EXAMPLES}/counters.c")).unwrap();
+    let folder = Folder::new();
+    let source = format!("{EXAMPLES}/counters.c");
+    folder.tool_with(&["clang", "--target=wasm32-wasi", "-O2", &source, "-o", "app.wasm"]).status(0);
 
     let answer = "the longest chain below 100000 starts at 77031 and takes 350 steps\n";
     assert_eq!(folder.stoker("run app.wasm").status(0).prints(answer).stderr, "");

@@ -28,6 +28,8 @@ fn callgrind_annotate_reads_costs_and_calls() {
         let ran = folder.tool("callgrind_annotate --threshold=100 --auto=no out").status(0);
         assert_eq!(ran.stderr, "");
         let functions = ran.stdout.split_once("file:function").unwrap().1.lines().filter(|line| line.contains(':'));
+        // A dot stands for no cost.
+        let functions = functions.filter(|line| !line.trim_start().starts_with('.'));
         assert_eq!(functions.map(first_number).sum::<u64>(), folder.total());
         assert_eq!(first_number(line_with(&ran.stdout, "PROGRAM TOTALS")), folder.total());
     }

@@ -21,7 +21,7 @@ impl Drop for Running {
 
 /// Starts the program, and gives the address that it serves on.
 fn start(folder: &Folder) -> (Running, String) {
-    let mut command = folder.command("run --metrics 0 --counters opcode/* app.wat");
+    let mut command = folder.command("run --metrics 0 --counters {opcode/*} app.wat");
     let (mut stoker, mut note) = (Running(command.stderr(Stdio::piped()).spawn().unwrap()), String::new());
     BufReader::new(stoker.0.stderr.as_mut().unwrap()).read_line(&mut note).unwrap();
     (stoker, note.split('/').nth(2).unwrap().into())
@@ -77,7 +77,7 @@ fn prometheus_scrapes_a_run() {
     let mut prometheus = Command::new("prometheus");
     prometheus.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address", &own]);
     let _prometheus = Running(prometheus.current_dir(folder.path("")).stderr(Stdio::null()).spawn().unwrap());
-    for (series, piece) in [("stoker_counter", "\"name\":\"opcode/nop\""), ("stoker_uptime_seconds", "\"value\"")] {
+    for (series, piece) in [("stoker_events", "\"name\":\"opcode/nop\""), ("stoker_uptime_seconds", "\"value\"")] {
         eventually(|| ask(&own, &format!("GET /api/v1/query?query={series}")).filter(|answer| answer.contains(piece)));
     }
 }

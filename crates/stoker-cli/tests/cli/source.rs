@@ -56,7 +56,10 @@ fn inlined_cpp_keeps_its_names_and_lines() {
     overwrite(&folder, "name", 1, b"none");
     let ran = folder.stoker("profile app.wasm").status(0);
     ran.says(&[
-        "shapes.cpp:9  geometry::Square::area(unsigned int, unsigned int) const",
+        "2,865,000  96.3%  3,000  geometry::Square::area(unsigned int, unsigned int) const",
+        "shapes.cpp:9  unsigned int geometry::churn<",
+        "loop at",
+        "shapes.cpp:8",
         "75.0%",
         "→ geometry::Square",
     ]);
@@ -66,6 +69,8 @@ fn inlined_cpp_keeps_its_names_and_lines() {
     let cost = |piece| first_number(line_with(&text, piece));
     assert!(cost("the call that is inlined") > cost("the hot line"), "{text}");
     assert!(folder.text("report --function Square --instructions").contains("i32.xor"));
+    let inlined = folder.text("report --function churn");
+    assert!(inlined.contains("the hot line") && !inlined.contains("the call that is inlined"), "{inlined}");
     folder.stoker("report --function Circle").refuses(&["no function that ran matches `Circle`"]);
 }
 
@@ -86,7 +91,7 @@ fn source_is_read_only_where_the_user_says() {
 
     let root = fs::canonicalize(built.path("")).unwrap().display().to_string();
     assert!(show(&format!("--source-root {root}")).contains("the hot line"));
-    let legacy = include_str!("../programs/words.c").replace('\n', "\r\n").into_bytes();
+    let legacy = include_str!("../../../../examples/words.c").replace('\n', "\r\n").into_bytes();
     elsewhere.write("moved/words.c", [b"/* caf\xe9 */", &legacy[..]].concat());
     assert!(show(&format!("--remap {root}=moved")).contains("23    while (*a && *a == *b) { // the hot line  ["));
 }
@@ -116,4 +121,18 @@ fn a_module_that_has_moved_must_be_the_same() {
     folder.stoker("report --function _start").refuses(&["has changed", "--module"]);
     folder.stoker("report --module app.wat").refuses(&["a different module"]);
     assert!(folder.text("report --function _start --module moved.wat").contains("nop"));
+}
+
+#[test]
+fn inlined_loops_stay_with_the_function_that_has_them() {
+    if !installed(&["clang"]) {
+        return;
+    }
+    let folder = Folder::with_words();
+    folder.tool("clang --target=wasm32-wasi -g -O2 words.c -o app.wasm").status(0);
+    let summary = folder.stoker("profile --stacks app.wasm").status(0);
+    let summary = summary.says(&["loop at", "words.c:31  remember, inlined in main", "words.c:23  same, inlined in"]);
+    assert!(!summary.stderr.contains("_start"), "{summary:?}");
+    let text = folder.text("report --function main");
+    assert!(line_with(&text, "remember(word);").contains(" 2,000 ") && text.contains("line  words.c\n"), "{text}");
 }

@@ -24,7 +24,7 @@ pub enum Format {
     /// `{"static": {NAME: COUNT}, "dynamic": {NAME: COUNT}}`, with parents, buckets and zeros. If any table has rows,
     /// there is also `"tables": {TITLE: {LABEL: COUNT}}`.
     Json,
-    /// OpenMetrics 1.0: the gauges `stoker_counter{registry, name}` and `stoker_table{table, row}`.
+    /// OpenMetrics 1.0: the gauges `stoker_events{registry, name}` and `stoker_table{table, row}`.
     OpenMetrics,
 }
 

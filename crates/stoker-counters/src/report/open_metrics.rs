@@ -3,6 +3,7 @@
 //! A metric's name allows only letters, digits, `_` and `:`, and forcing counter names into that would merge some. So
 //! the name is a label. The type is gauge because an OpenMetrics counter may never be negative or, short of a restart
 //! from zero, decrease; ours take negative deltas and decay. Buckets are series like any other, named as in the text.
+//! Prometheus's linter allows no metric to have `counter` in its name.
 
 use std::fmt::{self, Formatter};
 
@@ -10,11 +11,11 @@ use super::{Report, quoted};
 use crate::registry::Kind;
 
 pub(super) fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
-    writeln!(f, "# TYPE stoker_counter gauge")?;
-    writeln!(f, "# HELP stoker_counter Debug counters. A parent includes the children that roll up into it.")?;
+    writeln!(f, "# TYPE stoker_events gauge")?;
+    writeln!(f, "# HELP stoker_events Debug counters. A parent includes the children that roll up into it.")?;
     for kind in Kind::BOTH {
         for (name, count) in report.counts(kind) {
-            writeln!(f, "stoker_counter{{registry={},name={}}} {count}", quoted(kind.label()), quoted(name))?;
+            writeln!(f, "stoker_events{{registry={},name={}}} {count}", quoted(kind.label()), quoted(name))?;
         }
     }
     if !report.tables.is_empty() {

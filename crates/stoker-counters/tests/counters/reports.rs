@@ -119,11 +119,11 @@ fn open_metrics_escapes_labels_and_ends_with_eof() {
     let counters = counted(&[("a/\"b\"\\\n", -2)]);
     counters.add(Static, "s", Fidelity::FREE, 1).unwrap();
     counters.register(tally("Samples", &[("main", 120)]));
-    let expected = r#"# TYPE stoker_counter gauge
-# HELP stoker_counter Debug counters. A parent includes the children that roll up into it.
-stoker_counter{registry="static",name="s"} 1
-stoker_counter{registry="dynamic",name="a"} -2
-stoker_counter{registry="dynamic",name="a/\"b\"\\\\u{a}"} -2
+    let expected = r#"# TYPE stoker_events gauge
+# HELP stoker_events Debug counters. A parent includes the children that roll up into it.
+stoker_events{registry="static",name="s"} 1
+stoker_events{registry="dynamic",name="a"} -2
+stoker_events{registry="dynamic",name="a/\"b\"\\\\u{a}"} -2
 # TYPE stoker_table gauge
 # HELP stoker_table Rows of the tables registered for reporting.
 stoker_table{table="Samples",row="main"} 120

@@ -11,6 +11,7 @@ impl Report<'_> {
     /// `genhtml` fails on a file that it cannot open, and the C library's are seldom at hand. So files whose source is
     /// missing are left out, unless all are.
     pub fn write_lcov(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.note_if_estimated();
         let files = self.coverage();
         let found = files.iter().filter_map(|(path, file)| Some((self.sources.locate(path)?, file)));
         let mut records: Vec<_> = found.collect();

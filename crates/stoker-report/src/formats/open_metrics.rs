@@ -10,6 +10,7 @@ use crate::{FunctionProfile, Report, printable};
 impl Report<'_> {
     /// Writes the total, and a series for each opcode and each function that ran.
     pub fn write_open_metrics(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.note_if_estimated();
         let profile = self.profile;
         let labels = |function: &FunctionProfile| {
             let module = profile.preload(function.id).map(|module| format!("module={},", quoted(module)));
@@ -21,6 +22,10 @@ impl Report<'_> {
 
         gauge(out, "instructions", "Instructions executed.", [(String::new(), profile.instructions())])?;
         gauge(out, "runs", "Runs that were summed.", [(String::new(), profile.run.count)])?;
+        if let Some(period) = profile.run.sample_period {
+            let help = "The counts are estimates, from 1 pass in this many.";
+            gauge(out, "sample_period", help, [(String::new(), period.into())])?;
+        }
         gauge(out, "opcode_instructions", "Executions of an opcode.", opcodes)?;
         gauge(out, "function_calls", "Calls of a function.", functions().map(|it| (labels(it), it.calls)))?;
         let own = functions().map(|function| (labels(function), function.instructions));

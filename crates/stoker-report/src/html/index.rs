@@ -21,6 +21,7 @@ const HOT_LINES: usize = 10;
 pub(super) struct Index {
     title: String,
     instructions: u64,
+    estimated: bool,
     defined: u64,
     notes: Vec<String>,
     functions: Vec<Function>,
@@ -30,8 +31,8 @@ pub(super) struct Index {
     contexts: Option<Vec<(Option<usize>, usize, u64)>>,
     opcodes: Vec<(String, u64)>,
     files: Vec<File>,
-    /// The function, the file, the line and its instructions.
-    lines: Vec<(usize, usize, u32, u64)>,
+    /// What the function is called, the file, the line and its instructions.
+    lines: Vec<(String, usize, u32, u64)>,
 }
 
 #[derive(Serialize)]
@@ -77,6 +78,7 @@ impl Index {
         Self {
             title: profile.title().into(),
             instructions: profile.instructions(),
+            estimated: profile.run.sample_period.is_some(),
             defined: total(profile.modules.iter().map(|module| module.defined_functions.into())),
             functions: functions(report, &ids, &numbers, chunks),
             calls: calls
@@ -86,7 +88,7 @@ impl Index {
             opcodes: costliest(profile.opcodes().into_iter().map(|(name, count)| (name.into(), count)), usize::MAX),
             lines: hottest
                 .filter_map(|((id, place), cost)| {
-                    Some((number(id), *numbers.files.get(&place.file)?, place.line, cost))
+                    Some((report.function_of(id, &place), *numbers.files.get(&place.file)?, place.line, cost))
                 })
                 .collect(),
             files,

@@ -3,6 +3,9 @@
 //! A line is the set of blocks that hold any of its instructions. It is executed each time that control enters the set
 //! from outside, and each time that control goes round a loop without leaving the set. So neither `a && b` nor the three
 //! parts of a `for` count twice for one pass, and a loop that is written on one line still counts its turns.
+//! A line at which a call was inlined counts no turns, since they may be those of the callee's loops.
+
+use std::collections::HashSet;
 
 use stoker_profile::Node;
 
@@ -31,8 +34,10 @@ impl Code<'_> {
                 let (from, to) = self.flow.graph.ends(edge);
                 arrivals[to.index()].push((from, self.edge(edge)));
             }
+            let calls: HashSet<usize> = self.places.all.iter().filter_map(|place| place.caller).collect();
             for line in self.members(&arrivals).chunk_by(|a, b| a.place == b.place) {
-                executions[line[0].place] = count(line, &arrivals);
+                let (entries, turns) = count(line, &arrivals);
+                executions[line[0].place] = total([entries, if calls.contains(&line[0].place) { 0 } else { turns }]);
             }
         }
         executions
@@ -67,7 +72,8 @@ impl Code<'_> {
     }
 }
 
-fn count(line: &[Member], arrivals: &Arrivals) -> u64 {
+/// How often control entered a line, and how often it went round a loop within it.
+fn count(line: &[Member], arrivals: &Arrivals) -> (u64, u64) {
     let find = |node| line.binary_search_by_key(&node, |member| member.node).ok();
 
     // `entered[n]` is how often control came from outside to the first `n` members.
@@ -85,5 +91,5 @@ fn count(line: &[Member], arrivals: &Arrivals) -> u64 {
         let last = back.clone().map(|(source, _)| source).max().unwrap_or(header);
         total(back.map(|(_, count)| count)).saturating_sub(entered[last + 1] - entered[header + 1])
     });
-    total(turns).saturating_add(entered[line.len()])
+    (entered[line.len()], total(turns))
 }

@@ -29,6 +29,8 @@ pub struct SourceFiles {
 
 impl SourceFiles {
     /// Allows the files under a folder to be read. A relative path is looked for under each root in turn.
+    ///
+    /// Files under the first root are named relative to it.
     pub fn add_root(&mut self, folder: &Path) -> io::Result<()> {
         self.roots.push(fs::canonicalize(folder)?);
         Ok(())
@@ -43,7 +45,8 @@ impl SourceFiles {
     pub(crate) fn remapped(&self, recorded: &str) -> String {
         let path = tidy(recorded.as_ref());
         let moved = self.remaps.iter().find_map(|(from, to)| Some(tidy(&to.join(path.strip_prefix(from).ok()?))));
-        moved.unwrap_or(path).to_string_lossy().into()
+        let path = moved.unwrap_or(path);
+        self.roots.first().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(&path).to_string_lossy().into()
     }
 
     /// Where a file is, if it may be read.

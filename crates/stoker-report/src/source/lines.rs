@@ -12,6 +12,8 @@ use crate::{FunctionId, Report, add, costliest, total};
 const MAX_GAP: u32 = 8;
 /// A line is not called hot unless it has one instruction in this many. Often only the libraries have DWARF.
 const RAREST_HOT_LINE: u64 = 1000;
+/// The names of an inlined function and its caller are both given if they fit in a table's row.
+const MAX_PAIR_LENGTH: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LineCounts {
@@ -71,6 +73,22 @@ impl Code<'_> {
         total(self.counts.iter().copied()) - total(self.own_instructions())
     }
 
+    /// The line of the loop at an offset. A `loop` takes the line of whatever comes before it, so this is that of its last
+    /// branch back. If the branch was inlined from a function that the loop only calls, it is the line of that call.
+    pub fn place_of_loop(&self, offset: u32) -> Option<&Place> {
+        let Self { flow, places, .. } = self;
+        let header = flow.loops.iter().copied().find(|&header| flow.offset(header) == offset)?;
+        let back = flow.graph.edges().filter(|&edge| flow.is_back_edge(edge)).map(|edge| flow.graph.ends(edge));
+        let (last, _) = back.filter(|ends| ends.1 == header).max().unwrap_or((header, header));
+        let body: Vec<_> = (flow.span(header).start..flow.span(last).end).filter_map(|it| places.of(it)).collect();
+        // An optimiser moves some of the caller's instructions into an inlined loop.
+        let holds_body = |call| {
+            let inside = body.iter().filter(|&&place| places.chain(Some(place)).any(|outer| outer == call));
+            4 * inside.count() >= 3 * body.len()
+        };
+        places.chain(body.last().copied()).map(|place| &places.all[place]).find(|it| it.caller.is_none_or(holds_body))
+    }
+
     /// The function's own lines, and then those that were inlined into it, the costliest first.
     pub fn excerpts(&self) -> Vec<Excerpt> {
         let line = |(executions, own)| LineCounts { executions, instructions: own, own, choices: Vec::new() };
@@ -99,6 +117,16 @@ impl Code<'_> {
 }
 
 impl Report<'_> {
+    /// What to call the function that one of a function's places is written in.
+    pub(crate) fn function_of(&self, id: FunctionId, place: &Place) -> String {
+        let (written, compiled) = (&place.function, self.profile.label(id));
+        match place.caller {
+            None => compiled.into(),
+            Some(_) if written.len() + compiled.len() > MAX_PAIR_LENGTH => format!("{written}, inlined"),
+            Some(_) => format!("{written}, inlined in {compiled}"),
+        }
+    }
+
     /// The lines that executed the most instructions of their own, each within one function.
     pub(crate) fn hottest_lines(&self, top: usize) -> Vec<((FunctionId, Place), u64)> {
         let functions = self.profile.functions.iter().map(|function| (function.id, function.instructions));

@@ -5,37 +5,10 @@ use std::io::{self, Write};
 use super::{Ink, LINE_WIDTH, Style, grouped, quantity, share, write_notes};
 use crate::code::Code;
 use crate::source::Excerpt;
-use crate::{FunctionId, FunctionProfile, Profile, Report, costliest, printable, total};
+use crate::{Found, FunctionProfile, Report, costliest, printable, total};
 
 /// How many of a line's branches, a switch's arms or a call's targets are shown.
 const MAX_WAYS: usize = 3;
-
-impl Profile {
-    /// The functions that ran and that a pattern picks, the costliest first.
-    ///
-    /// It picks those with exactly that name, or that `func[N]` index. If there are none, it picks those whose names it
-    /// matches with `*` standing for any text, or, if it has no `*`, those whose names contain it.
-    pub fn find_functions(&self, pattern: &str) -> Vec<FunctionId> {
-        let is_exact = |it: &FunctionProfile| it.name == pattern || format!("func[{}]", it.id.index) == pattern;
-        let is_match = |it: &FunctionProfile| match pattern.contains('*') {
-            true => matches_glob(pattern, &it.name),
-            false => it.name.contains(pattern),
-        };
-        let mut found: Vec<_> = self.functions.iter().filter(|it| is_exact(it)).collect();
-        if found.is_empty() {
-            found.extend(self.functions.iter().filter(|it| is_match(it)));
-        }
-        found.sort_by_key(|function| std::cmp::Reverse(function.instructions));
-        found.into_iter().map(|function| function.id).collect()
-    }
-}
-
-fn matches_glob(pattern: &str, name: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
-    let middle = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    middle.and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
-}
 
 impl Report<'_> {
     /// Writes each function's source lines with their counts. One that has no source, or each if `as_instructions`, has its
@@ -43,12 +16,12 @@ impl Report<'_> {
     pub fn write_functions(
         &self,
         out: &mut dyn Write,
-        functions: &[FunctionId],
+        found: &Found,
         as_instructions: bool,
         style: Style,
     ) -> io::Result<()> {
         let whole = self.profile.instructions();
-        for (number, function) in functions.iter().filter_map(|&id| self.profile.function(id)).enumerate() {
+        for (number, function) in found.functions.iter().filter_map(|&id| self.profile.function(id)).enumerate() {
             let name = style.paint(Ink::BOLD, printable(&self.profile.label(function.id)));
             let (cost, calls) = (quantity(function.instructions, "instruction"), quantity(function.calls, "call"));
             let gap = if number == 0 { "" } else { "\n" };
@@ -57,13 +30,19 @@ impl Report<'_> {
             let Some(code) = self.code(function.id) else { continue };
             let page = Page { report: self, code: &code, function, style };
             self.note_if_undescribed();
-            let excerpts = if as_instructions { Vec::new() } else { code.excerpts() };
-            match excerpts.iter().any(|excerpt| self.sources.read(&excerpt.file).is_some()) {
-                true => page.source(out, &excerpts)?,
-                false => page.instructions(out)?,
+            let mut excerpts = if as_instructions { Vec::new() } else { code.excerpts() };
+            excerpts.retain(|excerpt| found.wants(excerpt));
+            if !excerpts.iter().any(|excerpt| self.sources.read(&excerpt.file).is_some()) {
+                page.instructions(out)?;
+                continue;
+            }
+            page.source(out, &excerpts)?;
+            if let (rest @ 1.., None) = (code.unplaced_instructions(), &found.inlined) {
+                let (cost, share) = (grouped(rest), share(rest, function.instructions));
+                writeln!(out, "\n{cost:>0$}  {share:>6}  have no line in the DWARF", page.cost_width())?;
             }
         }
-        write_notes(out, style, &self.take_notes())
+        write_notes(out, style, &[self.profile.notes(), self.take_notes()].concat())
     }
 }
 
@@ -75,9 +54,12 @@ struct Page<'a, 'r> {
 }
 
 impl Page<'_, '_> {
+    fn cost_width(&self) -> usize {
+        grouped(self.function.instructions).len().max("instructions".len())
+    }
+
     fn source(&self, out: &mut dyn Write, excerpts: &[Excerpt]) -> io::Result<()> {
-        let (style, whole) = (self.style, self.function.instructions);
-        let width = grouped(whole).len().max("instructions".len());
+        let (style, whole, width) = (self.style, self.function.instructions, self.cost_width());
         for excerpt in excerpts.iter().filter(|excerpt| !excerpt.is_inlined || excerpt.instructions() != 0) {
             let inlined = format!(", inlined: {}", printable::name(&excerpt.function, LINE_WIDTH));
             let title = format!("{}{}", printable(&excerpt.file), if excerpt.is_inlined { &inlined } else { "" });
@@ -101,10 +83,7 @@ impl Page<'_, '_> {
                 writeln!(out, "{}  {line:>5}  {text}{}", style.paint(ink, cells), style.paint(Ink::FAINT, choices))?;
             }
         }
-        match self.code.unplaced_instructions() {
-            0 => Ok(()),
-            rest => writeln!(out, "\n{:>width$}  {:>6}  have no line in the DWARF", grouped(rest), share(rest, whole)),
-        }
+        Ok(())
     }
 
     fn instructions(&self, out: &mut dyn Write) -> io::Result<()> {

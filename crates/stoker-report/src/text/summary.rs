@@ -6,6 +6,8 @@ use super::{Ink, LINE_WIDTH, Style, grouped, quantity, share, write_notes, write
 use crate::{FunctionId, Profile, Report, SourceFiles, Stacks, costliest, printable, total};
 
 const PLACE_WIDTH: usize = 28;
+/// A branch is not called unpredictable unless it goes the rarer way once in this many times.
+const MIN_SURPRISE: u64 = 20;
 
 impl Profile {
     /// How many rows each table of a summary can have, for the whole to fit on one screen.
@@ -63,7 +65,15 @@ impl Summary<'_, '_> {
     }
 
     fn inclusive(&self, out: &mut dyn Write, stacks: &Stacks) -> io::Result<()> {
-        let rows = self.costliest(stacks.inclusive());
+        let costs = stacks.inclusive();
+        // A program begins with a chain of such functions, which would fill the table.
+        let only_passes_on = |id, cost: u64| {
+            let sites = self.profile.function(id).into_iter().flat_map(|function| &function.call_sites);
+            let mut callees = sites.flat_map(|site| &site.targets).filter_map(|target| costs.get(&target.function));
+            callees.any(|callee| (cost - cost / 100..cost).contains(callee))
+        };
+        let telling = costs.iter().map(|(&id, &cost)| (id, cost)).filter(|&(id, cost)| !only_passes_on(id, cost));
+        let rows = self.costliest(telling);
         let rows = rows.map(|(id, cost)| (Ink::PLAIN, [grouped(cost), self.share(cost)], self.name(id)));
         write_table(out, self.style, (["instructions", "share"], "function, with all that it calls"), rows)
     }
@@ -73,7 +83,7 @@ impl Summary<'_, '_> {
             (
                 self.heat(cost),
                 [grouped(cost), self.share(cost), printable::line(&place.short(), PLACE_WIDTH)],
-                self.name(id),
+                self.report.function_of(id, &place),
             )
         });
         write_table(out, self.style, (["instructions", "share", "line"], "in function"), rows)
@@ -82,15 +92,13 @@ impl Summary<'_, '_> {
     fn loops(&self, out: &mut dyn Write) -> io::Result<()> {
         let loops = self.profile.functions.iter().flat_map(|it| it.loops.iter().map(|each| (it.id, each)));
         let rows = self.costliest(loops.map(|(id, it)| ((id, it), it.instructions))).map(|((id, it), cost)| {
-            // A `loop` takes the line of whatever comes before it, so the line that is wanted is its first instruction's.
-            let first = self.report.code_with_lines(id).and_then(|code| {
-                let first = code.flow.instrs.partition_point(|instr| instr.0 < it.offset);
-                let place = (first..code.flow.instrs.len()).find_map(|instr| code.places.of(instr))?;
-                Some(printable::line(&code.places.all[place].short(), PLACE_WIDTH))
-            });
-            let at = first.unwrap_or_else(|| format!("{:#x}", it.offset));
+            let place = self.report.code_with_lines(id).and_then(|code| code.place_of_loop(it.offset).cloned());
+            let (at, name) = match place {
+                Some(place) => (printable::line(&place.short(), PLACE_WIDTH), self.report.function_of(id, &place)),
+                None => (format!("{:#x}", it.offset), self.name(id)),
+            };
             let cells = [grouped(cost), self.share(cost), grouped(it.entries), grouped(it.iterations), at];
-            (self.heat(cost), cells, self.name(id))
+            (self.heat(cost), cells, name)
         });
         write_table(
             out,
@@ -103,11 +111,11 @@ impl Summary<'_, '_> {
     /// Counts hold no history, so a branch is judged by how often the best fixed guess about it would be wrong.
     fn branches(&self, out: &mut dyn Write) -> io::Result<()> {
         let branches = self.profile.functions.iter().flat_map(|it| it.branches.iter().map(|each| (it.id, each)));
-        let rows =
-            self.costliest(branches.map(|(id, it)| ((id, it), it.taken.min(it.not_taken)))).map(|((id, it), _)| {
-                let executions = total([it.taken, it.not_taken]);
-                (Ink::PLAIN, [grouped(executions), share(it.taken, executions), self.at(id, it.offset)], self.name(id))
-            });
+        let misses = branches.map(|(id, it)| ((id, it, total([it.taken, it.not_taken])), it.taken.min(it.not_taken)));
+        let misses = misses.filter(|&((.., executions), misses)| misses >= executions / MIN_SURPRISE);
+        let rows = self.costliest(misses).map(|((id, it, executions), _)| {
+            (Ink::PLAIN, [grouped(executions), share(it.taken, executions), self.at(id, it.offset)], self.name(id))
+        });
         write_table(out, self.style, (["executions", "taken", "unpredictable branch at"], "in function"), rows)
     }
 

@@ -1,7 +1,7 @@
 //! The summary and the JSON.
 
 use serde_json::json;
-use stoker_report::{Context, Ending, Profile, Run, Stacks};
+use stoker_report::{Context, Ending, Profile, Report, Run, SourceFiles, Stacks};
 
 use crate::support::{id, json, json_text, module, profile_of, sample, text};
 
@@ -25,7 +25,7 @@ fn the_summary_has_each_table() {
 #[test]
 fn top_limits_every_table() {
     let summary = text(&sample(), 1);
-    assert!(summary.contains("step") && !summary.contains("[maths]"), "{summary}");
+    assert!(summary.contains("100  step") && !summary.contains("54  divide"), "{summary}");
     assert!(summary.contains("\nopcodes:  local.get 35.1%\n"), "{summary}");
     assert!(!text(&sample(), 0).contains("share"));
 }
@@ -49,13 +49,19 @@ fn notes_say_what_qualifies_the_counts() {
 }
 
 #[test]
-fn both_views_say_when_counts_are_estimates() {
+fn every_format_says_when_counts_are_estimates() {
     let mut profile = sample();
     profile.run.sample_period = Some(1009);
     let summary = text(&profile, 1);
     assert!(summary.contains("executed about ") && summary.contains("estimates, from 1 pass in 1,009"), "{summary}");
     let run = &json(&profile)["run"];
     assert_eq!((&run["estimated"], &run["sample_period"]), (&json!(true), &json!(1009)));
+
+    let report = Report::new(&profile, SourceFiles::default());
+    for write in [Report::write_csv, Report::write_folded, Report::write_lcov, Report::write_open_metrics] {
+        write(&report, &mut std::io::sink()).unwrap();
+        assert!(report.take_notes()[0].contains("estimates"));
+    }
 }
 
 #[test]
@@ -69,7 +75,7 @@ fn text_from_a_module_stays_text() {
 
     assert_eq!(text(&profile, 9).lines().count(), text(&sample(), 9).lines().count());
     for view in [text(&profile, 9), json_text(&profile)] {
-        assert!(view.chars().all(|c| matches!(c, ' '..='~' | '\n' | 'é' | '😀' | '…')), "{view:?}");
+        assert!(view.chars().all(|c| matches!(c, ' '..='~' | '\n' | 'é' | '😀' | '…' | '→')), "{view:?}");
     }
     assert_eq!(json(&profile)["functions"][0]["name"], hostile);
 }

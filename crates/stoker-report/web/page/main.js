@@ -32,7 +32,8 @@ async function start() {
   const profile = new Profile(await unpack(embedded("index")));
   const links = TABS.map(({ title, kinds }, at) => el("a", { href: linkTo(kinds[0]), title: `Key: ${at + 1}` }, title));
   const main = el("main", "");
-  const total = el("span", "faint", `${grouped(profile.total)} instructions`);
+  const unit = profile.index.estimated ? "instructions, estimated by sampling" : "instructions";
+  const total = el("span", "faint", `${grouped(profile.total)} ${unit}`);
   const nav = el("nav", { class: "tabs", "aria-label": "Views" }, ...links);
   document.body.append(
     el("header", "top", el("span", "brand", "Stoker"), el("h1", "", profile.index.title), total, nav, themeButton()),

@@ -70,7 +70,7 @@ function overview(profile) {
   ];
   const hottest = functions.slice(0, OVERVIEW_ROWS).filter((func) => func.own > 0);
   const hotLines = lines.map(([func, file, line, cost]) =>
-    row(cost, profile.lineLink(file, line), el("span", "faint", ` in ${functions[func].name}`)),
+    row(cost, profile.lineLink(file, line), el("span", "faint", ` ${func}`)),
   );
   const element = el(
     "div",
@@ -96,7 +96,7 @@ function coverageView(profile) {
   /** @param {string} title @param {"lines" | "branches" | "functions"} kind @returns {Column<SourceFile>} */
   const tally = (title, kind) => ({
     title,
-    width: "5rem",
+    width: "4.5rem",
     value: (file) => file[kind][0] / Math.max(file[kind][1], 1),
     cell: (file) => coverageBar(file[kind]),
   });

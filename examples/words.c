@@ -1,4 +1,4 @@
-// Counts the distinct words in some generated text, slowly. The tests compare its line counts with gcov's.
+// Counts the distinct words in some generated text, slowly: the README finds its hot line.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
