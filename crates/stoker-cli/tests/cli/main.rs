@@ -6,6 +6,7 @@ mod consumers;
 mod counters;
 mod examples;
 mod formats;
+mod manual;
 mod metrics;
 mod profile;
 mod rewrite;

@@ -1,0 +1,56 @@
+//! The commands in the README and the guides print what those say.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::consumers::installed;
+use crate::support::{Folder, Ran};
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// Runs a page's `sh` blocks in one folder. Each line of a `text` block must be among those that the block before it printed.
+/// Gives the number of lines so checked.
+fn follow(page: &str) -> usize {
+    let folder = Folder::new();
+    for example in ["counters.c", "primes.wat", "words.c"].map(|name| format!("examples/{name}")) {
+        folder.write(&example, fs::read(root().join(&example)).unwrap());
+    }
+    let (page, mut printed, mut checked) = (fs::read_to_string(root().join(page)).unwrap(), String::new(), 0);
+    for (language, block) in page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
+        let script = block.replace("cargo run --release --", "stoker");
+        match language {
+            // `app.wasm` stands for the reader's own program.
+            "sh" if !script.starts_with("cargo ") && !script.contains("app.wasm") => {
+                let mut shell = Command::new("sh");
+                shell.args(["-ec", &format!("exec 2>&1; stoker() {{ \"$0\" \"$@\"; }}\n{script}")]);
+                shell.arg(env!("CARGO_BIN_EXE_stoker")).env("STOKER_CACHE_DIR", folder.path(".cache"));
+                printed = Ran::from(shell.current_dir(folder.path("")).output().unwrap()).status(0).stdout;
+            }
+            "text" => {
+                for line in block.lines().filter(|line| !matches!(*line, "" | "…")) {
+                    assert!(printed.contains(line), "no {line:?} in:\n{printed}");
+                    checked += 1;
+                }
+            }
+            _ => {}
+        }
+    }
+    checked
+}
+
+#[test]
+fn the_readme_can_be_followed() {
+    if installed(&["clang"]) {
+        assert!(follow("README.md") > 5);
+    }
+}
+
+#[test]
+fn the_guide_to_counters_can_be_followed() {
+    if installed(&["clang"]) {
+        assert!(follow("docs/counters.md") > 5);
+    }
+}
