@@ -77,6 +77,10 @@ pub struct InitialCount {
     pub loop_count: u32,
     /// The rule.
     pub rule: Rule,
+    /// Whether the base rule raised the count because the method is small enough to be inlined.
+    pub small: bool,
+    /// Whether it did because a warm cache has no hint for the method.
+    pub unhinted: bool,
     /// What was then done to the count.
     pub adjustment: Option<Adjustment>,
 }
@@ -111,8 +115,9 @@ pub(crate) fn choose(
     let or_loopy = |plain, loopy: Option<u32>| loopy.filter(|_| facts.loopy).or(plain);
     let weigh = |count| options.weigh(count, method.size());
     let cache = facts.cache.unwrap_or_default();
-    let base = weigh(by_shape(options.base_count, options.base_bcount));
+    let base = options.base(facts.loopy, method.size());
     let is_library = || options.library.as_ref().is_some_and(|library| library.matches(&method.name()));
+    let (mut small, mut unhinted) = (false, false);
 
     let (rule, count) = if own.exclude {
         (Rule::Excluded, u32::MAX)
@@ -124,7 +129,7 @@ pub(crate) fn choose(
         (Rule::Hinted, 0)
     } else if options.occupancy && run.occupied {
         (Rule::Occupied, weigh(by_shape(options.high_count, options.high_bcount)))
-    } else if options.cached && cache.code {
+    } else if options.loads_cached() && cache.code {
         (Rule::Cached, if cache.rejected { options.rejected_count.min(base) } else { options.scount })
     } else if options.startup_hints && run.starting_up && cache.hot_at_startup {
         (Rule::StartupHint, weigh(options.startup_count))
@@ -133,9 +138,13 @@ pub(crate) fn choose(
     } else if let Some(count) = or_loopy(options.library_count, options.library_bcount).filter(|_| is_library()) {
         (Rule::Library, weigh(count))
     } else {
-        let unhinted = if run.starting_up && cache.warm && !cache.hot_at_startup { options.unhinted_factor } else { 1 };
-        let small = if !facts.loopy && method.size() <= options.small_size { SMALL_FACTOR } else { 1 };
-        (Rule::Base, base.saturating_mul(unhinted).saturating_mul(small))
+        small = !facts.loopy && method.size() <= options.small_size;
+        unhinted = run.starting_up && cache.warm && !cache.hot_at_startup && options.unhinted_factor > 1;
+        let factors = [(small, SMALL_FACTOR), (unhinted, options.unhinted_factor)];
+        (
+            Rule::Base,
+            factors.iter().filter(|factor| factor.0).fold(base, |count, factor| count.saturating_mul(factor.1)),
+        )
     };
 
     let adjustable = matches!(rule, Rule::Library | Rule::Base);
@@ -151,10 +160,14 @@ pub(crate) fn choose(
     // A count that the user gave, or one that only loads code, says nothing of how long a loop should run.
     let loop_basis = if matches!(rule, Rule::User | Rule::Hinted | Rule::Cached) { base } else { adjusted };
     let loop_count = own.loop_count.unwrap_or(loop_basis.saturating_mul(options.loop_factor));
-    InitialCount { count: adjusted, loop_count, rule, adjustment }
+    InitialCount { count: adjusted, loop_count, rule, small, unhinted, adjustment }
 }
 
 impl Options {
+    pub(crate) fn base(&self, loopy: bool, size: u32) -> u32 {
+        self.weigh(if loopy { self.base_bcount } else { self.base_count }, size)
+    }
+
     fn weigh(&self, count: u32, size: u32) -> u32 {
         let cost = |size: u32| size.saturating_add(self.overhead_size).max(1);
         if self.weigh_size { scale(count, cost(size), cost(self.typical_size)).max(count.min(1)) } else { count }
@@ -167,6 +180,19 @@ pub(crate) fn scale(count: u32, times: u32, over: u32) -> u32 {
 
 fn hash(name: &str) -> u32 {
     name.bytes().fold(5381, |hash: u32, byte| hash.wrapping_mul(33).wrapping_add(byte.into()))
+}
+
+impl fmt::Display for InitialCount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "count={} loop-count={} rule={}", self.count, self.loop_count, self.rule)?;
+        let changes = [
+            (self.small, "+small"),
+            (self.unhinted, "+unhinted"),
+            (self.adjustment == Some(Adjustment::Spread), "+spread"),
+            (self.adjustment == Some(Adjustment::Early), "+early"),
+        ];
+        changes.iter().filter(|change| change.0).try_for_each(|change| f.write_str(change.1))
+    }
 }
 
 impl fmt::Display for Rule {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use stoker_profile::Countdown;
 
-use crate::{Adjustment, Facts, InitialCount, Level, MethodId, Phase, Profiler, Request};
+use crate::{Facts, InitialCount, Level, MethodId, Phase, Profiler, Request};
 
 macro_rules! topics {
     ($($topic:ident $name:literal $doc:literal,)*) => {
@@ -86,6 +86,8 @@ pub enum Refusal {
     Limit,
     /// There is no room within `code-limit`.
     NoRoom,
+    /// Its compilation has failed, and it is too soon to try again.
+    Retry,
     /// It would cost more than it is expected to gain.
     NotWorthIt {
         /// The time that compiling would cost the guest.
@@ -121,6 +123,8 @@ pub enum Event {
     Declined { method: MethodId, why: Refusal },
     /// A compilation has been queued, behind so many others.
     Queued { request: Request, waiting: usize },
+    /// A compilation has left the queue, before so many that joined it earlier.
+    Started { request: Request, overtook: usize },
     /// The optimiser has made and installed so many bytes of code.
     Compiled { request: Request, took: Duration, bytes: u32 },
     /// The optimiser has given up.
@@ -171,9 +175,11 @@ impl Event {
             | Sampled { method, .. }
             | CacheLoaded { method }
             | CacheMissed { method, .. } => Some(method),
-            Queued { request, .. } | Compiled { request, .. } | Failed { request, .. } | Stuck { request, .. } => {
-                Some(request.method)
-            }
+            Queued { request, .. }
+            | Started { request, .. }
+            | Compiled { request, .. }
+            | Failed { request, .. }
+            | Stuck { request, .. } => Some(request.method),
             Note { method, .. } => method,
             _ => None,
         }
@@ -196,6 +202,7 @@ impl Event {
             Self::CountExpired { .. } => ("count expired", Topic::Compile),
             Self::Declined { .. } => ("declined", Topic::Compile),
             Self::Queued { .. } => ("queued", Topic::Compile),
+            Self::Started { .. } => ("started", Topic::Compile),
             Self::Compiled { .. } => ("compiled", Topic::Compile),
             Self::Failed { .. } => ("failed", Topic::Compile),
             Self::Disabled { .. } => ("disabled", Topic::Compile),
@@ -220,7 +227,9 @@ impl Event {
         let own = Topics::from(self.kind().1);
         match self {
             Self::Note { .. } => own,
-            Self::Sampled { .. } | Self::Installed { .. } | Self::Declined { .. } => own | Topic::HookDetails.into(),
+            Self::Sampled { .. } | Self::Installed { .. } | Self::Declined { .. } | Self::Started { .. } => {
+                own | Topic::HookDetails.into()
+            }
             _ => own | Topic::Hooks.into() | Topic::HookDetails.into(),
         }
     }
@@ -235,31 +244,21 @@ impl fmt::Display for Event {
         match self {
             Self::ModuleLoaded { module } | Self::ModuleUnloaded { module } => write!(f, " module={module}"),
             Self::Initialized { count, facts, .. } => {
-                let (InitialCount { count, loop_count, rule, adjustment }, cache) =
-                    (count, facts.cache.unwrap_or_default());
-                write!(f, " count={count} loop-count={loop_count} rule={rule}")?;
-                match adjustment {
-                    Some(Adjustment::Spread) => f.write_str("+spread")?,
-                    Some(Adjustment::Early) => f.write_str("+early")?,
-                    None => {}
-                }
-                write!(
-                    f,
-                    " loopy={} cached-code={} cached-profile={}",
-                    yes(facts.loopy),
-                    yes(cache.code),
-                    yes(cache.profile)
-                )
+                let (loopy, cache) = (yes(facts.loopy), facts.cache.unwrap_or_default());
+                let code = if cache.code && cache.rejected { "rejected" } else { yes(cache.code) };
+                write!(f, " {count} loopy={loopy} cached-code={code} cached-profile={}", yes(cache.profile))
             }
             Self::CountExpired { countdown: Countdown::Entries, spent, .. } => write!(f, " at=entry spent={spent:.1?}"),
             Self::CountExpired { spent, .. } => write!(f, " at=back-edge spent={spent:.1?}"),
             Self::Declined { why: Refusal::Deferred, .. } => f.write_str(" by=delay"),
             Self::Declined { why: Refusal::Limit, .. } => f.write_str(" by=limit"),
             Self::Declined { why: Refusal::NoRoom, .. } => f.write_str(" by=code-limit"),
+            Self::Declined { why: Refusal::Retry, .. } => f.write_str(" by=retry"),
             Self::Declined { why: Refusal::NotWorthIt { cost, gain }, .. } => {
                 write!(f, " by=cost-benefit cost={cost:.1?} gain={gain:.1?}")
             }
             Self::Queued { request, waiting } => write!(f, " {request} waiting={waiting}"),
+            Self::Started { request, overtook } => write!(f, " {request} overtook={overtook}"),
             Self::Compiled { request, took, bytes } => write!(f, " {request} took={took:.1?} bytes={bytes}"),
             Self::Failed { request, took, reason } => write!(f, " {request} took={took:.1?} reason={reason}"),
             Self::Installed { tier, code, .. } => {

@@ -4,6 +4,7 @@
 mod count;
 mod event;
 mod hooks;
+mod map_check;
 mod method;
 mod options;
 mod phase;
@@ -13,6 +14,7 @@ mod ring;
 pub use count::{Adjustment, CacheFacts, Facts, InitialCount, Rule};
 pub use event::{Event, Refusal, Topic, Topics, Trigger};
 pub use hooks::{Hooks, Subscriber};
+pub use map_check::{Heap, MapCheck, StackSlot};
 pub use method::{Expiry, Level, Method, MethodId, Reaction, Request};
 pub use options::{FunctionOptions, OptionHelp, Options, OptionsError};
 pub use phase::{Phase, Profiler};

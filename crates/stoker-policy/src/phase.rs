@@ -51,6 +51,9 @@ pub(crate) struct Monitor {
     ticks: u32,
     window_start: Duration,
     last_running: Duration,
+    /// Whether, and when last, anything happened that samples could help with.
+    pub has_news: bool,
+    last_news: Duration,
 }
 
 impl Monitor {
@@ -65,6 +68,8 @@ impl Monitor {
             ticks: 0,
             window_start: Duration::ZERO,
             last_running: Duration::ZERO,
+            has_news: true,
+            last_news: Duration::ZERO,
         }
     }
 
@@ -80,16 +85,22 @@ impl Monitor {
         if running > 0 {
             self.last_running = now;
         }
+        if std::mem::take(&mut self.has_news) {
+            self.last_news = now;
+        }
         if self.ticks == WINDOW {
             self.close_window(options, now, events);
         }
-        match now.saturating_sub(self.last_running).checked_sub(options.idle_after).filter(|_| running == 0) {
-            None => Some(options.tick),
-            Some(slow) => {
-                self.enter(Phase::Idle, events);
-                (slow < options.idle_tick.saturating_mul(SLOW_TICKS)).then_some(options.idle_tick)
-            }
+        let slow_since = self.last_news.saturating_add(options.idle_after);
+        if now < slow_since {
+            return Some(options.tick);
         }
+        // A guest that is running is in optimised code, or waits for the host. Either may go on for days.
+        if running == 0 {
+            self.enter(Phase::Idle, events);
+        }
+        let asleep_at = slow_since.max(self.last_running).saturating_add(options.idle_tick.saturating_mul(SLOW_TICKS));
+        (running > 0 || now < asleep_at).then_some(options.idle_tick)
     }
 
     fn close_window(&mut self, options: &Options, now: Duration, events: &mut Vec<Event>) {

@@ -78,6 +78,9 @@ impl ModuleInner {
     }
 
     pub fn cache_facts(&self, function: u32) -> Option<CacheFacts> {
+        if self.engine.0.adaptive.wants(Topic::Cache) && self.shelf.get().is_none() {
+            self.describe_shelf();
+        }
         self.timed(|| {
             let shelf = self.shelf()?;
             let [code, profile, rejected, hot_at_startup] =
@@ -93,6 +96,15 @@ impl ModuleInner {
         })
     }
 
+    fn describe_shelf(&self) {
+        let Some(shelf) = self.timed(|| self.shelf()) else { return };
+        self.engine.0.adaptive.note(Topic::Cache, None, || {
+            let [code, profiles, hints] = [Kind::Code, Kind::Profile, Kind::Hot].map(|kind| shelf.count(kind));
+            let state = if shelf.was_known() { "warm" } else { "cold" };
+            format!("cache {state} module={} code={code} profiles={profiles} hints={hints}", self.id)
+        });
+    }
+
     /// A function's optimised code, if the cache has it for these probes.
     pub fn cached_code(&self, shelf: &Shelf, function: u32, probes: &Probed) -> Result<CompiledFunction, Miss> {
         let record = shelf.get(function, Kind::Code, &self.source(function, probes.get()))?;
@@ -101,10 +113,10 @@ impl ModuleInner {
 
     /// Installs a function's optimised code from the cache, and says whether it could.
     pub fn load_cached(&self, function: u32) -> bool {
-        let Some(shelf) = self.shelf() else { return false };
         let (adaptive, method) = (&self.engine.0.adaptive, self.method_id(function));
+        let Some(shelf) = self.shelf().filter(|_| adaptive.options.loads_cached()) else { return false };
         let found = self.timed(|| {
-            if shelf.lists(function, [Kind::Code]) == [false] {
+            if matches!(shelf.lists(function, [Kind::Code, Kind::Rejected]), [false, _] | [_, true]) {
                 shelf.refresh();
             }
             let is_listed = shelf.lists(function, [Kind::Code]) == [true];

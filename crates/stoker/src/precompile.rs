@@ -6,6 +6,7 @@ use std::thread;
 use stoker_policy::{Level, Request};
 use stoker_runtime::CodeKind;
 
+use crate::adaptive::STACK_SIZE;
 use crate::compile::Failure;
 use crate::method_profile::from_exact;
 use crate::{Error, ErrorKind, Module, Profile, Result};
@@ -18,7 +19,8 @@ pub struct Precompiled {
     pub compiled: usize,
     /// How many the cache had already.
     pub cached: usize,
-    /// How many will start in baseline code all the same, because the optimiser or the cache cannot take them.
+    /// How many will start in baseline code all the same, because they are excluded, or the optimiser or the cache
+    /// cannot take them.
     pub skipped: usize,
 }
 
@@ -50,7 +52,9 @@ impl Module {
         };
         let tallies = thread::scope(|scope| {
             let others = 1..thread::available_parallelism().map_or(1, usize::from);
-            let others: Vec<_> = others.filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+            let others: Vec<_> = others
+                .filter_map(|_| thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work).ok())
+                .collect();
             let own = work();
             others
                 .into_iter()
@@ -83,7 +87,12 @@ impl Module {
     }
 
     fn precompile_one(&self, function: u32, replace: bool, tally: &mut Precompiled) -> Result<()> {
-        let (this, probes) = (&*self.0, self.0.probes(function, CodeKind::Optimized)?);
+        let this = &*self.0;
+        if this.engine.0.adaptive.options.for_function(|| this.parsed().function_name(function)).is_excluded() {
+            tally.skipped += 1;
+            return Ok(());
+        }
+        let probes = this.probes(function, CodeKind::Optimized)?;
         let request = Request { method: this.method_id(function), entry: None, level: Level::Hot };
         if !replace && this.shelf().is_some_and(|shelf| this.cached_code(shelf, function, &probes).is_ok()) {
             tally.cached += 1;

@@ -115,7 +115,7 @@ options! {
     "early-scale" early_scale: u32 = 50, "To this percentage, if they are above 20";
 
     // Compiling.
-    "limit" limit: Option<u32> = None, "Compile only the first N requests, to bisect a miscompile";
+    "limit" limit: Option<u32> = None, "Compile only the first N requests, and load none, to bisect a miscompile";
     "threads" threads: Option<u32> = None, "Background threads; 0 compiles on the guest's [default: spare cores, 1 to 4]";
     "by-benefit" by_benefit: bool = true, "Serve the queue by expected benefit, not in order of arrival";
     "cost-benefit" cost_benefit: bool = true, "Compile only what is expected to pay for itself";
@@ -133,8 +133,8 @@ options! {
     // The sampler and the profiler.
     "sampler" sampler: bool = true, "Sample running guests";
     "tick" tick: Duration = Duration::from_millis(2), "The seconds between samples";
-    "idle-after" idle_after: Duration = Duration::from_secs(5), "After this long with no guest running, tick slowly";
-    "idle-tick" idle_tick: Duration = Duration::from_secs(1), "That slow tick. After five of them, sleep until a guest runs";
+    "idle-after" idle_after: Duration = Duration::from_secs(5), "After this long with no unoptimised code running, tick slowly";
+    "idle-tick" idle_tick: Duration = Duration::from_secs(1), "That slow tick. After five with no guest running, sleep until one is";
     "sample-cut" sample_cut: bool = true, "A sample in unoptimised code cuts that function's countdowns";
     "profiler" profiler: bool = true, "Fill a method profile before optimising";
     "profile-share" profile_share: u32 = 50, "For this long, in percent of the initial count";
@@ -145,6 +145,13 @@ options! {
     "layout" layout: bool = true, "Move blocks that the profile or the module's hints call cold out of line";
     "inline" inline: bool = true, "Inline hot calls of small functions";
     "guards" guards: bool = true, "Call the usual target of an indirect call directly, behind a guard";
+}
+
+impl FunctionOptions {
+    /// Whether the function is never to be optimised.
+    pub fn is_excluded(&self) -> bool {
+        self.exclude
+    }
 }
 
 impl Options {
@@ -175,12 +182,13 @@ impl Options {
         self.all.describe(true).chain(self.describe(false))
     }
 
-    /// The options of one function. Its name is asked for only if there are patterns.
+    /// The options of one function: those for all, changed by the last set whose pattern matches it. Its name is asked
+    /// for only if there are patterns.
     pub fn for_function(&self, name: impl FnOnce() -> String) -> FunctionOptions {
         let mut options = self.all.clone();
         if !self.sets.is_empty() {
             let name = name();
-            for setting in self.sets.iter().filter(|set| set.0.matches(&name)).flat_map(|set| &set.1) {
+            for setting in self.sets.iter().rfind(|set| set.0.matches(&name)).iter().flat_map(|set| &set.1) {
                 parse::set_for_function(&mut options, setting).expect("it was checked when it was parsed");
             }
         }
@@ -190,6 +198,16 @@ impl Options {
     /// How many threads should compile, if the user has said. With none, the guest's own does.
     pub fn threads(&self) -> Option<u32> {
         self.threads
+    }
+
+    /// Whether code may be loaded from a cache. Under `limit` it may not, or bisecting would miss the culprit.
+    pub fn loads_cached(&self) -> bool {
+        self.cached && self.limit.is_none()
+    }
+
+    /// Whether counts depend on there being a [spare processor](crate::Policy::set_spare_processors).
+    pub fn early(&self) -> bool {
+        self.early
     }
 
     /// The most machine code that there should be, in bytes.

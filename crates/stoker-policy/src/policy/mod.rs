@@ -4,32 +4,31 @@
 //!  counting ──▶ profiling ──▶ waiting ──▶ requested ──▶ optimised
 //!      └────────────┴────────────▲─────── failed once ◀──┘ failed again: disabled
 //! ```
+//!
+//! Eviction takes a method from any stage back to the start, but its history is kept.
 
 mod eviction;
 mod queue;
+mod record;
 mod transfer;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use stoker_profile::{Countdown, Countdowns};
+use stoker_profile::Countdown;
 
+use self::eviction::Space;
 use self::queue::Queue;
-use self::transfer::Loops;
-use crate::count::{self, Circumstances, scale};
+use self::record::{Record, Stage};
+use crate::count::{self, Circumstances};
 use crate::phase::Monitor;
 use crate::{
-    Event, Expiry, Facts, FunctionOptions, InitialCount, Method, MethodId, Options, Phase, Profiler, Reaction, Refusal,
-    Request, Ring, Rule, Sample, Subscriber,
+    Event, Expiry, Facts, InitialCount, Method, MethodId, Options, Phase, Profiler, Reaction, Refusal, Request, Ring,
+    Rule, Sample, Subscriber,
 };
 
-/// The time of one call in unoptimised code: this much, and a little for each byte up to [`CALL_REACH`].
-const CALL_NANOS: f64 = 3.0;
-const CALL_NANOS_PER_BYTE: f64 = 0.05;
-/// A call of a large method runs only a part of it.
-const CALL_REACH: u32 = 400;
-/// The time of one unit of the back-edge countdown.
-const LOOP_NANOS: f64 = 0.5;
+/// A method that has to wait reports at most once in so many calls, however small its count.
+const MIN_WAIT: u32 = 100;
 
 /// Decides what to optimise. It is given the time, as a duration since any fixed start, and reads no clock.
 #[derive(Debug)]
@@ -39,71 +38,8 @@ pub struct Policy {
     methods: HashMap<MethodId, Record>,
     queue: Queue,
     monitor: Monitor,
-    code_bytes: u64,
+    space: Space,
     events: Vec<Event>,
-}
-
-#[derive(Debug)]
-struct Record {
-    size: u32,
-    facts: Facts,
-    count: InitialCount,
-    stage: Stage,
-    /// Its time in unoptimised code in nanoseconds, as its countdowns imply, and how many samples found it there.
-    counted_nanos: f64,
-    samples: u32,
-    failures: u32,
-    /// It is not compiled until it has run for this long.
-    retry_at: f64,
-    code_bytes: u64,
-    profile_bytes: u64,
-    /// Its countdowns when eviction last looked.
-    last_swept: [u32; 2],
-    /// Made at its first expiry, which few methods reach.
-    hot: Option<Box<Hot>>,
-}
-
-#[derive(Debug)]
-struct Hot {
-    options: FunctionOptions,
-    loops: Loops,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Stage {
-    Counting,
-    Profiling,
-    Waiting,
-    Requested,
-    Optimized,
-    Disabled,
-}
-
-impl Record {
-    fn spent_nanos(&self, options: &Options) -> f64 {
-        self.counted_nanos.max(f64::from(self.samples) * options.tick.as_nanos() as f64)
-    }
-
-    /// Adds the time that a countdown has measured since it was wound.
-    fn account(&mut self, which: Countdown, countdowns: &Countdowns) {
-        let unit = match which {
-            Countdown::Entries => CALL_NANOS + CALL_NANOS_PER_BYTE * f64::from(self.size.min(CALL_REACH)),
-            Countdown::Loops => LOOP_NANOS,
-        };
-        self.counted_nanos += unit * f64::from(countdowns.budget(which).saturating_sub(countdowns.remaining(which)));
-    }
-
-    /// Winds both countdowns to a percentage of their initial counts. The expiry itself is one of the calls.
-    fn wind(&self, countdowns: &Countdowns, percent: u32) {
-        countdowns.wind(Countdown::Entries, scale(self.count.count, percent, 100).saturating_sub(1));
-        countdowns.wind(Countdown::Loops, scale(self.count.loop_count, percent, 100));
-    }
-
-    fn hot(&mut self, options: &Options, method: &impl Method) -> &mut Hot {
-        self.hot.get_or_insert_with(|| {
-            Hot { options: options.for_function(|| method.name()), loops: Loops::default() }.into()
-        })
-    }
 }
 
 impl Policy {
@@ -116,7 +52,7 @@ impl Policy {
             methods: HashMap::new(),
             queue,
             monitor,
-            code_bytes: 0,
+            space: Space::default(),
             events: Vec::new(),
         }
     }
@@ -138,11 +74,12 @@ impl Policy {
 
     /// The count that a method would get now.
     pub fn initial_count(&self, method: &impl Method, facts: Facts, now: Duration) -> InitialCount {
-        let limit = self.options.code_limit().map(|limit| limit / 100 * u64::from(self.options.high_occupancy));
+        let limit =
+            self.options.code_limit().map(|limit| (limit / 100).saturating_mul(self.options.high_occupancy.into()));
         let run = Circumstances {
             deferred: now < self.options.delay,
             starting_up: self.monitor.phase == Phase::Startup,
-            occupied: limit.is_some_and(|high| self.code_bytes >= high),
+            occupied: limit.is_some_and(|high| self.code_bytes() >= high),
             idle_processor: self.spare_processors > 0 && self.queue.is_idle(),
         };
         count::choose(&self.options, &self.options.for_function(|| method.name()), method, facts, run)
@@ -158,37 +95,32 @@ impl Policy {
 
     /// Whether a method has been initialised, and not evicted since.
     pub fn knows(&self, method: MethodId) -> bool {
-        self.methods.contains_key(&method)
+        self.methods.get(&method).is_some_and(|record| record.stage != Stage::Evicted)
     }
 
     /// Winds a method's countdowns, before its first call. If its count is 0, returns what to compile before that call.
     pub fn initialize(&mut self, method: &impl Method, facts: Facts, count: InitialCount) -> Option<Request> {
-        let record = Record {
-            size: method.size(),
-            facts,
-            count,
-            stage: if method.countdowns().is_compilation_disabled() { Stage::Disabled } else { Stage::Counting },
-            counted_nanos: 0.0,
-            samples: 0,
-            failures: 0,
-            retry_at: 0.0,
-            code_bytes: 0,
-            profile_bytes: 0,
-            last_swept: [u32::MAX; 2],
-            hot: None,
-        };
-        // Two threads may make a method's first call at once.
-        let std::collections::hash_map::Entry::Vacant(home) = self.methods.entry(method.id()) else { return None };
-        let record = home.insert(record);
-        self.monitor.first_calls += 1;
-        self.events.push(Event::Initialized { method: method.id(), count, facts });
-        if count.rule == Rule::Excluded || record.stage == Stage::Disabled {
-            record.stage = Stage::Disabled;
-            method.countdowns().disable_compilation();
+        let record = self.methods.entry(method.id()).or_insert_with(|| {
+            self.monitor.first_calls += 1;
+            Record::new(method.size(), facts, count)
+        });
+        // Two threads may make a method's first call at once. Or the VM tried to skip its unoptimised code, could not,
+        // and only now knows whether it has a loop.
+        if record.stage != Stage::Evicted {
+            record.facts.loopy |= facts.loopy;
             return None;
         }
-        record.wind(method.countdowns(), 100);
-        let wanted = count.count == 0 && count.rule != Rule::Cached;
+        (record.facts, record.count, record.stage) = (facts, count, Stage::Counting);
+        self.monitor.has_news = true;
+        self.events.push(Event::Initialized { method: method.id(), count, facts });
+        if count.rule == Rule::Excluded || method.countdowns().is_compilation_disabled() {
+            record.stage = Stage::Disabled;
+            method.countdowns().disable_compilation();
+        } else {
+            record.wind(method.countdowns());
+        }
+        record.usage.arrive(&self.space, method.countdowns());
+        let wanted = record.stage == Stage::Counting && count.count == 0 && count.rule != Rule::Cached;
         let level = wanted.then(|| record.hot(&self.options, method).options.level)?;
         let request = self.queue.admit(&self.options).then_some(Request { method: method.id(), entry: None, level })?;
         record.stage = Stage::Requested;
@@ -200,8 +132,8 @@ impl Policy {
     pub fn expired(&mut self, method: &impl Method, expiry: Expiry, now: Duration) -> Reaction {
         let (id, countdowns) = (method.id(), method.countdowns());
         let which = if expiry == Expiry::Entry { Countdown::Entries } else { Countdown::Loops };
-        // A frame may outlive the record of a method that was evicted.
-        let Some(record) = self.methods.get_mut(&id).filter(|_| !countdowns.is_compilation_disabled()) else {
+        self.monitor.has_news = true;
+        let Some(record) = self.methods.get_mut(&id).filter(|record| record.is_adaptive(countdowns)) else {
             countdowns.wind(which, u32::MAX);
             return Reaction::Continue;
         };
@@ -217,6 +149,7 @@ impl Policy {
         }
 
         record.account(which, countdowns);
+        record.usage.is_busy = true;
         countdowns.wind(which, if expiry == Expiry::Entry { record.count.count.saturating_sub(1) } else { loop_count });
         let spent = Duration::from_nanos(record.spent_nanos(&self.options) as u64);
         self.events.push(Event::CountExpired { method: id, countdown: which, spent });
@@ -228,8 +161,10 @@ impl Policy {
         record.hot(&self.options, method).loops.observe(expiry, countdowns);
 
         let reaction = self.advance(method);
-        if let Expiry::Loop { offset, .. } = expiry {
-            self.transfer_by_countdown(method, offset);
+        match expiry {
+            Expiry::Loop { offset, .. } => self.transfer_by_countdown(method, offset),
+            Expiry::Entry if matches!(reaction, Reaction::StartProfile | Reaction::Load) => {}
+            Expiry::Entry => countdowns.wind(which, countdowns.budget(which).max(MIN_WAIT - 1)),
         }
         reaction
     }
@@ -242,7 +177,7 @@ impl Policy {
             self.events.push(Event::Declined { method: method.id(), why: Refusal::Deferred });
         } else {
             record.count = count;
-            record.wind(method.countdowns(), 100);
+            record.wind(method.countdowns());
             self.events.push(Event::Initialized { method: method.id(), count, facts: record.facts });
         }
     }
@@ -260,7 +195,9 @@ impl Policy {
         if !matches!(stage, Stage::Counting | Stage::Profiling | Stage::Waiting) {
             return Reaction::Continue;
         }
-        let has_profile = stage != Stage::Counting || record.facts.cache.is_some_and(|cache| cache.profile);
+        let has_profile = stage != Stage::Counting
+            || record.profile_bytes > 0
+            || record.facts.cache.is_some_and(|cache| cache.profile);
         // The user's count is exact, which leaves no time to profile.
         let profiles = self.monitor.profiler != Profiler::Off && !has_profile && record.count.rule != Rule::User;
         match verdict {
@@ -270,7 +207,7 @@ impl Policy {
             }
             Ok(()) if profiles => {
                 record.stage = Stage::Profiling;
-                record.wind(method.countdowns(), self.options.profile_share);
+                record.wind_for_profile(&self.options, method.countdowns());
                 return Reaction::StartProfile;
             }
             Ok(()) => {
@@ -286,10 +223,11 @@ impl Policy {
     pub fn sample(&mut self, ring: &mut Ring, method: &impl Method, at_loop: Option<u32>) {
         let (id, countdowns) = (method.id(), method.countdowns());
         self.monitor.unoptimized_samples += 1;
-        let Some(record) = self.methods.get_mut(&id).filter(|_| !countdowns.is_compilation_disabled()) else {
+        self.monitor.has_news = true;
+        let Some(record) = self.methods.get_mut(&id).filter(|record| record.is_adaptive(countdowns)) else {
             return ring.push(None);
         };
-        record.samples += 1;
+        record.samples = record.samples.saturating_add(1);
         let cut = self.options.sample_cut && record.stage == Stage::Counting && record.count.rule != Rule::User;
         for which in [Countdown::Entries, Countdown::Loops].into_iter().filter(|_| cut) {
             let left = countdowns.remaining(which);
@@ -307,6 +245,11 @@ impl Policy {
     pub fn tick(&mut self, now: Duration, running: u32) -> Option<Duration> {
         self.monitor.tick(&self.options, now, running, &mut self.events)
     }
+
+    /// Says that a guest has been called while the sampler was slow or asleep, so that it ticks quickly again.
+    pub fn wake(&mut self) {
+        self.monitor.has_news = true;
+    }
 }
 
 impl Subscriber for Policy {
@@ -314,8 +257,8 @@ impl Subscriber for Policy {
         match *event {
             Event::ModuleUnloaded { module } => {
                 self.queue.cancel(|request| request.method.module == module);
-                for (_, record) in self.methods.extract_if(|id, _| id.module == module) {
-                    self.code_bytes -= record.code_bytes;
+                for (_, mut record) in self.methods.extract_if(|id, _| id.module == module) {
+                    self.space.release(&mut record.usage);
                     self.monitor.profile_bytes -= record.profile_bytes;
                 }
             }
@@ -323,11 +266,11 @@ impl Subscriber for Policy {
             Event::Failed { request, took, .. } => self.finish(request, took, false),
             _ => {}
         }
-        let Some(record) = event.method().and_then(|id| self.methods.get_mut(&id)) else { return };
+        let record = event.method().and_then(|id| self.methods.get_mut(&id));
+        let Some(record) = record.filter(|record| record.stage != Stage::Evicted) else { return };
         match *event {
-            Event::Installed { ref code, .. } => {
-                record.code_bytes += code.len() as u64;
-                self.code_bytes += code.len() as u64;
+            Event::Installed { ref code, optimized, .. } => {
+                self.space.occupy(&mut record.usage, code.len() as u64, optimized);
             }
             Event::Profiling { bytes, .. } => {
                 record.profile_bytes += u64::from(bytes);

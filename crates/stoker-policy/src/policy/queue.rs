@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Policy, Stage};
+use super::Policy;
+use super::record::Stage;
 use crate::{Event, MethodId, Options, Refusal, Request};
 
 /// What the optimiser is taken to have done already, so that its first few results do not sway the rate.
@@ -53,21 +54,23 @@ impl Policy {
     /// it has so far, and compile if `compile time + future / speed-up < future`.
     pub(super) fn judge(&self, id: MethodId) -> Result<(), Refusal> {
         let (options, record) = (&self.options, &self.methods[&id]);
-        if !self.queue.has_room(options) {
-            return Err(Refusal::Limit);
-        }
-        if !self.has_room_for(record.size) {
-            return Err(Refusal::NoRoom);
-        }
+        self.check_limits(record.size)?;
         let future = record.spent_nanos(options);
+        if future < record.retry_at {
+            return Err(Refusal::Retry);
+        }
         let felt = if self.spare_processors > 0 { f64::from(options.spare_cost) / 100.0 } else { 1.0 };
         let cost = felt * self.queue.compile_nanos(options, record.size);
         let gain = future - future * 100.0 / f64::from(options.speed_up.max(100));
         let pays = !options.cost_benefit || record.count.rule.is_eager() || cost < gain;
         let time = |nanos: f64| Duration::from_nanos(nanos as u64);
-        (pays && future >= record.retry_at)
-            .then_some(())
-            .ok_or(Refusal::NotWorthIt { cost: time(cost), gain: time(gain) })
+        pays.then_some(()).ok_or(Refusal::NotWorthIt { cost: time(cost), gain: time(gain) })
+    }
+
+    /// Whether `limit` and `code-limit` allow one more compilation, of a method of some size.
+    pub(super) fn check_limits(&self, size: u32) -> Result<(), Refusal> {
+        self.queue.has_room(&self.options).then_some(()).ok_or(Refusal::Limit)?;
+        self.has_room_for(size).then_some(()).ok_or(Refusal::NoRoom)
     }
 
     pub(super) fn enqueue(&mut self, request: Request) {
@@ -93,8 +96,10 @@ impl Policy {
         };
         let candidates = self.queue.waiting.iter().take(if self.options.by_benefit { usize::MAX } else { 1 });
         let (best, _) = candidates.map(benefit).enumerate().min_by(|a, b| b.1.total_cmp(&a.1))?;
-        self.queue.under_way.push(self.queue.waiting.remove(best));
-        self.queue.under_way.last().copied()
+        let request = self.queue.waiting.remove(best);
+        self.queue.under_way.push(request);
+        self.events.push(Event::Started { request, overtook: best });
+        Some(request)
     }
 
     /// Takes back a request that turned out to need no compiling.
@@ -102,13 +107,20 @@ impl Policy {
         self.queue.under_way.retain(|other| *other != request);
     }
 
-    /// The methods of a module that were found hot and have not been compiled, for hints to a later run.
+    /// The methods of a module that were found hot and have no ordinary optimised code, the hottest first, for hints to a
+    /// later run.
     pub fn unfinished(&self, module: u64) -> Vec<u32> {
-        let ordinary = self.queue.under_way.iter().chain(&self.queue.waiting).filter(|request| request.entry.is_none());
-        ordinary.filter(|request| request.method.module == module).map(|request| request.method.index).collect()
+        let hot = self.methods.iter().filter(|(id, record)| id.module == module && record.is_unfinished());
+        let mut hot: Vec<_> = hot.map(|(id, record)| (record.spent_nanos(&self.options), id.index)).collect();
+        hot.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        hot.into_iter().map(|method| method.1).collect()
     }
 
     pub(super) fn finish(&mut self, request: Request, took: Duration, succeeded: bool) {
+        // It was cancelled, since its method was evicted or unloaded.
+        if !self.queue.under_way.contains(&request) {
+            return;
+        }
         self.withdraw(request);
         let Some(record) = self.methods.get_mut(&request.method) else { return };
         if succeeded {

@@ -2,7 +2,8 @@
 
 use stoker_profile::{Countdown, Countdowns};
 
-use super::{Hot, Policy, Stage};
+use super::Policy;
+use super::record::{Hot, Stage};
 use crate::{Event, Expiry, Level, Method, Reaction, Request, Ring, Trigger};
 
 /// For how many back edges a frame looks out for a loop that has code, before it goes back to counting.
@@ -61,6 +62,10 @@ impl Loops {
         self.streak = 0;
     }
 
+    pub fn any_requested(&self) -> bool {
+        self.requested.iter().any(|known| known.1 != State::Failed)
+    }
+
     /// Each loop entry compiles the method again, so each must be earned by twice as long a wait as the last.
     fn wait(&self, first: u32) -> u32 {
         first.saturating_mul(1 << self.requested.len().min(20))
@@ -80,6 +85,9 @@ impl Hot {
 
 impl Policy {
     pub(super) fn transfer_by_countdown(&mut self, method: &impl Method, offset: u32) {
+        if self.check_limits(method.size()).is_err() {
+            return;
+        }
         let record = self.methods.get_mut(&method.id()).expect("the caller has found it");
         let is_worth_it = matches!(record.stage, Stage::Requested | Stage::Optimized);
         let hot = record.hot(&self.options, method);

@@ -1,7 +1,7 @@
 //! Freeing code that other threads may be running.
 //!
 //! Evicting a function only points its cell back at its thunk, so that no new call reaches its bodies. Each store then
-//! reports, the next time that it enters the runtime, which return addresses are on its stack. A body is freed once every
+//! reports, at its next first call, expiry or sample, which return addresses are on its stack. A body is freed once every
 //! store that is running has reported since the eviction, with no address in that body.
 
 use std::ops::Range;
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::link::UNCOMPILED;
-use super::{LoadedModule, NEWEST, OPTIMIZED};
+use super::{LoadedModule, NEWEST, OPTIMIZED, State};
 use crate::{Interrupts, lock};
 
 #[derive(Default)]
@@ -64,10 +64,12 @@ impl LoadedModule {
         let Ok(thunk) = self.thunk(state, function) else { return };
         self.row(function).cell.store(self.code_start + thunk + UNCOMPILED, SeqCst);
         ledger.epoch += 1;
-        let epoch = ledger.epoch;
+        let (epoch, older) = (ledger.epoch, ledger.evicted.len());
         ledger.evicted.extend(state.bodies(defined).map(|body| (self.addresses(body), epoch)));
         (state.links[defined][OPTIMIZED], state.links[defined][NEWEST]) = (0, 0);
-        evictions.pending.store(true, Relaxed);
+        // A module that no store is running gets no reports.
+        self.free_unneeded(&mut ledger, state, older);
+        evictions.pending.store(!ledger.evicted.is_empty(), Relaxed);
     }
 
     /// Takes a store's report, if there is any use for one, and frees what no store needs.
@@ -75,17 +77,25 @@ impl LoadedModule {
         let Some(evictions) = self.evictions.as_ref().filter(|evictions| evictions.pending.load(Relaxed)) else {
             return;
         };
+        // Walking a deep stack is slow, so what is on it stays until there has been another eviction.
+        if lock(&evictions.ledger).epoch == lock(&user.report).0 {
+            return;
+        }
         let mut returns = return_addresses();
         returns.sort_unstable();
         let mut ledger = lock(&evictions.ledger);
         *lock(&user.report) = (ledger.epoch, returns);
+        self.free_unneeded(&mut ledger, &mut lock(&self.state), 0);
+        evictions.pending.store(!ledger.evicted.is_empty(), Relaxed);
+    }
 
+    /// Frees those evicted bodies, from the `first` on, that no store may need.
+    fn free_unneeded(&self, ledger: &mut Ledger, state: &mut State, first: usize) {
         let users: Vec<Arc<User>> = ledger.users.iter().filter_map(Weak::upgrade).collect();
-        let mut state = lock(&self.state);
-        for (body, _) in ledger.evicted.extract_if(.., |evicted| !users.iter().any(|user| user.may_need(evicted))) {
+        let is_unneeded = |evicted: &mut _| !users.iter().any(|user| user.may_need(evicted));
+        for (body, _) in ledger.evicted.extract_if(first.., is_unneeded) {
             let start = (body.start - self.code_start) as u32;
             state.region(start).free(start);
         }
-        evictions.pending.store(!ledger.evicted.is_empty(), Relaxed);
     }
 }

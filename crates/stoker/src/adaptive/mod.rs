@@ -13,6 +13,7 @@ use stoker_counters::Counters;
 use stoker_policy::{Event, Hooks, MethodId, Options, Policy, Subscriber, Topic};
 use stoker_runtime::Interrupts;
 
+pub(crate) use self::workers::STACK_SIZE;
 use self::workers::Workers;
 use crate::module::ModuleInner;
 use crate::{Module, Notice, lock};
@@ -40,7 +41,10 @@ struct State {
 
 impl Adaptive {
     pub fn new(options: Options, hooks: Hooks<Notice>, counters: Counters) -> Self {
-        let policy = Policy::new(options.clone());
+        let mut policy = Policy::new(options.clone());
+        if options.early() {
+            Workers::new(&options, &mut policy);
+        }
         Self {
             options,
             hooks,

@@ -12,6 +12,8 @@ use crate::lock;
 
 /// Harvesting takes time in proportion to the number of counters, so it is not done at every tick.
 const HARVEST_INTERVAL: Duration = Duration::from_secs(1);
+/// With less, the sampler would keep guests from the lock that it takes.
+const MIN_PAUSE: Duration = Duration::from_micros(50);
 
 impl Adaptive {
     pub fn add_store(&self, store: &Arc<Interrupts>) {
@@ -45,8 +47,10 @@ impl Adaptive {
         loop {
             let mut state = lock(&self.state);
             let running = state.stores.iter().filter_map(Weak::upgrade).filter(|store| store.ask_for_sample()).count();
-            // A call that was over before this tick still ends the idle time.
-            let pause = state.policy.tick(self.now(), running.max(was_woken.into()) as u32);
+            if was_woken {
+                state.policy.wake();
+            }
+            let pause = state.policy.tick(self.now(), running as u32);
             let is_resting = pause != Some(self.options.tick());
             self.sampler_asleep.store(is_resting, Relaxed);
             self.unlock(state);
@@ -56,8 +60,8 @@ impl Adaptive {
             }
 
             let waits = |state: &mut State| !state.shut_down && self.sampler_asleep.load(Relaxed) == is_resting;
-            let waited =
-                self.guest_arrived.wait_timeout_while(lock(&self.state), pause.unwrap_or(Duration::MAX), waits);
+            let pause = pause.unwrap_or(Duration::MAX).max(MIN_PAUSE);
+            let waited = self.guest_arrived.wait_timeout_while(lock(&self.state), pause, waits);
             let (state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
             was_woken = !wait.timed_out();
             if state.shut_down {

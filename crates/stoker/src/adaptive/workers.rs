@@ -3,19 +3,29 @@
 use std::sync::{Arc, PoisonError};
 use std::thread;
 
-use stoker_policy::{Expiry, Method, Reaction};
+use stoker_policy::{Expiry, Method, Options, Policy, Reaction};
 
 use super::{Adaptive, State};
 use crate::lock;
 
 /// Each thread may hold the IR of a huge function, and few programs get hot fast enough to keep more of them busy.
 const MAX_WORKERS: u32 = 4;
-const STACK_SIZE: usize = 16 << 20;
+pub(crate) const STACK_SIZE: usize = 16 << 20;
 
 pub(super) struct Workers {
     max: u32,
     started: u32,
     idle: u32,
+}
+
+impl Workers {
+    /// Counts the processors, and tells the policy. No thread is started yet.
+    pub fn new(options: &Options, policy: &mut Policy) -> Self {
+        let spare = thread::available_parallelism().map_or(0, |cores| cores.get() as u32 - 1);
+        let max = options.threads().unwrap_or(spare.clamp(1, MAX_WORKERS));
+        policy.set_spare_processors(spare.min(max));
+        Self { max, started: 0, idle: 0 }
+    }
 }
 
 impl Adaptive {
@@ -28,23 +38,22 @@ impl Adaptive {
         reaction
     }
 
-    pub(super) fn warm_up(self: &Arc<Self>, state: &mut State) {
+    fn warm_up(self: &Arc<Self>, state: &mut State) {
         if state.workers.is_some() {
             return;
         }
-        let spare = thread::available_parallelism().map_or(0, |cores| cores.get() as u32 - 1);
-        let max = self.options.threads().unwrap_or(spare.clamp(1, MAX_WORKERS));
-        state.policy.set_spare_processors(spare.min(max));
-        state.workers = Some(Workers { max, started: 0, idle: 0 });
-        if self.options.sampler() {
+        state.workers = Some(Workers::new(&self.options, &mut state.policy));
+        if self.options.sampler() && !state.shut_down {
             self.start_sampler();
         }
     }
 
-    /// Sees that the queue is served: in the background if a thread can be had, and otherwise now.
+    /// Follows an expiry or a sample. Sees that the queue is served: in the background if a thread can be had, and
+    /// otherwise now.
     pub fn dispatch(self: &Arc<Self>) {
+        self.guest_is_starting();
         let mut state = lock(&self.state);
-        if state.policy.waiting().is_empty() {
+        if state.policy.waiting().is_empty() || state.shut_down {
             return;
         }
         self.warm_up(&mut state);
@@ -82,7 +91,7 @@ impl Adaptive {
     fn serve_one(&self) -> bool {
         let mut state = lock(&self.state);
         let Some(request) = (if state.shut_down { None } else { state.policy.next_request() }) else { return false };
-        drop(state);
+        self.unlock(state);
         if let Some(module) = self.module(request.method.module) {
             // The policy has heard of a failure, and the function goes on in the code that it has.
             let _ = module.0.optimize(request);

@@ -163,7 +163,7 @@ fn a_breakdown_by_body_tells_the_tiers_apart() {
         let bodies: Vec<_> =
             counts.iter().filter(|(name, _)| name.starts_with("entry/(leaf):byBody.(leaf).")).collect();
         assert_eq!(bodies.iter().map(|body| body.1).sum::<i128>(), 20);
-        assert_eq!(bodies.len(), if tier == Tier::Stress { 2 } else { 1 });
+        assert_eq!(bodies.len(), if tier == Tier::Stress { 3 } else { 1 }, "{bodies:?}");
         assert_eq!(counts.contains_key("entry:byBody.(leaf).opt"), matches!(tier, Tier::Opt | Tier::Stress));
     });
 }

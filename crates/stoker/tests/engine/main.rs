@@ -2,8 +2,10 @@
 //!
 //! `STOKER_SEEDS=5000` gives the property tests more modules, and `STOKER_SEEDS=17..18` repeats one.
 
+mod adaptive;
 mod counters;
 mod differential;
+mod eviction;
 mod exactness;
 mod generated;
 mod hosts;

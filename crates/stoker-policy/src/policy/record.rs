@@ -1,0 +1,126 @@
+//! What the policy remembers of one method.
+
+use stoker_profile::{Countdown, Countdowns};
+
+use super::eviction::Usage;
+use super::transfer::Loops;
+use crate::count::scale;
+use crate::{Facts, FunctionOptions, InitialCount, Method, Options, Rule};
+
+/// The time of one call in unoptimised code: this much, and a little for each byte up to [`CALL_REACH`].
+const CALL_NANOS: f64 = 3.0;
+const CALL_NANOS_PER_BYTE: f64 = 0.05;
+/// A call of a large method runs only a part of it.
+const CALL_REACH: u32 = 400;
+/// The time of one unit of the back-edge countdown.
+const LOOP_NANOS: f64 = 0.5;
+
+#[derive(Debug)]
+pub(super) struct Record {
+    pub size: u32,
+    pub facts: Facts,
+    pub count: InitialCount,
+    pub stage: Stage,
+    /// Its time in unoptimised code in nanoseconds, as its countdowns imply, and how many samples found it there.
+    counted_nanos: f64,
+    pub samples: u32,
+    pub failures: u32,
+    /// It is not compiled until it has run for this long.
+    pub retry_at: f64,
+    pub profile_bytes: u64,
+    pub usage: Usage,
+    /// Made at its first expiry, which few methods reach.
+    pub hot: Option<Box<Hot>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Hot {
+    pub options: FunctionOptions,
+    pub loops: Loops,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// It has no code, and waits to be initialised.
+    Evicted,
+    Counting,
+    Profiling,
+    Waiting,
+    Requested,
+    Optimized,
+    Disabled,
+}
+
+impl Record {
+    pub fn new(size: u32, facts: Facts, count: InitialCount) -> Self {
+        Self {
+            size,
+            facts,
+            count,
+            stage: Stage::Evicted,
+            counted_nanos: 0.0,
+            samples: 0,
+            failures: 0,
+            retry_at: 0.0,
+            profile_bytes: 0,
+            usage: Usage::default(),
+            hot: None,
+        }
+    }
+
+    /// Whether its expiries and samples are of any use. A frame may outlive its method's eviction.
+    pub fn is_adaptive(&self, countdowns: &Countdowns) -> bool {
+        self.stage != Stage::Evicted && !countdowns.is_compilation_disabled()
+    }
+
+    /// A frame that was transferred stops counting, so its method may never ask for ordinary code.
+    pub fn is_unfinished(&self) -> bool {
+        match self.stage {
+            Stage::Requested => true,
+            Stage::Evicted | Stage::Optimized | Stage::Disabled => false,
+            _ => self.hot.as_ref().is_some_and(|hot| hot.loops.any_requested()),
+        }
+    }
+
+    pub fn spent_nanos(&self, options: &Options) -> f64 {
+        self.counted_nanos.max(f64::from(self.samples) * options.tick.as_nanos() as f64)
+    }
+
+    /// Adds the time that a countdown has measured, now that it has expired by going one past its budget.
+    pub fn account(&mut self, which: Countdown, countdowns: &Countdowns) {
+        let unit = match which {
+            Countdown::Entries => CALL_NANOS + CALL_NANOS_PER_BYTE * f64::from(self.size.min(CALL_REACH)),
+            Countdown::Loops => LOOP_NANOS,
+        };
+        self.counted_nanos +=
+            unit * f64::from(countdowns.budget(which).saturating_sub(countdowns.remaining(which)) + 1);
+    }
+
+    /// Winds both countdowns to their initial counts.
+    pub fn wind(&self, countdowns: &Countdowns) {
+        wind(countdowns, self.count.count, self.count.loop_count);
+    }
+
+    /// Winds them for as long as a profile is to be filled. A hint shortens the wait for that, but not the profile, which
+    /// would then mislead the optimiser.
+    pub fn wind_for_profile(&self, options: &Options, countdowns: &Countdowns) {
+        let (mut calls, mut loops) = (self.count.count, self.count.loop_count);
+        if matches!(self.count.rule, Rule::Hinted | Rule::StartupHint) {
+            calls = options.base(self.facts.loopy, self.size);
+            loops = loops.max(calls.saturating_mul(options.loop_factor));
+        }
+        wind(countdowns, scale(calls, options.profile_share, 100), scale(loops, options.profile_share, 100));
+    }
+
+    pub fn hot(&mut self, options: &Options, method: &impl Method) -> &mut Hot {
+        self.hot.get_or_insert_with(|| {
+            Hot { options: options.for_function(|| method.name()), loops: Loops::default() }.into()
+        })
+    }
+}
+
+/// The expiry itself is one of the calls.
+fn wind(countdowns: &Countdowns, calls: u32, loops: u32) {
+    countdowns.wind(Countdown::Entries, calls.saturating_sub(1));
+    countdowns.wind(Countdown::Loops, loops);
+}

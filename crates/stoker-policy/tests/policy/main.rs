@@ -1,0 +1,10 @@
+//! Each rule of the policy, as seen in the log of a toy VM.
+
+mod counts;
+mod eviction;
+mod hooks;
+mod options;
+mod queue;
+mod sampling;
+mod transfer;
+mod vm;

@@ -1,0 +1,107 @@
+//! `code-limit`: code is freed and made again, under running frames and other threads, and nothing else changes.
+
+use std::thread;
+
+use stoker::{Config, Engine, Linker, Module, Store, Tier, Trap};
+
+use crate::support::{Guest, counting, frame_names, in_every_tier, total};
+
+const FUNCTIONS: u32 = 40;
+/// About a quarter of what they all need.
+const LIMIT: usize = 4096;
+
+/// `main` passes a number through every function for some rounds, by each kind of call in turn.
+fn program() -> String {
+    let step =
+        |number: u32| format!("(local.set 0 (i32.add (i32.rotl (local.get 0) (i32.const 5)) (i32.const {number})))");
+    let function =
+        |number| format!("(func $f{number} (type $t) {} (call $peek) (local.get 0))", step(number).repeat(30));
+    let (functions, names): (String, String) = (0..FUNCTIONS).map(|it| (function(it), format!("$f{it} "))).unzip();
+    format!(
+        r#"(type $t (func (param i32) (result i32))) (import "host" "peek" (func $peek))
+        (table funcref (elem {names})) {functions}
+        (func $tail (param i32 i32) (result i32) (return_call_indirect (type $t) (local.get 0) (local.get 1)))
+        (func $main (export "main") (param $rounds i32) (result i32) (local $x i32) (local $i i32)
+            (loop
+                (local.set $i (i32.const 0))
+                (loop
+                    (local.set $x (call $tail (call $f0 (local.get $x)) (local.get $i)))
+                    (br_if 0 (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const {FUNCTIONS}))))
+                (br_if 0 (local.tee $rounds (i32.sub (local.get $rounds) (i32.const 1)))))
+            (local.get $x))
+        (func $waits (export "waits") (drop (call $main (i32.const 3))) unreachable)"#
+    )
+}
+
+fn expected(rounds: usize) -> i32 {
+    let apply = |x: u32, number: u32| (0..30).fold(x, |x, _| x.rotate_left(5).wrapping_add(number));
+    (0..FUNCTIONS).cycle().take(rounds * FUNCTIONS as usize).fold(0, |x, number| apply(apply(x, 0), number)) as i32
+}
+
+fn limited(config: &mut Config) -> Engine {
+    Engine::new(config.jit(&format!("code-limit={LIMIT}")).unwrap().counters(counting("code/*,compile/*")))
+}
+
+/// With `$peek`, which checks the size of the code against `most`.
+fn instantiate(engine: &Engine, module: &Module, most: usize) -> Guest {
+    let (watched, mut linker, mut store) = (engine.clone(), Linker::new(), Store::new(engine, ()));
+    linker.func_wrap("host", "peek", move || assert!(watched.code_size() <= most, "{}", watched.code_size()));
+    Guest { instance: linker.instantiate(&mut store, module).unwrap(), store }
+}
+
+/// What is beyond the limit: a module's stubs, alignment, and the evicted code of the frames that are waiting.
+const OVERHEAD: usize = 3072;
+
+#[test]
+fn the_limit_holds_and_results_and_counts_are_the_same() {
+    let unlimited = Engine::new(Config::new().tier(Tier::Baseline).profile(true));
+    let mut reference = instantiate(&unlimited, &Module::new(&unlimited, program()).unwrap(), usize::MAX);
+    reference.call::<_, i32>("main", 4).unwrap();
+    assert!(unlimited.code_size() > LIMIT + OVERHEAD, "{}", unlimited.code_size());
+
+    in_every_tier(|_, config| {
+        let engine = limited(config.profile(true));
+        let mut guest = instantiate(&engine, &Module::new(&engine, program()).unwrap(), LIMIT + OVERHEAD);
+        assert_eq!(guest.call::<_, i32>("main", 4).unwrap(), expected(4));
+        assert!(guest.total("code/evicted") > FUNCTIONS.into());
+        assert_eq!(guest.profile().functions, reference.profile().functions);
+    });
+}
+
+#[test]
+fn a_frame_whose_code_was_evicted_goes_on_and_can_trap() {
+    in_every_tier(|_, config| {
+        let engine = Engine::new(config.jit("code-limit=1").unwrap().counters(counting("code/*")));
+        let mut guest = instantiate(&engine, &Module::new(&engine, program()).unwrap(), LIMIT + OVERHEAD);
+        let error = guest.fail("waits", ());
+        assert_eq!((error.trap(), frame_names(&error)), (Some(Trap::Unreachable), vec!["waits".into()]));
+        assert!(guest.total("code/evicted") > (3 * FUNCTIONS).into());
+    });
+}
+
+#[test]
+fn the_code_of_modules_that_are_not_running_is_freed() {
+    let engine = limited(Config::new().tier(Tier::Stress));
+    let mut guests = Vec::new();
+    for _ in 0..4 {
+        let mut guest = instantiate(&engine, &Module::new(&engine, program()).unwrap(), usize::MAX);
+        guest.call::<_, i32>("main", 1).unwrap();
+        guests.push(guest);
+    }
+    assert!(engine.code_size() <= LIMIT + 2 * OVERHEAD, "{}", engine.code_size());
+    assert_eq!(guests[0].call::<_, i32>("main", 2).unwrap(), expected(2));
+}
+
+#[test]
+fn threads_evict_each_others_code() {
+    in_every_tier(|tier, config| {
+        let engine = limited(config.jit("base-count=20,base-bcount=20,no-cost-benefit,no-occupancy").unwrap());
+        let (module, rounds) = (Module::new(&engine, program()).unwrap(), if tier == Tier::Opt { 2 } else { 8 });
+        let work = || {
+            let result = instantiate(&engine, &module, usize::MAX).call::<_, i32>("main", rounds as i32);
+            assert_eq!(result.unwrap(), expected(rounds));
+        };
+        thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(work))));
+        assert!(total(&engine, "code/evicted") > FUNCTIONS.into());
+    });
+}
