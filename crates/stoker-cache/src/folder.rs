@@ -1,7 +1,7 @@
 //! The cache's folder: whether it can be trusted, how large it is, and what to drop when it is full.
 
 use std::collections::BTreeMap;
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, Metadata};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -15,6 +15,9 @@ pub(crate) const INDEX: &str = "index";
 pub(crate) const DATA: &str = "data";
 /// How many hexadecimal digits of its key name a shelf. Its checksums depend on all of the key.
 pub(crate) const NAME_LEN: usize = 32;
+/// A writer looks at every shelf, so their number is limited too: to one for this many bytes of the limit on size.
+const BYTES_PER_SHELF: u64 = 256 << 10;
+const MIN_SHELVES: u64 = 64;
 
 /// Why a folder is not used.
 #[derive(Debug, thiserror::Error)]
@@ -53,28 +56,30 @@ pub struct Usage {
 
 #[derive(Default)]
 struct Found {
-    last_used: i64,
+    last_used: (i64, u64),
     usage: Usage,
+}
+
+fn check_private(about: &Metadata) -> Result<(), FolderError> {
+    if about.mode() & 0o022 != 0 {
+        return Err(FolderError::Shared(about.mode() & 0o7777));
+    }
+    // Root can write any folder anyway, and may have filled this one for a container image.
+    let is_trusted = [0, rustix::process::geteuid().as_raw()].contains(&about.uid());
+    is_trusted.then_some(()).ok_or(FolderError::Foreign(about.uid()))
 }
 
 fn open_private(path: &Path) -> Result<File, FolderError> {
     let folder = File::from(
         rustix::fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).map_err(io::Error::from)?,
     );
-    match folder.metadata()? {
-        about if about.mode() & 0o022 != 0 => Err(FolderError::Shared(about.mode() & 0o7777)),
-        // Root can write any folder anyway, and may have filled this one for a container image.
-        about if ![0, rustix::process::geteuid().as_raw()].contains(&about.uid()) => {
-            Err(FolderError::Foreign(about.uid()))
-        }
-        _ => Ok(folder),
-    }
+    check_private(&folder.metadata()?).map(|()| folder)
 }
 
 impl Folder {
     /// The cache at `path`, which may grow to `max_size` bytes.
     pub fn open(path: impl Into<PathBuf>, max_size: u64) -> Result<Self, FolderError> {
-        let path = path.into();
+        let path = std::path::absolute(path.into())?;
         let handle = match open_private(&path) {
             Ok(handle) => handle.into(),
             Err(FolderError::Io(error)) if error.kind() == io::ErrorKind::NotFound => OnceLock::new(),
@@ -89,14 +94,23 @@ impl Folder {
 
     /// Opens a shelf's file for reading, or for appending and made if need be.
     pub(crate) fn file(&self, shelf: &str, extension: &str, append: bool) -> io::Result<File> {
-        if append && self.handle.get().is_none() {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
+        if self.handle.get().is_none() {
+            if append {
+                DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
+            }
+            // Another process may have made it.
             let _ = self.handle.set(open_private(&self.path).map_err(io::Error::other)?);
         }
-        let handle = self.handle.get().ok_or(io::ErrorKind::NotFound)?;
+        let handle = self.handle.get().expect("it has just been set");
         let access = if append { OFlags::RDWR | OFlags::APPEND | OFlags::CREATE } else { OFlags::RDONLY };
         let flags = access | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-        Ok(rustix::fs::openat(handle, format!("{shelf}.{extension}"), flags, Mode::from(0o644))?.into())
+        let name = format!("{shelf}.{extension}");
+        let file = File::from(rustix::fs::openat(handle, &name, flags, Mode::from(0o644))?);
+        let about = file.metadata()?;
+        if !about.is_file() {
+            return Err(io::Error::other(format!("{name} is not a file")));
+        }
+        check_private(&about).map(|()| file).map_err(|error| io::Error::other(format!("{name}: {error}")))
     }
 
     /// Every shelf, by name. Other files are not ours to count or remove.
@@ -116,7 +130,7 @@ impl Folder {
                 (is_ours, rustix::fs::statat(handle, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW))
             {
                 let found = shelves.entry(name.into()).or_default();
-                found.last_used = found.last_used.max(stat.st_mtime);
+                found.last_used = found.last_used.max((stat.st_mtime, stat.st_mtime_nsec));
                 found.usage.bytes += stat.st_size as u64;
                 found.usage.records += if extension == INDEX { stat.st_size as u64 / ENTRY_SIZE as u64 } else { 0 };
             }
@@ -151,13 +165,20 @@ impl Folder {
         Ok(usage)
     }
 
-    /// Removes the shelves that were used longest ago, other than `keep`, until `wanted` more bytes fit. Returns how many do.
-    pub(crate) fn make_room(&self, keep: &str, wanted: u64) -> io::Result<u64> {
-        let mut shelves = Vec::from_iter(self.list()?);
-        shelves.sort_by_key(|shelf| shelf.1.last_used);
-        let mut used: u64 = shelves.iter().map(|shelf| shelf.1.usage.bytes).sum();
-        for (name, found) in shelves.iter().filter(|shelf| shelf.0 != keep) {
-            if used + wanted > self.max_size {
+    /// Removes the shelves that were used longest ago, other than `keep`, until `wanted` more bytes fit, of which some are
+    /// `needed` now. Returns how many do.
+    pub(crate) fn make_room(&self, keep: &str, needed: u64, wanted: u64) -> io::Result<u64> {
+        let mut shelves = self.list()?;
+        let own = shelves.remove(keep).map_or(0, |found| found.usage.bytes);
+        let mut others = Vec::from_iter(shelves);
+        others.sort_by_key(|shelf| shelf.1.last_used);
+        let mut used = own + others.iter().map(|shelf| shelf.1.usage.bytes).sum::<u64>();
+        let max_shelves = (self.max_size / BYTES_PER_SHELF).max(MIN_SHELVES);
+        let excess = (others.len() as u64 + 1).saturating_sub(max_shelves);
+        // Nothing is removed for the sake of what would not fit anyway.
+        let wanted = if own + needed > self.max_size { 0 } else { wanted };
+        for (place, (name, found)) in (0..).zip(&others) {
+            if used + wanted > self.max_size || place < excess {
                 self.remove(name)?;
                 used -= found.usage.bytes;
             }

@@ -23,13 +23,13 @@ pub enum Kind {
     Profile,
     /// That it was hot.
     Hot,
-    /// That its code was found damaged.
+    /// That its code was found damaged. New code clears this.
     Rejected,
 }
 
 const KINDS: [Kind; 4] = [Kind::Code, Kind::Profile, Kind::Hot, Kind::Rejected];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub offset: u32,
     pub len: u32,
@@ -74,6 +74,9 @@ impl Index {
             let kind = KINDS.get((a >> 32) as usize).filter(|_| sum == checksum(shelf, [a, b, c]));
             if let Some(&kind) = kind {
                 self.entries.insert((a as u32, kind), Entry { offset: b as u32, len: (b >> 32) as u32, source: c });
+                if kind == Kind::Code {
+                    self.entries.remove(&(a as u32, Kind::Rejected));
+                }
             }
             let step = if kind.is_some() { ENTRY_SIZE } else { 1 };
             bytes = &bytes[step..];

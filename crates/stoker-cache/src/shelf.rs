@@ -79,11 +79,9 @@ impl Shelf {
             writer: Mutex::default(),
             failure: OnceLock::new(),
         };
-        if let Ok(files) = shelf.open_files(false) {
-            lock(&shelf.state).files = Some(files.clone());
-            shelf.refresh();
-            shelf.was_known = shelf.keep_if_tidy(&files).unwrap_or(true);
-        }
+        shelf.refresh();
+        let files = lock(&shelf.state).files.clone();
+        shelf.was_known = files.is_some_and(|files| shelf.keep_if_tidy(&files).unwrap_or(true));
         shelf
     }
 
@@ -109,6 +107,9 @@ impl Shelf {
     /// Learns of the records that other processes have stored since.
     pub fn refresh(&self) {
         let state = &mut *lock(&self.state);
+        if state.files.is_none() {
+            state.files = self.open_files(false).ok();
+        }
         let Some([index, _]) = state.files.as_deref() else { return };
         let len = index.metadata().map_or(0, |about| about.len()).min(MAX_FILE_SIZE / 16);
         let mut more = vec![0; len.saturating_sub(state.index.len) as usize];
@@ -120,6 +121,11 @@ impl Shelf {
     /// Whether the shelf existed before it was opened.
     pub fn was_known(&self) -> bool {
         self.was_known
+    }
+
+    /// How many functions it lists under a kind.
+    pub fn count(&self, kind: Kind) -> usize {
+        lock(&self.state).index.entries.keys().filter(|key| key.1 == kind).count()
     }
 
     /// Whether there is reason to think that a record could be stored.
@@ -164,8 +170,15 @@ impl Shelf {
         Ok(record)
     }
 
-    /// Stores a record, which replaces any other of its function and kind.
+    /// Stores a record, which replaces any other of its function and kind. But if another process has just stored one
+    /// from the same source, that is kept: processes that start together would otherwise each add a copy.
     pub fn put(&self, function: u32, kind: Kind, source: &Key, mut contents: Vec<u8>) -> io::Result<()> {
+        let listed = || lock(&self.state).index.entries.get(&(function, kind)).copied();
+        let known = listed();
+        self.refresh();
+        if listed() != known && self.get(function, kind, source).is_ok() {
+            return Ok(());
+        }
         contents.extend(self.seal((function, kind), source, &contents));
         self.write(contents.len() + ENTRY_SIZE, |[index, data]| {
             let (offset, len) = (append(data, &contents)?, contents.len() as u32);
@@ -199,7 +212,7 @@ impl Shelf {
     fn prepare(&self, writer: &mut Writer, size: u64) -> io::Result<Arc<[File; 2]>> {
         if writer.allowance < size {
             let wanted = size.max(ALLOWANCE.min(self.folder.max_size() / 16));
-            writer.allowance = self.folder.make_room(&self.name, wanted)?.min(wanted);
+            writer.allowance = self.folder.make_room(&self.name, size, wanted)?.min(wanted);
         }
         let full = || io::Error::new(io::ErrorKind::StorageFull, "the cache has reached its size limit");
         writer.allowance = writer.allowance.checked_sub(size).ok_or_else(full)?;
