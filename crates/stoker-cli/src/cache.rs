@@ -21,13 +21,13 @@ pub struct Location {
 }
 
 impl Location {
-    /// `None` for a user who has no home.
+    /// `None` for a user who has no home. One that does not exist is not ours to make.
     pub fn folder(&self) -> Option<PathBuf> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let caches = || {
             variable("XDG_CACHE_HOME")
                 .filter(|path| path.is_absolute())
-                .or_else(|| Some(variable("HOME")?.join(".cache")))
+                .or_else(|| Some(variable("HOME").filter(|home| home.is_dir())?.join(".cache")))
         };
         self.cache_dir.clone().or_else(|| variable("STOKER_CACHE_DIR")).or_else(|| Some(caches()?.join("stoker")))
     }

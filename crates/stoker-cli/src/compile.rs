@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use indicatif::{ProgressBar, ProgressStyle};
 use stoker::{Engine, Module, Precompiled, Profile};
 
-use crate::{Status, events, terminal, tuning};
+use crate::{Status, events, progress, terminal, tuning};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +38,9 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let mut config = args.tuning.config();
     config.consume_fuel(has(Feature::Fuel)).deterministic(has(Feature::Deterministic));
     config.profile(counts).stacks(has(Feature::Stacks)).interruptible(counts || has(Feature::Timeout));
-    let log = args.events.subscribe(&mut config, &[&args.module])?;
+    let log = args
+        .events
+        .subscribe(&mut config, &Vec::from_iter(args.profile.as_deref().into_iter().chain([&*args.module])))?;
     let engine = Engine::new(&config);
 
     let name = || args.module.display().to_string();
@@ -49,18 +50,28 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         .as_ref()
         .map(|path| Profile::load(path).with_context(|| path.display().to_string()))
         .transpose()?;
-    // It draws nothing unless standard error is a terminal.
-    let bar = ProgressBar::no_length()
-        .with_style(ProgressStyle::with_template("compiling {wide_bar} {percent}%, {eta} left")?);
-    let result = module.precompile(profile.as_ref(), |done, total| {
-        bar.set_length(total);
-        bar.set_position(done);
-    });
-    bar.finish_and_clear();
+    let result = module.precompile(profile.as_ref(), |done, total| progress::show(bar(done, total)));
+    progress::clear();
     let Precompiled { compiled, cached, skipped, .. } = result.with_context(name)?;
     log.finish(&engine)?;
     terminal::to_stdout(|out| {
         writeln!(out, "{compiled} functions compiled, {cached} already cached, {skipped} skipped")
     })?;
     Ok(0)
+}
+
+fn bar(done: u64, total: u64) -> String {
+    const WIDTH: usize = 30;
+    let share = |whole: usize| (done * whole as u64 / total.max(1)) as usize;
+    format!("[{:-<WIDTH$}] {:3}% compiled", "#".repeat(share(WIDTH)), share(100))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_bar_fills_in_proportion() {
+        assert_eq!(super::bar(0, 0), "[------------------------------]   0% compiled");
+        assert_eq!(super::bar(1, 3), "[##########--------------------]  33% compiled");
+        assert_eq!(super::bar(3, 3), "[##############################] 100% compiled");
+    }
 }

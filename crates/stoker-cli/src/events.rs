@@ -1,13 +1,15 @@
 //! Showing what the engine does: as a log, as a Chrome trace, and as a map for `perf`.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 use stoker::policy::{Event, Topic, Topics};
@@ -53,20 +55,24 @@ impl Args {
             [] if self.verbose_out.is_some() => Topic::Hooks.into(),
             topics => Topics::from_iter(topics.iter().copied()),
         };
+        let open = |path: &PathBuf| output::open(path, inputs.iter().copied());
+        let trace_out = self.trace_out.as_ref().map(open).transpose()?;
         // A log is most wanted after a crash, so each line is written as it comes.
         match &self.verbose_out {
             Some(path) => {
-                output::open(path, inputs.iter().copied())?;
-                let file = File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
+                open(path)?;
+                let file = create_log(path).with_context(|| format!("cannot write {}", path.display()))?;
+                let is_shared = self.trace_out.as_ref().is_some_and(|trace| path.is_file() && is_same(path, trace));
+                ensure!(!is_shared, "--verbose-out and --trace-out both name {}", path.display());
                 config.subscribe(topics, move |notice| write_line(&file, notice))
             }
             None => config.subscribe(topics, |notice| write_line(io::stderr(), notice)),
         };
         if self.perf_map {
-            subscribe_perf_map(config)?;
+            subscribe_perf_map(config, inputs)?;
         }
-        let Some(path) = &self.trace_out else { return Ok(Log(None)) };
-        let (output, trace) = (output::open(path, inputs.iter().copied())?, Trace::default());
+        let Some(output) = trace_out else { return Ok(Log(None)) };
+        let trace = Trace::default();
         let events = trace.clone();
         config.subscribe(topics | Topic::Hooks.into(), move |notice| {
             events.lock().expect("no holder panics").push((notice.clone(), thread::current()));
@@ -75,14 +81,32 @@ impl Args {
     }
 }
 
+fn identity(about: io::Result<Metadata>) -> Option<(u64, u64)> {
+    about.ok().map(|about| (about.dev(), about.ino()))
+}
+
+fn is_same(existing: &Path, other: &Path) -> bool {
+    identity(existing.metadata()).is_some_and(|existing| Some(existing) == identity(other.metadata()))
+}
+
+/// A standard stream, such as `/dev/stderr`, is shared: opened again, it would be written over if it leads to a file.
+fn create_log(path: &Path) -> io::Result<File> {
+    let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    let mut streams = streams.into_iter().flatten().map(File::from);
+    let shared = identity(path.metadata()).and_then(|log| streams.find(|it| identity(it.metadata()) == Some(log)));
+    shared.map_or_else(|| File::create(path), Ok)
+}
+
 /// One write, so that the lines of different threads do not mix. A log that cannot be written stops no program.
 fn write_line(mut out: impl Write, line: impl std::fmt::Display) {
     let _ = out.write_all(format!("{line}\n").as_bytes());
 }
 
-fn subscribe_perf_map(config: &mut Config) -> anyhow::Result<()> {
+fn subscribe_perf_map(config: &mut Config, inputs: &[&Path]) -> anyhow::Result<()> {
     // `perf` looks here and nowhere else. Anyone can write there, so the file must be a new one.
     let path = format!("/tmp/perf-{}.map", std::process::id());
+    let is_input = inputs.iter().any(|input| is_same(path.as_ref(), input));
+    ensure!(!is_input, "will not write {path}: it is one of this command's inputs");
     let _ = std::fs::remove_file(&path);
     let file =
         File::options().append(true).create_new(true).open(&path).with_context(|| format!("cannot write {path}"))?;

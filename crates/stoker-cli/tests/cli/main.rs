@@ -1,9 +1,12 @@
 //! Tests that run the `stoker` command as a user does.
 
 mod bad_input;
+mod cache;
+mod cache_faults;
 mod compare;
 mod consumers;
 mod counters;
+mod events;
 mod examples;
 mod formats;
 mod manual;
@@ -14,5 +17,6 @@ mod run;
 mod source;
 mod stopping;
 mod support;
+mod tuning;
 mod wasi;
 mod wast;
