@@ -62,8 +62,6 @@ impl Args {
             Some(path) => {
                 open(path)?;
                 let file = create_log(path).with_context(|| format!("cannot write {}", path.display()))?;
-                let is_shared = self.trace_out.as_ref().is_some_and(|trace| path.is_file() && is_same(path, trace));
-                ensure!(!is_shared, "--verbose-out and --trace-out both name {}", path.display());
                 config.subscribe(topics, move |notice| write_line(&file, notice))
             }
             None => config.subscribe(topics, |notice| write_line(io::stderr(), notice)),
