@@ -6,9 +6,9 @@ use std::fmt;
 
 use stoker_profile::Countdown;
 
-use crate::Module;
 use crate::instr::RuntimeOp;
 use crate::probe::Probes;
+use crate::{Inlined, Module};
 
 /// A function to compile.
 #[derive(Clone, Copy)]
@@ -56,6 +56,10 @@ pub struct CompiledFunction {
     pub relocations: Vec<Relocation>,
     /// Its calls and the instructions that may trap, in order of address.
     pub sites: Vec<Site>,
+    /// The calls that have been inlined, in order of virtual position.
+    pub inlined: Vec<Inlined>,
+    /// The offset from which the code counts what it executes: that of its [twin](crate::twin), or else zero.
+    pub twin: u32,
 }
 
 impl CompiledFunction {
@@ -210,7 +214,7 @@ pub struct Site {
     /// The offset of the first byte of an instruction that traps, or of the last byte of a call.
     pub code: u32,
     /// The offset in the module of the instruction under way. In a prologue it is that of the body,
-    /// and on a back edge that of the `loop`.
+    /// and on a back edge that of the `loop`. In inlined code it is [virtual](Inlined).
     pub position: u32,
     /// What a fault here means, or `None` for a call.
     pub trap: Option<Trap>,

@@ -25,6 +25,8 @@ pub struct Flow {
     pub calls: Vec<(u32, Callee)>,
     /// Each loop's header, in order.
     pub loops: Vec<Node>,
+    /// For each loop, the offset of the instruction after its `loop`.
+    pub loop_bodies: Vec<u32>,
     /// For each node but the outside, its offset and the index of its first instruction.
     blocks: Vec<(u32, u32)>,
 }
@@ -134,6 +136,9 @@ impl Builder {
         if self.fresh {
             self.fresh = false;
             self.flow.blocks.push((offset, self.flow.instrs.len() as u32));
+        }
+        if self.flow.loop_bodies.len() < self.flow.loops.len() {
+            self.flow.loop_bodies.push(offset);
         }
         if opcode.counts() && self.here.is_some() {
             self.flow.instrs.push((offset, opcode));

@@ -4,8 +4,8 @@
 //! first memory that it defines begins at it:
 //!
 //! ```text
-//!  counter slots │ type ids │ imported functions │ globals │ tables │ memories │ Header │ memory 0 … guard
-//!                                                                                       ▲ context
+//!  counter slots │ references │ type ids │ imported functions │ globals │ tables │ memories │ Header │ memory 0 …
+//!                                                                                                    ▲ context
 //! ```
 //!
 //! So one register reaches both, a memory access is `[context + address + offset]`, and a probe is
@@ -92,6 +92,7 @@ pub struct ContextLayout {
     globals: Vec<Place>,
     imported_functions: i32,
     type_ids: i32,
+    func_refs: i32,
 }
 
 impl ContextLayout {
@@ -119,12 +120,13 @@ impl ContextLayout {
             globals: places(imported.globals, &mut module.globals.iter().map(|ty| ty.content.repr().size() as usize)),
             imported_functions: allocate(8 * imported.functions as usize),
             type_ids: allocate(4 * module.types.len()),
+            func_refs: allocate(size_of::<FuncRef>() * module.functions.len()),
         }
     }
 
     /// How many bytes lie below the context pointer, if there are `slots` counter slots.
     pub fn size(&self, slots: u32) -> usize {
-        self.type_ids.unsigned_abs() as usize + 8 * slots as usize
+        self.func_refs.unsigned_abs() as usize + 8 * slots as usize
     }
 
     /// Whether a memory begins at the context pointer.
@@ -163,9 +165,15 @@ impl ContextLayout {
         self.type_ids + 4 * index as i32
     }
 
+    /// The offset of a defined function's one [`FuncRef`], which is zero until something refers to the function.
+    #[inline]
+    pub fn func_ref(&self, function: u32) -> i32 {
+        self.func_refs + size_of::<FuncRef>() as i32 * function as i32
+    }
+
     /// The offset of a 64-bit counter slot.
     #[inline]
     pub fn slot(&self, index: u32) -> i32 {
-        self.type_ids - 8 - 8 * index as i32
+        self.func_refs - 8 - 8 * index as i32
     }
 }

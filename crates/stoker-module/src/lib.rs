@@ -12,6 +12,7 @@ mod error;
 pub mod flow;
 pub mod hints;
 mod image;
+mod inlined;
 pub mod instr;
 pub mod layout;
 mod module;
@@ -21,6 +22,7 @@ mod opcodes;
 mod parse;
 pub mod probe;
 mod stored;
+pub mod twin;
 mod types;
 
 pub use compiled::{
@@ -29,6 +31,7 @@ pub use compiled::{
 pub use decode::{Decoder, MAX_OPERANDS, Scratch, Sink};
 pub use error::{Error, Result};
 pub use image::FrameImage;
+pub use inlined::Inlined;
 pub use module::{Bytes, COUNTER_MODULE, ConstExpr, ConstOp, Entity, Export, Import, Imported, Module, Segment};
 pub use names::demangled;
 pub use opcode::Opcode;

@@ -55,6 +55,20 @@ pub enum Action {
     Charge(i32),
     /// Traps if the meter is negative.
     CheckFuel,
+    /// Ends a sampled pass, and takes one from the meter. If that leaves it negative, adds this much and begins one.
+    Checkpoint(i32),
+    /// [`Count`](Self::Count), in sampled passes only.
+    SampledCount(u32),
+    /// [`CountTarget`](Self::CountTarget), in sampled passes only.
+    SampledTarget,
+}
+
+impl Action {
+    /// Whether it looks at the top operand. At a call, that is the reference to be called.
+    pub fn reads_operand(self) -> bool {
+        use Action::*;
+        matches!(self, AddOperand(_) | ObserveOperand(_) | CountTarget | SampledTarget | ProfileTarget(_))
+    }
 }
 
 /// One function's probes.
@@ -78,6 +92,13 @@ impl Probes {
     /// These, and after them some more.
     pub fn with(&self, more: impl IntoIterator<Item = (Point, Action)>) -> Self {
         Self::new(self.points.iter().copied().zip(self.actions.iter().copied()).chain(more).collect())
+    }
+
+    /// Those of these that pass a test.
+    pub fn filtered(&self, keep: impl Fn(Action) -> bool) -> Self {
+        let kept = self.points.iter().copied().zip(self.actions.iter().copied()).filter(|probe| keep(probe.1));
+        let (points, actions) = kept.unzip();
+        Self { points, actions }
     }
 
     /// Whether there are none.

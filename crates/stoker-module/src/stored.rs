@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Builtin, CompiledFunction, Countdown, Relocation, Routine, Site, Target, Trap};
+use crate::{Builtin, CompiledFunction, Countdown, Inlined, Relocation, Routine, Site, Target, Trap};
 
 /// Offsets are stored as differences, most of which then fit a byte.
 #[derive(Serialize, Deserialize)]
@@ -11,6 +11,8 @@ struct Tables {
     relocations: Vec<(i32, i32, u8, u32)>,
     /// Where, the position, and one more than the trap's number.
     sites: Vec<(u32, i32, u8)>,
+    inlined: Vec<Inlined>,
+    twin: u32,
 }
 
 fn encode(target: Target) -> (u8, u32) {
@@ -64,6 +66,8 @@ impl CompiledFunction {
         let tables = Tables {
             relocations: self.relocations.iter().map(relocation).collect(),
             sites: self.sites.iter().map(site).collect(),
+            inlined: self.inlined.clone(),
+            twin: self.twin,
         };
         let mut bytes = postcard::to_allocvec(&tables).expect("tables are plain data");
         bytes.extend_from_slice(&self.code);
@@ -86,6 +90,8 @@ impl CompiledFunction {
             code: machine_code.to_vec(),
             relocations: tables.relocations.into_iter().map(relocation).collect::<Option<_>>()?,
             sites: tables.sites.into_iter().map(site).collect(),
+            inlined: tables.inlined,
+            twin: tables.twin,
         })
     }
 }

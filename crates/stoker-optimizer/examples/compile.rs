@@ -10,7 +10,7 @@ use std::time::Instant;
 use stoker_module::flow::Flow;
 use stoker_module::probe::Probes;
 use stoker_module::{Job, Module, Scratch, Settings};
-use stoker_optimizer::{Compiler, Level, Processor};
+use stoker_optimizer::{Compiler, Level, Processor, Tactics};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -31,7 +31,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         let start = Instant::now();
         let compiled = match flow {
             Some(flow) if flow.loops.is_empty() => continue,
-            Some(flow) => compiler.compile_loop(job, flow.offset(flow.loops[flow.loops.len() / 2])),
+            Some(flow) => {
+                compiler.optimize(job, Some(flow.offset(flow.loops[flow.loops.len() / 2])), &mut Tactics::default())
+            }
             None => compiler.compile(job, level),
         };
         let code = compiled.map_err(|error| format!("function {function}: {error}"))?.code;

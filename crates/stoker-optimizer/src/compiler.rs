@@ -1,13 +1,13 @@
 //! The compiler's public face, and the order of its stages.
 
 use cranelift_codegen::settings::{self, Flags};
-use stoker_module::{CompiledFunction, Job, Scratch, Settings, Target};
+use stoker_module::{CompiledFunction, Inlined, Job, Scratch, Settings};
 
 use crate::backend::Backend;
 use crate::graph::Graph;
 use crate::ssa::Plan;
-use crate::translate::{self, Entry};
-use crate::{Error, Refusal};
+use crate::translate::{self, Entry, Name};
+use crate::{Advisor, Error, Refusal, Tactics};
 
 /// The largest body, in bytes, that is optimised. One of this size takes Cranelift several seconds.
 const MAX_OPTIMIZED_SIZE: usize = 2 << 20;
@@ -48,11 +48,12 @@ pub struct Compiler {
 }
 
 /// What the back end needs to know of the IR that has been left in it.
-struct Translated {
+pub(crate) struct Translated {
     /// What each of the function's external names stands for.
-    targets: Vec<Target>,
+    pub names: Vec<Name>,
+    pub inlined: Vec<Inlined>,
     /// The level that the function can bear.
-    level: Level,
+    pub level: Level,
 }
 
 impl Compiler {
@@ -61,29 +62,52 @@ impl Compiler {
         Self { scratch: Scratch::default(), backend: Backend::new(processor) }
     }
 
-    /// Validates and compiles a function.
+    /// Validates and compiles a function by itself, with no knowledge of how it runs.
     pub fn compile(&mut self, job: Job<'_>, level: Level) -> Result<CompiledFunction, Error> {
-        let Translated { targets, level } = self.translate(job, level, None)?;
-        Ok(self.backend.compile(job, level, &targets)?)
+        let advisor = &mut Tactics::default();
+        let translated = self.translate(job, level, None, advisor)?;
+        Ok(self.backend.compile(job, translated, advisor)?)
     }
 
-    /// Compiles optimised code that takes over a running frame at the header of one of its loops.
-    pub fn compile_loop(&mut self, job: Job<'_>, loop_offset: u32) -> Result<CompiledFunction, Error> {
-        let Translated { targets, level } = self.translate(job, Level::Optimized, Some(loop_offset))?;
-        Ok(self.backend.compile(job, level, &targets)?)
+    /// Validates and optimises a function. With `loop_offset`, the code takes over a running frame at that loop's header.
+    pub fn optimize(
+        &mut self,
+        job: Job<'_>,
+        loop_offset: Option<u32>,
+        advisor: &mut dyn Advisor,
+    ) -> Result<CompiledFunction, Error> {
+        let translated = self.translate(job, Level::Optimized, loop_offset, advisor)?;
+        Ok(self.backend.compile(job, translated, advisor)?)
     }
 
     /// The text of the IR that Cranelift would be given, for the function or for an entry at one of its
     /// loops. It is the same for every processor.
-    pub fn ir(&mut self, job: Job<'_>, level: Level, loop_offset: Option<u32>) -> Result<String, Error> {
-        self.translate(job, level, loop_offset)?;
-        Ok(self.backend.function().to_string())
+    pub fn ir(
+        &mut self,
+        job: Job<'_>,
+        level: Level,
+        loop_offset: Option<u32>,
+        advisor: &mut dyn Advisor,
+    ) -> Result<String, Error> {
+        self.translate(job, level, loop_offset, advisor)?;
+        Ok(self.latest_ir())
     }
 
-    fn translate(&mut self, job: Job<'_>, level: Level, loop_offset: Option<u32>) -> Result<Translated, Error> {
+    /// The text of the IR that the latest code was made from, after every pass.
+    pub fn latest_ir(&self) -> String {
+        self.backend.function().to_string()
+    }
+
+    fn translate(
+        &mut self,
+        job: Job<'_>,
+        level: Level,
+        loop_offset: Option<u32>,
+        advisor: &mut dyn Advisor,
+    ) -> Result<Translated, Error> {
         let countdowns = job.settings.countdowns && level == Level::Portable;
         let job = Job { settings: Settings { countdowns, ..job.settings }, ..job };
-        let mut graph = Graph::build(job, &mut self.scratch)?;
+        let mut graph = Graph::build(job, advisor, &mut self.scratch)?;
         if level == Level::Optimized && job.module.body(job.function).len() > MAX_OPTIMIZED_SIZE {
             return Err(Refusal::TooLarge.into());
         }
@@ -99,8 +123,12 @@ impl Compiler {
         graph.sort();
 
         let plan = Plan::new(&graph);
-        let targets = translate::translate(self.backend.new_function(), job, &graph, plan.as_ref(), entry);
+        if plan.is_none() && !graph.inlined.is_empty() {
+            // Without a plan, variables live in the frame image, where those of inlined functions have no place.
+            return self.translate(job, level, loop_offset, &mut Tactics::default());
+        }
+        let names = translate::translate(self.backend.new_function(), job, &graph, plan.as_ref(), entry);
         // A graph that is too tangled for our own analyses is also too tangled for Cranelift's.
-        Ok(Translated { targets, level: if plan.is_some() { level } else { Level::Portable } })
+        Ok(Translated { names, inlined: graph.inlined, level: if plan.is_some() { level } else { Level::Portable } })
     }
 }

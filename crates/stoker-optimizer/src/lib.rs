@@ -2,7 +2,7 @@
 //!
 //! A function goes through four stages:
 //!
-//! 1. `graph` decodes and validates the body into basic blocks over variables, and places the probes. A
+//! 1. `graph` decodes and validates the body into basic blocks over variables, inlines calls and places the probes. A
 //!    loop entry is the same graph with another first node.
 //! 2. `ssa` decides which variables need a block parameter where.
 //! 3. `translate` writes the IR in one walk of the dominator tree.
@@ -12,6 +12,7 @@
 
 #![forbid(unsafe_code)]
 
+mod advisor;
 mod backend;
 mod compiler;
 mod error;
@@ -19,5 +20,6 @@ mod graph;
 mod ssa;
 mod translate;
 
+pub use advisor::{Advisor, Decision, Reason, Tactics};
 pub use compiler::{Compiler, Level, Processor};
 pub use error::{Error, Refusal};

@@ -3,7 +3,7 @@
 mod common;
 
 use common::{Subject, compiler};
-use stoker_optimizer::{Compiler, Error, Level, Refusal};
+use stoker_optimizer::{Compiler, Error, Level, Refusal, Tactics};
 
 fn repeated(count: usize, text: impl Fn(usize) -> String) -> String {
     (0..count).map(text).collect()
@@ -13,7 +13,10 @@ fn repeated(count: usize, text: impl Fn(usize) -> String) -> String {
 fn assert_linear(function: &str) {
     let mut subject = Subject::new(&format!("(module (global (mut i32) (i32.const 0)) (func {function}))"));
     subject.settings.countdowns = true;
-    let entry = subject.loops().last().map(|&offset| compiler().compile_loop(subject.job(), offset).unwrap());
+    let entry = subject
+        .loops()
+        .last()
+        .map(|&offset| compiler().optimize(subject.job(), Some(offset), &mut Tactics::default()).unwrap());
     for compiled in [subject.compile(Level::Portable), subject.compile(Level::Optimized)].into_iter().chain(entry) {
         assert!(compiled.code.len() < 50 * subject.body().len(), "{} bytes", compiled.code.len());
     }
@@ -41,7 +44,10 @@ fn an_invalid_body_is_the_modules_fault_and_does_the_compiler_no_harm() {
 fn an_entry_must_be_at_a_reachable_loop() {
     let subject = Subject::new("(module (func nop return (loop)))");
     for offset in subject.body() {
-        assert_eq!(compiler().compile_loop(subject.job(), offset), Err(Refusal::UnsuitableLoop.into()));
+        assert_eq!(
+            compiler().optimize(subject.job(), Some(offset), &mut Tactics::default()),
+            Err(Refusal::UnsuitableLoop.into())
+        );
     }
 }
 

@@ -5,7 +5,7 @@ mod common;
 use common::{Subject, compiler};
 use stoker_module::probe::{Action, Point, Probes, When};
 use stoker_module::{Builtin, CompiledFunction, Countdown, Opcode, Routine, Target, Trap};
-use stoker_optimizer::Level;
+use stoker_optimizer::{Level, Tactics};
 
 const LEVELS: [Level; 2] = [Level::Portable, Level::Optimized];
 
@@ -122,7 +122,10 @@ fn only_portable_code_counts_down() {
 fn a_loop_entry_checks_the_stack_at_its_loop() {
     let subject = Subject::new("(module (func (param i32) (loop (br_if 0 (local.get 0)))))");
     let offset = subject.loops()[0];
-    assert_eq!(sites(&compiler().compile_loop(subject.job(), offset).unwrap()), [(offset, Some(Trap::StackOverflow))]);
+    assert_eq!(
+        sites(&compiler().optimize(subject.job(), Some(offset), &mut Tactics::default()).unwrap()),
+        [(offset, Some(Trap::StackOverflow))]
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use arbitrary::Unstructured;
 use stoker_module::flow::Flow;
 use stoker_module::probe::{Action, Probes};
 use stoker_module::{Builtin, Job, Module, Scratch, Settings};
-use stoker_optimizer::{Compiler, Level, Processor};
+use stoker_optimizer::{Compiler, Level, Processor, Tactics};
 
 const MODULES: u64 = 200;
 
@@ -72,7 +72,11 @@ fn every_function_and_loop_compiles() {
             let compiler = &mut compilers[usize::from(bit(5))];
 
             let mut results = vec![compiler.compile(job, Level::Portable), compiler.compile(job, Level::Optimized)];
-            results.extend(flow.loops.iter().map(|&header| compiler.compile_loop(job, flow.offset(header))));
+            results.extend(
+                flow.loops
+                    .iter()
+                    .map(|&header| compiler.optimize(job, Some(flow.offset(header)), &mut Tactics::default())),
+            );
             loops += flow.loops.len();
             for result in results {
                 let sites = result.unwrap_or_else(|error| panic!("seed {seed}, function {function}: {error}")).sites;

@@ -45,6 +45,12 @@ struct Site {
     first_slot: u32,
 }
 
+impl Site {
+    fn slots(&self) -> Range<usize> {
+        self.first_slot as usize..self.first_slot as usize + self.kind.slots() as usize
+    }
+}
+
 /// The sites of one method, in order of offset, and their places in its block of slots.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
@@ -91,11 +97,15 @@ impl Layout {
         self.slots
     }
 
+    /// Each site's kind and slots.
+    pub(crate) fn sites(&self) -> impl Iterator<Item = (SiteKind, Range<usize>)> {
+        self.sites.iter().map(|site| (site.kind, site.slots()))
+    }
+
     /// The slots of the first site at `offset` whose kind is `wanted`.
     pub(crate) fn find(&self, offset: u32, wanted: fn(SiteKind) -> bool) -> Option<Range<usize>> {
         let here = self.sites[self.sites.partition_point(|site| site.offset < offset)..].iter();
-        let site = here.take_while(|site| site.offset == offset).find(|site| wanted(site.kind))?;
-        Some(site.first_slot as usize..site.first_slot as usize + site.kind.slots() as usize)
+        here.take_while(|site| site.offset == offset).find(|site| wanted(site.kind)).map(Site::slots)
     }
 }
 

@@ -83,6 +83,15 @@ impl MethodProfile {
         self.counts.get(Layout::ENTRY_SLOT as usize).copied().unwrap_or(0)
     }
 
+    /// How often the method was entered or passed any of its sites: a measure of the work that the profile covers.
+    pub fn events(&self) -> u64 {
+        let passes = |(kind, slots)| match (kind, self.counts.get(slots)) {
+            (SiteKind::Targets | SiteKind::Types, Some(counts)) => IdProfile::new(counts).samples(),
+            (_, counts) => counts.into_iter().flatten().copied().map(u64::from).sum(),
+        };
+        u64::from(self.entries()) + self.layout.sites().map(passes).sum::<u64>()
+    }
+
     /// How often a location was executed.
     pub fn location(&self, offset: u32) -> Option<u32> {
         Some(self.site(offset, |kind| kind == SiteKind::Location)?[0])

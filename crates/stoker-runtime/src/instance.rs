@@ -17,7 +17,6 @@ pub(crate) struct Instance {
     /// Its module's number in the store.
     pub module: usize,
     code: Arc<LoadedModule>,
-    /// Below the context's own fields and its counter slots, there is a reference for each function, zero until needed.
     home: Reservation,
     slots: u32,
     pub memories: Vec<MemoryId>,
@@ -54,8 +53,7 @@ impl Instance {
         if function < module.imported.functions {
             return Ok(self.field(module.layout.imported_function(function)).get());
         }
-        let below = module.layout.size(self.slots) + (function as usize + 1) * size_of::<FuncRef>();
-        let field: Field<FuncRef> = self.field(-(below as i32));
+        let field: Field<FuncRef> = self.field(module.layout.func_ref(function));
         if field.get().cell == 0 {
             let type_id = self.code.type_ids.0[module.functions[function as usize] as usize];
             field.set(FuncRef { cell: self.code.cell(function)?, context: self.context(), type_id, index: function });
@@ -93,9 +91,8 @@ impl Store {
     ) -> Result<InstanceId, Error> {
         self.check_imports(code, imports)?;
         let module = code.module();
-        let below = module.layout.size(slots) + module.functions.len() * size_of::<FuncRef>();
         let first_memory = module.memories.first().copied().filter(|_| module.layout.is_at_context(0));
-        let home = Reservation::new(below, first_memory)?;
+        let home = Reservation::new(module.layout.size(slots), first_memory)?;
 
         let known = self.modules.iter().position(|linked| Arc::ptr_eq(&linked.code, code));
         let id = self.instances.push(Instance {

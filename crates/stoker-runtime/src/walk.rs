@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::iter;
 
-use stoker_module::{Site, Trap};
+use stoker_module::Trap;
 
 use crate::activation::Activation;
+use crate::code::Place;
 use crate::store::Linked;
 use crate::{Cause, Failure, Store};
 
@@ -21,6 +22,8 @@ pub struct Frame {
     pub position: u32,
     /// Whether it is in optimised code.
     pub optimized: bool,
+    /// Whether its path is being counted, as it always is in a store that counts and does not sample.
+    pub(crate) is_counted: bool,
 }
 
 /// A return address and the frame pointer that goes with it.
@@ -36,7 +39,7 @@ impl Store {
     }
 
     /// Going on from an address that no compiler declared would be a guess, so that ends the process.
-    fn site(&self, module: usize, return_address: usize) -> Site {
+    fn site(&self, module: usize, return_address: usize) -> Place {
         self.modules[module].code.site(return_address - 1).unwrap_or_else(|| {
             eprintln!("stoker: generated code stopped at {return_address:#x}, where it never should; this is a bug");
             std::process::abort()
@@ -62,9 +65,11 @@ impl Store {
         })
     }
 
-    fn frame(&self, (module, return_address): (usize, usize)) -> Frame {
+    /// The frames that one machine frame stands for, from the inside out.
+    fn frames(&self, (module, return_address): (usize, usize)) -> impl Iterator<Item = Frame> + use<> {
         let optimized = self.modules[module].code.is_optimized_at(return_address);
-        Frame { module, position: self.site(module, return_address).position, optimized }
+        let Place { positions, is_counted, .. } = self.site(module, return_address);
+        positions.into_iter().map(move |position| Frame { module, position, optimized, is_counted })
     }
 
     /// Whether only one of the two innermost frames is optimised.
@@ -85,12 +90,12 @@ impl Store {
         let mut stops = std::mem::take(&mut self.stops);
         let mut failure = Failure::from(cause);
         // SAFETY: promised by the caller.
-        for link in unsafe { self.chain(top) } {
+        for frame in unsafe { self.chain(top) }.flat_map(|link| self.frames(link)) {
             if failure.depth < BACKTRACE_FRAMES {
-                failure.frames.push(self.frame(link));
+                failure.frames.push(frame);
             }
-            if self.options.counting {
-                *stops.entry((link.0, self.frame(link).position)).or_default() += 1;
+            if self.options.counting && frame.is_counted {
+                *stops.entry((frame.module, frame.position)).or_default() += 1;
             }
             failure.depth += 1;
         }
@@ -114,7 +119,7 @@ impl Store {
 
     /// This store's frames that are waiting for the caller to return, from the inside out.
     pub fn live_frames(&self) -> impl Iterator<Item = Frame> {
-        self.live_chain().map(|link| self.frame(link))
+        self.live_chain().flat_map(|link| self.frames(link))
     }
 
     /// Says which of a module's evicted code this store's frames still need, so that the rest can be freed. The caller
@@ -129,7 +134,7 @@ impl Store {
     /// How many frames have entered a block and not left it, by module and position: the abandoned and the live.
     pub fn stops(&self) -> HashMap<(usize, u32), u64> {
         let mut stops = self.stops.clone();
-        for frame in self.live_frames() {
+        for frame in self.live_frames().filter(|frame| frame.is_counted) {
             *stops.entry((frame.module, frame.position)).or_default() += 1;
         }
         stops

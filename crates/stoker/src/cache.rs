@@ -1,12 +1,13 @@
 //! What goes into the code cache, and under which keys.
 //!
 //! A shelf's key covers all that any function's code depends on: this build, the processor, the settings, and the module
-//! up to its first body. A record's key covers the rest: the function's own bytes and its probes. So a warm start hashes
+//! up to its first body. A record's key covers the rest: the function's own bytes and its probes, and the record begins with a key of those of its inlined functions. So a warm start hashes
 //! only the functions that it calls, and no file's times or size are ever trusted.
 //!
 //! Probes are worked out afresh on loading, which also creates their counters and replays the static ones. Code is used
 //! only if it was compiled with the very same, slots included.
 
+use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -14,7 +15,7 @@ use std::time::Instant;
 use stoker_cache::{Key, Kind, Miss, Shelf};
 use stoker_module::CompiledFunction;
 use stoker_module::probe::Probes;
-use stoker_policy::{CacheFacts, Event, Topic};
+use stoker_policy::{CacheFacts, Event, Level, Topic};
 use stoker_profile::MethodProfile;
 use stoker_runtime::CodeKind;
 
@@ -48,12 +49,13 @@ impl ModuleInner {
         let engine = &*self.engine.0;
         let folder = engine.cache.as_ref()?;
         Some(self.shelf.get_or_init(|| {
-            let (module, config, options) = (self.parsed(), &engine.config, &engine.adaptive.options);
+            let (module, config) = (self.parsed(), &engine.config);
             let ends: Vec<u32> = module.defined_functions().map(|function| module.body(function).end).collect();
             let head = module.defined_functions().next().map_or(0, |first| module.body(first).start);
-            let probes = (config.profile, config.stacks, config.fuel, config.deterministic, engine.counting);
+            let probes =
+                (config.profile, config.stacks, config.sample, config.fuel, config.deterministic, engine.counting);
             let counters = (&config.counters.counters, &config.counters.histograms, &config.counters.uninstrumented);
-            let optimizations = (options.layout(), options.inline(), options.guards());
+            let optimizations = engine.tactics(Level::Hot);
             let settings = stoker_module::Settings { countdowns: false, ..engine.settings };
             let machine = (env!("STOKER_BUILD"), engine.processor().features());
             Shelf::open(
@@ -108,7 +110,21 @@ impl ModuleInner {
     /// A function's optimised code, if the cache has it for these probes.
     pub fn cached_code(&self, shelf: &Shelf, function: u32, probes: &Probed) -> Result<CompiledFunction, Miss> {
         let record = shelf.get(function, Kind::Code, &self.source(function, probes.get()))?;
-        CompiledFunction::from_bytes(&record).ok_or(Miss::Damaged)
+        let (inlined, code) = record.split_first_chunk().ok_or(Miss::Damaged)?;
+        let code = CompiledFunction::from_bytes(code).ok_or(Miss::Damaged)?;
+        (self.inlined_sources(function, &code) == Some(*inlined)).then_some(code).ok_or(Miss::Stale)
+    }
+
+    /// A key for the functions that are inlined in some code, and their probes, if another run would give them the same.
+    fn inlined_sources(&self, function: u32, code: &CompiledFunction) -> Option<Key> {
+        let source = |body| {
+            let callee = self.parsed().function_at(body);
+            let probes =
+                self.inlined_probes(callee, function, CodeKind::Optimized).ok().filter(|it| it.is_repeatable)?;
+            Some(self.source(callee, probes.get()))
+        };
+        let bodies: BTreeSet<u32> = code.inlined.iter().map(|copy| copy.body).collect();
+        Some(key(&[], bodies.into_iter().map(source).collect::<Option<Vec<Key>>>()?))
     }
 
     /// Installs a function's optimised code from the cache, and says whether it could.
@@ -152,9 +168,16 @@ impl ModuleInner {
 
     /// Stores code as soon as it is made, on the thread that made it, so that nothing is left to do at exit.
     pub fn save_code(&self, function: u32, probes: &Probed, code: &CompiledFunction) {
-        if probes.is_repeatable {
+        if let Some(inlined) =
+            self.shelf().filter(|_| probes.is_repeatable).and_then(|_| self.inlined_sources(function, code))
+        {
             self.write(function, "code", |shelf| {
-                shelf.put(function, Kind::Code, &self.source(function, probes.get()), code.to_bytes())
+                shelf.put(
+                    function,
+                    Kind::Code,
+                    &self.source(function, probes.get()),
+                    [&inlined[..], &code.to_bytes()].concat(),
+                )
             });
             if let Some(profile) = self.shelf().and_then(|_| self.live_profile(function)) {
                 self.save_profile(function, &profile);

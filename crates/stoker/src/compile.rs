@@ -9,6 +9,7 @@ use stoker_optimizer::Level;
 use stoker_policy::{Event, Request};
 use stoker_runtime::CodeKind;
 
+use crate::advisor::Consultation;
 use crate::module::ModuleInner;
 use crate::probes::Probed;
 use crate::{Error, ErrorKind, Result, families};
@@ -54,6 +55,11 @@ impl ModuleInner {
         self.instrumentation.as_ref().map_or(Ok(Probed::NONE), |it| it.probes(self, function, kind))
     }
 
+    /// The probes for a copy of `function` that is inlined in `body`.
+    pub fn inlined_probes(&self, function: u32, body: u32, kind: CodeKind) -> Result<Probed> {
+        self.instrumentation.as_ref().map_or(Ok(Probed::NONE), |it| it.inlined_probes(self, function, body, kind))
+    }
+
     /// Compiles unoptimised code, and lends it to `take`.
     pub fn compile_quickly<R>(
         &self,
@@ -85,13 +91,11 @@ impl ModuleInner {
     pub fn compile_well(&self, request: Request, probes: &Probes) -> Result<CompiledFunction, Failure> {
         let job =
             Job { module: self.parsed(), function: request.method.index, probes, settings: self.engine.0.settings };
-        let compiled = self.run_cranelift(|cranelift| match request.entry {
-            None => cranelift.compile(job, Level::Optimized),
-            Some(offset) => cranelift.compile_loop(job, offset),
-        });
+        let kind = request.entry.map_or(CodeKind::Optimized, CodeKind::Loop);
+        let advisor = &mut Consultation::new(self, request, kind);
+        let compiled = self.run_cranelift(|cranelift| cranelift.optimize(job, request.entry, advisor));
         match &compiled {
-            Ok(_) => self
-                .count_event(&families::COMPILE, tier_name(request.entry.map_or(CodeKind::Optimized, CodeKind::Loop))),
+            Ok(_) => self.count_event(&families::COMPILE, tier_name(kind)),
             Err(failure) => self.count_event(&families::COMPILE_FAILED, failure.reason()),
         }
         compiled

@@ -13,7 +13,7 @@ use stoker_policy::{Event, Options, Topic};
 use stoker_runtime::{CodeKind, StoreOptions, TypeRegistry};
 
 use crate::adaptive::Adaptive;
-use crate::{Config, Tier, derived, lock};
+use crate::{Config, Tier, derived, families, lock};
 
 /// What a native main thread has.
 const STACK_SIZE: usize = 8 << 20;
@@ -64,18 +64,24 @@ impl Engine {
     pub fn new(config: &Config) -> Self {
         let mut config = config.clone();
         config.stacks &= config.profile;
+        config.sample = config.sample.filter(|_| config.profile && !config.fuel && !config.stacks);
         let counters = Counters::new(config.counters.clone());
         let opcodes = derived::any_is_on(&counters, &config.counters);
-        let (counting, metered) = (config.profile || opcodes, config.fuel || config.stacks);
+        let (counting, metered) = (config.profile || opcodes, config.fuel || config.stacks || config.sample.is_some());
         let has_baseline = config.tier != Tier::Portable && !config.oldest_processor && stoker_baseline::is_supported();
         let first_code = if has_baseline { CodeKind::Baseline } else { CodeKind::Portable };
         let adaptive = Adaptive::new(policy_options(&config, first_code), config.hooks.clone(), counters.clone());
-        let cache = config.cache.as_ref().filter(|_| config.tier != Tier::Baseline).and_then(|(path, max_size)| {
-            let warn = |error| {
-                adaptive.note(Topic::Warnings, None, || format!("the cache {} is not used: {error}", path.display()))
-            };
-            Folder::open(path, *max_size).map_err(warn).ok().map(Arc::new)
-        });
+        // What the optimiser counts of its own work cannot be worked out again without it.
+        let is_watched = families::OF_OPTIMIZER.iter().any(|family| counters.wants(family));
+        let cache = config.cache.as_ref().filter(|_| config.tier != Tier::Baseline && !is_watched).and_then(
+            |(path, max_size)| {
+                let warn = |error| {
+                    adaptive
+                        .note(Topic::Warnings, None, || format!("the cache {} is not used: {error}", path.display()))
+                };
+                Folder::open(path, *max_size).map_err(warn).ok().map(Arc::new)
+            },
+        );
         Self(Arc::new(EngineInner {
             settings: Settings {
                 countdowns: !matches!(config.tier, Tier::Baseline | Tier::Opt),

@@ -13,6 +13,10 @@ stoker_counters::families! {
     CALL_INDIRECT = "call/indirect", MODERATE, "Calls through a table or a reference";
     CALL_HOST = "call/host/(<import>)", CHEAP, "Calls of an imported function";
     CALL_CROSS_TIER = "call/cross-tier", EXORBITANT, "Calls between optimised and unoptimised code";
+    INLINE_ACCEPTED = "inline/accepted", MODERATE, "Calls that the optimiser inlined";
+    INLINE_REFUSED = "inline/refused/<reason>", MODERATE, "Calls that it did not: cold, size, budget, depth, recursive, shape or invalid";
+    GUARD_HIT = "guard/hit", MODERATE, "Indirect calls that led where the optimiser expected";
+    GUARD_MISS = "guard/miss", CHEAP, "Guarded calls that led elsewhere";
     COMPILE = "compile/<tier>", FREE, "Compilations, of baseline, profiled, portable, opt or osr code";
     COMPILE_FAILED = "compile/failed/<reason>", FREE, "Optimisations that were given up";
     OSR_ENTERED = "osr/entered", FREE, "Running loops moved into optimised code";
@@ -32,3 +36,7 @@ stoker_counters::families! {
 pub(crate) fn guest(name: &str) -> String {
     format!("{}{name}", GUEST.prefix())
 }
+
+/// The families whose sites the optimiser chooses.
+pub(crate) const OF_OPTIMIZER: [stoker_counters::Family; 5] =
+    [IR, INLINE_ACCEPTED, INLINE_REFUSED, GUARD_HIT, GUARD_MISS];

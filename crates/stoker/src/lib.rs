@@ -22,6 +22,7 @@
 #![deny(unsafe_code)]
 
 mod adaptive;
+mod advisor;
 mod backtrace;
 mod cache;
 mod compile;

@@ -39,11 +39,13 @@ pub(crate) fn for_each_counted(store: &Store, mut visit: impl FnMut(&ModuleInner
             let id = function_id((number, function));
             let sum = |slot| slots[number].iter().map(|instance| instance.read(slot)).sum::<u64>();
             probed.clear();
-            probed.extend((plan.first_slot..).take(plan.edges.probed().len()).map(sum));
-            let stops = stops.get(&id).map_or(&[][..], Vec::as_slice);
-            let stranded = stops.iter().filter_map(|&(at, frames)| Some((plan.flow.locate(at)?.0, frames as i64)));
-            let counts = &plan.edges.rebuild(&plan.flow.graph, &probed, stranded);
-            let targets = targets.get(&id).map_or(&[][..], Vec::as_slice);
+            probed.extend((plan.first_slot..).take(plan.slots() as usize).map(|slot| sum(slot) * plan.scale()));
+            let mut stops = stops.remove(&id).unwrap_or_default();
+            stops.retain(|stop| plan.holds(stop.0));
+            stops.iter_mut().for_each(|stop| stop.1 *= plan.scale());
+            let mut targets = targets.remove(&id).unwrap_or_default();
+            targets.iter_mut().for_each(|(_, target)| target.count *= plan.scale());
+            let (counts, stops, targets) = (&plan.rebuild(&probed, &stops), &*stops, &*targets);
             visit(module, id, Counted { flow: &plan.flow, counts, stops, targets });
         }
     }
@@ -61,7 +63,7 @@ pub(crate) fn build(store: &Store, config: &Config) -> Profile {
         .zip(&paths)
         .map(|(module, path)| Source { module: module.0.parsed(), path, preload: None })
         .collect();
-    let run = Run { deterministic: config.deterministic, ..Run::new(Ending::Unknown) };
+    let run = Run { deterministic: config.deterministic, sample_period: config.sample, ..Run::new(Ending::Unknown) };
     Profile::new(run, &sources, functions, config.stacks.then(|| stacks(store)))
 }
 

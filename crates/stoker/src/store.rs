@@ -111,6 +111,8 @@ impl<T> Store<T> {
         let mut core = stoker_runtime::Store::new(&engine.0.types, engine.0.store_options());
         if engine.0.config.fuel {
             core.set_meter(0);
+        } else if let Some(period) = engine.0.config.sample {
+            core.set_meter(i64::from(period) - 1);
         }
         let common = Common {
             id: StoreId(NEXT_ID.fetch_add(1, Relaxed)),

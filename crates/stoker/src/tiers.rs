@@ -176,6 +176,6 @@ impl Driver for ModuleInner {
     }
 
     fn uncharged(&self, position: u32) -> i64 {
-        crate::probes::uncharged(self.parsed(), position)
+        if self.engine.0.config.sample.is_some() { 0 } else { crate::probes::uncharged(self.parsed(), position) }
     }
 }

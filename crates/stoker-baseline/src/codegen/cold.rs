@@ -20,6 +20,8 @@ pub(super) enum Cold {
     Hook(Builtin, Option<u32>),
     /// Offers the runtime a frame with this many operands, at a loop's header.
     LoopExpired(u32),
+    /// Adds to the meter, and goes back into the twin.
+    BeginPass(i32),
 }
 
 #[derive(Clone, Copy)]
@@ -75,6 +77,7 @@ impl Codegen<'_> {
                     self.asm.jump_back(Cond::ALWAYS, resume);
                 }
                 Cold::LoopExpired(operands) => self.offer_transfer(operands, resume),
+                Cold::BeginPass(period) => self.begin_pass(period, resume),
             }
         }
     }

@@ -27,8 +27,10 @@ mod table;
 mod variables;
 
 use std::mem::take;
+use std::ops::Range;
 
 use stoker_module::probe::{Probes, When};
+use stoker_module::twin::Mark;
 use stoker_module::{
     CompiledFunction, Decoder, Error, FrameImage, Job, Module, Relocation, Repr, Result, Scratch, Settings, Site,
     Target, Trap,
@@ -79,6 +81,7 @@ struct Codegen<'m> {
     asm: Assembler,
     relocations: Vec<Relocation>,
     sites: Vec<Site>,
+    marks: Vec<(Range<u32>, Mark)>,
     cold: Vec<ColdPath>,
     literals: Vec<Literal>,
 
@@ -134,6 +137,7 @@ impl<'m> Codegen<'m> {
             asm: Assembler::new(take(&mut buffers.output.code)),
             relocations: emptied(&mut buffers.output.relocations),
             sites: emptied(&mut buffers.output.sites),
+            marks: Vec::new(),
             cold: emptied(&mut buffers.cold),
             literals: emptied(&mut buffers.literals),
             image: take(&mut buffers.image),
@@ -149,8 +153,10 @@ impl<'m> Codegen<'m> {
         }
     }
 
-    fn return_buffers(self, buffers: &mut Buffers) {
-        buffers.output = CompiledFunction { code: self.asm.finish(), relocations: self.relocations, sites: self.sites };
+    fn return_buffers(mut self, buffers: &mut Buffers) {
+        let (code, relocations, sites) = (self.asm.finish(), self.relocations, self.sites);
+        buffers.output = CompiledFunction { code, relocations, sites, ..CompiledFunction::default() };
+        buffers.output.add_twin(&mut self.marks);
         buffers.image = self.image;
         buffers.regs = self.regs;
         buffers.stack = self.stack;

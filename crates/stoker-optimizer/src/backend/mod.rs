@@ -4,6 +4,7 @@
 //! those of our own must come between its optimiser and its instruction selector.
 
 mod arguments;
+mod census;
 mod output;
 mod reload;
 mod separate;
@@ -15,9 +16,10 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::{CodegenError, Context};
-use stoker_module::{CompiledFunction, Job, Target};
+use stoker_module::{CompiledFunction, Job};
 
-use crate::{Level, Processor, Refusal};
+use crate::compiler::Translated;
+use crate::{Advisor, Level, Processor, Refusal};
 
 pub struct Backend {
     processor: Processor,
@@ -42,8 +44,13 @@ impl Backend {
         &self.context.func
     }
 
-    /// Compiles the function, whose external names are indices into `targets`.
-    pub fn compile(&mut self, job: Job<'_>, level: Level, targets: &[Target]) -> Result<CompiledFunction, Refusal> {
+    /// Compiles the function.
+    pub fn compile(
+        &mut self,
+        job: Job<'_>,
+        Translated { names, inlined, level }: Translated,
+        advisor: &mut dyn Advisor,
+    ) -> Result<CompiledFunction, Refusal> {
         let (context, settings) = (&mut self.context, job.settings);
         let isa = match &mut self.isas[level as usize][usize::from(settings.metered)] {
             Some(isa) => &**isa,
@@ -60,15 +67,21 @@ impl Backend {
             context.egraph_pass(isa, control).map_err(refusal)?;
             widen::widen_indices(&mut context.func, &context.cfg);
         }
+        if advisor.tactics().count_ir {
+            census::count_instructions(&mut context.func, job, &inlined, advisor);
+        }
         reload::reload_context(context);
         if settings.exact_traps {
             separate::separate_loads(&mut context.func);
+        } else if !inlined.is_empty() {
+            separate::separate_frames(&mut context.func, &inlined);
         }
         context.verify_if(isa).map_err(refusal)?;
 
         let code = isa.compile_function(&context.func, &context.domtree, &mut self.allocator, false, control);
         let code = code.map_err(refusal)?.apply_params(&context.func.params);
-        output::convert(&code, &context.func, targets, job.module.body(job.function).start)
+        let compiled = output::convert(&code, &context.func, &names, job.module.body(job.function).start)?;
+        Ok(CompiledFunction { inlined, ..compiled })
     }
 }
 

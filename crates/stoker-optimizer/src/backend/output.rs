@@ -4,39 +4,50 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{ExternalName, Function, LibCall};
 use cranelift_codegen::{CompiledCode, FinalizedMachReloc, FinalizedRelocTarget};
 use stoker_module::abi::MAX_FRAME_SIZE;
+use stoker_module::twin::{Mark, PLACEHOLDER_SIZE};
 use stoker_module::{Builtin, CompiledFunction, Relocation, Routine, Site, Target};
 
 use super::trap_codes;
 use crate::Refusal;
+use crate::translate::Name;
 
 /// `body` is the position of code that has none nearer.
 pub fn convert(
     code: &CompiledCode,
     function: &Function,
-    targets: &[Target],
+    names: &[Name],
     body: u32,
 ) -> Result<CompiledFunction, Refusal> {
     if code.buffer.frame_layout().ok_or(Refusal::BackEndFailed)?.frame_to_fp_offset > MAX_FRAME_SIZE {
         return Err(Refusal::FrameTooLarge);
     }
-    let relocations = code.buffer.relocs().iter().map(|reloc| relocation(reloc, function, targets));
-    Ok(CompiledFunction {
-        code: code.buffer.data().to_vec(),
-        relocations: relocations.collect::<Option<_>>().ok_or(Refusal::BackEndFailed)?,
-        sites: sites(code, body),
-    })
+    let (mut relocations, mut marks) = (Vec::with_capacity(code.buffer.relocs().len()), Vec::new());
+    for reloc in code.buffer.relocs() {
+        let call = || reloc.offset + 4 - PLACEHOLDER_SIZE..reloc.offset + 4;
+        match name_of(reloc, function, names).ok_or(Refusal::BackEndFailed)? {
+            Name::Placeholder(mark) => marks.push((call(), mark)),
+            name @ (Name::Target(target) | Name::Sampled(target)) => {
+                marks.extend(matches!(name, Name::Sampled(_)).then(|| (call(), Mark::Probe)));
+                let addend = reloc.addend.try_into().map_err(|_| Refusal::BackEndFailed)?;
+                relocations.push(Relocation { at: reloc.offset, addend, target });
+            }
+        }
+    }
+    let (sites, code) = (sites(code, body), code.buffer.data().to_vec());
+    let mut compiled = CompiledFunction { code, relocations, sites, ..CompiledFunction::default() };
+    compiled.add_twin(&mut marks);
+    Ok(compiled)
 }
 
-fn relocation(reloc: &FinalizedMachReloc, function: &Function, targets: &[Target]) -> Option<Relocation> {
+fn name_of(reloc: &FinalizedMachReloc, function: &Function, names: &[Name]) -> Option<Name> {
     let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(name)) = (reloc.kind, &reloc.target) else {
         return None;
     };
-    let target = match *name {
-        ExternalName::User(name) => targets[function.params.user_named_funcs()[name].index as usize],
-        ExternalName::LibCall(call) => Target::Code(Routine::Builtin(stand_in(call)?)),
-        _ => return None,
-    };
-    Some(Relocation { at: reloc.offset, addend: reloc.addend.try_into().ok()?, target })
+    match *name {
+        ExternalName::User(name) => Some(names[function.params.user_named_funcs()[name].index as usize]),
+        ExternalName::LibCall(call) => Some(Name::Target(Target::Code(Routine::Builtin(stand_in(call)?)))),
+        _ => None,
+    }
 }
 
 /// The builtin for what Cranelift calls when the processor lacks an instruction.

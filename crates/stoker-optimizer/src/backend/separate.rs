@@ -1,18 +1,43 @@
 //! Makes the positions of loads exact.
+//!
+//! A load that is folded into its user takes the user's position. Cranelift folds none across a sequence point, for which
+//! it emits no code, or across any other instruction that has an effect.
+
+use std::iter;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, Opcode};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode};
+use stoker_module::Inlined;
 
 /// Keeps each load that may trap a machine instruction of its own.
-///
-/// A load that is folded into its user takes the user's position. Cranelift folds none across a sequence
-/// point, for which it emits no code.
 pub fn separate_loads(function: &mut Function) {
+    separate(function, |_, _| true);
+}
+
+/// Keeps each load that may trap within its own function, so that a backtrace has the right frames.
+pub fn separate_frames(function: &mut Function, inlined: &[Inlined]) {
+    separate(function, |function, load| {
+        let frame = |inst| {
+            Some(function.srcloc(inst)).filter(|loc| !loc.is_default()).map(|loc| Inlined::find(inlined, loc.bits()))
+        };
+        let is_pure = |&inst: &Inst| {
+            let opcode = function.dfg.insts[inst].opcode();
+            !(opcode.can_load() || opcode.can_store() || opcode.is_call())
+        };
+        let possible_users = iter::successors(function.layout.next_inst(load), |inst| {
+            is_pure(inst).then(|| function.layout.next_inst(*inst)).flatten()
+        });
+        possible_users.filter_map(frame).any(|other| Some(other) != frame(load))
+    });
+}
+
+fn separate(function: &mut Function, is_needed: impl Fn(&Function, Inst) -> bool) {
     let mut cursor = FuncCursor::new(function);
     while cursor.next_block().is_some() {
         while let Some(inst) = cursor.next_inst() {
             if let InstructionData::Load { opcode: Opcode::Load, flags, .. } = cursor.func.dfg.insts[inst]
                 && !cursor.func.dfg.mem_flags[flags].notrap()
+                && is_needed(cursor.func, inst)
             {
                 cursor.next_inst();
                 cursor.ins().sequence_point();

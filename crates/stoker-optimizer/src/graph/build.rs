@@ -7,8 +7,13 @@ use stoker_module::instr::{BlockType, BrTable, Callee, Instr, Simd, arms};
 use stoker_module::probe::{Action, When};
 use stoker_module::{Decoder, FrameImage, Job, Module, Opcode, Result, Scratch, Sink};
 
+use super::inline::Activation;
 use super::operands::Operands;
 use super::{Exit, Graph, Loop, Node, NodeId, Op};
+use crate::{Advisor, Tactics};
+
+/// How much likelier a branch hint is taken to make its side.
+const HINTED_ODDS: u32 = 100;
 
 /// A block that is open.
 struct Label {
@@ -27,8 +32,8 @@ struct Label {
 #[derive(Clone, Copy)]
 enum Kind {
     Block,
-    /// One of [`Graph::loops`].
-    Loop(usize),
+    /// One of [`Graph::loops`], unless it is inlined.
+    Loop(Option<usize>),
     /// An `if` before its `else`.
     If {
         offset: u32,
@@ -36,17 +41,26 @@ enum Kind {
     },
 }
 
-struct Builder<'m> {
-    job: Job<'m>,
-    graph: Graph<'m>,
-    operands: Operands,
+pub(super) struct Builder<'m, 'a> {
+    pub job: Job<'m>,
+    pub advisor: &'a mut dyn Advisor,
+    pub tactics: Tactics,
+    pub graph: Graph<'m>,
+    pub operands: Operands,
+    /// The outer function, and those that are being inlined in it.
+    pub activations: Vec<Activation>,
+    /// The size of all the bodies that have been inlined.
+    pub inlined_size: u32,
     labels: Vec<Label>,
     /// The node that takes new ops, or `None` in unreachable code.
     open: Option<NodeId>,
     /// How many blocks have begun in unreachable code and not yet ended.
     dead_blocks: usize,
     /// The offset of the instruction in hand.
-    offset: u32,
+    pub offset: u32,
+    /// What a node that ends here has for its `order` and its `depth`.
+    order: u32,
+    depth: u32,
 }
 
 /// Lets the builder take one instruction at a time, and ask the validator about the stack in between.
@@ -61,36 +75,83 @@ impl<'m> Sink<'m> for Latest<'m> {
 
 impl<'m> Graph<'m> {
     /// Reads and validates a function.
-    pub fn build(job: Job<'m>, scratch: &mut Scratch) -> Result<Self> {
+    pub fn build(job: Job<'m>, advisor: &mut dyn Advisor, scratch: &mut Scratch) -> Result<Self> {
         let mut image = FrameImage::default();
-        let mut decoder = Decoder::new(job.module, job.function, scratch, |count, repr| image.declare(count, repr))?;
-        let mut builder = Builder::new(job, image);
-        let mut latest = Latest(None);
-        loop {
-            builder.offset = decoder.offset();
-            decoder.run_to(builder.offset + 1, &mut latest)?;
-            match latest.0.take() {
-                Some(instr) if builder.open.is_some() => builder.reachable(instr, &decoder),
-                Some(instr) => builder.unreachable(instr),
-                None => break,
-            }
-        }
-        decoder.finish(&mut latest, scratch)?;
+        let decoder = Decoder::new(job.module, job.function, scratch, |count, repr| image.declare(count, repr))?;
+        let tactics = advisor.tactics();
+        let ops = Vec::with_capacity(job.module.body(job.function).len() / 2);
+        let mut builder = Builder {
+            job,
+            tactics,
+            graph: Self { ops, is_weighed: tactics.layout, ..Self::default() },
+            operands: Operands::new(image),
+            activations: vec![Activation::outer(job.function, advisor.profile(job.function))],
+            advisor,
+            inlined_size: 0,
+            labels: Vec::new(),
+            open: None,
+            dead_blocks: 0,
+            offset: 0,
+            order: 0,
+            depth: 0,
+        };
+        let entry = builder.node();
+        builder.begin(entry);
+        builder.read(decoder, scratch)?;
         Ok(Self { image: builder.operands.image, variables: builder.operands.variables, ..builder.graph })
     }
 }
 
-impl<'m> Builder<'m> {
-    fn new(job: Job<'m>, image: FrameImage) -> Self {
-        let (graph, operands) = (Graph::default(), Operands::new(image));
-        let mut this = Self { job, graph, operands, labels: Vec::new(), open: None, dead_blocks: 0, offset: 0 };
-        this.graph.ops.reserve(job.module.body(job.function).len() / 2);
-        let (entry, target) = (this.node(), this.node());
-        let ty = BlockType::Func(job.module.functions[job.function as usize]);
-        let arity = ty.results(job.module).len();
-        this.labels.push(Label { kind: Kind::Block, ty, base: 0, arity, target, reached: false });
-        this.begin(entry);
-        this
+impl<'m> Builder<'m, '_> {
+    /// Reads the body of the innermost activation.
+    pub fn read(&mut self, mut decoder: Decoder<'m>, scratch: &mut Scratch) -> Result<()> {
+        let (module, &Activation { function, operands, labels, .. }) = (self.job.module, self.current());
+        self.offset = module.body(function).start;
+        // The outer function's are in its prologue, which a loop entry does not have.
+        if self.is_inlining() {
+            self.probes(self.offset, When::Before);
+        }
+        self.begin_block_above(operands, BlockType::Func(module.functions[function as usize]));
+
+        let mut latest = Latest(None);
+        while self.labels.len() > labels {
+            // The step of two leaves room for a latch.
+            (self.offset, self.order) = (decoder.offset(), self.order + 2);
+            decoder.run_to(self.offset + 1, &mut latest)?;
+            match latest.0.take() {
+                Some(instr) if self.is_reachable() => self.reachable(instr, &decoder),
+                Some(instr) => self.unreachable(instr),
+                None => break,
+            }
+        }
+        decoder.finish(&mut latest, scratch)?;
+        if self.is_inlining() && self.is_reachable() {
+            self.probes(self.offset, When::Leaving);
+        } else if self.is_reachable() {
+            self.leave();
+        }
+        Ok(())
+    }
+
+    pub fn current(&self) -> &Activation {
+        self.activations.last().expect("the outer function is never popped")
+    }
+
+    fn is_inlining(&self) -> bool {
+        self.activations.len() > 1
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub fn label_count(&self) -> usize {
+        self.labels.len()
+    }
+
+    /// The position of the instruction in hand.
+    pub fn position(&self) -> u32 {
+        self.offset + self.current().shift
     }
 
     fn reachable(&mut self, instr: Instr<'m>, decoder: &Decoder<'m>) {
@@ -111,11 +172,8 @@ impl<'m> Builder<'m> {
             Instr::Unreachable => self.stop(Exit::Unreachable, 0),
             Instr::Return => self.leave(),
             Instr::ReturnCall(Callee::Direct(function)) if module.counter(function).is_some() => self.leave(),
-            Instr::ReturnCall(callee) => {
-                let params = module.types[callee.type_index(module) as usize].params().len();
-                self.emit(Op::Instr(instr));
-                self.stop(Exit::TailCall, params + usize::from(!matches!(callee, Callee::Direct(_))));
-            }
+            Instr::ReturnCall(callee) => self.tail_call(callee),
+            Instr::Call(callee) => self.call(callee),
             _ => self.straight(instr, decoder),
         }
     }
@@ -134,38 +192,57 @@ impl<'m> Builder<'m> {
     fn straight(&mut self, instr: Instr<'m>, decoder: &Decoder<'m>) {
         let results = result_count(&instr, self.job.module);
         let types = (0..results).rev().map(|depth| decoder.operand(depth).expect("the code is reachable"));
-        self.operands.replace(decoder.height() - results, types);
+        let &Activation { operands, locals, .. } = self.current();
+        self.operands.replace(operands + decoder.height() - results, types);
+        let mut local = |index: u32| self.operands.local(locals + index as usize);
         let op = match instr {
-            Instr::LocalGet(index) => Op::Get(self.operands.local(index)),
-            Instr::LocalSet(index) => Op::Set(self.operands.local(index)),
-            Instr::LocalTee(index) => Op::Keep { depth: 0, variable: self.operands.local(index) },
-            Instr::Call(Callee::Direct(function)) if self.job.module.counter(function).is_some() => {
-                Op::Instr(Instr::Drop)
-            }
+            Instr::LocalGet(index) => Op::Get(local(index)),
+            Instr::LocalSet(index) => Op::Set(local(index)),
+            Instr::LocalTee(index) => Op::Keep { depth: 0, variable: local(index) },
             _ => Op::Instr(instr),
         };
         self.emit(op);
     }
 
-    fn node(&mut self) -> NodeId {
+    pub fn node(&mut self) -> NodeId {
         self.graph.add_node(Node::default())
     }
 
-    fn emit(&mut self, op: Op<'m>) {
-        self.graph.ops.push((self.offset, op));
+    pub fn emit(&mut self, op: Op<'m>) {
+        let position = self.position();
+        self.graph.ops.push((position, op));
     }
 
-    fn probes(&mut self, offset: u32, when: When) {
-        let actions = self.job.probes.at(offset, when);
-        if actions.iter().any(|action| matches!(action, Action::AddOperand(_) | Action::ObserveOperand(_))) {
-            self.operands.fetch(1);
-        }
-        if !actions.is_empty() {
-            self.graph.ops.push((offset, Op::Probes(when)));
+    fn actions(&self, offset: u32, when: When) -> &[Action] {
+        self.current().probes.as_deref().unwrap_or(self.job.probes).at(offset, when)
+    }
+
+    pub fn probes(&mut self, offset: u32, when: When) {
+        for index in 0..self.actions(offset, when).len() {
+            let action = self.actions(offset, when)[index];
+            if action.reads_operand() {
+                self.operands.fetch(1);
+            }
+            let position = offset + self.current().shift;
+            self.graph.ops.push((position, Op::Probe(action, offset)));
         }
     }
 
-    fn begin(&mut self, node: NodeId) {
+    /// Records how often the conditional branch in hand has gone each way, or else what the module hints.
+    fn weigh_branch(&mut self, node: NodeId) {
+        let Activation { function, profile, .. } = self.current();
+        let seen = profile.as_ref().and_then(|profile| profile.branch(self.offset)).map(|it| [it.taken, it.not_taken]);
+        let hinted = || {
+            let hints = self.job.module.branch_hints(*function);
+            let hint = hints[hints.binary_search_by_key(&self.offset, |hint| hint.offset).ok()?];
+            Some(if hint.taken { [HINTED_ODDS, 1] } else { [1, HINTED_ODDS] })
+        };
+        if let Some(odds) = seen.filter(|&odds| odds != [0, 0]).or_else(hinted) {
+            self.graph.weigh(node, &odds);
+        }
+    }
+
+    pub fn begin(&mut self, node: NodeId) {
         self.open = Some(node);
         self.operands.open();
         self.graph.nodes[node].ops.start = self.graph.ops.len();
@@ -174,15 +251,15 @@ impl<'m> Builder<'m> {
     /// Ends the open node. What follows it needs the operands below `base`, and on those the top `carried`.
     fn close(&mut self, base: usize, carried: usize) -> NodeId {
         let id = self.open.take().expect("the code is reachable");
-        let (offset, node, ops) = (self.offset, &mut self.graph.nodes[id], &mut self.graph.ops);
-        self.operands.epilogue(base, carried, |op| ops.push((offset, op)));
-        ops.splice(node.ops.start..node.ops.start, self.operands.prologue().map(|op| (offset, op)));
-        (node.ops.end, node.position) = (ops.len(), offset);
+        let (position, node, ops) = (self.position(), &mut self.graph.nodes[id], &mut self.graph.ops);
+        self.operands.epilogue(base, carried, |op| ops.push((position, op)));
+        ops.splice(node.ops.start..node.ops.start, self.operands.prologue().map(|op| (position, op)));
+        (node.ops.end, node.position, node.order, node.depth) = (ops.len(), position, self.order, self.depth);
         id
     }
 
     /// Ends the open node with an exit that pops the top operand and tests it.
-    fn close_with_test(&mut self, operand_survives: bool) -> NodeId {
+    pub fn close_with_test(&mut self, operand_survives: bool) -> NodeId {
         let below = self.operands.height() - 1;
         self.operands.fetch(1);
         let node = self.close(below + usize::from(operand_survives), 0);
@@ -195,7 +272,7 @@ impl<'m> Builder<'m> {
         self.graph.connect(node, Exit::Goto, &[target]);
     }
 
-    fn stop(&mut self, exit: Exit, operands: usize) {
+    pub fn stop(&mut self, exit: Exit, operands: usize) {
         self.operands.fetch(operands);
         let node = self.close(0, 0);
         self.graph.connect(node, exit, &[]);
@@ -203,7 +280,10 @@ impl<'m> Builder<'m> {
 
     fn leave(&mut self) {
         self.probes(self.offset, When::Leaving);
-        self.stop(Exit::Return, self.job.module.function_type(self.job.function).results().len());
+        match self.is_inlining() {
+            true => self.jump((self.labels.len() - self.current().labels) as u32),
+            false => self.stop(Exit::Return, self.job.module.function_type(self.job.function).results().len()),
+        }
     }
 
     fn begin_block(&mut self, kind: Kind, ty: BlockType) {
@@ -213,12 +293,20 @@ impl<'m> Builder<'m> {
         self.labels.push(Label { kind, ty, base: self.operands.height() - params, arity, target, reached: false });
     }
 
+    /// Begins a block that has no parameters, whatever its type says, on the operands below `base`.
+    pub fn begin_block_above(&mut self, base: usize, ty: BlockType) {
+        let (arity, target) = (ty.results(self.job.module).len(), self.node());
+        self.labels.push(Label { kind: Kind::Block, ty, base, arity, target, reached: false });
+    }
+
     /// Back edges meet at a latch, which does whatever entering the loop from above does not.
     fn begin_loop(&mut self, ty: BlockType) {
-        let (index, header, height) = (self.graph.loops.len(), self.node(), self.operands.height());
-        self.graph.loops.push(Loop { start: self.offset, end: self.offset, height, header });
+        let (header, height, span) = (self.node(), self.operands.height(), (self.order, self.order));
+        let index = (!self.is_inlining()).then_some(self.graph.loops.len());
+        self.graph.loops.extend(index.map(|_| Loop { start: self.offset, end: self.offset, height, header, span }));
         self.goto(header, height, 0);
         self.begin_block(Kind::Loop(index), ty);
+        self.depth += 1;
 
         let latch = self.labels[self.labels.len() - 1].target;
         self.begin(latch);
@@ -226,12 +314,12 @@ impl<'m> Builder<'m> {
         if self.job.settings.yieldpoints {
             self.emit(Op::Poll);
         }
-        if self.job.settings.countdowns {
+        if let Some(index) = index.filter(|_| self.job.settings.countdowns) {
             self.emit(Op::Countdown(index));
         }
         self.goto(header, height, 0);
         // The node above the loop also ends at this offset, but the latch lies within the loop.
-        self.graph.nodes[latch].position += 1;
+        self.graph.nodes[latch].order += 1;
         self.begin(header);
     }
 
@@ -239,6 +327,7 @@ impl<'m> Builder<'m> {
         let node = self.close_with_test(false);
         let (then, otherwise) = (self.node(), self.node());
         self.graph.connect(node, Exit::Branch, &[then, otherwise]);
+        self.weigh_branch(node);
         self.begin_block(Kind::If { offset: self.offset, otherwise }, ty);
         self.begin(then);
         self.probes(self.offset, When::Taken);
@@ -256,20 +345,20 @@ impl<'m> Builder<'m> {
         self.probes(offset, When::NotTaken);
     }
 
-    fn end(&mut self) {
+    pub fn end(&mut self) {
         self.begin_else();
         let Label { kind, ty, base, arity, target, reached } = self.labels.pop().expect("the block was validated");
         if let Kind::Loop(index) = kind {
-            self.graph.loops[index].end = self.offset;
+            self.depth -= 1;
+            if let Some(ended) = index.map(|index| &mut self.graph.loops[index]) {
+                (ended.end, ended.span.1) = (self.offset, self.order);
+            }
         } else if reached {
             if self.open.is_some() {
                 self.goto(target, base, arity);
             }
             self.operands.reset(base, ty.results(self.job.module));
             self.begin(target);
-        }
-        if self.labels.is_empty() && self.open.is_some() {
-            self.leave();
         }
     }
 
@@ -278,7 +367,7 @@ impl<'m> Builder<'m> {
         &mut self.labels[index]
     }
 
-    fn jump(&mut self, depth: u32) {
+    pub fn jump(&mut self, depth: u32) {
         self.label(depth).reached = true;
         let Label { target, base, arity, .. } = *self.label(depth);
         self.goto(target, base, arity);
@@ -288,7 +377,7 @@ impl<'m> Builder<'m> {
     /// to move on the way, that is a node of its own.
     fn edge(&mut self, depth: u32, when: When) -> NodeId {
         let Label { target, base, arity, .. } = *self.label(depth);
-        if (arity == 0 || base + arity == self.operands.height()) && self.job.probes.at(self.offset, when).is_empty() {
+        if (arity == 0 || base + arity == self.operands.height()) && self.actions(self.offset, when).is_empty() {
             self.label(depth).reached = true;
             return target;
         }
@@ -311,6 +400,7 @@ impl<'m> Builder<'m> {
         let node = self.close_with_test(false);
         let successors = [self.edge(depth, When::Taken), self.fall_through()];
         self.graph.connect(node, Exit::Branch, &successors);
+        self.weigh_branch(node);
     }
 
     fn branch_on_null(&mut self, depth: u32) {
@@ -333,19 +423,21 @@ impl<'m> Builder<'m> {
     fn switch(&mut self, table: &BrTable<'_>) {
         let node = self.close_with_test(false);
         let mut shared = HashMap::new();
-        let edge = |(arm, depth)| match self.job.probes.at(self.offset, When::Arm(arm)) {
+        let edge = |(arm, depth)| match self.actions(self.offset, When::Arm(arm)) {
             [] => *shared.entry(depth).or_insert_with(|| self.edge(depth, When::Arm(arm))),
             _ => self.edge(depth, When::Arm(arm)),
         };
         let successors: Vec<NodeId> = (0..).zip(arms(table)).map(edge).collect();
         self.graph.connect(node, Exit::Switch, &successors);
+        if let Some(profile) = self.current().profile.clone() {
+            self.graph.weigh(node, profile.switch(self.offset).unwrap_or_default());
+        }
     }
 }
 
 /// How many values an instruction that does not branch pushes. The validator's heights tell the rest.
 fn result_count(instr: &Instr<'_>, module: &Module) -> usize {
     match *instr {
-        Instr::Call(callee) => module.types[callee.type_index(module) as usize].results().len(),
         Instr::Runtime(op, [immediate, _]) => op.result(module, immediate).iter().len(),
         Instr::Drop | Instr::LocalSet(_) | Instr::GlobalSet(_) | Instr::TableSet(_) => 0,
         Instr::Store(..) | Instr::Simd(Simd::StoreLane(..)) | Instr::MemoryCopy { .. } | Instr::MemoryFill(_) => 0,

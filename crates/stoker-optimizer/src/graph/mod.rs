@@ -5,6 +5,9 @@
 //! its node is put in a variable, like a local.
 
 mod build;
+mod calls;
+mod heat;
+mod inline;
 mod operands;
 mod order;
 mod peel;
@@ -12,9 +15,9 @@ mod thread;
 
 use std::ops::Range;
 
-use stoker_module::instr::Instr;
-use stoker_module::probe::When;
-use stoker_module::{FrameImage, Repr};
+use stoker_module::instr::{Callee, Instr};
+use stoker_module::probe::Action;
+use stoker_module::{FrameImage, Inlined, Repr};
 
 /// An index into [`Graph::nodes`].
 pub type NodeId = usize;
@@ -29,23 +32,32 @@ pub const ENTRY: NodeId = 0;
 pub struct Graph<'m> {
     pub nodes: Vec<Node>,
     pub variables: Vec<Variable>,
-    /// The reachable loops, in order of offset.
+    /// The outer function's reachable loops, in order of offset.
     pub loops: Vec<Loop>,
     pub image: FrameImage,
+    pub inlined: Vec<Inlined>,
     /// Each with its position. Copies of a node share them.
     ops: Vec<(u32, Op<'m>)>,
     successors: Vec<NodeId>,
+    /// Whether `odds` are kept.
+    is_weighed: bool,
+    odds: Vec<u32>,
 }
 
 #[derive(Clone, Default)]
 pub struct Node {
     pub exit: Exit,
-    /// The offset of the instruction that ends it.
+    /// The position of the instruction that ends it.
     pub position: u32,
+    /// That instruction's place among all that were read, inlined ones included.
+    pub order: u32,
+    /// How many loops are around it.
+    pub depth: u32,
     /// Whether it is a switch that some jumps have been threaded past.
     pub bypassed: bool,
     ops: Range<usize>,
     successors: Range<usize>,
+    odds: Range<usize>,
 }
 
 /// A step within a node.
@@ -58,8 +70,14 @@ pub enum Op<'m> {
     Set(VariableId),
     /// Copies an operand, which has `depth` others above it, into a variable.
     Keep { depth: usize, variable: VariableId },
-    /// Runs the probes at this position.
-    Probes(When),
+    /// Replaces the top operand with the element of this table that it selects for a call.
+    Element(u32),
+    /// Pushes whether the top operand refers to this function.
+    Refers(u32),
+    /// Traps unless the top operand may be called so. A call that is not direct then pops it.
+    CheckCallee(Callee),
+    /// A probe of the instruction at this offset.
+    Probe(Action, u32),
     /// A yieldpoint.
     Poll,
     /// The countdown on the back edges of one of [`Graph::loops`].
@@ -88,7 +106,7 @@ pub enum Exit {
 #[derive(Clone, Copy)]
 pub struct Variable {
     pub repr: Repr,
-    /// Which local it is, if it is one.
+    /// Which of the outer function's locals it is, if it is one.
     pub local: Option<u32>,
     /// Its offset in the frame image.
     pub home: i32,
@@ -103,6 +121,8 @@ pub struct Loop {
     /// How many operands are on the stack at its header.
     pub height: usize,
     header: NodeId,
+    /// The [`Node::order`] of its `loop` and of its `end`.
+    span: (u32, u32),
 }
 
 impl<'m> Graph<'m> {
@@ -140,5 +160,6 @@ impl<'m> Graph<'m> {
         self.successors.extend(successors);
         self.nodes[node].exit = exit;
         self.nodes[node].successors = start..self.successors.len();
+        self.nodes[node].odds = 0..0;
     }
 }

@@ -32,12 +32,20 @@ impl Operands {
         self.types.len()
     }
 
-    pub fn local(&mut self, index: u32) -> VariableId {
-        *self.of_local[index as usize].get_or_insert_with(|| {
-            let (repr, home) = self.image.locals()[index as usize];
-            self.variables.push(Variable { repr, local: Some(index), home });
+    pub fn local(&mut self, index: usize) -> VariableId {
+        *self.of_local[index].get_or_insert_with(|| {
+            let (repr, home) = self.image.locals()[index];
+            self.variables.push(Variable { repr, local: Some(index as u32), home });
             self.variables.len() - 1
         })
+    }
+
+    /// Adds the locals of an inlined function after all others, and returns the index of the first.
+    pub fn declare_inlined(&mut self, locals: &[Repr]) -> usize {
+        let (first, next) = (self.of_local.len(), self.variables.len());
+        self.of_local.extend((next..next + locals.len()).map(Some));
+        self.variables.extend(locals.iter().map(|&repr| Variable { repr, local: None, home: 0 }));
+        first
     }
 
     fn operand(&mut self, height: usize, repr: Repr) -> VariableId {

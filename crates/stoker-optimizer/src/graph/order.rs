@@ -45,16 +45,6 @@ impl Graph<'_> {
         self.nodes = postorder.iter().rev().map(|&node| self.nodes[node].clone()).collect();
     }
 
-    /// For each node of a sorted graph, whether every way on from it ends in `unreachable`.
-    pub fn doomed_nodes(&self) -> Vec<bool> {
-        let mut doomed = vec![false; self.nodes.len()];
-        for node in (0..self.nodes.len()).rev() {
-            let leaves = matches!(self.nodes[node].exit, Exit::Return | Exit::TailCall);
-            doomed[node] = !leaves && self.successors(node).iter().all(|&successor| doomed[successor]);
-        }
-        doomed
-    }
-
     /// For each node, how many edges lead to it.
     pub fn in_degrees(&self) -> Vec<usize> {
         let mut degrees = vec![0; self.nodes.len()];

@@ -38,8 +38,8 @@ impl Graph<'_> {
 
         // Probes must still run, so the nodes that have any are copied. A poll is there to break cycles,
         // and each of those has a jump that goes backwards.
-        let backwards = self.nodes[target].position <= self.nodes[from].position;
-        let needed = |(_, op): &(u32, Op<'_>)| matches!(op, Op::Probes(_)) || (backwards && matches!(op, Op::Poll));
+        let backwards = self.nodes[target].order <= self.nodes[from].order;
+        let needed = |(_, op): &(u32, Op<'_>)| matches!(op, Op::Probe(..)) || (backwards && matches!(op, Op::Poll));
         for &node in skipped.iter().rev() {
             if self.ops(node).iter().any(needed) {
                 let copy = self.add_node(self.nodes[node].clone());
@@ -52,7 +52,7 @@ impl Graph<'_> {
 
     /// A node's ops, but for those that the program cannot notice.
     fn work(&self, node: NodeId) -> impl Iterator<Item = &Op<'_>> {
-        self.ops(node).iter().map(|(_, op)| op).filter(|op| !matches!(op, Op::Probes(_) | Op::Poll))
+        self.ops(node).iter().map(|(_, op)| op).filter(|op| !matches!(op, Op::Probe(..) | Op::Poll))
     }
 
     /// The variable that a node switches on, if that is all it does.

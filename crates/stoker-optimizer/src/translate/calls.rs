@@ -6,14 +6,12 @@ use cranelift_codegen::isa::CallConv;
 use stoker_module::abi::{self, Passed};
 use stoker_module::instr::{Callee, RuntimeOp};
 use stoker_module::layout::FuncRef;
-use stoker_module::probe::When;
 use stoker_module::{Repr, Routine, Trap, ValType};
 
 use super::context::Region;
 use super::stack::Values;
 use super::symbols::Convention;
 use super::{POINTER, Translator, ir_type};
-use crate::backend::trap_codes;
 
 /// The signature of a Wasm function: the context, and what else travels in registers.
 pub fn signature(params: &[ValType], results: &[ValType]) -> Signature {
@@ -56,7 +54,6 @@ impl Translator<'_> {
 
     pub fn tail_call(&mut self, callee: Callee) {
         let (ty, resolved) = (callee.type_index(self.module), self.resolve(callee));
-        self.run_probes(When::Leaving, None);
         let arguments = self.arguments(ty, resolved);
         match resolved {
             Resolved::Defined(function) => {
@@ -86,30 +83,44 @@ impl Translator<'_> {
         }
     }
 
-    /// Finds and checks a call's target. A null reference traps by the first load through it.
+    /// Replaces the top operand with the element that it selects for a call.
+    pub fn element(&mut self, table: u32) {
+        self.unary(|this, index| this.load_element(table, index, Trap::UndefinedElement));
+    }
+
+    /// Pushes whether the top operand refers to a function that the module defines, in this instance.
+    pub fn refers(&mut self, function: u32) {
+        let (reference, context, offset) = (self.peek(0), self.context, self.module.layout.func_ref(function));
+        let expected = self.ins().iadd_imm_s(context, i64::from(offset));
+        self.nullary(|this| this.ins().icmp(IntCC::Equal, reference, expected));
+    }
+
+    /// Traps unless the top operand may be called. A null reference traps by the first load through it.
+    pub fn check_callee(&mut self, callee: Callee) {
+        let reference = self.peek(0);
+        if let Callee::Indirect { ty, .. } = callee {
+            let flags = self.trapping_flags(Region::Context, Trap::UninitializedElement);
+            let actual = self.ins().load(types::I32, flags, reference, FuncRef::TYPE_ID);
+            let expected = self.load_field(types::I32, self.module.layout.type_id(ty));
+            let differs = self.ins().icmp(IntCC::NotEqual, actual, expected);
+            self.trap_if(differs, Trap::SignatureMismatch);
+        } else {
+            let flags = self.trapping_flags(Region::Context, Trap::NullFunction);
+            self.ins().load(POINTER, flags, reference, FuncRef::CONTEXT);
+        }
+    }
+
+    /// A call's target. Unless that is direct, it has been checked and is popped.
     fn resolve(&mut self, callee: Callee) -> Resolved {
-        let fields = self.flags(Region::Context);
-        let trapping = |trap| fields.with_trap_code(Some(trap_codes::encode(trap)));
-        let (reference, flags) = match callee {
+        let reference = match callee {
             Callee::Direct(function) if function >= self.module.imported.functions => {
                 return Resolved::Defined(function);
             }
-            Callee::Direct(import) => (self.load_field(POINTER, self.module.layout.imported_function(import)), fields),
-            Callee::Ref { .. } => (self.pop(), trapping(Trap::NullFunction)),
-            Callee::Indirect { ty, table } => {
-                let index = self.pop();
-                let reference = self.load_element(table, index, Trap::UndefinedElement);
-                let actual =
-                    self.ins().load(types::I32, trapping(Trap::UninitializedElement), reference, FuncRef::TYPE_ID);
-                let expected = self.load_field(types::I32, self.module.layout.type_id(ty));
-                let differs = self.ins().icmp(IntCC::NotEqual, actual, expected);
-                self.trap_if(differs, Trap::SignatureMismatch);
-                (reference, fields)
-            }
+            Callee::Direct(import) => self.load_field(POINTER, self.module.layout.imported_function(import)),
+            Callee::Ref { .. } | Callee::Indirect { .. } => self.pop(),
         };
-        let context = self.ins().load(POINTER, flags, reference, FuncRef::CONTEXT);
-        self.run_probes(When::Calling, Some(reference));
-        Resolved::Reference { reference, context }
+        let flags = self.flags(Region::Context);
+        Resolved::Reference { reference, context: self.ins().load(POINTER, flags, reference, FuncRef::CONTEXT) }
     }
 
     /// The best code that a function reference has now.

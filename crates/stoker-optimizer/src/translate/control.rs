@@ -19,13 +19,13 @@ impl Translator<'_> {
     /// Translates every node, beginning in the current block.
     pub fn walk(&mut self, frame: &mut Frame<'_>) {
         let graph = frame.graph;
-        let (in_degrees, doomed) = (graph.in_degrees(), graph.doomed_nodes());
+        let (in_degrees, cold) = (graph.in_degrees(), graph.cold_nodes());
         let mut continues = true;
         for index in 0..graph.nodes.len() {
             let (node, depth) = frame.plan.map_or((index, 0), |plan| plan.order[index]);
             frame.descend(depth);
             if !continues {
-                self.begin_node(frame, node, doomed[node]);
+                self.begin_node(frame, node, cold[node]);
             }
             self.stack.clear();
             for (position, op) in graph.ops(node) {
@@ -33,7 +33,8 @@ impl Translator<'_> {
                 self.op(frame, node, op);
             }
             // A node's only successor, if it has no other predecessor, is next in either order.
-            continues = graph.nodes[node].exit == Exit::Goto && in_degrees[graph.successors(node)[0]] == 1;
+            let next = (graph.nodes[node].exit == Exit::Goto).then(|| graph.successors(node)[0]);
+            continues = next.is_some_and(|next| in_degrees[next] == 1 && (cold[next] || !cold[node]));
             if !continues {
                 self.exit(frame, node);
             }
@@ -66,7 +67,10 @@ impl Translator<'_> {
                 let value = self.peek(depth);
                 self.set(frame, variable, value);
             }
-            Op::Probes(when) => self.run_probes(when, None),
+            Op::Element(table) => self.element(table),
+            Op::Refers(function) => self.refers(function),
+            Op::CheckCallee(callee) => self.check_callee(callee),
+            Op::Probe(action, offset) => self.probe(action, offset),
             Op::Poll => self.poll(),
             Op::Countdown(index) => self.count_back_edge(frame, node, frame.graph.loops[index]),
         }
@@ -106,12 +110,16 @@ impl Translator<'_> {
         self.begin_block(next);
     }
 
-    /// Cranelift lays out the second target first. The producer has usually put the likelier one first, and
-    /// a loop's body comes before its exits, so the order of the source is kept. A back edge has no say.
+    /// Cranelift lays out the second target first. That should be the likelier. Failing a profile, the producer
+    /// has usually put it first, and a loop's body comes before its exits. A back edge has no say.
     fn branch(&mut self, frame: &mut Frame<'_>, from: NodeId, mut if_true: NodeId, mut if_false: NodeId) {
         let mut condition = self.pop_condition();
-        let position = |node: NodeId| frame.graph.nodes[node].position;
-        if if_true > from && position(if_true) < position(if_false) {
+        let (graph, nodes) = (frame.graph, &frame.graph.nodes);
+        let true_is_first = match *graph.odds(from) {
+            [yes, no] if yes != no && nodes[if_true].depth == nodes[if_false].depth && if_false > from => yes > no,
+            _ => nodes[if_true].order < nodes[if_false].order,
+        };
+        if if_true > from && true_is_first {
             (condition, if_true, if_false) = (self.is_zero(condition), if_false, if_true);
         }
         let (first, second) = (self.edge(frame, if_true), self.edge(frame, if_false));

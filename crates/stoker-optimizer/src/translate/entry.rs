@@ -46,7 +46,9 @@ impl Translator<'_> {
         if !graph.is_leaf() {
             self.check_stack();
         }
-        self.run_probes(When::Before, None);
+        for &action in self.probes.at(self.position, When::Before) {
+            self.probe(action, self.position);
+        }
         if self.settings.countdowns {
             let expired = self.count_down(Target::Countdown(frame.function, Countdown::Entries), 1);
             self.rarely(expired, |this| {

@@ -1,8 +1,7 @@
 //! Writes a graph as Cranelift IR.
 //!
 //! What belongs to the machine function is in the [`Translator`], and what belongs to the Wasm function
-//! being read is in a [`Frame`]. Only `control` and `entry` hold a frame, so a callee's graph can be walked
-//! with another, in the middle of its caller's.
+//! being read is in a [`Frame`]. Inlined functions are part of that function's graph.
 
 mod bulk;
 mod calls;
@@ -22,12 +21,13 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, Function, InstBuilder, SourceLoc, Type, Value, types};
 use stoker_module::instr::Instr;
 use stoker_module::probe::Probes;
-use stoker_module::{Job, Module, Repr, Settings, Target, Trap};
+use stoker_module::{Job, Module, Repr, Settings, Trap};
 
 use self::context::Regions;
 pub use self::entry::Entry;
 use self::frame::Frame;
 use self::recent::RecentStores;
+pub use self::symbols::Name;
 use self::symbols::Symbols;
 use crate::backend::trap_codes;
 use crate::graph::Graph;
@@ -43,7 +43,7 @@ struct Translator<'a> {
     cursor: FuncCursor<'a>,
     /// The context pointer.
     context: Value,
-    /// The offset of the instruction in hand.
+    /// The position of the instruction in hand.
     position: u32,
     stack: Vec<Value>,
     regions: Regions,
@@ -60,7 +60,7 @@ pub fn translate(
     graph: &Graph<'_>,
     plan: Option<&Plan>,
     entry: Entry,
-) -> Vec<Target> {
+) -> Vec<Name> {
     let ty = job.module.function_type(job.function);
     let params = if matches!(entry, Entry::Call) { ty.params() } else { &[] };
     function.signature = calls::signature(params, ty.results());
@@ -92,7 +92,7 @@ pub fn translate(
         Entry::Loop(entered) => translator.enter_loop(&mut frame, entered),
     }
     translator.walk(&mut frame);
-    translator.symbols.targets
+    translator.symbols.names
 }
 
 /// The type in which a value passes between instructions. A vector takes its shape from each that uses it.

@@ -2,52 +2,71 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
-use stoker_module::probe::{Action, When};
-use stoker_module::{Builtin, Trap};
+use stoker_module::probe::Action;
+use stoker_module::twin::Mark;
+use stoker_module::{Builtin, Routine, Target, Trap};
 
 use super::context::Region;
-use super::{POINTER, Translator};
+use super::{Name, POINTER, Translator};
 
 impl Translator<'_> {
-    /// Runs the probes at a moment of the instruction in hand. `callee` is the reference that it calls.
-    pub fn run_probes(&mut self, when: When, callee: Option<Value>) {
-        for &action in self.probes.at(self.position, when) {
-            match action {
-                Action::Count(slot) => {
-                    let one = self.word_constant(1_u32);
-                    self.add_to_slot(slot, one);
-                }
-                Action::AddOperand(slot) => {
-                    let amount = self.top_bits();
-                    self.add_to_slot(slot, amount);
-                }
-                Action::ObserveOperand(id) => {
-                    let arguments = [self.word_constant(id), self.top_bits()];
-                    self.call_hook(Builtin::Observe, &arguments);
-                }
-                Action::CountTarget => {
-                    if let Some(callee) = callee {
-                        let offset = self.word_constant(self.position);
-                        self.call_hook(Builtin::CountTarget, &[offset, callee]);
-                    }
-                }
-                Action::Profile(_) | Action::ProfileTarget(_) => unreachable!("only baseline code fills a profile"),
-                Action::Hook(hook, argument) => {
-                    let argument = self.word_constant(argument);
-                    self.call_hook(hook, &[argument]);
-                }
-                Action::Charge(cost) => {
-                    let before = self.ins().get_pinned_reg(POINTER);
-                    let after = self.ins().iadd_imm_s(before, -i64::from(cost));
-                    self.ins().set_pinned_reg(after);
-                }
-                Action::CheckFuel => {
-                    let meter = self.ins().get_pinned_reg(POINTER);
-                    let spent = self.ins().icmp_imm_s(IntCC::SignedLessThan, meter, 0);
-                    self.trap_if(spent, Trap::OutOfFuel);
-                }
+    /// Runs a probe of the instruction at `offset`. At a call, the reference that it calls is the top operand.
+    pub fn probe(&mut self, action: Action, offset: u32) {
+        match action {
+            Action::Count(slot) => {
+                let one = self.word_constant(1_u32);
+                self.add_to_slot(slot, one);
+            }
+            Action::AddOperand(slot) => {
+                let amount = self.top_bits();
+                self.add_to_slot(slot, amount);
+            }
+            Action::ObserveOperand(id) => {
+                let arguments = [self.word_constant(id), self.top_bits()];
+                self.call_hook(Builtin::Observe, &arguments);
+            }
+            Action::CountTarget => {
+                let arguments = [self.word_constant(offset), self.top_bits()];
+                self.call_hook(Builtin::CountTarget, &arguments);
+            }
+            Action::Profile(_) | Action::ProfileTarget(_) => unreachable!("only baseline code fills a profile"),
+            Action::Hook(hook, argument) => {
+                let argument = self.word_constant(argument);
+                self.call_hook(hook, &[argument]);
+            }
+            Action::Charge(cost) => self.add_to_meter(-i64::from(cost)),
+            Action::CheckFuel => {
+                let spent = self.meter_is_negative();
+                self.trap_if(spent, Trap::OutOfFuel);
+            }
+            Action::Checkpoint(period) => {
+                self.crossing(Mark::End);
+                self.add_to_meter(-1);
+                let due = self.meter_is_negative();
+                self.rarely(due, |this| {
+                    this.add_to_meter(period.into());
+                    this.crossing(Mark::Begin);
+                });
+            }
+            Action::SampledCount(slot) => {
+                self.call_as_hook(Name::Placeholder(Mark::Count(self.module.layout.slot(slot))), &[]);
+            }
+            Action::SampledTarget => {
+                let arguments = [self.word_constant(offset), self.top_bits()];
+                self.call_as_hook(Name::Sampled(Target::Code(Routine::Builtin(Builtin::CountTarget))), &arguments);
             }
         }
+    }
+
+    fn add_to_meter(&mut self, amount: i64) {
+        let before = self.ins().get_pinned_reg(POINTER);
+        let after = self.ins().iadd_imm_s(before, amount);
+        self.ins().set_pinned_reg(after);
+    }
+
+    fn meter_is_negative(&mut self) -> Value {
+        let meter = self.ins().get_pinned_reg(POINTER);
+        self.ins().icmp_imm_s(IntCC::SignedLessThan, meter, 0)
     }
 
     /// Cranelift selects one `add` to memory for this, and moves no store across what may trap.

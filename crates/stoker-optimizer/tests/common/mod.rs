@@ -5,7 +5,7 @@
 use stoker_module::flow::Flow;
 use stoker_module::probe::Probes;
 use stoker_module::{CompiledFunction, Job, Module, Opcode, Scratch, Settings};
-use stoker_optimizer::{Compiler, Level, Processor};
+use stoker_optimizer::{Compiler, Level, Processor, Tactics};
 
 /// A module, of which the last function is under test.
 pub struct Subject {
@@ -45,7 +45,7 @@ impl Subject {
     }
 
     pub fn ir(&self, level: Level, loop_offset: Option<u32>) -> String {
-        compiler().ir(self.job(), level, loop_offset).unwrap()
+        compiler().ir(self.job(), level, loop_offset, &mut Tactics::default()).unwrap()
     }
 
     pub fn compile(&self, level: Level) -> CompiledFunction {

@@ -144,6 +144,8 @@ options! {
     // The optimiser.
     "layout" layout: bool = true, "Move blocks that the profile or the module's hints call cold out of line";
     "inline" inline: bool = true, "Inline hot calls of small functions";
+    "inline-size" inline_size: u32 = 400, "The largest such function, in bytes";
+    "inline-share" inline_share: u32 = 20, "How hot, in percent of the caller's work, for a callee of the caller's size";
     "guards" guards: bool = true, "Call the usual target of an indirect call directly, behind a guard";
 }
 
@@ -173,6 +175,7 @@ impl Options {
             dlt_patience: 0,
             sampler: false,
             profiler: true,
+            inline_share: 0,
             ..Self::default()
         }
     }
@@ -230,9 +233,14 @@ impl Options {
         self.layout
     }
 
-    /// Whether it should inline.
-    pub fn inline(&self) -> bool {
-        self.inline
+    /// The size of the largest method that it should inline, which is zero if it should not.
+    pub fn inline_size(&self) -> u32 {
+        if self.inline { self.inline_size } else { 0 }
+    }
+
+    /// How much of its caller's work, in percent, a call should be for a callee of the caller's own size to be inlined.
+    pub fn inline_share(&self) -> u32 {
+        self.inline_share
     }
 
     /// Whether it should speculate on the targets of calls.

@@ -76,6 +76,8 @@ impl LoadedModule {
             kind,
             previous: std::mem::replace(&mut state.links[defined][NEWEST], start as u32),
             sites: compiled.sites.as_slice().into(),
+            inlined: compiled.inlined.as_slice().into(),
+            twin: compiled.twin,
             loop_expiries: if is_baseline { compiled.loop_expiries().collect() } else { Box::default() },
         };
         let addresses = self.addresses(&body);

@@ -17,7 +17,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
-use stoker_module::{Builtin, Entity, ExternType, Module, Site};
+use smallvec::SmallVec;
+use stoker_module::{Builtin, Entity, ExternType, Inlined, Module, Trap};
 use stoker_profile::Countdowns;
 
 use self::evict::Evictions;
@@ -63,6 +64,15 @@ impl CodeKind {
     pub fn is_optimized(self) -> bool {
         matches!(self, Self::Optimized | Self::Loop(_))
     }
+}
+
+/// What is known of a place in machine code where a frame can be seen.
+pub(crate) struct Place {
+    /// The offset of the instruction under way in each function that is inlined there, and lastly in the outer one.
+    pub positions: SmallVec<[u32; 4]>,
+    pub trap: Option<Trap>,
+    /// Whether any probes that the code has are switched on.
+    pub is_counted: bool,
 }
 
 /// A module, with room for its machine code. Any number of stores and threads may share it.
@@ -211,11 +221,13 @@ impl LoadedModule {
     }
 
     /// The site at an address in this module's code.
-    pub(crate) fn site(&self, address: usize) -> Option<Site> {
+    pub(crate) fn site(&self, address: usize) -> Option<Place> {
         let offset = (address - self.code_start) as u32;
         let mut state = lock(&self.state);
         let body = state.region(offset).body_at(offset)?;
-        Some(body.sites[body.sites.binary_search_by_key(&(offset - body.start), |site| site.code).ok()?])
+        let site = body.sites[body.sites.binary_search_by_key(&(offset - body.start), |site| site.code).ok()?];
+        let positions = Inlined::expand(&body.inlined, site.position).collect();
+        Some(Place { positions, trap: site.trap, is_counted: site.code >= body.twin })
     }
 
     fn addresses(&self, body: &Body) -> Range<usize> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use stoker_module::Site;
+use stoker_module::{Inlined, Site};
 
 use super::CodeKind;
 use crate::mapping::PAGE;
@@ -20,6 +20,8 @@ pub(super) struct Body {
     /// Where the function's next older body starts, or zero.
     pub previous: u32,
     pub sites: Box<[Site]>,
+    pub inlined: Box<[Inlined]>,
+    pub twin: u32,
     /// For baseline code, what [`stoker_module::CompiledFunction::loop_expiries`] gives.
     pub loop_expiries: Box<[(u32, u32)]>,
 }

@@ -1,6 +1,7 @@
 //! Deciding which probes a function gets. The compilers only emit them.
 
 mod meter;
+mod plan;
 mod sites;
 mod slots;
 #[cfg(test)]
@@ -9,15 +10,17 @@ mod tests;
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
-use stoker_counters::{Aggregation, Counters, SlotMap};
+use stoker_counters::{Aggregation, By, Counters, SlotMap};
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
 use stoker_module::probe::{Action, Point, Probes, When};
 use stoker_module::{Builtin, Module, Scratch};
-use stoker_profile::{Node, ProbePlan};
+use stoker_profile::Node;
 use stoker_runtime::CodeKind;
 
 pub(crate) use self::meter::uncharged;
+pub(crate) use self::plan::Plan;
+pub(crate) use self::sites::Sites;
 use self::slots::Slots;
 use crate::engine::EngineInner;
 use crate::module::ModuleInner;
@@ -37,15 +40,6 @@ pub(crate) struct Instrumentation {
     observed: RwLock<Vec<Aggregation>>,
 }
 
-/// How a function is counted. Its code in every tier adds to the same slots, so a frame can change tier at any time.
-pub(crate) struct Plan {
-    pub flow: Flow,
-    pub edges: ProbePlan,
-    /// The slot of the first probed edge. The rest follow.
-    pub first_slot: u32,
-    is_at_home: bool,
-}
-
 /// The probes of one compilation.
 #[derive(Clone)]
 pub(crate) struct Probed {
@@ -59,6 +53,10 @@ impl Probed {
 
     pub fn get(&self) -> &Probes {
         self.probes.as_deref().unwrap_or(Probes::NONE)
+    }
+
+    pub fn shared(self) -> Arc<Probes> {
+        self.probes.unwrap_or_default()
     }
 }
 
@@ -87,18 +85,37 @@ impl Instrumentation {
     pub fn probes(&self, module: &ModuleInner, function: u32, kind: CodeKind) -> Result<Probed> {
         let has_sites = sites::wanted(&module.engine.0.counters, module.parsed());
         if !has_sites || kind != CodeKind::Optimized {
-            return self.choose(module, function, kind, has_sites);
+            return self.choose(module, function, function, kind, has_sites);
         }
         Ok(match lock(&self.optimized).entry(function) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(home) => home.insert(self.choose(module, function, kind, has_sites)?).clone(),
+            Entry::Vacant(home) => home.insert(self.choose(module, function, function, kind, has_sites)?).clone(),
         })
     }
 
-    fn choose(&self, module: &ModuleInner, function: u32, kind: CodeKind, has_sites: bool) -> Result<Probed> {
+    /// An inlined copy shares the slots of the function's own optimised code, unless a breakdown must tell them apart.
+    pub fn inlined_probes(&self, module: &ModuleInner, function: u32, body: u32, kind: CodeKind) -> Result<Probed> {
+        let by_body = module.engine.0.config.counters.breakdowns.iter().any(|breakdown| breakdown.by == By::Body);
+        let own = match by_body {
+            true => self.choose(module, function, body, kind, true)?,
+            false => self.probes(module, function, CodeKind::Optimized)?,
+        };
+        // It has no frame, so it crosses no tiers, and it is a part of its caller's pass.
+        let is_needed = |action| !matches!(action, Action::Hook(Builtin::CountCrossing, _) | Action::Checkpoint(_));
+        Ok(Probed { probes: Some(Arc::new(own.get().filtered(is_needed))), ..own })
+    }
+
+    fn choose(
+        &self,
+        module: &ModuleInner,
+        function: u32,
+        body: u32,
+        kind: CodeKind,
+        has_sites: bool,
+    ) -> Result<Probed> {
         let (engine, parsed) = (&*module.engine.0, module.parsed());
         let config = &engine.config;
-        let plan = engine.counting.then(|| self.plan(parsed, function)).transpose()?;
+        let plan = engine.counting.then(|| self.plan(parsed, function, config.sample)).transpose()?;
         let own_flow;
         let flow = match plan {
             Some(plan) => &plan.flow,
@@ -119,7 +136,7 @@ impl Instrumentation {
         if config.fuel {
             list.extend([entry].into_iter().chain(back_edges(flow)).map(|point| (point, Action::CheckFuel)));
         }
-        if engine.settings.metered {
+        if config.fuel || config.stacks {
             meter::charge(flow, &mut list);
         }
         if config.stacks {
@@ -127,28 +144,28 @@ impl Instrumentation {
             list.extend(exits(flow).map(|exit| (exit, Action::Hook(Builtin::LeaveContext, 0))));
         }
         if let Some(plan) = plan {
-            let slots = plan.edges.probed().iter().zip(plan.first_slot..);
-            list.extend(slots.map(|(edge, slot)| (flow.points[edge.index()], Action::Count(slot))));
+            plan.add_probes(&mut list);
         }
         if config.profile {
             let indirect = flow.calls.iter().filter(|call| !matches!(call.1, Callee::Direct(_)));
-            list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, Action::CountTarget)));
+            let action = if config.sample.is_some() { Action::SampledTarget } else { Action::CountTarget };
+            list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, action)));
         }
-        let sites_are_at_home = !has_sites || sites::offer(self, module, function, kind, flow, &mut list)?;
+        let sites = has_sites.then(|| Sites::new(module, function, body, kind)).flatten();
+        let sites_are_at_home = sites.map_or(Ok(true), |sites| sites.offer(flow, &mut list))?;
         let is_repeatable = sites_are_at_home && plan.is_none_or(|plan| plan.is_at_home);
         Ok(Probed { probes: Some(Arc::new(Probes::new(list))), is_repeatable })
     }
 
-    fn plan(&self, module: &Module, function: u32) -> Result<&Plan> {
+    fn plan(&self, module: &Module, function: u32, sample: Option<u32>) -> Result<&Plan> {
         let home = &self.plans[(function - module.imported.functions) as usize];
         if let Some(plan) = home.get() {
             return Ok(plan);
         }
-        let flow = Flow::new(module, function, &mut Scratch::default())?;
-        let edges = ProbePlan::new(&flow.graph);
-        let (first_slot, is_at_home) =
-            self.slots.take(&mut self.slots.plan_home(module, function), edges.probed().len() as u32)?;
-        Ok(home.get_or_init(|| Box::new(Plan { flow, edges, first_slot, is_at_home })))
+        let mut plan = Box::new(Plan::new(Flow::new(module, function, &mut Scratch::default())?, sample));
+        (plan.first_slot, plan.is_at_home) =
+            self.slots.take(&mut self.slots.plan_home(module, function), plan.slots())?;
+        Ok(home.get_or_init(|| plan))
     }
 
     pub fn observe(&self, counters: &Counters, id: u32, value: u64) {

@@ -37,67 +37,6 @@ fn wants_static_opcodes(counters: &Counters) -> bool {
     counters.may_select(Kind::Static, OPCODE.prefix(), OPCODE.fidelity())
 }
 
-/// Adds the probes of those sites that are on, and says whether another run would give them the same slots.
-pub(super) fn offer(
-    home: &Instrumentation,
-    module: &ModuleInner,
-    function: u32,
-    kind: CodeKind,
-    flow: &Flow,
-    list: &mut List,
-) -> Result<bool> {
-    let (engine, parsed) = (&*module.engine.0, module.parsed());
-    let name = &parsed.function_name(function);
-    if engine.counters.excludes(name) {
-        return Ok(true);
-    }
-    let room = if kind == CodeKind::Optimized { home.slots.counter_home(parsed, function) } else { 0..0 };
-    let mut sites = Sites {
-        home,
-        module,
-        counters: &engine.counters,
-        function: name,
-        tier: tier_name(kind),
-        list,
-        room,
-        is_at_home: true,
-    };
-    let before = |offset| Point { offset, when: When::Before };
-
-    let entry = flow.points[0];
-    sites.count(entry, &[ENTRY, YIELD_ENTRY], name)?;
-    if engine.settings.countdowns {
-        sites.crossing(entry)?;
-    }
-    let is_tail_call = |exit: &Point| flow.calls.binary_search_by_key(&exit.offset, |call| call.0).is_ok();
-    exits(flow).filter(|exit| !is_tail_call(exit)).try_for_each(|exit| sites.count(exit, &[YIELD_EXIT], name))?;
-    back_edges(flow).try_for_each(|point| sites.count(point, &[YIELD_BACK_EDGE], name))?;
-
-    for &(offset, callee) in &flow.calls {
-        match callee {
-            Callee::Direct(callee) if let Some(counter) = parsed.counter(callee) => {
-                sites.add_operand(before(offset), &GUEST, &families::guest(counter))?;
-            }
-            Callee::Direct(callee) if callee < parsed.imported.functions => {
-                let import = parsed.imports.iter().find(|import| import.entity == Entity::Func(callee));
-                sites.count(before(offset), &[CALL_HOST], &import.expect("the function is imported").name)?;
-            }
-            Callee::Direct(_) => sites.count(before(offset), &[CALL_DIRECT], "")?,
-            _ => sites.count(Point { offset, when: When::Calling }, &[CALL_INDIRECT], "")?,
-        }
-    }
-    for &(offset, opcode) in &flow.instrs {
-        if let Some((_, executions, size)) = SIZED.iter().find(|sized| sized.0 == opcode) {
-            sites.count(before(offset), &[*executions], "")?;
-            sites.add_operand(before(offset), size, size.template())?;
-        }
-    }
-    if wants_static_opcodes(&engine.counters) {
-        count_compiled_opcodes(&engine.counters, flow);
-    }
-    Ok(sites.is_at_home)
-}
-
 fn count_compiled_opcodes(counters: &Counters, flow: &Flow) {
     let mut totals = BTreeMap::new();
     flow.instrs.iter().for_each(|instr| *totals.entry(instr.1).or_insert(0) += 1);
@@ -107,19 +46,91 @@ fn count_compiled_opcodes(counters: &Counters, flow: &Flow) {
     }
 }
 
-struct Sites<'a> {
+/// Turns the sites of one function, in one compilation, into probes.
+pub(crate) struct Sites<'a> {
+    module: &'a ModuleInner,
     home: &'a Instrumentation,
     counters: &'a Counters,
-    function: &'a str,
-    tier: &'a str,
-    list: &'a mut List,
-    module: &'a ModuleInner,
-    /// What is left of the slots' home.
+    function: String,
+    /// The function that it is inlined in, or else itself.
+    body: String,
+    kind: CodeKind,
+    /// Its slots' home, and what is left of that for these sites.
+    whole_room: Range<u32>,
     room: Range<u32>,
     is_at_home: bool,
+    list: List,
 }
 
-impl Sites<'_> {
+impl<'a> Sites<'a> {
+    /// `None` if the function is to get no counters.
+    pub fn new(module: &'a ModuleInner, function: u32, body: u32, kind: CodeKind) -> Option<Self> {
+        let (home, counters, parsed) = (module.instrumentation.as_ref()?, &module.engine.0.counters, module.parsed());
+        let is_own = kind == CodeKind::Optimized && function == body;
+        let whole_room = if is_own { home.slots.counter_home(parsed, function) } else { 0..0 };
+        let (function, body) = (parsed.function_name(function), parsed.function_name(body));
+        let sites = Self {
+            module,
+            home,
+            counters,
+            function,
+            body,
+            kind,
+            whole_room,
+            room: 0..0,
+            is_at_home: true,
+            list: List::new(),
+        };
+        (!counters.excludes(&sites.function)).then_some(sites)
+    }
+
+    /// Adds the probes of the sites that are on, and says whether another run would give them the same slots.
+    pub(super) fn offer(mut self, flow: &Flow, list: &mut List) -> Result<bool> {
+        let (parsed, name) = (self.module.parsed(), &self.function.clone());
+        let before = |offset| Point { offset, when: When::Before };
+        self.room = self.whole_room.clone();
+
+        let entry = flow.points[0];
+        self.count(entry, &[ENTRY, YIELD_ENTRY], name)?;
+        if self.module.engine.0.settings.countdowns {
+            self.crossing(entry)?;
+        }
+        let is_tail_call = |exit: &Point| flow.calls.binary_search_by_key(&exit.offset, |call| call.0).is_ok();
+        exits(flow).filter(|exit| !is_tail_call(exit)).try_for_each(|exit| self.count(exit, &[YIELD_EXIT], name))?;
+        back_edges(flow).try_for_each(|point| self.count(point, &[YIELD_BACK_EDGE], name))?;
+
+        for &(offset, callee) in &flow.calls {
+            match callee {
+                Callee::Direct(callee) if let Some(counter) = parsed.counter(callee) => {
+                    self.add_operand(before(offset), &GUEST, &families::guest(counter))?;
+                }
+                Callee::Direct(callee) if callee < parsed.imported.functions => {
+                    let import = parsed.imports.iter().find(|import| import.entity == Entity::Func(callee));
+                    self.count(before(offset), &[CALL_HOST], &import.expect("the function is imported").name)?;
+                }
+                Callee::Direct(_) => self.count(before(offset), &[CALL_DIRECT], "")?,
+                _ => self.count(Point { offset, when: When::Calling }, &[CALL_INDIRECT], "")?,
+            }
+        }
+        for &(offset, opcode) in &flow.instrs {
+            if let Some((_, executions, size)) = SIZED.iter().find(|sized| sized.0 == opcode) {
+                self.count(before(offset), &[*executions], "")?;
+                self.add_operand(before(offset), size, size.template())?;
+            }
+        }
+        if wants_static_opcodes(self.counters) {
+            count_compiled_opcodes(self.counters, flow);
+        }
+        list.append(&mut self.list);
+        Ok(self.is_at_home)
+    }
+
+    /// The probe for one more site, if any of its counters is on.
+    pub fn request(&mut self, offset: u32, requests: &[Request<'_>]) -> Result<Option<Action>> {
+        self.insert(Point { offset, when: When::Before }, Step::Constant, requests, Action::Count)?;
+        Ok(self.list.pop().map(|probe| probe.1))
+    }
+
     /// Counts the passes of a point in one member of each of some families.
     fn count(&mut self, point: Point, families: &[Family], member: &str) -> Result<()> {
         let wanted = families.iter().filter(|family| self.counters.wants(family));
@@ -139,7 +150,8 @@ impl Sites<'_> {
     }
 
     fn insert(&mut self, point: Point, step: Step, requests: &[Request<'_>], add: fn(u32) -> Action) -> Result<()> {
-        let location = Location { function: self.function, offset: point.offset, body: self.function, tier: self.tier };
+        let location =
+            Location { function: &self.function, offset: point.offset, body: &self.body, tier: tier_name(self.kind) };
         let site = &Site { location, step, requests };
         let offered = self.counters.site(site);
         let Some(aggregation) = offered.map_err(|error| Error::new(ErrorKind::Module, error))? else { return Ok(()) };

@@ -1,0 +1,106 @@
+//! What the optimiser asks of the engine as it goes, and what it tells it.
+
+use std::sync::Arc;
+
+use stoker_module::probe::{Action, Probes};
+use stoker_profile::MethodProfile;
+
+/// Which optimisations to make, and how keenly. The default makes none that needs a profile or another function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Tactics {
+    /// Move seldom executed blocks out of line.
+    pub layout: bool,
+    /// Test an indirect call for its usual targets, and call those directly.
+    pub guards: bool,
+    /// The largest body, in bytes, that may be inlined.
+    pub inline_size: u32,
+    /// How much of a function's work a call must be, in percent, for a callee of the function's own size to be inlined.
+    /// A smaller one needs less, in proportion.
+    pub inline_share: u32,
+    /// Whether a callee may have loops.
+    pub inline_loops: bool,
+    /// Ask the advisor about the instructions that are left after optimisation.
+    pub count_ir: bool,
+}
+
+/// What became of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    /// This function's body took its place.
+    Inlined(u32),
+    /// This function is called.
+    NotInlined(u32, Reason),
+    /// An indirect call has been found to lead to this function.
+    GuardHit(u32),
+    /// It has been found to lead to none that was expected.
+    GuardMiss,
+}
+
+/// Why a call was not inlined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// It is not made often enough for the callee's size.
+    Cold,
+    /// The callee is too large.
+    Size,
+    /// The caller has grown enough.
+    Budget,
+    /// It is within too many inlined calls.
+    Depth,
+    /// It is within the callee.
+    Recursive,
+    /// The callee has a tail call, a forbidden loop or too many locals.
+    Shape,
+    /// The callee is not valid, which is an error only once it is called.
+    Invalid,
+}
+
+impl Reason {
+    /// One word for it, as in the counter `inline/refused/<name>`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cold => "cold",
+            Self::Size => "size",
+            Self::Budget => "budget",
+            Self::Depth => "depth",
+            Self::Recursive => "recursive",
+            Self::Shape => "shape",
+            Self::Invalid => "invalid",
+        }
+    }
+}
+
+/// The engine's side of one optimising compilation. Each default does nothing.
+pub trait Advisor {
+    /// What to try.
+    fn tactics(&self) -> Tactics {
+        Tactics::default()
+    }
+
+    /// How the function under compilation, or one that is inlined in it, has been seen to run.
+    fn profile(&mut self, _function: u32) -> Option<Arc<MethodProfile>> {
+        None
+    }
+
+    /// The probes for an inlined copy of a function, or `None` if it cannot have them.
+    fn probes(&mut self, _callee: u32) -> Option<Arc<Probes>> {
+        Some(Arc::default())
+    }
+
+    /// Takes a decision on the call at `offset`, and returns a probe for each execution of the code that it led to.
+    fn decided(&mut self, _offset: u32, _decision: Decision) -> Option<Action> {
+        None
+    }
+
+    /// Takes the opcodes of a straight run of IR instructions that begins at `offset`, each with how many there are.
+    /// Returns a slot in which to count the run's executions.
+    fn count_ir(&mut self, _offset: u32, _opcodes: &[(String, u32)]) -> Option<u32> {
+        None
+    }
+}
+
+impl Advisor for Tactics {
+    fn tactics(&self) -> Tactics {
+        *self
+    }
+}

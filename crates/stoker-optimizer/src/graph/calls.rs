@@ -1,0 +1,170 @@
+//! Calls, and guards on the targets of indirect ones.
+//!
+//! ```text
+//!  find ─▶ is it f? ─no─▶ is it g? ─no─▶ check, call through the reference ─┐
+//!             └─▶ f's body   └─▶ call g ────────────────────────────────────┴─▶ results
+//! ```
+//!
+//! A guard compares the reference with the address of this instance's own for the function. So it stays right whatever
+//! happens to the table, and the same function of another instance is a miss.
+
+use smallvec::SmallVec;
+use stoker_module::instr::{BlockType, Callee, Instr};
+use stoker_module::probe::When;
+use stoker_module::{Repr, ValType};
+
+use super::build::Builder;
+use super::{Exit, Op};
+use crate::Decision;
+
+/// A call gets one guard if that covers this percentage of its executions, and two if together they cover the second.
+const COVERAGE: (u64, u64) = (70, 90);
+/// A second target must have this percentage to itself.
+const SECOND_SHARE: u64 = 5;
+/// A guard takes as long to compile as a callee of about this many bytes.
+const GUARD_SIZE: u32 = 20;
+
+impl Builder<'_, '_> {
+    pub(super) fn call(&mut self, callee: Callee) {
+        let (module, ty) = (self.job.module, callee.type_index(self.job.module));
+        match callee {
+            Callee::Direct(function) if module.counter(function).is_some() => self.discard(),
+            Callee::Direct(function) => {
+                let count = self.current().profile.as_ref().and_then(|profile| profile.location(self.offset));
+                self.call_directly(function, count);
+            }
+            _ => {
+                self.find(callee);
+                let guesses = self.guess(ty);
+                if guesses.is_empty() {
+                    self.call_through(callee);
+                } else {
+                    self.call_guarded(callee, &guesses);
+                }
+            }
+        }
+    }
+
+    pub(super) fn tail_call(&mut self, callee: Callee) {
+        let is_direct = matches!(callee, Callee::Direct(_));
+        if !is_direct {
+            self.find(callee);
+            self.check(callee);
+        }
+        self.probes(self.offset, When::Leaving);
+        self.emit(Op::Instr(Instr::ReturnCall(callee)));
+        self.stop(Exit::TailCall, self.signature(callee).0.len() + usize::from(!is_direct));
+    }
+
+    fn signature(&self, callee: Callee) -> (&[ValType], &[ValType]) {
+        let ty = &self.job.module.types[callee.type_index(self.job.module) as usize];
+        (ty.params(), ty.results())
+    }
+
+    fn call_directly(&mut self, function: u32, count: Option<u32>) {
+        if !self.inline(function, count) {
+            self.emit_call(Callee::Direct(function), 0);
+        }
+    }
+
+    /// `extra` is how many operands lie above the arguments.
+    fn emit_call(&mut self, callee: Callee, extra: usize) {
+        let ty = &self.job.module.types[callee.type_index(self.job.module) as usize];
+        let base = self.operands.height() - ty.params().len() - extra;
+        self.operands.replace(base, ty.results().iter().map(|result| result.repr()));
+        self.emit(Op::Instr(Instr::Call(callee)));
+    }
+
+    fn discard(&mut self) {
+        self.operands.replace(self.operands.height() - 1, []);
+        self.emit(Op::Instr(Instr::Drop));
+    }
+
+    /// Leaves the reference to be called on top of the arguments.
+    fn find(&mut self, callee: Callee) {
+        if let Callee::Indirect { table, .. } = callee {
+            self.operands.replace(self.operands.height() - 1, [Repr::I64]);
+            self.emit(Op::Element(table));
+        }
+    }
+
+    fn check(&mut self, callee: Callee) {
+        self.operands.fetch(1);
+        self.emit(Op::CheckCallee(callee));
+        self.probes(self.offset, When::Calling);
+    }
+
+    fn call_through(&mut self, callee: Callee) {
+        self.check(callee);
+        self.emit_call(callee, 1);
+    }
+
+    fn call_guarded(&mut self, callee: Callee, guesses: &[Guess]) {
+        let (module, ty) = (self.job.module, callee.type_index(self.job.module));
+        let params = module.types[ty as usize].params();
+        let base = self.operands.height() - 1 - params.len();
+        self.begin_block_above(base, BlockType::Func(ty));
+        for guess in guesses {
+            self.operands.fetch(1);
+            self.operands.replace(self.operands.height(), [Repr::I32]);
+            self.emit(Op::Refers(guess.function));
+            let (test, hit, miss) = (self.close_with_test(false), self.node(), self.node());
+            self.graph.connect(test, Exit::Branch, &[hit, miss]);
+            self.graph.weigh(test, &guess.odds);
+
+            self.begin(hit);
+            self.probes(self.offset, When::Calling);
+            self.decide(Decision::GuardHit(guess.function));
+            self.discard();
+            self.call_directly(guess.function, guess.count);
+            if self.is_reachable() {
+                self.jump(0);
+            }
+
+            self.operands.reset(base, params);
+            self.operands.push_reference();
+            self.begin(miss);
+        }
+        self.decide(Decision::GuardMiss);
+        self.call_through(callee);
+        self.end();
+    }
+
+    /// The targets to test for at the call in hand, by the profile or else by the module's hints.
+    fn guess(&self, ty: u32) -> SmallVec<[Guess; 2]> {
+        let (module, here) = (self.job.module, self.current());
+        let seen = here.profile.as_ref().and_then(|profile| profile.targets(self.offset));
+        let (mut targets, total) = match &seen {
+            _ if !self.tactics.guards => return SmallVec::new(),
+            Some(seen) => (seen.ids.clone(), seen.samples()),
+            None => {
+                let hints = module.target_hints(here.function).iter().filter(|hint| hint.offset == self.offset);
+                (hints.map(|hint| (hint.function, hint.percent.into())).collect(), 100)
+            }
+        };
+        let fits =
+            |function| module.defined_functions().contains(&function) && module.functions[function as usize] == ty;
+        targets.retain(|&(function, count)| fits(function) && (seen.is_none() || self.pays(count, GUARD_SIZE)));
+        targets.sort_by_key(|target| std::cmp::Reverse(target.1));
+
+        let share = |rank: usize| targets.get(rank).map_or(0, |target| 100 * u64::from(target.1) / total.max(1));
+        let guards = match (share(0), share(1)) {
+            (first, second) if first + second >= COVERAGE.1 && second >= SECOND_SHARE => 2,
+            (first, _) => usize::from(first >= COVERAGE.0),
+        };
+        let mut rest = u32::try_from(total).unwrap_or(u32::MAX);
+        let guess = |&(function, count): &(u32, u32)| {
+            rest = rest.saturating_sub(count);
+            Guess { function, count: seen.is_some().then_some(count), odds: [count, rest] }
+        };
+        targets[..guards].iter().map(guess).collect()
+    }
+}
+
+struct Guess {
+    function: u32,
+    /// How often the profile saw it called.
+    count: Option<u32>,
+    /// How often its guard would have hit and missed.
+    odds: [u32; 2],
+}
