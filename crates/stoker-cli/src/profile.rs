@@ -42,7 +42,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         module.preload = Some(preload.name.clone());
     }
 
-    let mut report = Report::new(&profile, SourceFiles::default());
+    let mut report = Report::new(&profile, SourceFiles::here());
     (0..profile.modules.len()).zip(program.modules()).for_each(|(place, module)| report.attach(place, module.parsed()));
     let mut summary = Vec::new();
     report.write_summary(

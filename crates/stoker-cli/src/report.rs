@@ -118,9 +118,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
 
 impl Args {
     fn sources(&self) -> anyhow::Result<SourceFiles> {
-        let mut sources = SourceFiles::default();
-        // A current folder that has been removed holds no source, and that is all.
-        _ = sources.add_root(Path::new("."));
+        let mut sources = SourceFiles::here();
         for root in self.source_root.iter().chain(self.remap.iter().map(|remap| &remap.1)) {
             sources
                 .add_root(&Path::new(".").join(root))

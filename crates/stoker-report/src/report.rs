@@ -78,9 +78,10 @@ impl<'a> Report<'a> {
         self.code(id).filter(|code| !code.places.all.is_empty())
     }
 
-    /// The innermost place of one instruction.
+    /// The innermost place of one instruction whose source is at hand, or failing that the innermost.
     pub(crate) fn place(&self, id: FunctionId, offset: u32) -> Option<Place> {
-        self.debug_info(id.module)?.frames(offset, &self.sources).into_iter().next()
+        let frames = self.debug_info(id.module)?.frames(offset, &self.sources);
+        frames.iter().find(|place| self.sources.has(&place.file)).or(frames.first()).cloned()
     }
 
     /// Where a function begins in its source.

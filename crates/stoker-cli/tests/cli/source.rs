@@ -136,3 +136,20 @@ fn inlined_loops_stay_with_the_function_that_has_them() {
     let text = folder.text("report --function main");
     assert!(line_with(&text, "remember(word);").contains(" 2,000 ") && text.contains("line  words.c\n"), "{text}");
 }
+
+#[test]
+fn what_is_inlined_from_a_library_is_laid_at_the_line_that_called_it() {
+    if !installed(&["clang"]) {
+        return;
+    }
+    let (folder, library) = (Folder::new(), Folder::new());
+    library.write("mix.h", "static inline unsigned mix(unsigned x) { return (x * x + 7) ^ (x >> 3) ^ (x << 5); }");
+    let turns = "#pragma nounroll\nfor (int i = 0; i < 9000; i++) x = mix(x);";
+    folder.write("app.c", format!("#include <mix.h>\nint main(int x, char **_) {{\n{turns}\nreturn x == 0; }}"));
+    let root = library.path("").display().to_string();
+    folder.tool(&format!("clang --target=wasm32-wasi -g -O2 -I {root} app.c -o app.wasm")).status(0);
+    let summary = folder.stoker("profile app.wasm").status(0).says(&["app.c:4"]).stderr;
+    assert!(!summary.contains("mix.h"), "{summary}");
+    assert!(line_with(&folder.text("report --function main"), "x = mix(x)").contains(" 9,000 "));
+    assert!(folder.text(&format!("report --source-root {root}")).contains("mix.h:1  mix, inlined in main"));
+}

@@ -3,9 +3,9 @@
 //! A line is the set of blocks that hold any of its instructions. It is executed each time that control enters the set
 //! from outside, and each time that control goes round a loop without leaving the set. So neither `a && b` nor the three
 //! parts of a `for` count twice for one pass, and a loop that is written on one line still counts its turns.
-//! A line at which a call was inlined counts no turns, since they may be those of the callee's loops.
+//! A line at which a call was inlined does not count the turns of the callee's loops.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use stoker_profile::Node;
 
@@ -35,9 +35,13 @@ impl Code<'_> {
                 arrivals[to.index()].push((from, self.edge(edge)));
             }
             let calls: HashSet<usize> = self.places.all.iter().filter_map(|place| place.caller).collect();
+            let mut owners = HashMap::new();
             for line in self.members(&arrivals).chunk_by(|a, b| a.place == b.place) {
-                let (entries, turns) = count(line, &arrivals);
-                executions[line[0].place] = total([entries, if calls.contains(&line[0].place) { 0 } else { turns }]);
+                let place = line[0].place;
+                let mut owner =
+                    |header| *owners.entry(header).or_insert_with(|| self.place_of_loop(self.flow.offset(header)));
+                executions[place] =
+                    count(line, &arrivals, |header| !calls.contains(&place) || owner(header) == Some(place));
             }
         }
         executions
@@ -72,8 +76,7 @@ impl Code<'_> {
     }
 }
 
-/// How often control entered a line, and how often it went round a loop within it.
-fn count(line: &[Member], arrivals: &Arrivals) -> (u64, u64) {
+fn count(line: &[Member], arrivals: &Arrivals, mut owns_loop: impl FnMut(Node) -> bool) -> u64 {
     let find = |node| line.binary_search_by_key(&node, |member| member.node).ok();
 
     // `entered[n]` is how often control came from outside to the first `n` members.
@@ -89,7 +92,8 @@ fn count(line: &[Member], arrivals: &Arrivals) -> (u64, u64) {
         let back = arrivals[member.node.index()].iter().filter(|arrival| arrival.0 >= member.node);
         let back = back.filter_map(|&(from, count)| Some((find(from)?, count)));
         let last = back.clone().map(|(source, _)| source).max().unwrap_or(header);
-        total(back.map(|(_, count)| count)).saturating_sub(entered[last + 1] - entered[header + 1])
+        let turns = total(back.map(|(_, count)| count)).saturating_sub(entered[last + 1] - entered[header + 1]);
+        if turns != 0 && owns_loop(member.node) { turns } else { 0 }
     });
-    (entered[line.len()], total(turns))
+    total(turns).saturating_add(entered[line.len()])
 }

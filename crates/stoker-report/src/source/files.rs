@@ -24,10 +24,19 @@ pub struct SourceFiles {
     roots: Vec<PathBuf>,
     remaps: Vec<(PathBuf, PathBuf)>,
     texts: RefCell<HashMap<String, Option<Lines>>>,
+    presence: RefCell<HashMap<Rc<str>, bool>>,
     missing: RefCell<BTreeSet<String>>,
 }
 
 impl SourceFiles {
+    /// Has the current folder as its first root.
+    pub fn here() -> Self {
+        let mut sources = Self::default();
+        // A current folder that has been removed holds no source, and that is all.
+        _ = sources.add_root(Path::new("."));
+        sources
+    }
+
     /// Allows the files under a folder to be read. A relative path is looked for under each root in turn.
     ///
     /// Files under the first root are named relative to it.
@@ -49,12 +58,21 @@ impl SourceFiles {
         self.roots.first().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(&path).to_string_lossy().into()
     }
 
-    /// Where a file is, if it may be read.
-    pub(crate) fn locate(&self, path: &str) -> Option<PathBuf> {
+    fn find(&self, path: &str) -> Option<PathBuf> {
         let is_allowed = |real: &PathBuf| self.roots.iter().any(|root| real.starts_with(root));
         let is_text = |real: &PathBuf| fs::metadata(real).is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_SIZE);
         let mut candidates = self.roots.iter().filter_map(|root| fs::canonicalize(root.join(path)).ok());
-        let found = candidates.find(|real| is_allowed(real) && is_text(real));
+        candidates.find(|real| is_allowed(real) && is_text(real))
+    }
+
+    /// Whether a file may be read. Asking does not count as wanting it.
+    pub(crate) fn has(&self, path: &Rc<str>) -> bool {
+        *self.presence.borrow_mut().entry(path.clone()).or_insert_with(|| self.find(path).is_some())
+    }
+
+    /// Where a file is, if it may be read.
+    pub(crate) fn locate(&self, path: &str) -> Option<PathBuf> {
+        let found = self.find(path);
         if found.is_none() {
             self.missing.borrow_mut().insert(path.into());
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::Place;
+use super::{Place, Places};
 use crate::code::Code;
 use crate::{FunctionId, Report, add, costliest, total};
 
@@ -75,18 +75,19 @@ impl Code<'_> {
 
     /// The line of the loop at an offset. A `loop` takes the line of whatever comes before it, so this is that of its last
     /// branch back. If the branch was inlined from a function that the loop only calls, it is the line of that call.
-    pub fn place_of_loop(&self, offset: u32) -> Option<&Place> {
+    pub fn place_of_loop(&self, offset: u32) -> Option<usize> {
         let Self { flow, places, .. } = self;
         let header = flow.loops.iter().copied().find(|&header| flow.offset(header) == offset)?;
         let back = flow.graph.edges().filter(|&edge| flow.is_back_edge(edge)).map(|edge| flow.graph.ends(edge));
         let (last, _) = back.filter(|ends| ends.1 == header).max().unwrap_or((header, header));
         let body: Vec<_> = (flow.span(header).start..flow.span(last).end).filter_map(|it| places.of(it)).collect();
         // An optimiser moves some of the caller's instructions into an inlined loop.
-        let holds_body = |call| {
-            let inside = body.iter().filter(|&&place| places.chain(Some(place)).any(|outer| outer == call));
-            4 * inside.count() >= 3 * body.len()
+        let holds_body = |&Place { caller, ref function, .. }: &Place| {
+            let is_same_call = |it: usize| places.all[it].caller == caller && places.all[it].function == *function;
+            let inside = body.iter().filter(|&&it| Some(it) == caller || places.chain(Some(it)).any(is_same_call));
+            caller.is_none() || 4 * inside.count() >= 3 * body.len()
         };
-        places.chain(body.last().copied()).map(|place| &places.all[place]).find(|it| it.caller.is_none_or(holds_body))
+        places.chain(body.last().copied()).find(|&place| holds_body(&places.all[place]))
     }
 
     /// The function's own lines, and then those that were inlined into it, the costliest first.
@@ -117,6 +118,13 @@ impl Code<'_> {
 }
 
 impl Report<'_> {
+    /// A place, or if its source is not at hand the nearest call around it whose source is. So what was inlined from a
+    /// standard library is laid at the user's own line.
+    pub(crate) fn own_place<'p>(&self, places: &'p Places, innermost: usize) -> &'p Place {
+        let mut chain = places.chain(Some(innermost)).map(|place| &places.all[place]);
+        chain.find(|place| self.sources.has(&place.file)).unwrap_or(&places.all[innermost])
+    }
+
     /// What to call the function that one of a function's places is written in.
     pub(crate) fn function_of(&self, id: FunctionId, place: &Place) -> String {
         let (written, compiled) = (&place.function, self.profile.label(id));
@@ -138,7 +146,8 @@ impl Report<'_> {
             }
             let Some(code) = self.code_with_lines(id) else { continue };
             let mut seen = HashMap::new();
-            for (place, own) in code.places.all.iter().zip(code.own_instructions()) {
+            for (place, own) in code.own_instructions().into_iter().enumerate().filter(|place| place.1 != 0) {
+                let place = self.own_place(&code.places, place);
                 let at = *seen.entry((&place.file, place.line)).or_insert_with(|| {
                     hottest.push(((id, place.clone()), 0));
                     hottest.len() - 1

@@ -9,6 +9,8 @@ use crate::{Found, FunctionProfile, Report, costliest, printable, total};
 
 /// How many of a line's branches, a switch's arms or a call's targets are shown.
 const MAX_WAYS: usize = 3;
+/// Inlined code that has no source is shown only if it has more than one in this many of a function's instructions.
+const RAREST_BARE_EXCERPT: u64 = 5;
 
 impl Report<'_> {
     /// Writes each function's source lines with their counts. One that has no source, or each if `as_instructions`, has its
@@ -60,7 +62,9 @@ impl Page<'_, '_> {
 
     fn source(&self, out: &mut dyn Write, excerpts: &[Excerpt]) -> io::Result<()> {
         let (style, whole, width) = (self.style, self.function.instructions, self.cost_width());
-        for excerpt in excerpts.iter().filter(|excerpt| !excerpt.is_inlined || excerpt.instructions() != 0) {
+        // The line of an inlined call has its cost already, and without source its own lines add little.
+        let least = |it: &Excerpt| if self.report.sources.has(&it.file) { 0 } else { whole / RAREST_BARE_EXCERPT };
+        for excerpt in excerpts.iter().filter(|it| !it.is_inlined || it.instructions() > least(it)) {
             let inlined = format!(", inlined: {}", printable::name(&excerpt.function, LINE_WIDTH));
             let title = format!("{}{}", printable(&excerpt.file), if excerpt.is_inlined { &inlined } else { "" });
             let headings = format!("{:>width$}   share  {:>width$}   line  {title}", "instructions", "executions");

@@ -92,9 +92,12 @@ impl Summary<'_, '_> {
     fn loops(&self, out: &mut dyn Write) -> io::Result<()> {
         let loops = self.profile.functions.iter().flat_map(|it| it.loops.iter().map(|each| (it.id, each)));
         let rows = self.costliest(loops.map(|(id, it)| ((id, it), it.instructions))).map(|((id, it), cost)| {
-            let place = self.report.code_with_lines(id).and_then(|code| code.place_of_loop(it.offset).cloned());
+            let code = self.report.code_with_lines(id);
+            let place = code
+                .as_ref()
+                .and_then(|code| Some(self.report.own_place(&code.places, code.place_of_loop(it.offset)?)));
             let (at, name) = match place {
-                Some(place) => (printable::line(&place.short(), PLACE_WIDTH), self.report.function_of(id, &place)),
+                Some(place) => (printable::line(&place.short(), PLACE_WIDTH), self.report.function_of(id, place)),
                 None => (format!("{:#x}", it.offset), self.name(id)),
             };
             let cells = [grouped(cost), self.share(cost), grouped(it.entries), grouped(it.iterations), at];
