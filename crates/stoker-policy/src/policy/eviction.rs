@@ -11,11 +11,15 @@ use super::Policy;
 use super::record::Stage;
 use crate::{Event, MethodId};
 
-/// How much is left after a sweep, in percent of the limit. Freeing a good deal at once keeps sweeps rare.
-const LOW_WATER: u64 = 85;
+/// How much is left after a sweep, in percent of the limit. Replaying esbuild's calls within a sixth of the room that it
+/// needs, 95 compiles twice what perfect foresight would. 85 compiles a fifth more, and 100 sweeps six times as often.
+const LOW_WATER: u64 = 95;
 /// Once there has been a sweep, the share of the limit that may go to profiling and optimising. The code that it
 /// supersedes takes about as much again.
 const LUXURY_SHARE: u64 = 25;
+/// None may until unoptimised code has run for this many nanoseconds, for each byte of the limit, with no sweep. That is
+/// several times what it takes to refill the room that a sweep makes. While code is churning, room is worth more than speed.
+const CALM_NANOS_PER_BYTE: f64 = 2.0;
 /// About how many bytes of machine code the optimiser makes of one byte of source.
 const EXPANSION: u64 = 3;
 /// How much of its heat a method keeps from one sweep to the next.
@@ -24,8 +28,10 @@ const DECAY: f32 = 0.7;
 const BUSY: f32 = 10.0;
 /// An almost hot method is no longer protected once it has cooled to this.
 const PROTECTED_HEAT: f32 = 0.5;
+/// An eviction was a mistake if its method is called again within so many sweeps.
+const MISTAKE_SWEEPS: u32 = 8;
 /// For how many sweeps new optimised code is taken to be busy.
-const OPTIMIZED_LEASE: u32 = 16;
+const OPTIMIZED_LEASE: u32 = 32;
 
 /// What all methods occupy.
 #[derive(Debug, Default)]
@@ -33,6 +39,8 @@ pub(super) struct Space {
     bytes: u64,
     luxury_bytes: u64,
     sweeps: u32,
+    /// The time that countdowns have measured since the last sweep.
+    pub calm_nanos: f64,
 }
 
 /// What one method occupies, and how much it is used.
@@ -78,7 +86,7 @@ impl Space {
 impl Usage {
     /// Notes a first call, perhaps not the method's first.
     pub fn arrive(&mut self, space: &Space, countdowns: &Countdowns) {
-        let was_mistake = self.swept_at > 0 && space.sweeps - self.swept_at < 2;
+        let was_mistake = self.swept_at > 0 && space.sweeps - self.swept_at < MISTAKE_SWEEPS;
         self.lease = if was_mistake { self.lease.saturating_mul(2) } else { self.lease / 2 }.clamp(1, 1 << 10);
         self.leased_until = space.sweeps.saturating_add(self.lease);
         (self.readings, self.is_busy) = (read(countdowns), false);
@@ -115,8 +123,12 @@ impl Policy {
     /// Whether a method of some size may be optimised. That must not crowd out the code that every call needs.
     pub(super) fn has_room_for(&self, size: u32) -> bool {
         let needed = EXPANSION * u64::from(size);
-        let is_within_share = |limit: u64| self.space.luxury_bytes + needed <= limit / 100 * LUXURY_SHARE;
-        self.options.code_limit().is_none_or(is_within_share) || self.space.sweeps == 0 && self.fits(needed)
+        let Some(limit) = self.options.code_limit() else { return true };
+        if self.space.sweeps == 0 && self.fits(needed) {
+            return true;
+        }
+        self.space.luxury_bytes + needed <= limit / 100 * LUXURY_SHARE
+            && self.space.calm_nanos >= CALM_NANOS_PER_BYTE * limit as f64
     }
 
     /// Whether so many more bytes of code would be within the limit.
@@ -130,7 +142,7 @@ impl Policy {
     /// The coolest go first. Those that are protected or being compiled go only if nothing else will do.
     pub fn evict<'a>(&mut self, needed: u64, countdowns: impl Fn(MethodId) -> Option<&'a Countdowns>) -> Vec<MethodId> {
         let Some(limit) = self.options.code_limit().filter(|_| !self.fits(needed)) else { return Vec::new() };
-        self.space.sweeps = self.space.sweeps.saturating_add(1);
+        (self.space.sweeps, self.space.calm_nanos) = (self.space.sweeps.saturating_add(1), 0.0);
         let mut candidates = Vec::new();
         for (&id, record) in self.methods.iter_mut().filter(|method| method.1.usage.bytes > 0) {
             let Some(countdowns) = countdowns(id) else { continue };

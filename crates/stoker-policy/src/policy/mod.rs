@@ -148,7 +148,7 @@ impl Policy {
             return reaction;
         }
 
-        record.account(which, countdowns);
+        self.space.calm_nanos += record.account(which, countdowns);
         record.usage.is_busy = true;
         countdowns.wind(which, if expiry == Expiry::Entry { record.count.count.saturating_sub(1) } else { loop_count });
         let spent = Duration::from_nanos(record.spent_nanos(&self.options) as u64);

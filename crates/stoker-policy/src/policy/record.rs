@@ -86,14 +86,15 @@ impl Record {
         self.counted_nanos.max(f64::from(self.samples) * options.tick.as_nanos() as f64)
     }
 
-    /// Adds the time that a countdown has measured, now that it has expired by going one past its budget.
-    pub fn account(&mut self, which: Countdown, countdowns: &Countdowns) {
+    /// Adds and returns the time that a countdown has measured, now that it has expired by going one past its budget.
+    pub fn account(&mut self, which: Countdown, countdowns: &Countdowns) -> f64 {
         let unit = match which {
             Countdown::Entries => CALL_NANOS + CALL_NANOS_PER_BYTE * f64::from(self.size.min(CALL_REACH)),
             Countdown::Loops => LOOP_NANOS,
         };
-        self.counted_nanos +=
-            unit * f64::from(countdowns.budget(which).saturating_sub(countdowns.remaining(which)) + 1);
+        let nanos = unit * f64::from(countdowns.budget(which).saturating_sub(countdowns.remaining(which)) + 1);
+        self.counted_nanos += nanos;
+        nanos
     }
 
     /// Winds both countdowns to their initial counts.

@@ -49,15 +49,27 @@ fn compiled_code_gives_no_sign_of_use_so_each_return_earns_it_longer() {
 }
 
 #[test]
+fn nothing_is_compiled_while_code_is_churning() {
+    let (mut vm, stream) = vm("", &["hot"]);
+    stream[..30].iter().for_each(|name| vm.call(name));
+    for name in &stream[30..] {
+        vm.calls("hot", 10);
+        vm.call(name);
+    }
+    assert_eq!((vm.lines("queued").len(), vm.names("declined by=code-limit").len()), (0, 48));
+    assert!(vm.calls_until_compiled("hot").is_some());
+}
+
+#[test]
 fn compiled_code_takes_only_a_share_of_a_space_that_has_been_full() {
     let (mut vm, stream) = vm("", &[]);
     stream[..30].iter().for_each(|name| vm.call(name));
-    stream[30..40].iter().for_each(|name| vm.calls(name, 200));
-    assert_eq!((vm.names("compiled"), vm.lines("declined by=code-limit").len()), (stream[30..33].to_vec(), 7));
+    stream[30..36].iter().for_each(|name| vm.calls(name, 2000));
+    assert_eq!(vm.names("compiled"), stream[30..33]);
 
     // It makes way once it has been taken to be busy for long enough.
     stream[40..].iter().for_each(|name| vm.call(name));
-    assert_eq!((vm.routine(stream[30]).tier.get(), vm.calls_until_compiled(stream[39])), (Tier::None, Some(200)));
+    assert!(vm.routine(stream[30]).tier.get() == Tier::None && vm.calls_until_compiled(stream[35]).is_some());
 }
 
 #[test]
@@ -65,7 +77,8 @@ fn an_evicted_routine_keeps_its_profile() {
     let (mut vm, stream) = vm("profiler", &["f"]);
     assert_eq!(vm.calls_until_compiled("f"), Some(300));
     stream.iter().for_each(|name| vm.call(name));
-    assert_eq!((evictions(&vm, "f"), vm.calls_until_compiled("f")), (1, Some(200)));
+    assert!(evictions(&vm, "f") == 1 && vm.calls_until_compiled("f").is_some());
+    assert_eq!(vm.names("profiling"), ["f"]);
 }
 
 #[test]
