@@ -9,6 +9,7 @@ mod counters;
 mod events;
 mod examples;
 mod formats;
+mod generated;
 mod manual;
 mod metrics;
 mod profile;

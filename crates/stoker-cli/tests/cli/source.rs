@@ -153,3 +153,14 @@ fn what_is_inlined_from_a_library_is_laid_at_the_line_that_called_it() {
     assert!(line_with(&folder.text("report --function main"), "x = mix(x)").contains(" 9,000 "));
     assert!(folder.text(&format!("report --source-root {root}")).contains("mix.h:1  mix, inlined in main"));
 }
+
+#[test]
+fn a_program_built_without_lines_is_told_so() {
+    if !installed(&["clang"]) {
+        return;
+    }
+    let folder = Folder::with_words();
+    assert!(!folder.stoker("profile app.wasm").status(0).stderr.contains("DWARF"));
+    folder.tool("clang --target=wasm32-wasi words.c -o app.wasm").status(0);
+    folder.stoker("profile app.wasm").status(0).says(&["same", "the hottest function has no DWARF", "-g"]);
+}

@@ -63,6 +63,7 @@ struct File {
 impl Index {
     pub fn new(report: &Report<'_>, chunks: &mut Chunks) -> Self {
         let profile = report.profile;
+        report.note_if_hottest_is_undescribed();
         let files = files(report, chunks);
         let ran = profile.functions.iter().map(|function| function.id);
         let mut ids: Vec<_> = ran.chain(profile.callees()).collect::<BTreeSet<_>>().into_iter().collect();

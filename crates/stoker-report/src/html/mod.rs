@@ -2,7 +2,8 @@
 //!
 //! The page's script and style are in `web/`. Its data is JSON, compressed and in base 64, so nothing that a module or its
 //! source says can be taken for markup. Each function's code and each file is a chunk of its own, which the page unpacks
-//! only when it is opened. `web/types.d.ts` has the shapes.
+//! only when it is opened. The chunks come last, so the page can be used while they load.
+//! `web/types.d.ts` has the shapes.
 
 mod chunks;
 mod index;
@@ -51,12 +52,12 @@ impl Report<'_> {
 <body>
 <noscript>This report needs JavaScript.</noscript>
 <script id="index" type="text/plain">{index}</script>
+<script>"use strict";{}</script>
 <script id="chunks" type="text/plain">{}</script>
-<script type="module">{}</script>
 </html>
 "#,
-            chunks.packed.join(" "),
-            SCRIPTS.concat()
+            SCRIPTS.concat(),
+            chunks.packed.join(" ")
         )
     }
 }

@@ -79,6 +79,7 @@ impl Summary<'_, '_> {
     }
 
     fn lines(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.report.note_if_hottest_is_undescribed();
         let rows = self.report.hottest_lines(self.style.top).into_iter().map(|((id, place), cost)| {
             (
                 self.heat(cost),

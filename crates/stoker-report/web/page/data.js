@@ -1,9 +1,12 @@
 // The profile's data, and links to its parts.
 
+const PARSED = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
+
 /** @param {string} packed */
 async function unpack(packed) {
   const text = atob(packed);
-  const bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate-raw"))).json();
 }
 
@@ -18,7 +21,7 @@ function linkTo(...parts) {
 }
 
 class Profile {
-  #chunks = embedded("chunks").split(" ");
+  #chunks = PARSED.then(() => embedded("chunks").split(" "));
 
   /** @param {Index} index */
   constructor(index) {
@@ -28,12 +31,12 @@ class Profile {
 
   /** @param {Func} func @returns {Promise<FunctionChunk | null>} */
   async code(func) {
-    return func.chunk === null ? null : unpack(this.#chunks[func.chunk]);
+    return func.chunk === null ? null : unpack((await this.#chunks)[func.chunk]);
   }
 
   /** @param {SourceFile} file @returns {Promise<FileChunk>} */
   async text(file) {
-    return file.chunk === null ? { text: [], lines: [] } : unpack(this.#chunks[file.chunk]);
+    return file.chunk === null ? { text: [], lines: [] } : unpack((await this.#chunks)[file.chunk]);
   }
 
   /** @param {Func} func */
