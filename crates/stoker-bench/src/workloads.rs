@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// The N of `stoker profile --sample N`
-    #[arg(long, value_name = "N", default_value_t = 1000)]
+    #[arg(long, value_name = "N", default_value_t = 10_007)]
     sample: u32,
     /// The command to measure [default: the stoker beside this program]
     #[arg(long, value_name = "FILE")]

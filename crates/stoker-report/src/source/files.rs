@@ -41,7 +41,8 @@ impl SourceFiles {
     ///
     /// Files under the first root are named relative to it.
     pub fn add_root(&mut self, folder: &Path) -> io::Result<()> {
-        self.roots.push(fs::canonicalize(folder)?);
+        // The final slash makes it an error for this to be a file.
+        self.roots.push(fs::canonicalize(folder.join(""))?);
         Ok(())
     }
 
@@ -144,6 +145,7 @@ mod tests {
         std::os::unix::fs::symlink(&outside, root.join("link.c")).unwrap();
 
         let mut sources = SourceFiles::default();
+        sources.add_root(&outside).unwrap_err();
         sources.add_root(&root).unwrap();
         assert_eq!(*sources.read("inside.c").unwrap(), ["inside"]);
         for path in ["../outside.c", "link.c", outside.to_str().unwrap(), "."] {
