@@ -53,6 +53,8 @@ pub enum Reason {
     Shape,
     /// The callee is not valid, which is an error only once it is called.
     Invalid,
+    /// The user has asked that the callee never be optimised.
+    Excluded,
 }
 
 impl Reason {
@@ -66,6 +68,7 @@ impl Reason {
             Self::Recursive => "recursive",
             Self::Shape => "shape",
             Self::Invalid => "invalid",
+            Self::Excluded => "excluded",
         }
     }
 }
@@ -82,9 +85,9 @@ pub trait Advisor {
         None
     }
 
-    /// The probes for an inlined copy of a function, or `None` if it cannot have them.
-    fn probes(&mut self, _callee: u32) -> Option<Arc<Probes>> {
-        Some(Arc::default())
+    /// The probes for an inlined copy of a function, or why there may not be one.
+    fn probes(&mut self, _callee: u32) -> Result<Arc<Probes>, Reason> {
+        Ok(Arc::default())
     }
 
     /// Takes a decision on the call at `offset`, and returns a probe for each execution of the code that it led to.

@@ -2,11 +2,14 @@
 
 mod common;
 
-use common::Subject;
+use std::sync::Arc;
+
+use common::{Subject, compiler};
 use insta::assert_snapshot;
 use stoker_module::probe::{Action, Point, Probes, When};
 use stoker_module::{Builtin, Opcode};
-use stoker_optimizer::Level;
+use stoker_optimizer::{Advisor, Level, Tactics};
+use stoker_profile::{Layout, MethodProfile, SiteKind};
 
 const SUM: &str = r#"(module (memory 1)
   (func (param $p i32) (param $end i32) (result i64) (local $sum i64) (local $scratch i64)
@@ -111,4 +114,53 @@ fn a_short_copy_in_a_64_bit_memory() {
           (func (param i64 i64) (memory.copy (local.get 0) (local.get 1) (global.get $len))))"#,
     );
     assert_snapshot!(subject.ir(Level::Optimized, None));
+}
+
+struct Profiled(Tactics, MethodProfile);
+
+impl Advisor for Profiled {
+    fn tactics(&self) -> Tactics {
+        self.0
+    }
+
+    fn profile(&mut self, _: u32) -> Option<Arc<MethodProfile>> {
+        Some(Arc::new(self.1.clone()))
+    }
+}
+
+/// The IR of a function that was entered once, and has a profile for its one site.
+fn guided(subject: &Subject, tactics: Tactics, (opcode, kind): (Opcode, SiteKind), counts: &[u32]) -> String {
+    let mut layout = Layout::new();
+    layout.add(subject.offsets(opcode)[0], kind).unwrap();
+    let profile = MethodProfile::from_counts(layout, [1].iter().chain(counts).copied());
+    compiler().ir(subject.job(), Level::Optimized, None, &mut Profiled(tactics, profile)).unwrap()
+}
+
+#[test]
+fn a_guarded_call_is_inlined_and_its_general_path_is_cold() {
+    let subject = Subject::new(
+        r#"(module (table 1 funcref) (func (param i32) (result i32) (i32.eqz (local.get 0)))
+            (func (param i32) (result i32) (call_indirect (param i32) (result i32) (i32.const 7) (local.get 0))))"#,
+    );
+    let tactics = Tactics { layout: true, guards: true, inline_size: 100, ..Tactics::default() };
+    assert_snapshot!(guided(&subject, tactics, (Opcode::CallIndirect, SiteKind::Targets), &[0, 50]));
+}
+
+#[test]
+fn only_a_seldom_taken_side_is_cold() {
+    let branch = |hint| {
+        format!(
+            "(module (memory 1) (func (param i32) (local.get 0) {hint} if (i32.store (local.get 0) (local.get 0)) end))"
+        )
+    };
+    let is_cold = |text: &str, layout, counts: [u32; 2]| {
+        let tactics = Tactics { layout, ..Tactics::default() };
+        guided(&Subject::new(text), tactics, (Opcode::If, SiteKind::Branch), &counts).contains("cold")
+    };
+    assert!(is_cold(&branch(""), true, [1, 99]));
+    assert!(!is_cold(&branch(""), true, [30, 70]) && !is_cold(&branch(""), true, [99, 1]));
+    assert!(!is_cold(&branch(""), false, [1, 99]));
+    // A hint serves until there is a profile.
+    let hinted = branch(r#"(@metadata.code.branch_hint "\00")"#);
+    assert!(is_cold(&hinted, true, [0, 0]) && !is_cold(&hinted, true, [99, 1]));
 }

@@ -61,6 +61,7 @@ fn every_function_and_loop_compiles() {
         let settings = Settings {
             countdowns: bit(0),
             yieldpoints: bit(1),
+            sampled: bit(6),
             metered: bit(2),
             exact_traps: bit(3),
             canonical_nans: bit(4),
@@ -71,12 +72,10 @@ fn every_function_and_loop_compiles() {
             let job = Job { module: &module, function, probes: &probes, settings };
             let compiler = &mut compilers[usize::from(bit(5))];
 
-            let mut results = vec![compiler.compile(job, Level::Portable), compiler.compile(job, Level::Optimized)];
-            results.extend(
-                flow.loops
-                    .iter()
-                    .map(|&header| compiler.optimize(job, Some(flow.offset(header)), &mut Tactics::default())),
-            );
+            let tactics =
+                &mut Tactics { inline_size: 1000 * u32::from(bit(0)), inline_loops: true, ..Tactics::default() };
+            let mut results = vec![compiler.compile(job, Level::Portable), compiler.optimize(job, None, tactics)];
+            results.extend(flow.loops.iter().map(|&header| compiler.optimize(job, Some(flow.offset(header)), tactics)));
             loops += flow.loops.len();
             for result in results {
                 let sites = result.unwrap_or_else(|error| panic!("seed {seed}, function {function}: {error}")).sites;

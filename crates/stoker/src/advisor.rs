@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stoker_counters::Request as Counter;
 use stoker_module::probe::{Action, Probes};
-use stoker_optimizer::{Advisor, Decision, Tactics};
+use stoker_optimizer::{Advisor, Decision, Reason, Tactics};
 use stoker_policy::{Level, Request, Topic};
 use stoker_profile::MethodProfile;
 use stoker_runtime::CodeKind;
@@ -13,7 +13,7 @@ use stoker_runtime::CodeKind;
 use crate::engine::EngineInner;
 use crate::families::{GUARD_HIT, GUARD_MISS, INLINE_ACCEPTED, INLINE_REFUSED, IR};
 use crate::module::ModuleInner;
-use crate::probes::Sites;
+use crate::probes::{Probed, Sites};
 
 /// At the warm level, a callee may have only this fraction of the usual size.
 const WARM_DIVISOR: u32 = 8;
@@ -42,7 +42,7 @@ pub(crate) struct Consultation<'a> {
     request: Request,
     kind: CodeKind,
     profiles: HashMap<u32, Option<Arc<MethodProfile>>>,
-    probes: HashMap<u32, Option<Arc<Probes>>>,
+    probes: HashMap<u32, Result<Arc<Probes>, Reason>>,
 }
 
 impl<'a> Consultation<'a> {
@@ -67,8 +67,15 @@ impl Advisor for Consultation<'_> {
         self.profiles.entry(function).or_insert_with(|| self.module.method_profile(function).map(Arc::new)).clone()
     }
 
-    fn probes(&mut self, callee: u32) -> Option<Arc<Probes>> {
-        let choose = || Some(self.module.inlined_probes(callee, self.request.method.index, self.kind).ok()?.shared());
+    fn probes(&mut self, callee: u32) -> Result<Arc<Probes>, Reason> {
+        let choose = || match self.module.is_excluded(callee) {
+            true => Err(Reason::Excluded),
+            false => self
+                .module
+                .inlined_probes(callee, self.request.method.index, self.kind)
+                .map(Probed::shared)
+                .or(Err(Reason::Invalid)),
+        };
         self.probes.entry(callee).or_insert_with(choose).clone()
     }
 

@@ -118,7 +118,7 @@ impl ModuleInner {
     /// A key for the functions that are inlined in some code, and their probes, if another run would give them the same.
     fn inlined_sources(&self, function: u32, code: &CompiledFunction) -> Option<Key> {
         let source = |body| {
-            let callee = self.parsed().function_at(body);
+            let callee = Some(self.parsed().function_at(body)).filter(|&callee| !self.is_excluded(callee))?;
             let probes =
                 self.inlined_probes(callee, function, CodeKind::Optimized).ok().filter(|it| it.is_repeatable)?;
             Some(self.source(callee, probes.get()))

@@ -88,7 +88,7 @@ impl Module {
 
     fn precompile_one(&self, function: u32, replace: bool, tally: &mut Precompiled) -> Result<()> {
         let this = &*self.0;
-        if this.engine.0.adaptive.options.for_function(|| this.parsed().function_name(function)).is_excluded() {
+        if this.is_excluded(function) {
             tally.skipped += 1;
             return Ok(());
         }

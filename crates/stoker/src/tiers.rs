@@ -38,6 +38,11 @@ impl ModuleInner {
         MethodId { module: self.id, index: function }
     }
 
+    /// Whether the user has asked that a function never be optimised.
+    pub fn is_excluded(&self, function: u32) -> bool {
+        self.engine.0.adaptive.options.for_function(|| self.parsed().function_name(function)).is_excluded()
+    }
+
     /// Gives a function the code for its first call, unless it has some.
     pub fn compile_first(&self, function: u32) -> Result<()> {
         if self.code.is_compiled(function) {

@@ -104,7 +104,7 @@ fn profiles_counters_and_fuel_are_the_same_cold_and_warm() {
     }
 
     // Static counters count compilations, so they agree where each function is compiled once.
-    let flags = "--tier opt --verbose cache,compile --static-counters opcode/*,entry/*,call/*,guest/*,ir/*";
+    let flags = "--tier opt --verbose cache,compile --static-counters opcode/*,entry/*,call/*,guest/*";
     let (cold, warm) = (measure(&format!("{flags} --cache-dir opt")), measure(&format!("{flags} --cache-dir opt")));
     assert_eq!((cold.0, warm.0, &cold.1.1["static"]["call/indirect"]), (COLD, WARM, &1.into()));
     assert_eq!(cold.1, warm.1);

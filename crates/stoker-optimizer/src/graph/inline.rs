@@ -130,7 +130,7 @@ impl Builder<'_, '_> {
         let Survey { locals, has_loop, has_tail_call } =
             Survey::new(self.job.module, callee, scratch).ok_or(Reason::Invalid)?;
         require(!has_tail_call && (tactics.inline_loops || !has_loop) && locals.len() <= MAX_LOCALS, Reason::Shape)?;
-        Ok((locals, self.advisor.probes(callee).ok_or(Reason::Invalid)?))
+        Ok((locals, self.advisor.probes(callee)?))
     }
 
     fn splice(&mut self, callee: u32, count: Option<u32>, locals: &[Repr], probes: Arc<Probes>, scratch: &mut Scratch) {
