@@ -3,7 +3,7 @@
 use arbitrary::Unstructured;
 use stoker_module::flow::Flow;
 use stoker_module::probe::{Action, Probes};
-use stoker_module::{Builtin, Job, Module, Scratch, Settings};
+use stoker_module::{Builtin, Inlined, Job, Module, Scratch, Settings, Site};
 use stoker_optimizer::{Compiler, Level, Processor, Tactics};
 
 const MODULES: u64 = 200;
@@ -78,8 +78,9 @@ fn every_function_and_loop_compiles() {
             results.extend(flow.loops.iter().map(|&header| compiler.optimize(job, Some(flow.offset(header)), tactics)));
             loops += flow.loops.len();
             for result in results {
-                let sites = result.unwrap_or_else(|error| panic!("seed {seed}, function {function}: {error}")).sites;
-                assert!(sites.iter().all(|site| module.body(function).contains(&site.position)), "seed {seed}");
+                let code = result.unwrap_or_else(|error| panic!("seed {seed}, function {function}: {error}"));
+                let outermost = |site: &Site| Inlined::expand(&code.inlined, site.position).last().unwrap();
+                assert!(code.sites.iter().all(|site| module.body(function).contains(&outermost(site))), "seed {seed}");
             }
         }
     }

@@ -43,7 +43,7 @@ impl Translator<'_> {
             self.set(frame, id, value);
         }
 
-        if !graph.is_leaf() {
+        if !graph.is_leaf() || (self.settings.yieldpoints && !graph.inlined.is_empty()) {
             self.check_stack();
         }
         for &action in self.probes.at(self.position, When::Before) {

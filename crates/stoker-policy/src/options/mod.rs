@@ -175,6 +175,7 @@ impl Options {
             dlt_patience: 0,
             sampler: false,
             profiler: true,
+            profile_share: 100,
             inline_share: 0,
             ..Self::default()
         }

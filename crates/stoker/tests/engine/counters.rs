@@ -129,6 +129,7 @@ fn opcodes_are_those_of_the_profile() {
 #[test]
 fn static_counters_count_what_was_compiled() {
     in_every_tier(|_, config| {
+        config.jit("no-inline").unwrap();
         config.counters(Options { static_counters: "opcode/*,call/*,compile/*".parse().ok(), ..Options::default() });
         let mut guest =
             Guest::new(config, r#"(func (export "f") (if (i32.const 0) (then (call 1) nop nop))) (func nop)"#);
@@ -159,7 +160,7 @@ fn breakdowns_split_a_counter_by_function_and_by_offset() {
 fn a_breakdown_by_body_tells_the_tiers_apart() {
     in_every_tier(|tier, config| {
         let options = Options { breakdowns: vec!["body=*".parse().unwrap()], ..counting("entry/(leaf)") };
-        let counts = totals(run(config.counters(options)).store.engine(), Kind::Dynamic);
+        let counts = totals(run(config.jit("no-inline").unwrap().counters(options)).store.engine(), Kind::Dynamic);
         let bodies: Vec<_> =
             counts.iter().filter(|(name, _)| name.starts_with("entry/(leaf):byBody.(leaf).")).collect();
         assert_eq!(bodies.iter().map(|body| body.1).sum::<i128>(), 20);

@@ -170,3 +170,21 @@ fn ir_counters_show_what_the_optimiser_left() {
     assert_eq!(["ir/imul", "ir/return", "ir/popcnt"].map(|name| guest.total(name)), [5, 1, 0]);
     assert_eq!(totals(guest.store.engine(), Kind::Static)["ir/imul"], 1);
 }
+
+#[test]
+fn a_trap_at_the_edge_of_an_inlined_function_is_on_its_own_side() {
+    let frames = |callee: &str, caller: &str| {
+        let source = format!(
+            r#"(module (memory 1) (func $callee (param i32) (result i32) {callee})
+                (func $caller (export "f") (param i32) {caller}))"#
+        );
+        same_in_every_tier(|config| frame_names(&Guest::new(config, &source).fail("f", -1)))
+    };
+    let (call, load) = ("(call $callee (local.get 0))", "(i32.load (local.get 0))");
+    assert_eq!(frames("unreachable", &format!("(if (local.get 0) (then {call} drop))")), ["callee", "caller"]);
+    assert_eq!(frames("(br_if 0 (local.get 0) (local.get 0))", &format!("{call} unreachable")), ["caller"]);
+    let used = format!("(i32.store (i32.const 0) (i32.add (local.get 0) {call}))");
+    assert_eq!(frames(load, &used), ["callee", "caller"]);
+    let passed = format!("(i32.store (i32.const 0) (call $callee {load}))");
+    assert_eq!(frames("(i32.mul (local.get 0) (i32.const 77))", &passed), ["caller"]);
+}

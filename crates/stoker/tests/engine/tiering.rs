@@ -125,7 +125,7 @@ fn a_hot_function_is_optimised_and_a_backtrace_crosses_the_tiers() {
         (func $hot (export "hot") (param i32) (result i32) (if (local.get 0) (then (call $cold))) (call $again))
         (func $main (export "main") (drop (call $hot (i32.const 1))))"#;
     on_every_processor(|tier, config| {
-        let mut guest = until_counted("compile/opt", tier, config, source);
+        let mut guest = until_counted("compile/opt", tier, config.jit("no-inline").unwrap(), source);
         while guest.call::<_, i32>("hot", 0).unwrap() != 0 {}
         let error = guest.fail("main", ());
         assert_eq!(frame_names(&error), ["cold", "hot", "main"]);
