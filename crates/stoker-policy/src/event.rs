@@ -86,7 +86,7 @@ pub enum Refusal {
     Limit,
     /// There is no room within `code-limit`.
     NoRoom,
-    /// Its compilation has failed, and it is too soon to try again.
+    /// Its compilation has failed or its optimised code was evicted, and it is too soon to try again.
     Retry,
     /// It would cost more than it is expected to gain.
     NotWorthIt {

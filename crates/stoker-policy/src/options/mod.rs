@@ -154,6 +154,11 @@ impl FunctionOptions {
     pub fn is_excluded(&self) -> bool {
         self.exclude
     }
+
+    /// How hard to optimise its ordinary code.
+    pub fn level(&self) -> Level {
+        self.level
+    }
 }
 
 impl Options {

@@ -20,6 +20,8 @@ const LUXURY_SHARE: u64 = 25;
 /// None may until unoptimised code has run for this many nanoseconds, for each byte of the limit, with no sweep. That is
 /// several times what it takes to refill the room that a sweep makes. While code is churning, room is worth more than speed.
 const CALM_NANOS_PER_BYTE: f64 = 2.0;
+/// A method that loses its optimised code must run for this many times its compile time before it gets more.
+const EARN_BACK: f64 = 10.0;
 /// About how many bytes of machine code the optimiser makes of one byte of source.
 const EXPANSION: u64 = 3;
 /// How much of its heat a method keeps from one sweep to the next.
@@ -163,6 +165,10 @@ impl Policy {
                 break;
             }
             let record = self.methods.get_mut(&id).expect("it has just been listed");
+            if record.stage == Stage::Optimized {
+                let cost = self.queue.compile_nanos(&self.options, record.size);
+                record.retry_at = record.spent_nanos(&self.options) + EARN_BACK * cost;
+            }
             (record.stage, record.hot) = (Stage::Evicted, None);
             self.queue.cancel(|request| request.method == id);
             self.events.push(Event::Evicted { method: id, bytes: self.space.release(&mut record.usage) });

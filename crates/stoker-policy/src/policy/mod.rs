@@ -229,9 +229,8 @@ impl Policy {
         };
         record.samples = record.samples.saturating_add(1);
         let cut = self.options.sample_cut && record.stage == Stage::Counting && record.count.rule != Rule::User;
-        for which in [Countdown::Entries, Countdown::Loops].into_iter().filter(|_| cut) {
-            let left = countdowns.remaining(which);
-            countdowns.set_remaining(which, if left < countdowns.budget(which) / 4 { left / 16 } else { left / 2 });
+        if cut {
+            record.cut(countdowns);
         }
         self.events.push(Event::Sampled { method: id, cut });
         ring.push(record.facts.loopy.then_some(Sample { method: id, at_loop }));

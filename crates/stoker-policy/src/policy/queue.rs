@@ -43,7 +43,7 @@ impl Queue {
         self.under_way.retain(|request| !gone(request));
     }
 
-    fn compile_nanos(&self, options: &Options, size: u32) -> f64 {
+    pub fn compile_nanos(&self, options: &Options, size: u32) -> f64 {
         let rate = (self.nanos + PRIOR_BYTES * PRIOR_NANOS_PER_BYTE) / (self.bytes + PRIOR_BYTES);
         rate * (f64::from(size) + f64::from(options.overhead_size))
     }

@@ -24,6 +24,8 @@ pub(super) struct Record {
     /// Its time in unoptimised code in nanoseconds, as its countdowns imply, and how many samples found it there.
     counted_nanos: f64,
     pub samples: u32,
+    /// What samples have cut from each countdown since it was wound, which stands for no time.
+    cuts: [u32; 2],
     pub failures: u32,
     /// It is not compiled until it has run for this long.
     pub retry_at: f64,
@@ -60,6 +62,7 @@ impl Record {
             stage: Stage::Evicted,
             counted_nanos: 0.0,
             samples: 0,
+            cuts: [0; 2],
             failures: 0,
             retry_at: 0.0,
             profile_bytes: 0,
@@ -92,25 +95,43 @@ impl Record {
             Countdown::Entries => CALL_NANOS + CALL_NANOS_PER_BYTE * f64::from(self.size.min(CALL_REACH)),
             Countdown::Loops => LOOP_NANOS,
         };
-        let nanos = unit * f64::from(countdowns.budget(which).saturating_sub(countdowns.remaining(which)) + 1);
+        let unspent = countdowns.remaining(which).saturating_add(std::mem::take(&mut self.cuts[which as usize]));
+        let nanos = unit * f64::from(countdowns.budget(which).saturating_sub(unspent) + 1);
         self.counted_nanos += nanos;
         nanos
     }
 
+    /// Halves both countdowns, or cuts one that is nearly spent to a sixteenth.
+    pub fn cut(&mut self, countdowns: &Countdowns) {
+        for which in [Countdown::Entries, Countdown::Loops] {
+            let left = countdowns.remaining(which);
+            let kept = if left < countdowns.budget(which) / 4 { left / 16 } else { left / 2 };
+            countdowns.set_remaining(which, kept);
+            self.cuts[which as usize] = self.cuts[which as usize].saturating_add(left - kept);
+        }
+    }
+
     /// Winds both countdowns to their initial counts.
-    pub fn wind(&self, countdowns: &Countdowns) {
-        wind(countdowns, self.count.count, self.count.loop_count);
+    pub fn wind(&mut self, countdowns: &Countdowns) {
+        self.wind_to(countdowns, self.count.count, self.count.loop_count);
     }
 
     /// Winds them for as long as a profile is to be filled. A hint shortens the wait for that, but not the profile, which
     /// would then mislead the optimiser.
-    pub fn wind_for_profile(&self, options: &Options, countdowns: &Countdowns) {
+    pub fn wind_for_profile(&mut self, options: &Options, countdowns: &Countdowns) {
         let (mut calls, mut loops) = (self.count.count, self.count.loop_count);
         if matches!(self.count.rule, Rule::Hinted | Rule::StartupHint) {
             calls = options.base(self.facts.loopy, self.size);
             loops = loops.max(calls.saturating_mul(options.loop_factor));
         }
-        wind(countdowns, scale(calls, options.profile_share, 100), scale(loops, options.profile_share, 100));
+        self.wind_to(countdowns, scale(calls, options.profile_share, 100), scale(loops, options.profile_share, 100));
+    }
+
+    /// The expiry itself is one of the calls.
+    fn wind_to(&mut self, countdowns: &Countdowns, calls: u32, loops: u32) {
+        countdowns.wind(Countdown::Entries, calls.saturating_sub(1));
+        countdowns.wind(Countdown::Loops, loops);
+        self.cuts = [0; 2];
     }
 
     pub fn hot(&mut self, options: &Options, method: &impl Method) -> &mut Hot {
@@ -118,10 +139,4 @@ impl Record {
             Hot { options: options.for_function(|| method.name()), loops: Loops::default() }.into()
         })
     }
-}
-
-/// The expiry itself is one of the calls.
-fn wind(countdowns: &Countdowns, calls: u32, loops: u32) {
-    countdowns.wind(Countdown::Entries, calls.saturating_sub(1));
-    countdowns.wind(Countdown::Loops, loops);
 }

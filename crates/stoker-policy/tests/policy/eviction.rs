@@ -73,12 +73,12 @@ fn compiled_code_takes_only_a_share_of_a_space_that_has_been_full() {
 }
 
 #[test]
-fn an_evicted_routine_keeps_its_profile() {
+fn an_evicted_routine_keeps_its_profile_and_must_earn_its_code_again() {
     let (mut vm, stream) = vm("profiler", &["f"]);
     assert_eq!(vm.calls_until_compiled("f"), Some(300));
     stream.iter().for_each(|name| vm.call(name));
     assert!(evictions(&vm, "f") == 1 && vm.calls_until_compiled("f").is_some());
-    assert_eq!(vm.names("profiling"), ["f"]);
+    assert!(vm.names("profiling") == ["f"] && vm.lines("declined by=retry").len() > 100);
 }
 
 #[test]
