@@ -1,7 +1,7 @@
 //! What goes into the code cache, and under which keys.
 //!
 //! A shelf's key covers all that any function's code depends on: this build, the processor, the settings, and the module
-//! up to its first body. A record's key covers the rest: the function's own bytes, its probes and its options. The record
+//! up to its first body. A record's key covers the rest: the function's own bytes, its probes and its level. The record
 //! begins with a key of the same for the functions that are inlined in it. So a warm start hashes only the functions that
 //! it runs, and no file's times or size are ever trusted.
 //!
@@ -16,7 +16,7 @@ use std::time::Instant;
 use stoker_cache::{Key, Kind, Miss, Shelf};
 use stoker_module::CompiledFunction;
 use stoker_module::probe::Probes;
-use stoker_policy::{CacheFacts, Event, FunctionOptions, Level, Topic};
+use stoker_policy::{CacheFacts, Event, Level, Topic};
 use stoker_profile::MethodProfile;
 use stoker_runtime::CodeKind;
 
@@ -66,14 +66,13 @@ impl ModuleInner {
         }))
     }
 
-    pub fn function_options(&self, function: u32) -> FunctionOptions {
-        self.engine.0.adaptive.options.for_function(|| self.parsed().function_name(function))
+    pub fn level(&self, function: u32) -> Level {
+        self.engine.0.adaptive.options.for_function(|| self.parsed().function_name(function)).level()
     }
 
     fn source(&self, function: u32, probes: &Probes) -> Key {
-        let (body, options) = (self.parsed().body(function), self.function_options(function));
-        let options = (options.level() == Level::Hot, options.is_excluded());
-        key(&self.parsed().bytes()[body.start as usize..body.end as usize], (body.start, probes, options))
+        let (body, level) = (self.parsed().body(function), self.level(function));
+        key(&self.parsed().bytes()[body.start as usize..body.end as usize], (body.start, probes, level == Level::Hot))
     }
 
     fn timed<R>(&self, query: impl FnOnce() -> R) -> R {

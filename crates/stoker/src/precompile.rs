@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use stoker_policy::{Level, Request};
+use stoker_policy::Request;
 use stoker_runtime::CodeKind;
 
 use crate::adaptive::STACK_SIZE;
@@ -93,7 +93,7 @@ impl Module {
             return Ok(());
         }
         let probes = this.probes(function, CodeKind::Optimized)?;
-        let request = Request { method: this.method_id(function), entry: None, level: Level::Hot };
+        let request = Request { method: this.method_id(function), entry: None, level: this.level(function) };
         if !replace && this.shelf().is_some_and(|shelf| this.cached_code(shelf, function, &probes).is_ok()) {
             tally.cached += 1;
             return Ok(());

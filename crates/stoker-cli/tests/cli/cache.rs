@@ -8,8 +8,8 @@ use crate::support::{Folder, Ran, TRAPPED};
 
 /// How many functions `main` calls. All are hot, and so is `main`.
 pub const FUNCTIONS: u32 = 12;
-/// These optimise them all, on the guest's thread.
-pub const EAGER: &str = "--tier stress --verbose cache,compile";
+/// These optimise them all, on the guest's thread. With guards, `main` would take in some that are then never called.
+pub const EAGER: &str = "--tier stress --jit no-guards --verbose cache,compile";
 pub const MAIN: &str = "--invoke main app.wat";
 
 /// Programs with different salts from 1 to 50 differ only in one function's bytes, and not in their length.
@@ -73,8 +73,9 @@ fn a_second_run_loads_what_the_first_compiled() {
     for off in ["--no-cache", "--jit no-cached", "--jit limit=999", "--cache-dir other"] {
         assert_eq!(run(&folder, &format!("{EAGER} {off}")).hits_and_compilations(), COLD, "{off}");
     }
-    assert_eq!(run(&folder, &format!("{EAGER} --jit {{f3}}(exclude)")).hits_and_compilations(), (FUNCTIONS, 0));
     assert_eq!(run(&folder, &format!("{EAGER} --jit scount=2")).hits_and_compilations(), WARM);
+    assert_eq!(run(&folder, &format!("{EAGER} --jit {{f3}}(exclude)")).hits_and_compilations(), (FUNCTIONS, 0));
+    assert_eq!(run(&folder, &format!("{EAGER} --jit {{f3}}(level=warm)")).hits_and_compilations(), (FUNCTIONS, 1));
 }
 
 #[test]
@@ -102,6 +103,10 @@ fn profiles_counters_and_fuel_are_the_same_cold_and_warm() {
     for expected in [COLD, WARM] {
         assert_eq!(measure(EAGER), (expected, reference.clone()));
     }
+    // Some functions are now inlined, and counted in `main`'s code.
+    let [((_, compiled), cold), (loaded, warm)] = [(); 2].map(|()| measure(&format!("{EAGER} --jit guards")));
+    assert!(compiled <= FUNCTIONS && loaded.0 > 0 && loaded.1 == 0, "{compiled} {loaded:?}");
+    assert_eq!([&cold, &warm], [&reference; 2]);
 
     // Static counters count compilations, so they agree where each function is compiled once.
     let flags = "--tier opt --verbose cache,compile --static-counters opcode/*,entry/*,call/*,guest/*";
@@ -115,7 +120,10 @@ fn profiles_counters_and_fuel_are_the_same_cold_and_warm() {
     }
     let stopped = |flags| folder.stoker(&format!("run {flags} {MAIN}")).status(TRAPPED).says(&["fuel"]).stderr;
     for fuel in [needed - 1, needed / 2] {
-        assert_eq!(stopped(format!("--tier stress --fuel {fuel}")), stopped(format!("--tier baseline --fuel {fuel}")));
+        assert_eq!(
+            stopped(format!("--tier stress --jit no-guards --fuel {fuel}")),
+            stopped(format!("--tier baseline --fuel {fuel}"))
+        );
     }
 }
 
@@ -131,6 +139,22 @@ fn a_module_that_changes_but_keeps_its_size_and_time_meets_no_stale_code() {
         assert_eq!(path.metadata().unwrap().len(), before.len());
         let ran = folder.stoker(&flags).status(0).prints(&answer(salt)).says(&["cache miss reason=stale function=f0"]);
         assert!(ran.logged("] cache hit") >= FUNCTIONS - 1, "{ran:#?}");
+    }
+}
+
+#[test]
+fn nor_does_a_function_into_which_the_one_that_changed_was_inlined() {
+    let folder = Folder::new();
+    for (step, expected) in [(11, "] inlined step"), (12, "cache miss reason=stale function=twice")] {
+        let source = format!(
+            r#"(func $step (param i32) (result i32) (i32.add (local.get 0) (i32.const {step})))
+            (func $twice (param i32) (result i32) (call $step (call $step (local.get 0))))
+            (func (export "main") (result i32) (i32.const 0) {})"#,
+            "(call $twice)".repeat(10)
+        );
+        folder.write("app.wat", source);
+        let ran = folder.stoker(&format!("run {EAGER},inline {MAIN}")).status(0);
+        ran.prints(&format!("{}\n", 20 * step)).says(&[expected]);
     }
 }
 

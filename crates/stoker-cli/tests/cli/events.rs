@@ -25,6 +25,7 @@ fn each_topic_logs_its_own_events() {
         ("dlt", "loop transferred loop=", "queued"),
         ("profiler", "profiling bytes=", "queued"),
         ("cache", "cache miss reason=absent function=f0", "queued"),
+        ("inline", "inlined f", "queued"),
         ("counters", "counter site ", "queued"),
         ("code", "installed tier=osr address=0x", "queued"),
     ];
@@ -57,7 +58,7 @@ fn a_log_goes_to_a_file_in_whole_lines() {
 #[test]
 fn a_trace_has_each_compilation_as_a_span_on_a_named_thread() {
     let folder = Folder::with_app(ODD_NAME);
-    folder.stoker(&format!("run --tier stress --trace-out trace.json {MAIN}")).status(0);
+    folder.stoker(&format!("run --jit threads=0,{{a*}}(count=1) --trace-out trace.json {MAIN}")).status(0);
     let trace: Value = serde_json::from_slice(&folder.read("trace.json")).unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
     for event in events {
@@ -114,7 +115,7 @@ fn the_perf_map_names_each_piece_of_code() {
     let map = fs::read_to_string(&path).unwrap();
     fs::remove_file(path).unwrap();
 
-    assert!(map.contains(" f3 [opt]\n") && map.lines().count() == log.lines().count(), "{map}");
+    assert!(map.contains(" main [opt]\n") && map.lines().count() == log.lines().count(), "{map}");
     for (line, logged) in map.lines().zip(log.lines()) {
         let [start, size, name, tier] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
         let (size, tier) = (usize::from_str_radix(size, 16).unwrap(), tier.trim_matches(['[', ']']));
