@@ -95,18 +95,26 @@ impl<'a> Report<'a> {
         described.flat_map(|(module, it)| it.module.defined_functions().map(move |index| FunctionId { module, index }))
     }
 
+    /// A tool that rewrites a module may leave DWARF behind that describes none of it.
+    fn has_lines(&self) -> bool {
+        self.described_functions().any(|id| self.debug_info(id.module).is_some_and(|it| it.covers(id.index)))
+    }
+
     /// The standard libraries bring DWARF of their own, so a program that was compiled without it still has some lines.
     pub(crate) fn note_if_hottest_is_undescribed(&self) {
         let hottest = self.profile.functions.iter().max_by_key(|function| function.instructions).map(|it| it.id);
         if hottest.is_some_and(|id| self.debug_info(id.module).is_some_and(|it| !it.covers(id.index))) {
-            self.note("the hottest function has no DWARF, so its lines are missing; compile it with -g");
+            match self.has_lines() {
+                true => self.note("the hottest function has no DWARF, so its lines are missing; compile it with -g"),
+                false => self.note_if_undescribed(),
+            }
         }
     }
 
     /// Explains the lack of source lines, if a module that is at hand has no DWARF.
     pub(crate) fn note_if_undescribed(&self) {
-        if self.modules.iter().any(Option::is_some) && self.described_functions().next().is_none() {
-            self.note("the module has no DWARF, so there are no source lines; compile it with -g");
+        if self.modules.iter().any(Option::is_some) && !self.has_lines() {
+            self.note("the module has no DWARF for its code, so there are no source lines; compile it with -g");
         }
     }
 }

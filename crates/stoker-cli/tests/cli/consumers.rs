@@ -20,8 +20,7 @@ pub fn installed(programs: &[&str]) -> bool {
         let message = format!("{program} is missing or incomplete; .ci/install-consumers installs it");
         assert!(std::env::var_os("CI").is_none(), "{message}");
         // The test harness would hide the output of `eprintln!`.
-        writeln!(std::io::stderr(), "skipping {}: {message}", std::thread::current().name().unwrap_or("a test"))
-            .unwrap();
+        _ = writeln!(std::io::stderr(), "skipping {}: {message}", std::thread::current().name().unwrap_or("a test"));
     }
     missing.is_none()
 }

@@ -79,7 +79,7 @@ fn instrumented_modules_count_as_the_engine_does() {
             Some(names.get(returned).is_none().then_some(store).ok_or_else(|| names.remove(returned)))
         })
         .find_map(Result::ok);
-        let Some(ours) = ours.map(|mut store| store.profile().unwrap()) else { continue };
+        let Some(ours) = ours.map(|store| store.profile().unwrap()) else { continue };
 
         names.push(SAVE);
         assert_eq!(run(&counting, &engine, &folder, &names).unwrap().1, names.len());

@@ -163,4 +163,8 @@ fn a_program_built_without_lines_is_told_so() {
     assert!(!folder.stoker("profile app.wasm").status(0).stderr.contains("DWARF"));
     folder.tool("clang --target=wasm32-wasi words.c -o app.wasm").status(0);
     folder.stoker("profile app.wasm").status(0).says(&["same", "the hottest function has no DWARF", "-g"]);
+
+    folder.write("stale.wat", r#"(module (func (export "_start")) (@custom ".debug_info" "\00\00\00\00"))"#);
+    folder.stoker("profile stale.wat").status(0);
+    folder.stoker("report --format lcov").status(0).prints("").says(&["no DWARF for its code"]);
 }

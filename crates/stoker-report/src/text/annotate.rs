@@ -22,6 +22,7 @@ impl Report<'_> {
         as_instructions: bool,
         style: Style,
     ) -> io::Result<()> {
+        self.note_if_undescribed();
         let whole = self.profile.instructions();
         for (number, function) in found.functions.iter().filter_map(|&id| self.profile.function(id)).enumerate() {
             let name = style.paint(Ink::BOLD, printable(&self.profile.label(function.id)));
@@ -31,7 +32,6 @@ impl Report<'_> {
 
             let Some(code) = self.code(function.id) else { continue };
             let page = Page { report: self, code: &code, function, style };
-            self.note_if_undescribed();
             let mut excerpts = if as_instructions { Vec::new() } else { code.excerpts() };
             excerpts.retain(|excerpt| found.wants(excerpt));
             if !excerpts.iter().any(|excerpt| self.sources.read(&excerpt.file).is_some()) {
