@@ -78,7 +78,7 @@ impl Hot {
         options.dlt
             && options.dlt_at.is_none_or(|only| only == offset)
             && options.no_dlt_at != Some(offset)
-            && !(options.dlt_once && !requested.is_empty())
+            && (requested.is_empty() || !options.dlt_once)
             && !requested.iter().any(|known| known.0 == offset || known.1 == State::Pending)
     }
 }

@@ -76,5 +76,5 @@ fn no_short_text_makes_the_parser_panic() {
     // No number starts with a zero, so each is also tried without its first digit.
     let texts = (10..100_000).map(text).flat_map(|text| [text.chars().skip(1).collect(), text]);
     let accepted = texts.filter_map(|text: String| text.parse::<Options>().ok());
-    assert!(accepted.map(|options| options.for_function(|| "é".into())).count() > 10);
+    assert!(accepted.filter(|options| !options.for_function(|| "é".into()).is_excluded()).count() > 10);
 }

@@ -95,7 +95,14 @@ impl LoadedModule {
         let is_unneeded = |evicted: &mut _| !users.iter().any(|user| user.may_need(evicted));
         for (body, _) in ledger.evicted.extract_if(first.., is_unneeded) {
             let start = (body.start - self.code_start) as u32;
-            state.region(start).free(start);
+            let pages = state.region(start).free(start);
+            // A module that is running will soon fill them again.
+            if !pages.is_empty() && !users.iter().any(|user| user.store.is_running()) {
+                // SAFETY: the pages are in `writable` and hold no code, and none can be put there while `state` is borrowed.
+                unsafe {
+                    libc::madvise((self.writable.start() + pages.start) as *mut _, pages.len(), libc::MADV_REMOVE)
+                };
+            }
         }
     }
 }

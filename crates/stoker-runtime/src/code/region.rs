@@ -62,13 +62,15 @@ impl Region {
         self.bodies.insert(body.start, body);
     }
 
-    /// Forgets the body that starts at `start`, and makes its room available.
-    pub fn free(&mut self, start: u32) {
-        let Some(body) = self.bodies.remove(&start) else { return };
+    /// Forgets the body that starts at `start`, and makes its room available. Returns the whole pages of the gap that it
+    /// is now part of.
+    pub fn free(&mut self, start: u32) -> Range<usize> {
+        let Some(body) = self.bodies.remove(&start) else { return 0..0 };
         let (start, end) = (start as usize, ((start + body.len) as usize).next_multiple_of(ALIGNMENT));
         let end = self.gaps.remove(&end).unwrap_or(end);
         let start = self.gaps.range(..start).next_back().filter(|gap| *gap.1 == start).map_or(start, |gap| *gap.0);
         self.gaps.insert(start, end);
+        start.next_multiple_of(PAGE)..end / PAGE * PAGE
     }
 
     pub fn body_at(&self, offset: u32) -> Option<&Body> {

@@ -1,7 +1,9 @@
 //! `code-limit`: code is freed and made again, under running frames and other threads, and nothing else changes.
 
-use std::thread;
+use std::sync::mpsc;
+use std::{fs, thread};
 
+use stoker::policy::{Event, Topic};
 use stoker::{Config, Engine, Linker, Module, Store, Tier, Trap};
 
 use crate::support::{Guest, counting, frame_names, in_every_tier, total};
@@ -90,6 +92,37 @@ fn the_code_of_modules_that_are_not_running_is_freed() {
     }
     assert!(engine.code_size() <= LIMIT + 2 * OVERHEAD, "{}", engine.code_size());
     assert_eq!(guests[0].call::<_, i32>("main", 2).unwrap(), expected(2));
+}
+
+/// How many KiB of the mapping that holds an address are in memory.
+fn resident(address: usize) -> usize {
+    let holds = |line: &str| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        Some((usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?).contains(&address))
+    };
+    let maps = fs::read_to_string("/proc/self/smaps").unwrap();
+    let size = maps.lines().skip_while(|line| holds(line) != Some(true)).find_map(|line| line.strip_prefix("Rss:"));
+    size.unwrap().trim_matches([' ', 'k', 'B']).parse().unwrap()
+}
+
+#[test]
+fn and_their_pages_go_back_to_the_system() {
+    let (mut config, (installed, addresses)) = (Config::new(), mpsc::channel());
+    config.subscribe(Topic::Code, move |notice| {
+        if let Event::Installed { code, .. } = notice.event() {
+            installed.send(code.clone()).unwrap();
+        }
+    });
+    let engine = limited(&mut config);
+    let stores = "(i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 1)))".repeat(5000);
+    let mut large = Guest::of(&engine, &Linker::new(), format!(r#"(memory 1) (func (export "f") {stores})"#));
+    large.run("f", ());
+    let code = addresses.recv().unwrap();
+    assert!(resident(code.start) > 20);
+
+    Guest::of(&engine, &Linker::new(), r#"(func (export "f"))"#).run("f", ());
+    assert!(resident(code.start) <= 8, "{}", resident(code.start));
+    large.run("f", ());
 }
 
 #[test]
