@@ -38,7 +38,7 @@ impl Store {
         if why == reason::FIRST_CALL {
             let function = registers.rax as u32;
             module.driver.first_call(function).map_err(Cause::Error)?;
-            self.release_evicted(module);
+            self.release_evicted();
             registers.rax = module.code.best_code(function) as u64;
             return Ok(());
         }
@@ -49,7 +49,7 @@ impl Store {
             Builtin::LoopExpired => {
                 let function = module.code.module().function_at(argument);
                 let resume = module.driver.loop_expired(function, argument, registers.fp);
-                self.release_evicted(module);
+                self.release_evicted();
                 registers.rax = 0;
                 if resume == Resume::InBaseline {
                     registers.pc = module.code.rejoin(function, argument, registers.pc);
@@ -102,6 +102,7 @@ impl Store {
         if sp < self.stack_limit {
             return Err(Trap::StackOverflow);
         }
+        self.release_evicted();
         let requests = self.interrupts.take();
         if requests.attend || requests.sample {
             host.attend(self, requests);

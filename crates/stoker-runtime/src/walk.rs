@@ -7,7 +7,6 @@ use stoker_module::Trap;
 
 use crate::activation::Activation;
 use crate::code::Place;
-use crate::store::Linked;
 use crate::{Cause, Failure, Store};
 
 /// How many frames a backtrace keeps. A stack overflow has hundreds of thousands.
@@ -122,12 +121,12 @@ impl Store {
         self.live_chain().flat_map(|link| self.frames(link))
     }
 
-    /// Says which of a module's evicted code this store's frames still need, so that the rest can be freed. The caller
+    /// Says which evicted code this store's frames still need, so that the rest can be freed. The caller
     /// must not hold the address of any code that it has yet to jump to.
     #[inline]
-    pub(crate) fn release_evicted(&self, module: &Linked) {
-        if let Some(user) = &module.user {
-            module.code.release_evicted(user, || self.live_chain().map(|link| link.1).collect());
+    pub(crate) fn release_evicted(&self) {
+        for (code, user) in self.modules.iter().filter_map(|module| Some((&module.code, module.user.as_ref()?))) {
+            code.release_evicted(user, || self.live_chain().map(|link| link.1).collect());
         }
     }
 

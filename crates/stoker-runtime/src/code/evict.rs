@@ -1,7 +1,7 @@
 //! Freeing code that other threads may be running.
 //!
 //! Evicting a function only points its cell back at its thunk, so that no new call reaches its bodies. Each store then
-//! reports, at its next first call, expiry or sample, which return addresses are on its stack. A body is freed once every
+//! reports, at its next first call, loop expiry or sample, which return addresses are on its stack. A body is freed once every
 //! store that is running has reported since the eviction, with no address in that body.
 
 use std::ops::Range;

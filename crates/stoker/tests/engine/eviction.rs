@@ -1,6 +1,7 @@
 //! `code-limit`: code is freed and made again, under running frames and other threads, and nothing else changes.
 
 use std::sync::mpsc;
+use std::time::Duration;
 use std::{fs, thread};
 
 use stoker::policy::{Event, Topic};
@@ -92,6 +93,37 @@ fn the_code_of_modules_that_are_not_running_is_freed() {
     }
     assert!(engine.code_size() <= LIMIT + 2 * OVERHEAD, "{}", engine.code_size());
     assert_eq!(guests[0].call::<_, i32>("main", 2).unwrap(), expected(2));
+}
+
+#[test]
+fn so_is_that_of_another_module_in_the_same_store() {
+    let engine = limited(&mut Config::new());
+    let mut guest = instantiate(&engine, &Module::new(&engine, program()).unwrap(), usize::MAX);
+    let mut linker = Linker::new();
+    linker.func_wrap("host", "peek", || {});
+    for _ in 0..3 {
+        guest.instance = linker.instantiate(&mut guest.store, &Module::new(&engine, program()).unwrap()).unwrap();
+        assert_eq!(guest.call::<_, i32>("main", 1).unwrap(), expected(1));
+    }
+    assert!(engine.code_size() <= LIMIT + 2 * OVERHEAD, "{}", engine.code_size());
+}
+
+#[test]
+fn a_guest_that_only_passes_yieldpoints_does_not_hold_back_what_others_evict() {
+    let engine = limited(Config::new().tier(Tier::Baseline).interruptible(true));
+    let module = Module::new(&engine, program() + r#"(func (export "spin") (loop (br 0)))"#).unwrap();
+    let [mut spinner, mut worker] = [(); 2].map(|()| instantiate(&engine, &module, usize::MAX));
+    let handle = spinner.store.interrupt_handle().unwrap();
+    let size = thread::scope(|scope| {
+        scope.spawn(move || spinner.fail("spin", ()));
+        assert!(handle.harvest(Duration::from_secs(600)));
+        let result = worker.call::<_, i32>("main", 2);
+        // A yieldpoint that the first request finds may have begun before the last eviction.
+        let size = [(); 2].map(|()| handle.harvest(Duration::from_secs(600)).then(|| engine.code_size()))[1];
+        handle.interrupt();
+        result.ok().and(size)
+    });
+    assert!(size.unwrap() <= LIMIT + OVERHEAD, "{size:?}");
 }
 
 /// How many KiB of the mapping that holds an address are in memory.
