@@ -25,9 +25,11 @@ pub enum Kind {
     Hot,
     /// That its code was found damaged. New code clears this.
     Rejected,
+    /// The order in which all functions were first called. It is filed under function 0.
+    Order,
 }
 
-const KINDS: [Kind; 4] = [Kind::Code, Kind::Profile, Kind::Hot, Kind::Rejected];
+const KINDS: [Kind; 5] = [Kind::Code, Kind::Profile, Kind::Hot, Kind::Rejected, Kind::Order];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {

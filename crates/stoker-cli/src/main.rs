@@ -43,7 +43,9 @@ struct Stoker {
     run: run::Args,
 }
 
+// Building every command's parser would take longer than starting a small program.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a program
     Run(run::Args),

@@ -113,15 +113,17 @@ impl Counted<'_> {
 
         let new_loop = |&header| {
             let iterations = counts.node(header);
-            Loop { offset: flow.offset(header), depth: 0, entries: iterations, iterations, instructions: 0 }
+            Loop { offset: flow.offset(header), depth: 0, entries: 0, iterations, instructions: 0 }
         };
         let mut loops: Vec<Loop> = flow.loops.iter().map(new_loop).collect();
         let mut last_blocks = flow.loops.clone();
-        for edge in flow.graph.edges().filter(|&edge| flow.is_back_edge(edge)) {
-            let (from, header) = flow.graph.ends(edge);
-            let index = flow.loops.binary_search(&header).expect("a back edge leads to a loop's header");
-            loops[index].entries = loops[index].entries.saturating_sub(counts.edge(edge));
-            last_blocks[index] = last_blocks[index].max(from);
+        for edge in flow.graph.edges() {
+            let (from, to) = flow.graph.ends(edge);
+            match flow.loops.binary_search(&to) {
+                Ok(index) if flow.is_back_edge(edge) => last_blocks[index] = last_blocks[index].max(from),
+                Ok(index) => loops[index].entries = loops[index].entries.saturating_add(counts.edge(edge)),
+                Err(_) => {}
+            }
         }
 
         // An outer loop stays open as long as an inner one does: through that one's header, the

@@ -13,8 +13,8 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Error {
-    #[error("cannot allocate {what}: {source}")]
-    Allocation { what: &'static str, source: io::Error },
+    #[error("cannot allocate {what}: {cause}")]
+    Allocation { what: &'static str, cause: io::Error },
     #[error("a {what} of {size} {unit} is larger than the limit of {limit}")]
     TooLarge { what: &'static str, size: u64, unit: &'static str, limit: u64 },
     #[error("the module's machine code is larger than its code space")]
@@ -35,7 +35,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn allocating(what: &'static str) -> impl FnOnce(io::Error) -> Self {
-        move |source| Self::Allocation { what, source }
+        move |cause| Self::Allocation { what, cause }
     }
 }
 

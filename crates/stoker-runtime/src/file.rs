@@ -3,12 +3,16 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Deref;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::slice;
+use std::{slice, thread};
 
 use stoker_module::{Bytes, MAX_MODULE_SIZE};
 
 use crate::mapping::{Advice, HUGE_PAGE, Mapping, READ_WRITE};
+
+/// The size from which a file is worth a second thread.
+const SHARED_READ: usize = 4 * HUGE_PAGE;
 
 /// Reads a whole file, or pipe, of at most [`MAX_MODULE_SIZE`] bytes.
 ///
@@ -16,7 +20,7 @@ use crate::mapping::{Advice, HUGE_PAGE, Mapping, READ_WRITE};
 /// would be cheaper still, but then a build that overwrote it would change, or crash, a program that is running.
 pub fn read_file(path: &Path) -> io::Result<Bytes> {
     let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, "a module may not be larger than 1 GiB");
-    let mut file = File::open(path)?;
+    let file = File::open(path)?;
     let len = file.metadata()?.len();
     if len > MAX_MODULE_SIZE {
         return Err(too_large());
@@ -32,8 +36,24 @@ pub fn read_file(path: &Path) -> io::Result<Bytes> {
     let start = pages.start().next_multiple_of(HUGE_PAGE);
     pages.advise(start..start + len.next_multiple_of(HUGE_PAGE), Advice::HugePages);
     // SAFETY: the range is within the new mapping, which is zeroed and not yet shared.
-    file.read_exact(unsafe { slice::from_raw_parts_mut(start as *mut u8, len) })?;
+    read_in_halves(&file, unsafe { slice::from_raw_parts_mut(start as *mut u8, len) })?;
     Ok(Box::new(Contents { _pages: pages, start, len }))
+}
+
+/// Clearing and filling the pages is bound by the processor, so a second thread nearly halves the wait.
+fn read_in_halves(file: &File, bytes: &mut [u8]) -> io::Result<()> {
+    if bytes.len() >= SHARED_READ {
+        let (first, second) = bytes.split_at_mut((bytes.len() / 2).next_multiple_of(HUGE_PAGE));
+        let middle = first.len() as u64;
+        let shared = thread::scope(|scope| {
+            let helper = thread::Builder::new().spawn_scoped(scope, || file.read_exact_at(second, middle)).ok()?;
+            Some(file.read_exact_at(first, 0).and(helper.join().expect("reading does not panic")))
+        });
+        if let Some(result) = shared {
+            return result;
+        }
+    }
+    file.read_exact_at(bytes, 0)
 }
 
 struct Contents {

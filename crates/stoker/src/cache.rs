@@ -197,9 +197,21 @@ impl ModuleInner {
         });
     }
 
-    /// Leaves the next run what this one had no time to compile.
+    /// The order in which an earlier run first called the functions that it had no optimised code for.
+    pub fn cached_order(&self) -> Vec<u32> {
+        let record = self.shelf().and_then(|shelf| shelf.get(0, Kind::Order, &Key::default()).ok());
+        let mut order: Vec<u32> = record.and_then(|record| postcard::from_bytes(&record).ok()).unwrap_or_default();
+        order.retain(|function| self.parsed().defined_functions().contains(function));
+        order
+    }
+
+    /// Leaves the next run the order of first calls, and what this one had no time to compile.
     pub fn save_hints(&self) {
         let Some(shelf) = self.shelf.get() else { return };
+        if let Some(order) = self.order_to_remember() {
+            let bytes = postcard::to_allocvec(&order).expect("a list is plain data");
+            self.write(order[0], "the order of first calls", |shelf| shelf.put(0, Kind::Order, &Key::default(), bytes));
+        }
         let unfinished = self.engine.0.adaptive.consult(|policy, _| policy.unfinished(self.id));
         let Some(&first) = unfinished.first() else { return };
         self.write(first, "hints", |shelf| shelf.mark(unfinished.iter().copied(), Kind::Hot));

@@ -60,8 +60,20 @@ impl ModuleInner {
         self.instrumentation.as_ref().map_or(Ok(Probed::NONE), |it| it.inlined_probes(self, function, body, kind))
     }
 
-    /// Compiles unoptimised code, and lends it to `take`.
+    /// Compiles unoptimised code, and lends it to `take`, which installs it.
     pub fn compile_quickly<R>(
+        &self,
+        function: u32,
+        kind: CodeKind,
+        probes: &Probes,
+        take: impl FnOnce(&CompiledFunction) -> Result<R>,
+    ) -> Result<R> {
+        self.compile_uncounted(function, kind, probes, take)
+            .inspect(|_| self.count_event(&families::COMPILE, tier_name(kind)))
+    }
+
+    /// The same, for code that may never be installed.
+    pub fn compile_uncounted<R>(
         &self,
         function: u32,
         kind: CodeKind,
@@ -73,7 +85,7 @@ impl ModuleInner {
         let settings =
             Settings { yieldpoints: engine.settings.yieldpoints || engine.settings.sampled, ..engine.settings };
         let job = Job { module: self.parsed(), function, probes, settings };
-        let taken = match kind {
+        match kind {
             CodeKind::Portable => match self.run_cranelift(|cranelift| cranelift.compile(job, Level::Portable)) {
                 Ok(compiled) => take(&compiled),
                 Err(Failure::Fatal(error)) => Err(error),
@@ -83,8 +95,7 @@ impl ModuleInner {
                 }
             },
             _ => engine.baseline_compilers.with(Default::default, |baseline| take(baseline.compile(job)?)),
-        };
-        taken.inspect(|_| self.count_event(&families::COMPILE, tier_name(kind)))
+        }
     }
 
     /// Runs the optimiser.
@@ -146,7 +157,7 @@ impl ModuleInner {
         let evicted = adaptive.consult(|policy, _| {
             let victims =
                 policy.evict(needed, |id| Some(find(id.module).filter(|_| id != spared)?.countdowns(id.index)));
-            victims.iter().filter_map(|id| Some(find(id.module)?.evict(id.index))).count()
+            victims.iter().filter_map(|id| find(id.module).inspect(|code| code.evict(id.index))).count()
         });
         (0..evicted).for_each(|_| self.count_event(&families::EVICTED, ""));
     }

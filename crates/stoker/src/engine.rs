@@ -48,9 +48,9 @@ pub(crate) struct EngineInner {
 fn policy_options(config: &Config, first_code: CodeKind) -> Options {
     let mut options = if config.tier == Tier::Stress { Options::stress() } else { Options::default() };
     let (default, fixed) = match config.tier {
-        Tier::Baseline => ("", "exclude,no-sampler"),
-        Tier::Opt => ("count=0", "no-sampler"),
-        _ if first_code == CodeKind::Portable => ("", "no-profiler"),
+        Tier::Baseline => ("", "exclude,no-sampler,no-ahead"),
+        Tier::Opt => ("count=0", "no-sampler,no-ahead"),
+        _ if first_code == CodeKind::Portable => ("", "no-profiler,no-ahead"),
         _ => ("", ""),
     };
     for text in [default].into_iter().chain(config.jit.iter().map(String::as_str)).chain([fixed]) {

@@ -23,6 +23,7 @@ stoker_counters::families! {
     EVICTED = "code/evicted", FREE, "Functions whose code was freed to keep within code-limit";
     CACHE_HIT = "cache/hit", FREE, "Functions loaded from the code cache";
     CACHE_MISS = "cache/miss/<reason>", FREE, "Hot functions that it had no code for: absent, stale or damaged";
+    CACHE_AHEAD = "cache/ahead", FREE, "First calls whose baseline code a spare core had ready";
     MEMORY_COPY = "memory/copy", CHEAP, "Executions of memory.copy";
     MEMORY_COPY_BYTES = "memory/copy:#bytes", CHEAP, "The lengths given to memory.copy";
     MEMORY_FILL = "memory/fill", CHEAP, "Executions of memory.fill";

@@ -23,6 +23,7 @@
 
 mod adaptive;
 mod advisor;
+mod ahead;
 mod backtrace;
 mod cache;
 mod compile;

@@ -10,6 +10,7 @@ use stoker_cache::Shelf;
 use stoker_module::{Bytes, Entity};
 use stoker_runtime::{Driver, LoadedModule};
 
+use crate::ahead::Ahead;
 use crate::method_profile::MethodProfiles;
 use crate::probes::Instrumentation;
 use crate::{Engine, Error, ErrorKind, ExternType, Result, families, text};
@@ -26,6 +27,7 @@ pub(crate) struct ModuleInner {
     pub instrumentation: Option<Instrumentation>,
     pub method_profiles: MethodProfiles,
     pub shelf: OnceLock<Shelf>,
+    pub ahead: Ahead,
     path: Option<PathBuf>,
     /// The indices of the exports, in order of name.
     exports_by_name: Vec<usize>,
@@ -70,6 +72,7 @@ impl Module {
             instrumentation,
             method_profiles: MethodProfiles::default(),
             shelf: OnceLock::new(),
+            ahead: Ahead::default(),
             path,
             exports_by_name,
         }));

@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
-use stoker_module::Scratch;
 use stoker_module::flow::Flow;
+use stoker_module::{CompiledFunction, Scratch};
 use stoker_policy::{Event, Expiry, Facts, Method, MethodId, Reaction, Request, Ring, Topic};
 use stoker_profile::{Countdown, Countdowns};
 use stoker_runtime::{BoxError, CodeKind, Driver, Resume, Store};
 
-use crate::compile::Failure;
+use crate::compile::{Failure, tier_name};
 use crate::module::ModuleInner;
 use crate::{Result, families};
 
@@ -76,10 +76,18 @@ impl ModuleInner {
         }
 
         let kind = self.engine.0.first_code;
-        let request = self.compile_quickly(function, kind, self.probes(function, kind)?.get(), |compiled| {
+        let install = |compiled: &CompiledFunction| {
             let request = initialize(compiled.loop_expiries().next().is_some());
             self.install(function, compiled, kind).map(|()| request)
-        })?;
+        };
+        let request = match self.take_ahead(function) {
+            Some(compiled) => {
+                self.count_event(&families::COMPILE, tier_name(kind));
+                self.count_event(&families::CACHE_AHEAD, "");
+                install(&compiled)?
+            }
+            None => self.compile_quickly(function, kind, self.probes(function, kind)?.get(), install)?,
+        };
         // The function has code now, so it can do without this.
         let _ = request.map(|request| self.optimize(request));
         Ok(())
@@ -148,7 +156,10 @@ pub(crate) fn sample(store: &Store, ring: &mut Ring) {
     let Some(top @ (frame, module, function)) = frames.next() else { return };
     // A function that has only just been entered has used no time, so the sample is its caller's.
     let is_on_back_edge = frame.position != module.parsed().body(function).start;
-    match if is_on_back_edge { Some(top) } else { frames.next() } {
+    // But if this is its first call, the time has gone to compiling it.
+    let countdowns = module.code.countdowns(function);
+    let is_new = !frame.optimized && countdowns.remaining(Countdown::Entries) == countdowns.budget(Countdown::Entries);
+    match if is_on_back_edge { Some(top) } else { frames.next().filter(|_| !is_new) } {
         Some((frame, module, function)) if !frame.optimized => {
             let (adaptive, at_loop) = (&module.engine.0.adaptive, is_on_back_edge.then_some(frame.position));
             adaptive.consult(|policy, _| policy.sample(ring, &Function(module, function), at_loop));

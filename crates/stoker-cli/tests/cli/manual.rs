@@ -1,4 +1,4 @@
-//! The commands in the README and the guides print what those say.
+//! The commands in the README and the guides print what those say, and their links lead somewhere.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -53,4 +53,33 @@ fn the_guide_to_counters_can_be_followed() {
     if installed(&["clang"]) {
         assert!(follow("docs/counters.md") > 5);
     }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let guides = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in guides.filter(|path| path.extension().is_some_and(|it| it == "md")).chain([root().join("README.md")]) {
+        let text = fs::read_to_string(&page).unwrap();
+        let prose: String = text.split('`').step_by(2).collect();
+        for link in prose.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0)) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            if file.contains("://") {
+                continue;
+            }
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let is_found = match anchor {
+                "" => target.exists(),
+                _ => fs::read_to_string(target).is_ok_and(|text| anchors(&text).any(|it| it == anchor)),
+            };
+            assert!(is_found, "{} links to {link}", page.display());
+        }
+    }
+}
+
+/// As GitHub makes them.
+fn anchors(page: &str) -> impl Iterator<Item = String> {
+    page.lines().filter_map(|line| line.strip_prefix('#')).map(|heading| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
+    })
 }

@@ -86,7 +86,7 @@ impl Translator<'_> {
             Exit::Switch => self.switch(frame, successors, graph.nodes[node].bypassed),
             Exit::Return => self.leave(self.module.function_type(frame.function).results()),
             Exit::TailCall => {}
-            Exit::Unreachable => self.unreachable(self.settings.exact_traps || !graph.inlined.is_empty()),
+            Exit::Unreachable => self.unreachable(),
         }
     }
 
@@ -174,8 +174,8 @@ impl Translator<'_> {
         self.jump(frame, default);
     }
 
-    fn unreachable(&mut self, position_matters: bool) {
-        if position_matters {
+    fn unreachable(&mut self) {
+        if self.settings.exact_traps {
             // Cranelift makes a branch to a block that only traps into a trap at the branch's position.
             self.ins().sequence_point();
         }

@@ -76,7 +76,8 @@ pub fn translate(
     let mut frame = Frame::new(function, job.function, graph, plan, job.settings.countdowns);
     let mut translator = Translator {
         module: job.module,
-        settings: job.settings,
+        // A trap that moved to a neighbouring instruction could move to another function.
+        settings: Settings { exact_traps: job.settings.exact_traps || !graph.inlined.is_empty(), ..job.settings },
         probes: job.probes,
         regions: Regions::new(function),
         cursor: FuncCursor::new(function).at_bottom(block),

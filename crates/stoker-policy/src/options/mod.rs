@@ -117,6 +117,7 @@ options! {
     // Compiling.
     "limit" limit: Option<u32> = None, "Compile only the first N requests, and load none, to bisect a miscompile";
     "threads" threads: Option<u32> = None, "Background threads; 0 compiles on the guest's [default: spare cores, 1 to 4]";
+    "ahead" ahead: bool = true, "On a spare core, make unoptimised code for what the cache says will be called";
     "by-benefit" by_benefit: bool = true, "Serve the queue by expected benefit, not in order of arrival";
     "cost-benefit" cost_benefit: bool = true, "Compile only what is expected to pay for itself";
     "speed-up" speed_up: u32 = 160, "How fast optimised code is taken to be, in percent of unoptimised code";
@@ -222,6 +223,11 @@ impl Options {
     /// The most machine code that there should be, in bytes.
     pub fn code_limit(&self) -> Option<u64> {
         self.code_limit.map(|limit| limit.0)
+    }
+
+    /// Whether to make unoptimised code before it is called, on a spare core.
+    pub fn ahead(&self) -> bool {
+        self.ahead && self.threads != Some(0) && self.code_limit.is_none()
     }
 
     /// Whether to sample running guests.

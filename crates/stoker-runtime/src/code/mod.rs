@@ -45,7 +45,7 @@ struct Row {
 }
 
 /// What a piece of code is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CodeKind {
     /// A function's first code, from the baseline compiler.
     Baseline,

@@ -36,6 +36,8 @@ struct State {
     stores: Vec<Weak<Interrupts>>,
     /// `None` until something is hot, since counting the processors reads several files.
     workers: Option<Workers>,
+    /// The modules that have baseline code to be compiled ahead.
+    ahead: Vec<u64>,
     shut_down: bool,
 }
 
@@ -55,6 +57,7 @@ impl Adaptive {
                 modules: HashMap::new(),
                 stores: Vec::new(),
                 workers: None,
+                ahead: Vec::new(),
                 shut_down: false,
             }),
             work_arrived: Condvar::new(),

@@ -13,6 +13,7 @@ const MAX_WORKERS: u32 = 4;
 pub(crate) const STACK_SIZE: usize = 16 << 20;
 
 pub(super) struct Workers {
+    has_spare_core: bool,
     max: u32,
     started: u32,
     idle: u32,
@@ -24,7 +25,7 @@ impl Workers {
         let spare = thread::available_parallelism().map_or(0, |cores| cores.get() as u32 - 1);
         let max = options.threads().unwrap_or(spare.clamp(1, MAX_WORKERS));
         policy.set_spare_processors(spare.min(max));
-        Self { max, started: 0, idle: 0 }
+        Self { has_spare_core: spare > 0, max, started: 0, idle: 0 }
     }
 }
 
@@ -56,7 +57,25 @@ impl Adaptive {
         if state.policy.waiting().is_empty() || state.shut_down {
             return;
         }
-        self.warm_up(&mut state);
+        if !self.rouse(&mut state) {
+            drop(state);
+            while self.serve_one() {}
+        }
+    }
+
+    /// Has a module's baseline code compiled before it is called, if there is a core to spare.
+    pub fn compile_ahead(self: &Arc<Self>, module: u64) {
+        let state = &mut *lock(&self.state);
+        self.warm_up(state);
+        if state.workers.as_ref().is_some_and(|workers| workers.has_spare_core) && !state.shut_down && self.rouse(state)
+        {
+            state.ahead.push(module);
+        }
+    }
+
+    /// Wakes or starts a thread, unless all are busy, and says whether there is any.
+    fn rouse(self: &Arc<Self>, state: &mut State) -> bool {
+        self.warm_up(state);
         let workers = state.workers.as_mut().expect("they have just been counted");
         if workers.idle > 0 {
             self.work_arrived.notify_one();
@@ -67,24 +86,29 @@ impl Adaptive {
                 Err(_) => workers.max = workers.started,
             }
         }
-        if workers.started == 0 {
-            drop(state);
-            while self.serve_one() {}
-        }
+        workers.started > 0
     }
 
     fn work(&self) {
         loop {
-            while self.serve_one() {}
+            while self.serve_ahead() || self.serve_one() {}
             let mut state = lock(&self.state);
             state.workers.iter_mut().for_each(|workers| workers.idle += 1);
-            let is_idle = |state: &mut State| state.policy.waiting().is_empty() && !state.shut_down;
+            let is_idle =
+                |state: &mut State| state.policy.waiting().is_empty() && state.ahead.is_empty() && !state.shut_down;
             state = self.work_arrived.wait_while(state, is_idle).unwrap_or_else(PoisonError::into_inner);
             state.workers.iter_mut().for_each(|workers| workers.idle -= 1);
             if state.shut_down {
                 return;
             }
         }
+    }
+
+    /// The guest will wait for this code, and not for optimised code, so it comes first.
+    fn serve_ahead(&self) -> bool {
+        let id = lock(&self.state).ahead.pop();
+        id.and_then(|id| self.module(id)).inspect(|module| module.0.compile_ahead());
+        id.is_some()
     }
 
     /// Serves the best request, and says whether there was one.

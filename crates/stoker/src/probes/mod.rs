@@ -20,7 +20,7 @@ use stoker_runtime::CodeKind;
 
 pub(crate) use self::meter::uncharged;
 pub(crate) use self::plan::Plan;
-pub(crate) use self::sites::Sites;
+pub(crate) use self::sites::{Sites, has_sites};
 use self::slots::Slots;
 use crate::engine::EngineInner;
 use crate::module::ModuleInner;
@@ -31,9 +31,9 @@ pub(crate) struct Instrumentation {
     /// For each defined function that has been compiled, if the engine is counting.
     plans: Box<[OnceLock<Box<Plan>>]>,
     pub slots: Slots,
-    /// The probes of optimised code, for the functions that have counter sites. Those are offered only once, since they
-    /// have their slots' home to themselves.
-    optimized: Mutex<HashMap<u32, Probed>>,
+    /// If there are counter sites: the probes of each function, by the body that it is in and the kind of code. Sites are
+    /// offered only once, so code that is evicted and compiled again takes no more slots.
+    offered: Mutex<HashMap<(u32, u32, CodeKind), Probed>>,
     /// The slots that feed debug counters.
     pub slot_map: SlotMap,
     /// The sites that pass each value to a histogram, by id.
@@ -70,7 +70,7 @@ impl Instrumentation {
         needed.then(|| Self {
             plans: (0..planned).map(|_| OnceLock::new()).collect(),
             slots: Slots::new(module),
-            optimized: Mutex::default(),
+            offered: Mutex::default(),
             slot_map: SlotMap::new(),
             observed: RwLock::default(),
         })
@@ -83,13 +83,16 @@ impl Instrumentation {
 
     /// The probes for one compilation of a function.
     pub fn probes(&self, module: &ModuleInner, function: u32, kind: CodeKind) -> Result<Probed> {
-        let has_sites = sites::wanted(&module.engine.0.counters, module.parsed());
-        if !has_sites || kind != CodeKind::Optimized {
-            return self.choose(module, function, function, kind, has_sites);
+        self.probes_in(module, function, function, kind)
+    }
+
+    fn probes_in(&self, module: &ModuleInner, function: u32, body: u32, kind: CodeKind) -> Result<Probed> {
+        if !has_sites(&module.engine.0.counters, module.parsed()) {
+            return self.choose(module, function, body, kind, false);
         }
-        Ok(match lock(&self.optimized).entry(function) {
+        Ok(match lock(&self.offered).entry((function, body, kind)) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(home) => home.insert(self.choose(module, function, function, kind, has_sites)?).clone(),
+            Entry::Vacant(home) => home.insert(self.choose(module, function, body, kind, true)?).clone(),
         })
     }
 
@@ -97,7 +100,7 @@ impl Instrumentation {
     pub fn inlined_probes(&self, module: &ModuleInner, function: u32, body: u32, kind: CodeKind) -> Result<Probed> {
         let by_body = module.engine.0.config.counters.breakdowns.iter().any(|breakdown| breakdown.by == By::Body);
         let own = match by_body {
-            true => self.choose(module, function, body, kind, true)?,
+            true => self.probes_in(module, function, body, kind)?,
             false => self.probes(module, function, CodeKind::Optimized)?,
         };
         // It has no frame, so it crosses no tiers, and it is a part of its caller's pass.

@@ -25,7 +25,7 @@ const SIZED: [(Opcode, Family, Family); 3] = [
 ];
 
 /// Whether any site in a module could be selected.
-pub(super) fn wanted(counters: &Counters, module: &Module) -> bool {
+pub(crate) fn has_sites(counters: &Counters, module: &Module) -> bool {
     let always =
         [ENTRY, YIELD_ENTRY, YIELD_EXIT, YIELD_BACK_EDGE, CALL_DIRECT, CALL_INDIRECT, CALL_HOST, CALL_CROSS_TIER];
     let sized = SIZED.iter().flat_map(|(_, executions, size)| [executions, size]);

@@ -56,6 +56,18 @@ fn instantiate(engine: &Engine, module: &Module, most: usize) -> Guest {
 const OVERHEAD: usize = 3072;
 
 #[test]
+fn code_that_is_compiled_again_offers_its_counter_sites_only_once() {
+    let static_counters = "call/indirect".parse().ok();
+    let options = stoker::counters::Options { static_counters, ..counting("call/indirect,code/*") };
+    let engine = Engine::new(Config::new().tier(Tier::Baseline).jit("code-limit=1K").unwrap().counters(options));
+    let mut guest = instantiate(&engine, &Module::new(&engine, program()).unwrap(), usize::MAX);
+    assert_eq!(guest.call::<_, i32>("main", 3).unwrap(), expected(3));
+    assert!(guest.total("code/evicted") > i128::from(FUNCTIONS));
+    assert_eq!(guest.total("call/indirect"), 3 * i128::from(FUNCTIONS));
+    assert_eq!(engine.counters().total(stoker::counters::Kind::Static, "call/indirect"), Some(1));
+}
+
+#[test]
 fn the_limit_holds_and_results_and_counts_are_the_same() {
     let unlimited = Engine::new(Config::new().tier(Tier::Baseline).profile(true));
     let mut reference = instantiate(&unlimited, &Module::new(&unlimited, program()).unwrap(), usize::MAX);

@@ -136,7 +136,7 @@ fn a_guard_is_right_when_the_table_changes_and_across_instances() {
     let call = first.get_typed_func::<i32, i32>(&mut store, "call").unwrap();
     (0..10).for_each(|_| assert_eq!(call.call(&mut store, 0).unwrap(), 1));
 
-    let mut replaced = |store: &mut Store<()>, function: Option<Func>| {
+    let replaced = |store: &mut Store<()>, function: Option<Func>| {
         table.set(&mut *store, 0, Val::FuncRef(function)).unwrap();
         call.call(store, 0).unwrap()
     };
@@ -183,6 +183,8 @@ fn a_trap_at_the_edge_of_an_inlined_function_is_on_its_own_side() {
     let (call, load) = ("(call $callee (local.get 0))", "(i32.load (local.get 0))");
     assert_eq!(frames("unreachable", &format!("(if (local.get 0) (then {call} drop))")), ["callee", "caller"]);
     assert_eq!(frames("(br_if 0 (local.get 0) (local.get 0))", &format!("{call} unreachable")), ["caller"]);
+    let store = "(i32.store (local.get 0) (local.get 0))";
+    assert_eq!(frames(&format!("{store} (local.get 0)"), &format!("{call} drop {store}")), ["callee", "caller"]);
     let used = format!("(i32.store (i32.const 0) (i32.add (local.get 0) {call}))");
     assert_eq!(frames(load, &used), ["callee", "caller"]);
     let passed = format!("(i32.store (i32.const 0) (call $callee {load}))");
