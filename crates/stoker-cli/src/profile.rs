@@ -37,6 +37,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     profile.run.ending = ending;
     profile.run.read_clock = observed.clock;
     profile.run.read_random = observed.randomness;
+    profile.run.read_metadata = observed.directory_order || observed.file_metadata;
     // Preloaded modules were instantiated first, and in order.
     for (module, preload) in profile.modules.iter_mut().zip(&args.run.preload) {
         module.preload = Some(preload.name.clone());

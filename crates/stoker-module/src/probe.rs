@@ -76,29 +76,38 @@ impl Action {
 pub struct Probes {
     points: Vec<Point>,
     actions: Vec<Action>,
+    /// A bit for each offset from the first point's on, set if it has any. A compiler asks at every branch or more.
+    occupied: Vec<u64>,
 }
 
 impl Probes {
     /// No probes at all.
-    pub const NONE: &Self = &Self { points: Vec::new(), actions: Vec::new() };
+    pub const NONE: &Self = &Self { points: Vec::new(), actions: Vec::new(), occupied: Vec::new() };
 
     /// Those at one point are carried out in the order given.
     pub fn new(mut probes: Vec<(Point, Action)>) -> Self {
         probes.sort_by_key(|probe| probe.0);
-        let (points, actions) = probes.into_iter().unzip();
-        Self { points, actions }
+        let (points, actions): (Vec<Point>, _) = probes.into_iter().unzip();
+        let mut occupied = Vec::new();
+        for bit in points.iter().map(|point| (point.offset - points[0].offset) as usize) {
+            occupied.resize(bit / 64 + 1, 0);
+            occupied[bit / 64] |= 1 << (bit % 64);
+        }
+        Self { points, actions, occupied }
     }
 
     /// These, and after them some more.
     pub fn with(&self, more: impl IntoIterator<Item = (Point, Action)>) -> Self {
-        Self::new(self.points.iter().copied().zip(self.actions.iter().copied()).chain(more).collect())
+        Self::new(self.iter().chain(more).collect())
     }
 
     /// Those of these that pass a test.
     pub fn filtered(&self, keep: impl Fn(Action) -> bool) -> Self {
-        let kept = self.points.iter().copied().zip(self.actions.iter().copied()).filter(|probe| keep(probe.1));
-        let (points, actions) = kept.unzip();
-        Self { points, actions }
+        Self::new(self.iter().filter(|probe| keep(probe.1)).collect())
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (Point, Action)> {
+        self.points.iter().copied().zip(self.actions.iter().copied())
     }
 
     /// Whether there are none.
@@ -114,6 +123,10 @@ impl Probes {
     }
 
     fn find(&self, point: Point) -> &[Action] {
+        let bit = point.offset.wrapping_sub(self.points[0].offset) as usize;
+        if self.occupied.get(bit / 64).is_none_or(|word| word >> (bit % 64) & 1 == 0) {
+            return &[];
+        }
         let start = self.points.partition_point(|&other| other < point);
         &self.actions[start..][..self.points[start..].iter().take_while(|&&other| other == point).count()]
     }

@@ -90,12 +90,7 @@ impl Compiler {
         advisor: &mut dyn Advisor,
     ) -> Result<String, Error> {
         self.translate(job, level, loop_offset, advisor)?;
-        Ok(self.latest_ir())
-    }
-
-    /// The text of the IR that the latest code was made from, after every pass.
-    pub fn latest_ir(&self) -> String {
-        self.backend.function().to_string()
+        Ok(self.backend.function().to_string())
     }
 
     fn translate(

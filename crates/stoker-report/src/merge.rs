@@ -64,6 +64,7 @@ impl Run {
         self.deterministic &= other.deterministic;
         self.read_clock |= other.read_clock;
         self.read_random |= other.read_random;
+        self.read_metadata |= other.read_metadata;
         self.sample_period = self.sample_period.max(other.sample_period);
     }
 }

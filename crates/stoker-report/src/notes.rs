@@ -27,13 +27,11 @@ impl Profile {
             ending @ Ending::Exited(_) => notes.push(format!("the run {ending}")),
             ending => notes.push(format!("counts are up to the point where the run {ending}")),
         }
-        let varying = match (run.read_clock, run.read_random) {
-            (true, true) => Some("a clock and random numbers"),
-            (true, false) => Some("a clock"),
-            (false, true) => Some("random numbers"),
-            (false, false) => None,
-        };
-        if let Some(what) = varying.filter(|_| !run.deterministic) {
+        let sources =
+            [(run.read_clock, "a clock"), (run.read_random, "random numbers"), (run.read_metadata, "file metadata")];
+        let varying: Vec<_> = sources.into_iter().filter_map(|(was_read, what)| was_read.then_some(what)).collect();
+        if !varying.is_empty() && !run.deterministic {
+            let what = varying.join(" and ");
             notes.push(format!("the run read {what}, so counts may vary; --deterministic prevents that"));
         }
         for stacks in stacks.iter() {

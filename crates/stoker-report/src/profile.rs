@@ -67,6 +67,8 @@ pub struct Run {
     pub read_clock: bool,
     /// Whether it read real random numbers.
     pub read_random: bool,
+    /// Whether the guest read a directory's order, or a file's timestamps or inode number.
+    pub read_metadata: bool,
     /// If only one pass in so many was counted. The counts are then estimates, already scaled to the whole run.
     pub sample_period: Option<u32>,
 }
@@ -74,7 +76,15 @@ pub struct Run {
 impl Run {
     /// One run, counted exactly, that was not made deterministic and read nothing that varies.
     pub fn new(ending: Ending) -> Self {
-        Self { count: 1, ending, deterministic: false, read_clock: false, read_random: false, sample_period: None }
+        Self {
+            count: 1,
+            ending,
+            deterministic: false,
+            read_clock: false,
+            read_random: false,
+            read_metadata: false,
+            sample_period: None,
+        }
     }
 }
 

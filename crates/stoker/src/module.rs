@@ -58,8 +58,10 @@ impl Module {
             parsed.validate_bodies()?;
         }
         for (_, name) in &parsed.counters {
-            stoker_counters::check_name(&families::guest(name))
-                .map_err(|error| Error::new(ErrorKind::Module, error))?;
+            stoker_counters::check_name(&families::guest(name)).map_err(|error| {
+                let (at, problem) = (error.offset().saturating_sub(families::GUEST.prefix().len()), error.problem());
+                Error::new(ErrorKind::Module, format!("bad counter name {name:?}, at byte {at}: {problem}"))
+            })?;
         }
         let mut exports_by_name: Vec<usize> = (0..parsed.exports.len()).collect();
         exports_by_name.sort_unstable_by_key(|&index| &parsed.exports[index].name);

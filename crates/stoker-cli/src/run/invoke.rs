@@ -36,7 +36,8 @@ pub fn check_start(module: &Module) -> anyhow::Result<()> {
 pub fn arguments(module: &Module, name: &str, words: &[OsString]) -> anyhow::Result<Vec<Val>> {
     let ty = exported_function(module, name)?;
     if words.len() < ty.params().len() {
-        bail!("{name:?} has the type {ty}, so it needs {} arguments, not {}", ty.params().len(), words.len());
+        let (needed, plural) = (ty.params().len(), if ty.params().len() == 1 { "" } else { "s" });
+        bail!("{name:?} has the type {ty}, so it needs {needed} argument{plural}, not {}", words.len());
     }
     let convert = |(index, (&ty, word)): (usize, (&ValType, &OsString))| {
         let value = word.to_str().and_then(|word| parse(ty, word));

@@ -91,3 +91,9 @@ fn two_outputs_cannot_share_a_file() {
     }
     folder.stoker("profile --counters entry/* -o /dev/null --counters-out /dev/null app.wat").status(0);
 }
+
+#[test]
+fn a_guests_bad_counter_name_is_one_line() {
+    let folder = Folder::with_app(r#"(import "stoker:counter" "a//b" (func (param i64))) (func (export "_start"))"#);
+    folder.stoker("run app.wat").refuses(&["app.wat", r#"bad counter name "a//b", at byte 2: "#, "empty part"]);
+}

@@ -101,7 +101,7 @@ options! {
     "library-bcount" library_bcount: Option<u32> = None, "The same for one that has a loop [default: library-count]";
     "base-count" base_count: u32 = 1000, "The count when no other rule applies";
     "base-bcount" base_bcount: u32 = 1000, "The same for a function that has a loop";
-    "loop-factor" loop_factor: u32 = 15, "The back-edge budget, as a multiple of the count";
+    "loop-factor" loop_factor: u32 = 8, "The back-edge budget, as a multiple of the count";
     "weigh-size" weigh_size: bool = true, "Scale counts by the size of the function";
     // The optimiser's fixed cost is that of about 100 bytes of code.
     "overhead-size" overhead_size: u32 = 100, "What to add to each size, for the fixed cost of a compilation";
@@ -138,7 +138,7 @@ options! {
     "idle-tick" idle_tick: Duration = Duration::from_secs(1), "That slow tick. After five with no guest running, sleep until one is";
     "sample-cut" sample_cut: bool = true, "A sample in unoptimised code cuts that function's countdowns";
     "profiler" profiler: bool = true, "Fill a method profile before optimising";
-    "profile-share" profile_share: u32 = 50, "For this long, in percent of the initial count";
+    "profile-share" profile_share: u32 = 20, "For this long, in percent of the initial count";
     "profiler-switch" profiler_switch: bool = true, "Stop profiling while almost no samples are in unoptimised code";
     "profile-limit" profile_limit: Bytes = Bytes(32 << 20), "The most memory that method profiles may take";
 

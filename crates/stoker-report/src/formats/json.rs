@@ -57,6 +57,7 @@ impl Json<'_> {
             json.flag("deterministic", run.deterministic)?;
             json.flag("read_clock", run.read_clock)?;
             json.flag("read_random", run.read_random)?;
+            json.flag("read_metadata", run.read_metadata)?;
             json.flag("estimated", run.sample_period.is_some())?;
             run.sample_period.map_or(Ok(()), |period| json.number("sample_period", period))
         })

@@ -43,6 +43,7 @@ fn notes_say_what_qualifies_the_counts() {
     assert_eq!(notes(plain()), [""; 0]);
     assert_eq!(notes(Run { deterministic: true, read_clock: true, ..plain() }), [""; 0]);
     assert!(notes(Run { read_random: true, ..plain() })[0].starts_with("the run read random numbers,"));
+    assert!(notes(Run { read_metadata: true, ..plain() })[0].starts_with("the run read file metadata,"));
     assert_eq!(notes(Run { count: 1200, ..plain() }), ["these counts are the sum of 1,200 runs"]);
     assert_eq!(notes(Run::new(Ending::Exited(3))), ["the run exited with status 3"]);
     assert_eq!(notes(Run::new(Ending::TimedOut)), ["counts are up to the point where the run timed out"]);

@@ -108,7 +108,8 @@ impl Counts {
             targets.any(|target| imports.contains(&Entity::Func(target.function.index)))
         };
         let (read_clock, read_random) = (has_called("clock_time_get"), has_called("random_get"));
-        let run = Run { read_clock, read_random, ..Run::new(self.ending.clone()) };
+        let read_metadata = ["fd_readdir", "fd_filestat_get", "path_filestat_get"].into_iter().any(has_called);
+        let run = Run { read_clock, read_random, read_metadata, ..Run::new(self.ending.clone()) };
         Ok(Profile::new(run, &[Source { module, path, preload: None }], functions, None))
     }
 
