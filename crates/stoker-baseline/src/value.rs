@@ -54,7 +54,8 @@ impl Value {
             1 => Repr::I64,
             2 => Repr::F32,
             3 => Repr::F64,
-            _ => Repr::V128,
+            4 => Repr::V128,
+            _ => Repr::Ref,
         }
     }
 

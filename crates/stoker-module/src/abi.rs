@@ -26,6 +26,18 @@ const ARGUMENT_GPRS: u8 = 5;
 const RESULT_GPRS: u8 = 4;
 const XMMS: u8 = 8;
 
+/// What the builtins that fill and copy arrays return. One comparison with `Null` tells the three apart.
+#[derive(Clone, Copy, Debug)]
+#[repr(u64)]
+pub enum ArrayStatus {
+    /// The work is done.
+    Done,
+    /// An array was null.
+    Null,
+    /// A range was out of bounds.
+    OutOfBounds,
+}
+
 /// Where an argument or a result travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passed {

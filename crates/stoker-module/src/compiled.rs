@@ -8,7 +8,7 @@ use stoker_profile::Countdown;
 
 use crate::instr::RuntimeOp;
 use crate::probe::Probes;
-use crate::{Inlined, Module};
+use crate::{FrameTables, Inlined, Module};
 
 /// A function to compile.
 #[derive(Clone, Copy)]
@@ -56,6 +56,8 @@ pub struct CompiledFunction {
     pub relocations: Vec<Relocation>,
     /// Its calls and the instructions that may trap, in order of address.
     pub sites: Vec<Site>,
+    /// Its stack maps and handlers. Those of a twin are not repeated.
+    pub frames: FrameTables,
     /// The calls that have been inlined, in order of virtual position.
     pub inlined: Vec<Inlined>,
     /// The offset from which the code counts what it executes: that of its [twin](crate::twin), or else zero.
@@ -127,7 +129,7 @@ macro_rules! builtins {
 }
 
 builtins! {
-    /// `memory.grow`. Like the next eight, it takes the context, both immediates in one word, and its operands.
+    /// `memory.grow`. Like the next twelve, it takes the context, both immediates in one word, and its operands.
     MemoryGrow,
     /// `memory.init`.
     MemoryInit,
@@ -145,6 +147,23 @@ builtins! {
     ElemDrop,
     /// `ref.func`.
     RefFunc,
+    /// `array.new_data`.
+    ArrayNewData,
+    /// `array.new_elem`.
+    ArrayNewElem,
+    /// `array.init_data`.
+    ArrayInitData,
+    /// `array.init_elem`.
+    ArrayInitElem,
+    /// `(array, start, length, logarithm of an element's size, address of a value)`. Like the next, it returns an
+    /// [`ArrayStatus`](crate::abi::ArrayStatus).
+    FillArray,
+    /// The operands of `array.copy`, and then the logarithm of an element's size.
+    CopyArray,
+    /// `(context, exception)`: throws it, or traps if it is null.
+    Throw,
+    /// A hook, `(type, size)`: makes room for an object at the top of the heap. Others may move.
+    Reserve,
     /// C's `memmove`.
     MemMove,
     /// C's `memset`.
@@ -168,6 +187,8 @@ builtins! {
     CountTarget,
     /// A hook, `(profile slot, function reference)`: counts a call's target in a method profile.
     ProfileTarget,
+    /// A hook, `(profile slot, reference)`: counts the type that a cast is given in a method profile.
+    ProfileType,
     /// A hook, `(slot)`: adds one to a counter slot if this frame and its caller's are in different tiers.
     CountCrossing,
     /// A hook, `(id, value)`: shows the engine a value.
@@ -204,6 +225,10 @@ impl From<RuntimeOp> for Builtin {
             RuntimeOp::TableInit => Self::TableInit,
             RuntimeOp::ElemDrop => Self::ElemDrop,
             RuntimeOp::RefFunc => Self::RefFunc,
+            RuntimeOp::ArrayNewData => Self::ArrayNewData,
+            RuntimeOp::ArrayNewElem => Self::ArrayNewElem,
+            RuntimeOp::ArrayInitData => Self::ArrayInitData,
+            RuntimeOp::ArrayInitElem => Self::ArrayInitElem,
         }
     }
 }
@@ -254,6 +279,13 @@ traps! {
     SignatureMismatch = "indirect call type mismatch",
     NullReference = "null reference",
     NullFunction = "null function reference",
+    NullStruct = "null structure reference",
+    NullArray = "null array reference",
+    NullI31 = "null i31 reference",
+    NullException = "null exception reference",
+    CastFailure = "cast failure",
+    ArrayOutOfBounds = "out of bounds array access",
+    HeapExhausted = "out of memory: the heap has reached its limit",
     DivisionByZero = "integer divide by zero",
     IntegerOverflow = "integer overflow",
     InvalidConversion = "invalid conversion to integer",

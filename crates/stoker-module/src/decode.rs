@@ -8,7 +8,7 @@ use std::mem;
 use wasmparser as wp;
 
 use crate::error::FEATURES;
-use crate::instr::Instr;
+use crate::instr::{Catch, Instr};
 use crate::{Error, Module, Opcode, Repr, Result, opcodes};
 
 /// The most values that a function may have on its operand stack at once. It bounds the size of a frame.
@@ -117,6 +117,19 @@ fn too_many_operands(offset: u64) -> Error {
 }
 
 impl Module {
+    /// The clauses of the validated `try_table` at an offset.
+    pub fn catches(&self, offset: u32) -> Vec<Catch> {
+        let mut reader = wp::BinaryReader::new_features(&self.bytes()[offset as usize + 1..], 0, FEATURES);
+        let table: wp::TryTable = reader.read().expect("the instruction was validated");
+        let clause = |catch| match catch {
+            wp::Catch::One { tag, label } => Catch { tag: Some(tag), by_reference: false, depth: label },
+            wp::Catch::OneRef { tag, label } => Catch { tag: Some(tag), by_reference: true, depth: label },
+            wp::Catch::All { label } => Catch { tag: None, by_reference: false, depth: label },
+            wp::Catch::AllRef { label } => Catch { tag: None, by_reference: true, depth: label },
+        };
+        table.catches.into_iter().map(clause).collect()
+    }
+
     /// Validates every function body.
     pub fn validate_bodies(&self) -> Result<()> {
         struct Discard;
@@ -139,7 +152,7 @@ struct Visitor<'v, 'm, S> {
 }
 
 impl<'m, S: Sink<'m>> Visitor<'_, 'm, S> {
-    /// Vector opcodes are many and seldom used, so they share one copy of the sink.
+    /// The opcodes for vectors, objects and exceptions are many, and most programs have few, so they share one copy of the sink.
     #[inline(never)]
     fn shared(&mut self, opcode: Opcode, instr: Instr<'m>) {
         self.sink.instr(self.offset as u32, opcode, instr);
@@ -164,9 +177,13 @@ macro_rules! forward {
     (scalar $this:ident $opcode:ident $($arg:ident)*) => {
         $this.sink.instr($this.offset as u32, Opcode::$opcode, opcodes::$opcode($($arg),*))
     };
-    (simd $this:ident $opcode:ident $($arg:ident)*) => {
+    (simd $($rest:tt)*) => { forward!(shared $($rest)*) };
+    (shared $this:ident $opcode:ident $($arg:ident)*) => {
         $this.shared(Opcode::$opcode, opcodes::$opcode($($arg),*))
     };
+    (relaxed_simd $($rest:tt)*) => { forward!(shared $($rest)*) };
+    (exceptions $($rest:tt)*) => { forward!(shared $($rest)*) };
+    (gc $($rest:tt)*) => { forward!(shared $($rest)*) };
     ($proposal:ident $this:ident $($rest:tt)*) => {
         Err(Error::unsupported(stringify!($proposal), $this.offset))?
     };

@@ -4,20 +4,12 @@ use std::fmt;
 
 use wasmparser::WasmFeatures;
 
-/// What Stoker implements.
-pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
-    .union(WasmFeatures::TAIL_CALL)
-    .union(WasmFeatures::FUNCTION_REFERENCES)
-    .union(WasmFeatures::EXTENDED_CONST)
-    .union(WasmFeatures::MULTI_MEMORY)
-    .union(WasmFeatures::MEMORY64);
+/// What Stoker implements: WebAssembly 3.0, which `wasmparser` takes to include threads.
+pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM3.difference(WasmFeatures::THREADS);
 
 /// What it does not, by the names that users know.
 const MISSING_FEATURES: &[(WasmFeatures, &str)] = &[
     (WasmFeatures::LEGACY_EXCEPTIONS, "legacy exceptions"),
-    (WasmFeatures::EXCEPTIONS, "exceptions"),
-    (WasmFeatures::GC, "garbage collection (GC)"),
-    (WasmFeatures::RELAXED_SIMD, "relaxed SIMD"),
     (WasmFeatures::THREADS, "threads"),
     (WasmFeatures::SHARED_EVERYTHING_THREADS, "shared-everything threads"),
     (WasmFeatures::STACK_SWITCHING, "stack switching"),
@@ -65,10 +57,7 @@ impl Error {
 impl From<wasmparser::Error> for Error {
     #[cold]
     fn from(error: wasmparser::Error) -> Self {
-        // The reader of the type section names GC in its message only.
-        let names_gc = error.message().to_ascii_lowercase().contains("gc proposal");
-        let missing =
-            error.missing_wasm_feature().unwrap_or(if names_gc { WasmFeatures::GC } else { WasmFeatures::empty() });
+        let missing = error.missing_wasm_feature().unwrap_or(WasmFeatures::empty());
         match MISSING_FEATURES.iter().find(|(feature, _)| missing.contains(*feature)) {
             Some((_, name)) => Self::unsupported(name, error.offset()),
             None => Self::invalid(error.message(), error.offset()),

@@ -4,18 +4,24 @@ use std::ops::Range;
 
 use stoker_profile::{Edge, FlowGraph, Node};
 
-use crate::instr::{Callee, Instr};
+use crate::instr::{Callee, Gc, Instr};
 use crate::probe::{Point, When};
 use crate::{Decoder, Module, Opcode, Result, Scratch, Sink};
 
 /// How many turns a loop is guessed to make for each time that it is entered.
 const TURNS: f32 = 8.0;
 
+/// How often a clause is guessed to catch something, for each time that its `try_table` is entered.
+const CAUGHT: f32 = 1e-3;
+
 /// The control flow of one function. Unreachable code is left out.
 #[derive(Debug, Default)]
 pub struct Flow {
     /// The graph, weighted by a guess at what each edge would cost to count. Nodes are in order of
     /// offset, the first edge enters the function, and only back edges lead to an earlier block.
+    ///
+    /// A frame that catches an exception stops where it stands, as one that is abandoned does, and enters again from
+    /// outside by the edge of its clause. So a call that may throw does not end its block.
     pub graph: FlowGraph,
     /// For each edge, where a probe counts it.
     pub points: Vec<Point>,
@@ -23,6 +29,8 @@ pub struct Flow {
     pub instrs: Vec<(u32, Opcode)>,
     /// Every call, in order.
     pub calls: Vec<(u32, Callee)>,
+    /// Every cast or test of a reference that may be to an object, in order.
+    pub casts: Vec<u32>,
     /// Each loop's header, in order.
     pub loops: Vec<Node>,
     /// For each loop, the offset of the instruction after its `loop`.
@@ -36,7 +44,8 @@ impl Flow {
     pub fn new(module: &Module, function: u32, scratch: &mut Scratch) -> Result<Self> {
         let decoder = Decoder::new(module, function, scratch, |_, _| {})?;
         let body = module.body(function);
-        let mut builder = Builder { flow: Self::default(), frames: vec![Frame::default()], here: None, fresh: false };
+        let mut builder =
+            Builder { module, flow: Self::default(), frames: vec![Frame::default()], here: None, fresh: false };
         builder.flow.instrs.reserve(body.len() / 2);
         let entry = Exit { from: Node::OUTSIDE, point: Point { offset: body.start, when: When::Before }, share: 1.0 };
         builder.begin_block([entry]);
@@ -96,7 +105,8 @@ struct Frame {
     exits: Vec<Exit>,
 }
 
-struct Builder {
+struct Builder<'m> {
+    module: &'m Module,
     flow: Flow,
     frames: Vec<Frame>,
     /// The current block and how often it is guessed to run, or `None` in unreachable code.
@@ -105,21 +115,30 @@ struct Builder {
     fresh: bool,
 }
 
-impl<'m> Sink<'m> for Builder {
+impl<'m> Sink<'m> for Builder<'_> {
     #[inline(always)]
     fn instr(&mut self, offset: u32, opcode: Opcode, instr: Instr<'m>) {
         self.record(offset, opcode);
+        if let Instr::Gc(Gc::Test(cast) | Gc::Cast(cast)) | Instr::BrOnCast { cast, .. } = instr
+            && self.here.is_some()
+            && cast.sees_objects(self.module)
+        {
+            self.flow.casts.push(offset);
+        }
         match instr {
             Instr::Block(_) => self.open(None, None),
             Instr::Loop(_) => self.begin_loop(offset),
             Instr::If(_) => self.begin_if(offset),
+            Instr::TryTable(_) => self.begin_try(offset),
             Instr::Else => self.begin_else(offset),
             Instr::End => self.end(offset),
             Instr::Br(depth) => self.jump(depth, offset),
-            Instr::BrIf(depth) | Instr::BrOnNull(depth) | Instr::BrOnNonNull(depth) => self.fork(depth, offset),
+            Instr::BrIf(depth) | Instr::BrOnNull(depth) | Instr::BrOnNonNull(depth) | Instr::BrOnCast { depth, .. } => {
+                self.fork(depth, offset)
+            }
             Instr::BrTable(table) => self.switch(&table, offset),
             Instr::Return => self.leave(offset),
-            Instr::Unreachable => self.here = None,
+            Instr::Unreachable | Instr::Throw(_) | Instr::ThrowRef => self.here = None,
             Instr::Call(callee) => self.call(offset, callee),
             Instr::ReturnCall(callee) => {
                 self.call(offset, callee);
@@ -130,7 +149,7 @@ impl<'m> Sink<'m> for Builder {
     }
 }
 
-impl Builder {
+impl Builder<'_> {
     #[inline]
     fn record(&mut self, offset: u32, opcode: Opcode) {
         if self.fresh {
@@ -184,6 +203,14 @@ impl Builder {
         let header = self.here.map(|here| here.0);
         self.flow.loops.extend(header);
         self.open(header, None);
+    }
+
+    fn begin_try(&mut self, offset: u32) {
+        for (clause, catch) in (0..).zip(self.module.catches(offset)) {
+            let caught = self.exit(offset, When::Caught(clause), CAUGHT);
+            self.branch(catch.depth, caught.map(|exit| Exit { from: Node::OUTSIDE, ..exit }));
+        }
+        self.open(None, None);
     }
 
     fn begin_if(&mut self, offset: u32) {

@@ -4,7 +4,7 @@
 
 pub use wasmparser::BrTable;
 
-use crate::{Module, RefType, Repr, ValType};
+use crate::{ANY_TAG, Cast, Contents, Field, Kind, Module, RefType, Repr, ValType};
 
 /// One instruction. `opcodes.rs` maps each opcode to its form here.
 #[derive(Clone, Debug)]
@@ -21,6 +21,16 @@ pub enum Instr<'a> {
     BrTable(BrTable<'a>),
     BrOnNull(u32),
     BrOnNonNull(u32),
+    /// Branches if the outcome of the cast is `on_success`.
+    BrOnCast {
+        depth: u32,
+        cast: Cast,
+        on_success: bool,
+    },
+    /// [`Module::catches`] gives its clauses, so that no instruction owns memory.
+    TryTable(BlockType),
+    Throw(u32),
+    ThrowRef,
     Return,
     Call(Callee),
     ReturnCall(Callee),
@@ -64,6 +74,60 @@ pub enum Instr<'a> {
         how: Conversion,
     },
     Simd(Simd),
+    Gc(Gc),
+}
+
+/// A clause of a `try_table`.
+#[derive(Clone, Copy, Debug)]
+pub struct Catch {
+    /// The tag that it catches, unless it catches all.
+    pub tag: Option<u32>,
+    /// Whether it passes on the exception itself, after any payload.
+    pub by_reference: bool,
+    /// The label that it branches to, counted from outside the `try_table`.
+    pub depth: u32,
+}
+
+impl Catch {
+    /// Its entry in [`Safepoint::tags`](crate::Safepoint::tags).
+    pub fn entry(self) -> i32 {
+        self.tag.map_or(ANY_TAG, u32::cast_signed)
+    }
+
+    /// The fields of the exception that it passes on.
+    pub fn payload(self, module: &Module) -> &[Field] {
+        self.tag.map_or(&[], |tag| &module.tag_definition(tag).fields)
+    }
+}
+
+/// An instruction on structs, arrays or `i31`s. A plain number is the index of a type.
+#[derive(Clone, Copy, Debug)]
+pub enum Gc {
+    New(u32, Contents),
+    StructGet { ty: u32, field: u32, sign: Sign },
+    StructSet { ty: u32, field: u32 },
+    ArrayGet(u32, Sign),
+    ArraySet(u32),
+    ArrayLen,
+    ArrayFill(u32),
+    ArrayCopy(u32),
+    Test(Cast),
+    Cast(Cast),
+    I31New,
+    I31Get(Sign),
+}
+
+impl Contents {
+    /// How many operands an object of type `ty` is made from.
+    pub fn operands(self, module: &Module, ty: u32) -> usize {
+        let definition = &module.definitions[ty as usize];
+        match self {
+            Self::Fields => definition.fields.len(),
+            Self::Default => usize::from(definition.kind == Kind::Array),
+            Self::Repeated => 2,
+            Self::Elements(len) => len as usize,
+        }
+    }
 }
 
 /// The depth that each arm of a validated `br_table` branches to, with the default last.
@@ -97,6 +161,7 @@ impl BlockType {
             Self::Value(Repr::F32) => &[ValType::F32],
             Self::Value(Repr::F64) => &[ValType::F64],
             Self::Value(Repr::V128) => &[ValType::V128],
+            Self::Value(Repr::Ref) => &[ValType::Ref(RefType::ANYREF)],
             Self::Func(ty) => module.types[ty as usize].results(),
         }
     }
@@ -152,6 +217,10 @@ pub enum RuntimeOp {
     TableInit,
     ElemDrop,
     RefFunc,
+    ArrayNewData,
+    ArrayNewElem,
+    ArrayInitData,
+    ArrayInitElem,
 }
 
 impl RuntimeOp {
@@ -160,9 +229,15 @@ impl RuntimeOp {
         match self {
             Self::DataDrop | Self::ElemDrop | Self::RefFunc => 0,
             Self::MemoryGrow => 1,
-            Self::TableGrow => 2,
+            Self::TableGrow | Self::ArrayNewData | Self::ArrayNewElem => 2,
+            Self::ArrayInitData | Self::ArrayInitElem => 4,
             Self::MemoryInit | Self::TableFill | Self::TableCopy | Self::TableInit => 3,
         }
+    }
+
+    /// Whether it makes an object, so that others may move.
+    pub const fn allocates(self) -> bool {
+        matches!(self, Self::ArrayNewData | Self::ArrayNewElem)
     }
 
     /// Its result, given its first immediate.
@@ -170,7 +245,7 @@ impl RuntimeOp {
         match self {
             Self::MemoryGrow => Some(module.address_repr(immediate)),
             Self::TableGrow => Some(module.index_repr(immediate)),
-            Self::RefFunc => Some(ValType::Ref(RefType::FUNCREF).repr()),
+            Self::RefFunc | Self::ArrayNewData | Self::ArrayNewElem => Some(Repr::Ref),
             _ => None,
         }
     }
@@ -320,6 +395,12 @@ pub enum Simd {
     Binary(Shape, VectorBinary),
     FloatUnary(Shape, FloatUnary),
     FloatBinary(Shape, FloatBinary),
+    /// Adds the product of the first two operands to the third, or subtracts it. The product is rounded first.
+    MulAdd(Shape, FloatBinary),
+    /// The saturated sums of pairs of products of signed bytes.
+    DotBytes,
+    /// The same, with neighbouring sums added to each other and to a third operand.
+    DotBytesAdd,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,24 +4,26 @@
 //! first memory that it defines begins at it:
 //!
 //! ```text
-//!  counter slots │ references │ type ids │ imported functions │ globals │ tables │ memories │ Header │ memory 0 …
-//!                                                                                                    ▲ context
+//!  counter slots │ references │ type ids │ tags │ imported functions │ globals │ tables │ memories │ Header │ memory 0 …
+//!                                                                                                           ▲ context
 //! ```
 //!
 //! So one register reaches both, a memory access is `[context + address + offset]`, and a probe is
 //! `add [context - slot], 1`. Addresses are zero-extended, so no access reaches below the context.
 
+use std::cell::Cell;
 use std::mem::offset_of;
 use std::sync::atomic::AtomicUsize;
 
 use crate::Module;
+use crate::abi::BUFFER_SIZE;
 
 /// The fixed part of a context. It ends at the context pointer.
 #[repr(C)]
 pub struct Header {
     /// The runtime's record of the instance.
     pub instance: usize,
-    /// The runtime's record of the store. It begins with the buffer of [`crate::abi`].
+    /// The runtime's record of the store. It begins with the buffer of [`crate::abi`], and then a [`HeapHead`].
     pub store: usize,
     /// Code must call the runtime if the stack pointer is below this. An interrupt raises it to the top.
     pub stack_limit: AtomicUsize,
@@ -75,6 +77,77 @@ impl FuncRef {
     pub const TYPE_ID: i32 = offset_of!(Self, type_id) as i32;
 }
 
+/// How every struct, array, exception and value of the host's begins.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Object {
+    /// The engine's id for its type.
+    pub type_id: u32,
+    /// An array's length, the store's id for an exception's tag, or the place of a value of the host's.
+    pub extra: u32,
+}
+
+impl Object {
+    /// The offset of [`type_id`](Self::type_id).
+    pub const TYPE_ID: i32 = offset_of!(Self, type_id) as i32;
+    /// The offset of [`extra`](Self::extra).
+    pub const EXTRA: i32 = offset_of!(Self, extra) as i32;
+    /// The offset of the first field or element.
+    pub const SIZE: u32 = size_of::<Self>() as u32;
+    /// Every object's address and size are multiples of this.
+    pub const ALIGNMENT: u32 = 8;
+    /// Nothing is ever mapped below this address, so a field at a lesser offset from null needs no check.
+    pub const NULL_GUARD: i32 = 4096;
+}
+
+/// What a cast reads of a type: an array of 32-bit numbers. They are its [`Kind`](crate::Kind), its depth, and the id of
+/// each type from its topmost supertype down to itself.
+pub struct Lineage;
+
+impl Lineage {
+    /// The offset of the kind.
+    pub const KIND: i32 = 0;
+    /// Every bit that a kind may have.
+    pub const KINDS: u32 = 0xf;
+    /// The offset of the depth.
+    pub const DEPTH: i32 = 4;
+    /// The ids are padded to this many, so that only a deeper cast has to check the depth.
+    pub const MIN_IDS: u32 = 8;
+
+    /// The offset of the id of the type at a depth.
+    pub const fn id(depth: u32) -> i32 {
+        8 + 4 * depth as i32
+    }
+}
+
+/// What generated code knows of a store's heap.
+#[derive(Default)]
+#[repr(C)]
+pub struct HeapHead {
+    /// Where the next object goes.
+    pub top: Cell<usize>,
+    /// Code must call [`Builtin::Reserve`](crate::Builtin::Reserve) before it makes an object that would end past this.
+    pub limit: Cell<usize>,
+    /// The address of an array that has, at each type's id, the address of its [`Lineage`].
+    pub lineages: Cell<usize>,
+    /// Zeros, which read as a function or an object of the type of the host's values. No cast asks for that type, so a
+    /// test can read this in place of a null or an `i31`, and need not branch.
+    nothing: [u8; size_of::<FuncRef>()],
+}
+
+impl HeapHead {
+    /// Its offset in the runtime's record of the store.
+    pub const START: i32 = BUFFER_SIZE as i32;
+    /// The offset there of [`top`](Self::top).
+    pub const TOP: i32 = Self::START + offset_of!(Self, top) as i32;
+    /// The offset there of [`limit`](Self::limit).
+    pub const LIMIT: i32 = Self::START + offset_of!(Self, limit) as i32;
+    /// The offset there of [`lineages`](Self::lineages).
+    pub const LINEAGES: i32 = Self::START + offset_of!(Self, lineages) as i32;
+    /// The offset there of something that fails every test of its type.
+    pub const NOTHING: i32 = Self::START + offset_of!(Self, nothing) as i32;
+}
+
 /// Where something is, relative to the context pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -91,6 +164,7 @@ pub struct ContextLayout {
     tables: Vec<Place>,
     globals: Vec<Place>,
     imported_functions: i32,
+    tags: i32,
     type_ids: i32,
     func_refs: i32,
 }
@@ -119,6 +193,7 @@ impl ContextLayout {
             tables: places(imported.tables, &mut module.tables.iter().map(|_| size_of::<Extent>())),
             globals: places(imported.globals, &mut module.globals.iter().map(|ty| ty.content.repr().size() as usize)),
             imported_functions: allocate(8 * imported.functions as usize),
+            tags: allocate(4 * module.tags.len()),
             type_ids: allocate(4 * module.types.len()),
             func_refs: allocate(size_of::<FuncRef>() * module.functions.len()),
         }
@@ -157,6 +232,12 @@ impl ContextLayout {
     #[inline]
     pub fn imported_function(&self, index: u32) -> i32 {
         self.imported_functions + 8 * index as i32
+    }
+
+    /// The offset of the store's 32-bit id for one of the module's tags.
+    #[inline]
+    pub fn tag(&self, index: u32) -> i32 {
+        self.tags + 4 * index as i32
     }
 
     /// The offset of the engine's 32-bit id for one of the module's types.

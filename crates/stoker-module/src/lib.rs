@@ -5,11 +5,15 @@
 #![forbid(unsafe_code)]
 
 pub mod abi;
+mod cast;
 mod compiled;
+mod constant;
 mod decode;
+mod definition;
 pub mod dwarf;
 mod error;
 pub mod flow;
+mod frames;
 pub mod hints;
 mod image;
 mod inlined;
@@ -23,16 +27,21 @@ mod parse;
 pub mod probe;
 mod stored;
 pub mod twin;
+mod type_section;
 mod types;
 
+pub use cast::{Cast, Test, TypeTest};
 pub use compiled::{
     Builtin, CompiledFunction, Job, Relocation, Routine, Settings, Site, Target, Trap, back_edge_weight,
 };
+pub use constant::{ConstExpr, ConstOp, Contents};
 pub use decode::{Decoder, MAX_OPERANDS, Scratch, Sink};
+pub use definition::{Definition, Field, Kind, Storage};
 pub use error::{Error, Result};
+pub use frames::{ANY_TAG, FrameTables, List, Safepoint};
 pub use image::FrameImage;
 pub use inlined::Inlined;
-pub use module::{Bytes, COUNTER_MODULE, ConstExpr, ConstOp, Entity, Export, Import, Imported, Module, Segment};
+pub use module::{Bytes, COUNTER_MODULE, Entity, Export, Import, Imported, Module, Segment};
 pub use names::demangled;
 pub use opcode::Opcode;
 pub use parse::MAX_MODULE_SIZE;

@@ -8,7 +8,7 @@ use wasmparser::ValidatorResources;
 use crate::hints::Hints;
 use crate::layout::ContextLayout;
 use crate::names::Names;
-use crate::{ExternType, FuncType, GlobalType, Limits, Repr, TableType};
+use crate::{ConstExpr, Definition, ExternType, FuncType, GlobalType, Limits, Repr, TableType};
 
 /// Whatever owns a module's bytes.
 pub type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
@@ -27,8 +27,10 @@ pub struct Module {
     pub(crate) names: OnceLock<Names>,
     pub(crate) hints: Hints,
     pub(crate) bodies: Vec<Range<u32>>,
-    /// The function types.
+    /// The signature of each type. That of a struct or an array is empty.
     pub types: Vec<FuncType>,
+    /// The rest of what defines each type.
+    pub definitions: Vec<Definition>,
     /// The imports.
     pub imports: Vec<Import>,
     /// How many of each kind are imported.
@@ -41,6 +43,8 @@ pub struct Module {
     pub memories: Vec<Limits>,
     /// The globals.
     pub globals: Vec<GlobalType>,
+    /// Each tag's type index.
+    pub tags: Vec<u32>,
     /// What fills each defined table.
     pub table_fills: Vec<ConstExpr>,
     /// Each defined global's first value.
@@ -59,7 +63,7 @@ pub struct Module {
     pub layout: ContextLayout,
 }
 
-/// A function, table, memory or global, by its index.
+/// A function, table, memory, global or tag, by its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Entity {
@@ -67,6 +71,7 @@ pub enum Entity {
     Table(u32),
     Memory(u32),
     Global(u32),
+    Tag(u32),
 }
 
 /// Something that a module needs.
@@ -97,6 +102,7 @@ pub struct Imported {
     pub tables: u32,
     pub memories: u32,
     pub globals: u32,
+    pub tags: u32,
 }
 
 /// An element or data segment.
@@ -106,62 +112,6 @@ pub struct Segment<T> {
     pub active: Option<(u32, ConstExpr)>,
     /// Its contents.
     pub items: T,
-}
-
-/// A constant expression. Nearly all are one instruction, and a Go program has 100,000 of them.
-#[derive(Debug)]
-pub enum ConstExpr {
-    /// One instruction.
-    One(ConstOp),
-    /// Several.
-    Many(Box<[ConstOp]>),
-}
-
-/// An instruction of a constant expression.
-///
-/// Arithmetic is 64 bits wide: the low half of its result is also the 32-bit result.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub enum ConstOp {
-    Scalar(u64),
-    Vector([u8; 16]),
-    Global(u32),
-    Func(u32),
-    Add,
-    Sub,
-    Mul,
-}
-
-impl ConstExpr {
-    /// The expression's bits. `read` gives those of a global or of a reference to a function.
-    pub fn evaluate(&self, mut read: impl FnMut(Entity) -> u128) -> u128 {
-        let mut step = |op: ConstOp, stack: &mut Vec<u128>| {
-            let mut binary = |apply: fn(u64, u64) -> u64| {
-                let (right, left) = stack.pop().zip(stack.pop()).expect("the expression was validated");
-                apply(left as u64, right as u64).into()
-            };
-            match op {
-                ConstOp::Scalar(bits) => bits.into(),
-                ConstOp::Vector(bytes) => u128::from_le_bytes(bytes),
-                ConstOp::Global(index) => read(Entity::Global(index)),
-                ConstOp::Func(index) => read(Entity::Func(index)),
-                ConstOp::Add => binary(u64::wrapping_add),
-                ConstOp::Sub => binary(u64::wrapping_sub),
-                ConstOp::Mul => binary(u64::wrapping_mul),
-            }
-        };
-        let mut stack = Vec::new();
-        match self {
-            Self::One(op) => step(*op, &mut stack),
-            Self::Many(ops) => {
-                for &op in ops {
-                    let value = step(op, &mut stack);
-                    stack.push(value);
-                }
-                stack[0]
-            }
-        }
-    }
 }
 
 impl Module {
@@ -196,6 +146,11 @@ impl Module {
         &self.types[self.functions[function as usize] as usize]
     }
 
+    /// The layout of a tag's exceptions.
+    pub fn tag_definition(&self, tag: u32) -> &Definition {
+        &self.definitions[self.tags[tag as usize] as usize]
+    }
+
     /// The type of any entity, with references numbered as in this module.
     pub fn entity_type(&self, entity: Entity) -> ExternType {
         match entity {
@@ -203,6 +158,7 @@ impl Module {
             Entity::Table(index) => ExternType::Table(self.tables[index as usize]),
             Entity::Memory(index) => ExternType::Memory(self.memories[index as usize]),
             Entity::Global(index) => ExternType::Global(self.globals[index as usize]),
+            Entity::Tag(index) => ExternType::Tag(self.types[self.tags[index as usize] as usize].clone()),
         }
     }
 

@@ -1,4 +1,4 @@
-//! What to call a function.
+//! What to call a function, a type or a tag.
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
@@ -9,30 +9,39 @@ use crate::{Entity, Module, dwarf};
 
 type Symbols = HashMap<u32, Box<str>>;
 
-/// The names that a module gives its functions, as they are written there.
+/// The names that a module gives, as they are written there.
+#[derive(Default)]
 pub(crate) struct Names {
     section: Symbols,
     /// Far dearer to read than the others, and seldom needed.
     dwarf: OnceLock<Symbols>,
     linked: Symbols,
+    types: Symbols,
+    tags: Symbols,
 }
 
 impl Names {
     fn read(module: &Module) -> Self {
-        let mut names = Self { section: Symbols::new(), dwarf: OnceLock::new(), linked: Symbols::new() };
+        let mut names = Self::default();
         let imports = module.imports.iter().map(|import| (import.entity, &import.name));
         for (entity, name) in module.exports.iter().rev().map(|export| (export.entity, &export.name)).chain(imports) {
-            if let Entity::Func(index) = entity {
-                names.linked.insert(index, name.as_str().into());
-            }
+            match entity {
+                Entity::Func(index) => names.linked.insert(index, name.as_str().into()),
+                Entity::Tag(index) => names.tags.insert(index, name.as_str().into()),
+                _ => None,
+            };
         }
 
         // A custom section never makes a module invalid, so a damaged one is read as far as it goes.
         let section = NameSectionReader::new(BinaryReader::new(module.custom_section("name"), 0));
         for subsection in section.map_while(Result::ok) {
-            if let Name::Function(map) = subsection {
-                names.section.extend(map.into_iter().map_while(Result::ok).map(|it| (it.index, it.name.into())));
-            }
+            let (symbols, map) = match subsection {
+                Name::Function(map) => (&mut names.section, map),
+                Name::Type(map) => (&mut names.types, map),
+                Name::Tag(map) => (&mut names.tags, map),
+                _ => continue,
+            };
+            symbols.extend(map.into_iter().map_while(Result::ok).map(|it| (it.index, it.name.into())));
         }
         names
     }
@@ -54,6 +63,23 @@ impl Module {
         let symbol = self.names.get_or_init(|| Names::read(self)).symbol(self, function);
         symbol.map_or_else(|| format!("func[{function}]"), demangled)
     }
+
+    /// A type's name: from the name section, else `type[N]`. It may hold any character.
+    pub fn type_name(&self, ty: u32) -> String {
+        named(&self.names.get_or_init(|| Names::read(self)).types, "type", ty)
+    }
+
+    /// A tag's name: from the name section, else its import or first export, else `tag[N]`. It may hold any character.
+    pub fn tag_name(&self, tag: u32) -> String {
+        named(&self.names.get_or_init(|| Names::read(self)).tags, "tag", tag)
+    }
+}
+
+fn named(symbols: &Symbols, space: &str, index: u32) -> String {
+    symbols
+        .get(&index)
+        .filter(|name| !name.is_empty())
+        .map_or_else(|| format!("{space}[{index}]"), |name| name.to_string())
 }
 
 /// A Rust or C++ symbol as its source spells it, without Rust's hash. Any other is unchanged.

@@ -3,7 +3,7 @@
 /// The words that the text format follows with a dot.
 const NAMESPACES: &[&str] = &[
     "i32", "i64", "f32", "f64", "v128", "i8x16", "i16x8", "i32x4", "i64x2", "f32x4", "f64x2", "local", "global",
-    "memory", "table", "data", "elem", "ref",
+    "memory", "table", "data", "elem", "ref", "struct", "array", "i31", "any", "extern",
 ];
 
 macro_rules! define_opcode {
@@ -31,11 +31,25 @@ wasmparser::for_each_operator!(define_opcode);
 impl Opcode {
     /// The opcode's name in the text format, such as `i32.add`.
     pub fn mnemonic(self) -> String {
-        let opcode = if self == Self::TypedSelect { Self::Select } else { self };
+        let opcode = match self.canonical() {
+            Self::RefTestNonNull => return "ref.test".into(),
+            Self::RefCastNonNull => return "ref.cast".into(),
+            other => other,
+        };
         let name = &VISITORS.lines().nth(opcode as usize).expect("each opcode has a line")["visit_".len()..];
         match name.split_once('_') {
             Some((namespace, rest)) if NAMESPACES.contains(&namespace) => format!("{namespace}.{rest}"),
             _ => name.into(),
+        }
+    }
+
+    /// The first of the opcodes that share its mnemonic.
+    pub fn canonical(self) -> Self {
+        match self {
+            Self::TypedSelect => Self::Select,
+            Self::RefTestNullable => Self::RefTestNonNull,
+            Self::RefCastNullable => Self::RefCastNonNull,
+            _ => self,
         }
     }
 

@@ -7,6 +7,7 @@ use crate::instr::Half::{High, Low};
 use crate::instr::Shape::{F32x4, F64x2, I8x16, I16x8, I32x4, I64x2};
 use crate::instr::Sign::{Signed, Unsigned};
 use crate::instr::*;
+use crate::{Cast, Contents};
 
 /// Makes each row a function named as `wasmparser` names the opcode, for the decoder to call.
 macro_rules! opcodes {
@@ -64,9 +65,46 @@ opcodes! { 'a;
     MemoryInit(segment: u32, memory: u32) => Instr::Runtime(RuntimeOp::MemoryInit, [memory, segment]);
     TableInit(segment: u32, table: u32) => Instr::Runtime(RuntimeOp::TableInit, [table, segment]);
     TableCopy(to: u32, from: u32) => Instr::Runtime(RuntimeOp::TableCopy, [to, from]);
-    RefNull(_ty: wp::HeapType) => Instr::Const(I64, 0);
+    RefNull(_ty: wp::HeapType) => Instr::Const(Repr::Ref, 0);
     RefIsNull => Instr::Eqz(I64);
     RefAsNonNull => Instr::RefAsNonNull;
+
+    TryTable(table: wp::TryTable) => Instr::TryTable(block_type(table.ty));
+    Throw(tag: u32) => Instr::Throw(tag);
+    ThrowRef => Instr::ThrowRef;
+
+    StructNew(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Fields));
+    StructNewDefault(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Default));
+    StructGet(ty: u32, field: u32) => Instr::Gc(Gc::StructGet { ty, field, sign: Unsigned });
+    StructGetS(ty: u32, field: u32) => Instr::Gc(Gc::StructGet { ty, field, sign: Signed });
+    StructGetU(ty: u32, field: u32) => Instr::Gc(Gc::StructGet { ty, field, sign: Unsigned });
+    StructSet(ty: u32, field: u32) => Instr::Gc(Gc::StructSet { ty, field });
+    ArrayNew(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Repeated));
+    ArrayNewDefault(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Default));
+    ArrayNewFixed(ty: u32, len: u32) => Instr::Gc(Gc::New(ty, Contents::Elements(len)));
+    ArrayNewData(ty: u32, segment: u32) => Instr::Runtime(RuntimeOp::ArrayNewData, [ty, segment]);
+    ArrayNewElem(ty: u32, segment: u32) => Instr::Runtime(RuntimeOp::ArrayNewElem, [ty, segment]);
+    ArrayInitData(ty: u32, segment: u32) => Instr::Runtime(RuntimeOp::ArrayInitData, [ty, segment]);
+    ArrayInitElem(ty: u32, segment: u32) => Instr::Runtime(RuntimeOp::ArrayInitElem, [ty, segment]);
+    ArrayGet(ty: u32) => Instr::Gc(Gc::ArrayGet(ty, Unsigned));
+    ArrayGetS(ty: u32) => Instr::Gc(Gc::ArrayGet(ty, Signed));
+    ArrayGetU(ty: u32) => Instr::Gc(Gc::ArrayGet(ty, Unsigned));
+    ArraySet(ty: u32) => Instr::Gc(Gc::ArraySet(ty));
+    ArrayLen => Instr::Gc(Gc::ArrayLen);
+    ArrayFill(ty: u32) => Instr::Gc(Gc::ArrayFill(ty));
+    ArrayCopy(to: u32, _from: u32) => Instr::Gc(Gc::ArrayCopy(to));
+    RefI31 => Instr::Gc(Gc::I31New);
+    I31GetS => Instr::Gc(Gc::I31Get(Signed));
+    I31GetU => Instr::Gc(Gc::I31Get(Unsigned));
+    RefEq => Instr::Compare(I64, Cmp::Eq);
+    AnyConvertExtern => Instr::Nop;
+    ExternConvertAny => Instr::Nop;
+    RefTestNonNull(heap: wp::HeapType) => Instr::Gc(Gc::Test(Cast::new(heap, false)));
+    RefTestNullable(heap: wp::HeapType) => Instr::Gc(Gc::Test(Cast::new(heap, true)));
+    RefCastNonNull(heap: wp::HeapType) => Instr::Gc(Gc::Cast(Cast::new(heap, false)));
+    RefCastNullable(heap: wp::HeapType) => Instr::Gc(Gc::Cast(Cast::new(heap, true)));
+    BrOnCast(depth: u32, _from: wp::RefType, to: wp::RefType) => br_on_cast(depth, to, true);
+    BrOnCastFail(depth: u32, _from: wp::RefType, to: wp::RefType) => br_on_cast(depth, to, false);
 
     I32Load(at: wp::MemArg) => load(I32, 4, Unsigned, at);
     I32Store(at: wp::MemArg) => store(I32, 4, at);
@@ -480,6 +518,32 @@ opcodes! { 'a;
     F64x2ConvertLowI32x4S => Instr::Simd(Simd::Unary(F64x2, VectorUnary::FromInt(Signed)));
     F64x2ConvertLowI32x4U => Instr::Simd(Simd::Unary(F64x2, VectorUnary::FromInt(Unsigned)));
     F64x2PromoteLowF32x4 => Instr::Simd(Simd::Unary(F64x2, VectorUnary::Resize));
+
+    // Each relaxed operator has its result from the specification's deterministic profile, on every processor.
+    I8x16RelaxedSwizzle => I8x16Swizzle();
+    I32x4RelaxedTruncF32x4S => I32x4TruncSatF32x4S();
+    I32x4RelaxedTruncF32x4U => I32x4TruncSatF32x4U();
+    I32x4RelaxedTruncF64x2SZero => I32x4TruncSatF64x2SZero();
+    I32x4RelaxedTruncF64x2UZero => I32x4TruncSatF64x2UZero();
+    I8x16RelaxedLaneselect => V128Bitselect();
+    I16x8RelaxedLaneselect => V128Bitselect();
+    I32x4RelaxedLaneselect => V128Bitselect();
+    I64x2RelaxedLaneselect => V128Bitselect();
+    F32x4RelaxedMadd => Instr::Simd(Simd::MulAdd(F32x4, FloatBinary::Add));
+    F32x4RelaxedNmadd => Instr::Simd(Simd::MulAdd(F32x4, FloatBinary::Sub));
+    F32x4RelaxedMin => F32x4Min();
+    F32x4RelaxedMax => F32x4Max();
+    F64x2RelaxedMadd => Instr::Simd(Simd::MulAdd(F64x2, FloatBinary::Add));
+    F64x2RelaxedNmadd => Instr::Simd(Simd::MulAdd(F64x2, FloatBinary::Sub));
+    F64x2RelaxedMin => F64x2Min();
+    F64x2RelaxedMax => F64x2Max();
+    I16x8RelaxedQ15mulrS => I16x8Q15MulrSatS();
+    I16x8RelaxedDotI8x16I7x16S => Instr::Simd(Simd::DotBytes);
+    I32x4RelaxedDotI8x16I7x16AddS => Instr::Simd(Simd::DotBytesAdd);
+}
+
+fn br_on_cast<'a>(depth: u32, to: wp::RefType, on_success: bool) -> Instr<'a> {
+    Instr::BrOnCast { depth, cast: Cast::new(to.heap_type(), to.is_nullable()), on_success }
 }
 
 #[inline(always)]
@@ -517,7 +581,8 @@ fn block_type(ty: wp::BlockType) -> BlockType {
 pub(crate) fn repr(ty: wp::ValType) -> Repr {
     match ty {
         wp::ValType::I32 => I32,
-        wp::ValType::I64 | wp::ValType::Ref(_) => I64,
+        wp::ValType::I64 => I64,
+        wp::ValType::Ref(_) => Repr::Ref,
         wp::ValType::F32 => F32,
         wp::ValType::F64 => F64,
         wp::ValType::V128 => V128,

@@ -7,10 +7,9 @@ use wasmparser as wp;
 use crate::error::FEATURES;
 use crate::hints::Hints;
 use crate::layout::ContextLayout;
-use crate::module::{COUNTER_MODULE, ConstOp, Imported};
+use crate::module::{COUNTER_MODULE, Imported};
 use crate::{
-    Bytes, ConstExpr, Entity, Error, Export, FuncType, GlobalType, HeapType, Import, Limits, Module, RefType, Result,
-    Segment, TableType, ValType,
+    Bytes, ConstExpr, ConstOp, Entity, Error, Export, FuncType, Import, Limits, Module, Result, Segment, ValType,
 };
 
 /// The largest module, in bytes. It keeps every offset within 32 bits, as the JavaScript API's limit does.
@@ -34,6 +33,8 @@ impl Module {
             hints: Hints::default(),
             bodies: Vec::new(),
             types: Vec::new(),
+            definitions: Vec::new(),
+            tags: Vec::new(),
             imports: Vec::new(),
             imported: Imported::default(),
             functions: Vec::new(),
@@ -71,10 +72,8 @@ impl Module {
     fn read_section(&mut self, payload: wp::Payload<'_>) -> Result<()> {
         match payload {
             wp::Payload::TypeSection(section) => {
-                for ty in section.into_iter_err_on_gc_types() {
-                    let ty = ty?;
-                    let convert = |&ty| val_type(ty);
-                    self.types.push(FuncType::new(ty.params().iter().map(convert), ty.results().iter().map(convert)));
+                for group in section {
+                    self.read_group(&group?);
                 }
             }
             wp::Payload::ImportSection(section) => {
@@ -87,6 +86,7 @@ impl Module {
                     tables: self.tables.len() as u32,
                     memories: self.memories.len() as u32,
                     globals: self.globals.len() as u32,
+                    tags: self.tags.len() as u32,
                 };
             }
             wp::Payload::FunctionSection(section) => {
@@ -97,10 +97,10 @@ impl Module {
             wp::Payload::TableSection(section) => {
                 for table in section {
                     let table = table?;
-                    self.tables.push(table_type(table.ty));
+                    self.tables.push(self.table_type(table.ty));
                     self.table_fills.push(match table.init {
                         wp::TableInit::RefNull => ConstExpr::One(ConstOp::Scalar(0)),
-                        wp::TableInit::Expr(expr) => const_expr(&expr)?,
+                        wp::TableInit::Expr(expr) => ConstExpr::read(&expr)?,
                     });
                 }
             }
@@ -109,11 +109,16 @@ impl Module {
                     self.memories.push(memory_type(memory?));
                 }
             }
+            wp::Payload::TagSection(section) => {
+                for tag in section {
+                    self.tags.push(tag?.func_type_idx);
+                }
+            }
             wp::Payload::GlobalSection(section) => {
                 for global in section {
                     let global = global?;
-                    self.globals.push(global_type(global.ty));
-                    self.global_values.push(const_expr(&global.init_expr)?);
+                    self.globals.push(self.global_type(global.ty));
+                    self.global_values.push(ConstExpr::read(&global.init_expr)?);
                 }
             }
             wp::Payload::ExportSection(section) => {
@@ -124,7 +129,7 @@ impl Module {
                         wp::ExternalKind::Table => Entity::Table(index),
                         wp::ExternalKind::Memory => Entity::Memory(index),
                         wp::ExternalKind::Global => Entity::Global(index),
-                        wp::ExternalKind::Tag => unreachable!("validation refuses tags"),
+                        wp::ExternalKind::Tag => Entity::Tag(index),
                     };
                     self.exports.push(Export { name: name.into(), entity });
                 }
@@ -158,10 +163,16 @@ impl Module {
         }
         let entity = match import.ty {
             wp::TypeRef::Func(ty) | wp::TypeRef::FuncExact(ty) => Entity::Func(append(&mut self.functions, ty)),
-            wp::TypeRef::Table(ty) => Entity::Table(append(&mut self.tables, table_type(ty))),
+            wp::TypeRef::Table(ty) => {
+                let ty = self.table_type(ty);
+                Entity::Table(append(&mut self.tables, ty))
+            }
             wp::TypeRef::Memory(ty) => Entity::Memory(append(&mut self.memories, memory_type(ty))),
-            wp::TypeRef::Global(ty) => Entity::Global(append(&mut self.globals, global_type(ty))),
-            wp::TypeRef::Tag(_) => unreachable!("validation refuses tags"),
+            wp::TypeRef::Global(ty) => {
+                let ty = self.global_type(ty);
+                Entity::Global(append(&mut self.globals, ty))
+            }
+            wp::TypeRef::Tag(tag) => Entity::Tag(append(&mut self.tags, tag.func_type_idx)),
         };
         if import.module == COUNTER_MODULE {
             match entity {
@@ -185,12 +196,12 @@ fn element_segment(element: wp::Element<'_>) -> Result<Segment<Box<[ConstExpr]>>
             indices.into_iter().map(|index| Ok(ConstExpr::One(ConstOp::Func(index?)))).collect::<Result<_>>()?
         }
         wp::ElementItems::Expressions(_, exprs) => {
-            exprs.into_iter().map(|expr| const_expr(&expr?)).collect::<Result<_>>()?
+            exprs.into_iter().map(|expr| ConstExpr::read(&expr?)).collect::<Result<_>>()?
         }
     };
     Ok(match element.kind {
         wp::ElementKind::Active { table_index, offset_expr } => {
-            Segment { active: Some((table_index.unwrap_or(0), const_expr(&offset_expr)?)), items }
+            Segment { active: Some((table_index.unwrap_or(0), ConstExpr::read(&offset_expr)?)), items }
         }
         wp::ElementKind::Passive => Segment { active: None, items },
         // A declarative segment is dropped at instantiation, which is the same as being empty.
@@ -200,71 +211,13 @@ fn element_segment(element: wp::Element<'_>) -> Result<Segment<Box<[ConstExpr]>>
 
 fn data_segment(data: wp::Data<'_>) -> Result<Segment<std::ops::Range<u32>>> {
     let active = match data.kind {
-        wp::DataKind::Active { memory_index, offset_expr } => Some((memory_index, const_expr(&offset_expr)?)),
+        wp::DataKind::Active { memory_index, offset_expr } => Some((memory_index, ConstExpr::read(&offset_expr)?)),
         wp::DataKind::Passive => None,
     };
     let end = data.range.end as u32;
     Ok(Segment { active, items: end - data.data.len() as u32..end })
 }
 
-fn const_expr(expr: &wp::ConstExpr<'_>) -> Result<ConstExpr> {
-    let mut reader = expr.get_operators_reader();
-    let mut ops = Vec::new();
-    loop {
-        let op = match reader.read()? {
-            wp::Operator::I32Const { value } => ConstOp::Scalar((value as u32).into()),
-            wp::Operator::I64Const { value } => ConstOp::Scalar(value as u64),
-            wp::Operator::F32Const { value } => ConstOp::Scalar(value.bits().into()),
-            wp::Operator::F64Const { value } => ConstOp::Scalar(value.bits()),
-            wp::Operator::V128Const { value } => ConstOp::Vector(*value.bytes()),
-            wp::Operator::RefNull { .. } => ConstOp::Scalar(0),
-            wp::Operator::RefFunc { function_index } => ConstOp::Func(function_index),
-            wp::Operator::GlobalGet { global_index } => ConstOp::Global(global_index),
-            wp::Operator::I32Add | wp::Operator::I64Add => ConstOp::Add,
-            wp::Operator::I32Sub | wp::Operator::I64Sub => ConstOp::Sub,
-            wp::Operator::I32Mul | wp::Operator::I64Mul => ConstOp::Mul,
-            wp::Operator::End => return Ok(ConstExpr::Many(ops.into())),
-            other => unreachable!("validation refuses {other:?} in a constant expression"),
-        };
-        if ops.is_empty() && reader.is_end_then_eof() {
-            return Ok(ConstExpr::One(op));
-        }
-        ops.push(op);
-    }
-}
-
-fn val_type(ty: wp::ValType) -> ValType {
-    match ty {
-        wp::ValType::I32 => ValType::I32,
-        wp::ValType::I64 => ValType::I64,
-        wp::ValType::F32 => ValType::F32,
-        wp::ValType::F64 => ValType::F64,
-        wp::ValType::V128 => ValType::V128,
-        wp::ValType::Ref(ty) => ValType::Ref(ref_type(ty)),
-    }
-}
-
-fn ref_type(ty: wp::RefType) -> RefType {
-    let heap = match ty.heap_type() {
-        wp::HeapType::FUNC => HeapType::Func,
-        wp::HeapType::EXTERN => HeapType::Extern,
-        wp::HeapType::Concrete(wp::UnpackedIndex::Module(index)) => HeapType::Concrete(index),
-        other => unreachable!("validation refuses references to {other:?}"),
-    };
-    RefType { nullable: ty.is_nullable(), heap }
-}
-
-fn table_type(ty: wp::TableType) -> TableType {
-    TableType {
-        element: ref_type(ty.element_type),
-        limits: Limits { min: ty.initial, max: ty.maximum, is_64: ty.table64 },
-    }
-}
-
 fn memory_type(ty: wp::MemoryType) -> Limits {
     Limits { min: ty.initial, max: ty.maximum, is_64: ty.memory64 }
-}
-
-fn global_type(ty: wp::GlobalType) -> GlobalType {
-    GlobalType { content: val_type(ty.content_type), mutable: ty.mutable }
 }

@@ -17,6 +17,8 @@ pub enum When {
     NotTaken,
     /// When a `br_table` takes this arm. The default is the last.
     Arm(u32),
+    /// At a `try_table`, when this one of its clauses has caught an exception.
+    Caught(u32),
     /// At a `loop`, when any branch has come back to it.
     BackEdge,
     /// At a call through a table or a reference, once the target has passed its checks.
@@ -45,10 +47,12 @@ pub enum Action {
     ObserveOperand(u32),
     /// Passes the call's offset and its target to [`Builtin::CountTarget`].
     CountTarget,
-    /// Adds one to a slot of a method profile, unless that is full. Only baseline code is given this and the next.
+    /// Adds one to a slot of a method profile, unless that is full. Only baseline code is given this and the next two.
     Profile(u32),
     /// Passes a slot of a method profile and the call's target to [`Builtin::ProfileTarget`].
     ProfileTarget(u32),
+    /// Passes a slot of a method profile and the top operand to [`Builtin::ProfileType`].
+    ProfileType(u32),
     /// Calls a hook with one argument.
     Hook(Builtin, u32),
     /// Subtracts from the meter.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Builtin, CompiledFunction, Countdown, Inlined, Relocation, Routine, Site, Target, Trap};
+use crate::{Builtin, CompiledFunction, Countdown, FrameTables, Inlined, Relocation, Routine, Site, Target, Trap};
 
 /// Offsets are stored as differences, most of which then fit a byte.
 #[derive(Serialize, Deserialize)]
@@ -11,6 +11,7 @@ struct Tables {
     relocations: Vec<(i32, i32, u8, u32)>,
     /// Where, the position, and one more than the trap's number.
     sites: Vec<(u32, i32, u8)>,
+    frames: FrameTables,
     inlined: Vec<Inlined>,
     twin: u32,
 }
@@ -66,6 +67,7 @@ impl CompiledFunction {
         let tables = Tables {
             relocations: self.relocations.iter().map(relocation).collect(),
             sites: self.sites.iter().map(site).collect(),
+            frames: self.frames.clone(),
             inlined: self.inlined.clone(),
             twin: self.twin,
         };
@@ -90,6 +92,7 @@ impl CompiledFunction {
             code: machine_code.to_vec(),
             relocations: tables.relocations.into_iter().map(relocation).collect::<Option<_>>()?,
             sites: tables.sites.into_iter().map(site).collect(),
+            frames: tables.frames,
             inlined: tables.inlined,
             twin: tables.twin,
         })

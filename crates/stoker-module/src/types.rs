@@ -1,11 +1,11 @@
-//! WebAssembly's types, as far as Stoker implements them.
+//! WebAssembly's types.
 
 use std::fmt;
 
 /// The size of a page of linear memory, in bytes.
 pub const PAGE_SIZE: u64 = 1 << 16;
 
-/// How a value is held by the machine. A reference is an `I64`, and null is zero.
+/// How a value is held by the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Repr {
@@ -14,6 +14,8 @@ pub enum Repr {
     F32,
     F64,
     V128,
+    /// A word: zero for null, an odd 32-bit number for an `i31`, or the address of a function's record or of an object.
+    Ref,
 }
 
 impl Repr {
@@ -21,14 +23,14 @@ impl Repr {
     pub const fn size(self) -> u32 {
         match self {
             Self::I32 | Self::F32 => 4,
-            Self::I64 | Self::F64 => 8,
+            Self::I64 | Self::F64 | Self::Ref => 8,
             Self::V128 => 16,
         }
     }
 
     /// Whether the value belongs in a general-purpose register.
     pub const fn is_int(self) -> bool {
-        matches!(self, Self::I32 | Self::I64)
+        matches!(self, Self::I32 | Self::I64 | Self::Ref)
     }
 
     /// The type of an index into a memory or a table.
@@ -43,10 +45,44 @@ impl Repr {
 pub enum HeapType {
     /// Any function.
     Func,
-    /// A value of the host's.
+    /// A value of the host's, or a guest's object that has been made external.
     Extern,
     /// A function of one type: an index into the module's types, or an engine's id for the type.
     Concrete(u32),
+    /// A struct or an array of one type, numbered likewise.
+    Object(u32),
+    /// Any object or `i31`, or a value of the host's that has been made internal.
+    Any,
+    /// Any struct, array or `i31`.
+    Eq,
+    /// Any struct.
+    Struct,
+    /// Any array.
+    Array,
+    /// An integer of 31 bits.
+    I31,
+    /// An exception.
+    Exn,
+    /// Nothing: the type below every other under [`Any`](Self::Any).
+    None,
+    /// The same under [`Func`](Self::Func).
+    NoFunc,
+    /// The same under [`Extern`](Self::Extern).
+    NoExtern,
+    /// The same under [`Exn`](Self::Exn).
+    NoExn,
+}
+
+impl HeapType {
+    /// The type above all that this one is related to: `Func`, `Extern`, `Any` or `Exn`.
+    pub const fn top(self) -> Self {
+        match self {
+            Self::Func | Self::Concrete(_) | Self::NoFunc => Self::Func,
+            Self::Extern | Self::NoExtern => Self::Extern,
+            Self::Exn | Self::NoExn => Self::Exn,
+            Self::Any | Self::Eq | Self::Struct | Self::Array | Self::I31 | Self::Object(_) | Self::None => Self::Any,
+        }
+    }
 }
 
 /// The type of a reference.
@@ -63,13 +99,10 @@ impl RefType {
     pub const FUNCREF: Self = Self { nullable: true, heap: HeapType::Func };
     /// `externref`.
     pub const EXTERNREF: Self = Self { nullable: true, heap: HeapType::Extern };
-
-    /// Whether every value of this type is also one of `other`. Both must number types alike.
-    pub fn is_subtype_of(self, other: Self) -> bool {
-        let heap =
-            self.heap == other.heap || matches!((self.heap, other.heap), (HeapType::Concrete(_), HeapType::Func));
-        heap && (other.nullable || !self.nullable)
-    }
+    /// `anyref`.
+    pub const ANYREF: Self = Self { nullable: true, heap: HeapType::Any };
+    /// `exnref`.
+    pub const EXNREF: Self = Self { nullable: true, heap: HeapType::Exn };
 }
 
 /// The type of a value.
@@ -90,24 +123,23 @@ impl ValType {
     pub const fn repr(self) -> Repr {
         match self {
             Self::I32 => Repr::I32,
-            Self::I64 | Self::Ref(_) => Repr::I64,
+            Self::I64 => Repr::I64,
+            Self::Ref(_) => Repr::Ref,
             Self::F32 => Repr::F32,
             Self::F64 => Repr::F64,
             Self::V128 => Repr::V128,
         }
     }
 
-    /// Whether every value of this type is also one of `other`. Both must number types alike.
-    pub fn is_subtype_of(self, other: Self) -> bool {
-        match (self, other) {
-            (Self::Ref(this), Self::Ref(other)) => this.is_subtype_of(other),
-            _ => self == other,
-        }
+    /// Whether a value of this type may be an object, which the collector must know of.
+    #[doc(hidden)]
+    pub const fn is_traced(self) -> bool {
+        matches!(self, Self::Ref(ty) if !matches!(ty.heap.top(), HeapType::Func))
     }
 }
 
 /// The type of a function.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FuncType {
     types: Box<[ValType]>,
     params: usize,
@@ -179,34 +211,30 @@ pub enum ExternType {
     Table(TableType),
     Memory(Limits),
     Global(GlobalType),
-}
-
-impl ExternType {
-    /// Whether something of this type satisfies an import of type `wanted`. Both must number types alike.
-    pub fn satisfies(&self, wanted: &Self) -> bool {
-        match (self, wanted) {
-            (Self::Func(this), Self::Func(wanted)) => this == wanted,
-            (Self::Table(this), Self::Table(wanted)) => {
-                this.element == wanted.element && this.limits.satisfy(wanted.limits)
-            }
-            (Self::Memory(this), Self::Memory(wanted)) => this.satisfy(*wanted),
-            (Self::Global(this), Self::Global(wanted)) if this.mutable || wanted.mutable => this == wanted,
-            (Self::Global(this), Self::Global(wanted)) => this.content.is_subtype_of(wanted.content),
-            _ => false,
-        }
-    }
+    /// A tag, whose parameters are what its exceptions carry.
+    Tag(FuncType),
 }
 
 impl fmt::Display for RefType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.nullable, self.heap) {
-            (true, HeapType::Func) => f.write_str("funcref"),
-            (true, HeapType::Extern) => f.write_str("externref"),
-            (true, HeapType::Concrete(ty)) => write!(f, "(ref null {ty})"),
-            (false, HeapType::Func) => f.write_str("(ref func)"),
-            (false, HeapType::Extern) => f.write_str("(ref extern)"),
-            (false, HeapType::Concrete(ty)) => write!(f, "(ref {ty})"),
-        }
+        let (heap, nullable) = match self.heap {
+            HeapType::Concrete(ty) | HeapType::Object(ty) => {
+                return write!(f, "(ref {}{ty})", if self.nullable { "null " } else { "" });
+            }
+            HeapType::Func => ("func", "funcref"),
+            HeapType::Extern => ("extern", "externref"),
+            HeapType::Any => ("any", "anyref"),
+            HeapType::Eq => ("eq", "eqref"),
+            HeapType::Struct => ("struct", "structref"),
+            HeapType::Array => ("array", "arrayref"),
+            HeapType::I31 => ("i31", "i31ref"),
+            HeapType::Exn => ("exn", "exnref"),
+            HeapType::None => ("none", "nullref"),
+            HeapType::NoFunc => ("nofunc", "nullfuncref"),
+            HeapType::NoExtern => ("noextern", "nullexternref"),
+            HeapType::NoExn => ("noexn", "nullexnref"),
+        };
+        if self.nullable { f.write_str(nullable) } else { write!(f, "(ref {heap})") }
     }
 }
 
@@ -225,7 +253,13 @@ impl fmt::Display for ValType {
 
 impl fmt::Display for FuncType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("(func")?;
+        self.write("func", f)
+    }
+}
+
+impl FuncType {
+    fn write(&self, what: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({what}")?;
         for (keyword, types) in [("param", self.params()), ("result", self.results())] {
             if !types.is_empty() {
                 write!(f, " ({keyword}")?;
@@ -248,6 +282,7 @@ impl fmt::Display for ExternType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Func(ty) => ty.fmt(f),
+            Self::Tag(ty) => ty.write("tag", f),
             Self::Table(ty) => write!(f, "(table {} {})", ty.limits, ty.element),
             Self::Memory(limits) => write!(f, "(memory {limits})"),
             Self::Global(GlobalType { content, mutable: true }) => write!(f, "(global (mut {content}))"),

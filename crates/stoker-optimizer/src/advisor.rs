@@ -49,7 +49,7 @@ pub enum Reason {
     Depth,
     /// It is within the callee.
     Recursive,
-    /// The callee has a tail call, a forbidden loop or too many locals.
+    /// The callee has a tail call, a handler, a forbidden loop or too many locals.
     Shape,
     /// The callee is not valid, which is an error only once it is called.
     Invalid,

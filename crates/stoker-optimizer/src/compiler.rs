@@ -3,7 +3,7 @@
 use cranelift_codegen::settings::{self, Flags};
 use stoker_module::{CompiledFunction, Inlined, Job, Scratch, Settings};
 
-use crate::backend::Backend;
+use crate::backend::{Backend, FrameFacts};
 use crate::graph::Graph;
 use crate::ssa::Plan;
 use crate::translate::{self, Entry, Name};
@@ -52,6 +52,7 @@ pub(crate) struct Translated {
     /// What each of the function's external names stands for.
     pub names: Vec<Name>,
     pub inlined: Vec<Inlined>,
+    pub frame: FrameFacts,
     /// The level that the function can bear.
     pub level: Level,
 }
@@ -122,8 +123,17 @@ impl Compiler {
             // Without a plan, variables live in the frame image, where those of inlined functions have no place.
             return self.translate(job, level, loop_offset, &mut Tactics::default());
         }
-        let names = translate::translate(self.backend.new_function(), job, &graph, plan.as_ref(), entry);
+        if plan.is_none() && loop_offset.is_some() && graph.has_references() {
+            // It would take in the whole image, where a reference that is dead need not be valid.
+            return Err(Refusal::UnsuitableLoop.into());
+        }
+        let (names, frame) = translate::translate(self.backend.new_function(), job, &graph, plan.as_ref(), entry);
         // A graph that is too tangled for our own analyses is also too tangled for Cranelift's.
-        Ok(Translated { names, inlined: graph.inlined, level: if plan.is_some() { level } else { Level::Portable } })
+        Ok(Translated {
+            names,
+            frame,
+            inlined: graph.inlined,
+            level: if plan.is_some() { level } else { Level::Portable },
+        })
     }
 }

@@ -4,7 +4,7 @@ use arbitrary::Unstructured;
 use stoker_module::flow::Flow;
 use stoker_module::probe::{Action, Probes};
 use stoker_module::{Builtin, Inlined, Job, Module, Scratch, Settings, Site};
-use stoker_optimizer::{Compiler, Level, Processor, Tactics};
+use stoker_optimizer::{Compiler, Error, Level, Processor, Refusal, Tactics};
 
 const MODULES: u64 = 200;
 
@@ -27,9 +27,6 @@ fn module(source: &mut Unstructured<'_>) -> Option<Module> {
         max_element_segments: 1,
         max_exports: 0,
         max_instructions: 400,
-        exceptions_enabled: false,
-        gc_enabled: false,
-        relaxed_simd_enabled: false,
         threads_enabled: false,
         wide_arithmetic_enabled: false,
         compact_imports_enabled: false,
@@ -75,7 +72,15 @@ fn every_function_and_loop_compiles() {
             let tactics =
                 &mut Tactics { inline_size: 1000 * u32::from(bit(0)), inline_loops: true, ..Tactics::default() };
             let mut results = vec![compiler.compile(job, Level::Portable), compiler.optimize(job, None, tactics)];
-            results.extend(flow.loops.iter().map(|&header| compiler.optimize(job, Some(flow.offset(header)), tactics)));
+            for offset in flow.loops.iter().map(|&header| Some(flow.offset(header))) {
+                // Inlining a callee that never returns shows that a loop after it cannot be reached.
+                results.push(match compiler.optimize(job, offset, tactics) {
+                    Err(Error::Refused(Refusal::UnsuitableLoop)) => {
+                        compiler.optimize(job, offset, &mut Tactics::default())
+                    }
+                    result => result,
+                });
+            }
             loops += flow.loops.len();
             for result in results {
                 let code = result.unwrap_or_else(|error| panic!("seed {seed}, function {function}: {error}"));

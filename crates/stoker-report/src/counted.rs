@@ -28,7 +28,7 @@ pub struct Counted<'a> {
 }
 
 impl Counted<'_> {
-    /// How often each opcode was executed, for those that were. Both forms of `select` are [`Opcode::Select`].
+    /// How often each opcode was executed, for those that were. Each is [canonical](Opcode::canonical).
     pub fn opcodes(&self) -> Vec<(Opcode, u64)> {
         self.tally(&self.sorted_stops(), |opcode| opcode)
     }
@@ -61,11 +61,10 @@ impl Counted<'_> {
         let mut counts = [0u64; Opcode::ALL.len()];
         self.for_each_stretch(stops, |_, stretch, count| {
             for &(_, opcode) in &self.flow.instrs[stretch] {
-                counts[opcode as usize] = counts[opcode as usize].saturating_add(count);
+                let total = &mut counts[opcode.canonical() as usize];
+                *total = total.saturating_add(count);
             }
         });
-        let typed = std::mem::take(&mut counts[Opcode::TypedSelect as usize]);
-        counts[Opcode::Select as usize] = counts[Opcode::Select as usize].saturating_add(typed);
         Opcode::ALL.iter().zip(&counts).filter(|it| *it.1 != 0).map(|(&opcode, &count)| (key(opcode), count)).collect()
     }
 

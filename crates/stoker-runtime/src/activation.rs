@@ -169,7 +169,7 @@ pub(crate) unsafe extern "sysv64" fn dispatch(registers: &mut Registers, reason:
         let activation = &*current();
         (activation, &mut *activation.store, &mut *activation.host)
     };
-    let top = Top { pc: registers.pc, fp: registers.fp };
+    let top = Top::of(registers);
     activation.top.set(Some(top));
     activation.exit_sp.set(ptr::from_mut(registers) as usize);
     if store.options.metered {

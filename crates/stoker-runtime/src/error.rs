@@ -4,7 +4,7 @@ use std::io;
 
 use stoker_module::{ExternType, Trap, ValType};
 
-use crate::Frame;
+use crate::{Bits, Frame};
 
 /// An error of the host's, or of a compiler's.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -25,6 +25,8 @@ pub enum Error {
     Arity { what: &'static str, expected: usize, found: usize },
     #[error("expected a value of type {0}")]
     ValueType(ValType),
+    #[error("the reference has been released")]
+    Released,
     #[error("the global is immutable")]
     Immutable,
     #[error("the module and the store belong to different engines")]
@@ -44,6 +46,8 @@ impl Error {
 pub enum Cause {
     /// The guest trapped.
     Trap(Trap),
+    /// An exception was thrown, by a guest that did not catch it or by a host function. The host sees a handle for it.
+    Exception(Bits),
     /// A host function, a compiler or the runtime gave an error.
     Error(BoxError),
 }

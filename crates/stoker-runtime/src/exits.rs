@@ -1,12 +1,13 @@
 //! What the runtime does for each way out of generated code.
 
-use std::{ptr, slice};
+use std::slice;
 
 use stoker_module::{Builtin, Trap};
 
+use crate::heap::header;
 use crate::stubs::{Registers, reason};
 use crate::walk::Top;
-use crate::{Cause, Host, Resume, Store};
+use crate::{Cause, Host, InstanceId, Resume, Store};
 
 impl Store {
     /// # Safety
@@ -67,11 +68,23 @@ impl Store {
                 let target = self.owner(registers.rdx as usize).filter(|owner| owner.0 == instance);
                 stoker_profile::record_id(module.code.profile_slots(argument), target.map(|own| own.1));
             }
-            Builtin::Yield => self.attend(host, ptr::from_mut(registers) as usize + size_of::<Registers>())?,
+            Builtin::ProfileType => {
+                // SAFETY: the hook is passed the operand of a cast.
+                let seen = unsafe { self.type_seen(instance, registers.rdx as usize) };
+                match module.code.profile_slots(argument) {
+                    slots if registers.rdx == 0 => stoker_profile::record_null(slots),
+                    slots => stoker_profile::record_id(slots, seen),
+                }
+            }
+            Builtin::Reserve => self.reserve_for(instance, argument, registers.rdx)?,
+            Builtin::Throw if registers.rsi == 0 => Err(Trap::NullException)?,
+            // SAFETY: generated code has called with an exception.
+            Builtin::Throw => unsafe { self.throw(registers, registers.rsi as usize) }?,
+            Builtin::Yield => self.attend(host, Top::of(registers).sp)?,
             Builtin::Observe => module.driver.observe(argument, registers.rdx),
             Builtin::CountCrossing => {
                 // SAFETY: the frames that called the hook are waiting for it.
-                if unsafe { self.crosses_tiers(Top { pc: registers.pc, fp: registers.fp }) } {
+                if unsafe { self.crosses_tiers(Top::of(registers)) } {
                     self.instances[instance].count(argument);
                 }
             }
@@ -83,11 +96,22 @@ impl Store {
             }
             instruction => {
                 let immediates = [argument, (registers.rsi >> 32) as u32];
-                let operands = [registers.rdx, registers.rcx, registers.r8];
-                registers.rax = self.execute(instruction, instance, immediates, operands)?;
+                let operands = [registers.rdx, registers.rcx, registers.r8, registers.r9];
+                // SAFETY: generated code passes an instruction's own operands.
+                registers.rax = unsafe { self.execute(instruction, instance, immediates, operands) }?;
             }
         }
         Ok(())
+    }
+
+    /// The index, in an instance's module, of the type of the object that a reference is to, if it has one.
+    ///
+    /// # Safety
+    /// `word` must be a reference, and not to a function.
+    unsafe fn type_seen(&self, instance: InstanceId, word: usize) -> Option<u32> {
+        // SAFETY: what is neither null nor an `i31` is an object.
+        let type_id = (word != 0 && word & 1 == 0).then(|| unsafe { header(word) }.type_id)?;
+        self.code_of(instance).type_ids.index(type_id)
     }
 
     /// Keeps a frame image for the code that takes over its loop.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 use stoker_module::abi::{self, Passed};
 use stoker_module::layout::FuncRef;
-use stoker_module::{FuncType, HeapType, Repr, Trap, ValType};
+use stoker_module::{FuncType, HeapType, RefType, Repr, Trap, ValType};
 
 use crate::mapping::Pinned;
 use crate::stubs::{HOST_CELL, Registers};
@@ -13,8 +13,8 @@ use crate::{Cause, Error, Failure, FuncId, Host, InstanceId, Store};
 
 /// A value whose type is known from elsewhere.
 ///
-/// A number or vector is its bits. A null reference is zero, a function reference is one more than its [`FuncId`], and
-/// the meaning of any other external reference is up to the host.
+/// A number or vector is its bits. A null reference is zero, and a function reference is one more than its [`FuncId`].
+/// Any other is an `i31`, doubled and plus one, or the even handle of an object.
 pub type Bits = u128;
 
 type HostClosure = dyn Fn(HostCall<'_>) -> Result<(), Cause> + Send + Sync;
@@ -67,6 +67,7 @@ impl Store {
     }
 
     fn new_binding(&mut self, func: Arc<HostFunc>, type_id: u32, importer: Option<InstanceId>, index: u32) -> usize {
+        self.meet_type(type_id);
         let reference = FuncRef { cell: &raw const HOST_CELL as usize, context: 0, type_id, index };
         let binding = Pinned::new(HostBinding { reference: reference.into(), func, importer });
         let address = binding.address();
@@ -76,16 +77,31 @@ impl Store {
     }
 
     /// The address of the reference through which an instance calls an import. A host function gets one for each
-    /// importer, so that it knows its caller even after a tail call.
-    pub(crate) fn bind(&mut self, id: FuncId, importer: InstanceId, index: u32) -> usize {
+    /// importer, so that it knows its caller even after a tail call, and has the type that it is imported as.
+    pub(crate) fn bind(&mut self, id: FuncId, importer: InstanceId, index: u32, type_id: u32) -> usize {
         let address = self.funcs[id].reference;
         match self.read_ref(address) {
-            (reference, Some(binding)) => {
+            (_, Some(binding)) => {
                 let func = binding.func.clone();
-                self.new_binding(func, reference.type_id, Some(importer), index)
+                self.new_binding(func, type_id, Some(importer), index)
             }
             (_, None) => address,
         }
+    }
+
+    /// Whether a function may be imported as the type with this id. The host says nothing of its own functions' recursion
+    /// groups or supertypes, so for those the signature is enough.
+    pub(crate) fn func_satisfies(&self, id: FuncId, wanted: u32) -> bool {
+        match self.read_ref(self.funcs[id].reference) {
+            (_, Some(binding)) if binding.func.ty == *self.types.get(wanted).signature => true,
+            (reference, _) => reference.type_id == wanted || self.heap.ty(reference.type_id).extends(wanted),
+        }
+    }
+
+    /// Whether a word is the address of one of this store's function references.
+    pub(crate) fn is_func_ref(&self, word: usize) -> bool {
+        self.instances.0.iter().any(|instance| instance.has_func_ref(word))
+            || self.hosts.iter().any(|binding| binding.address() == word)
     }
 
     /// Reads a reference that came from this store's objects or its generated code, and so is one of its own.
@@ -108,7 +124,7 @@ impl Store {
 
     pub(crate) fn func_id(&mut self, address: usize) -> FuncId {
         self.func_ids.get(&address).copied().unwrap_or_else(|| {
-            let ty = self.types.get(self.read_ref(address).0.type_id);
+            let ty = self.heap.ty(self.read_ref(address).0.type_id).signature.clone();
             let id = self.funcs.push(Func { reference: address, ty });
             self.func_ids.insert(address, id);
             id
@@ -125,13 +141,12 @@ impl Store {
     pub(crate) fn lift(&mut self, ty: ValType, raw: u128) -> Bits {
         let bits = match ty.repr() {
             Repr::I32 | Repr::F32 => (raw as u32).into(),
-            Repr::I64 | Repr::F64 => (raw as u64).into(),
+            Repr::I64 | Repr::F64 | Repr::Ref => (raw as u64).into(),
             Repr::V128 => raw,
         };
         match ty {
-            ValType::Ref(ty) if ty.heap != HeapType::Extern && bits != 0 => {
-                Bits::from(self.func_id(bits as usize).0) + 1
-            }
+            ValType::Ref(_) if bits != 0 && ty.is_traced() => self.lift_object(bits as usize),
+            ValType::Ref(_) if bits != 0 => Bits::from(self.func_id(bits as usize).0) + 1,
             _ => bits,
         }
     }
@@ -142,12 +157,15 @@ impl Store {
         let ValType::Ref(wanted) = ty else { return Ok(bits) };
         let checked = match (bits.checked_sub(1), wanted.heap) {
             (None, _) => wanted.nullable.then_some(0),
-            (Some(_), HeapType::Extern) => Some(bits),
-            (Some(id), heap) => self.funcs.0.get(id as usize).map(|func| func.reference as u128).filter(|&address| {
-                heap == HeapType::Func || heap == HeapType::Concrete(self.read_ref(address as usize).0.type_id)
-            }),
+            (Some(_), heap) if ty.is_traced() => self.lower_object(heap, bits)?,
+            (Some(id), heap) => {
+                self.funcs.0.get(id as usize).map(|func| func.reference).filter(|&address| match heap {
+                    HeapType::Concrete(id) => self.heap.ty(self.read_ref(address).0.type_id).extends(id),
+                    _ => heap == HeapType::Func,
+                })
+            }
         };
-        checked.ok_or(Error::ValueType(ty))
+        checked.map(|word| word as u128).ok_or(Error::ValueType(ty))
     }
 
     /// Calls a function. `values` holds the arguments, and gets the results; it must be long enough for both.
@@ -158,7 +176,12 @@ impl Store {
         for (index, (_, passed)) in abi::arguments(ty.params()).enumerate() {
             self.pass(&mut registers, Registers::argument, passed, self.lower(ty.params()[index], values[index])?);
         }
-        self.activate(host, reference.cell, &mut registers)?;
+        self.activate(host, reference.cell, &mut registers).map_err(|failure| match failure.cause {
+            Cause::Exception(address) => {
+                Failure { cause: Cause::Exception(self.lift_object(address as usize)), ..failure }
+            }
+            _ => failure,
+        })?;
         for (index, (_, passed)) in abi::results(ty.results()).enumerate() {
             values[index] = self.lift(ty.results()[index], self.receive(&mut registers, Registers::result, passed));
         }
@@ -175,6 +198,26 @@ impl Store {
         registers: &mut Registers,
     ) -> Result<(), Cause> {
         self.check_meter()?;
+        let scope = self.heap.handles.open_scope();
+        // SAFETY: promised by the caller.
+        let outcome = match unsafe { self.call_host(host, registers) } {
+            Err(Cause::Exception(handle)) => {
+                let exception = ValType::Ref(RefType { nullable: false, heap: HeapType::Exn });
+                // SAFETY: as above, and `lower` has checked that it is an exception.
+                self.lower(exception, handle)
+                    .map_err(Cause::from)
+                    .and_then(|it| unsafe { self.throw(registers, it as usize) })
+            }
+            other => other,
+        };
+        self.heap.handles.close_scope(scope);
+        outcome
+    }
+
+    /// # Safety
+    /// As for `serve_host_call`.
+    #[inline]
+    unsafe fn call_host(&mut self, host: &mut dyn Host, registers: &mut Registers) -> Result<(), Cause> {
         // SAFETY: the context is the binding, which the store never frees or moves, whatever the function does.
         let HostBinding { func, importer, .. } = unsafe { &*(registers.rdi as *const HostBinding) };
         let (params, results) = (func.ty.params(), func.ty.results());

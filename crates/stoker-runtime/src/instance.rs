@@ -1,29 +1,32 @@
-//! Instances: laying out a context, linking its imports, and applying its segments.
+//! Instances: laying out a context, linking its imports, and defining the rest.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use stoker_module::Entity;
 use stoker_module::layout::{FuncRef, Header, Place};
-use stoker_module::{ConstExpr, Entity, Trap};
 
+use crate::exception::Tag;
 use crate::global::Global;
 use crate::mapping::{Field, Mapping};
 use crate::memory::{Memory, Reservation};
+use crate::segments::Elements;
 use crate::store::Linked;
-use crate::table::{Table, span};
-use crate::{Driver, Error, Extern, GlobalId, InstanceId, LoadedModule, MemoryId, Store, TableId};
+use crate::table::Table;
+use crate::{Driver, Error, Extern, GlobalId, InstanceId, LoadedModule, MemoryId, Store, TableId, TagId};
 
 pub(crate) struct Instance {
     /// Its module's number in the store.
     pub module: usize,
-    code: Arc<LoadedModule>,
+    pub code: Arc<LoadedModule>,
     home: Reservation,
     slots: u32,
     pub memories: Vec<MemoryId>,
     pub tables: Vec<TableId>,
-    globals: Vec<GlobalId>,
+    pub globals: Vec<GlobalId>,
+    pub tags: Vec<TagId>,
     pub dropped_data: Vec<bool>,
-    pub dropped_elements: Vec<bool>,
+    pub elements: Vec<Elements>,
 }
 
 impl Instance {
@@ -47,8 +50,15 @@ impl Instance {
         slot.store(slot.load(Relaxed) + 1, Relaxed);
     }
 
+    /// Whether a word is the address of the [`FuncRef`] of a function that it defines.
+    pub fn has_func_ref(&self, word: usize) -> bool {
+        let module = self.code.module();
+        let offset = word.wrapping_sub(self.context().wrapping_add_signed(module.layout.func_ref(0) as isize));
+        offset.is_multiple_of(size_of::<FuncRef>()) && offset / size_of::<FuncRef>() < module.functions.len()
+    }
+
     /// The address of a function's [`FuncRef`].
-    fn func_ref(&self, function: u32) -> Result<usize, Error> {
+    pub fn func_ref(&self, function: u32) -> Result<usize, Error> {
         let module = self.code.module();
         if function < module.imported.functions {
             return Ok(self.field(module.layout.imported_function(function)).get());
@@ -90,6 +100,9 @@ impl Store {
         slots: u32,
     ) -> Result<InstanceId, Error> {
         self.check_imports(code, imports)?;
+        // Constant expressions make their objects with no collection.
+        self.collect_if_full();
+        code.type_ids.0.iter().for_each(|&type_id| self.meet_type(type_id));
         let module = code.module();
         let first_memory = module.memories.first().copied().filter(|_| module.layout.is_at_context(0));
         let home = Reservation::new(module.layout.size(slots), first_memory)?;
@@ -103,8 +116,9 @@ impl Store {
             memories: Vec::new(),
             tables: Vec::new(),
             globals: Vec::new(),
+            tags: Vec::new(),
             dropped_data: vec![false; module.data.len()],
-            dropped_elements: vec![false; module.elements.len()],
+            elements: Vec::new(),
         });
         if known.is_none() {
             self.modules.push(Linked { code: code.clone(), driver, user: code.add_user(&self.interrupts) });
@@ -139,7 +153,15 @@ impl Store {
         }
         for (import, &given) in wanted.iter().zip(imports) {
             let (expected, found) = (code.entity_type(import.entity), self.extern_type(given));
-            if !found.satisfies(&expected) {
+            let type_id = |indices: &[u32], index: u32| code.type_ids.0[indices[index as usize] as usize];
+            let satisfies = match (import.entity, given) {
+                (Entity::Func(index), Extern::Func(func)) => {
+                    self.func_satisfies(func, type_id(&code.module().functions, index))
+                }
+                (Entity::Tag(index), Extern::Tag(tag)) => self.tags[tag].type_id == type_id(&code.module().tags, index),
+                _ => self.types.satisfies(&found, &expected),
+            };
+            if !satisfies {
                 let (module, name) = (import.module.clone(), import.name.clone());
                 return Err(Error::ImportType { module, name, expected: expected.into(), found: found.into() });
             }
@@ -150,10 +172,20 @@ impl Store {
     fn link(&mut self, id: InstanceId, code: &LoadedModule, imports: &[Extern]) {
         let layout = &code.module().layout;
         for (import, &given) in code.module().imports.iter().zip(imports) {
-            let (Entity::Func(index) | Entity::Table(index) | Entity::Memory(index) | Entity::Global(index)) =
-                import.entity;
+            let (Entity::Func(index)
+            | Entity::Table(index)
+            | Entity::Memory(index)
+            | Entity::Global(index)
+            | Entity::Tag(index)) = import.entity;
             let (place, address) = match given {
-                Extern::Func(func) => (Place::Imported(layout.imported_function(index)), self.bind(func, id, index)),
+                Extern::Func(func) => {
+                    let type_id = code.type_ids.0[code.module().functions[index as usize] as usize];
+                    (Place::Imported(layout.imported_function(index)), self.bind(func, id, index, type_id))
+                }
+                Extern::Tag(tag) => {
+                    self.instances[id].tags.push(tag);
+                    continue;
+                }
                 Extern::Table(table) => {
                     self.instances[id].tables.push(table);
                     (layout.table(index), self.tables[table].extent.address())
@@ -173,6 +205,15 @@ impl Store {
 
     fn define(&mut self, id: InstanceId, code: &LoadedModule) -> Result<(), Error> {
         let module = code.module();
+        for (index, &ty) in (0..).zip(&module.tags) {
+            let instance = &mut self.instances[id];
+            if index >= module.imported.tags {
+                instance
+                    .tags
+                    .push(self.tags.push(Tag { type_id: code.type_ids.0[ty as usize], owner: Some((id, index)) }));
+            }
+            instance.field(module.layout.tag(index)).set(instance.tags[index as usize].0);
+        }
         for (index, value) in (module.imported.globals..).zip(&module.global_values) {
             let ty = code.type_ids.global(module.globals[index as usize]);
             let address = self.instances[id].field::<u64>(offset(module.layout.global(index))).address();
@@ -196,82 +237,10 @@ impl Store {
             };
             instance.memories.push(self.memories.push(memory));
         }
-        Ok(())
+        self.define_elements(id)
     }
 
-    /// Copies an instance's active segments. After a trap, those before it stay copied, as the specification asks.
-    pub fn apply_segments(&mut self, id: InstanceId) -> Result<(), Error> {
-        let code = self.instances[id].code.clone();
-        let module = code.module();
-        let start = |store: &Self, expr, is_64| {
-            store.evaluate(id, expr).map(|bits| if is_64 { bits as u64 } else { u64::from(bits as u32) })
-        };
-        for (index, segment) in (0..).zip(&module.elements) {
-            if let Some((table, expr)) = &segment.active {
-                let to = start(self, expr, module.tables[*table as usize].limits.is_64)?;
-                self.init_table(id, [*table, index], [to, 0, segment.items.len() as u64])?;
-                self.instances[id].dropped_elements[index as usize] = true;
-            }
-        }
-        for (index, segment) in (0..).zip(&module.data) {
-            if let Some((memory, expr)) = &segment.active {
-                let to = start(self, expr, module.memories[*memory as usize].is_64)?;
-                self.init_memory(id, [*memory, index], [to, 0, segment.items.len() as u64])?;
-                self.instances[id].dropped_data[index as usize] = true;
-            }
-        }
-        Ok(())
-    }
-
-    /// `table.init`.
-    pub(crate) fn init_table(
-        &mut self,
-        id: InstanceId,
-        [table, segment]: [u32; 2],
-        operands: [u64; 3],
-    ) -> Result<(), Error> {
-        let ([to, from, len], instance) = (operands, &self.instances[id]);
-        let items = match instance.dropped_elements[segment as usize] {
-            true => &[],
-            false => &*instance.code.module().elements[segment as usize].items,
-        };
-        let items = &items[span(from, len, items.len()).ok_or(Trap::TableOutOfBounds)?];
-        let elements = self.tables[instance.tables[table as usize]].slice(to, len)?;
-        for (element, item) in elements.iter_mut().zip(items) {
-            *element = evaluate(instance, &self.globals.0, item)? as u64;
-        }
-        Ok(())
-    }
-
-    /// `memory.init`.
-    pub(crate) fn init_memory(
-        &mut self,
-        id: InstanceId,
-        [memory, segment]: [u32; 2],
-        operands: [u64; 3],
-    ) -> Result<(), Trap> {
-        let ([to, from, len], instance) = (operands, &self.instances[id]);
-        let module = instance.code.module();
-        let range = &module.data[segment as usize].items;
-        let data = match instance.dropped_data[segment as usize] {
-            true => &[],
-            false => &module.bytes()[range.start as usize..range.end as usize],
-        };
-        let bytes = self.memories[instance.memories[memory as usize]].bytes_mut();
-        let (to, from) = span(to, len, bytes.len()).zip(span(from, len, data.len())).ok_or(Trap::MemoryOutOfBounds)?;
-        bytes[to].copy_from_slice(&data[from]);
-        Ok(())
-    }
-
-    fn evaluate(&self, id: InstanceId, expr: &ConstExpr) -> Result<u128, Error> {
-        evaluate(&self.instances[id], &self.globals.0, expr)
-    }
-
-    pub(crate) fn func_ref(&self, id: InstanceId, function: u32) -> Result<usize, Error> {
-        self.instances[id].func_ref(function)
-    }
-
-    /// One of an instance's functions, tables, memories or globals.
+    /// One of an instance's functions, tables, memories, globals or tags.
     pub fn entity(&mut self, id: InstanceId, entity: Entity) -> Result<Extern, Error> {
         let instance = &self.instances[id];
         Ok(match entity {
@@ -279,6 +248,7 @@ impl Store {
             Entity::Table(index) => Extern::Table(instance.tables[index as usize]),
             Entity::Memory(index) => Extern::Memory(instance.memories[index as usize]),
             Entity::Global(index) => Extern::Global(instance.globals[index as usize]),
+            Entity::Tag(index) => Extern::Tag(instance.tags[index as usize]),
         })
     }
 
@@ -320,14 +290,4 @@ impl Store {
 fn offset(place: Place) -> i32 {
     let (Place::Inline(offset) | Place::Imported(offset)) = place;
     offset
-}
-
-fn evaluate(instance: &Instance, globals: &[Global], expr: &ConstExpr) -> Result<u128, Error> {
-    let mut failure = None;
-    let bits = expr.evaluate(|entity| match entity {
-        Entity::Global(index) => globals[usize::from(instance.globals[index as usize])].get(),
-        Entity::Func(index) => instance.func_ref(index).map_err(|error| failure = Some(error)).unwrap_or(0) as u128,
-        Entity::Table(_) | Entity::Memory(_) => unreachable!("a constant expression reads only globals and functions"),
-    });
-    failure.map_or(Ok(bits), Err)
 }

@@ -1,4 +1,4 @@
-//! What Stoker's generated code runs on: the code space, stores and their objects, traps and stack walks.
+//! What Stoker's generated code runs on: the code space, stores and their objects, the collector, traps and unwinding.
 //!
 //! This crate holds nearly all of Stoker's `unsafe`. Its interface is safe but for [`LoadedModule::install`], where it
 //! has to trust a compiler. Values cross that interface as [`Bits`], which are checked on the way in.
@@ -13,15 +13,18 @@ mod builtins;
 mod code;
 mod contexts;
 mod error;
+mod exception;
 mod exits;
 mod file;
 mod func;
 mod global;
+mod heap;
 mod instance;
 mod interrupt;
 mod libcalls;
 mod mapping;
 mod memory;
+mod segments;
 mod signals;
 mod store;
 mod stubs;
@@ -35,9 +38,12 @@ pub use contexts::{CallTree, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS};
 pub use error::{BoxError, Cause, Error, Failure};
 pub use file::read_file;
 pub use func::{Bits, HostCall, HostFunc};
+pub use heap::{HeapOptions, MAX_HEAP_LIMIT};
 pub use instance::Slots;
 pub use interrupt::{Interrupts, Requests};
-pub use store::{Driver, Extern, FuncId, GlobalId, Host, InstanceId, MemoryId, Resume, Store, StoreOptions, TableId};
+pub use store::{
+    Activity, Driver, Extern, FuncId, GlobalId, Host, InstanceId, MemoryId, Resume, Store, StoreOptions, TableId, TagId,
+};
 pub use tally::CallCount;
 pub use types::TypeRegistry;
 pub use walk::{BACKTRACE_FRAMES, Frame};

@@ -64,6 +64,16 @@ impl Mapping {
         unsafe { libc::madvise(range.start as *mut _, range.len(), advice as c_int) };
     }
 
+    /// Gives pages back to the kernel. They read as zeros afterwards, or as before if it refuses.
+    ///
+    /// # Safety
+    /// Nothing may need their contents.
+    pub unsafe fn discard(&self, range: Range<usize>) {
+        self.check(&range);
+        // SAFETY: the pages are this mapping's, and the caller has done with them.
+        unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
+    }
+
     /// Replaces the pages of `self` from `start` on with an executable view of the shared mapping `writable`.
     ///
     /// A `memfd` could do the same, but it needs a descriptor and counts against the limit on file sizes.

@@ -6,19 +6,25 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
+use std::time::Duration;
 
-use stoker_module::ExternType;
 use stoker_module::abi::BUFFER_SIZE;
+use stoker_module::layout::HeapHead;
+use stoker_module::{ExternType, Module};
+use stoker_policy::MethodId;
 
 use crate::code::User;
 use crate::contexts::Contexts;
+use crate::exception::Tag;
 use crate::func::{Func, HostBinding};
 use crate::global::Global;
+use crate::heap::{Heap, HeapOptions};
 use crate::instance::Instance;
 use crate::mapping::{Field, Pinned};
 use crate::memory::Memory;
 use crate::table::Table;
 use crate::tally::{Tally, TallyHead};
+use crate::types::HOST_TYPE;
 use crate::{BoxError, Interrupts, LoadedModule, Requests, TypeRegistry};
 
 /// The engine's side of one module: it supplies the code, and hears what that code reports.
@@ -41,6 +47,9 @@ pub trait Driver: Any + Send + Sync {
 
     /// How many instructions a frame that stands at `position` has begun and not yet taken from the meter.
     fn uncharged(&self, position: u32) -> i64;
+
+    /// What the policy calls the function that holds `position`.
+    fn method_at(&self, position: u32) -> MethodId;
 }
 
 /// Where a frame should go on after its loop countdown has expired. If there is no such code, it stays.
@@ -60,6 +69,20 @@ pub trait Host: Any {
     fn attend(&mut self, store: &mut Store, requests: Requests);
 }
 
+/// Something that the runtime has done for a guest, and that can be counted.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum Activity<'a> {
+    /// An exception has been thrown, and a guest's handler has been found for it or not.
+    Thrown { tag: TagId, is_caught: bool },
+    /// An object of one of a module's types is being made. This is reported only if [`HeapOptions::observed`].
+    Allocated { module: &'a Module, ty: u32, bytes: u64 },
+    /// The heap has been collected. The sizes are in bytes.
+    Collected { live: u64, freed: u64, took: Duration },
+}
+
+type Observer = Box<dyn Fn(&Store, Activity<'_>) + Send>;
+
 /// What a store must know of the code that it will run.
 #[derive(Clone, Copy, Debug)]
 pub struct StoreOptions {
@@ -67,18 +90,23 @@ pub struct StoreOptions {
     pub stack_size: usize,
     /// How deep calls may nest, in code that has the depth hooks.
     pub max_depth: u32,
+    /// Whether code has those hooks.
+    pub limits_depth: bool,
     /// Whether code keeps the meter in its register.
     pub metered: bool,
     /// Whether to record where abandoned frames stood.
     pub counting: bool,
     /// Whether code has the calling-context hooks.
     pub contexts: bool,
+    /// How its heap behaves.
+    pub heap: HeapOptions,
 }
 
 /// The part of a store that generated code and the assembly hooks reach, through a context's header.
 #[repr(C)]
 pub(crate) struct Shared {
     buffer: UnsafeCell<[u8; BUFFER_SIZE]>,
+    pub heap: HeapHead,
     /// How many more calls may nest.
     pub depth_left: Cell<i64>,
     /// The address of the top of the stack of calling contexts.
@@ -86,6 +114,8 @@ pub(crate) struct Shared {
     pub context_edges: TallyHead,
     pub targets: TallyHead,
 }
+
+const _: () = assert!(std::mem::offset_of!(Shared, heap) == HeapHead::START as usize);
 
 /// A module that has instances in a store.
 pub(crate) struct Linked {
@@ -95,7 +125,8 @@ pub(crate) struct Linked {
     pub user: Option<Arc<User>>,
 }
 
-/// Instances, and the functions, memories, tables and globals that they share. Nothing is freed before the store is.
+/// Instances, and the functions, memories, tables, globals and tags that they share. Only objects are freed before the
+/// store is.
 pub struct Store {
     pub(crate) types: Arc<TypeRegistry>,
     pub(crate) options: StoreOptions,
@@ -114,6 +145,9 @@ pub struct Store {
     pub(crate) memories: Arena<MemoryId, Memory>,
     pub(crate) tables: Arena<TableId, Table>,
     pub(crate) globals: Arena<GlobalId, Global>,
+    pub(crate) tags: Arena<TagId, Tag>,
+    pub(crate) heap: Heap,
+    observer: Option<Observer>,
     fields: Vec<Pinned<Cell<u128>>>,
     /// The copy of a frame image that a loop transfer hands over.
     pub(crate) image: Vec<u8>,
@@ -129,12 +163,13 @@ impl Store {
     pub fn new(types: &Arc<TypeRegistry>, options: StoreOptions) -> Self {
         let shared = Pinned::new(Shared {
             buffer: UnsafeCell::new([0; BUFFER_SIZE]),
+            heap: HeapHead::default(),
             depth_left: Cell::new(options.max_depth.into()),
             context_top: Cell::new(0),
             context_edges: TallyHead::default(),
             targets: TallyHead::default(),
         });
-        Self {
+        let mut store = Self {
             types: types.clone(),
             options,
             interrupts: Arc::default(),
@@ -148,6 +183,9 @@ impl Store {
             memories: Arena::default(),
             tables: Arena::default(),
             globals: Arena::default(),
+            tags: Arena::default(),
+            heap: Heap::default(),
+            observer: None,
             fields: Vec::new(),
             image: Vec::new(),
             meter: i64::MAX,
@@ -155,6 +193,20 @@ impl Store {
             targets: Tally::new(&shared.targets),
             contexts: None,
             shared,
+        };
+        store.meet_type(HOST_TYPE);
+        store
+    }
+
+    /// Has `observer` told of each [`Activity`].
+    pub fn observe(&mut self, observer: impl Fn(&Self, Activity<'_>) + Send + 'static) {
+        self.observer = Some(Box::new(observer));
+    }
+
+    #[inline]
+    pub(crate) fn report(&self, activity: Activity<'_>) {
+        if let Some(observer) = &self.observer {
+            observer(self, activity);
         }
     }
 
@@ -188,6 +240,7 @@ impl Store {
             Extern::Table(id) => ExternType::Table(self.table_type(id)),
             Extern::Memory(id) => ExternType::Memory(self.memory_type(id)),
             Extern::Global(id) => ExternType::Global(self.global_type(id)),
+            Extern::Tag(id) => ExternType::Tag((**self.tag_type(id)).clone()),
         }
     }
 
@@ -241,6 +294,7 @@ ids! {
     MemoryId "a memory",
     TableId "a table",
     GlobalId "a global",
+    TagId "a tag",
 }
 
 /// Something that can be imported or exported.
@@ -251,6 +305,7 @@ pub enum Extern {
     Table(TableId),
     Memory(MemoryId),
     Global(GlobalId),
+    Tag(TagId),
 }
 
 /// A vector that is indexed by one kind of id.

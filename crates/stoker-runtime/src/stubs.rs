@@ -12,9 +12,9 @@ use stoker_module::layout::Header;
 
 use crate::activation::dispatch;
 use crate::contexts::Node;
-use crate::libcalls;
 use crate::store::Shared;
 use crate::tally::{self, Row, TallyHead};
+use crate::{heap, libcalls};
 
 /// Registers as [`exit`] leaves them on the stack, up to the caller's frame pointer and the return address.
 #[derive(Default)]
@@ -78,6 +78,15 @@ pub(crate) fn fault() -> usize {
     exit::<{ reason::FAULT }> as Stub as usize
 }
 
+/// Where an exit returns to if an exception is caught. It takes a stack pointer from `r10`, and goes to `r11`.
+pub(crate) fn landing() -> usize {
+    #[unsafe(naked)]
+    unsafe extern "sysv64" fn land() {
+        naked_asm!("mov rsp, r10", "jmp r11")
+    }
+    land as Stub as usize
+}
+
 pub(crate) fn address(builtin: Builtin) -> usize {
     macro_rules! addresses {
         (exits: $($exit:ident)*; stubs: $($stub:ident = $code:expr,)*) => {
@@ -89,7 +98,8 @@ pub(crate) fn address(builtin: Builtin) -> usize {
     }
     addresses! {
         exits: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
-            LoopExpired EntryExpired Yield Observe ProfileTarget CountCrossing;
+            LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing
+            ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Reserve Throw;
         stubs:
             EnterContext = enter_context,
             LeaveContext = leave_context,
@@ -98,6 +108,8 @@ pub(crate) fn address(builtin: Builtin) -> usize {
             CountTarget = count_target,
             MemMove = libc::memmove,
             MemSet = libc::memset,
+            FillArray = heap::fill_array,
+            CopyArray = heap::copy_array,
             CeilF32 = libcalls::ceil_f32,
             CeilF64 = libcalls::ceil_f64,
             FloorF32 = libcalls::floor_f32,

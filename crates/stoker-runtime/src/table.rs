@@ -47,6 +47,12 @@ impl Table {
         Some(before)
     }
 
+    /// The addresses of its elements if they may be objects, for the collector to update.
+    pub fn traced_slots(&mut self) -> impl Iterator<Item = usize> {
+        let len = if ValType::Ref(self.ty.element).is_traced() { self.elements.len() } else { 0 };
+        self.elements[..len].iter_mut().map(|element| std::ptr::from_mut(element) as usize)
+    }
+
     pub fn slice(&mut self, start: u64, len: u64) -> Result<&mut [u64], Trap> {
         let span = span(start, len, self.elements.len()).ok_or(Trap::TableOutOfBounds)?;
         Ok(&mut self.elements[span])

@@ -1,12 +1,14 @@
 //! Walking generated frames. Every tier keeps a chain of frame pointers, so one walk serves them all.
 
 use std::collections::HashMap;
-use std::iter;
+use std::ops::Range;
+use std::{iter, ptr};
 
 use stoker_module::Trap;
 
 use crate::activation::Activation;
 use crate::code::Place;
+use crate::stubs::Registers;
 use crate::{Cause, Failure, Store};
 
 /// How many frames a backtrace keeps. A stack overflow has hundreds of thousands.
@@ -25,11 +27,20 @@ pub struct Frame {
     pub(crate) is_counted: bool,
 }
 
-/// A return address and the frame pointer that goes with it.
+/// A frame of machine code that has made a call: where that returns to, and its pointers then.
 #[derive(Clone, Copy)]
 pub(crate) struct Top {
     pub pc: usize,
     pub fp: usize,
+    pub sp: usize,
+}
+
+impl Top {
+    /// The frame that has left for the runtime.
+    #[inline]
+    pub fn of(registers: &Registers) -> Self {
+        Self { pc: registers.pc, fp: registers.fp, sp: ptr::from_ref(registers) as usize + size_of::<Registers>() }
+    }
 }
 
 impl Store {
@@ -50,22 +61,22 @@ impl Store {
         self.site(module, return_address).trap.expect("only a trapping instruction faults")
     }
 
-    /// The module and return address of each frame of one activation. The chain ends in the entry stub.
+    /// Each frame of one activation, with its module. The chain ends in the entry stub.
     ///
     /// # Safety
     /// The frames from `top` up must stay on the stack while the result is used.
-    unsafe fn chain(&self, mut top: Top) -> impl Iterator<Item = (usize, usize)> {
+    pub(crate) unsafe fn chain(&self, mut top: Top) -> impl Iterator<Item = (usize, Top)> {
         iter::from_fn(move || {
-            let frame = (self.module_at(top.pc)?, top.pc);
+            let frame = (self.module_at(top.pc)?, top);
             // SAFETY: `pc` is in generated code, so `fp` points to its caller's frame pointer and return address.
             let [fp, pc] = unsafe { *(top.fp as *const [usize; 2]) };
-            top = Top { pc, fp };
+            top = Top { pc, fp, sp: top.fp + size_of::<[usize; 2]>() };
             Some(frame)
         })
     }
 
     /// The frames that one machine frame stands for, from the inside out.
-    fn frames(&self, (module, return_address): (usize, usize)) -> impl Iterator<Item = Frame> + use<> {
+    fn frames(&self, (module, Top { pc: return_address, .. }): (usize, Top)) -> impl Iterator<Item = Frame> + use<> {
         let optimized = self.modules[module].code.is_optimized_at(return_address);
         let Place { positions, is_counted, .. } = self.site(module, return_address);
         positions.into_iter().map(move |position| Frame { module, position, optimized, is_counted })
@@ -77,7 +88,7 @@ impl Store {
     /// The frames from `top` up must be on the stack.
     pub(crate) unsafe fn crosses_tiers(&self, top: Top) -> bool {
         // SAFETY: promised by the caller.
-        let mut tiers = unsafe { self.chain(top) }.map(|(module, pc)| self.modules[module].code.is_optimized_at(pc));
+        let mut tiers = unsafe { self.chain(top) }.map(|(module, at)| self.modules[module].code.is_optimized_at(at.pc));
         tiers.next().zip(tiers.next()).is_some_and(|(callee, caller)| callee != caller)
     }
 
@@ -106,8 +117,41 @@ impl Store {
         failure
     }
 
-    /// The module and return address of each of this store's frames that waits for the caller to return.
-    fn live_chain(&self) -> impl Iterator<Item = (usize, usize)> {
+    /// Records where the functions in some frames of machine code stand, and returns how many they are.
+    ///
+    /// # Safety
+    /// The frames from `top` up must be on the stack.
+    pub(crate) unsafe fn stop_frames(&mut self, top: Top, count: usize) -> usize {
+        let (mut stops, mut functions) = (std::mem::take(&mut self.stops), 0);
+        // SAFETY: promised by the caller.
+        for frame in unsafe { self.chain(top) }.take(count).flat_map(|link| self.frames(link)) {
+            if self.options.counting && frame.is_counted {
+                *stops.entry((frame.module, frame.position)).or_default() += 1;
+            }
+            functions += 1;
+        }
+        self.stops = stops;
+        functions
+    }
+
+    /// Shows `visit` the address of each slot that a frame's stack map calls a reference.
+    pub(crate) fn visit_stack_map(&self, (module, Top { pc, fp, .. }): (usize, Top), visit: impl FnMut(usize)) {
+        self.modules[module].code.at_safepoint(pc, |tables, safepoint, _| {
+            tables.items(safepoint.references).map(|slot| fp.wrapping_add_signed(slot as isize)).for_each(visit);
+        });
+    }
+
+    /// Each waiting frame of machine code: its outer function, the addresses that it takes, and those that its map names.
+    pub(crate) fn mapped_frames(&self) -> impl Iterator<Item = (Frame, Range<usize>, Vec<usize>)> {
+        self.live_chain().map(|link| {
+            let mut mapped = Vec::new();
+            self.visit_stack_map(link, |slot| mapped.push(slot));
+            (self.frames(link).last().expect("a site is in a function"), link.1.sp..link.1.fp, mapped)
+        })
+    }
+
+    /// Each of this store's frames that waits for the caller to return, with its module.
+    pub(crate) fn live_chain(&self) -> impl Iterator<Item = (usize, Top)> {
         // SAFETY: a store leads only to activations that are live, and none of them can end while it is borrowed.
         let resolve = |activation: *const Activation| unsafe { activation.as_ref() };
         let activations = iter::successors(resolve(self.innermost as _), move |inner| resolve(inner.waiting));
@@ -126,7 +170,7 @@ impl Store {
     #[inline]
     pub(crate) fn release_evicted(&self) {
         for (code, user) in self.modules.iter().filter_map(|module| Some((&module.code, module.user.as_ref()?))) {
-            code.release_evicted(user, || self.live_chain().map(|link| link.1).collect());
+            code.release_evicted(user, || self.live_chain().map(|link| link.1.pc).collect());
         }
     }
 

@@ -68,6 +68,8 @@ pub struct Config {
     pub(crate) deterministic: bool,
     pub(crate) profile: bool,
     pub(crate) stacks: bool,
+    pub(crate) max_heap: Option<u64>,
+    pub(crate) gc_stress: bool,
     pub(crate) sample: Option<u32>,
     pub(crate) counters: stoker_counters::Options,
     pub(crate) jit: Vec<String>,
@@ -143,6 +145,19 @@ impl Config {
     /// overflows at a depth of 100,000 calls rather than at a size.
     pub fn deterministic(&mut self, enable: bool) -> &mut Self {
         self.deterministic = enable;
+        self
+    }
+
+    /// Limits the structs, arrays, exceptions and values of the host's that a store's guests can reach at one time: 2 GiB
+    /// unless this is called, and at most 16 GiB. A guest that needs more traps with [`Trap::HeapExhausted`](crate::Trap).
+    pub fn max_heap(&mut self, bytes: u64) -> &mut Self {
+        self.max_heap = Some(bytes);
+        self
+    }
+
+    /// Collects garbage at every allocation, and checks every stack map first. It is very slow, and for testing Stoker.
+    pub fn gc_stress(&mut self, enable: bool) -> &mut Self {
+        self.gc_stress = enable;
         self
     }
 

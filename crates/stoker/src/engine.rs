@@ -10,13 +10,14 @@ use stoker_counters::Counters;
 use stoker_module::Settings;
 use stoker_optimizer::Processor;
 use stoker_policy::{Event, Options, Topic};
-use stoker_runtime::{CodeKind, StoreOptions, TypeRegistry};
+use stoker_runtime::{CodeKind, HeapOptions, StoreOptions, TypeRegistry};
 
 use crate::adaptive::Adaptive;
-use crate::{Config, Tier, derived, families, lock};
+use crate::{Config, Tier, activity, derived, families, lock};
 
 /// What a native main thread has.
 const STACK_SIZE: usize = 8 << 20;
+const MAX_HEAP: u64 = 2 << 30;
 const DETERMINISTIC_DEPTH: u32 = 100_000;
 /// The depth limit must come first in every tier. It does unless frames average over 10 KiB.
 const DETERMINISTIC_STACK_SIZE: usize = 1 << 30;
@@ -142,6 +143,12 @@ impl EngineInner {
             metered: self.settings.metered,
             counting: self.counting,
             contexts: self.config.stacks,
+            limits_depth: self.config.deterministic,
+            heap: HeapOptions {
+                limit: self.config.max_heap.unwrap_or(MAX_HEAP),
+                stress: self.config.gc_stress,
+                observed: activity::counts_allocations(&self.counters),
+            },
         }
     }
 

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use stoker_runtime::{BoxError, Cause};
+use stoker_runtime::{BoxError, Cause, Failure};
 
-use crate::{Backtrace, Trap};
+use crate::store::StoreId;
+use crate::{Backtrace, ExnRef, Trap};
 
 /// The result of an operation that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -19,6 +20,8 @@ pub enum ErrorKind {
     Link,
     /// The guest trapped. [`Error::trap`] says how.
     Trap,
+    /// An exception was thrown and not caught. [`Error::exception`] gives it.
+    Exception,
     /// The guest asked to end. [`Error::exit_status`] gives its status.
     Exit,
     /// A host function failed.
@@ -42,6 +45,13 @@ struct Inner {
 #[error("the program exited with status {0}")]
 struct Exit(i32);
 
+#[derive(Debug, thiserror::Error)]
+#[error("uncaught exception{}", tag.as_ref().map(|name| format!(" with the tag {name:?}")).unwrap_or_default())]
+struct Thrown {
+    exception: ExnRef,
+    tag: Option<String>,
+}
+
 impl Error {
     pub(crate) fn new(kind: ErrorKind, cause: impl Into<BoxError>) -> Self {
         Self(Box::new(Inner { kind, cause: cause.into(), backtrace: None }))
@@ -61,6 +71,13 @@ impl Error {
         Self::new(ErrorKind::Exit, Exit(status))
     }
 
+    /// For a host function to return: it throws an exception, which the guest that called the function may catch.
+    ///
+    /// Passing on the error of a call that ended with an exception does the same.
+    pub fn throw(exception: ExnRef) -> Self {
+        Self::new(ErrorKind::Exception, Thrown { exception, tag: None })
+    }
+
     /// The broad reason.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -69,6 +86,11 @@ impl Error {
     /// The trap, if the guest trapped.
     pub fn trap(&self) -> Option<Trap> {
         self.downcast_ref().copied()
+    }
+
+    /// The exception, if one was not caught. It stays in the heap until its handle is released.
+    pub fn exception(&self) -> Option<ExnRef> {
+        self.downcast_ref().map(|thrown: &Thrown| thrown.exception)
     }
 
     /// The guest's status, if it exited.
@@ -92,8 +114,13 @@ impl Error {
     }
 
     /// Recovers an error that has unwound a guest. One that has crossed several keeps its innermost backtrace.
-    pub(crate) fn unwound(cause: Cause, backtrace: Option<Backtrace>) -> Self {
-        let mut error = match cause {
+    pub(crate) fn unwound(store: &stoker_runtime::Store, id: StoreId, failure: Failure) -> Self {
+        let backtrace = Backtrace::new(store, &failure.frames, failure.depth);
+        let mut error = match failure.cause {
+            Cause::Exception(handle) => {
+                let tag = store.exception_tag(handle).ok().and_then(|tag| store.tag_name(tag));
+                Self::new(ErrorKind::Exception, Thrown { exception: ExnRef(id.tag(handle as u64)), tag })
+            }
             Cause::Trap(trap) => trap.into(),
             Cause::Error(other) => match other.downcast::<Self>() {
                 Ok(ours) => *ours,
@@ -106,8 +133,12 @@ impl Error {
         error
     }
 
-    pub(crate) fn into_cause(self) -> Cause {
-        Cause::Error(Box::new(self))
+    /// Another store's exception is only an error in this one.
+    pub(crate) fn into_cause(self, store: StoreId) -> Cause {
+        match self.exception().filter(|exception| exception.0.belongs_to(store)) {
+            Some(exception) => Cause::Exception(exception.bits(store)),
+            None => Cause::Error(Box::new(self)),
+        }
     }
 }
 
@@ -132,7 +163,7 @@ impl From<stoker_runtime::Error> for Error {
             Trap(trap) => return trap.into(),
             Allocation { .. } | TooLarge { .. } | CodeSpaceFull => ErrorKind::Resource,
             ImportType { .. } | Arity { .. } => ErrorKind::Link,
-            ValueType(_) | Immutable | ForeignEngine => ErrorKind::Usage,
+            ValueType(_) | Released | Immutable | ForeignEngine => ErrorKind::Usage,
         };
         Self::new(kind, error)
     }

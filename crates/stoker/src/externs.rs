@@ -3,7 +3,7 @@
 use stoker_runtime::{self as runtime, GlobalId, MemoryId, TableId};
 
 use crate::store::{StoreId, Stored};
-use crate::{AsContext, Error, ErrorKind, Func, GlobalType, Limits, Result, TableType, Val, ValType};
+use crate::{AsContext, Error, ErrorKind, Func, GlobalType, Limits, Result, TableType, Tag, Val, ValType};
 
 macro_rules! externs {
     ($($kind:ident $into:ident,)*) => {
@@ -49,6 +49,7 @@ externs! {
     Table into_table,
     Memory into_memory,
     Global into_global,
+    Tag into_tag,
 }
 
 /// A linear memory.

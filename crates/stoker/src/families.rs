@@ -30,6 +30,14 @@ stoker_counters::families! {
     MEMORY_FILL_BYTES = "memory/fill:#bytes", CHEAP, "The lengths given to memory.fill";
     MEMORY_GROW = "memory/grow", FREE, "Executions of memory.grow";
     MEMORY_GROW_PAGES = "memory/grow:#pages", FREE, "The pages asked of memory.grow";
+    EXCEPTION_THROW = "exception/throw/(<tag>)", CHEAP, "Exceptions thrown, or thrown again";
+    EXCEPTION_CATCH = "exception/catch/(<tag>)", CHEAP, "Exceptions caught by a guest";
+    GC_ALLOCATION = "gc/allocation/(<type>)", EXPENSIVE, "Structs and arrays made by instructions";
+    GC_ALLOCATION_BYTES = "gc/allocation/(<type>):#bytes", EXPENSIVE, "Their sizes, headers included";
+    GC_COLLECTION = "gc/collection", FREE, "Garbage collections";
+    GC_LIVE_BYTES = "gc/collection:#live", FREE, "The bytes that they copied";
+    GC_FREED_BYTES = "gc/collection:#freed", FREE, "The bytes that they freed";
+    GC_PAUSE = "gc/collection:#microseconds", FREE, "The time that they took";
     GUEST = "guest/<name>", CHEAP, "The guest's own counters, imported from \"stoker:counter\"";
 }
 

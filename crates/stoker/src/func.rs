@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use stoker_runtime::{Bits, FuncId, HostCall, HostFunc, InstanceId};
 
 use crate::store::{State, Stored};
-use crate::{AsContext, Backtrace, Error, Extern, FuncType, Instance, IntoFunc, Result, Val};
+use crate::{AsContext, Error, Extern, FuncType, Instance, IntoFunc, Result, Val};
 
 /// A function of a guest's or of the host's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,8 +65,7 @@ impl Func {
         state.common.derived.catch_up(&state.common.engine.0, core);
         state.common.engine.0.adaptive.guest_is_starting();
         let id = self.0.of(state.common.id);
-        core.call(state, id, values)
-            .map_err(|failure| Error::unwound(failure.cause, Backtrace::new(core, &failure.frames, failure.depth)))
+        core.call(state, id, values).map_err(|failure| Error::unwound(core, state.common.id, failure))
     }
 }
 
@@ -109,7 +108,7 @@ pub(crate) fn host_func<T: 'static>(
             (host as &mut dyn Any).downcast_mut().expect("a function is added only to stores of its own type");
         let result = func(Caller { core: store, state, instance: caller }, values);
         state.common.derived.catch_up(&state.common.engine.0, store);
-        result.map_err(Error::into_cause)
+        result.map_err(|error| error.into_cause(state.common.id))
     })
 }
 

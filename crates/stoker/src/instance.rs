@@ -5,7 +5,7 @@ use stoker_runtime::InstanceId;
 
 use crate::module::ModuleInner;
 use crate::store::Stored;
-use crate::{AsContext, Error, Extern, Func, Global, Memory, Module, Result, Table, TypedFunc, WasmList};
+use crate::{AsContext, Error, Extern, Func, Global, Memory, Module, Result, Table, Tag, TypedFunc, WasmList};
 
 /// A module that has been given its imports, and has state of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,5 +79,10 @@ impl Instance {
     /// An exported global.
     pub fn get_global(self, store: &mut impl AsContext, name: &str) -> Option<Global> {
         self.get_export(store, name)?.into_global()
+    }
+
+    /// An exported tag.
+    pub fn get_tag(self, store: &mut impl AsContext, name: &str) -> Option<Tag> {
+        self.get_export(store, name)?.into_tag()
     }
 }

@@ -16,11 +16,12 @@
 //! # Ok::<(), stoker::Error>(())
 //! ```
 //!
-//! A [`Func`], [`Memory`], [`Table`], [`Global`], [`Instance`] or [`ExternRef`] is a handle to something in one
-//! [`Store`]. Using it with another store panics.
+//! A [`Func`], [`Memory`], [`Table`], [`Global`], [`Tag`], [`Instance`], [`ExternRef`], [`AnyRef`] or [`ExnRef`] is a
+//! handle to something in one [`Store`]. Using it with another store panics.
 
 #![deny(unsafe_code)]
 
+mod activity;
 mod adaptive;
 mod advisor;
 mod ahead;
@@ -42,6 +43,7 @@ mod notice;
 mod precompile;
 mod probes;
 mod profile;
+mod reference;
 mod store;
 mod text;
 mod tiers;
@@ -60,13 +62,14 @@ pub use linker::Linker;
 pub use module::Module;
 pub use notice::Notice;
 pub use precompile::Precompiled;
+pub use reference::{AnyRef, ExnRef, ExternRef, Tag};
 pub use stoker_counters as counters;
 pub use stoker_module::{ExternType, FuncType, GlobalType, HeapType, Limits, RefType, TableType, Trap, ValType};
 pub use stoker_policy as policy;
 pub use stoker_report::Profile;
 pub use store::{AsContext, InterruptHandle, Store};
 pub use typed::{IntoFunc, TypedFunc, WasmList, WasmResults, WasmTy};
-pub use value::{ExternRef, Val};
+pub use value::Val;
 
 /// Takes a lock whose data stays consistent even if a holder panics.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -12,7 +12,7 @@ use stoker_runtime::HostFunc;
 use crate::func::untyped_host_func;
 use crate::{
     AsContext, Caller, Error, ErrorKind, Extern, ExternType, Func, FuncType, Global, Instance, IntoFunc, Memory,
-    Module, Result, Table, Val, ValType, families,
+    Module, Result, Table, Tag, Val, ValType, families,
 };
 
 /// Definitions by module and name, for stores whose data is a `T`. A later definition replaces an earlier one.
@@ -111,6 +111,7 @@ impl<T: 'static> Linker<T> {
                 }
                 ExternType::Memory(limits) => self.define(from, name, Memory::new(store, limits)?),
                 ExternType::Global(ty) => self.define(from, name, Global::new(store, ty, default(ty.content)?)?),
+                ExternType::Tag(ty) => self.define(from, name, Tag::new(store, ty.params().iter().copied())),
                 _ => self,
             };
         }

@@ -22,8 +22,11 @@ use crate::{Result, lock};
 #[derive(Default)]
 pub(crate) struct MethodProfiles(Mutex<HashMap<u32, (Layout, u32)>>);
 
+/// Makes the action that fills a slot.
+type Probe = fn(u32) -> Action;
+
 /// Lays out the sites of a function. Returns the layout, and each probe with its slot.
-fn lay_out(flow: &Flow) -> (Layout, Vec<(Point, u32)>) {
+fn lay_out(flow: &Flow) -> (Layout, Vec<(Point, u32, Probe)>) {
     let branches = flow.points.iter().filter(|point| matches!(point.when, When::Taken | When::NotTaken | When::Arm(_)));
     let call = |&(offset, callee)| Point {
         offset,
@@ -32,16 +35,27 @@ fn lay_out(flow: &Flow) -> (Layout, Vec<(Point, u32)>) {
     let mut points: Vec<Point> = branches.copied().chain(flow.calls.iter().map(call)).collect();
     points.sort_unstable();
 
-    let (mut layout, mut probes) = (Layout::new(), vec![(flow.points[0], Layout::ENTRY_SLOT)]);
-    for site in points.chunk_by(|a, b| a.offset == b.offset) {
-        let kind = match site[0].when {
-            When::Taken => SiteKind::Branch,
-            When::Arm(_) => SiteKind::Switch(site.len() as u32),
-            When::Calling => SiteKind::Targets,
-            _ => SiteKind::Location,
+    let site = |points: &[Point]| match points[0].when {
+        When::Taken => SiteKind::Branch,
+        When::Arm(_) => SiteKind::Switch(points.len() as u32),
+        When::Calling => SiteKind::Targets,
+        _ => SiteKind::Location,
+    };
+    let casts: Vec<Point> = flow.casts.iter().map(|&offset| Point { offset, when: When::Before }).collect();
+    let mut sites: Vec<_> = points.chunk_by(|a, b| a.offset == b.offset).map(|points| (points, site(points))).collect();
+    sites.extend(casts.chunks(1).map(|cast| (cast, SiteKind::Types)));
+    sites.sort_by_key(|&(points, kind)| (points[0].offset, kind));
+
+    let (mut layout, mut probes) =
+        (Layout::new(), vec![(flow.points[0], Layout::ENTRY_SLOT, Action::Profile as Probe)]);
+    for (points, kind) in sites {
+        let first = layout.add(points[0].offset, kind).expect("the sites are in order, and fewer than the bytes");
+        let action: Probe = match kind {
+            SiteKind::Targets => Action::ProfileTarget,
+            SiteKind::Types => Action::ProfileType,
+            _ => Action::Profile,
         };
-        let first = layout.add(site[0].offset, kind).expect("the sites are in order, and fewer than the bytes");
-        probes.extend(site.iter().copied().zip(first..));
+        probes.extend(points.iter().zip(first..).map(|(&point, slot)| (point, slot, action)));
     }
     (layout, probes)
 }
@@ -60,10 +74,7 @@ impl ModuleInner {
             drop(profiles);
             self.engine.0.adaptive.emit(Event::Profiling { method: self.method_id(function), bytes });
 
-            let action = |(point, slot): (Point, u32)| match point.when {
-                When::Calling => (point, Action::ProfileTarget(first + slot)),
-                _ => (point, Action::Profile(first + slot)),
-            };
+            let action = |(point, slot, probe): (Point, u32, Probe)| (point, probe(first + slot));
             let probes = self.probes(function, CodeKind::Profiled)?.get().with(sites.into_iter().map(action));
             self.compile_quickly(function, CodeKind::Profiled, &probes, |code| {
                 self.install(function, code, CodeKind::Profiled)

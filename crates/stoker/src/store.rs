@@ -1,19 +1,19 @@
 //! The store, which owns instances and the embedder's data.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use stoker_counters::Harvester;
-use stoker_policy::Ring;
+use stoker_policy::{MapCheck, Ring};
 use stoker_runtime::{Host, Interrupts, Requests};
 
 use crate::derived::Derived;
-use crate::{Backtrace, Engine, Error, Profile, Result, lock, profile, tiers};
+use crate::{Backtrace, Engine, Error, Profile, Result, activity, lock, profile, tiers};
 
-/// Instances and all that they own, with a `T` for host functions to use. Nothing in it is freed before it is dropped.
+/// Instances and all that they own, with a `T` for host functions to use. Only the objects in its heap are freed
+/// before it is dropped.
 ///
 /// One thread uses a store at a time. Threads that each have their own can share an engine and its modules.
 pub struct Store<T: 'static> {
@@ -30,7 +30,6 @@ pub struct State<T> {
 pub(crate) struct Common {
     pub id: StoreId,
     pub engine: Engine,
-    pub extern_values: Vec<Box<dyn Any + Send + Sync>>,
     pub harvesters: Vec<Harvester>,
     pub derived: Derived,
     samples: Ring,
@@ -38,7 +37,7 @@ pub(crate) struct Common {
 }
 
 /// The asynchronous hooks that wait for a yieldpoint.
-type Visitors = Arc<Mutex<Vec<Box<dyn FnOnce(&Backtrace) + Send>>>>;
+type Visitors = Arc<Mutex<Vec<Box<dyn FnOnce(&mut stoker_runtime::Store) + Send>>>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StoreId(u64);
@@ -54,6 +53,10 @@ impl StoreId {
 }
 
 impl<I> Stored<I> {
+    pub fn belongs_to(&self, store: StoreId) -> bool {
+        self.0 == store
+    }
+
     #[inline]
     #[track_caller]
     pub fn of(self, store: StoreId) -> I {
@@ -96,9 +99,7 @@ impl<T: 'static> Host for State<T> {
         if requests.attend {
             common.derived.harvest(&common.engine.0, store);
             let visitors = std::mem::take(&mut *lock(&common.visitors));
-            if let Some(backtrace) = (!visitors.is_empty()).then(|| Backtrace::live(store)).flatten() {
-                visitors.into_iter().for_each(|visit| visit(&backtrace));
-            }
+            visitors.into_iter().for_each(|visit| visit(store));
         }
     }
 }
@@ -114,10 +115,13 @@ impl<T> Store<T> {
         } else if let Some(period) = engine.0.config.sample {
             core.set_meter(i64::from(period) - 1);
         }
+        if engine.counters().is_on() {
+            let counters = engine.counters().clone();
+            core.observe(move |store, what| activity::count(&counters, store, what));
+        }
         let common = Common {
             id: StoreId(NEXT_ID.fetch_add(1, Relaxed)),
             engine: engine.clone(),
-            extern_values: Vec::new(),
             harvesters: Vec::new(),
             derived: Derived::default(),
             samples: Ring::default(),
@@ -158,6 +162,16 @@ impl<T> Store<T> {
             true => Ok(u64::try_from(self.core.meter()).unwrap_or(0)),
             false => Err(Error::usage("the engine was not configured to consume fuel")),
         }
+    }
+
+    /// Frees every object that neither a guest nor a handle can reach. This also happens whenever the heap fills up.
+    pub fn collect_garbage(&mut self) {
+        self.core.collect();
+    }
+
+    /// How many bytes of the heap are in use, by objects that are alive or have yet to be collected.
+    pub fn heap_size(&self) -> usize {
+        self.core.heap_size()
     }
 
     /// A handle by which any thread can stop this store's guest.
@@ -216,7 +230,20 @@ impl InterruptHandle {
 
     /// Runs `hook` once, on the guest's thread, with its stack. The guest then goes on.
     pub fn at_next_yieldpoint(&self, hook: impl FnOnce(&Backtrace) + Send + 'static) {
-        lock(&self.1).push(Box::new(hook));
+        self.visit(|store| Backtrace::live(store).as_ref().map(hook).unwrap_or_default());
+    }
+
+    /// Checks the guest's stack maps against its heap, once, and gives `hook` what was found. If `collect` is set, the
+    /// guest's next allocation then begins with a collection.
+    ///
+    /// A yieldpoint has no map of its own, so the innermost frame is left out. [`Config::gc_stress`](crate::Config::gc_stress)
+    /// checks that one too.
+    pub fn check_maps(&self, collect: bool, hook: impl FnOnce(MapCheck) + Send + 'static) {
+        self.visit(move |store| hook(store.check_maps(collect)));
+    }
+
+    fn visit(&self, visitor: impl FnOnce(&mut stoker_runtime::Store) + Send + 'static) {
+        lock(&self.1).push(Box::new(visitor));
         self.0.attend(Duration::ZERO);
     }
 

@@ -191,6 +191,10 @@ impl Driver for ModuleInner {
         self.instrumentation.as_ref().expect("only probes observe").observe(&self.engine.0.counters, id, value);
     }
 
+    fn method_at(&self, position: u32) -> MethodId {
+        self.method_id(self.parsed().function_at(position))
+    }
+
     fn uncharged(&self, position: u32) -> i64 {
         if self.engine.0.config.sample.is_some() { 0 } else { crate::probes::uncharged(self.parsed(), position) }
     }

@@ -88,7 +88,7 @@ impl Codegen<'_> {
         let block = &mut self.blocks[target];
         match block.kind {
             Kind::Loop { back_edge, .. } => self.asm.jump_back(cond, back_edge),
-            Kind::Plain | Kind::Then => self.asm.jump(cond, block.end.add(&self.regs.cache)),
+            Kind::Plain | Kind::Then | Kind::Try => self.asm.jump(cond, block.end.add(&self.regs.cache)),
         }
     }
 
@@ -108,7 +108,7 @@ impl Codegen<'_> {
 
     /// Branches if the flags meet a condition.
     #[inline(always)]
-    fn fork(&mut self, cond: Cond, depth: u32) {
+    pub(super) fn fork(&mut self, cond: Cond, depth: u32) {
         let target = self.target(depth);
         self.prepare_branch(target);
         if self.is_in_place(target) && !self.has_probes(self.position, When::Taken) {
@@ -148,7 +148,7 @@ impl Codegen<'_> {
             let reference = self.pop();
             self.fork(cond, depth);
             match reference.home() {
-                Home::Reg(reg) => self.push_reg(Repr::I64, reg),
+                Home::Reg(reg) => self.push_reg(Repr::Ref, reg),
                 _ => self.stack.push(reference),
             }
         } else {
@@ -198,7 +198,7 @@ impl Codegen<'_> {
             let block = &mut self.blocks[target];
             match block.kind {
                 Kind::Loop { back_edge, .. } => self.asm.refer_back(back_edge),
-                Kind::Plain | Kind::Then => self.asm.refer(block.end.add(&self.regs.cache)),
+                Kind::Plain | Kind::Then | Kind::Try => self.asm.refer(block.end.add(&self.regs.cache)),
             }
         }
         if all_direct {

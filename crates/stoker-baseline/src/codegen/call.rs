@@ -10,7 +10,7 @@ use super::Codegen;
 use crate::registers::{CONTEXT, SCRATCH};
 use crate::value::Home;
 use crate::x64::Width::{W32, W64};
-use crate::x64::{Alu, Cond, Mem, R8, R9, RAX, RCX, RDI, RDX, RSI, Reg, Rip, xmm};
+use crate::x64::{Cond, Mem, R8, R9, RAX, RCX, RDI, RDX, RSI, Reg, Rip, xmm};
 
 pub(super) const ARGUMENT_GPRS: [Reg; 5] = [RSI, RDX, RCX, R8, R9];
 pub(super) const RESULT_GPRS: [Reg; 4] = [RAX, RCX, RDX, RSI];
@@ -48,6 +48,7 @@ impl<'m> Codegen<'m> {
                 self.called();
             }
         }
+        self.safepoint();
         for (repr, passed) in abi::results(ty.results()) {
             match passed {
                 Passed::Gpr(number) => self.push_result(repr, RESULT_GPRS[usize::from(number)]),
@@ -98,9 +99,11 @@ impl<'m> Codegen<'m> {
 
     fn check_element(&mut self, ty: u32, table: u32) {
         let reference = self.pop_element(table, Trap::UndefinedElement);
+        let test = self.module.type_test(ty);
+        let spare = if test.depth.is_some() { self.allocate(Repr::I64) } else { SCRATCH };
         self.may_trap(Trap::UninitializedElement);
         self.asm.mov(W32, SCRATCH, Mem::at(reference, FuncRef::TYPE_ID));
-        self.asm.alu(Alu::Cmp, W32, SCRATCH, Mem::at(CONTEXT, self.module.layout.type_id(ty)));
+        self.test_type_id(test, spare);
         self.trap_if(Cond::NOT_EQUAL, Trap::SignatureMismatch);
         self.push_reg(Repr::I64, reference);
     }
@@ -159,7 +162,7 @@ impl<'m> Codegen<'m> {
 
     /// Saves the operands that outlive a call, and then makes the planned moves.
     #[inline(always)]
-    fn give_up_registers(&mut self) {
+    pub(super) fn give_up_registers(&mut self) {
         for reg in self.regs.held() {
             self.spill(reg);
         }
@@ -199,6 +202,9 @@ impl<'m> Codegen<'m> {
         self.asm.mov(W64, RDI, CONTEXT);
         self.asm.mov_imm(RSI, u64::from(first) | u64::from(second) << 32);
         self.call_builtin(op.into());
+        if op.allocates() {
+            self.safepoint();
+        }
         if let Some(repr) = op.result(self.module, first) {
             self.push_result(repr, RAX);
         }

@@ -1,6 +1,6 @@
 //! What follows a function's body: the paths that are seldom taken, and then its constants.
 
-use stoker_module::{Builtin, Trap};
+use stoker_module::{Builtin, List, Trap};
 
 use super::Codegen;
 use super::frame::IMAGE_TOP;
@@ -18,6 +18,8 @@ pub(super) enum Cold {
     Trap(Trap),
     /// Calls a hook, with or without an argument, and goes back.
     Hook(Builtin, Option<u32>),
+    /// Has the runtime make room for an object of a type, with this stack map, and goes back.
+    Reserve(u32, List),
     /// Offers the runtime a frame with this many operands, at a loop's header.
     LoopExpired(u32),
     /// Adds to the meter, and goes back into the twin.
@@ -76,6 +78,7 @@ impl Codegen<'_> {
                     self.call_hook(hook, argument.map_or(Argument::None, Argument::Id));
                     self.asm.jump_back(Cond::ALWAYS, resume);
                 }
+                Cold::Reserve(ty, references) => self.reserve(ty, references, resume),
                 Cold::LoopExpired(operands) => self.offer_transfer(operands, resume),
                 Cold::BeginPass(period) => self.begin_pass(period, resume),
             }
@@ -93,6 +96,9 @@ impl Codegen<'_> {
         self.asm.mov_imm(RCX, self.image.size(operands as usize).into());
         self.call_builtin(Builtin::LoopExpired);
         self.asm.lea(W64, RSP, Slot(IMAGE_TOP.0 - self.frame_size() as i32));
+        if self.has_handlers {
+            self.save_registers();
+        }
         self.asm.test(W64, RAX, RAX);
         self.asm.jump_back(Cond::EQUAL, header);
         self.asm.mov(W64, RDI, CONTEXT);

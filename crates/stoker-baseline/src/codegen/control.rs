@@ -39,6 +39,7 @@ pub(super) enum Kind {
     Plain,
     /// An `if` whose `else` has not come yet.
     Then,
+    Try,
     Loop {
         /// The offset of the `loop` in the module.
         position: u32,
@@ -100,9 +101,15 @@ impl Codegen<'_> {
         self.blocks.push(Block { kind, ty, carried, height, end: Arrivals::default() });
     }
 
+    /// Opens a block whose label is at its end.
+    #[inline(always)]
+    pub(super) fn open_block(&mut self, kind: Kind, ty: BlockType) {
+        self.open(kind, ty, carried_to_end(ty.results(self.module)));
+    }
+
     pub(super) fn begin_block(&mut self, ty: BlockType) {
         self.settle_all();
-        self.open(Kind::Plain, ty, carried_to_end(ty.results(self.module)));
+        self.open_block(Kind::Plain, ty);
     }
 
     /// What every back edge must do is emitted once, just before the header, and the way in jumps over it.
@@ -144,7 +151,7 @@ impl Codegen<'_> {
         self.settle_all();
         let arrivals = Arrivals { label: self.detour(!cond), cache: self.regs.cache };
         self.otherwise.push(Otherwise { arrivals, position: self.position });
-        self.open(Kind::Then, ty, carried_to_end(ty.results(self.module)));
+        self.open_block(Kind::Then, ty);
         self.probe(self.position, When::Taken);
     }
 
@@ -184,6 +191,7 @@ impl Codegen<'_> {
         let block = &self.blocks[innermost];
         match block.kind {
             Kind::Plain => {}
+            Kind::Try => drop(self.tries.pop()),
             Kind::Then => self.end_then(block.carried, block.height),
             Kind::Loop { position, weight_field, .. } => {
                 if self.settings.countdowns {

@@ -15,7 +15,7 @@ impl<'m> Sink<'m> for Codegen<'m> {
         self.regs.unlock_all();
         if !self.reachable {
             return match instr {
-                Instr::Block(_) | Instr::Loop(_) | Instr::If(_) => self.dead_blocks += 1,
+                Instr::Block(_) | Instr::Loop(_) | Instr::If(_) | Instr::TryTable(_) => self.dead_blocks += 1,
                 Instr::End if self.dead_blocks > 0 => self.dead_blocks -= 1,
                 Instr::End => self.end(),
                 Instr::Else if self.dead_blocks == 0 => self.begin_else(),
@@ -35,6 +35,10 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::BrTable(table) => self.br_table(&table),
             Instr::BrOnNull(depth) => self.br_on_null(depth, Cond::EQUAL),
             Instr::BrOnNonNull(depth) => self.br_on_null(depth, Cond::NOT_EQUAL),
+            Instr::BrOnCast { depth, cast, on_success } => self.br_on_cast(depth, cast, on_success),
+            Instr::TryTable(ty) => self.begin_try(ty),
+            Instr::Throw(tag) => self.throw(tag),
+            Instr::ThrowRef => self.throw_ref(),
             Instr::Return => self.return_(),
             Instr::Call(callee) => self.call(callee),
             Instr::ReturnCall(callee) => self.return_call(callee),
@@ -71,6 +75,7 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::FloatBinary(repr, op) => self.float_binary(scalar(repr), op),
             Instr::Convert { to, from, how } => self.convert(to, from, how),
             Instr::Simd(instr) => self.simd(instr),
+            Instr::Gc(instr) => self.gc(instr),
         }
     }
 }

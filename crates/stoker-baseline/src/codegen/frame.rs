@@ -6,7 +6,8 @@
 //!  rbp - 8 │ the caller's rbx    ◀ top of the frame image
 //!          │ locals
 //!          │ operands
-//!  rsp     │ padding to 16
+//!          │ padding to 16
+//!  rsp     │ saved registers, if the function has handlers
 //! ```
 
 use stoker_module::abi::{self, Passed};
@@ -17,6 +18,7 @@ use stoker_module::{Builtin, Countdown, MAX_OPERANDS, Repr, Target, Trap};
 use super::Codegen;
 use super::call::{ARGUMENT_GPRS, RESULT_GPRS};
 use super::cold::Cold;
+use super::exception::SAVED_SIZE;
 use crate::registers::{CONTEXT, SCRATCH, VECTOR_SCRATCH};
 use crate::x64::Width::{W32, W64};
 use crate::x64::avx::{VMOVUPS_OUT, VXORPS};
@@ -28,8 +30,8 @@ pub(super) const IMAGE_TOP: Slot = Slot(-8);
 /// Validation's limit on locals.
 const MAX_LOCALS: u32 = 50_000;
 
-// No valid function has too large a frame.
-const _: () = assert!(16 * (MAX_LOCALS + MAX_OPERANDS + 2) <= abi::MAX_FRAME_SIZE);
+// No valid function has too large a frame, even with a payload on top of all its operands.
+const _: () = assert!(16 * (MAX_LOCALS + MAX_OPERANDS + abi::MAX_ARITY as u32 + 2) + SAVED_SIZE <= abi::MAX_FRAME_SIZE);
 
 /// The size of the widest store.
 const YMM: i32 = 32;
@@ -77,12 +79,15 @@ impl Codegen<'_> {
     /// Fills in the size of the frame, once the whole body has been seen.
     pub(super) fn size_frame(&mut self, field: FrameSize) {
         self.asm.patch(field.0, self.frame_size().to_le_bytes());
+        self.frames.frame_size = self.frame_size() + IMAGE_TOP.0.unsigned_abs();
+        self.frames.context = -(self.frames.frame_size as i32);
     }
 
     /// The size of the frame below the top of its image.
     pub(super) fn frame_size(&self) -> u32 {
         let saved = IMAGE_TOP.0.unsigned_abs();
-        (saved + self.image.size(self.slots)).next_multiple_of(16) - saved
+        let for_handlers = if self.has_handlers { SAVED_SIZE } else { 0 };
+        (saved + self.image.size(self.slots) + for_handlers).next_multiple_of(16) - saved
     }
 
     /// Stores the arguments in their slots, and returns how many there are.

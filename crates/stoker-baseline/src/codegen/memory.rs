@@ -95,10 +95,17 @@ impl Codegen<'_> {
 
     #[inline(always)]
     pub(super) fn memory_load(&mut self, access: Access, at: MemArg) {
-        let Access { repr, bytes, sign } = access;
-        let address = self.pop_address(at, bytes);
+        let address = self.pop_address(at, access.bytes);
+        self.load_access(access, address, Some(Trap::MemoryOutOfBounds));
+    }
+
+    /// Pushes what is at an address. A fault there means `trap`.
+    #[inline(always)]
+    pub(super) fn load_access(&mut self, Access { repr, bytes, sign }: Access, address: Mem, trap: Option<Trap>) {
         let reg = self.result(repr);
-        self.may_trap(Trap::MemoryOutOfBounds);
+        if let Some(trap) = trap {
+            self.may_trap(trap);
+        }
         match sign {
             _ if !repr.is_int() => self.load(repr, reg, address),
             Sign::Signed => self.asm.movsx(width(repr), bytes, reg, address),
@@ -109,11 +116,15 @@ impl Codegen<'_> {
 
     #[inline(always)]
     pub(super) fn memory_store(&mut self, access: Access, at: MemArg) {
-        let Access { repr, bytes, .. } = access;
         let value = self.pop();
         let source = self.const_or_reg(value);
-        let address = self.pop_address(at, bytes);
+        let address = self.pop_address(at, access.bytes);
         self.may_trap(Trap::MemoryOutOfBounds);
+        self.store_access(access, address, source);
+    }
+
+    #[inline(always)]
+    pub(super) fn store_access(&mut self, Access { repr, bytes, .. }: Access, address: Mem, source: Source) {
         match source {
             Source::Const(value) => self.asm.store_imm(bytes, address, value),
             Source::Reg(reg) if repr.is_int() => self.asm.store_low(bytes, address, reg),

@@ -9,19 +9,23 @@
 mod branch;
 mod bulk;
 mod call;
+mod cast;
 mod cold;
 mod control;
 mod convert;
 mod dispatch;
 mod divide;
+mod exception;
 mod float;
 mod frame;
 mod integer;
 mod lookahead;
 mod memory;
 mod moves;
+mod object;
 mod operands;
 mod probes;
+mod safepoint;
 mod simd;
 mod table;
 mod variables;
@@ -32,12 +36,14 @@ use std::ops::Range;
 use stoker_module::probe::{Probes, When};
 use stoker_module::twin::Mark;
 use stoker_module::{
-    CompiledFunction, Decoder, Error, FrameImage, Job, Module, Relocation, Repr, Result, Scratch, Settings, Site,
-    Target, Trap,
+    CompiledFunction, Decoder, Error, FrameImage, FrameTables, Job, Module, Relocation, Repr, Result, Scratch,
+    Settings, Site, Target, Trap,
 };
 
 use self::cold::{ColdPath, Literal};
 use self::control::{Block, Otherwise};
+use self::exception::Try;
+use self::safepoint::StackMap;
 use crate::registers::Registers;
 use crate::value::{Source, Value};
 use crate::x64::{Assembler, Cond, Reg, Width};
@@ -84,6 +90,8 @@ struct Codegen<'m> {
     marks: Vec<(Range<u32>, Mark)>,
     cold: Vec<ColdPath>,
     literals: Vec<Literal>,
+    frames: FrameTables,
+    map: StackMap,
 
     image: FrameImage,
     /// How many operand slots the frame needs.
@@ -99,6 +107,8 @@ struct Codegen<'m> {
     blocks: Vec<Block>,
     /// The way past the first arm of each `if` that is still in it.
     otherwise: Vec<Otherwise>,
+    tries: Vec<Try>,
+    has_handlers: bool,
     reachable: bool,
     /// How many open blocks began in unreachable code.
     dead_blocks: u32,
@@ -121,7 +131,7 @@ fn emptied<T>(buffer: &mut Vec<T>) -> Vec<T> {
 
 #[inline(always)]
 fn width(repr: Repr) -> Width {
-    if repr == Repr::I64 { Width::W64 } else { Width::W32 }
+    if matches!(repr, Repr::I64 | Repr::Ref) { Width::W64 } else { Width::W32 }
 }
 
 impl<'m> Codegen<'m> {
@@ -140,6 +150,8 @@ impl<'m> Codegen<'m> {
             marks: Vec::new(),
             cold: emptied(&mut buffers.cold),
             literals: emptied(&mut buffers.literals),
+            frames: FrameTables::default(),
+            map: StackMap::new(),
             image: take(&mut buffers.image),
             slots: 0,
             regs: take(&mut buffers.regs),
@@ -148,6 +160,8 @@ impl<'m> Codegen<'m> {
             moves: emptied(&mut buffers.moves),
             blocks: emptied(&mut buffers.blocks),
             otherwise: emptied(&mut buffers.otherwise),
+            tries: Vec::new(),
+            has_handlers: false,
             reachable: true,
             dead_blocks: 0,
         }
@@ -155,7 +169,8 @@ impl<'m> Codegen<'m> {
 
     fn return_buffers(mut self, buffers: &mut Buffers) {
         let (code, relocations, sites) = (self.asm.finish(), self.relocations, self.sites);
-        buffers.output = CompiledFunction { code, relocations, sites, ..CompiledFunction::default() };
+        buffers.output =
+            CompiledFunction { code, relocations, sites, frames: self.frames, ..CompiledFunction::default() };
         buffers.output.add_twin(&mut self.marks);
         buffers.image = self.image;
         buffers.regs = self.regs;
@@ -170,6 +185,7 @@ impl<'m> Codegen<'m> {
     fn run(&mut self, mut decoder: Decoder<'m>, scratch: &mut Scratch) -> Result<()> {
         let body = self.module.body(self.function);
         let frame_size = self.prologue();
+        self.map_locals();
         self.begin_body();
 
         // Stopping the decoder at each probe spares every other instruction the question.

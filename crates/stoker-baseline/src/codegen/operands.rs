@@ -37,6 +37,7 @@ impl Codegen<'_> {
     /// Pushes an operand that is, or is about to be, in its slot.
     pub(super) fn push_slot(&mut self, repr: Repr) {
         let slot = self.operand_slot(self.stack.len());
+        self.map.settled(repr, self.stack.len());
         self.stack.push(Value::new(repr, Home::Slot(slot)));
     }
 
@@ -202,6 +203,7 @@ impl Codegen<'_> {
             Home::Local(_) | Home::Const(_) => {}
         }
         self.move_to_slot(value.repr(), slot, self.source(value));
+        self.map.settled(value.repr(), height);
         self.stack[height] = Value::new(value.repr(), Home::Slot(slot));
     }
 

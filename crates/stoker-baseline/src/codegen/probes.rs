@@ -59,6 +59,7 @@ impl Codegen<'_> {
                 }
             }
             Action::ProfileTarget(slot) => self.call_hook(Builtin::ProfileTarget, Argument::Operand(slot)),
+            Action::ProfileType(slot) => self.call_hook(Builtin::ProfileType, Argument::Operand(slot)),
             Action::Hook(hook, id) => self.call_hook(hook, Argument::Id(id)),
             Action::Charge(amount) => self.asm.alu_imm(Alu::Sub, W64, METER, amount),
             Action::CheckFuel => {

@@ -37,7 +37,7 @@ impl Codegen<'_> {
 
     pub(super) fn table_get(&mut self, table: u32) {
         let element = self.pop_element(table, Trap::TableOutOfBounds);
-        self.push_reg(Repr::I64, element);
+        self.push_reg(Repr::Ref, element);
     }
 
     pub(super) fn table_set(&mut self, table: u32) {

@@ -27,10 +27,7 @@ fn generate(seed: u64) -> Vec<u8> {
         max_memories: 3,
         max_tables: 2,
         max_instructions: 1000,
-        gc_enabled: false,
-        exceptions_enabled: false,
         threads_enabled: false,
-        relaxed_simd_enabled: false,
         wide_arithmetic_enabled: false,
         compact_imports_enabled: false,
         ..Default::default()

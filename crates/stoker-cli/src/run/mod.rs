@@ -41,6 +41,9 @@ pub struct Args {
     /// Stop the program if it needs more than N instructions
     #[arg(long, value_name = "N")]
     fuel: Option<u64>,
+    /// Stop the program if its structs, arrays and exceptions need more than this
+    #[arg(long, value_name = "MIB", default_value_t = 2048, value_parser = clap::value_parser!(u64).range(1..=16384))]
+    max_heap: u64,
     /// Stop the program after this long, such as 500ms, 10s or 2m
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<Duration>,
@@ -89,7 +92,11 @@ impl Args {
             counters.counters = metrics::with_engine_counters(counters.counters);
         }
         let mut config = self.tuning.config();
-        config.consume_fuel(self.fuel.is_some()).deterministic(self.deterministic).counters(counters);
+        config
+            .max_heap(self.max_heap << 20)
+            .consume_fuel(self.fuel.is_some())
+            .deterministic(self.deterministic)
+            .counters(counters);
         config
     }
 }

@@ -124,6 +124,7 @@ impl<'a> Program<'a> {
             (ErrorKind::Trap | ErrorKind::Host, ..) => {
                 (format!("wasm trap: {cause}"), Ending::Trapped(cause.to_string()), TRAPPED)
             }
+            (ErrorKind::Exception, ..) => (cause.to_string(), Ending::Trapped(cause.to_string()), TRAPPED),
             _ if cause.backtrace().is_some() => (cause.to_string(), Ending::Failed(cause.to_string()), FAILURE),
             _ => return Err(error),
         };

@@ -1,5 +1,6 @@
 //! `stoker wast`: runs scripts in the format of WebAssembly's conformance suite.
 
+mod maps;
 mod script;
 mod spectest;
 mod values;
@@ -13,7 +14,8 @@ use wast::Wast;
 use wast::lexer::Lexer;
 use wast::parser::{self, ParseBuffer};
 
-use self::script::{Outcome, Script};
+use self::maps::Checks;
+use self::script::Script;
 use crate::run::values::tier;
 use crate::{FAILURE, Status, terminal};
 
@@ -28,6 +30,12 @@ pub struct Args {
     /// Run with exact counting, stacks and yieldpoints on
     #[arg(long)]
     profile: bool,
+    /// Collect garbage at every allocation
+    #[arg(long)]
+    gc_stress: bool,
+    /// Check the stack maps at yieldpoints, and then force a collection
+    #[arg(long)]
+    check_maps: bool,
     /// Scripts
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -37,22 +45,24 @@ pub struct Args {
 struct Tally {
     passed: u64,
     failed: u64,
-    skipped: u64,
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
+        write!(f, "{} passed, {} failed", self.passed, self.failed)
     }
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     let mut config = Config::new();
-    config.tier(args.tier).oldest_processor(args.oldest_processor);
-    let engine = Engine::new(config.profile(args.profile).stacks(args.profile).interruptible(args.profile));
+    config.tier(args.tier).oldest_processor(args.oldest_processor).gc_stress(args.gc_stress);
+    let engine =
+        Engine::new(config.profile(args.profile).stacks(args.profile).interruptible(args.profile || args.check_maps));
     let mut tally = Tally::default();
     for path in &args.files {
-        if let Err(error) = run_file(&engine, path, &mut tally).with_context(|| path.display().to_string()) {
+        if let Err(error) =
+            run_file(&engine, path, args.check_maps, &mut tally).with_context(|| path.display().to_string())
+        {
             terminal::error(&error);
             tally.failed += 1;
         }
@@ -61,7 +71,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     Ok(if tally.failed == 0 { 0 } else { FAILURE })
 }
 
-fn run_file(engine: &Engine, path: &Path, tally: &mut Tally) -> anyhow::Result<()> {
+fn run_file(engine: &Engine, path: &Path, check_maps: bool, tally: &mut Tally) -> anyhow::Result<()> {
     let bytes = std::fs::read(path)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "a script must be UTF-8 text");
@@ -74,10 +84,10 @@ fn run_file(engine: &Engine, path: &Path, tally: &mut Tally) -> anyhow::Result<(
     let mut script = Script::new(engine)?;
     for directive in parser::parse::<Wast<'_>>(&buffer).map_err(located)?.directives {
         let (span, is_assertion) = (directive.span(), script::is_assertion(&directive));
-        match script.run(directive) {
+        let checks = check_maps.then(|| Checks::start(script.store())).transpose()?;
+        match script.run(directive).and_then(|()| checks.map_or(Ok(()), Checks::finish)) {
             Ok(()) => tally.passed += u64::from(is_assertion),
-            Err(Outcome::Skipped) => tally.skipped += u64::from(is_assertion),
-            Err(Outcome::Failed(error)) => {
+            Err(error) => {
                 terminal::error(&error.context(format!("{}:{}", path.display(), line(span))));
                 tally.failed += 1;
             }

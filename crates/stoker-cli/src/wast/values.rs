@@ -15,15 +15,18 @@ pub fn argument(store: &mut Store<()>, argument: &WastArg<'_>) -> anyhow::Result
         WastArgCore::F64(value) => Val::F64(value.bits),
         WastArgCore::V128(value) => Val::V128(u128::from_le_bytes(value.to_le_bytes())),
         WastArgCore::RefNull(heap) => null(heap),
-        WastArgCore::RefExtern(number) => Val::ExternRef(Some(ExternRef::new(store, *number))),
-        other => bail!("the argument {other:?} is not supported"),
+        WastArgCore::RefExtern(number) => Val::ExternRef(Some(ExternRef::new(store, *number)?)),
+        WastArgCore::RefHost(number) => Val::AnyRef(Some(ExternRef::new(store, *number)?.into())),
     })
 }
 
 fn null(heap: &HeapType<'_>) -> Val {
+    use AbstractHeapType::*;
     match heap {
-        HeapType::Abstract { ty: AbstractHeapType::Extern | AbstractHeapType::NoExtern, .. } => Val::ExternRef(None),
-        _ => Val::FuncRef(None),
+        HeapType::Abstract { ty: Extern | NoExtern, .. } => Val::ExternRef(Option::None),
+        HeapType::Abstract { ty: Exn | NoExn, .. } => Val::ExnRef(Option::None),
+        HeapType::Abstract { ty: Any | Eq | Struct | Array | I31 | None, .. } => Val::AnyRef(Option::None),
+        _ => Val::FuncRef(Option::None),
     }
 }
 
@@ -45,15 +48,29 @@ fn fits(store: &Store<()>, found: Val, pattern: &WastRetCore<'_>) -> bool {
         (Val::F32(bits), WastRetCore::F32(pattern)) => f32_fits(bits, pattern),
         (Val::F64(bits), WastRetCore::F64(pattern)) => f64_fits(bits, pattern),
         (Val::V128(bits), WastRetCore::V128(pattern)) => vector_fits(bits, pattern),
-        (Val::FuncRef(None) | Val::ExternRef(None), WastRetCore::RefNull(heap)) => {
-            heap.as_ref().is_none_or(|it| null(it) == found)
-        }
+        (
+            Val::FuncRef(None) | Val::ExternRef(None) | Val::AnyRef(None) | Val::ExnRef(None),
+            WastRetCore::RefNull(heap),
+        ) => heap.as_ref().is_none_or(|it| null(it) == found),
         (Val::FuncRef(Some(_)), WastRetCore::RefFunc(_)) => true,
         (Val::ExternRef(Some(found)), WastRetCore::RefExtern(expected)) => {
-            expected.is_none_or(|number| found.data(store).downcast_ref() == Some(&number))
+            expected.is_none_or(|number| is_host_value(store, found, number))
         }
+        (Val::AnyRef(Some(found)), pattern) => match pattern {
+            WastRetCore::RefAny => true,
+            WastRetCore::RefHost(number) => is_host_value(store, found.into(), *number),
+            WastRetCore::RefEq => found.is_struct(store) || found.is_array(store) || found.as_i31(store).is_some(),
+            WastRetCore::RefStruct => found.is_struct(store),
+            WastRetCore::RefArray => found.is_array(store),
+            WastRetCore::RefI31 => found.as_i31(store).is_some(),
+            _ => false,
+        },
         _ => false,
     }
+}
+
+fn is_host_value(store: &Store<()>, found: ExternRef, number: u32) -> bool {
+    found.data(store).and_then(|data| data.downcast_ref()) == Some(&number)
 }
 
 fn f32_fits(bits: u32, pattern: &NanPattern<F32>) -> bool {

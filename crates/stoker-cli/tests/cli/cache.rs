@@ -229,7 +229,9 @@ fn the_cache_keeps_within_its_size() {
     assert_eq!(run(&folder, &format!("{EAGER} --cache-size 1")).hits_and_compilations(), WARM);
 
     run(&folder, &format!("{EAGER} --cache-dir none --cache-size 0")).says(&["cannot store code", "size limit"]);
-    folder.stoker("compile --cache-dir none --cache-size 0 app.wat").refuses(&["cannot write to the cache", "size limit"]);
+    folder
+        .stoker("compile --cache-dir none --cache-size 0 app.wat")
+        .refuses(&["cannot write to the cache", "size limit"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod census;
+mod frames;
 mod output;
 mod reload;
 mod separate;
@@ -18,6 +19,7 @@ use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::{CodegenError, Context};
 use stoker_module::{CompiledFunction, Job};
 
+pub use self::frames::FrameFacts;
 use crate::compiler::Translated;
 use crate::{Advisor, Level, Processor, Refusal};
 
@@ -48,7 +50,7 @@ impl Backend {
     pub fn compile(
         &mut self,
         job: Job<'_>,
-        Translated { names, inlined, level }: Translated,
+        Translated { names, inlined, frame, level }: Translated,
         advisor: &mut dyn Advisor,
     ) -> Result<CompiledFunction, Refusal> {
         let (context, settings) = (&mut self.context, job.settings);
@@ -81,7 +83,8 @@ impl Backend {
         let code = isa.compile_function(&context.func, &context.domtree, &mut self.allocator, false, control);
         let code = code.map_err(refusal)?.apply_params(&context.func.params);
         let compiled = output::convert(&code, &context.func, &names, job.module.body(job.function).start)?;
-        Ok(CompiledFunction { inlined, ..compiled })
+        let frames = frames::convert(&code, frame).ok_or(Refusal::BackEndFailed)?;
+        Ok(CompiledFunction { frames, inlined, ..compiled })
     }
 }
 

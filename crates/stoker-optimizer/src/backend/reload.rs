@@ -75,7 +75,7 @@ pub fn reload_context(Context { func, cfg, domtree, loop_analysis: loops, .. }: 
 fn destroys_registers(function: &Function, inst: Inst) -> bool {
     let dfg = &function.dfg;
     let opcode = dfg.insts[inst].opcode();
-    matches!(opcode, Opcode::Call | Opcode::CallIndirect)
+    matches!(opcode, Opcode::Call | Opcode::CallIndirect | Opcode::TryCall | Opcode::TryCallIndirect)
         && dfg
             .call_signature(inst)
             .is_some_and(|signature| dfg.signatures[signature].call_conv != CallConv::PreserveAll)

@@ -54,11 +54,17 @@ impl Widener<'_> {
     fn widen(&mut self, narrow: Value) -> Option<Value> {
         let wide = match self.cursor.func.dfg.value_def(narrow) {
             ValueDef::Result(inst, _) => self.widen_result(inst, narrow)?,
+            ValueDef::Param(block, _) if self.follows_call(block) => return None,
             ValueDef::Param(block, index) => self.widen_param(block, index, narrow),
             ValueDef::Union(..) => return None,
         };
         self.cursor.ins().with_result(narrow).ireduce(I32, wide);
         Some(wide)
+    }
+
+    /// Whether a block's parameters are the results of a protected call.
+    fn follows_call(&self, block: Block) -> bool {
+        self.cfg.pred_iter(block).next().is_some_and(|edge| self.cursor.func.dfg.insts[edge.inst].opcode().is_call())
     }
 
     /// Detaches the narrow value, and leaves the cursor just after the wide one.

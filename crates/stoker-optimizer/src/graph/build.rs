@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 
-use stoker_module::instr::{BlockType, BrTable, Callee, Instr, Simd, arms};
+use stoker_module::instr::{BlockType, BrTable, Callee, Gc, Instr, Simd, arms};
 use stoker_module::probe::{Action, When};
-use stoker_module::{Decoder, FrameImage, Job, Module, Opcode, Result, Scratch, Sink};
+use stoker_module::{Cast, Decoder, FrameImage, Job, Module, Opcode, Repr, Result, Scratch, Sink};
 
+use super::exceptions::Handler;
 use super::inline::Activation;
 use super::operands::Operands;
 use super::{Exit, Graph, Loop, Node, NodeId, Op};
@@ -32,6 +33,8 @@ struct Label {
 #[derive(Clone, Copy)]
 enum Kind {
     Block,
+    /// The innermost of [`Builder::handlers`].
+    Try,
     /// One of [`Graph::loops`], unless it is inlined.
     Loop(Option<usize>),
     /// An `if` before its `else`.
@@ -51,6 +54,7 @@ pub(super) struct Builder<'m, 'a> {
     pub activations: Vec<Activation>,
     /// The size of all the bodies that have been inlined.
     pub inlined_size: u32,
+    pub handlers: Vec<Handler>,
     labels: Vec<Label>,
     /// The node that takes new ops, or `None` in unreachable code.
     open: Option<NodeId>,
@@ -88,6 +92,7 @@ impl<'m> Graph<'m> {
             activations: vec![Activation::outer(job.function, advisor.profile(job.function))],
             advisor,
             inlined_size: 0,
+            handlers: Vec::new(),
             labels: Vec::new(),
             open: None,
             dead_blocks: 0,
@@ -168,6 +173,10 @@ impl<'m> Builder<'m, '_> {
             Instr::BrIf(depth) => self.branch_if(depth),
             Instr::BrOnNull(depth) => self.branch_on_null(depth),
             Instr::BrOnNonNull(depth) => self.branch_on_non_null(depth),
+            Instr::BrOnCast { depth, cast, on_success } => self.branch_on_cast(depth, cast, on_success),
+            Instr::TryTable(ty) => self.begin_try(ty),
+            Instr::Throw(tag) => self.throw(instr, module.tag_definition(tag).fields.len()),
+            Instr::ThrowRef => self.throw(instr, 1),
             Instr::BrTable(table) => self.switch(&table),
             Instr::Unreachable => self.stop(Exit::Unreachable, 0),
             Instr::Return => self.leave(),
@@ -180,7 +189,7 @@ impl<'m> Builder<'m, '_> {
 
     fn unreachable(&mut self, instr: Instr<'m>) {
         match instr {
-            Instr::Block(_) | Instr::Loop(_) | Instr::If(_) => self.dead_blocks += 1,
+            Instr::Block(_) | Instr::Loop(_) | Instr::If(_) | Instr::TryTable(_) => self.dead_blocks += 1,
             Instr::End if self.dead_blocks > 0 => self.dead_blocks -= 1,
             Instr::End => self.end(),
             Instr::Else if self.dead_blocks == 0 => self.begin_else(),
@@ -249,7 +258,7 @@ impl<'m> Builder<'m, '_> {
     }
 
     /// Ends the open node. What follows it needs the operands below `base`, and on those the top `carried`.
-    fn close(&mut self, base: usize, carried: usize) -> NodeId {
+    pub fn close(&mut self, base: usize, carried: usize) -> NodeId {
         let id = self.open.take().expect("the code is reachable");
         let (position, node, ops) = (self.position(), &mut self.graph.nodes[id], &mut self.graph.ops);
         self.operands.epilogue(base, carried, |op| ops.push((position, op)));
@@ -267,7 +276,7 @@ impl<'m> Builder<'m, '_> {
         node
     }
 
-    fn goto(&mut self, target: NodeId, base: usize, carried: usize) {
+    pub fn goto(&mut self, target: NodeId, base: usize, carried: usize) {
         let node = self.close(base, carried);
         self.graph.connect(node, Exit::Goto, &[target]);
     }
@@ -291,6 +300,10 @@ impl<'m> Builder<'m, '_> {
         let arity = if matches!(kind, Kind::Loop(_)) { params } else { ty.results(self.job.module).len() };
         let target = self.node();
         self.labels.push(Label { kind, ty, base: self.operands.height() - params, arity, target, reached: false });
+    }
+
+    pub fn begin_try_block(&mut self, ty: BlockType) {
+        self.begin_block(Kind::Try, ty);
     }
 
     /// Begins a block that has no parameters, whatever its type says, on the operands below `base`.
@@ -348,6 +361,9 @@ impl<'m> Builder<'m, '_> {
     pub fn end(&mut self) {
         self.begin_else();
         let Label { kind, ty, base, arity, target, reached } = self.labels.pop().expect("the block was validated");
+        if let Kind::Try = kind {
+            self.handlers.pop();
+        }
         if let Kind::Loop(index) = kind {
             self.depth -= 1;
             if let Some(ended) = index.map(|index| &mut self.graph.loops[index]) {
@@ -403,6 +419,16 @@ impl<'m> Builder<'m, '_> {
         self.weigh_branch(node);
     }
 
+    fn branch_on_cast(&mut self, depth: u32, cast: Cast, on_success: bool) {
+        self.operands.fetch(1);
+        self.operands.replace(self.operands.height(), [Repr::I32]);
+        self.emit(Op::Passes(cast));
+        if !on_success {
+            self.emit(Op::Instr(Instr::Eqz(Repr::I32)));
+        }
+        self.branch_if(depth);
+    }
+
     fn branch_on_null(&mut self, depth: u32) {
         let node = self.close_with_test(true);
         let taken = self.edge(depth, When::Taken);
@@ -441,6 +467,7 @@ fn result_count(instr: &Instr<'_>, module: &Module) -> usize {
         Instr::Runtime(op, [immediate, _]) => op.result(module, immediate).iter().len(),
         Instr::Drop | Instr::LocalSet(_) | Instr::GlobalSet(_) | Instr::TableSet(_) => 0,
         Instr::Store(..) | Instr::Simd(Simd::StoreLane(..)) | Instr::MemoryCopy { .. } | Instr::MemoryFill(_) => 0,
+        Instr::Gc(Gc::StructSet { .. } | Gc::ArraySet(_) | Gc::ArrayFill(_) | Gc::ArrayCopy(_)) => 0,
         _ => 1,
     }
 }

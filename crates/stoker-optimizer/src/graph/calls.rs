@@ -72,7 +72,7 @@ impl Builder<'_, '_> {
         let ty = &self.job.module.types[callee.type_index(self.job.module) as usize];
         let base = self.operands.height() - ty.params().len() - extra;
         self.operands.replace(base, ty.results().iter().map(|result| result.repr()));
-        self.emit(Op::Instr(Instr::Call(callee)));
+        self.emit_throwing(Instr::Call(callee));
     }
 
     fn discard(&mut self) {
@@ -83,7 +83,7 @@ impl Builder<'_, '_> {
     /// Leaves the reference to be called on top of the arguments.
     fn find(&mut self, callee: Callee) {
         if let Callee::Indirect { table, .. } = callee {
-            self.operands.replace(self.operands.height() - 1, [Repr::I64]);
+            self.operands.replace(self.operands.height() - 1, [Repr::Ref]);
             self.emit(Op::Element(table));
         }
     }

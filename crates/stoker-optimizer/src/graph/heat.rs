@@ -23,6 +23,7 @@ impl Graph<'_> {
             let total: u64 = odds.iter().copied().map(u64::from).sum();
             for (way, &to) in self.successors(node).iter().enumerate() {
                 let along = heat[node].min(match odds.get(way).map(|&count| u64::from(count)) {
+                    _ if self.nodes[node].exit == Exit::Invoke && way == 1 => Heat::Unseen,
                     Some(0) if total > 0 => Heat::Unseen,
                     Some(count) if self.nodes[node].exit == Exit::Branch && BIAS * count < total - count => {
                         Heat::Unlikely

@@ -51,14 +51,15 @@ impl Activation {
 struct Survey {
     locals: Vec<Repr>,
     has_loop: bool,
-    has_tail_call: bool,
+    /// Whether it has a tail call or a `try_table`.
+    needs_frame: bool,
 }
 
 impl Sink<'_> for Survey {
     #[inline(always)]
     fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'_>) {
         self.has_loop |= matches!(instr, Instr::Loop(_));
-        self.has_tail_call |= matches!(instr, Instr::ReturnCall(_));
+        self.needs_frame |= matches!(instr, Instr::ReturnCall(_) | Instr::TryTable(_));
     }
 }
 
@@ -127,9 +128,9 @@ impl Builder<'_, '_> {
         require(self.activations.iter().all(|outer| outer.function != callee), Reason::Recursive)?;
         require(self.activations.len() <= MAX_DEPTH, Reason::Depth)?;
         require(self.inlined_size.saturating_add(size) <= budget.min(Inlined::FIRST - 1), Reason::Budget)?;
-        let Survey { locals, has_loop, has_tail_call } =
+        let Survey { locals, has_loop, needs_frame } =
             Survey::new(self.job.module, callee, scratch).ok_or(Reason::Invalid)?;
-        require(!has_tail_call && (tactics.inline_loops || !has_loop) && locals.len() <= MAX_LOCALS, Reason::Shape)?;
+        require(!needs_frame && (tactics.inline_loops || !has_loop) && locals.len() <= MAX_LOCALS, Reason::Shape)?;
         Ok((locals, self.advisor.probes(callee)?))
     }
 

@@ -6,6 +6,7 @@
 
 mod build;
 mod calls;
+mod exceptions;
 mod heat;
 mod inline;
 mod operands;
@@ -15,9 +16,9 @@ mod thread;
 
 use std::ops::Range;
 
-use stoker_module::instr::{Callee, Instr};
+use stoker_module::instr::{Callee, Catch, Instr};
 use stoker_module::probe::Action;
-use stoker_module::{FrameImage, Inlined, Repr};
+use stoker_module::{Cast, FrameImage, FrameTables, Inlined, List, Repr};
 
 /// An index into [`Graph::nodes`].
 pub type NodeId = usize;
@@ -35,6 +36,8 @@ pub struct Graph<'m> {
     /// The outer function's reachable loops, in order of offset.
     pub loops: Vec<Loop>,
     pub image: FrameImage,
+    /// The lists of tags that handlers catch.
+    pub frames: FrameTables,
     pub inlined: Vec<Inlined>,
     /// Each with its position. Copies of a node share them.
     ops: Vec<(u32, Op<'m>)>,
@@ -76,6 +79,14 @@ pub enum Op<'m> {
     Refers(u32),
     /// Traps unless the top operand may be called so. A call that is not direct then pops it.
     CheckCallee(Callee),
+    /// Pushes whether the top operand passes a cast.
+    Passes(Cast),
+    /// Gives the next instruction, which may throw, a handler for these tags. Its node's exit is [`Exit::Invoke`].
+    Protect(List),
+    /// At a landing: pushes whether the exception has this tag.
+    HasTag(u32),
+    /// At a landing: pushes what a clause passes on.
+    Unpack(Catch),
     /// A probe of the instruction at this offset.
     Probe(Action, u32),
     /// A yieldpoint.
@@ -93,6 +104,8 @@ pub enum Exit {
     Branch,
     /// To the successor that the top operand selects, or else to its last.
     Switch,
+    /// To its first successor, or to its second if its last instruction throws.
+    Invoke,
     /// With the top operands as results.
     Return,
     /// With its last op.
@@ -148,6 +161,16 @@ impl<'m> Graph<'m> {
     pub fn is_leaf(&self) -> bool {
         let mut ops = (0..self.nodes.len()).flat_map(|node| self.ops(node));
         !ops.any(|(_, op)| matches!(op, Op::Instr(Instr::Call(_) | Instr::ReturnCall(_) | Instr::Runtime(..))))
+    }
+
+    /// Whether any of its calls has a handler.
+    pub fn has_handlers(&self) -> bool {
+        self.nodes.iter().any(|node| node.exit == Exit::Invoke)
+    }
+
+    /// Whether any of its variables is a reference.
+    pub fn has_references(&self) -> bool {
+        self.variables.iter().any(|variable| variable.repr == Repr::Ref)
     }
 
     fn add_node(&mut self, node: Node) -> NodeId {

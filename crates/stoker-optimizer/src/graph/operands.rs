@@ -79,7 +79,7 @@ impl Operands {
 
     /// Between nodes: puts back the reference that a branch has tested.
     pub fn push_reference(&mut self) {
-        self.types.push(Repr::I64);
+        self.types.push(Repr::Ref);
     }
 
     /// Starts a node.

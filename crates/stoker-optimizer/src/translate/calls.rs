@@ -9,6 +9,7 @@ use stoker_module::layout::FuncRef;
 use stoker_module::{Repr, Routine, Trap, ValType};
 
 use super::context::Region;
+use super::exceptions::Code;
 use super::stack::Values;
 use super::symbols::Convention;
 use super::{POINTER, Translator, ir_type};
@@ -36,19 +37,14 @@ impl Translator<'_> {
     pub fn call(&mut self, callee: Callee) {
         let (ty, resolved) = (callee.type_index(self.module), self.resolve(callee));
         let arguments = self.arguments(ty, resolved);
-        let call = match resolved {
-            Resolved::Defined(function) => {
-                let callee = self.routine(Routine::Function(function), Convention::Wasm(ty));
-                self.ins().call(callee, &arguments)
-            }
+        let code = match resolved {
+            Resolved::Defined(function) => Code::Named(self.routine(Routine::Function(function), Convention::Wasm(ty))),
             Resolved::Reference { reference, .. } => {
-                let (signature, code) = (self.signature_of(Convention::Wasm(ty)), self.code_of(reference));
-                self.ins().call_indirect(signature, code, &arguments)
+                Code::At(self.signature_of(Convention::Wasm(ty)), self.code_of(reference))
             }
         };
-        self.recent.clear();
-        let registers = Values::from(self.cursor.func.dfg.inst_results(call));
-        let results = self.receive(abi::results(self.module.types[ty as usize].results()), &registers);
+        let (registers, types) = (self.invoke(code, &arguments), self.module.types[ty as usize].results());
+        let results = self.receive(types, abi::results(types), &registers);
         self.stack.extend(results);
     }
 
@@ -78,6 +74,10 @@ impl Translator<'_> {
         arguments.push(self.word_constant(u64::from(first) | u64::from(second) << 32));
         arguments.extend(operands.into_iter().map(|operand| self.word(operand)));
         let result = self.call_c(op.into(), &arguments);
+        if op.allocates() {
+            self.mark_safepoint();
+            self.references.add(result);
+        }
         if let Some(repr) = op.result(self.module, first) {
             self.nullary(|this| this.narrow(ir_type(repr), result));
         }
@@ -101,8 +101,7 @@ impl Translator<'_> {
         if let Callee::Indirect { ty, .. } = callee {
             let flags = self.trapping_flags(Region::Context, Trap::UninitializedElement);
             let actual = self.ins().load(types::I32, flags, reference, FuncRef::TYPE_ID);
-            let expected = self.load_field(types::I32, self.module.layout.type_id(ty));
-            let differs = self.ins().icmp(IntCC::NotEqual, actual, expected);
+            let differs = self.compare_type(IntCC::NotEqual, self.module.type_test(ty), actual);
             self.trap_if(differs, Trap::SignatureMismatch);
         } else {
             let flags = self.trapping_flags(Region::Context, Trap::NullFunction);
@@ -157,7 +156,12 @@ impl Translator<'_> {
     }
 
     /// Joins the values that came in registers with those that came in the buffer.
-    pub fn receive(&mut self, places: impl Iterator<Item = (Repr, Passed)>, registers: &[Value]) -> Values {
+    pub fn receive(
+        &mut self,
+        types: &[ValType],
+        places: impl Iterator<Item = (Repr, Passed)>,
+        registers: &[Value],
+    ) -> Values {
         let mut registers = registers.iter();
         let value = |(repr, passed)| match passed {
             Passed::Buffer(offset) => {
@@ -166,6 +170,8 @@ impl Translator<'_> {
             }
             _ => *registers.next().expect("the signature was made from the same types"),
         };
-        places.map(value).collect()
+        let values: Values = places.map(value).collect();
+        types.iter().zip(&values).for_each(|(&ty, &value)| self.references.add_typed(ty, value));
+        values
     }
 }

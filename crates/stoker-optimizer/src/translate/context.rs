@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{AliasRegion, AliasRegionData, Function, InstBuilder, MemFlagsData, Type, Value};
 use stoker_module::layout::{Extent, Header, Place};
-use stoker_module::{ConstExpr, ConstOp, GlobalType, Trap};
+use stoker_module::{ConstExpr, ConstOp, GlobalType, Trap, ValType};
 
 use super::{POINTER, Translator, ir_type};
 use crate::backend::trap_codes;
@@ -21,13 +21,17 @@ pub enum Region {
     Image,
     /// The runtime's structures, which change only during a call.
     Context,
+    /// The fields and elements of objects.
+    Objects,
+    /// Their types and lengths.
+    Headers,
 }
 
-pub struct Regions([AliasRegion; 7]);
+pub struct Regions([AliasRegion; 9]);
 
 impl Regions {
     pub fn new(function: &mut Function) -> Self {
-        let names = ["memory", "globals", "counters", "tables", "buffer", "image", "context"];
+        let names = ["memory", "globals", "counters", "tables", "buffer", "image", "context", "objects", "headers"];
         Self(std::array::from_fn(|index| {
             function
                 .dfg
@@ -96,7 +100,15 @@ impl Translator<'_> {
             _ => {
                 let (ty, flags) = (ir_type(content.repr()), self.flags(Region::Globals));
                 let (base, offset) = self.locate(module.layout.global(index));
-                if mutable { self.ins().load(ty, flags, base, offset) } else { self.load_constant(ty, base, offset) }
+                // The collector changes even an immutable global.
+                let changes = mutable || content.is_traced();
+                let value = if changes {
+                    self.ins().load(ty, flags, base, offset)
+                } else {
+                    self.load_constant(ty, base, offset)
+                };
+                self.references.add_typed(content, value);
+                value
             }
         };
         self.push(value);
@@ -131,6 +143,8 @@ impl Translator<'_> {
 
     pub fn table_get(&mut self, table: u32) {
         self.unary(|this, index| this.load_element(table, index, Trap::TableOutOfBounds));
+        let element = self.peek(0);
+        self.references.add_typed(ValType::Ref(self.module.tables[table as usize].element), element);
     }
 
     pub fn table_set(&mut self, table: u32) {

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, BlockArg, BlockCall, InstBuilder, JumpTableData, Value};
 use smallvec::SmallVec;
-use stoker_module::Trap;
+use stoker_module::{Repr, Trap};
 
+use super::exceptions::Protection;
 use super::{Frame, Translator, ir_type};
 use crate::backend::trap_codes;
 use crate::graph::{Exit, NodeId, Op};
@@ -50,7 +51,11 @@ impl Translator<'_> {
             self.begin_block(block);
         }
         for variable in frame.params(node) {
-            let param = self.cursor.func.dfg.append_block_param(block, ir_type(frame.graph.variables[variable].repr));
+            let repr = frame.graph.variables[variable].repr;
+            let param = self.cursor.func.dfg.append_block_param(block, ir_type(repr));
+            if repr == Repr::Ref {
+                self.references.add_choice(param);
+            }
             self.set(frame, variable, param);
         }
     }
@@ -70,6 +75,13 @@ impl Translator<'_> {
             Op::Element(table) => self.element(table),
             Op::Refers(function) => self.refers(function),
             Op::CheckCallee(callee) => self.check_callee(callee),
+            Op::Passes(cast) => {
+                let reference = self.peek(0);
+                self.nullary(|this| this.passes(cast, reference));
+            }
+            Op::Protect(tags) => self.protection = Protection::Wanted(tags),
+            Op::HasTag(tag) => self.nullary(|this| this.has_tag(tag)),
+            Op::Unpack(catch) => self.unpack(catch),
             Op::Probe(action, offset) => self.probe(action, offset),
             Op::Poll => self.poll(),
             Op::Countdown(index) => self.count_back_edge(frame, node, frame.graph.loops[index]),
@@ -84,6 +96,14 @@ impl Translator<'_> {
             Exit::Goto => self.jump(frame, successors[0]),
             Exit::Branch => self.branch(frame, node, successors[0], successors[1]),
             Exit::Switch => self.switch(frame, successors, graph.nodes[node].bypassed),
+            Exit::Invoke => {
+                let Protection::Made(caught) = std::mem::replace(&mut self.protection, Protection::None) else {
+                    unreachable!("the node has made a protected call")
+                };
+                self.jump(frame, successors[0]);
+                self.begin_cold_block(caught);
+                self.jump(frame, successors[1]);
+            }
             Exit::Return => self.leave(self.module.function_type(frame.function).results()),
             Exit::TailCall => {}
             Exit::Unreachable => self.unreachable(),

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{InstBuilder, Value, types};
 use stoker_module::abi;
 use stoker_module::layout::Header;
 use stoker_module::probe::When;
-use stoker_module::{Builtin, Countdown, Target, Trap, back_edge_weight};
+use stoker_module::{Builtin, Countdown, Repr, Target, Trap, back_edge_weight};
 
 use super::context::Region;
 use super::{Frame, POINTER, Translator, calls, ir_type};
@@ -25,7 +25,8 @@ impl Translator<'_> {
     pub fn enter_function(&mut self, frame: &mut Frame<'_>, registers: &[Value]) {
         let graph = frame.graph;
         self.set_position(self.module.body(frame.function).start);
-        let arguments = self.receive(abi::arguments(self.module.function_type(frame.function).params()), registers);
+        let params = self.module.function_type(frame.function).params();
+        let arguments = self.receive(params, abi::arguments(params), registers);
         let argument = |variable: Variable| arguments.get(variable.local? as usize).copied();
         if frame.plan.is_none() {
             let size = graph.image.size(0);
@@ -34,6 +35,9 @@ impl Translator<'_> {
             for (id, &variable) in graph.variables.iter().enumerate() {
                 if let Some(value) = argument(variable) {
                     self.set(frame, id, value);
+                } else if variable.repr == Repr::Ref {
+                    let null = self.word_constant(0_u32);
+                    self.set(frame, id, null);
                 }
             }
         }
@@ -71,6 +75,9 @@ impl Translator<'_> {
         for id in frame.live_values(ENTRY) {
             let Variable { repr, home, .. } = frame.graph.variables[id];
             let value = self.ins().load(ir_type(repr), flags, top, home);
+            if repr == Repr::Ref {
+                self.references.add(value);
+            }
             self.set(frame, id, value);
         }
         self.check_stack();
@@ -107,8 +114,12 @@ impl Translator<'_> {
 
     /// Counts a turn of a loop, and offers the frame to optimised code if the countdown has expired.
     ///
-    /// Only live variables are put in the image: the other code may load the rest, but can never use them.
+    /// Only live variables are put in the image: the other code may load the rest, but can never use them. A frame
+    /// whose references are not in its image stays where it is.
     pub fn count_back_edge(&mut self, frame: &Frame<'_>, latch: NodeId, turning: Loop) {
+        if frame.resident().is_some() {
+            return;
+        }
         let countdown = Target::Countdown(frame.function, Countdown::Loops);
         let expired = self.count_down(countdown, back_edge_weight(turning.end - turning.start));
         self.rarely(expired, |this| {

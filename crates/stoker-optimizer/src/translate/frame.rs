@@ -3,6 +3,8 @@
 use cranelift_codegen::entity::packed_option::ReservedValue;
 use cranelift_codegen::ir::{Block, Function, InstBuilder, StackSlot, StackSlotData, StackSlotKind, Value};
 
+use stoker_module::Repr;
+
 use super::context::Region;
 use super::{POINTER, Translator, ir_type};
 use crate::graph::{Graph, NodeId, Variable, VariableId};
@@ -11,12 +13,15 @@ use crate::ssa::Plan;
 pub struct Frame<'a> {
     pub function: u32,
     pub graph: &'a Graph<'a>,
-    /// Without one, every variable lives in the frame image.
+    /// Without one, every variable lives in memory: a reference in `resident`, and any other in the frame image.
     pub plan: Option<&'a Plan>,
     /// Each node's block, once a branch has named it.
     pub blocks: Vec<Option<Block>>,
     /// Room for a frame image, and its size, if one is ever needed.
     image: Option<(StackSlot, u32)>,
+    /// A slot for references, and the variable in each of its words. The image would not do, since operands of other
+    /// types share its places.
+    resident: Option<(StackSlot, Vec<VariableId>)>,
     /// Each variable's value here. That of a dead variable means nothing.
     values: Vec<Value>,
     /// The values that the nodes on the way down the dominator tree have replaced.
@@ -39,7 +44,13 @@ impl<'a> Frame<'a> {
             let size = at_loops.chain(homes).fold(graph.image.size(0), u32::max);
             (ir.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, size, 3)), size)
         });
+        let resident = (plan.is_none() && graph.has_references()).then(|| {
+            let ids: Vec<_> = (0..graph.variables.len()).filter(|&id| graph.variables[id].repr == Repr::Ref).collect();
+            let size = POINTER.bytes() * ids.len() as u32;
+            (ir.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, size, 3)), ids)
+        });
         Self {
+            resident,
             function,
             graph,
             plan,
@@ -49,6 +60,16 @@ impl<'a> Frame<'a> {
             replaced: Vec::new(),
             marks: Vec::new(),
         }
+    }
+
+    /// The slot of the references that live in memory, and how many they are.
+    pub fn resident(&self) -> Option<(StackSlot, u32)> {
+        self.resident.as_ref().map(|(slot, ids)| (*slot, ids.len() as u32))
+    }
+
+    fn residence(&self, variable: VariableId) -> Option<(StackSlot, i32)> {
+        let (slot, ids) = self.resident.as_ref()?;
+        Some((*slot, ids.binary_search(&variable).ok()? as i32 * POINTER.bytes() as i32))
     }
 
     /// Moves on to a node at this depth in the dominator tree: variables become as its parent left them.
@@ -76,6 +97,11 @@ impl Translator<'_> {
         if frame.plan.is_some() {
             return frame.values[variable];
         }
+        if let Some((slot, offset)) = frame.residence(variable) {
+            let reference = self.load_from_slot(slot, offset);
+            self.references.add(reference);
+            return reference;
+        }
         let Variable { repr, home, .. } = frame.graph.variables[variable];
         let (flags, address) = (self.flags(Region::Image), self.image_address(frame, home));
         self.ins().load(ir_type(repr), flags, address, 0)
@@ -84,6 +110,8 @@ impl Translator<'_> {
     pub fn set(&mut self, frame: &mut Frame<'_>, variable: VariableId, value: Value) {
         if frame.plan.is_some() {
             frame.replaced.push((variable, std::mem::replace(&mut frame.values[variable], value)));
+        } else if let Some((slot, offset)) = frame.residence(variable) {
+            self.store_in_slot(value, slot, offset);
         } else {
             self.store_in_image(frame, variable, value);
         }

@@ -93,14 +93,24 @@ impl Translator<'_> {
         self.ins().store(flags, value, base, offset);
     }
 
-    pub fn load(&mut self, access @ Access { repr, bytes, sign }: Access, at: MemArg) {
-        let (ty, index) = (ir_type(repr), self.pop());
+    pub fn load(&mut self, access: Access, at: MemArg) {
+        let index = self.pop();
         if let Some(stored) = self.recent.find(Location::new(index, at, access)) {
             return self.push(stored);
         }
-        let (flags, (base, offset)) = (self.load_flags(), self.address(index, at, bytes.into()));
-        let ins = self.ins();
-        let value = match (bytes, sign) {
+        let (flags, (base, offset)) = (self.load_flags(), self.address(index, at, access.bytes.into()));
+        self.nullary(|this| this.load_access(access, flags, base, offset));
+    }
+
+    pub fn load_access(
+        &mut self,
+        Access { repr, bytes, sign }: Access,
+        flags: MemFlagsData,
+        base: Value,
+        offset: i32,
+    ) -> Value {
+        let (ty, ins) = (ir_type(repr), self.ins());
+        match (bytes, sign) {
             _ if ty.bytes() == bytes.into() => ins.load(ty, flags, base, offset),
             (1, Sign::Signed) => ins.sload8(ty, flags, base, offset),
             (1, Sign::Unsigned) => ins.uload8(ty, flags, base, offset),
@@ -108,14 +118,18 @@ impl Translator<'_> {
             (2, Sign::Unsigned) => ins.uload16(ty, flags, base, offset),
             (_, Sign::Signed) => ins.sload32(flags, base, offset),
             (_, Sign::Unsigned) => ins.uload32(flags, base, offset),
-        };
-        self.push(value);
+        }
     }
 
-    pub fn store(&mut self, access @ Access { repr, bytes, .. }: Access, at: MemArg) {
+    pub fn store(&mut self, access: Access, at: MemArg) {
         let (value, index) = (self.pop(), self.pop());
         self.recent.record(Location::new(index, at, access), value);
-        let (flags, (base, offset)) = (self.store_flags(), self.address(index, at, bytes.into()));
+        let (flags, (base, offset)) = (self.store_flags(), self.address(index, at, access.bytes.into()));
+        self.store_access(access, flags, value, base, offset);
+    }
+
+    pub fn store_access(&mut self, access: Access, flags: MemFlagsData, value: Value, base: Value, offset: i32) {
+        let Access { repr, bytes, .. } = access;
         if let Some(byte) = self.known(value).filter(|_| bytes == 1) {
             // Cranelift stores an immediate only if it is as narrow as the store.
             let byte = self.ins().iconst(types::I8, i64::from(byte as u8));

@@ -5,14 +5,18 @@
 
 mod bulk;
 mod calls;
+mod casts;
 mod context;
 mod control;
 mod entry;
+mod exceptions;
 mod frame;
 mod memory;
 mod numeric;
+mod objects;
 mod probes;
 mod recent;
+mod references;
 mod simd;
 mod stack;
 mod symbols;
@@ -25,11 +29,13 @@ use stoker_module::{Job, Module, Repr, Settings, Trap};
 
 use self::context::Regions;
 pub use self::entry::Entry;
+use self::exceptions::Protection;
 use self::frame::Frame;
 use self::recent::RecentStores;
+use self::references::References;
 pub use self::symbols::Name;
 use self::symbols::Symbols;
-use crate::backend::trap_codes;
+use crate::backend::{FrameFacts, trap_codes};
 use crate::graph::Graph;
 use crate::ssa::Plan;
 
@@ -49,18 +55,20 @@ struct Translator<'a> {
     regions: Regions,
     symbols: Symbols,
     recent: RecentStores,
+    references: References,
+    protection: Protection,
     /// How many stores to memory there have been. It wraps.
     stores: u8,
 }
 
-/// Fills in an empty function from a sorted graph, and returns what its external names stand for.
+/// Fills in an empty function from a sorted graph, and returns what its external names stand for and what its frame holds.
 pub fn translate(
     function: &mut Function,
     job: Job<'_>,
     graph: &Graph<'_>,
     plan: Option<&Plan>,
     entry: Entry,
-) -> Vec<Name> {
+) -> (Vec<Name>, FrameFacts) {
     let ty = job.module.function_type(job.function);
     let params = if matches!(entry, Entry::Call) { ty.params() } else { &[] };
     function.signature = calls::signature(params, ty.results());
@@ -86,21 +94,25 @@ pub fn translate(
         stack: Vec::new(),
         symbols: Symbols::default(),
         recent: RecentStores::default(),
+        references: References::default(),
+        protection: Protection::None,
         stores: 0,
     };
+    let context = graph.has_handlers().then(|| translator.save_context());
     match entry {
         Entry::Call => translator.enter_function(&mut frame, &registers[1..]),
         Entry::Loop(entered) => translator.enter_loop(&mut frame, entered),
     }
     translator.walk(&mut frame);
-    translator.symbols.names
+    translator.map_references();
+    (translator.symbols.names, FrameFacts { tables: graph.frames.clone(), context, resident: frame.resident() })
 }
 
 /// The type in which a value passes between instructions. A vector takes its shape from each that uses it.
 fn ir_type(repr: Repr) -> Type {
     match repr {
         Repr::I32 => types::I32,
-        Repr::I64 => types::I64,
+        Repr::I64 | Repr::Ref => types::I64,
         Repr::F32 => types::F32,
         Repr::F64 => types::F64,
         Repr::V128 => types::I8X16,
@@ -151,6 +163,9 @@ impl Translator<'_> {
             Instr::ReturnCall(callee) => self.tail_call(callee),
             Instr::Runtime(op, immediates) => self.call_runtime(op, immediates),
 
+            Instr::Throw(tag) => self.throw(tag),
+            Instr::ThrowRef => self.throw_ref(),
+
             Instr::Drop => drop(self.pop_condition()),
             Instr::Select => self.select(),
             Instr::GlobalGet(index) => self.global_get(index),
@@ -177,6 +192,7 @@ impl Translator<'_> {
             Instr::FloatBinary(_, op) => self.binary(|this, a, b| this.float_binary(op, a, b)),
             Instr::Convert { to, how, .. } => self.unary(|this, a| this.convert(how, ir_type(to), a)),
             Instr::Simd(op) => self.simd(op),
+            Instr::Gc(op) => self.gc(op),
 
             _ => unreachable!("the graph has its own forms for control flow and locals"),
         }

@@ -14,7 +14,7 @@ impl Translator<'_> {
     pub fn constant(&mut self, repr: Repr, bits: u128) -> Value {
         match repr {
             Repr::I32 => self.ins().iconst(types::I32, i64::from(bits as u32)),
-            Repr::I64 => self.ins().iconst(types::I64, bits as i64),
+            Repr::I64 | Repr::Ref => self.ins().iconst(types::I64, bits as i64),
             Repr::F32 => self.ins().f32const(Ieee32::with_bits(bits as u32)),
             Repr::F64 => self.ins().f64const(Ieee64::with_bits(bits as u64)),
             Repr::V128 => {
@@ -38,7 +38,13 @@ impl Translator<'_> {
 
     pub fn select(&mut self) {
         let condition = self.pop_condition();
-        self.binary(|this, a, b| this.ins().select(condition, a, b));
+        self.binary(|this, a, b| {
+            let chosen = this.ins().select(condition, a, b);
+            if this.references.contains(a) || this.references.contains(b) {
+                this.references.add_choice(chosen);
+            }
+            chosen
+        });
     }
 
     pub fn eqz(&mut self) {

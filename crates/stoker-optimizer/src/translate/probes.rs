@@ -29,7 +29,9 @@ impl Translator<'_> {
                 let arguments = [self.word_constant(offset), self.top_bits()];
                 self.call_hook(Builtin::CountTarget, &arguments);
             }
-            Action::Profile(_) | Action::ProfileTarget(_) => unreachable!("only baseline code fills a profile"),
+            Action::Profile(_) | Action::ProfileTarget(_) | Action::ProfileType(_) => {
+                unreachable!("only baseline code fills a profile")
+            }
             Action::Hook(hook, argument) => {
                 let argument = self.word_constant(argument);
                 self.call_hook(hook, &[argument]);

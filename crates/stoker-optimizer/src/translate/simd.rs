@@ -100,6 +100,18 @@ impl Translator<'_> {
                 let (a, b) = self.pop_vectors(shape);
                 self.float_binary(op, a, b)
             }
+            Simd::MulAdd(shape, op) => {
+                let (addend, (a, b)) = (self.pop_vector(shape), self.pop_vectors(shape));
+                let product = self.ins().fmul(a, b);
+                self.float_binary(op, addend, product)
+            }
+            Simd::DotBytes => self.dot_bytes(),
+            Simd::DotBytesAdd => {
+                let (addend, sums) = (self.pop_vector(Shape::I32x4), self.dot_bytes());
+                let (low, high) = (self.widen(Half::Low, Signed, sums), self.widen(Half::High, Signed, sums));
+                let sums = self.ins().iadd_pairwise(low, high);
+                self.ins().iadd(sums, addend)
+            }
         };
         let result = if self.type_of(result).is_vector() { self.cast(types::I8X16, result) } else { result };
         self.push(result);
@@ -152,6 +164,17 @@ impl Translator<'_> {
     fn widening_product(&mut self, half: Half, sign: Sign, a: Value, b: Value) -> Value {
         let (a, b) = (self.widen(half, sign, a), self.widen(half, sign, b));
         self.ins().imul(a, b)
+    }
+
+    /// Multiplies the even bytes and the odd ones apart, each widened by a shift.
+    fn dot_bytes(&mut self) -> Value {
+        let (a, b) = self.pop_vectors(Shape::I16x8);
+        let evens = (self.ins().ishl_imm_u(a, 8), self.ins().ishl_imm_u(b, 8));
+        let [even, odd] = [evens, (a, b)].map(|(a, b)| {
+            let (a, b) = (self.ins().sshr_imm_u(a, 8), self.ins().sshr_imm_u(b, 8));
+            self.ins().imul(a, b)
+        });
+        self.ins().sadd_sat(even, odd)
     }
 
     fn vector_unary(&mut self, shape: Shape, op: VectorUnary) -> Value {

@@ -37,6 +37,8 @@ pub enum Convention {
     Wasm(u32),
     /// As a C function that takes this many words and returns one.
     C(usize),
+    /// As [`Builtin::Throw`]. Only under `Tail` does Cranelift expect a throw to destroy every register.
+    Throw,
     /// As a hook that takes this many words.
     Hook(usize),
 }
@@ -53,6 +55,7 @@ impl Translator<'_> {
             self.cursor.func.import_signature(match convention {
                 Convention::Wasm(ty) => calls::signature(types[ty as usize].params(), types[ty as usize].results()),
                 Convention::C(params) => words(CallConv::SystemV, params, 1),
+                Convention::Throw => words(CallConv::Tail, 2, 0),
                 Convention::Hook(params) => words(CallConv::PreserveAll, params, 0),
             })
         })

@@ -74,14 +74,14 @@ impl<'m> Sink<'m> for Rewriter<'_> {
             match (point.when, &instr) {
                 (When::Taken, _) => taken = Some(slot),
                 (When::NotTaken, _) => not_taken = Some(slot),
-                (_, Instr::BrTable(table)) => self.count_arm(slot, table.len()),
+                (When::Arm(_), Instr::BrTable(table)) => self.count_arm(slot, table.len()),
                 _ => count(&mut self.out, self.indices, slot, 1),
             }
         }
 
         let mut then = not_taken;
         match instr {
-            Instr::Block(ty) => self.open(ty.results(self.module).len(), None),
+            Instr::Block(ty) | Instr::TryTable(ty) => self.open(ty.results(self.module).len(), None),
             Instr::Loop(ty) => self.open(ty.params(self.module).len(), None),
             Instr::If(ty) => {
                 self.open(ty.results(self.module).len(), not_taken);
@@ -90,7 +90,9 @@ impl<'m> Sink<'m> for Rewriter<'_> {
             Instr::Else => then = self.labels.last_mut().and_then(|label| label.otherwise.take()),
             Instr::End => self.end(),
             Instr::BrIf(depth) => taken.into_iter().for_each(|slot| self.count_br_if(depth, slot)),
-            Instr::BrOnNull(_) | Instr::BrOnNonNull(_) => taken.into_iter().for_each(|slot| self.count_jump(slot)),
+            Instr::BrOnNull(_) | Instr::BrOnNonNull(_) | Instr::BrOnCast { .. } => {
+                taken.into_iter().for_each(|slot| self.count_jump(slot))
+            }
             Instr::Call(Callee::Direct(function))
             | Instr::ReturnCall(Callee::Direct(function))
             | Instr::Runtime(RuntimeOp::RefFunc, [function, _]) => {

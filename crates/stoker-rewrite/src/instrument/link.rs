@@ -118,6 +118,7 @@ struct Sections<'a> {
     functions: we::FunctionSection,
     tables: we::TableSection,
     memories: we::MemorySection,
+    tags: we::TagSection,
     globals: we::GlobalSection,
     exports: we::ExportSection,
     start: Option<we::StartSection>,
@@ -152,7 +153,8 @@ fn try_link(
     for export in &parsed.exports {
         let index = match export.entity {
             Entity::Func(function) => relocator.function_index(function)?,
-            Entity::Global(index) | Entity::Memory(index) | Entity::Table(index) => relocator.global_index(index)?,
+            Entity::Global(global) => relocator.global_index(global)?,
+            _ => continue,
         };
         symbols.insert(export.name.as_str(), index);
     }
@@ -220,6 +222,7 @@ fn try_link(
             Entity::Table(table) => (we::ExportKind::Table, table),
             Entity::Memory(memory) => (we::ExportKind::Memory, memory),
             Entity::Global(global) => (we::ExportKind::Global, global),
+            Entity::Tag(tag) => (we::ExportKind::Tag, tag),
         };
         sections.exports.export(&export.name, kind, index);
     }
@@ -249,6 +252,7 @@ impl<'a> Sections<'a> {
                 Payload::FunctionSection(section) => map.parse_function_section(&mut self.functions, section)?,
                 Payload::TableSection(section) => map.parse_table_section(&mut self.tables, section)?,
                 Payload::MemorySection(section) => map.parse_memory_section(&mut self.memories, section)?,
+                Payload::TagSection(section) => map.parse_tag_section(&mut self.tags, section)?,
                 Payload::GlobalSection(section) => map.parse_global_section(&mut self.globals, section)?,
                 Payload::StartSection { func, .. } => {
                     self.start = Some(we::StartSection { function_index: map.function_index(func)? });
@@ -296,7 +300,12 @@ impl<'a> Sections<'a> {
     fn finish(self) -> Vec<u8> {
         let mut module = we::Module::new();
         module.section(&self.types).section(&self.imports).section(&self.functions).section(&self.tables);
-        module.section(&self.memories).section(&self.globals).section(&self.exports);
+        module.section(&self.memories);
+        // An engine without exceptions refuses even an empty one.
+        if !self.tags.is_empty() {
+            module.section(&self.tags);
+        }
+        module.section(&self.globals).section(&self.exports);
         self.start.iter().for_each(|start| _ = module.section(start));
         module.section(&self.elements);
         self.data_count.iter().for_each(|count| _ = module.section(count));

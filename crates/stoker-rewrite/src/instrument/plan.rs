@@ -3,6 +3,11 @@
 //! A module cannot walk its own frames to see where they stood when it exited. So a block is cut after each call that may
 //! not return, and the part before has an edge out of the function. Nothing could count such an edge, so it is always in
 //! the spanning tree, and conservation of flow then tells how many frames left by it.
+//!
+//! Nor can code go between a handler and its label. So a block that exceptions lead to gets a **porch**, where all its
+//! edges arrive. The way on from there can be counted, and what the other edges do not explain was caught.
+
+use std::collections::BTreeMap;
 
 use stoker_module::flow::Flow;
 use stoker_module::probe::{Point, When};
@@ -11,7 +16,7 @@ use stoker_profile::{Edge, FlowCounts, FlowGraph, Node, ProbePlan};
 
 use super::survey::Survey;
 
-/// The weight that keeps an edge in the tree. All such edges lead outside from different nodes, so they form no cycle.
+/// The weight that keeps an edge in the tree. All such edges join the outside to different nodes, so they form no cycle.
 const UNCOUNTABLE: f32 = f32::INFINITY;
 
 /// A place in a function, and the slot that counts there.
@@ -25,7 +30,7 @@ pub(super) struct Plan {
     /// The flow's graph with its blocks cut. The flow's edges come first, under the same numbers.
     graph: FlowGraph,
     points: Vec<Point>,
-    /// The edge out of each call that may not return.
+    /// The edge out of each call that may not return, and of each throw.
     exits: Vec<Edge>,
     tree: ProbePlan,
     /// The slot of each probed edge.
@@ -72,11 +77,26 @@ impl Plan {
             }
         }
 
+        let mut porches = BTreeMap::new();
+        for (edge, point) in flow.graph.edges().zip(&flow.points) {
+            let to = flow.graph.ends(edge).1;
+            if matches!(point.when, When::Caught(_)) && flow.offset(to) != end {
+                porches.entry(to).or_insert_with(|| (graph.add_node(), edge));
+            }
+        }
+
         let mut runs = vec![0.0; last_parts.len()];
         for (edge, point) in flow.graph.edges().zip(&flow.points) {
             let (from, to) = flow.graph.ends(edge);
             runs[to.index()] += flow.graph.weight(edge);
+            let porch = porches.get(&to);
+            let to = match point.when {
+                // One edge stands for all the clauses that lead to a block. The rest go nowhere.
+                When::Caught(_) if porch.is_none_or(|porch| porch.1 != edge) => Node::OUTSIDE,
+                _ => porch.map_or(to, |porch| porch.0),
+            };
             let weight = match point.when {
+                When::Caught(_) => UNCOUNTABLE,
                 // Counting one arm counts them all.
                 When::Arm(_) => 0.0,
                 // Branches to the function's own label meet past its last `end`, where no code can go.
@@ -91,6 +111,16 @@ impl Plan {
             exits.push(graph.add_edge(before, Node::OUTSIDE, UNCOUNTABLE));
             points.extend([When::NotTaken, When::Leaving].map(|when| Point { offset, when }));
         }
+        for &(offset, _) in flow.instrs.iter().filter(|instr| matches!(instr.1, Opcode::Throw | Opcode::ThrowRef)) {
+            let (node, _) = flow.locate(offset).expect("a throw is in a block");
+            exits.push(graph.add_edge(last_parts[node.index()], Node::OUTSIDE, UNCOUNTABLE));
+            points.push(Point { offset, when: When::Leaving });
+        }
+        for (node, (porch, _)) in porches {
+            graph.add_edge(porch, node, runs[node.index()]);
+            let offset = flow.loops.binary_search(&node).map_or(flow.offset(node), |index| flow.loop_bodies[index]);
+            points.push(Point { offset, when: When::Before });
+        }
 
         let tree = ProbePlan::new(&graph);
         let slots = assign_slots(&points, tree.probed(), next_slot);
@@ -104,6 +134,7 @@ impl Plan {
             point => (point, slot),
         };
         let mut probes: Vec<_> = self.tree.probed().iter().zip(&self.slots).map(probe).collect();
+        probes.retain(|probe| !matches!(probe.0.when, When::Caught(_)));
         probes.sort_unstable();
         probes.dedup();
         probes

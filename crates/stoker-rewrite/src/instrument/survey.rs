@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use stoker_module::instr::{Callee, Instr, RuntimeOp};
-use stoker_module::{Decoder, Entity, Module, Opcode, Result, Scratch, Sink};
+use stoker_module::{ConstOp, Decoder, Entity, Module, Opcode, Result, Scratch, Sink};
 
 use super::WASI;
 
@@ -35,12 +35,11 @@ impl Survey {
         };
         let elements = module.elements.iter().flat_map(|segment| &segment.items);
         for expression in elements.chain(&module.global_values).chain(&module.table_fills) {
-            expression.evaluate(|entity| {
-                if let Entity::Func(function) = entity {
+            for op in expression.ops() {
+                if let ConstOp::Func(function) = *op {
                     survey.is_address_taken[function as usize] = true;
                 }
-                0
-            });
+            }
         }
 
         let mut callers = vec![Vec::new(); survey.may_exit.len()];
@@ -60,6 +59,7 @@ impl Survey {
             Entity::Func(function) if import.module != WASI || import.name == "proc_exit" => Some(function as usize),
             _ => None,
         }));
+        exiting.extend(module.defined_functions().map(|it| it as usize).filter(|&function| survey.may_exit[function]));
         while let Some(node) = exiting.pop() {
             survey.may_exit[node] = true;
             exiting.append(&mut callers[node]);
@@ -67,7 +67,7 @@ impl Survey {
         Ok(survey)
     }
 
-    /// Whether the program can end while a call is under way, other than by a trap.
+    /// Whether a call can throw, or the program end while it is under way, other than by a trap.
     pub fn may_exit(&self, callee: Callee) -> bool {
         self.may_exit[self.node(callee)]
     }
@@ -108,6 +108,7 @@ impl Sink<'_> for Reader<'_> {
     fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'_>) {
         match instr {
             Instr::Call(callee) | Instr::ReturnCall(callee) => self.call(callee),
+            Instr::Throw(_) | Instr::ThrowRef => self.survey.may_exit[self.function] = true,
             Instr::Runtime(RuntimeOp::RefFunc, [function, _]) => {
                 self.survey.is_address_taken[function as usize] = true;
                 self.survey.has_ref_func = true;

@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
-use stoker_module::{Builtin, Entity, ExternType, Inlined, Module, Trap};
+use stoker_module::{Builtin, Entity, ExternType, FrameTables, Inlined, Module, Safepoint, Trap};
 use stoker_profile::Countdowns;
 
 use self::evict::Evictions;
@@ -228,6 +228,20 @@ impl LoadedModule {
         let site = body.sites[body.sites.binary_search_by_key(&(offset - body.start), |site| site.code).ok()?];
         let positions = Inlined::expand(&body.inlined, site.position).collect();
         Some(Place { positions, trap: site.trap, is_counted: site.code >= body.twin })
+    }
+
+    /// Shows `visit` the safepoint that a call returns to, if it is one, and the address that its offsets are from.
+    pub(crate) fn at_safepoint<R>(
+        &self,
+        pc: usize,
+        visit: impl FnOnce(&FrameTables, Safepoint, usize) -> R,
+    ) -> Option<R> {
+        let offset = (pc - self.code_start) as u32;
+        let mut state = lock(&self.state);
+        let body = state.region(offset - 1).body_at(offset - 1)?;
+        let start = body.start + if offset - body.start > body.twin { body.twin } else { 0 };
+        let tables = body.frames.as_deref()?;
+        Some(visit(tables, tables.safepoint(offset - start)?, self.code_start + start as usize))
     }
 
     fn addresses(&self, body: &Body) -> Range<usize> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use stoker_module::{Inlined, Site};
+use stoker_module::{FrameTables, Inlined, Site};
 
 use super::CodeKind;
 use crate::mapping::PAGE;
@@ -22,6 +22,8 @@ pub(super) struct Body {
     pub sites: Box<[Site]>,
     pub inlined: Box<[Inlined]>,
     pub twin: u32,
+    /// Absent if there are no safepoints.
+    pub frames: Option<Box<FrameTables>>,
     /// For baseline code, what [`stoker_module::CompiledFunction::loop_expiries`] gives.
     pub loop_expiries: Box<[(u32, u32)]>,
 }

@@ -13,7 +13,7 @@ fn counted_cases(count: u64) -> impl Iterator<Item = (Oracle, Case)> {
     cases(count).filter_map(|case| Some((Oracle::new(&case)?, case)))
 }
 
-fn assert_exact(profile: &Profile, oracle: &Oracle) {
+pub fn assert_exact(profile: &Profile, oracle: &Oracle) {
     assert_eq!(profile.instructions(), oracle.instructions());
     assert!(profile.functions.iter().map(|function| &function.id.index).eq(oracle.functions.keys()));
     for (function, expected) in profile.functions.iter().zip(oracle.functions.values()) {
@@ -30,7 +30,7 @@ fn assert_exact(profile: &Profile, oracle: &Oracle) {
 }
 
 /// The calling-context tree is kept by the meter, and the rest of a profile by other probes.
-fn assert_stacks_add_up(profile: &Profile) {
+pub fn assert_stacks_add_up(profile: &Profile) {
     let stacks = profile.stacks.as_ref().unwrap();
     assert_eq!(stacks.contexts.iter().map(|context| context.instructions).sum::<u64>(), profile.instructions());
     for function in profile.functions.iter().filter(|_| !stacks.depth_bound.reached) {

@@ -144,11 +144,12 @@ fn an_external_reference_comes_back_out_of_a_table() {
         (table.get (i32.const 0)) (table.set (i32.const 0) (local.get 0)))"#;
     in_every_tier(|_, config| {
         let Guest { mut store, instance } = Guest::new(config, source);
-        let (swap, reference) = (instance.get_func(&mut store, "swap").unwrap(), ExternRef::new(&mut store, "kept"));
+        let (swap, reference) =
+            (instance.get_func(&mut store, "swap").unwrap(), ExternRef::new(&mut store, "kept").unwrap());
         let (some, null) = ([Val::ExternRef(Some(reference))], [Val::ExternRef(None)]);
         assert_eq!(swap.call(&mut store, &some).unwrap(), null);
         assert_eq!(swap.call(&mut store, &null).unwrap(), some);
-        assert_eq!(reference.data(&store).downcast_ref(), Some(&"kept"));
+        assert_eq!(reference.data(&store).unwrap().downcast_ref(), Some(&"kept"));
     });
 }
 

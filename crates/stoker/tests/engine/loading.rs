@@ -4,22 +4,10 @@ use stoker::{Config, Engine, Error, ErrorKind, Linker, Module, Store, Trap};
 
 use crate::support::{Guest, frame_names, in_every_tier, same_in_every_tier};
 
-const GC: &str = "garbage collection (GC)";
-
 /// A feature, and a module that needs it.
-const MISSING: [(&str, &str); 16] = [
-    ("exceptions", "(tag)"),
-    ("exceptions", r#"(import "a" "b" (tag))"#),
-    ("exceptions", "(func (try_table))"),
-    ("exceptions", "(func (local exnref))"),
+const MISSING: [(&str, &str); 6] = [
     ("legacy exceptions", "(func try catch_all end)"),
     ("legacy exceptions", "(func try delegate 0)"),
-    (GC, "(type (struct))"),
-    (GC, "(type (array i8))"),
-    (GC, "(rec (type (func)) (type (func)))"),
-    (GC, "(func (param anyref))"),
-    (GC, "(func (drop (ref.i31 (i32.const 0))))"),
-    ("relaxed SIMD", "(func (param v128) (drop (i32x4.relaxed_trunc_f32x4_s (local.get 0))))"),
     ("threads", "(memory 1 1 shared)"),
     ("threads", r#"(import "a" "b" (memory 1 1 shared))"#),
     ("threads", "(memory 1) (func (drop (i32.atomic.load (i32.const 0))))"),

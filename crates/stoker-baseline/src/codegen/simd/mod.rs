@@ -5,6 +5,7 @@
 
 mod binary;
 mod lanes;
+mod relaxed;
 mod unary;
 
 use stoker_module::Repr;
@@ -63,6 +64,9 @@ impl Codegen<'_> {
             Simd::Binary(shape, op) => self.vector_binary(shape, op),
             Simd::FloatUnary(shape, op) => self.float_unary(packed(shape), op),
             Simd::FloatBinary(shape, op) => self.float_binary(packed(shape), op),
+            Simd::MulAdd(shape, op) => self.mul_add(shape, op),
+            Simd::DotBytes => self.dot_bytes(),
+            Simd::DotBytesAdd => self.dot_bytes_add(),
         }
     }
 

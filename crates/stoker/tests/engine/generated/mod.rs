@@ -5,11 +5,12 @@ pub mod expressions;
 pub mod oracle;
 pub mod ours;
 pub mod reference;
+mod tangled;
 
 use std::ops::Range;
 
 use arbitrary::Unstructured;
-use stoker::{Engine, ExternType, Module, Trap, ValType};
+use stoker::{Engine, ExternType, Module, Trap, Val, ValType};
 
 /// Enough for a function to be optimised in the `stress` tier, and then called again.
 const ROUNDS: usize = 5;
@@ -105,8 +106,17 @@ fn seeds(count: u64) -> impl Iterator<Item = u64> {
 /// Whole programs. Two generators take turns: `wasm-smith` knows every construct, and ours keeps its code running.
 pub fn cases(count: u64) -> impl Iterator<Item = Case> {
     let generate = |seed: u64, random: &mut Random| match seed % 2 {
-        0 => smith(random),
+        0 => smith(random, false),
         _ => wat::parse_str(busy::module(random)).unwrap(),
+    };
+    seeds(count).map(move |seed| Case::new(seed, |random| generate(seed, random)))
+}
+
+/// Whole programs that may also use objects, exceptions and relaxed vectors. Those with odd seeds export only `run`.
+pub fn heap_cases(count: u64) -> impl Iterator<Item = Case> {
+    let generate = |seed: u64, random: &mut Random| match seed % 2 {
+        0 => smith(random, true),
+        _ => wat::parse_str(tangled::module(random)).unwrap(),
     };
     seeds(count).map(move |seed| Case::new(seed, |random| generate(seed, random)))
 }
@@ -127,6 +137,8 @@ impl Case {
         for round in 0..ROUNDS {
             for (name, ty) in module.exports() {
                 match ty {
+                    ExternType::Func(ty) if ty.params().iter().any(|&ty| Val::default_for(ty).is_none()) => {}
+                    ExternType::Tag(_) => {}
                     ExternType::Func(ty) => {
                         calls.push((name.into(), ty.params().iter().map(|&ty| (ty, argument(random, ty))).collect()));
                     }
@@ -150,7 +162,7 @@ fn argument(random: &mut Random, ty: ValType) -> u128 {
     }
 }
 
-fn smith(random: &mut Random) -> Vec<u8> {
+fn smith(random: &mut Random, beyond_wasmi: bool) -> Vec<u8> {
     let config = wasm_smith::Config {
         min_types: 4,
         max_types: 12,
@@ -162,6 +174,7 @@ fn smith(random: &mut Random) -> Vec<u8> {
         min_memories: 1,
         max_memories: 3,
         max_tables: 2,
+        min_tags: beyond_wasmi.into(),
         max_data_segments: 4,
         max_element_segments: 4,
         max_instructions: 400,
@@ -175,10 +188,10 @@ fn smith(random: &mut Random) -> Vec<u8> {
         allow_start_export: false,
         canonicalize_nans: true,
         disallow_traps: random.below(2) == 0,
-        gc_enabled: false,
-        exceptions_enabled: false,
+        gc_enabled: beyond_wasmi,
+        exceptions_enabled: beyond_wasmi,
         threads_enabled: false,
-        relaxed_simd_enabled: false,
+        relaxed_simd_enabled: beyond_wasmi,
         wide_arithmetic_enabled: false,
         compact_imports_enabled: false,
         ..Default::default()

@@ -4,10 +4,11 @@
 
 use std::collections::BTreeMap;
 
+use stoker::Config;
 use wasm_encoder::{CodeSection, Encode, ExportKind, InstructionSink, MemArg, MemArgTarget, MemoryType, RawSection};
 use wasmparser::{BinaryReader, FunctionBody, Operator, Parser, Payload};
 
-use super::{Case, Outcome, reference};
+use super::{Case, Outcome, ours, reference};
 
 const EXPORT: &str = "the oracle's counts";
 
@@ -25,13 +26,31 @@ pub struct Function {
 
 /// An opcode's name in a form that `I32Add` and `i32.add` share.
 pub fn plain(name: &str) -> String {
-    name.replace(['.', '_'], "").to_lowercase().replace("typedselect", "select")
+    name.replace(['.', '_'], "")
+        .to_lowercase()
+        .replace("typedselect", "select")
+        .replace("testnonnull", "test")
+        .replace("castnonnull", "cast")
+        .replace("nullable", "")
 }
 
 impl Oracle {
     pub fn new(case: &Case) -> Option<Self> {
         let run = reference::run(case, &rewrite(&case.wasm))?;
-        let counts = run.instance.get_memory(&run.store, EXPORT).unwrap().data(&run.store).as_chunks().0;
+        let counts = run.instance.get_memory(&run.store, EXPORT).unwrap().data(&run.store);
+        Some(Self::read(case, run.outcome, counts.as_chunks().0))
+    }
+
+    /// The same for a case that Wasmi cannot run. Stoker runs the rewritten module with nothing measured.
+    pub fn on_stoker(case: &Case) -> Option<Self> {
+        let rewritten =
+            Case { wasm: rewrite(&case.wasm), calls: case.calls.clone(), state: case.state.clone(), ..*case };
+        let mut run = ours::run(&rewritten, &mut Config::new(), None);
+        let counts = run.instance?.get_memory(&mut run.store, EXPORT).unwrap().data(&run.store);
+        Some(Self::read(case, run.outcome.ok()?, counts.as_chunks().0))
+    }
+
+    fn read(case: &Case, outcome: Outcome, counts: &[[u8; 8]]) -> Self {
         let count = |offset: usize| u64::from_le_bytes(counts[offset]);
         let (mut functions, mut index) = (BTreeMap::new(), 0);
         for payload in Parser::new(0).parse_all(&case.wasm) {
@@ -47,7 +66,7 @@ impl Oracle {
             }
         }
         functions.retain(|_, function| function.calls != 0);
-        Some(Self { outcome: run.outcome, functions })
+        Self { outcome, functions }
     }
 
     pub fn instructions(&self) -> u64 {
@@ -71,7 +90,9 @@ impl Function {
 fn counted(body: &FunctionBody<'_>) -> impl Iterator<Item = (usize, String)> {
     let operators = body.get_operators_reader().unwrap().into_iter_with_offsets();
     operators.map(Result::unwrap).filter_map(|(operator, offset)| match operator {
-        Operator::Block { .. } | Operator::Loop { .. } | Operator::Else | Operator::End => None,
+        Operator::Block { .. } | Operator::Loop { .. } | Operator::TryTable { .. } | Operator::Else | Operator::End => {
+            None
+        }
         _ => Some((offset as usize, plain(format!("{operator:?}").split(' ').next().unwrap()))),
     })
 }

@@ -1,11 +1,15 @@
 //! Running a case on Stoker.
 
-use stoker::{Config, Engine, Error, Extern, Linker, Module, Store, Trap, Val, ValType};
+use stoker::{Config, Engine, Error, Extern, Instance, Linker, Module, Store, Trap, Val, ValType};
 
 use super::{Case, Outcome, digest, mix};
 
+/// A random length is either small or absurd, and this keeps the second kind from taking long.
+const MAX_HEAP: u64 = 1 << 20;
+
 pub struct Run {
     pub store: Store<()>,
+    pub instance: Option<Instance>,
     /// An error if a segment did not fit.
     pub outcome: Result<Outcome, Trap>,
     /// The function and offset of each frame of each trap.
@@ -19,7 +23,10 @@ fn bits(value: Val) -> u128 {
         Val::F32(bits) => bits.into(),
         Val::F64(bits) => bits.into(),
         Val::V128(bits) => bits,
-        reference => (!matches!(reference, Val::FuncRef(None) | Val::ExternRef(None))).into(),
+        reference => {
+            (!matches!(reference, Val::FuncRef(None) | Val::ExternRef(None) | Val::AnyRef(None) | Val::ExnRef(None)))
+                .into()
+        }
     }
 }
 
@@ -34,8 +41,12 @@ fn value(&(ty, bits): &(ValType, u128)) -> Val {
     }
 }
 
-/// Wasmi has one trap for every index that is outside a table.
+/// Wasmi has one trap for every index that is outside a table. An uncaught exception is shown as an interrupt, which no
+/// case has.
 fn trap(error: &Error) -> Trap {
+    if error.exception().is_some() {
+        return Trap::Interrupted;
+    }
     match error.trap().unwrap_or_else(|| panic!("{error:?}")) {
         Trap::UndefinedElement => Trap::TableOutOfBounds,
         trap => trap,
@@ -43,12 +54,13 @@ fn trap(error: &Error) -> Trap {
 }
 
 pub fn run(case: &Case, config: &mut Config, fuel: Option<u64>) -> Run {
-    let engine = Engine::new(config.consume_fuel(fuel.is_some()));
+    let engine = Engine::new(config.max_heap(MAX_HEAP).consume_fuel(fuel.is_some()));
     let mut store = Store::new(&engine, ());
     fuel.into_iter().for_each(|fuel| store.set_fuel(fuel).unwrap());
     let module = Module::new(&engine, &case.wasm).unwrap();
     let mut frames = Vec::new();
     let instance = Linker::new().func_wrap("host", "mix", mix).instantiate(&mut store, &module);
+    let made = instance.as_ref().ok().copied();
     let outcome = instance.map_err(|error| trap(&error)).map(|instance| {
         let call = |(name, arguments): &(String, Vec<_>)| {
             let arguments: Vec<Val> = arguments.iter().map(value).collect();
@@ -67,5 +79,5 @@ pub fn run(case: &Case, config: &mut Config, fuel: Option<u64>) -> Run {
         };
         Outcome { calls, state: case.state.iter().map(read).collect() }
     });
-    Run { store, outcome, frames }
+    Run { store, instance: made, outcome, frames }
 }

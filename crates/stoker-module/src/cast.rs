@@ -1,0 +1,92 @@
+//! What a cast has to test. Every test takes constant time.
+
+use wasmparser as wp;
+
+use crate::layout::{FuncRef, Lineage, Object};
+use crate::{Kind, Module};
+
+/// The type that `ref.test`, `ref.cast` or `br_on_cast` asks about.
+#[derive(Clone, Copy, Debug)]
+pub struct Cast {
+    /// Whether null passes.
+    pub nullable: bool,
+    heap: wp::HeapType,
+}
+
+/// Which references other than null pass a cast.
+#[derive(Clone, Copy, Debug)]
+pub enum Test {
+    /// All.
+    Always,
+    /// None.
+    Never,
+    /// Only an `i31`.
+    I31,
+    /// An object whose type has none of the `excluded` [`Kind`]s, and perhaps an `i31`.
+    Kinds {
+        /// A mask for [`Lineage::KIND`].
+        excluded: u32,
+        /// Whether an `i31` passes.
+        i31: bool,
+    },
+    /// A function or an object of a defined type, or of one below it.
+    Type(TypeTest),
+}
+
+/// How to tell whether a function or an object has one of a module's types.
+#[derive(Clone, Copy, Debug)]
+pub struct TypeTest {
+    /// Whether the reference is to a function, and so cannot be an `i31`.
+    pub is_func: bool,
+    /// The offset of the id of its type, from where it points.
+    pub actual: i32,
+    /// The offset of the id of the wanted type, from the context.
+    pub expected: i32,
+    /// Where in a [`Lineage`] the wanted type would be. A final type has no subtypes, and needs no more than the ids.
+    pub depth: Option<u32>,
+}
+
+impl Cast {
+    pub(crate) fn new(heap: wp::HeapType, nullable: bool) -> Self {
+        Self { nullable, heap }
+    }
+
+    /// What to test, given that the cast has been validated in `module`.
+    pub fn test(self, module: &Module) -> Test {
+        use wp::AbstractHeapType::*;
+        let other_than = |kinds: u32| !kinds & Lineage::KINDS;
+        match self.heap {
+            wp::HeapType::Abstract { ty, .. } => match ty {
+                Any | Func | Extern | Exn | Cont => Test::Always,
+                None | NoFunc | NoExtern | NoExn | NoCont => Test::Never,
+                I31 => Test::I31,
+                Eq => Test::Kinds { excluded: other_than(Kind::Struct as u32 | Kind::Array as u32), i31: true },
+                Struct => Test::Kinds { excluded: other_than(Kind::Struct as u32), i31: false },
+                Array => Test::Kinds { excluded: other_than(Kind::Array as u32), i31: false },
+            },
+            wp::HeapType::Concrete(index) | wp::HeapType::Exact(index) => {
+                Test::Type(module.type_test(index.as_module_index().expect("the index is as it was read")))
+            }
+        }
+    }
+
+    /// Whether the references that it is given may be objects, as functions never are.
+    pub fn sees_objects(self, module: &Module) -> bool {
+        matches!(self.test(module), Test::I31 | Test::Kinds { .. } | Test::Type(TypeTest { is_func: false, .. }))
+    }
+}
+
+impl Module {
+    /// The test for one of the module's types.
+    #[inline]
+    pub fn type_test(&self, ty: u32) -> TypeTest {
+        let definition = &self.definitions[ty as usize];
+        let is_func = definition.kind == Kind::Func;
+        TypeTest {
+            is_func,
+            actual: if is_func { FuncRef::TYPE_ID } else { Object::TYPE_ID },
+            expected: self.layout.type_id(ty),
+            depth: (!definition.is_final).then_some(definition.depth),
+        }
+    }
+}

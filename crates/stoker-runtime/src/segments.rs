@@ -1,0 +1,207 @@
+//! Constant expressions, and the segments that fill tables, memories and arrays.
+
+use std::ops::Range;
+
+use stoker_module::layout::Object;
+use stoker_module::{ConstExpr, ConstOp, Contents, Trap};
+
+use crate::global::Global;
+use crate::heap::{self, i31};
+use crate::instance::Instance;
+use crate::table::span;
+use crate::{Error, InstanceId, Store};
+
+/// What an instance has of an element segment.
+pub(crate) enum Elements {
+    /// The module's expressions, each of one instruction that can be evaluated at any time with the same result.
+    Unevaluated,
+    /// References, which may be to objects that were made for them. There are none once the segment is dropped.
+    Evaluated(Box<[u64]>),
+}
+
+impl Elements {
+    pub fn dropped() -> Self {
+        Self::Evaluated(Box::default())
+    }
+}
+
+impl Instance {
+    /// The value of an instruction that takes no operand and makes no object.
+    #[inline]
+    fn read(&self, globals: &[Global], op: ConstOp) -> Result<u128, Error> {
+        Ok(match op {
+            ConstOp::Scalar(bits) => bits.into(),
+            ConstOp::Vector(bytes) => u128::from_le_bytes(bytes),
+            ConstOp::Global(index) => globals[usize::from(self.globals[index as usize])].get(),
+            ConstOp::Func(index) => self.func_ref(index)? as u128,
+            _ => unreachable!("{op:?} is not read"),
+        })
+    }
+
+    /// `len` bytes of a data segment.
+    pub fn data(&self, segment: u32, from: u64, len: u64) -> Result<&[u8], Trap> {
+        let module = self.code.module();
+        let range = &module.data[segment as usize].items;
+        let data = match self.dropped_data[segment as usize] {
+            true => &[],
+            false => &module.bytes()[range.start as usize..range.end as usize],
+        };
+        Ok(&data[span(from, len, data.len()).ok_or(Trap::MemoryOutOfBounds)?])
+    }
+
+    /// `len` places in an element segment.
+    pub fn element_span(&self, segment: u32, from: u64, len: u64) -> Result<Range<usize>, Trap> {
+        let size = match &self.elements[segment as usize] {
+            Elements::Unevaluated => self.code.module().elements[segment as usize].items.len(),
+            Elements::Evaluated(references) => references.len(),
+        };
+        span(from, len, size).ok_or(Trap::TableOutOfBounds)
+    }
+
+    /// Fills `to` from an element segment.
+    pub fn read_elements(&self, globals: &[Global], segment: u32, from: u64, to: &mut [u64]) -> Result<(), Error> {
+        let span = self.element_span(segment, from, to.len() as u64)?;
+        match &self.elements[segment as usize] {
+            Elements::Evaluated(references) => to.copy_from_slice(&references[span]),
+            Elements::Unevaluated => {
+                for (element, item) in to.iter_mut().zip(&self.code.module().elements[segment as usize].items[span]) {
+                    *element = self.read(globals, item.ops()[0])? as u64;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The addresses of the references in its segments, for the collector to update.
+    pub fn traced_slots(&mut self) -> impl Iterator<Item = usize> {
+        let references = self.elements.iter_mut().flat_map(|elements| match elements {
+            Elements::Evaluated(references) => &mut **references,
+            Elements::Unevaluated => &mut [],
+        });
+        references.map(|reference| std::ptr::from_mut(reference) as usize)
+    }
+}
+
+impl Store {
+    /// The value of an expression. No object moves, so the operands on the way are safe.
+    #[inline]
+    pub(crate) fn evaluate(&mut self, id: InstanceId, expr: &ConstExpr) -> Result<u128, Error> {
+        let mut stack = Vec::new();
+        if let ConstExpr::One(op) = expr {
+            return self.step(id, *op, &mut stack);
+        }
+        for &op in expr.ops() {
+            let value = self.step(id, op, &mut stack)?;
+            stack.push(value);
+        }
+        Ok(stack[0])
+    }
+
+    fn step(&mut self, id: InstanceId, op: ConstOp, stack: &mut Vec<u128>) -> Result<u128, Error> {
+        let mut pop = || stack.pop().expect("the expression was validated") as u64;
+        Ok(match op {
+            ConstOp::Add => pop().wrapping_add(pop()).into(),
+            ConstOp::Sub => pop().wrapping_neg().wrapping_add(pop()).into(),
+            ConstOp::Mul => pop().wrapping_mul(pop()).into(),
+            ConstOp::I31 => i31(pop() as u32).into(),
+            ConstOp::New(ty, contents) => {
+                let operands = stack.split_off(stack.len() - contents.operands(self.code_of(id).module(), ty));
+                self.new_constant(self.code_of(id).type_ids.0[ty as usize], contents, &operands)? as u128
+            }
+            _ => self.instances[id].read(&self.globals.0, op)?,
+        })
+    }
+
+    fn new_constant(&mut self, type_id: u32, contents: Contents, operands: &[u128]) -> Result<usize, Error> {
+        let len = match (contents, operands) {
+            (Contents::Elements(len), _) => len,
+            (Contents::Default | Contents::Repeated, &[.., len]) => len as u32,
+            _ => 0,
+        };
+        self.extend(self.heap.ty(type_id).definition.size_with(len))?;
+        let object = self.place(Object { type_id, extra: len });
+        let definition = &self.heap.ty(type_id).definition;
+        let count = match contents {
+            Contents::Default => 0,
+            Contents::Repeated => len as usize,
+            Contents::Fields | Contents::Elements(_) => operands.len(),
+        };
+        for index in 0..count {
+            let (field, element) = definition.place(index);
+            let raw = operands[if contents == Contents::Repeated { 0 } else { index }];
+            // SAFETY: the place is within the new object, and validation has checked the operand's type.
+            unsafe { heap::write(field.address(object, element), field.bytes(), raw) };
+        }
+        Ok(object)
+    }
+
+    /// Evaluates the element segments that may make objects, since each must be made just once.
+    pub(crate) fn define_elements(&mut self, id: InstanceId) -> Result<(), Error> {
+        let code = self.code_of(id).clone();
+        for segment in &code.module().elements {
+            let is_plain = |item: &ConstExpr| matches!(item.ops(), [op] if !matches!(op, ConstOp::New(..)));
+            let elements = if segment.items.iter().all(is_plain) {
+                Elements::Unevaluated
+            } else {
+                let references = segment.items.iter().map(|item| Ok(self.evaluate(id, item)? as u64));
+                Elements::Evaluated(references.collect::<Result<_, Error>>()?)
+            };
+            self.instances[id].elements.push(elements);
+        }
+        Ok(())
+    }
+
+    /// Copies an instance's active segments. After a trap, those before it stay copied, as the specification asks.
+    pub fn apply_segments(&mut self, id: InstanceId) -> Result<(), Error> {
+        let code = self.code_of(id).clone();
+        let module = code.module();
+        let start = |store: &mut Self, expr, is_64| {
+            store.evaluate(id, expr).map(|bits| if is_64 { bits as u64 } else { u64::from(bits as u32) })
+        };
+        for (index, segment) in (0..).zip(&module.elements) {
+            if let Some((table, expr)) = &segment.active {
+                let to = start(self, expr, module.tables[*table as usize].limits.is_64)?;
+                self.init_table(id, [*table, index], [to, 0, segment.items.len() as u64])?;
+                self.instances[id].elements[index as usize] = Elements::dropped();
+            }
+        }
+        for (index, segment) in (0..).zip(&module.data) {
+            if let Some((memory, expr)) = &segment.active {
+                let to = start(self, expr, module.memories[*memory as usize].is_64)?;
+                self.init_memory(id, [*memory, index], [to, 0, segment.items.len() as u64])?;
+                self.instances[id].dropped_data[index as usize] = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// `table.init`.
+    pub(crate) fn init_table(
+        &mut self,
+        id: InstanceId,
+        [table, segment]: [u32; 2],
+        [to, from, len]: [u64; 3],
+    ) -> Result<(), Error> {
+        let instance = &self.instances[id];
+        instance.read_elements(
+            &self.globals.0,
+            segment,
+            from,
+            self.tables[instance.tables[table as usize]].slice(to, len)?,
+        )
+    }
+
+    /// `memory.init`.
+    pub(crate) fn init_memory(
+        &mut self,
+        id: InstanceId,
+        [memory, segment]: [u32; 2],
+        [to, from, len]: [u64; 3],
+    ) -> Result<(), Trap> {
+        let instance = &self.instances[id];
+        let bytes = self.memories[instance.memories[memory as usize]].bytes_mut();
+        let to = span(to, len, bytes.len()).ok_or(Trap::MemoryOutOfBounds)?;
+        bytes[to].copy_from_slice(instance.data(segment, from, len)?);
+        Ok(())
+    }
+}
