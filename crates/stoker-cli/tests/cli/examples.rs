@@ -45,3 +45,15 @@ fn counters_in_c() {
         assert_eq!(count("cache"), count("cache/hit") + count("cache/miss"));
     });
 }
+
+/// Each traps if its result is wrong.
+#[test]
+fn the_heap_benchmarks_run_from_cached_code() {
+    for (name, size) in [("trees", 12), ("live", 300), ("shapes", 20), ("throws", 500)] {
+        let folder = Folder::with_app(fs::read(format!("{EXAMPLES}/heap/{name}.wat")).unwrap());
+        let run =
+            || folder.stoker(&format!("run --tier opt --verbose cache,compile --invoke run app.wat {size}")).status(0);
+        let ((_, compiled), warm) = (run().hits_and_compilations(), run().hits_and_compilations());
+        assert!(compiled > 0 && warm == (compiled, 0), "{name}: {compiled}, then {warm:?}");
+    }
+}

@@ -130,3 +130,17 @@ fn the_warm_up_is_left_out_of_the_counters() {
     };
     in_every_tier(|tier| assert!((0..9).any(|doublings| is_left_out(tier, 50 << doublings))));
 }
+
+#[test]
+fn an_uncaught_exception_and_a_full_heap_end_the_run() {
+    let folder = Folder::with_app(
+        r#"(tag $oops) (type $bytes (array i8)) (func $thrower (export "throw") (throw $oops))
+        (func (export "fill") (drop (array.new_default $bytes (i32.const 2000000))))"#,
+    );
+    folder
+        .stoker("run --invoke throw app.wat")
+        .status(134)
+        .says(&[r#"uncaught exception with the tag "oops""#, "thrower"]);
+    folder.stoker("run --max-heap 1 --invoke fill app.wat").status(134).says(&["the heap has reached its limit"]);
+    folder.stoker("run --max-heap 2 --invoke fill app.wat").status(0);
+}

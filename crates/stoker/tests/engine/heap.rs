@@ -204,3 +204,26 @@ fn the_map_check_runs_at_a_yieldpoint_and_can_force_a_collection() {
         assert_eq!(guest.total("gc/collection"), 1);
     });
 }
+
+/// So many locals are live through so many blocks that the optimiser keeps its variables in memory.
+#[test]
+fn references_survive_in_a_function_that_is_too_tangled_to_optimise() {
+    const LOCALS: usize = 700;
+    let each = |item: &dyn Fn(usize) -> String| (1..=LOCALS).map(item).collect::<String>();
+    let source = format!(
+        r#"(type $box (struct (field i32))) (tag $t (param (ref $box)))
+        (func $relay (param i32) (throw $t (struct.new $box (local.get 0))))
+        (func (export "f") (param i32) (result i32) (local {}) {} (loop {}) (i32.const 0) {})"#,
+        "(ref null $box) ".repeat(LOCALS),
+        each(&|it| format!("(local.set {it} (struct.new_default $box))")),
+        each(&|it| format!(
+            "(br_if 0 (local.get 0)) (local.set {it} (block (result (ref $box))
+                (try_table (catch $t 0) (call $relay (i32.const {it}))) unreachable))"
+        )),
+        each(&|it| format!("(i32.add (struct.get $box 0 (local.get {it})))")),
+    );
+    in_every_tier(|_, config| {
+        let mut guest = Guest::new(config.gc_stress(true), &source);
+        assert_eq!(guest.call::<_, u32>("f", 0).unwrap() as usize, LOCALS * (LOCALS + 1) / 2);
+    });
+}

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use stoker::{Config, Profile};
 
-use crate::generated::{cases, ours};
+use crate::generated::{cases, heap_cases, ours};
 use crate::support::{Guest, in_every_tier, json, same_in_every_tier};
 
 const BIASED: &str = r#"(module
@@ -25,7 +25,7 @@ fn sampled(config: &mut Config, period: u32) -> &mut Config {
 
 #[test]
 fn sampling_every_pass_is_exact() {
-    for case in cases(16) {
+    for case in cases(16).chain(heap_cases(8)) {
         let exact = ours::run(&case, Config::new().profile(true), None);
         let expected = exact.store.profile().unwrap();
         in_every_tier(|_, config| {
