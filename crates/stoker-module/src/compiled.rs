@@ -185,6 +185,8 @@ builtins! {
     LeaveDepth,
     /// A hook, `(call's offset, function reference)`: counts a call's target.
     CountTarget,
+    /// A hook, `(cast's offset, reference)`: counts the type that a cast is given.
+    CountType,
     /// A hook, `(profile slot, function reference)`: counts a call's target in a method profile.
     ProfileTarget,
     /// A hook, `(profile slot, reference)`: counts the type that a cast is given in a method profile.

@@ -47,6 +47,8 @@ pub enum Action {
     ObserveOperand(u32),
     /// Passes the call's offset and its target to [`Builtin::CountTarget`].
     CountTarget,
+    /// Passes the cast's offset and its operand to [`Builtin::CountType`].
+    CountType,
     /// Adds one to a slot of a method profile, unless that is full. Only baseline code is given this and the next two.
     Profile(u32),
     /// Passes a slot of a method profile and the call's target to [`Builtin::ProfileTarget`].
@@ -65,6 +67,8 @@ pub enum Action {
     SampledCount(u32),
     /// [`CountTarget`](Self::CountTarget), in sampled passes only.
     SampledTarget,
+    /// [`CountType`](Self::CountType), in sampled passes only.
+    SampledType,
 }
 
 impl Action {
@@ -72,6 +76,7 @@ impl Action {
     pub fn reads_operand(self) -> bool {
         use Action::*;
         matches!(self, AddOperand(_) | ObserveOperand(_) | CountTarget | SampledTarget | ProfileTarget(_))
+            || matches!(self, CountType | SampledType | ProfileType(_))
     }
 }
 

@@ -45,11 +45,12 @@ impl<'a> Code<'a> {
         self.profile.and_then(|profile| profile.blocks.get(node.index() - 1)).map_or(0, |block| block.count)
     }
 
-    /// How often an edge between two blocks, or into the function, was taken.
+    /// How often an edge between two blocks, or into the function, was taken. A profile does not say that of a clause.
     pub fn edge(&self, edge: Edge) -> u64 {
         let (from, Point { offset, when }) = (self.flow.graph.ends(edge).0, self.flow.points[edge.index()]);
         let Some(profile) = self.profile else { return 0 };
         match when {
+            When::Caught(_) => 0,
             _ if from == Node::OUTSIDE => profile.calls,
             When::Taken => profile.branch(offset).map_or(0, |branch| branch.taken),
             When::NotTaken => profile.branch(offset).map_or(0, |branch| branch.not_taken),

@@ -28,6 +28,7 @@ enum Section {
     Functions = 4,
     Names = 5,
     Stacks = 6,
+    Casts = 7,
 }
 
 /// Why a profile was refused.
@@ -69,6 +70,9 @@ impl Profile {
         if let Some(stacks) = &self.stacks {
             append(&mut file, Section::Stacks, stacks);
         }
+        if !self.casts.is_empty() {
+            append(&mut file, Section::Casts, &self.casts);
+        }
         let (header, body) = file.split_at_mut(HEADER_SIZE);
         let (length, hash) = (body.len() as u64, blake3::hash(body));
         header.copy_from_slice(&[&MAGIC[..], &VERSION.to_le_bytes(), &length.to_le_bytes(), hash.as_bytes()].concat());
@@ -93,6 +97,7 @@ impl Profile {
             functions: sections.required(Section::Functions)?,
             callee_names: sections.required(Section::Names)?,
             stacks: sections.optional(Section::Stacks)?,
+            casts: sections.optional(Section::Casts)?.unwrap_or_default(),
         };
         profile.check_references()?;
         Ok(profile)

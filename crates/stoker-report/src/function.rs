@@ -75,7 +75,7 @@ pub struct Stop {
     pub frames: u64,
 }
 
-/// An `if`, `br_if`, `br_on_null` or `br_on_non_null`.
+/// An `if`, `br_if`, `br_on_null`, `br_on_non_null`, `br_on_cast` or `br_on_cast_fail`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Branch {
     /// Where it is.

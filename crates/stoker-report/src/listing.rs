@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::OnceLock;
 
-use stoker_module::instr::{Callee, Instr, MemArg, RuntimeOp, Simd, arms};
+use stoker_module::instr::{Callee, Gc, Instr, MemArg, RuntimeOp, Simd, arms};
 use stoker_module::{Decoder, Opcode, Repr, Scratch, Sink};
 
 use crate::code::Code;
@@ -53,7 +53,10 @@ impl<'m, V: FnMut(Row<'_>)> Sink<'m> for Lister<'_, V> {
         if opcode != Opcode::RefNull {
             self.immediates(&instr).expect("a string takes any text");
         }
-        self.depth += usize::from(matches!(instr, Instr::Block(_) | Instr::Loop(_) | Instr::If(_) | Instr::Else));
+        self.depth += usize::from(matches!(
+            instr,
+            Instr::Block(_) | Instr::Loop(_) | Instr::If(_) | Instr::TryTable(_) | Instr::Else
+        ));
 
         let is_next = self.code.flow.instrs.get(self.next).is_some_and(|next| next.0 == offset);
         (self.visit)(Row { offset, counts: opcode.counts(), instr: is_next.then_some(self.next), text: &self.text });
@@ -71,6 +74,12 @@ impl<V> Lister<'_, V> {
             }
             Instr::LocalGet(index) | Instr::LocalSet(index) | Instr::LocalTee(index) => write!(out, " {index}"),
             Instr::GlobalGet(index) | Instr::GlobalSet(index) => write!(out, " {index}"),
+            Instr::BrOnCast { depth, .. } => write!(out, " {depth}"),
+            Instr::Throw(tag) => write!(out, " {}", printable::name(&self.code.module.tag_name(tag), MAX_NAME_WIDTH)),
+            Instr::Gc(Gc::New(ty, _)) => {
+                write!(out, " {}", printable::name(&self.code.module.type_name(ty), MAX_NAME_WIDTH))
+            }
+            Instr::Gc(Gc::StructGet { field, .. } | Gc::StructSet { field, .. }) => write!(out, " {field}"),
             Instr::BrTable(ref table) => {
                 arms(table).take(MAX_ARMS).try_for_each(|depth| write!(out, " {depth}"))?;
                 out.write_str(if table.len() as usize >= MAX_ARMS { " …" } else { "" })

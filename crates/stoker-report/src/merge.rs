@@ -34,6 +34,10 @@ impl Profile {
         self.functions.sort_by_key(|function| function.id);
         self.callee_names.append(&mut other.callee_names);
         self.callee_names.retain(|id, _| self.functions.binary_search_by_key(id, |function| function.id).is_err());
+        for (site, theirs) in other.casts {
+            let ours = self.casts.entry(site).or_default();
+            theirs.into_iter().for_each(|(name, count)| add(ours.entry(name).or_default(), count));
+        }
         self.run.merge(other.run);
         self.stacks = self.stacks.take().zip(other.stacks).map(|(ours, theirs)| ours.merged(&theirs));
         Ok(())

@@ -21,6 +21,8 @@ pub struct Profile {
     pub functions: Vec<FunctionProfile>,
     /// The calling-context tree, if one was recorded.
     pub stacks: Option<Stacks>,
+    /// For each cast or test that ran, by its function and offset: how often it was given each type, by name.
+    pub casts: BTreeMap<(FunctionId, u32), BTreeMap<String, u64>>,
     /// The opcodes that ran, by the numbers that the functions give them.
     pub(crate) mnemonics: Vec<String>,
     /// The names of functions that were called but have no counts, such as imports.
@@ -133,7 +135,8 @@ impl Profile {
         functions.sort_by_key(|function| function.id);
         let mnemonics = renumber_opcodes(&mut functions);
         let modules = sources.iter().map(ModuleInfo::new).collect();
-        let mut profile = Self { run, modules, functions, stacks, mnemonics, callee_names: BTreeMap::new() };
+        let mut profile =
+            Self { run, modules, functions, stacks, casts: BTreeMap::new(), mnemonics, callee_names: BTreeMap::new() };
         profile.callee_names = profile.name_callees(sources);
         profile
     }

@@ -4,10 +4,10 @@ use std::slice;
 
 use stoker_module::{Builtin, Trap};
 
-use crate::heap::header;
 use crate::stubs::{Registers, reason};
+use crate::tally::{Operand, type_subject};
 use crate::walk::Top;
-use crate::{Cause, Host, InstanceId, Resume, Store};
+use crate::{Cause, Host, Resume, Store};
 
 impl Store {
     /// # Safety
@@ -69,12 +69,17 @@ impl Store {
                 stoker_profile::record_id(module.code.profile_slots(argument), target.map(|own| own.1));
             }
             Builtin::ProfileType => {
+                let slots = module.code.profile_slots(argument);
                 // SAFETY: the hook is passed the operand of a cast.
-                let seen = unsafe { self.type_seen(instance, registers.rdx as usize) };
-                match module.code.profile_slots(argument) {
-                    slots if registers.rdx == 0 => stoker_profile::record_null(slots),
-                    slots => stoker_profile::record_id(slots, seen),
+                match self.operand(instance, unsafe { type_subject(registers.rdx) }) {
+                    Operand::Null => stoker_profile::record_null(slots),
+                    Operand::Type(index) => stoker_profile::record_id(slots, Some(index)),
+                    Operand::I31 | Operand::Foreign => stoker_profile::record_id(slots, None),
                 }
+            }
+            Builtin::CountType => {
+                // SAFETY: as above.
+                self.casts.insert(&self.shared.casts, (context, argument), unsafe { type_subject(registers.rdx) }, 0);
             }
             Builtin::Reserve => self.reserve_for(instance, argument, registers.rdx)?,
             Builtin::Throw if registers.rsi == 0 => Err(Trap::NullException)?,
@@ -102,16 +107,6 @@ impl Store {
             }
         }
         Ok(())
-    }
-
-    /// The index, in an instance's module, of the type of the object that a reference is to, if it has one.
-    ///
-    /// # Safety
-    /// `word` must be a reference, and not to a function.
-    unsafe fn type_seen(&self, instance: InstanceId, word: usize) -> Option<u32> {
-        // SAFETY: what is neither null nor an `i31` is an object.
-        let type_id = (word != 0 && word & 1 == 0).then(|| unsafe { header(word) }.type_id)?;
-        self.code_of(instance).type_ids.index(type_id)
     }
 
     /// Keeps a frame image for the code that takes over its loop.

@@ -44,7 +44,7 @@ pub use interrupt::{Interrupts, Requests};
 pub use store::{
     Activity, Driver, Extern, FuncId, GlobalId, Host, InstanceId, MemoryId, Resume, Store, StoreOptions, TableId, TagId,
 };
-pub use tally::CallCount;
+pub use tally::{CallCount, Operand};
 pub use types::TypeRegistry;
 pub use walk::{BACKTRACE_FRAMES, Frame};
 

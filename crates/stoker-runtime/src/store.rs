@@ -113,6 +113,7 @@ pub(crate) struct Shared {
     pub context_top: Cell<usize>,
     pub context_edges: TallyHead,
     pub targets: TallyHead,
+    pub casts: TallyHead,
 }
 
 const _: () = assert!(std::mem::offset_of!(Shared, heap) == HeapHead::START as usize);
@@ -155,6 +156,7 @@ pub struct Store {
     /// How many frames were abandoned, by module and position.
     pub(crate) stops: HashMap<(usize, u32), u64>,
     pub(crate) targets: Tally,
+    pub(crate) casts: Tally,
     pub(crate) contexts: Option<Contexts>,
 }
 
@@ -168,6 +170,7 @@ impl Store {
             context_top: Cell::new(0),
             context_edges: TallyHead::default(),
             targets: TallyHead::default(),
+            casts: TallyHead::default(),
         });
         let mut store = Self {
             types: types.clone(),
@@ -191,6 +194,7 @@ impl Store {
             meter: i64::MAX,
             stops: HashMap::new(),
             targets: Tally::new(&shared.targets),
+            casts: Tally::new(&shared.casts),
             contexts: None,
             shared,
         };

@@ -8,7 +8,7 @@ use std::arch::naked_asm;
 use std::mem::offset_of;
 
 use stoker_module::Builtin;
-use stoker_module::layout::Header;
+use stoker_module::layout::{Header, Object};
 
 use crate::activation::dispatch;
 use crate::contexts::Node;
@@ -106,6 +106,7 @@ pub(crate) fn address(builtin: Builtin) -> usize {
             EnterDepth = enter_depth,
             LeaveDepth = leave_depth,
             CountTarget = count_target,
+            CountType = count_type,
             MemMove = libc::memmove,
             MemSet = libc::memset,
             FillArray = heap::fill_array,
@@ -300,6 +301,26 @@ macro_rules! tally_hook {
 #[unsafe(naked)]
 unsafe extern "sysv64" fn count_target() {
     tally_hook!(CountTarget, targets, before: [], after: [],)
+}
+
+/// Reduces the reference as [`tally::type_subject`] does.
+#[unsafe(naked)]
+unsafe extern "sysv64" fn count_type() {
+    tally_hook!(
+        CountType,
+        casts,
+        before: [
+            "test rdx, rdx", "jz 6f",
+            "test dl, 1", "jnz 5f",
+            "mov edx, [rdx + {type_id}]", "add rdx, {first_type}", "jmp 6f",
+            "5:", "mov edx, {i31}",
+            "6:"
+        ],
+        after: [],
+        type_id = const Object::TYPE_ID,
+        first_type = const tally::FIRST_TYPE,
+        i31 = const tally::I31,
+    )
 }
 
 /// Pushes the callee's context. The meter falls, so a context is charged its reading on arrival less that on leaving.

@@ -1,10 +1,12 @@
-//! Counting pairs that no compiler can list in advance: a call site and its target, or a calling context and its callee.
+//! Counting pairs that no compiler can list in advance: a call and its target, a cast and its operand's type, or a
+//! calling context and its callee.
 //!
 //! A tally is a hash table with linear probing. The hooks in `stubs` search it and count; only a new pair comes here.
 
 use std::cell::Cell;
 
-use crate::Store;
+use crate::heap::header;
+use crate::{InstanceId, Store};
 
 /// A context is aligned to 2 MiB and below 2^47, so after this shift it leaves the low 32 bits for a number.
 pub(crate) const CONTEXT_SHIFT: u32 = 17;
@@ -13,6 +15,21 @@ pub(crate) const MIX_SUBJECT: i32 = 0x2545_f491;
 pub(crate) const MIX: i32 = 0x61c8_8647;
 /// The low bits of a product are poorly mixed.
 pub(crate) const DISCARDED_BITS: u32 = 20;
+
+/// The subjects of a cast: zero for null, this for an `i31`, and from the next one up for each id of a type.
+pub(crate) const I31: u64 = 1;
+pub(crate) const FIRST_TYPE: u64 = 2;
+
+/// # Safety
+/// `word` must be a reference, and not to a function.
+pub(crate) unsafe fn type_subject(word: u64) -> u64 {
+    match word {
+        0 => 0,
+        _ if word & 1 == 1 => I31,
+        // SAFETY: what is neither null nor an `i31` is an object.
+        _ => FIRST_TYPE + u64::from(unsafe { header(word as usize) }.type_id),
+    }
+}
 
 #[derive(Clone, Default)]
 #[repr(C)]
@@ -100,7 +117,42 @@ pub struct CallCount {
     pub count: u64,
 }
 
+/// What a cast has been given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operand {
+    /// Null.
+    Null,
+    /// An `i31`.
+    I31,
+    /// An object of the first of its module's types that is the same as the object's.
+    Type(u32),
+    /// A value of the host's, or an object of a type that the module does not define.
+    Foreign,
+}
+
 impl Store {
+    pub(crate) fn operand(&self, instance: InstanceId, subject: u64) -> Operand {
+        match subject {
+            0 => Operand::Null,
+            I31 => Operand::I31,
+            _ => self
+                .code_of(instance)
+                .type_ids
+                .index((subject - FIRST_TYPE) as u32)
+                .map_or(Operand::Foreign, Operand::Type),
+        }
+    }
+
+    /// What the probes at casts have counted: a module's number, an offset in it, an operand, and how often. Each may appear
+    /// more than once.
+    pub fn cast_counts(&self) -> impl Iterator<Item = (usize, u32, Operand, u64)> {
+        self.casts.rows().map(|row| {
+            // SAFETY: the hook was passed a context of this store.
+            let instance = unsafe { self.instance_at(row.context()) };
+            (self.instances[instance].module, row.site as u32, self.operand(instance, row.subject), row.count.get())
+        })
+    }
+
     /// What the probes at indirect calls have counted. A site and target may appear once for each instance.
     pub fn call_counts(&self) -> impl Iterator<Item = CallCount> {
         self.targets.rows().map(|row| CallCount {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use stoker_report::{
     Bound, Context, Counted, Ending, FunctionId, FunctionProfile, Profile, Run, Source, Stacks, Target,
 };
-use stoker_runtime::{MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Slots, Store};
+use stoker_runtime::{MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand, Slots, Store};
 
 use crate::module::ModuleInner;
 use crate::{Config, Module};
@@ -64,7 +64,19 @@ pub(crate) fn build(store: &Store, config: &Config) -> Profile {
         .map(|(module, path)| Source { module: module.0.parsed(), path, preload: None })
         .collect();
     let run = Run { deterministic: config.deterministic, sample_period: config.sample, ..Run::new(Ending::Unknown) };
-    Profile::new(run, &sources, functions, config.stacks.then(|| stacks(store)))
+    let mut profile = Profile::new(run, &sources, functions, config.stacks.then(|| stacks(store)));
+    for (number, offset, operand, count) in store.cast_counts() {
+        let module = sources[number].module;
+        let name = match operand {
+            Operand::Null => "(null)".into(),
+            Operand::I31 => "(i31)".into(),
+            Operand::Type(index) => module.type_name(index),
+            Operand::Foreign => "(foreign)".into(),
+        };
+        let site = profile.casts.entry((function_id((number, module.function_at(offset))), offset)).or_default();
+        *site.entry(name).or_default() += count * u64::from(config.sample.unwrap_or(1));
+    }
+    profile
 }
 
 fn stacks(store: &Store) -> Stacks {

@@ -51,6 +51,7 @@ impl Codegen<'_> {
             Action::ObserveOperand(id) => self.call_hook(Builtin::Observe, Argument::Operand(id)),
             // At a call, the target is kept on top of the arguments.
             Action::CountTarget => self.call_hook(Builtin::CountTarget, Argument::Operand(offset)),
+            Action::CountType => self.call_hook(Builtin::CountType, Argument::Operand(offset)),
             Action::Profile(slot) => {
                 // The carry of an overflow takes the addition back.
                 for (op, amount) in [(Alu::Add, 1), (Alu::Sbb, 0)] {
@@ -73,6 +74,7 @@ impl Codegen<'_> {
                 self.defer(due, Cold::BeginPass(period));
             }
             Action::SampledCount(slot) => self.marked(Mark::Probe, |this| this.act(offset, Action::Count(slot))),
+            Action::SampledType => self.marked(Mark::Probe, |this| this.act(offset, Action::CountType)),
             Action::SampledTarget => self.marked(Mark::Probe, |this| this.act(offset, Action::CountTarget)),
         }
         self.position = position;

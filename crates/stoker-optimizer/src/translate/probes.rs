@@ -9,6 +9,11 @@ use stoker_module::{Builtin, Routine, Target, Trap};
 use super::context::Region;
 use super::{Name, POINTER, Translator};
 
+/// The hook that counts an action's operand.
+fn tally(action: Action) -> Builtin {
+    if matches!(action, Action::CountType | Action::SampledType) { Builtin::CountType } else { Builtin::CountTarget }
+}
+
 impl Translator<'_> {
     /// Runs a probe of the instruction at `offset`. At a call, the reference that it calls is the top operand.
     pub fn probe(&mut self, action: Action, offset: u32) {
@@ -25,9 +30,9 @@ impl Translator<'_> {
                 let arguments = [self.word_constant(id), self.top_bits()];
                 self.call_hook(Builtin::Observe, &arguments);
             }
-            Action::CountTarget => {
+            Action::CountTarget | Action::CountType => {
                 let arguments = [self.word_constant(offset), self.top_bits()];
-                self.call_hook(Builtin::CountTarget, &arguments);
+                self.call_hook(tally(action), &arguments);
             }
             Action::Profile(_) | Action::ProfileTarget(_) | Action::ProfileType(_) => {
                 unreachable!("only baseline code fills a profile")
@@ -53,9 +58,9 @@ impl Translator<'_> {
             Action::SampledCount(slot) => {
                 self.call_as_hook(Name::Placeholder(Mark::Count(self.module.layout.slot(slot))), &[]);
             }
-            Action::SampledTarget => {
+            Action::SampledTarget | Action::SampledType => {
                 let arguments = [self.word_constant(offset), self.top_bits()];
-                self.call_as_hook(Name::Sampled(Target::Code(Routine::Builtin(Builtin::CountTarget))), &arguments);
+                self.call_as_hook(Name::Sampled(Target::Code(Routine::Builtin(tally(action)))), &arguments);
             }
         }
     }

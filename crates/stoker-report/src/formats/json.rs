@@ -103,7 +103,15 @@ impl Json<'_> {
             json.number("iterations", it.iterations)?;
             json.number("instructions", it.instructions)
         })?;
-        self.key("call_sites")?.objects(&function.call_sites, Self::call_site)
+        self.key("call_sites")?.objects(&function.call_sites, Self::call_site)?;
+        let casts = self.profile.casts.range((function.id, 0)..=(function.id, u32::MAX));
+        if casts.clone().next().is_none() {
+            return Ok(());
+        }
+        self.key("casts")?.objects(casts, |json, (&(_, offset), types)| {
+            json.number("offset", offset)?;
+            json.key("types")?.counts(types.iter().map(|(name, &count)| (name.as_str(), count)))
+        })
     }
 
     fn call_site(&mut self, site: &CallSite) -> io::Result<()> {

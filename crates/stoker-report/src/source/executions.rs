@@ -7,6 +7,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use stoker_module::probe::When;
 use stoker_profile::Node;
 
 use crate::code::Code;
@@ -33,6 +34,13 @@ impl Code<'_> {
             for edge in self.flow.graph.edges() {
                 let (from, to) = self.flow.graph.ends(edge);
                 arrivals[to.index()].push((from, self.edge(edge)));
+            }
+            // What the other edges to a clause's block do not explain was caught.
+            let clauses =
+                self.flow.graph.edges().filter(|edge| matches!(self.flow.points[edge.index()].when, When::Caught(_)));
+            for to in clauses.map(|edge| self.flow.graph.ends(edge).1).collect::<HashSet<_>>() {
+                let explained = total(arrivals[to.index()].iter().map(|arrival| arrival.1));
+                arrivals[to.index()].push((Node::OUTSIDE, self.entries(to).saturating_sub(explained)));
             }
             let calls: HashSet<usize> = self.places.all.iter().filter_map(|place| place.caller).collect();
             let mut owners = HashMap::new();

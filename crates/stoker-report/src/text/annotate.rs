@@ -102,7 +102,7 @@ impl Page<'_, '_> {
             let mut remarks = Vec::new();
             let ways = choices.next_if(|choice| choice.0 == row.offset).map(|choice| choice.1);
             remarks.extend(ways.filter(|ways| ways.iter().any(|&way| way != 0)).map(|ways| describe(&ways)));
-            remarks.extend(self.targets(row.offset));
+            remarks.extend(self.targets(row.offset).or_else(|| self.types(row.offset)));
             let place = row.instr.and_then(|instr| code.places.of(instr));
             if place.is_some() && std::mem::replace(&mut last_place, place) != place {
                 remarks.extend(place.map(|place| printable(&code.places.all[place].short())));
@@ -117,6 +117,11 @@ impl Page<'_, '_> {
             }
         });
         written
+    }
+
+    fn types(&self, offset: u32) -> Option<String> {
+        let types = self.report.profile.casts.get(&(self.function.id, offset))?;
+        Some(commonest(types.iter().map(|(name, &count)| (printable::name(name, LINE_WIDTH / 2), count)).collect()))
     }
 
     fn targets(&self, offset: u32) -> Option<String> {

@@ -153,6 +153,8 @@ impl Instrumentation {
             let indirect = flow.calls.iter().filter(|call| !matches!(call.1, Callee::Direct(_)));
             let action = if config.sample.is_some() { Action::SampledTarget } else { Action::CountTarget };
             list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, action)));
+            let action = if config.sample.is_some() { Action::SampledType } else { Action::CountType };
+            list.extend(flow.casts.iter().map(|&offset| (Point { offset, when: When::Before }, action)));
         }
         let sites = has_sites.then(|| Sites::new(module, function, body, kind)).flatten();
         let sites_are_at_home = sites.map_or(Ok(true), |sites| sites.offer(flow, &mut list))?;
