@@ -15,7 +15,7 @@ use wast::lexer::Lexer;
 use wast::parser::{self, ParseBuffer};
 
 use self::maps::Checks;
-use self::script::Script;
+use self::script::{Outcome, Script};
 use crate::run::values::tier;
 use crate::{FAILURE, Status, terminal};
 
@@ -45,11 +45,12 @@ pub struct Args {
 struct Tally {
     passed: u64,
     failed: u64,
+    skipped: u64,
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} passed, {} failed", self.passed, self.failed)
+        write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
     }
 }
 
@@ -85,9 +86,10 @@ fn run_file(engine: &Engine, path: &Path, check_maps: bool, tally: &mut Tally) -
     for directive in parser::parse::<Wast<'_>>(&buffer).map_err(located)?.directives {
         let (span, is_assertion) = (directive.span(), script::is_assertion(&directive));
         let checks = check_maps.then(|| Checks::start(script.store())).transpose()?;
-        match script.run(directive).and_then(|()| checks.map_or(Ok(()), Checks::finish)) {
+        match script.run(directive).and_then(|()| Ok(checks.map_or(Ok(()), Checks::finish)?)) {
             Ok(()) => tally.passed += u64::from(is_assertion),
-            Err(error) => {
+            Err(Outcome::Skipped) => tally.skipped += u64::from(is_assertion),
+            Err(Outcome::Failed(error)) => {
                 terminal::error(&error.context(format!("{}:{}", path.display(), line(span))));
                 tally.failed += 1;
             }

@@ -159,6 +159,6 @@ fn the_types_at_a_cast_are_saved_merged_and_shown() {
         let json = folder.stoker("report --format json two").status(0).stdout;
         assert!(json.contains(r#""types": {"(i31)": 400, "(null)": 400, "box": 800, "row": 400}"#), "{json}");
     });
-    let listing = folder.stoker("report --annotate main --wasm two").status(0).stdout;
+    let listing = folder.stoker("report --function main --instructions two").status(0).stdout;
     assert!(listing.contains("box 40"), "{listing}");
 }

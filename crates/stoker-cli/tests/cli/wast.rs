@@ -28,7 +28,7 @@ fn each_kind_of_assertion_can_pass() {
     in_every_tier(|tier| {
         for flags in ["", "--oldest-processor", "--profile"] {
             let ran = folder.stoker(&format!("wast --tier {tier} {flags} script.wast"));
-            ran.status(0).prints("7 passed, 0 failed\n");
+            ran.status(0).prints("7 passed, 0 failed, 0 skipped\n");
         }
     });
 }
@@ -46,7 +46,7 @@ fn each_failure_is_counted_with_its_line_and_the_script_goes_on() {
         (assert_return (get "g") (i32.const 7))
         (module (func i32.add))"#,
     );
-    let ran = folder.stoker("wast script.wast").status(1).prints("1 passed, 8 failed\n");
+    let ran = folder.stoker("wast script.wast").status(1).prints("1 passed, 8 failed, 0 skipped\n");
     ran.says(&["script.wast:4: ", ":5: ", ":6: ", ":7: ", ":8: ", ":9: ", ":10: ", ":12: "]);
 }
 
@@ -64,7 +64,7 @@ fn references_and_exceptions_can_be_expected_however_often_the_heap_is_collected
         (assert_exception (invoke $first "down"))"#,
     );
     for flags in ["", "--gc-stress", "--check-maps"] {
-        folder.stoker(&format!("wast {flags} script.wast")).status(1).prints("3 passed, 3 failed\n");
+        folder.stoker(&format!("wast {flags} script.wast")).status(1).prints("3 passed, 3 failed, 0 skipped\n");
     }
 }
 
@@ -72,6 +72,16 @@ fn references_and_exceptions_can_be_expected_however_often_the_heap_is_collected
 fn a_script_that_cannot_be_read_is_a_failure_and_the_others_still_run() {
     let folder = script(r#"(assert_return (get "g") (i32.const 7))"#);
     folder.write("broken.wast", "\u{feff}(module)\r\n(assert_nonsense)");
-    let ran = folder.stoker("wast broken.wast script.wast").status(1).prints("1 passed, 1 failed\n");
+    let ran = folder.stoker("wast broken.wast script.wast").status(1).prints("1 passed, 1 failed, 0 skipped\n");
     ran.says(&["broken.wast: line 2"]);
+}
+
+#[test]
+fn only_what_depends_on_a_missing_feature_is_skipped() {
+    let folder = script(
+        r#"(module (memory 1 1 shared) (func (export "f"))) (assert_return (invoke "f")) (register "later")
+        (module (import "later" "f" (func)) (export "f" (func 0))) (assert_return (invoke "f"))
+        (assert_return (get $first "g") (i32.const 7))"#,
+    );
+    folder.stoker("wast script.wast").status(0).prints("1 passed, 0 failed, 2 skipped\n");
 }
