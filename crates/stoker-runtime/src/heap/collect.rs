@@ -14,7 +14,7 @@ use crate::{Activity, Store};
 const MOVED: u32 = u32::MAX;
 const WORD: usize = Object::ALIGNMENT as usize;
 
-/// How much of the space that is not in use stays mapped. Faulting pages in again would double the cost of a small heap.
+/// How much of the space that is not in use stays mapped, at least. Faulting pages in again would double the cost of a small heap.
 const KEPT: usize = 16 * HUGE_PAGE;
 
 /// What overwrites dead objects under stress. As a reference it faults, and as a type it is unknown.
@@ -42,35 +42,35 @@ impl Copier<'_> {
         (type_id == MOVED).then(|| self.to + extra as usize * WORD)
     }
 
-    /// What a reference becomes. Null, an `i31` and a function stay as they are.
+    /// Points a reference at its object's copy, which it makes if there is none. Null, an `i31` and a function stay.
     ///
-    /// # Safety
-    /// `word` must be a reference of this store's.
-    #[inline(always)]
-    unsafe fn forward(&mut self, word: usize) -> usize {
-        if word.wrapping_sub(self.from.start) >= self.from.len() || word & 1 != 0 {
-            return word;
-        }
-        // SAFETY: a reference into the space is to an object. The other space is as large, so the copy fits.
-        unsafe {
-            if let Some(copy) = self.copy_of(word) {
-                return copy;
-            }
-            let (Object { type_id, extra }, copy) = (header(word), self.next);
-            let words = self.heap.ty(type_id).definition.size_with(extra) as usize / WORD;
-            copy_words(word as *const u64, copy as *mut u64, words);
-            (word as *mut Object).write(Object { type_id: MOVED, extra: ((copy - self.to) / WORD) as u32 });
-            self.next += words * WORD;
-            copy
-        }
-    }
-
+    /// It goes straight on to the last reference in a new copy, and so on. Left to the scan, the links of many lists would be
+    /// dealt out in turn, and both this collection and the guest would miss the cache at every one.
+    ///
     /// # Safety
     /// `slot` must be the address of a reference of this store's.
     #[inline(always)]
     unsafe fn update(&mut self, slot: usize) {
-        // SAFETY: promised by the caller.
-        unsafe { *(slot as *mut usize) = self.forward(*(slot as *const usize)) };
+        let mut slot = slot as *mut usize;
+        // SAFETY: a reference into the space is to an object. The other space is as large, so the copy fits.
+        unsafe {
+            while (*slot).wrapping_sub(self.from.start) < self.from.end - self.from.start && *slot & 1 == 0 {
+                let (object, copy) = (*slot, self.next);
+                if let Some(earlier) = self.copy_of(object) {
+                    *slot = earlier;
+                    return;
+                }
+                let Object { type_id, extra } = header(object);
+                let ty = self.heap.ty(type_id);
+                let size = ty.definition.size_with(extra) as usize;
+                copy_words(object as *const u64, copy as *mut u64, size / WORD);
+                (object as *mut Object).write(Object { type_id: MOVED, extra: ((copy - self.to) / WORD) as u32 });
+                (*slot, self.next) = (copy, copy + size);
+                // An empty array has no first element.
+                let Some(&last) = ty.traced.last().filter(|&&offset| (offset as usize) < size) else { return };
+                slot = (copy + last as usize) as *mut usize;
+            }
+        }
     }
 
     /// Updates the references in each copy, which makes more copies, until none is left.
@@ -167,12 +167,14 @@ impl Store {
         let spaces = self.heap.spaces.as_mut().expect("there has been a collection");
         spaces.swap(0, 1);
         self.shared.heap.top.set(top);
+        // The next collection will need about as much as this one has, so keeping that adds nothing to the peak.
+        let kept = KEPT.max((top - spaces[0].start()).next_multiple_of(HUGE_PAGE));
         if self.options.heap.stress {
             // SAFETY: the range is within a space, and nothing refers to it any more.
             unsafe { (dead.start as *mut u8).write_bytes(POISON, dead.len()) };
-        } else if dead.len() > KEPT {
+        } else if dead.len() > kept {
             // SAFETY: as above.
-            unsafe { spaces[1].discard(dead.start + KEPT..dead.end.next_multiple_of(PAGE)) };
+            unsafe { spaces[1].discard(dead.start + kept..dead.end.next_multiple_of(PAGE)) };
         }
     }
 }
