@@ -519,7 +519,7 @@ opcodes! { 'a;
     F64x2ConvertLowI32x4U => Instr::Simd(Simd::Unary(F64x2, VectorUnary::FromInt(Unsigned)));
     F64x2PromoteLowF32x4 => Instr::Simd(Simd::Unary(F64x2, VectorUnary::Resize));
 
-    // Each relaxed operator has its result from the specification's deterministic profile, on every processor.
+    // Each relaxed operator is given one of its allowed results, on every processor.
     I8x16RelaxedSwizzle => I8x16Swizzle();
     I32x4RelaxedTruncF32x4S => I32x4TruncSatF32x4S();
     I32x4RelaxedTruncF32x4U => I32x4TruncSatF32x4U();
@@ -531,12 +531,12 @@ opcodes! { 'a;
     I64x2RelaxedLaneselect => V128Bitselect();
     F32x4RelaxedMadd => Instr::Simd(Simd::MulAdd(F32x4, FloatBinary::Add));
     F32x4RelaxedNmadd => Instr::Simd(Simd::MulAdd(F32x4, FloatBinary::Sub));
-    F32x4RelaxedMin => F32x4Min();
-    F32x4RelaxedMax => F32x4Max();
+    F32x4RelaxedMin => F32x4PMin();
+    F32x4RelaxedMax => F32x4PMax();
     F64x2RelaxedMadd => Instr::Simd(Simd::MulAdd(F64x2, FloatBinary::Add));
     F64x2RelaxedNmadd => Instr::Simd(Simd::MulAdd(F64x2, FloatBinary::Sub));
-    F64x2RelaxedMin => F64x2Min();
-    F64x2RelaxedMax => F64x2Max();
+    F64x2RelaxedMin => F64x2PMin();
+    F64x2RelaxedMax => F64x2PMax();
     I16x8RelaxedQ15mulrS => I16x8Q15MulrSatS();
     I16x8RelaxedDotI8x16I7x16S => Instr::Simd(Simd::DotBytes);
     I32x4RelaxedDotI8x16I7x16AddS => Instr::Simd(Simd::DotBytesAdd);

@@ -8,6 +8,8 @@ use stoker::{InterruptHandle, Store};
 
 /// A check takes time in proportion to the stack and the heap, so a long run or a deep one gets only so many slots' worth.
 const SLOTS_PER_DIRECTIVE: usize = 10_000;
+/// What a check counts as at least. Optimised frames may have no slots, however many they are.
+const LEAST_SLOTS: usize = 50;
 
 /// Checks that go on until they are finished.
 pub struct Checks(Receiver<Vec<StackSlot>>);
@@ -28,8 +30,9 @@ impl Checks {
 
 fn request(handle: InterruptHandle, broken: Sender<Vec<StackSlot>>, slots: usize) {
     handle.clone().check_maps(true, move |check| {
-        if broken.send(check.broken).is_ok() && check.slots < slots {
-            request(handle, broken, slots - check.slots.max(1));
+        let cost = check.slots.max(LEAST_SLOTS);
+        if broken.send(check.broken).is_ok() && cost < slots {
+            request(handle, broken, slots - cost);
         }
     });
 }

@@ -3,8 +3,11 @@
 //! A reference that is live across a safepoint gets a stack slot, where the collector can update it. It is stored there
 //! when it is made, and loaded again for each use. Cranelift then removes the loads that have no call before them, so this
 //! must come before its optimiser, which would also lose track of which values are references.
+//!
+//! Values share a slot if one is dead before, in the order of the blocks, the next is first live.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -64,9 +67,19 @@ struct Liveness {
     live_until: SecondaryMap<Block, u32>,
 }
 
+/// Where one value is live.
+struct Life {
+    value: Value,
+    uses: Vec<Inst>,
+    /// The safepoints that it is live across.
+    crossed: Vec<Inst>,
+    /// It is live at no place outside these.
+    first: u32,
+    last: u32,
+}
+
 impl Liveness {
-    /// The safepoints that a value is live across.
-    fn crossed(&mut self, function: &Function, value: Value, uses: &[Inst]) -> Vec<Inst> {
+    fn life(&mut self, function: &Function, value: Value, uses: Vec<Inst>) -> Life {
         let block_of = |inst| function.layout.inst_block(inst).expect("it is in the function");
         let (home, born) = match function.dfg.value_def(value) {
             ValueDef::Param(block, _) => (block, 0),
@@ -84,14 +97,17 @@ impl Liveness {
             self.live_until[block] = self.live_until[block].max(place);
         }
 
-        let mut crossed = Vec::new();
+        let mut life = Life { value, uses, crossed: Vec::new(), first: u32::MAX, last: 0 };
         for block in blocks {
             let (from, until) = (if block == home { born } else { 0 }, std::mem::take(&mut self.live_until[block]));
             let (all, place) = (&self.safepoints[block], |inst: &Inst| self.places[*inst]);
             let later = &all[all.partition_point(|inst| place(inst) <= from)..];
-            crossed.extend(later.iter().take_while(|inst| place(inst) < until));
+            life.crossed.extend(later.iter().take_while(|inst| place(inst) < until));
+            let ends = [function.layout.first_inst(block), function.layout.last_inst(block)];
+            let [start, end] = ends.map(|inst| place(&inst.expect("a block is not empty")));
+            (life.first, life.last) = (life.first.min(start.max(from)), life.last.max(end.min(until)));
         }
-        crossed
+        life
     }
 }
 
@@ -138,23 +154,28 @@ impl Translator<'_> {
                 }
             }
         }
-        for (value, mut uses) in uses {
-            uses.dedup();
-            let crossed = liveness.crossed(self.cursor.func, value, &uses);
-            if !crossed.is_empty() {
-                self.keep_in_slot(value, &uses, &crossed);
-            }
+        let lives = uses.into_iter().map(|(value, uses)| liveness.life(function, value, uses));
+        let mut lives: Vec<Life> = lives.filter(|life| !life.crossed.is_empty()).collect();
+        lives.sort_by_key(|life| life.first);
+
+        let mut busy_until = BinaryHeap::new();
+        for life in lives {
+            let is_free = busy_until.peek().is_some_and(|&Reverse((last, _))| last < life.first);
+            let data = StackSlotData::new(StackSlotKind::ExplicitSlot, POINTER.bytes(), 3);
+            let reused = is_free.then(|| busy_until.pop()).flatten().map(|Reverse((_, slot))| slot);
+            let slot = reused.unwrap_or_else(|| self.cursor.func.create_sized_stack_slot(data));
+            busy_until.push(Reverse((life.last, slot)));
+            self.keep_in_slot(life, slot);
         }
     }
 
-    fn keep_in_slot(&mut self, value: Value, uses: &[Inst], safepoints: &[Inst]) {
+    fn keep_in_slot(&mut self, Life { value, mut uses, crossed, .. }: Life, slot: StackSlot) {
         let function = &mut *self.cursor.func;
-        let slot =
-            function.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, POINTER.bytes(), 3));
-        for &call in safepoints {
+        for call in crossed {
             function.dfg.append_user_stack_map_entry(call, UserStackMapEntry { ty: POINTER, slot, offset: 0 });
         }
-        for &user in uses {
+        uses.dedup();
+        for user in uses {
             self.cursor.goto_inst(user);
             self.cursor.use_srcloc(user);
             let loaded = self.load_from_slot(slot, 0);

@@ -227,3 +227,31 @@ fn references_survive_in_a_function_that_is_too_tangled_to_optimise() {
         assert_eq!(guest.call::<_, u32>("f", 0).unwrap() as usize, LOCALS * (LOCALS + 1) / 2);
     });
 }
+
+#[test]
+fn references_that_are_never_live_at_once_share_a_slot() {
+    let source = format!(
+        r#"(type $box (struct (field (ref null $box))))
+        (func $f (export "f") (param i32) {}
+            (if (local.get 0) (then (call $f (i32.sub (local.get 0) (i32.const 1))))))"#,
+        "(drop (struct.new $box (struct.new_default $box)))".repeat(50)
+    );
+    // A slot for each would take 12 MB.
+    in_every_tier(|_, config| Guest::new(config, &source).run("f", 30_000));
+}
+
+#[test]
+fn relaxed_operators_agree_in_every_tier_where_they_need_not() {
+    let operators = ["f32x4.relaxed_min", "f32x4.relaxed_max", "f64x2.relaxed_min", "i8x16.relaxed_swizzle"];
+    let awkward = [0, 0x8000_0000 << 32 | 0x7fc0_0001, u128::MAX, u128::from_le_bytes([0x80; 16]), u128::MAX / 3];
+    for operator in operators.into_iter().chain(["i16x8.relaxed_dot_i8x16_i7x16_s", "i16x8.relaxed_q15mulr_s"]) {
+        let source =
+            format!(r#"(func (export "f") (param v128 v128) (result v128) ({operator} (local.get 0) (local.get 1)))"#);
+        let mut first = None;
+        on_every_processor(|_, config| {
+            let mut guest = Guest::new(config, &source);
+            let results = awkward.map(|a| awkward.map(|b| guest.call::<_, u128>("f", (a, b)).unwrap()));
+            assert_eq!(&results, first.get_or_insert(results), "{operator}");
+        });
+    }
+}
