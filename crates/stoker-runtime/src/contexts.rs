@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use crate::mapping::{Mapping, PAGE, READ_WRITE};
+use crate::mapping::{Mapping, PAGE, READ_WRITE, table_with_capacity};
 use crate::store::Shared;
 use crate::tally::Tally;
 use crate::{Error, Store};
@@ -31,8 +31,9 @@ pub(crate) struct Contexts {
     nodes: Vec<Node>,
     /// From a node and a callee to the node that it pushes.
     edges: Tally,
-    /// The same by module, so that instances of one module share their nodes.
-    children: HashMap<(u32, u32, u32), u32>,
+    /// For each module, the context of its first instance to be called. That has every edge that any has, so instances of
+    /// one module share their nodes.
+    first_contexts: HashMap<usize, usize>,
     _stack: Mapping,
     too_deep: bool,
     too_many: bool,
@@ -43,13 +44,13 @@ impl Contexts {
         // A frame takes 16 bytes or more of the machine's stack and 8 of this, and all but the last have passed a check.
         let stack =
             Mapping::private(stack_size + PAGE, READ_WRITE).map_err(Error::allocating("a stack of contexts"))?;
-        let mut nodes = Vec::with_capacity(MAX_CONTEXTS as usize + 1);
+        let mut nodes = table_with_capacity(MAX_CONTEXTS as usize + 1);
         nodes.push(Node { own: Cell::new(meter as u64), parent: 0, depth: 0, module: 0, function: 0 });
         // SAFETY: the mapping is new and writable.
         unsafe { (stack.start() as *mut *const Node).write(nodes.as_ptr()) };
         shared.context_top.set(stack.start());
         let edges = Tally::new(&shared.context_edges);
-        Ok(Self { nodes, edges, children: HashMap::new(), _stack: stack, too_deep: false, too_many: false })
+        Ok(Self { nodes, edges, first_contexts: HashMap::new(), _stack: stack, too_deep: false, too_many: false })
     }
 
     fn index(&self, address: usize) -> usize {
@@ -67,23 +68,29 @@ impl Contexts {
 
     /// Decides which node a function pushes when it is called from the current one.
     pub fn add_edge(&mut self, shared: &Shared, context: usize, (module, function): (usize, u32)) {
-        let parent = self.current(shared);
-        let key = (parent as u32, module as u32, function);
+        let (parent, first) = (self.current(shared), *self.first_contexts.entry(module).or_insert(context));
+        let subject = self.address(parent) as u64;
+        let child = self.edges.value((first, function), subject).unwrap_or_else(|| {
+            let node = self.add_node(parent, module as u32, function);
+            let child = self.address(node);
+            self.edges.insert(&shared.context_edges, (first, function), subject, child);
+            child
+        });
+        if context != first {
+            self.edges.insert(&shared.context_edges, (context, function), subject, child);
+        }
+    }
+
+    /// The index of a new node, or past a bound its parent's.
+    fn add_node(&mut self, parent: usize, module: u32, function: u32) -> usize {
         let depth = self.nodes[parent].depth + 1;
-        let child = match self.children.get(&key) {
-            Some(&child) => child as usize,
-            None if depth > MAX_CONTEXT_DEPTH || self.nodes.len() > MAX_CONTEXTS as usize => {
-                self.too_deep |= depth > MAX_CONTEXT_DEPTH;
-                self.too_many |= depth <= MAX_CONTEXT_DEPTH;
-                parent
-            }
-            None => {
-                self.children.insert(key, self.nodes.len() as u32);
-                self.nodes.push(Node { own: Cell::new(0), parent: key.0, depth, module: key.1, function });
-                self.nodes.len() - 1
-            }
-        };
-        self.edges.insert(&shared.context_edges, (context, function), self.address(parent) as u64, self.address(child));
+        if depth > MAX_CONTEXT_DEPTH || self.nodes.len() > MAX_CONTEXTS as usize {
+            self.too_deep |= depth > MAX_CONTEXT_DEPTH;
+            self.too_many |= depth <= MAX_CONTEXT_DEPTH;
+            return parent;
+        }
+        self.nodes.push(Node { own: Cell::new(0), parent: parent as u32, depth, module, function });
+        self.nodes.len() - 1
     }
 
     /// Allows for a change to the meter that no instruction made.

@@ -105,6 +105,18 @@ pub enum Advice {
     PopulateForWriting = libc::MADV_POPULATE_WRITE,
 }
 
+/// An empty vector for a table that is read at random. If it is large, huge pages spare most of the TLB's misses.
+pub fn table_with_capacity<T>(capacity: usize) -> Vec<T> {
+    let table = Vec::<T>::with_capacity(capacity);
+    let start = (table.as_ptr() as usize).next_multiple_of(HUGE_PAGE);
+    let end = (table.as_ptr() as usize + capacity * size_of::<T>()) / HUGE_PAGE * HUGE_PAGE;
+    if start < end {
+        // SAFETY: the pages are within the vector's allocation, and the advice does not change their contents.
+        unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_HUGEPAGE) };
+    }
+    table
+}
+
 /// A heap value that generated code also reaches, by its address. A `Box` would claim to be the only way to it.
 pub struct Pinned<T>(NonNull<T>);
 

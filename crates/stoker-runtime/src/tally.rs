@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use crate::heap::header;
+use crate::mapping::table_with_capacity;
 use crate::{InstanceId, Store};
 
 /// A context is aligned to 2 MiB and below 2^47, so after this shift it leaves the low 32 bits for a number.
@@ -62,6 +63,10 @@ pub(crate) struct Tally {
     len: usize,
 }
 
+fn pack((context, number): (usize, u32)) -> u64 {
+    (context as u64) << CONTEXT_SHIFT | u64::from(number)
+}
+
 impl Tally {
     pub fn new(head: &TallyHead) -> Self {
         let tally = Self { rows: vec![Row::default(); 2], len: 0 };
@@ -75,28 +80,39 @@ impl Tally {
     }
 
     /// Adds a row, with a count of zero, for a pair that has none.
-    pub fn insert(&mut self, head: &TallyHead, (context, number): (usize, u32), subject: u64, value: usize) {
+    pub fn insert(&mut self, head: &TallyHead, site: (usize, u32), subject: u64, value: usize) {
         self.len += 1;
         if 2 * self.len > self.rows.len() {
-            let larger = vec![Row::default(); 4 * self.rows.len()];
+            let mut larger = table_with_capacity(4 * self.rows.len());
+            larger.resize(4 * self.rows.len(), Row::default());
             std::mem::replace(&mut self.rows, larger)
                 .into_iter()
                 .filter(|row| row.site != 0)
                 .for_each(|row| self.place(row));
         }
-        let site = (context as u64) << CONTEXT_SHIFT | u64::from(number);
-        self.place(Row { site, subject, count: Cell::new(0), value });
+        self.place(Row { site: pack(site), subject, count: Cell::new(0), value });
         self.publish(head);
     }
 
+    /// The value of a pair's row, if it has one.
+    pub fn value(&self, site: (usize, u32), subject: u64) -> Option<usize> {
+        Some(&self.rows[self.search(pack(site), subject)]).filter(|row| row.site != 0).map(|row| row.value)
+    }
+
     fn place(&mut self, row: Row) {
-        let hash = row.subject.wrapping_mul(MIX_SUBJECT as u64).wrapping_add(row.site).wrapping_mul(MIX as u64);
+        let index = self.search(row.site, row.subject);
+        self.rows[index] = row;
+    }
+
+    /// The index of a pair's row, or else of the empty one where it belongs. The hooks search in the same way.
+    fn search(&self, site: u64, subject: u64) -> usize {
+        let hash = subject.wrapping_mul(MIX_SUBJECT as u64).wrapping_add(site).wrapping_mul(MIX as u64);
         let mask = self.rows.len() - 1;
         let mut index = ((hash >> DISCARDED_BITS) as usize / size_of::<Row>()) & mask;
-        while self.rows[index].site != 0 {
+        while self.rows[index].site != 0 && (self.rows[index].site, self.rows[index].subject) != (site, subject) {
             index = (index + 1) & mask;
         }
-        self.rows[index] = row;
+        index
     }
 
     pub fn rows(&self) -> impl Iterator<Item = &Row> {

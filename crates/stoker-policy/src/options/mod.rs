@@ -99,8 +99,10 @@ options! {
     "library" library: Option<Pattern> = None, "The functions that are library code, as {PATTERN}";
     "library-count" library_count: Option<u32> = None, "Their count";
     "library-bcount" library_bcount: Option<u32> = None, "The same for one that has a loop [default: library-count]";
+    // At 300, no less time went to unoptimised code: in a large program it waits for the queue, not for the count.
     "base-count" base_count: u32 = 1000, "The count when no other rule applies";
     "base-bcount" base_bcount: u32 = 1000, "The same for a function that has a loop";
+    // At 15, an interpreter's dispatch loop waited longer while the spare core was idle.
     "loop-factor" loop_factor: u32 = 8, "The back-edge budget, as a multiple of the count";
     "weigh-size" weigh_size: bool = true, "Scale counts by the size of the function";
     // The optimiser's fixed cost is that of about 100 bytes of code.
@@ -121,7 +123,8 @@ options! {
     "by-benefit" by_benefit: bool = true, "Serve the queue by expected benefit, not in order of arrival";
     "cost-benefit" cost_benefit: bool = true, "Compile only what is expected to pay for itself";
     "speed-up" speed_up: u32 = 160, "How fast optimised code is taken to be, in percent of unoptimised code";
-    "spare-cost" spare_cost: u32 = 3, "How much of a compilation's time the guest feels if a core is spare, in percent";
+    // A second core often shares its caches, or even its execution units. At 3, short runs were slower than with no optimiser.
+    "spare-cost" spare_cost: u32 = 15, "How much of a compilation's time the guest feels if a core is spare, in percent";
     "retry" retry: bool = true, "Try a failed compilation once more, later";
     "code-limit" code_limit: Option<Bytes> = None, "Evict cold code to keep machine code within this size, such as 16M";
 
@@ -138,6 +141,7 @@ options! {
     "idle-tick" idle_tick: Duration = Duration::from_secs(1), "That slow tick. After five with no guest running, sleep until one is";
     "sample-cut" sample_cut: bool = true, "A sample in unoptimised code cuts that function's countdowns";
     "profiler" profiler: bool = true, "Fill a method profile before optimising";
+    // At 50, up to a tenth of a run went to profiled code, which is the slowest kind.
     "profile-share" profile_share: u32 = 20, "For this long, in percent of the initial count";
     "profiler-switch" profiler_switch: bool = true, "Stop profiling while almost no samples are in unoptimised code";
     "profile-limit" profile_limit: Bytes = Bytes(32 << 20), "The most memory that method profiles may take";
