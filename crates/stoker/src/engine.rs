@@ -61,7 +61,7 @@ fn policy_options(config: &Config, first_code: CodeKind) -> Options {
 }
 
 impl Engine {
-    /// An engine. It starts no thread until there is something to optimise.
+    /// An engine. It starts no thread until there is something to compile in the background.
     pub fn new(config: &Config) -> Self {
         let mut config = config.clone();
         config.stacks &= config.profile;
