@@ -35,6 +35,8 @@ pub trait Heap {
 pub struct MapCheck {
     /// How many slots it saw.
     pub slots: usize,
+    /// How many of them a map calls references.
+    pub references: usize,
     /// Those that a map calls references, and that hold none. Each is a fault in the VM.
     pub broken: Vec<StackSlot>,
     /// Those that no map calls references, and that look like one. An integer may, so these are only leads.
@@ -50,6 +52,7 @@ impl MapCheck {
         let mut check = Self::default();
         for slot in stack {
             check.slots += 1;
+            check.references += usize::from(slot.is_reference);
             match (slot.is_reference, heap.is_object(slot.value)) {
                 (true, false) if !heap.is_immediate(slot.value) => check.broken.push(slot),
                 (false, true) => check.suspicious.push(slot),

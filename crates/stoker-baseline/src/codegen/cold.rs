@@ -16,8 +16,10 @@ const SHARED_LITERALS: usize = 16;
 #[derive(Clone, Copy)]
 pub(super) enum Cold {
     Trap(Trap),
-    /// Calls a hook, with or without an argument, and goes back.
-    Hook(Builtin, Option<u32>),
+    /// Calls a hook with an argument, and goes back.
+    Hook(Builtin, u32),
+    /// Answers an interrupt, with this stack map for the map check, and goes back.
+    Yield(List),
     /// Has the runtime make room for an object of a type, with this stack map, and goes back.
     Reserve(u32, List),
     /// Offers the runtime a frame with this many operands, at a loop's header.
@@ -75,7 +77,11 @@ impl Codegen<'_> {
             match what {
                 Cold::Trap(trap) => self.trap(trap),
                 Cold::Hook(hook, argument) => {
-                    self.call_hook(hook, argument.map_or(Argument::None, Argument::Id));
+                    self.call_hook(hook, Argument::Id(argument));
+                    self.asm.jump_back(Cond::ALWAYS, resume);
+                }
+                Cold::Yield(references) => {
+                    self.call_mapped_hook(Builtin::Yield, Argument::None, references);
                     self.asm.jump_back(Cond::ALWAYS, resume);
                 }
                 Cold::Reserve(ty, references) => self.reserve(ty, references, resume),

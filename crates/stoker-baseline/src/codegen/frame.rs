@@ -71,7 +71,7 @@ impl Codegen<'_> {
         if self.settings.countdowns {
             self.count_down(Countdown::Entries);
             let expired = self.detour(Cond::SIGN);
-            self.defer(expired, Cold::Hook(Builtin::EntryExpired, Some(self.function)));
+            self.defer(expired, Cold::Hook(Builtin::EntryExpired, self.function));
         }
         frame_size
     }
@@ -162,7 +162,8 @@ impl Codegen<'_> {
         self.asm.alu(Alu::Cmp, W64, RSP, Mem::at(CONTEXT, Header::STACK_LIMIT));
         if self.settings.yieldpoints || self.settings.sampled {
             let below = self.detour(Cond::BELOW);
-            self.defer(below, Cold::Hook(Builtin::Yield, None));
+            let references = self.references();
+            self.defer(below, Cold::Yield(references));
         } else {
             self.trap_if(Cond::BELOW, Trap::StackOverflow);
         }

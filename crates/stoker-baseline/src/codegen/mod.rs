@@ -184,8 +184,8 @@ impl<'m> Codegen<'m> {
 
     fn run(&mut self, mut decoder: Decoder<'m>, scratch: &mut Scratch) -> Result<()> {
         let body = self.module.body(self.function);
-        let frame_size = self.prologue();
         self.map_locals();
+        let frame_size = self.prologue();
         self.begin_body();
 
         // Stopping the decoder at each probe spares every other instruction the question.

@@ -5,7 +5,7 @@
 use stoker_module::abi::ArrayStatus;
 use stoker_module::instr::{Gc, Sign};
 use stoker_module::layout::{Header, HeapHead, Object};
-use stoker_module::{Builtin, Contents, Field, Kind, List, Repr, Safepoint, Trap};
+use stoker_module::{Builtin, Contents, Field, Kind, List, Repr, Trap};
 
 use super::Codegen;
 use super::cold::Cold;
@@ -167,10 +167,7 @@ impl Codegen<'_> {
         self.asm.mov(W64, RDI, CONTEXT);
         self.asm.mov_imm(RSI, ty.into());
         self.call_builtin(Builtin::Reserve);
-        if !references.is_empty() {
-            let returns_to = self.asm.offset();
-            self.frames.safepoints.push(Safepoint { returns_to, references, tags: List::default(), landing: 0 });
-        }
+        self.add_stack_map(references);
         self.asm.jump_back(Cond::ALWAYS, resume);
     }
 

@@ -5,7 +5,7 @@
 
 use stoker_module::probe::{Action, When};
 use stoker_module::twin::{Mark, PLACEHOLDER_SIZE};
-use stoker_module::{Builtin, Repr, Target, Trap};
+use stoker_module::{Builtin, List, Repr, Target, Trap};
 
 use super::Codegen;
 use super::cold::Cold;
@@ -109,6 +109,10 @@ impl Codegen<'_> {
 
     /// A hook keeps every register, so only those that carry its arguments have to be saved.
     pub(super) fn call_hook(&mut self, hook: Builtin, argument: Argument) {
+        self.call_mapped_hook(hook, argument, List::default());
+    }
+
+    pub(super) fn call_mapped_hook(&mut self, hook: Builtin, argument: Argument, references: List) {
         // An even number of them keeps the stack aligned.
         let saved: &[Reg] = match argument {
             Argument::None | Argument::Id(_) => &[RDI, RSI],
@@ -123,6 +127,7 @@ impl Codegen<'_> {
         }
         self.asm.mov(W64, RDI, CONTEXT);
         self.call_builtin(hook);
+        self.add_stack_map(references);
         saved.iter().rev().for_each(|&reg| self.asm.pop(reg));
     }
 }

@@ -69,6 +69,14 @@ impl Codegen<'_> {
         }
     }
 
+    /// Gives a map to the call that was just emitted, which throws nothing.
+    pub(super) fn add_stack_map(&mut self, references: List) {
+        if !references.is_empty() {
+            let returns_to = self.asm.offset();
+            self.frames.safepoints.push(Safepoint { returns_to, references, tags: List::default(), landing: 0 });
+        }
+    }
+
     /// Notes that the last machine instruction was a call in which objects may move, or an exception be thrown.
     #[inline(always)]
     pub(super) fn safepoint(&mut self) {

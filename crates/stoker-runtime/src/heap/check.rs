@@ -46,7 +46,7 @@ impl stoker_policy::Heap for Census<'_> {
         value == 0 || is_i31 || self.store.is_func_ref(value as usize)
     }
 
-    /// At a yieldpoint the innermost frame has no map, so the collection has to wait for an allocation.
+    /// Code keeps references in registers across a yieldpoint, so the collection has to wait for an allocation.
     fn collect(&mut self) {
         self.store.set_budget(0);
     }

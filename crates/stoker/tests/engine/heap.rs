@@ -255,3 +255,28 @@ fn relaxed_operators_agree_in_every_tier_where_they_need_not() {
         });
     }
 }
+
+#[test]
+fn the_map_check_covers_the_baseline_frame_that_is_at_the_yieldpoint() {
+    let source = r#"(import "host" "ask" (func $ask)) (type $box (struct))
+        (func $callee (param anyref anyref))
+        (func (export "entry") (struct.new $box) (struct.new $box) (call $ask) (call $callee))
+        (func (export "loop") (local $box anyref) (local $turned i32)
+            (local.set $box (struct.new $box)) (struct.new $box) (call $ask)
+            (loop (br_if 0 (i32.eqz (local.get $turned)) (local.set $turned (i32.const 1)))) (drop))"#;
+    for name in ["entry", "loop"] {
+        let engine = Engine::new(Config::new().tier(Tier::Baseline).interruptible(true));
+        let (handle, (checks, check)) =
+            (Arc::new(std::sync::OnceLock::<stoker::InterruptHandle>::new()), mpsc::channel());
+        let asked = handle.clone();
+        let ask = move || {
+            let checks = checks.clone();
+            asked.get().unwrap().check_maps(false, move |found| checks.send(found).unwrap());
+        };
+        let mut guest = Guest::of(&engine, Linker::new().func_wrap("host", "ask", ask), source);
+        handle.get_or_init(|| guest.store.interrupt_handle().unwrap());
+        guest.run(name, ());
+        let found = check.try_recv().unwrap();
+        assert!(found.references == 2 && found.broken.is_empty(), "{name}: {found}");
+    }
+}
