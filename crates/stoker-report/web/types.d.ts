@@ -56,6 +56,8 @@ interface FunctionChunk {
   places: [row: number, file: number, line: number][];
   choices: [row: number, ways: Ways][];
   calls: [row: number, targets: [func: number, count: number][]][];
+  /** The commonest type first. */
+  casts: [row: number, types: [name: string, count: number][]][];
 }
 
 // The page's own types.

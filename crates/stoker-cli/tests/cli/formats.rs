@@ -127,7 +127,9 @@ fn the_page_works_in_a_browser() {
         return;
     }
     let [_, words, hostile] = profiles();
-    for (scenario, folder) in [("words", words), ("hostile", hostile)] {
+    let casts = Folder::with_app(crate::profile::CASTS);
+    casts.stoker("profile app.wat").status(0);
+    for (scenario, folder) in [("words", words), ("hostile", hostile), ("casts", casts)] {
         folder.stoker("report --format html -o out.html").status(0);
         folder.tool_with(&["node", &script("page.js"), scenario, "out.html"]).status(0);
     }

@@ -144,15 +144,16 @@ fn a_sampled_profile_says_that_it_is_an_estimate() {
     }
 }
 
+/// Gives one `ref.test` four types, of which `box` is the commonest.
+pub const CASTS: &str = r#"(type $box (struct)) (type $row (array i8))
+    (table anyref (elem (struct.new $box) (struct.new $box) (array.new_fixed $row 0) (ref.null any) (ref.i31 (i32.const 3))))
+    (func $main (export "_start") (local $i i32)
+        (loop (drop (ref.test (ref $box) (table.get 0 (i32.rem_u (local.get $i) (i32.const 5)))))
+            (br_if 0 (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 1000)))))"#;
+
 #[test]
 fn the_types_at_a_cast_are_saved_merged_and_shown() {
-    let folder = Folder::with_app(
-        r#"(type $box (struct)) (type $row (array i8))
-        (table anyref (elem (struct.new $box) (struct.new $box) (array.new_fixed $row 0) (ref.null any) (ref.i31 (i32.const 3))))
-        (func $main (export "_start") (local $i i32)
-            (loop (drop (ref.test (ref $box) (table.get 0 (i32.rem_u (local.get $i) (i32.const 5)))))
-                (br_if 0 (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 1000)))))"#,
-    );
+    let folder = Folder::with_app(CASTS);
     in_every_tier(|tier| {
         folder.stoker(&format!("profile --tier {tier} -o one app.wat")).status(0);
         folder.stoker("merge -o two one one").status(0);

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::pack;
 use crate::code::Code;
 use crate::source::{Excerpt, FileCoverage, LineCounts};
-use crate::{FunctionId, costliest, total};
+use crate::{FunctionId, Profile, costliest, printable, total};
 
 /// How many of a line's branches the page has room for.
 const MAX_CHOICES: usize = 4;
@@ -86,10 +86,12 @@ pub(super) struct FunctionChunk {
     choices: Vec<(usize, Vec<u64>)>,
     /// A row, and each function that it called, with a count.
     calls: Vec<(usize, Vec<(usize, u64)>)>,
+    /// A row, and the name of each type that its cast was given, with a count.
+    casts: Vec<(usize, Vec<(String, u64)>)>,
 }
 
 impl FunctionChunk {
-    pub fn new(code: &Code<'_>, numbers: &Numbers) -> Self {
+    pub fn new(code: &Code<'_>, profile: &Profile, numbers: &Numbers) -> Self {
         let mut chunk = Self::default();
         if !code.places.all.is_empty() {
             let excerpt = |excerpt: Excerpt| ExcerptChunk {
@@ -122,6 +124,11 @@ impl FunctionChunk {
                 chunk.places.extend(place.and_then(|place| Some((at, *numbers.files.get(&place.file)?, place.line))));
             }
             chunk.choices.extend(choices.next_if(|choice| choice.0 == row.offset).map(|choice| (at, choice.1)));
+            if let Some(types) = code.profile.and_then(|function| profile.casts.get(&(function.id, row.offset))) {
+                chunk
+                    .casts
+                    .push((at, costliest(types.iter().map(|(name, &count)| (printable(name), count)), usize::MAX)));
+            }
             if let Some(site) = sites.next_if(|site| site.offset == row.offset) {
                 chunk
                     .calls

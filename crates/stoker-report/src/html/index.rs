@@ -131,7 +131,7 @@ fn functions(report: &Report<'_>, ids: &[FunctionId], numbers: &Numbers, chunks:
         let blocks = counts.map_or(&[][..], |counts| &counts.blocks);
         let has_code = counts.is_some() && report.has_module(id);
         // Once one does not fit, trying each of the rest would take longer than all that came before.
-        let make = || Some(FunctionChunk::new(&report.code(id)?, numbers));
+        let make = || Some(FunctionChunk::new(&report.code(id)?, profile, numbers));
         let chunk = (has_code && left_out == 0).then(|| chunks.add(CHUNKS_LIMIT, make)).flatten();
         left_out += u64::from(has_code && chunk.is_none());
         Function {

@@ -13,6 +13,8 @@ const TOKENS =
 const TOKEN_KINDS = ["", "comment", "string", "number", "keyword"];
 const STRUCTURE = /^ *(block|loop|else|end)$/;
 const MAX_LINE_LENGTH = 500;
+/** How many targets of a call, or types at a cast, a row has room for. */
+const MAX_SHARES = 4;
 
 /** @param {string} line */
 function highlighted(line) {
@@ -37,6 +39,15 @@ function branchShares(ways) {
   pill.title =
     ways.length === 2 ? `taken ${grouped(ways[0])}, not taken ${grouped(ways[1])}` : ways.map(grouped).join(" · ");
   return pill;
+}
+
+/** @param {[string, number][]} types */
+function typeShares(types) {
+  const all = types.reduce((sum, [, count]) => sum + count, 0);
+  const title = types.map(([name, count]) => `${name} ${grouped(count)}`).join(" · ");
+  return types
+    .slice(0, MAX_SHARES)
+    .map(([name, count]) => Object.assign(bar(count, all, `${name} ${percent(count, all)}`, "pill"), { title }));
 }
 
 /**
@@ -88,6 +99,7 @@ async function excerptRows(profile, func, code) {
 /** @param {Profile} profile @param {FunctionChunk} code @returns {CodeRow[]} */
 function instructionRows(profile, code) {
   const [counts, choices, calls] = [new Map(code.counts), new Map(code.choices), new Map(code.calls)];
+  const casts = new Map(code.casts);
   const places = new Map(code.places.map(([row, file, line]) => [row, { file, line }]));
   const lines = code.text.split("\n");
   let [offset, running] = [0, 0];
@@ -95,7 +107,7 @@ function instructionRows(profile, code) {
   /** @param {[number, number][]} targets */
   const targetLinks = (targets) => {
     const all = targets.reduce((sum, [, count]) => sum + count, 0);
-    const busiest = targets.toSorted((a, b) => b[1] - a[1]).slice(0, 4);
+    const busiest = targets.toSorted((a, b) => b[1] - a[1]).slice(0, MAX_SHARES);
     return busiest.flatMap(([func, count]) => [
       "  ",
       profile.functionLink(profile.index.functions[func]),
@@ -112,7 +124,7 @@ function instructionRows(profile, code) {
       const direct = targets && /^ *(return_)?call /.exec(lines[row]);
       const text = direct
         ? [direct[0], profile.functionLink(profile.index.functions[targets[0][0]])]
-        : [lines[row], ways && branchShares(ways), ...targetLinks(targets ?? [])];
+        : [lines[row], ways && branchShares(ways), ...targetLinks(targets ?? []), ...typeShares(casts.get(row) ?? [])];
       return el(
         "div",
         count ? "row" : "row faint",

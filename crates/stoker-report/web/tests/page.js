@@ -1,4 +1,4 @@
-// Uses a report in Chromium as a person would: node page.js words|hostile REPORT
+// Uses a report in Chromium as a person would: node page.js words|hostile|casts REPORT
 import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
 import { pathToFileURL } from "node:url";
@@ -54,6 +54,12 @@ const scenarios = {
     assert.notEqual(await background(), light);
     await page.getByRole("button", { name: "light and dark" }).click();
     assert.equal(await background(), light);
+  },
+
+  async casts(page) {
+    await page.keyboard.press("2");
+    for (const share of ["box 40.0%", "(null) 20.0%"])
+      await sees(page, ".instructions .row:has-text('ref.test') .pill", share);
   },
 
   async hostile(page, url) {
