@@ -55,7 +55,7 @@ pub(crate) struct Selection {
     min_fidelity: Option<Fidelity>,
     histograms: Option<Watched>,
     breakdowns: Vec<(By, Watched)>,
-    uninstrumented: Option<Pattern>,
+    uninstrumented: Option<Watched>,
 }
 
 impl Selection {
@@ -65,7 +65,7 @@ impl Selection {
             min_fidelity: options.min_fidelity,
             histograms: options.histograms.map(Watched::new),
             breakdowns: options.breakdowns.into_iter().map(|it| (it.by, Watched::new(it.pattern))).collect(),
-            uninstrumented: options.uninstrumented,
+            uninstrumented: options.uninstrumented.map(Watched::new),
         }
     }
 
@@ -89,7 +89,7 @@ impl Selection {
     }
 
     pub fn excludes(&self, function: &str) -> bool {
-        self.uninstrumented.as_ref().is_some_and(|pattern| pattern.matches(function))
+        self.uninstrumented.as_ref().is_some_and(|watched| watched.note(watched.pattern.matches(function)))
     }
 
     /// Creates the candidate's counter and, if it is on, appends everything that one hit of it adds to.
@@ -125,6 +125,9 @@ impl Selection {
         warnings.extend(dynamics.iter().filter_map(|it| it.warning("counter", &admitted)));
         warnings.extend(self.histograms.iter().filter_map(|it| it.warning("histogram", "counter that is on")));
         warnings.extend(self.breakdowns.iter().filter_map(|(_, it)| it.warning("breakdown", "counter that is on")));
+        warnings.extend(
+            self.uninstrumented.iter().filter_map(|it| it.warning("uninstrumented", "function that would be counted")),
+        );
         warnings
     }
 }

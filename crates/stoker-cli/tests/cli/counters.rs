@@ -72,6 +72,14 @@ fn a_pattern_that_matched_nothing_gets_a_warning() {
     for pattern in ["entries/*", "opcode/i32.frob"] {
         folder.stoker(&format!("run --counters {pattern} app.wat")).status(0).says(&["warning: ", pattern]);
     }
+    // The second run may load its code from the cache.
+    for _ in 0..2 {
+        let run = |name| {
+            folder.stoker(&format!("run --tier opt --counters entry/* --uninstrumented {name} app.wat")).status(0)
+        };
+        run("mian").says(&["warning: the uninstrumented pattern `mian` matched no function"]);
+        assert!(!run("main").stderr.contains("warning"));
+    }
 }
 
 #[test]
