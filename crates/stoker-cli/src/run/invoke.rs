@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, bail};
-use stoker::{ExternType, FuncType, Module, Val, ValType};
+use stoker::{AsContext, ExternType, FuncType, Module, Val, ValType};
 
 /// The type of the function that `module` exports as `name`.
 fn exported_function(module: &Module, name: &str) -> anyhow::Result<FuncType> {
@@ -69,7 +69,7 @@ fn integer(word: &str, bits: u32) -> Option<u128> {
     }
 }
 
-pub fn display(value: Val) -> String {
+pub fn display(value: Val, store: &impl AsContext) -> String {
     match value {
         Val::I32(value) => value.to_string(),
         Val::I64(value) => value.to_string(),
@@ -81,7 +81,12 @@ pub fn display(value: Val) -> String {
         Val::ExternRef(None) => "<null externref>".into(),
         Val::ExternRef(Some(_)) => "<externref>".into(),
         Val::AnyRef(None) => "<null anyref>".into(),
-        Val::AnyRef(Some(_)) => "<anyref>".into(),
+        Val::AnyRef(Some(any)) => match any.as_i31(store) {
+            Some(value) => format!("<i31 {value}>"),
+            None if any.is_struct(store) => "<struct>".into(),
+            None if any.is_array(store) => "<array>".into(),
+            None => "<anyref>".into(),
+        },
         Val::ExnRef(None) => "<null exnref>".into(),
         Val::ExnRef(Some(_)) => "<exnref>".into(),
         other => format!("{other:?}"),

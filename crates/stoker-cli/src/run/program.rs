@@ -70,7 +70,8 @@ impl<'a> Program<'a> {
         self.log.take().map(|log| log.finish(self.store.engine())).transpose()?;
         let outcome = match result {
             Ok(results) => {
-                terminal::to_stdout(|out| results.iter().try_for_each(|&it| writeln!(out, "{}", invoke::display(it))))?;
+                let mut lines = results.iter().map(|&it| invoke::display(it, &self.store));
+                terminal::to_stdout(|out| lines.try_for_each(|line| writeln!(out, "{line}")))?;
                 (Ending::Returned, 0)
             }
             Err(error) => self.explain(error, stop)?,

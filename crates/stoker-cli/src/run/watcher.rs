@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use stoker::counters::Counters;
@@ -49,13 +49,16 @@ struct Watch {
 impl Watcher {
     pub fn start(args: &Args, store: &Store<WasiCtx>, cancellation: Cancellation) -> anyhow::Result<Self> {
         let (events, inbox) = mpsc::channel();
-        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(args.counters.any().then_some(SIGUSR1)))?;
+        let optional = [(!is_ignored(SIGHUP)).then_some(SIGHUP), args.counters.any().then_some(SIGUSR1)];
+        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(optional.into_iter().flatten()))?;
         let forward = events.clone();
         thread::Builder::new().spawn(move || {
             let mut first_stop = None;
             for signal in signals.forever() {
                 // Whoever asks twice will not wait for the results to be saved.
-                if signal != SIGUSR1 && first_stop.get_or_insert_with(Instant::now).elapsed() > REPEAT_DELAY {
+                if matches!(signal, SIGINT | SIGTERM)
+                    && first_stop.get_or_insert_with(Instant::now).elapsed() > REPEAT_DELAY
+                {
                     let _ = emulate_default_handler(signal);
                 }
                 let _ = forward.send(Event::Signal(signal));
@@ -77,6 +80,13 @@ impl Watcher {
         let _ = self.events.send(Event::Finished);
         self.thread.join().expect("the watcher does not panic")
     }
+}
+
+/// Whether the process began with a signal ignored, as `nohup` leaves `SIGHUP`. A handler would undo that.
+fn is_ignored(signal: c_int) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
 }
 
 impl Watch {

@@ -85,6 +85,15 @@ fn invoke_takes_and_prints_values_of_every_type() {
 }
 
 #[test]
+fn invoke_says_what_kind_of_object_a_result_is() {
+    let folder = Folder::with_app(
+        r#"(type $box (struct)) (type $row (array i8)) (func (export "f") (result i31ref anyref eqref anyref)
+            (ref.i31 (i32.const -5)) (struct.new $box) (array.new_fixed $row 0) (ref.null any))"#,
+    );
+    folder.stoker("run --invoke f app.wat").status(0).prints("<i31 -5>\n<struct>\n<array>\n<null anyref>\n");
+}
+
+#[test]
 fn invoke_explains_what_it_cannot_call() {
     let folder = Folder::with_app(ARITHMETIC);
     folder.stoker("run --invoke sum app.wat").refuses(&["app.wat", "\"sum\"", "\"divide\""]);

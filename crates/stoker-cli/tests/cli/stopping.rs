@@ -25,7 +25,11 @@ struct Running(Child);
 
 impl Running {
     fn start(folder: &Folder, line: &str) -> Self {
-        Self(folder.command(line).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        Self::spawn(&mut folder.command(line))
+    }
+
+    fn spawn(command: &mut Command) -> Self {
+        Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
     }
 
     fn announced(mut self) -> Self {
@@ -95,6 +99,21 @@ fn a_signal_saves_an_exact_profile() {
             assert_eq!((count("nop"), count("unreachable")), (2 * count("br"), 0));
         }
     });
+}
+
+#[test]
+fn a_hang_up_saves_the_profile_unless_it_is_being_ignored() {
+    for (disposition, status) in [("--default-signal=HUP", 129), ("--ignore-signal=HUP", 143)] {
+        let (folder, mut command) = (program(), Command::new("env"));
+        command.args([disposition, env!("CARGO_BIN_EXE_stoker"), "profile", "--no-cache", "--invoke=spin", "app.wat"]);
+        let running = Running::spawn(command.current_dir(folder.path(""))).announced();
+        running.signal("HUP");
+        if status == 143 {
+            running.signal("TERM");
+        }
+        running.finish().status(status);
+        assert_eq!(folder.profile()["run"]["ending"], "interrupted");
+    }
 }
 
 #[test]
