@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use stoker::Trap;
 use stoker::counters::{Kind, Options};
-use stoker::{Profile, Trap};
 
+use crate::generated::checks::{assert_stacks_add_up, profile_is_exact};
 use crate::generated::oracle::{Oracle, plain};
 use crate::generated::{Case, cases, ours};
 use crate::support::{counting, json, same_in_every_tier, totals};
@@ -13,47 +14,10 @@ fn counted_cases(count: u64) -> impl Iterator<Item = (Oracle, Case)> {
     cases(count).filter_map(|case| Some((Oracle::new(&case)?, case)))
 }
 
-pub fn assert_exact(profile: &Profile, oracle: &Oracle) {
-    assert_eq!(profile.instructions(), oracle.instructions());
-    assert!(profile.functions.iter().map(|function| &function.id.index).eq(oracle.functions.keys()));
-    for (function, expected) in profile.functions.iter().zip(oracle.functions.values()) {
-        let opcodes = profile.opcodes_of(function).into_iter().map(|(name, count)| (plain(name), count));
-        assert_eq!(opcodes.collect::<BTreeMap<_, _>>(), expected.opcodes());
-        assert_eq!(function.calls, expected.calls);
-        for branch in &function.branches {
-            assert_eq!(branch.taken + branch.not_taken, expected.count(branch.offset));
-        }
-        for switch in &function.switches {
-            assert_eq!(switch.arms.iter().sum::<u64>(), expected.count(switch.offset));
-        }
-    }
-}
-
-/// The calling-context tree is kept by the meter, and the rest of a profile by other probes.
-pub fn assert_stacks_add_up(profile: &Profile) {
-    let stacks = profile.stacks.as_ref().unwrap();
-    assert_eq!(stacks.contexts.iter().map(|context| context.instructions).sum::<u64>(), profile.instructions());
-    for function in profile.functions.iter().filter(|_| !stacks.depth_bound.reached) {
-        let contexts = stacks.contexts.iter().filter(|context| context.function == function.id);
-        let sums = contexts.fold((0, 0), |sums, context| (sums.0 + context.calls, sums.1 + context.instructions));
-        assert_eq!(sums, (function.calls, function.instructions));
-    }
-}
-
 #[test]
 fn a_profile_is_exact_and_the_same_in_every_tier() {
     for (oracle, case) in counted_cases(24) {
-        let stacks = case.seed % 4 >= 2;
-        same_in_every_tier(|config| {
-            let run = ours::run(&case, config.profile(true).stacks(stacks), None);
-            let profile = run.store.profile().unwrap();
-            assert_eq!(run.outcome.as_ref(), Ok(&oracle.outcome));
-            assert_exact(&profile, &oracle);
-            if stacks {
-                assert_stacks_add_up(&profile);
-            }
-            (json(&profile), run.frames)
-        });
+        profile_is_exact(&case, &oracle, case.seed % 4 >= 2);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Seeded random modules, and one way to run them on Stoker and on Wasmi.
 
 mod busy;
+pub mod checks;
 pub mod expressions;
 pub mod oracle;
 pub mod ours;
@@ -15,13 +16,18 @@ use stoker::{Engine, ExternType, Module, Trap, Val, ValType};
 /// Enough for a function to be optimised in the `stress` tier, and then called again.
 const ROUNDS: usize = 5;
 
-/// The SplitMix64 generator.
-pub struct Random(u64);
+/// The SplitMix64 generator, whose first numbers a fuzzer may choose.
+pub struct Random {
+    state: u64,
+    /// Each stands for one number, so a small change to a fuzzer's input is often a small change to the module.
+    choices: std::vec::IntoIter<[u8; 2]>,
+}
 
 impl Random {
     fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let state = self.choices.next().map_or(self.state, |choice| u16::from_le_bytes(choice).into());
+        let mixed = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         mixed ^ mixed >> 31
     }
@@ -103,35 +109,50 @@ fn seeds(count: u64) -> impl Iterator<Item = u64> {
     std::env::var("STOKER_SEEDS").map_or(0..count, parse).inspect(|seed| println!("seed {seed}"))
 }
 
-/// Whole programs. Two generators take turns: `wasm-smith` knows every construct, and ours keeps its code running.
-pub fn cases(count: u64) -> impl Iterator<Item = Case> {
-    let generate = |seed: u64, random: &mut Random| match seed % 2 {
-        0 => smith(random, false),
-        _ => wat::parse_str(busy::module(random)).unwrap(),
-    };
-    seeds(count).map(move |seed| Case::new(seed, |random| generate(seed, random)))
+/// The ways to make a module.
+#[derive(Clone, Copy, Debug)]
+pub enum Generator {
+    /// `wasm-smith`, which knows every construct that Wasmi does.
+    Smith,
+    /// Ours, which keeps its code running.
+    Busy,
+    /// `wasm-smith`, with objects, exceptions and relaxed vectors too.
+    SmithWithHeap,
+    /// Ours for objects and exceptions. Its modules export only `run`.
+    Tangled,
+    /// One in every `stride` instructions, each with many kinds of operand.
+    Expressions { first: usize, stride: usize },
 }
 
-/// Whole programs that may also use objects, exceptions and relaxed vectors. Those with odd seeds export only `run`.
+/// Whole programs, from two generators in turn.
+pub fn cases(count: u64) -> impl Iterator<Item = Case> {
+    seeds(count).map(|seed| Case::new([Generator::Smith, Generator::Busy][seed as usize % 2], seed, &[]))
+}
+
+/// Whole programs that Wasmi may not be able to run. Those with odd seeds are [`Generator::Tangled`].
 pub fn heap_cases(count: u64) -> impl Iterator<Item = Case> {
-    let generate = |seed: u64, random: &mut Random| match seed % 2 {
-        0 => smith(random, true),
-        _ => wat::parse_str(tangled::module(random)).unwrap(),
-    };
-    seeds(count).map(move |seed| Case::new(seed, |random| generate(seed, random)))
+    seeds(count).map(|seed| Case::new([Generator::SmithWithHeap, Generator::Tangled][seed as usize % 2], seed, &[]))
 }
 
 /// Modules of expressions. Any `count` seeds in a row cover every instruction.
 pub fn expression_cases(count: u64) -> impl Iterator<Item = Case> {
-    let text =
-        move |seed: u64, random: &mut Random| expressions::module(random, (seed % count) as usize, count as usize);
-    seeds(count).map(move |seed| Case::new(seed, |random| wat::parse_str(text(seed, random)).unwrap()))
+    let generator = move |seed| Generator::Expressions { first: (seed % count) as usize, stride: count as usize };
+    seeds(count).map(move |seed| Case::new(generator(seed), seed, &[]))
 }
 
 impl Case {
-    fn new(seed: u64, generate: impl FnOnce(&mut Random) -> Vec<u8>) -> Self {
-        let random = &mut Random(seed);
-        let wasm = generate(random);
+    /// The generator's first random numbers come from `choices`, and the rest from the seed.
+    pub fn new(generator: Generator, seed: u64, choices: &[u8]) -> Self {
+        let random = &mut Random { state: seed, choices: Vec::from(choices.as_chunks().0).into_iter() };
+        let wasm = match generator {
+            Generator::Smith => smith(random, false),
+            Generator::Busy => wat::parse_str(busy::module(random)).unwrap(),
+            Generator::SmithWithHeap => smith(random, true),
+            Generator::Tangled => wat::parse_str(tangled::module(random)).unwrap(),
+            Generator::Expressions { first, stride } => {
+                wat::parse_str(expressions::module(random, first, stride)).unwrap()
+            }
+        };
         let (mut calls, mut state) = (Vec::new(), Vec::new());
         let module = Module::new(&Engine::default(), &wasm).unwrap();
         for round in 0..ROUNDS {
