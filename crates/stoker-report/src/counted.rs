@@ -23,6 +23,9 @@ pub struct Counted<'a> {
     /// The instruction there has begun. A frame that is still in its prologue has not entered the function,
     /// and is ignored.
     pub stops: &'a [(u32, u64)],
+    /// Likewise for frames that were under way when counting began, and have gone on since. Each has executed the rest
+    /// of its block without entering it.
+    pub resumed: &'a [(u32, u64)],
     /// The offset of an indirect call and a function that it called, in any order and with repeats.
     pub targets: &'a [(u32, Target)],
 }
@@ -40,16 +43,21 @@ impl Counted<'_> {
 
     /// Calls `visit` with each stretch of instructions that all ran equally often, unless they never ran.
     ///
-    /// A stretch is a block, or the part of one between stops. They come in order.
+    /// A stretch is a block, or the part of one between places where frames stopped or resumed. They come in order.
     fn for_each_stretch(&self, stops: &[Stop], mut visit: impl FnMut(Node, Range<usize>, u64)) {
-        let mut stops = stops.iter().filter_map(|stop| Some((self.flow.locate(stop.offset)?, stop.frames))).peekable();
+        let resumed = self.resumed.iter().map(|&(offset, frames)| (offset, 0, frames));
+        let mut changes: Vec<_> = stops.iter().map(|stop| (stop.offset, stop.frames, 0)).chain(resumed).collect();
+        changes.sort_unstable();
+        let located =
+            changes.into_iter().filter_map(|(at, stopped, resumed)| Some((self.flow.locate(at)?, stopped, resumed)));
+        let mut changes = located.peekable();
         for node in self.flow.nodes() {
             let (mut rest, mut count) = (self.flow.span(node), self.counts.node(node));
-            while let Some(((_, not_begun), frames)) = stops.next_if(|((stopped_in, _), _)| *stopped_in == node) {
+            while let Some(((_, not_begun), stopped, resumed)) = changes.next_if(|((at, _), ..)| *at == node) {
                 if count != 0 {
                     visit(node, rest.start..not_begun.start, count);
                 }
-                (rest, count) = (not_begun, count.saturating_sub(frames));
+                (rest, count) = (not_begun, count.saturating_add(resumed).saturating_sub(stopped));
             }
             if count != 0 {
                 visit(node, rest, count);

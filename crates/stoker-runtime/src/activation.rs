@@ -21,7 +21,7 @@ use crate::contexts::Contexts;
 use crate::mapping::{Mapping, NO_ACCESS, READ_WRITE};
 use crate::stubs::{self, Registers};
 use crate::walk::Top;
-use crate::{Error, Failure, Host, Store, signals};
+use crate::{Cause, Error, Failure, Host, Store, signals};
 
 const GUARD: usize = 1 << 20;
 /// Two of the largest frames, and as much for Rust as a main thread usually has.
@@ -43,8 +43,6 @@ pub(crate) struct Activation {
     resume_sp: Cell<usize>,
     /// Its innermost generated frame, while Rust code that was called from there runs.
     pub top: Cell<Option<Top>>,
-    /// How far down the stack that Rust code began.
-    exit_sp: Cell<usize>,
     ending: Cell<Option<Ending>>,
 }
 
@@ -53,21 +51,25 @@ enum Ending {
     Panic(Box<dyn Any + Send>),
 }
 
+#[inline]
 pub(crate) fn current() -> *const Activation {
     CURRENT.get()
 }
 
+#[inline]
 fn take_stack(size: usize) -> Result<Mapping, Error> {
-    let len = GUARD + RESERVE + size;
+    let len = (GUARD + RESERVE).saturating_add(size);
     let spare = SPARE_STACK.try_with(Cell::take).ok().flatten();
-    spare.filter(|stack| stack.end() - stack.start() == len).map_or_else(
-        || {
-            let stack = Mapping::private(len, READ_WRITE).map_err(Error::allocating("a stack"))?;
-            stack.protect(stack.start()..stack.start() + GUARD, NO_ACCESS).map_err(Error::allocating("a stack"))?;
-            Ok(stack)
-        },
-        Ok,
-    )
+    spare.filter(|stack| stack.end() - stack.start() == len).map_or_else(|| new_stack(len), Ok)
+}
+
+#[cold]
+fn new_stack(len: usize) -> Result<Mapping, Error> {
+    // No thread runs a guest before it has made a stack.
+    signals::install();
+    let stack = Mapping::private(len, READ_WRITE).map_err(Error::allocating("a stack"))?;
+    stack.protect(stack.start()..stack.start() + GUARD, NO_ACCESS).map_err(Error::allocating("a stack"))?;
+    Ok(stack)
 }
 
 impl Store {
@@ -78,7 +80,6 @@ impl Store {
         cell: usize,
         registers: &mut Registers,
     ) -> Result<(), Failure> {
-        signals::install();
         if self.options.contexts && self.contexts.is_none() {
             self.contexts = Some(Contexts::new(&self.shared, self.options.stack_size, self.meter)?);
         }
@@ -94,8 +95,8 @@ impl Store {
         // share that size even if each has a stack of its own.
         let waiting = self.innermost as *const Activation;
         // SAFETY: an activation is its store's innermost only while the frame that owns it is live.
-        let room = unsafe { waiting.as_ref() }
-            .map_or(self.options.stack_size, |waiting| waiting.exit_sp.get().saturating_sub(self.stack_limit));
+        let waiting_at = unsafe { waiting.as_ref() }.and_then(|waiting| waiting.top.get());
+        let room = waiting_at.map_or(self.options.stack_size, |top| top.sp.saturating_sub(self.stack_limit));
         let start = if own.is_some() { stack.end } else { here };
         let limit = (stack.start + GUARD + RESERVE).max(start.saturating_sub(room));
         if start <= limit {
@@ -105,7 +106,8 @@ impl Store {
         let outer_limit = self.set_stack_limit(limit);
         let (depth_left, context_top) = (self.shared.depth_left.get(), self.shared.context_top.get());
         registers.r15 = self.meter as u64;
-        self.interrupts.begin_call();
+        let scope = self.heap.handles.open_scope();
+        self.interrupts.begin_call(self.has_evictable_code);
         let activation = Activation {
             store: self,
             host,
@@ -113,7 +115,6 @@ impl Store {
             stack,
             resume_sp: Cell::new(0),
             top: Cell::new(None),
-            exit_sp: Cell::new(start),
             ending: Cell::new(None),
         };
         CURRENT.set(&activation);
@@ -145,12 +146,19 @@ impl Store {
         if let Some(contexts) = &self.contexts {
             contexts.unwind(&self.shared, context_top, self.meter);
         }
-        match activation.ending.take().expect("`dispatch` says why it unwinds") {
+        match activation.ending.take().expect("`end` says why it unwinds") {
+            Ending::Failure(failure @ Failure { cause: Cause::Exception(address), .. }) => {
+                Err(Failure { cause: Cause::Exception(self.lift_object(address as usize)), ..failure })
+            }
             Ending::Failure(failure) => Err(failure),
-            Ending::Panic(payload) => panic::resume_unwind(payload),
+            Ending::Panic(payload) => {
+                self.heap.handles.close_scope(scope);
+                panic::resume_unwind(payload)
+            }
         }
     }
 
+    #[inline]
     fn set_stack_limit(&mut self, limit: usize) -> usize {
         if limit != self.stack_limit {
             self.interrupts.set_limit(limit);
@@ -159,41 +167,61 @@ impl Store {
     }
 }
 
-/// Serves one exit from generated code. Returns zero to go on, or the stack pointer to unwind to.
+/// Serves an exit to the runtime, and returns as [`serve_exit`] does.
 ///
 /// # Safety
 /// Only the `exit` stub may call this.
 pub(crate) unsafe extern "sysv64" fn dispatch(registers: &mut Registers, reason: u32) -> usize {
+    // SAFETY: the registers and the reason are those of a real exit from the current store's code.
+    unsafe { serve_exit(registers, |store, host, registers| store.serve(host, registers, reason)) }
+}
+
+/// Lends `serve` the store and the host. Returns zero to go on, or the stack pointer to unwind to.
+///
+/// # Safety
+/// Generated code must have just left through a stub, which has saved `registers`.
+#[inline(always)]
+pub(crate) unsafe fn serve_exit(
+    registers: &mut Registers,
+    serve: impl FnOnce(&mut Store, &mut dyn Host, &mut Registers) -> Result<(), Cause>,
+) -> usize {
     // SAFETY: generated code runs only within `activate`, which lends these until it returns.
     let (activation, store, host) = unsafe {
         let activation = &*current();
         (activation, &mut *activation.store, &mut *activation.host)
     };
-    let top = Top::of(registers);
-    activation.top.set(Some(top));
-    activation.exit_sp.set(ptr::from_mut(registers) as usize);
-    if store.options.metered {
+    activation.top.set(Some(Top::of(registers)));
+    let is_metered = store.options.metered;
+    if is_metered {
         store.meter = registers.r15 as i64;
     }
-
-    // SAFETY: the registers and the reason are those of a real exit from this store's code.
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| unsafe { store.serve(host, registers, reason) }));
-    let ending = match outcome {
+    match panic::catch_unwind(AssertUnwindSafe(|| serve(store, host, registers))) {
         Ok(Ok(())) => {
-            if store.options.metered {
+            if is_metered {
                 registers.r15 = store.meter as u64;
             }
             activation.top.set(None);
-            return 0;
+            0
         }
-        // SAFETY: the frames from `top` up are still on the stack.
-        Ok(Err(cause)) => Ending::Failure(unsafe { store.abandon(top, cause) }),
-        Err(payload) => {
-            // SAFETY: as above.
-            unsafe { store.abandon(top, Trap::Interrupted.into()) };
-            Ending::Panic(payload)
-        }
-    };
-    activation.ending.set(Some(ending));
-    activation.resume_sp.get()
+        Ok(Err(cause)) => activation.end(store, Ok(cause)),
+        Err(payload) => activation.end(store, Err(payload)),
+    }
+}
+
+impl Activation {
+    /// Records a failure or a panic of the exit under way, and returns the stack pointer to unwind to.
+    #[cold]
+    fn end(&self, store: &mut Store, why: std::thread::Result<Cause>) -> usize {
+        let top = self.top.get().expect("an exit is under way");
+        // SAFETY: an activation has a top only while the frames from there up are on the stack.
+        let mut abandon = |cause| unsafe { store.abandon(top, cause) };
+        self.ending.set(Some(match why {
+            Ok(cause) => Ending::Failure(abandon(cause)),
+            Err(payload) => {
+                abandon(Trap::Interrupted.into());
+                Ending::Panic(payload)
+            }
+        }));
+        self.resume_sp.get()
+    }
 }

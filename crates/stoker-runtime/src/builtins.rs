@@ -28,8 +28,13 @@ impl Store {
             _ => Source::Elements,
         };
         match instruction {
-            Builtin::MemoryGrow => return Ok(self.memories[instance.memories[first]].grow(a).unwrap_or(REFUSED)),
-            Builtin::TableGrow => return Ok(self.tables[instance.tables[first]].grow(b, a).unwrap_or(REFUSED)),
+            Builtin::MemoryGrow => {
+                let memory = instance.memories[first];
+                return Ok(self.grow_memory(memory, a).unwrap_or(REFUSED));
+            }
+            Builtin::TableGrow => {
+                return Ok(self.tables[instance.tables[first]].grow(b, a, &mut self.table_quota).unwrap_or(REFUSED));
+            }
             Builtin::RefFunc => return Ok(instance.func_ref(immediates[0])? as u64),
             Builtin::MemoryInit => self.init_memory(id, immediates, operands)?,
             Builtin::TableInit => self.init_table(id, immediates, operands)?,

@@ -17,6 +17,8 @@ pub enum Error {
     Allocation { what: &'static str, cause: io::Error },
     #[error("a {what} of {size} {unit} is larger than the limit of {limit}")]
     TooLarge { what: &'static str, size: u64, unit: &'static str, limit: u64 },
+    #[error("{what} would take {size} bytes, which is over the limit of {limit}")]
+    OverQuota { what: &'static str, size: u64, limit: u64 },
     #[error("the module's machine code is larger than its code space")]
     CodeSpaceFull,
     #[error("incompatible import type for {module:?} {name:?}: expected {expected}, found {found}")]

@@ -12,28 +12,17 @@ use crate::{Cause, Host, Resume, Store};
 impl Store {
     /// # Safety
     /// `registers` and `why` must be those of an exit from this store's generated code, which is waiting.
-    #[inline]
     pub(crate) unsafe fn serve(
         &mut self,
         host: &mut dyn Host,
         registers: &mut Registers,
         why: u32,
     ) -> Result<(), Cause> {
-        match why {
-            // SAFETY: that stub is reached only through the cell of a host function's reference.
-            reason::HOST_CALL => unsafe { self.serve_host_call(host, registers) },
-            reason::FAULT => Err(self.trap_at(registers.pc).into()),
-            // SAFETY: the rest are passed a context.
-            _ => unsafe { self.serve_instance(host, registers, why) },
+        if why == reason::FAULT {
+            return Err(self.trap_at(registers.pc).into());
         }
-    }
-
-    /// # Safety
-    /// As for `serve`, and `rdi` must be a context.
-    #[inline(never)]
-    unsafe fn serve_instance(&mut self, host: &mut dyn Host, registers: &mut Registers, why: u32) -> Result<(), Cause> {
         let context = registers.rdi as usize;
-        // SAFETY: promised by the caller.
+        // SAFETY: every other exit is passed a context.
         let instance = unsafe { self.instance_at(context) };
         let module = &self.modules[self.instances[instance].module];
         if why == reason::FIRST_CALL {

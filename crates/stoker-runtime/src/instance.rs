@@ -1,19 +1,22 @@
-//! Instances: laying out a context, linking its imports, and defining the rest.
+//! Instances: laying out a context, defining what is in it, and leaving it for the next.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use stoker_module::Entity;
-use stoker_module::layout::{FuncRef, Header, Place};
+use stoker_module::layout::{Extent, FuncRef, Header, Place};
 
 use crate::exception::Tag;
 use crate::global::Global;
-use crate::mapping::{Field, Mapping};
-use crate::memory::{Memory, Reservation};
+use crate::mapping::{Field, Mapping, PAGE};
+use crate::memory::{Memory, Reservation, initial_size};
 use crate::segments::Elements;
 use crate::store::Linked;
 use crate::table::Table;
-use crate::{Driver, Error, Extern, GlobalId, InstanceId, LoadedModule, MemoryId, Store, TableId, TagId};
+use crate::template::Template;
+use crate::{
+    Activity, Driver, Error, Extern, GlobalId, Import, InstanceId, LoadedModule, MemoryId, Store, TableId, TagId,
+};
 
 pub(crate) struct Instance {
     /// Its module's number in the store.
@@ -21,6 +24,12 @@ pub(crate) struct Instance {
     pub code: Arc<LoadedModule>,
     home: Reservation,
     slots: u32,
+    /// Absent for a module's first instance.
+    pub template: Option<Arc<Template>>,
+    /// Whether its home is a [spare](Template::take_spare).
+    pub is_reused: bool,
+    /// Whether all of its active segments have been applied.
+    pub is_complete: bool,
     pub memories: Vec<MemoryId>,
     pub tables: Vec<TableId>,
     pub globals: Vec<GlobalId>,
@@ -30,7 +39,7 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    fn context(&self) -> usize {
+    pub fn context(&self) -> usize {
         self.home.base
     }
 
@@ -40,6 +49,35 @@ impl Instance {
         assert!(self.home.pages.start() <= address && address + size_of::<T>() <= self.context());
         // SAFETY: all below the context is writable, and the store keeps the instance for as long as the field's holder.
         unsafe { Field::at(address) }
+    }
+
+    /// The same for a place, whether the value is there or its address.
+    pub fn field_at<T: Copy>(&self, place: Place) -> Field<T> {
+        let (Place::Inline(offset) | Place::Imported(offset)) = place;
+        self.field(offset)
+    }
+
+    /// Offers its home to the module's next instance.
+    ///
+    /// # Safety
+    /// Nothing may use the context or the first memory any more, unless it holds their pages.
+    unsafe fn leave_home(mut self) {
+        let is_free = self.is_complete && Arc::get_mut(&mut self.home.pages).is_some();
+        let Some(template) = self.template.as_ref().filter(|_| is_free) else { return };
+        let (module, context) = (self.code.module(), self.context());
+        let has_memory = !module.memories.is_empty() && module.layout.is_at_context(0);
+        let len = if has_memory { self.field_at::<Extent>(module.layout.memory(0)).get().len } else { 0 };
+        let func_ref = |index| context.wrapping_add_signed(module.layout.func_ref(index) as isize);
+        let (slots, kept) =
+            (context - module.layout.size(self.slots), func_ref(0)..func_ref(module.functions.len() as u32));
+        let whole_pages = if self.slots == 0 { slots..slots } else { slots / PAGE * PAGE..kept.start / PAGE * PAGE };
+        // SAFETY: the ranges are in the writable part of the home, and the caller has done with it.
+        template.offer_spare(self.home, self.slots, |home| unsafe {
+            for range in [whole_pages.end..kept.start, kept.end..context] {
+                (range.start as *mut u8).write_bytes(0, range.len());
+            }
+            home.pages.discard(whole_pages) && home.wipe_memory(len as usize)
+        });
     }
 
     /// Adds one to a counter slot, as generated code would.
@@ -96,16 +134,27 @@ impl Store {
         &mut self,
         code: &Arc<LoadedModule>,
         driver: Arc<dyn Driver>,
-        imports: &[Extern],
+        imports: &[Import<'_>],
         slots: u32,
     ) -> Result<InstanceId, Error> {
+        if !Arc::ptr_eq(&self.types, &code.types) {
+            return Err(Error::ForeignEngine);
+        }
+        self.meet_type(code.type_ids.0.iter().copied().max().unwrap_or_default());
         self.check_imports(code, imports)?;
         // Constant expressions make their objects with no collection.
         self.collect_if_full();
-        code.type_ids.0.iter().for_each(|&type_id| self.meet_type(type_id));
+
         let module = code.module();
         let first_memory = module.memories.first().copied().filter(|_| module.layout.is_at_context(0));
-        let home = Reservation::new(module.layout.size(slots), first_memory)?;
+        let (template, mut is_reused) = (code.template.for_instance(module), false);
+        let home = self.memory_quota.spend(first_memory.map_or(Ok(0), initial_size)?, || {
+            let spare = template.as_ref().and_then(|template| template.take_spare(slots));
+            is_reused = spare.is_some();
+            spare.map_or_else(|| Reservation::new(module.layout.size(slots), first_memory, template.as_deref()), Ok)
+        })?;
+        let is_mapped = template.as_ref().is_some_and(|template| template.image.is_some());
+        self.report(Activity::Instantiated { is_mapped, is_reused });
 
         let known = self.modules.iter().position(|linked| Arc::ptr_eq(&linked.code, code));
         let id = self.instances.push(Instance {
@@ -113,6 +162,9 @@ impl Store {
             code: code.clone(),
             home,
             slots,
+            template,
+            is_reused,
+            is_complete: false,
             memories: Vec::new(),
             tables: Vec::new(),
             globals: Vec::new(),
@@ -121,7 +173,9 @@ impl Store {
             elements: Vec::new(),
         });
         if known.is_none() {
-            self.modules.push(Linked { code: code.clone(), driver, user: code.add_user(&self.interrupts) });
+            let user = code.add_user(&self.interrupts);
+            self.has_evictable_code |= user.is_some();
+            self.modules.push(Linked { code: code.clone(), driver, user });
         }
 
         let instance = &self.instances[id];
@@ -143,66 +197,6 @@ impl Store {
         Ok(id)
     }
 
-    fn check_imports(&self, code: &LoadedModule, imports: &[Extern]) -> Result<(), Error> {
-        let wanted = &code.module().imports;
-        if !Arc::ptr_eq(&self.types, &code.types) {
-            return Err(Error::ForeignEngine);
-        }
-        if wanted.len() != imports.len() {
-            return Err(Error::Arity { what: "imports", expected: wanted.len(), found: imports.len() });
-        }
-        for (import, &given) in wanted.iter().zip(imports) {
-            let (expected, found) = (code.entity_type(import.entity), self.extern_type(given));
-            let type_id = |indices: &[u32], index: u32| code.type_ids.0[indices[index as usize] as usize];
-            let satisfies = match (import.entity, given) {
-                (Entity::Func(index), Extern::Func(func)) => {
-                    self.func_satisfies(func, type_id(&code.module().functions, index))
-                }
-                (Entity::Tag(index), Extern::Tag(tag)) => self.tags[tag].type_id == type_id(&code.module().tags, index),
-                _ => self.types.satisfies(&found, &expected),
-            };
-            if !satisfies {
-                let (module, name) = (import.module.clone(), import.name.clone());
-                return Err(Error::ImportType { module, name, expected: expected.into(), found: found.into() });
-            }
-        }
-        Ok(())
-    }
-
-    fn link(&mut self, id: InstanceId, code: &LoadedModule, imports: &[Extern]) {
-        let layout = &code.module().layout;
-        for (import, &given) in code.module().imports.iter().zip(imports) {
-            let (Entity::Func(index)
-            | Entity::Table(index)
-            | Entity::Memory(index)
-            | Entity::Global(index)
-            | Entity::Tag(index)) = import.entity;
-            let (place, address) = match given {
-                Extern::Func(func) => {
-                    let type_id = code.type_ids.0[code.module().functions[index as usize] as usize];
-                    (Place::Imported(layout.imported_function(index)), self.bind(func, id, index, type_id))
-                }
-                Extern::Tag(tag) => {
-                    self.instances[id].tags.push(tag);
-                    continue;
-                }
-                Extern::Table(table) => {
-                    self.instances[id].tables.push(table);
-                    (layout.table(index), self.tables[table].extent.address())
-                }
-                Extern::Memory(memory) => {
-                    self.instances[id].memories.push(memory);
-                    (layout.memory(index), self.memories[memory].extent.address())
-                }
-                Extern::Global(global) => {
-                    self.instances[id].globals.push(global);
-                    (layout.global(index), self.globals[global].address())
-                }
-            };
-            self.instances[id].field(offset(place)).set(address);
-        }
-    }
-
     fn define(&mut self, id: InstanceId, code: &LoadedModule) -> Result<(), Error> {
         let module = code.module();
         for (index, &ty) in (0..).zip(&module.tags) {
@@ -216,7 +210,7 @@ impl Store {
         }
         for (index, value) in (module.imported.globals..).zip(&module.global_values) {
             let ty = code.type_ids.global(module.globals[index as usize]);
-            let address = self.instances[id].field::<u64>(offset(module.layout.global(index))).address();
+            let address = self.instances[id].field_at::<u64>(module.layout.global(index)).address();
             // SAFETY: the layout gives each global room for its type, in the context.
             let global = unsafe { Global::at(ty, address) };
             global.set(self.evaluate(id, value)?);
@@ -224,20 +218,27 @@ impl Store {
         }
         for (index, fill) in (module.imported.tables..).zip(&module.table_fills) {
             let ty = code.type_ids.table(module.tables[index as usize]);
-            let extent = self.instances[id].field(offset(module.layout.table(index)));
-            let table = Table::new(ty, self.evaluate(id, fill)? as u64, extent)?;
+            let extent = self.instances[id].field_at(module.layout.table(index));
+            let table = Table::new(ty, self.evaluate(id, fill)? as u64, extent, &mut self.table_quota)?;
             self.instances[id].tables.push(self.tables.push(table));
         }
         for (index, &limits) in (0..).zip(&module.memories).skip(module.imported.memories as usize) {
-            let instance = &mut self.instances[id];
-            let extent = instance.field(offset(module.layout.memory(index)));
+            let instance = &self.instances[id];
+            let extent = instance.field_at(module.layout.memory(index));
             let memory = match module.layout.is_at_context(index) {
-                true => Memory::new(limits, &instance.home, extent)?,
-                false => Memory::new(limits, &Reservation::new(0, Some(limits))?, extent)?,
+                true => self.memories.push(Memory::new(limits, &instance.home, extent)),
+                false => self.add_memory(limits, extent)?,
             };
-            instance.memories.push(self.memories.push(memory));
+            self.instances[id].memories.push(memory);
         }
         self.define_elements(id)
+    }
+
+    /// Ends every instance, as the store is dropped.
+    pub(crate) fn leave_homes(&mut self) {
+        self.memories.0.clear();
+        // SAFETY: no code runs in a store that is being dropped, and dropping the rest of it reads no context.
+        self.instances.0.drain(..).for_each(|instance| unsafe { instance.leave_home() });
     }
 
     /// One of an instance's functions, tables, memories, globals or tags.
@@ -285,9 +286,4 @@ impl Store {
         // SAFETY: a context has a header, and this field of it never changes.
         unsafe { (*((context - size_of::<Header>()) as *const Header)).instance.into() }
     }
-}
-
-fn offset(place: Place) -> i32 {
-    let (Place::Inline(offset) | Place::Imported(offset)) = place;
-    offset
 }

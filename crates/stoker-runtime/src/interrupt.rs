@@ -4,7 +4,8 @@
 //! space makes the next one call the runtime, so a poll costs no more than the stack check.
 
 use std::mem;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicUsize, fence};
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
@@ -74,12 +75,18 @@ impl Interrupts {
         self.calls.load(SeqCst) > 0
     }
 
-    pub(crate) fn begin_call(&self) {
-        self.calls.fetch_add(1, SeqCst);
+    /// Only the thread that holds the store writes the count, so it needs no locked instruction unless code may be evicted.
+    #[inline]
+    pub(crate) fn begin_call(&self, has_evictable_code: bool) {
+        self.calls.store(self.calls.load(Relaxed) + 1, Relaxed);
+        if has_evictable_code {
+            fence(SeqCst);
+        }
     }
 
+    #[inline]
     pub(crate) fn end_call(&self) {
-        self.calls.fetch_sub(1, SeqCst);
+        self.calls.store(self.calls.load(Relaxed) - 1, Release);
     }
 
     pub(crate) fn acknowledge(&self) {

@@ -1,8 +1,11 @@
 //! Memory whose address never changes: ranges of pages, and single values.
 
+use std::alloc::{Layout, alloc_zeroed};
 use std::ffi::c_int;
+use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
 
 /// The size of a page on x86-64.
@@ -36,10 +39,12 @@ impl Mapping {
         }
     }
 
+    #[inline]
     pub fn start(&self) -> usize {
         self.0.start
     }
 
+    #[inline]
     pub fn end(&self) -> usize {
         self.0.end
     }
@@ -64,14 +69,25 @@ impl Mapping {
         unsafe { libc::madvise(range.start as *mut _, range.len(), advice as c_int) };
     }
 
-    /// Gives pages back to the kernel. They read as zeros afterwards, or as before if it refuses.
+    /// Gives pages back to the kernel, and says whether it took them. They then read as zeros, or as their file does.
     ///
     /// # Safety
     /// Nothing may need their contents.
-    pub unsafe fn discard(&self, range: Range<usize>) {
+    pub unsafe fn discard(&self, range: Range<usize>) -> bool {
         self.check(&range);
         // SAFETY: the pages are this mapping's, and the caller has done with them.
-        unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
+        range.is_empty() || unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) } == 0
+    }
+
+    /// Replaces some pages with a writable copy of a file, which is made a page at a time as they are written.
+    pub fn map_file(&mut self, range: Range<usize>, file: &File) -> io::Result<()> {
+        self.check(&range);
+        let flags = libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE;
+        // SAFETY: the pages that it replaces are this mapping's, which is borrowed exclusively.
+        match unsafe { libc::mmap(range.start as *mut _, range.len(), READ_WRITE, flags, file.as_raw_fd(), 0) } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
     }
 
     /// Replaces the pages of `self` from `start` on with an executable view of the shared mapping `writable`.
@@ -115,6 +131,18 @@ pub fn table_with_capacity<T>(capacity: usize) -> Vec<T> {
         unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_HUGEPAGE) };
     }
     table
+}
+
+/// So many zeros, whose pages take memory only once they are touched, unless there is no room for them.
+pub fn try_zeros(len: usize) -> Option<Vec<u64>> {
+    if len == 0 {
+        return Some(Vec::new());
+    }
+    // SAFETY: the layout is not empty. It is that of a vector with this capacity, and zero is a valid element.
+    unsafe {
+        let first = NonNull::new(alloc_zeroed(Layout::array::<u64>(len).ok()?))?;
+        Some(Vec::from_raw_parts(first.as_ptr().cast(), len, len))
+    }
 }
 
 /// A heap value that generated code also reaches, by its address. A `Box` would claim to be the only way to it.

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use stoker_module::layout::Object;
-use stoker_module::{ConstExpr, ConstOp, Contents, Trap};
+use stoker_module::{ConstExpr, ConstOp, Contents, Module, Trap};
 
 use crate::global::Global;
 use crate::heap::{self, i31};
 use crate::instance::Instance;
 use crate::table::span;
+use crate::template::Shape;
 use crate::{Error, InstanceId, Store};
 
 /// What an instance has of an element segment.
@@ -23,6 +24,17 @@ impl Elements {
     pub fn dropped() -> Self {
         Self::Evaluated(Box::default())
     }
+}
+
+/// Whether each item of an element segment can be left [unevaluated](Elements::Unevaluated).
+pub(crate) fn is_plain(items: &[ConstExpr]) -> bool {
+    items.iter().all(|item| matches!(item.ops(), [op] if !matches!(op, ConstOp::New(..))))
+}
+
+/// The contents of a data segment.
+pub(crate) fn data(module: &Module, segment: u32) -> &[u8] {
+    let range = &module.data[segment as usize].items;
+    &module.bytes()[range.start as usize..range.end as usize]
 }
 
 impl Instance {
@@ -41,11 +53,8 @@ impl Instance {
     /// `len` bytes of a data segment.
     pub fn data(&self, segment: u32, from: u64, len: u64) -> Result<&[u8], Trap> {
         let module = self.code.module();
-        let range = &module.data[segment as usize].items;
-        let data = match self.dropped_data[segment as usize] {
-            true => &[],
-            false => &module.bytes()[range.start as usize..range.end as usize],
-        };
+        let is_applied = self.is_complete && module.data[segment as usize].active.is_some();
+        let data = if is_applied || self.dropped_data[segment as usize] { &[] } else { data(module, segment) };
         Ok(&data[span(from, len, data.len()).ok_or(Trap::MemoryOutOfBounds)?])
     }
 
@@ -70,6 +79,15 @@ impl Instance {
             }
         }
         Ok(())
+    }
+
+    /// Fills `to` from a whole active segment, in a home where its references have been made already.
+    fn read_shape(&self, globals: &[Global], segment: u32, shape: &Shape, to: &mut [u64]) -> Result<(), Error> {
+        let context = self.context() as u64;
+        for (element, &offset) in to.iter_mut().zip(&shape.offsets) {
+            *element = context.wrapping_add_signed(offset.into());
+        }
+        shape.others.iter().try_for_each(|&at| self.read_elements(globals, segment, at as u64, &mut to[at..=at]))
     }
 
     /// The addresses of the references in its segments, for the collector to update.
@@ -138,9 +156,9 @@ impl Store {
     /// Evaluates the element segments that may make objects, since each must be made just once.
     pub(crate) fn define_elements(&mut self, id: InstanceId) -> Result<(), Error> {
         let code = self.code_of(id).clone();
-        for segment in &code.module().elements {
-            let is_plain = |item: &ConstExpr| matches!(item.ops(), [op] if !matches!(op, ConstOp::New(..)));
-            let elements = if segment.items.iter().all(is_plain) {
+        for (index, segment) in code.module().elements.iter().enumerate() {
+            let template = self.instances[id].template.as_ref();
+            let elements = if template.map_or_else(|| is_plain(&segment.items), |it| it.shapes[index].is_some()) {
                 Elements::Unevaluated
             } else {
                 let references = segment.items.iter().map(|item| Ok(self.evaluate(id, item)? as u64));
@@ -154,23 +172,48 @@ impl Store {
     /// Copies an instance's active segments. After a trap, those before it stay copied, as the specification asks.
     pub fn apply_segments(&mut self, id: InstanceId) -> Result<(), Error> {
         let code = self.code_of(id).clone();
-        let module = code.module();
-        let start = |store: &mut Self, expr, is_64| {
-            store.evaluate(id, expr).map(|bits| if is_64 { bits as u64 } else { u64::from(bits as u32) })
-        };
-        for (index, segment) in (0..).zip(&module.elements) {
-            if let Some((table, expr)) = &segment.active {
-                let to = start(self, expr, module.tables[*table as usize].limits.is_64)?;
-                self.init_table(id, [*table, index], [to, 0, segment.items.len() as u64])?;
-                self.instances[id].elements[index as usize] = Elements::dropped();
+        let outcome = self.apply_elements(id, code.module());
+        let instance = &self.instances[id];
+        match (outcome, instance.template.as_ref().and_then(|template| template.image.as_ref())) {
+            (Ok(()), None) => self.apply_data(id, code.module())?,
+            (Ok(()), Some(_)) => {}
+            (Err(error), None) => return Err(error),
+            // An imported table may have been given a function, which must not see data that was never applied.
+            (Err(error), Some(image)) => {
+                self.memories[instance.memories[0]].bytes_mut()[image.range.clone()].fill(0);
+                return Err(error);
             }
         }
-        for (index, segment) in (0..).zip(&module.data) {
-            if let Some((memory, expr)) = &segment.active {
-                let to = start(self, expr, module.memories[*memory as usize].is_64)?;
-                self.init_memory(id, [*memory, index], [to, 0, segment.items.len() as u64])?;
-                self.instances[id].dropped_data[index as usize] = true;
+        self.instances[id].is_complete = true;
+        Ok(())
+    }
+
+    fn segment_start(&mut self, id: InstanceId, expr: &ConstExpr, is_64: bool) -> Result<u64, Error> {
+        self.evaluate(id, expr).map(|bits| if is_64 { bits as u64 } else { u64::from(bits as u32) })
+    }
+
+    fn apply_elements(&mut self, id: InstanceId, module: &Module) -> Result<(), Error> {
+        for (index, segment) in (0..).zip(&module.elements) {
+            let Some((table, expr)) = &segment.active else { continue };
+            let start = self.segment_start(id, expr, module.tables[*table as usize].limits.is_64)?;
+            let instance = &self.instances[id];
+            let to = self.tables[instance.tables[*table as usize]].slice(start, segment.items.len() as u64)?;
+            let template = instance.template.as_ref().filter(|_| instance.is_reused);
+            match template.and_then(|template| template.shapes[index as usize].as_ref()) {
+                Some(shape) => instance.read_shape(&self.globals.0, index, shape, to)?,
+                None => instance.read_elements(&self.globals.0, index, 0, to)?,
             }
+            self.instances[id].elements[index as usize] = Elements::dropped();
+        }
+        Ok(())
+    }
+
+    fn apply_data(&mut self, id: InstanceId, module: &Module) -> Result<(), Error> {
+        for (index, segment) in (0..).zip(&module.data) {
+            let Some((memory, expr)) = &segment.active else { continue };
+            let start = self.segment_start(id, expr, module.memories[*memory as usize].is_64)?;
+            self.init_memory(id, [*memory, index], [start, 0, segment.items.len() as u64])?;
+            self.instances[id].dropped_data[index as usize] = true;
         }
         Ok(())
     }

@@ -1,11 +1,10 @@
 //! The store, which owns instances and all that they can reach, and what it needs from the engine above it.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::{Cell, UnsafeCell};
 use std::collections::HashMap;
-use std::marker::PhantomData;
-use std::ops::{Index, IndexMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use stoker_module::abi::BUFFER_SIZE;
@@ -16,16 +15,22 @@ use stoker_policy::MethodId;
 use crate::code::User;
 use crate::contexts::Contexts;
 use crate::exception::Tag;
-use crate::func::{Func, HostBinding};
+use crate::func::Func;
 use crate::global::Global;
 use crate::heap::{Heap, HeapOptions};
+use crate::host::HostBinding;
+use crate::ids::Arena;
 use crate::instance::Instance;
 use crate::mapping::{Field, Pinned};
 use crate::memory::Memory;
+use crate::quota::Quota;
 use crate::table::Table;
 use crate::tally::{Tally, TallyHead};
 use crate::types::HOST_TYPE;
-use crate::{BoxError, Interrupts, LoadedModule, Requests, TypeRegistry};
+use crate::{
+    BoxError, Extern, FuncId, GlobalId, InstanceId, Interrupts, LoadedModule, MemoryId, Requests, TableId, TagId,
+    TypeRegistry,
+};
 
 /// The engine's side of one module: it supplies the code, and hears what that code reports.
 pub trait Driver: Any + Send + Sync {
@@ -77,6 +82,8 @@ pub enum Activity<'a> {
     Thrown { tag: TagId, is_caught: bool },
     /// An object of one of a module's types is being made. This is reported only if [`HeapOptions::observed`].
     Allocated { module: &'a Module, ty: u32, bytes: u64 },
+    /// An instance has been made. Its data may be mapped rather than copied, and its home may be an earlier instance's.
+    Instantiated { is_mapped: bool, is_reused: bool },
     /// The heap has been collected. The sizes are in bytes.
     Collected { live: u64, freed: u64, took: Duration },
 }
@@ -129,6 +136,9 @@ pub(crate) struct Linked {
 /// Instances, and the functions, memories, tables, globals and tags that they share. Only objects are freed before the
 /// store is.
 pub struct Store {
+    id: u64,
+    /// The type of the [`Host`] that each call lends it.
+    pub(crate) host_type: TypeId,
     pub(crate) types: Arc<TypeRegistry>,
     pub(crate) options: StoreOptions,
     pub(crate) shared: Pinned<Shared>,
@@ -138,6 +148,7 @@ pub struct Store {
     /// The address of its innermost activation, or zero.
     pub(crate) innermost: usize,
     pub(crate) modules: Vec<Linked>,
+    pub(crate) has_evictable_code: bool,
     pub(crate) instances: Arena<InstanceId, Instance>,
     /// The functions that the host has seen, and their ids by the address of their reference.
     pub(crate) funcs: Arena<FuncId, Func>,
@@ -145,6 +156,8 @@ pub struct Store {
     pub(crate) hosts: Vec<Pinned<HostBinding>>,
     pub(crate) memories: Arena<MemoryId, Memory>,
     pub(crate) tables: Arena<TableId, Table>,
+    pub(crate) memory_quota: Quota,
+    pub(crate) table_quota: Quota,
     pub(crate) globals: Arena<GlobalId, Global>,
     pub(crate) tags: Arena<TagId, Tag>,
     pub(crate) heap: Heap,
@@ -161,8 +174,10 @@ pub struct Store {
 }
 
 impl Store {
-    /// An empty store, for the modules that were loaded with `types`.
-    pub fn new(types: &Arc<TypeRegistry>, options: StoreOptions) -> Self {
+    /// An empty store, for the modules that were loaded with `types`, and for calls that lend it an `H`.
+    pub fn new<H: Host>(types: &Arc<TypeRegistry>, options: StoreOptions) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
         let shared = Pinned::new(Shared {
             buffer: UnsafeCell::new([0; BUFFER_SIZE]),
             heap: HeapHead::default(),
@@ -173,18 +188,23 @@ impl Store {
             casts: TallyHead::default(),
         });
         let mut store = Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            host_type: TypeId::of::<H>(),
             types: types.clone(),
             options,
             interrupts: Arc::default(),
             stack_limit: 0,
             innermost: 0,
             modules: Vec::new(),
+            has_evictable_code: false,
             instances: Arena::default(),
             funcs: Arena::default(),
             func_ids: HashMap::new(),
             hosts: Vec::new(),
             memories: Arena::default(),
             tables: Arena::default(),
+            memory_quota: Quota::unlimited("linear memory"),
+            table_quota: Quota::unlimited("tables"),
             globals: Arena::default(),
             tags: Arena::default(),
             heap: Heap::default(),
@@ -200,6 +220,12 @@ impl Store {
         };
         store.meet_type(HOST_TYPE);
         store
+    }
+
+    /// A number that no other store in this process has had.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.id
     }
 
     /// Has `observer` told of each [`Activity`].
@@ -259,6 +285,7 @@ impl Store {
     }
 
     /// The value at an offset that [`stoker_module::abi`] gave.
+    #[inline]
     pub(crate) fn buffer(&self, offset: i32) -> Field<u128> {
         assert!(offset as usize + 16 <= BUFFER_SIZE);
         // SAFETY: it is within the buffer, which lives as long as the store.
@@ -269,85 +296,6 @@ impl Store {
 impl Drop for Store {
     fn drop(&mut self) {
         self.interrupts.forget_contexts();
-    }
-}
-
-macro_rules! ids {
-    ($($name:ident $what:literal,)*) => {$(
-        #[doc = concat!("Names ", $what, " in one store.")]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub struct $name(pub u32);
-
-        impl From<usize> for $name {
-            fn from(index: usize) -> Self {
-                Self(index as u32)
-            }
-        }
-
-        impl From<$name> for usize {
-            fn from(id: $name) -> Self {
-                id.0 as usize
-            }
-        }
-    )*};
-}
-
-ids! {
-    InstanceId "an instance",
-    FuncId "a function",
-    MemoryId "a memory",
-    TableId "a table",
-    GlobalId "a global",
-    TagId "a tag",
-}
-
-/// Something that can be imported or exported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Extern {
-    Func(FuncId),
-    Table(TableId),
-    Memory(MemoryId),
-    Global(GlobalId),
-    Tag(TagId),
-}
-
-/// A vector that is indexed by one kind of id.
-pub(crate) struct Arena<I, T>(pub Vec<T>, PhantomData<I>);
-
-impl<I, T> Default for Arena<I, T> {
-    fn default() -> Self {
-        Self(Vec::new(), PhantomData)
-    }
-}
-
-impl<I: From<usize> + Into<usize>, T> Arena<I, T> {
-    pub fn next_id(&self) -> I {
-        self.0.len().into()
-    }
-
-    pub fn push(&mut self, item: T) -> I {
-        let id = self.next_id();
-        self.0.push(item);
-        id
-    }
-
-    /// Both items, unless they are the same.
-    pub fn pair_mut(&mut self, a: I, b: I) -> Option<[&mut T; 2]> {
-        self.0.get_disjoint_mut([a.into(), b.into()]).ok()
-    }
-}
-
-impl<I: Into<usize>, T> Index<I> for Arena<I, T> {
-    type Output = T;
-
-    fn index(&self, id: I) -> &T {
-        &self.0[id.into()]
-    }
-}
-
-impl<I: Into<usize>, T> IndexMut<I> for Arena<I, T> {
-    fn index_mut(&mut self, id: I) -> &mut T {
-        &mut self.0[id.into()]
+        self.leave_homes();
     }
 }

@@ -1,8 +1,8 @@
 //! The assembly between Rust and generated code.
 //!
-//! There is one way in, [`enter`], and one way out, [`exit`], which saves every register that a caller might need and
-//! calls [`dispatch`]. If that reports a failure, `exit` resets the stack pointer to where `enter` left it. By then
-//! `dispatch` has returned, so only generated frames are skipped, never one of Rust's.
+//! The way in is [`enter`]. The way out is [`exit`], which saves every register that a caller might need and calls
+//! [`dispatch`], or for a host function the shorter [`exit_to_host`]. If Rust reports a failure, [`unwind`] resets the
+//! stack pointer to where `enter` left it. By then Rust has returned, so only generated frames are skipped.
 
 use std::arch::naked_asm;
 use std::mem::offset_of;
@@ -12,15 +12,17 @@ use stoker_module::layout::{Header, Object};
 
 use crate::activation::dispatch;
 use crate::contexts::Node;
+use crate::host::HostBinding;
 use crate::store::Shared;
 use crate::tally::{self, Row, TallyHead};
 use crate::{heap, libcalls};
 
-/// Registers as [`exit`] leaves them on the stack, up to the caller's frame pointer and the return address.
+/// Registers as [`exit`] leaves them on the stack, up to the caller's frame pointer and the return address. The vector
+/// registers that pass no values are below them.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Registers {
-    pub xmm: [u128; 16],
+    pub xmm: [u128; 8],
     pub rdi: u64,
     pub rsi: u64,
     pub rdx: u64,
@@ -36,6 +38,7 @@ pub(crate) struct Registers {
 }
 
 impl Registers {
+    #[inline(always)]
     pub fn argument(&mut self, index: u8) -> &mut u64 {
         match index {
             0 => &mut self.rsi,
@@ -46,6 +49,7 @@ impl Registers {
         }
     }
 
+    #[inline(always)]
     pub fn result(&mut self, index: u8) -> &mut u64 {
         match index {
             0 => &mut self.rax,
@@ -58,15 +62,14 @@ impl Registers {
 
 /// Why generated code left for the runtime, if not to call the builtin with that number.
 pub(crate) mod reason {
-    pub const HOST_CALL: u32 = 1000;
     pub const FIRST_CALL: u32 = 1001;
     pub const FAULT: u32 = 1002;
 }
 
 type Stub = unsafe extern "sysv64" fn();
 
-/// The entry cell of every host function.
-pub(crate) static HOST_CELL: Stub = exit::<{ reason::HOST_CALL }>;
+/// The entry cells of host functions: those that pass only integers and references, and the rest.
+pub(crate) static HOST_CELLS: [Stub; 2] = [exit_to_host::<0>, exit_to_host::<1>];
 
 /// Where a thunk goes, with a function's index in `eax`.
 pub(crate) fn first_call() -> usize {
@@ -124,7 +127,7 @@ pub(crate) fn address(builtin: Builtin) -> usize {
 }
 
 /// Calls the code in `cell` with `registers`, on the stack that ends at `stack_top`, or on this one if that is zero.
-/// Writes to `resume_sp` the stack pointer from which [`exit`] can make it return `false` instead.
+/// Writes to `resume_sp` the stack pointer from which [`unwind`] can make it return `false` instead.
 ///
 /// # Safety
 /// The registers and the store's buffer must hold what that code expects, and an activation must be current.
@@ -189,25 +192,61 @@ unsafe extern "sysv64" fn exit<const REASON: u32>() {
         "mov rbp, rsp",
         ".irp r, r15, r11, r10, rax, r9, r8, rcx, rdx, rsi, rdi", "push \\r", ".endr",
         "sub rsp, 256",
-        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15", "movaps [rsp + 16 * \\n], xmm\\n", ".endr",
-        "mov rdi, rsp",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15", "movaps [rsp + 16 * (\\n ^ 8)], xmm\\n", ".endr",
+        "lea rdi, [rsp + 128]",
         "mov esi, {reason}",
         "call {dispatch}",
         "test rax, rax",
-        "jnz 2f",
-        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15", "movaps xmm\\n, [rsp + 16 * \\n]", ".endr",
+        "jnz {unwind}",
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15", "movaps xmm\\n, [rsp + 16 * (\\n ^ 8)]", ".endr",
         "add rsp, 256",
         ".irp r, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11, r15, rbp", "pop \\r", ".endr",
         ".if {reason} == {first_call}", "jmp rax", ".else", "ret", ".endif",
-        "2:",
-        "mov rsp, rax",
-        "xor eax, eax",
-        ".irp r, r15, r14, r13, r12, rbx, rbp", "pop \\r", ".endr",
-        "ret",
         reason = const REASON,
         first_call = const reason::FIRST_CALL,
         dispatch = sym dispatch,
+        unwind = sym unwind,
     )
+}
+
+/// The same for a Wasm call of a host function, whose binding is the context. Only the arguments are saved. Only the
+/// results are restored, and what a [`landing`] needs.
+#[unsafe(naked)]
+unsafe extern "sysv64" fn exit_to_host<const FLOATS: u8>() {
+    naked_asm!(
+        "push rbp",
+        "mov rbp, rsp",
+        "push r15",
+        "sub rsp, 24",
+        ".irp r, r9, r8, rcx, rdx, rsi, rdi", "push \\r", ".endr",
+        "add rsp, -128",
+        ".if {floats}", ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps [rsp + 16 * \\n], xmm\\n", ".endr", ".endif",
+        "mov rax, rdi",
+        "mov rdi, rsp",
+        "call [rax + {serve}]",
+        "test rax, rax",
+        "jnz {unwind}",
+        ".if {floats}", ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps xmm\\n, [rsp + 16 * \\n]", ".endr", ".endif",
+        "mov rcx, [rsp + {rcx}]",
+        "mov rdx, [rsp + {rdx}]",
+        "mov rsi, [rsp + {rsi}]",
+        "add rsp, {rax}",
+        ".irp r, rax, r10, r11, r15, rbp", "pop \\r", ".endr",
+        "ret",
+        floats = const FLOATS,
+        serve = const HostBinding::SERVE,
+        unwind = sym unwind,
+        rcx = const offset_of!(Registers, rcx),
+        rdx = const offset_of!(Registers, rdx),
+        rsi = const offset_of!(Registers, rsi),
+        rax = const offset_of!(Registers, rax),
+    )
+}
+
+/// Makes [`enter`] return `false`, from the stack pointer in `rax`.
+#[unsafe(naked)]
+unsafe extern "sysv64" fn unwind() {
+    naked_asm!("mov rsp, rax", "xor eax, eax", ".irp r, r15, r14, r13, r12, rbx, rbp", "pop \\r", ".endr", "ret")
 }
 
 // The hooks below run at every call of a profiled program. Each does its usual work in a few registers, and leaves

@@ -1,11 +1,13 @@
 //! Tables: arrays of references, as generated code holds them.
 
+use std::io;
 use std::ops::Range;
 
 use stoker_module::layout::Extent;
 use stoker_module::{Limits, TableType, Trap, ValType};
 
-use crate::mapping::Field;
+use crate::mapping::{Field, try_zeros};
+use crate::quota::Quota;
 use crate::{Bits, Error, Store, TableId};
 
 /// As in the JavaScript API.
@@ -22,13 +24,25 @@ pub(crate) fn span(start: u64, len: u64, size: usize) -> Option<Range<usize>> {
     start.checked_add(len).filter(|&end| end <= size as u64).map(|end| start as usize..end as usize)
 }
 
+/// The bytes that a table of some type takes at a length, unless that is too long.
+fn size_at(ty: TableType, len: u64) -> Result<u64, Error> {
+    match ty.limits.max.unwrap_or(u64::MAX).min(MAX_ELEMENTS) {
+        limit if len > limit => Err(Error::TooLarge { what: "table", size: len, unit: "elements", limit }),
+        _ => Ok(len * size_of::<u64>() as u64),
+    }
+}
+
+fn out_of_memory() -> Error {
+    Error::allocating("a table")(io::ErrorKind::OutOfMemory.into())
+}
+
 impl Table {
-    pub fn new(ty: TableType, fill: u64, extent: Field<Extent>) -> Result<Self, Error> {
-        let limit = ty.limits.max.unwrap_or(u64::MAX).min(MAX_ELEMENTS);
-        if ty.limits.min > limit {
-            return Err(Error::TooLarge { what: "table", size: ty.limits.min, unit: "elements", limit });
+    pub fn new(ty: TableType, fill: u64, extent: Field<Extent>, quota: &mut Quota) -> Result<Self, Error> {
+        let allocate = || try_zeros(ty.limits.min as usize).ok_or_else(out_of_memory);
+        let mut table = Self { ty, elements: quota.spend(size_at(ty, ty.limits.min)?, allocate)?, extent };
+        if fill != 0 {
+            table.elements.fill(fill);
         }
-        let mut table = Self { ty, elements: vec![fill; ty.limits.min as usize], extent };
         table.publish();
         Ok(table)
     }
@@ -37,14 +51,14 @@ impl Table {
         self.extent.set(Extent { base: self.elements.as_mut_ptr() as usize, len: self.elements.len() as u64 });
     }
 
-    /// The size before, or `None` if it cannot grow so far.
-    pub fn grow(&mut self, delta: u64, fill: u64) -> Option<u64> {
-        let (before, limit) = (self.elements.len() as u64, self.ty.limits.max.unwrap_or(u64::MAX).min(MAX_ELEMENTS));
-        let after = before.checked_add(delta).filter(|&after| after <= limit)?;
-        self.elements.try_reserve(delta as usize).ok()?;
-        self.elements.resize(after as usize, fill);
+    /// Returns the size before.
+    pub fn grow(&mut self, delta: u64, fill: u64, quota: &mut Quota) -> Result<u64, Error> {
+        let before = self.elements.len() as u64;
+        let added = size_at(self.ty, before.saturating_add(delta))? - size_at(self.ty, before)?;
+        quota.spend(added, || self.elements.try_reserve(delta as usize).map_err(|_| out_of_memory()))?;
+        self.elements.resize((before + delta) as usize, fill);
         self.publish();
-        Some(before)
+        Ok(before)
     }
 
     /// The addresses of its elements if they may be objects, for the collector to update.
@@ -62,7 +76,8 @@ impl Table {
 impl Store {
     /// Makes a table that belongs to no instance.
     pub fn new_table(&mut self, ty: TableType, fill: Bits) -> Result<TableId, Error> {
-        let table = Table::new(ty, self.lower(ValType::Ref(ty.element), fill)? as u64, self.new_field())?;
+        let fill = self.lower(ValType::Ref(ty.element), fill)? as u64;
+        let table = Table::new(ty, fill, self.new_field(), &mut self.table_quota)?;
         Ok(self.tables.push(table))
     }
 
@@ -85,10 +100,10 @@ impl Store {
         Ok(())
     }
 
-    /// Adds elements to a table, and returns how many it had, or `None` if it cannot grow so far.
-    pub fn grow_table(&mut self, id: TableId, delta: u64, fill: Bits) -> Result<Option<u64>, Error> {
+    /// Adds elements to a table, and returns how many it had.
+    pub fn grow_table(&mut self, id: TableId, delta: u64, fill: Bits) -> Result<u64, Error> {
         let fill = self.lower(ValType::Ref(self.tables[id].ty.element), fill)?;
-        Ok(self.tables[id].grow(delta, fill as u64))
+        self.tables[id].grow(delta, fill as u64, &mut self.table_quota)
     }
 
     pub(crate) fn copy_table(&mut self, to: (TableId, u64), from: (TableId, u64), len: u64) -> Result<(), Trap> {

@@ -134,7 +134,7 @@ pub struct CallCount {
 }
 
 /// What a cast has been given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operand {
     /// Null.
     Null,

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use stoker_module::layout::Lineage;
@@ -27,9 +28,41 @@ pub struct TypeRegistry(Mutex<Types>);
 
 #[derive(Debug, Default)]
 struct Types {
-    by_id: Vec<Arc<Type>>,
+    table: Arc<TypeTable>,
+    len: u32,
     /// The id of the first member of each group. In a key, a group's own members are numbered down from `u32::MAX`.
     groups: HashMap<Vec<Member>, u32>,
+}
+
+/// The registered types by id, with room for more. Stores read it without a lock, and go back to the registry for a larger
+/// one when they meet an id that it has no room for.
+#[derive(Debug, Default)]
+pub(crate) struct TypeTable {
+    types: Box<[OnceLock<Arc<Type>>]>,
+    /// The address of the lineage of each, for generated code.
+    pub lineages: Box<[AtomicUsize]>,
+}
+
+impl TypeTable {
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<&Type> {
+        self.types.get(id as usize)?.get().map(|ty| &**ty)
+    }
+
+    fn set(&self, id: usize, ty: Arc<Type>) {
+        self.lineages[id].store(ty.lineage.as_ptr() as usize, Relaxed);
+        self.types[id].get_or_init(|| ty);
+    }
+
+    fn doubled(&self) -> Self {
+        let room = 0..(2 * self.types.len()).max(32);
+        let larger = Self {
+            types: room.clone().map(|_| OnceLock::new()).collect(),
+            lineages: room.map(|_| AtomicUsize::new(0)).collect(),
+        };
+        self.types.iter().filter_map(OnceLock::get).enumerate().for_each(|(id, ty)| larger.set(id, ty.clone()));
+        larger
+    }
 }
 
 type Member = (Definition, FuncType);
@@ -62,22 +95,22 @@ impl Types {
         if let Some(&first) = self.groups.get(&group) {
             return first;
         }
-        let (first, len) = (self.by_id.len() as u32, group.len() as u32);
+        let (first, len) = (self.len, group.len() as u32);
         let absolute = |id: u32| if !id < len { first + !id } else { id };
         for (id, (definition, signature)) in (first..).zip(&group) {
             let (definition, signature) = renumber(definition, signature, absolute);
-            let above = definition.supertype.map_or(&[][..], |above| self.by_id[above as usize].ancestry());
+            let above = definition.supertype.and_then(|above| self.table.get(above)).map_or(&[][..], Type::ancestry);
             let mut lineage = [&[definition.kind as u32, definition.depth], above, &[id]].concat();
             lineage.resize(lineage.len().max(Lineage::id(Lineage::MIN_IDS) as usize / 4), u32::MAX);
             let traced = definition.fields.iter().filter(|field| field.value_type().is_traced());
             let traced = traced.map(|field| field.offset as u32).collect();
-            self.by_id.push(Arc::new(Type {
-                definition,
-                signature: signature.into(),
-                lineage: lineage.into(),
-                traced,
-            }));
+            if id as usize == self.table.types.len() {
+                self.table = Arc::new(self.table.doubled());
+            }
+            let ty = Type { definition, signature: signature.into(), lineage: lineage.into(), traced };
+            self.table.set(id as usize, Arc::new(ty));
         }
+        self.len += len;
         self.groups.insert(group, first);
         first
     }
@@ -97,8 +130,9 @@ impl TypeRegistry {
         lock(&self.0).intern(vec![(Definition::func(ty.params()), ty.clone())])
     }
 
-    pub(crate) fn get(&self, id: u32) -> Arc<Type> {
-        lock(&self.0).by_id[id as usize].clone()
+    /// A table that has every type so far.
+    pub(crate) fn table(&self) -> Arc<TypeTable> {
+        lock(&self.0).table.clone()
     }
 
     /// A group can name only its own members and those before it, so one pass numbers them all.
@@ -133,7 +167,7 @@ impl TypeRegistry {
         use HeapType::*;
         let types = lock(&self.0);
         // The host may have made an id up.
-        let holds = |id: u32, test: &dyn Fn(&Type) -> bool| types.by_id.get(id as usize).is_some_and(|ty| test(ty));
+        let holds = |id: u32, test: &dyn Fn(&Type) -> bool| types.table.get(id).is_some_and(test);
         match (this, other) {
             _ if this.top() != other.top() => false,
             (None | NoFunc | NoExtern | NoExn, _) | (Struct | Array | I31 | Object(_), Eq) => true,

@@ -61,12 +61,12 @@ fn check(remap: impl FnOnce(i32) -> Option<i32>) -> MapCheck {
     let heap = HeapOptions { limit: 1 << 20, stress: false, observed: false };
     let (metered, counting, contexts, limits_depth) = Default::default();
     let options = StoreOptions { stack_size: 1 << 20, max_depth: 0, limits_depth, metered, counting, contexts, heap };
-    let mut store = Store::new(&types, options);
-    let import = store.new_func(Arc::new(HostFunc::new(FuncType::default(), |HostCall { store, host, .. }| {
-        *(host as &mut dyn std::any::Any).downcast_mut().unwrap() = Found(store.check_maps(true));
+    let mut store = Store::new::<Found>(&types, options);
+    let import = Arc::new(HostFunc::new(FuncType::default(), |HostCall { store, host, .. }, _| {
+        *host = Found(store.check_maps(true));
         Ok(())
-    })));
-    let instance = store.instantiate(&code, Arc::new(Precompiled), &[Extern::Func(import)], 0).unwrap();
+    }));
+    let instance = store.instantiate(&code, Arc::new(Precompiled), &[Import::Host(&import)], 0).unwrap();
     let Ok(Extern::Func(function)) = store.entity(instance, Entity::Func(1)) else { panic!() };
     let mut found = Found(MapCheck::default());
     store.call(&mut found, function, &mut []).unwrap();

@@ -1,4 +1,4 @@
-//! The counters of what the runtime does for a guest: throws, allocations and collections.
+//! The counters of what the runtime does for a guest: instantiations, throws, allocations and collections.
 
 use stoker_counters::{Counters, Family, Kind};
 use stoker_runtime::{Activity, Store};
@@ -30,6 +30,11 @@ pub(crate) fn count(counters: &Counters, store: &Store, activity: Activity<'_>) 
                 add(&GC_ALLOCATION, &|| module.type_name(ty), 1);
                 add(&GC_ALLOCATION_BYTES, &|| module.type_name(ty), bytes);
             }
+        }
+        Activity::Instantiated { is_mapped, is_reused } => {
+            add(&INSTANCE_CREATED, &String::new, 1);
+            add(&INSTANCE_MAPPED, &String::new, is_mapped.into());
+            add(&INSTANCE_REUSED, &String::new, is_reused.into());
         }
         Activity::Collected { live, freed, took } => {
             add(&GC_COLLECTION, &String::new, 1);

@@ -11,6 +11,7 @@ use crate::{Error, ErrorKind, Notice};
 
 /// Which compilers run, and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Tier {
     /// Baseline code at a function's first call, and optimised code, made in the background, once it is hot.
     #[default]
@@ -68,6 +69,8 @@ pub struct Config {
     pub(crate) deterministic: bool,
     pub(crate) profile: bool,
     pub(crate) stacks: bool,
+    pub(crate) max_memory: Option<u64>,
+    pub(crate) max_stack: Option<u64>,
     pub(crate) max_heap: Option<u64>,
     pub(crate) gc_stress: bool,
     pub(crate) sample: Option<u32>,
@@ -145,6 +148,25 @@ impl Config {
     /// overflows at a depth of 100,000 calls rather than at a size.
     pub fn deterministic(&mut self, enable: bool) -> &mut Self {
         self.deterministic = enable;
+        self
+    }
+
+    /// Limits the bytes that all of a store's linear memories may have together. Its tables may have as many again, at 8
+    /// bytes for each element. There is no limit unless this is called.
+    ///
+    /// Past it, `memory.grow` and `table.grow` give -1, and instantiation fails with [`ErrorKind::Resource`].
+    pub fn max_memory(&mut self, bytes: u64) -> &mut Self {
+        self.max_memory = Some(bytes);
+        self
+    }
+
+    /// Limits the bytes of stack that a store's guests may use, with the host functions between them. One that needs more
+    /// traps with [`Trap::StackOverflow`](crate::Trap).
+    ///
+    /// It is 8 MiB unless this is called, or 1 GiB if the engine is [deterministic](Self::deterministic), and at most 64 GiB.
+    /// The stack is Stoker's own, whatever the size of the calling thread's.
+    pub fn max_stack(&mut self, bytes: u64) -> &mut Self {
+        self.max_stack = Some(bytes);
         self
     }
 

@@ -10,7 +10,7 @@ use stoker_runtime::Store;
 use crate::engine::EngineInner;
 use crate::families::OPCODE;
 use crate::module::ModuleInner;
-use crate::profile::for_each_counted;
+use crate::profile::{Readings, for_each_counted};
 
 /// An opcode, and as much of where it ran as some breakdown asks for: a function, and an offset in it.
 type Key = (Opcode, Option<(FunctionId, u32)>);
@@ -74,7 +74,7 @@ fn totals(engine: &EngineInner, store: &Store) -> HashMap<Key, u64> {
     let options = &engine.config.counters;
     let by_offset = options.breakdowns.iter().any(|breakdown| breakdown.by == By::Offset);
     let mut totals = HashMap::new();
-    for_each_counted(store, |module, id, counted| {
+    for_each_counted(store, (&Readings::default(), &Readings::of_flow(store)), |module, id, counted| {
         if options.uninstrumented.is_some() && engine.counters.excludes(&module.parsed().function_name(id.index)) {
             return;
         }

@@ -16,11 +16,12 @@ use crate::adaptive::Adaptive;
 use crate::{Config, Tier, activity, derived, families, lock};
 
 /// What a native main thread has.
-const STACK_SIZE: usize = 8 << 20;
+const STACK_SIZE: u64 = 8 << 20;
+const MAX_STACK_SIZE: u64 = 64 << 30;
 const MAX_HEAP: u64 = 2 << 30;
 const DETERMINISTIC_DEPTH: u32 = 100_000;
 /// The depth limit must come first in every tier. It does unless frames average over 10 KiB.
-const DETERMINISTIC_STACK_SIZE: usize = 1 << 30;
+const DETERMINISTIC_STACK_SIZE: u64 = 1 << 30;
 
 /// Compiles modules and schedules their optimisation. Clones are cheap, and share everything.
 #[derive(Clone)]
@@ -137,8 +138,9 @@ impl EngineInner {
     }
 
     pub fn store_options(&self) -> StoreOptions {
+        let usual_stack = if self.config.deterministic { DETERMINISTIC_STACK_SIZE } else { STACK_SIZE };
         StoreOptions {
-            stack_size: if self.config.deterministic { DETERMINISTIC_STACK_SIZE } else { STACK_SIZE },
+            stack_size: self.config.max_stack.unwrap_or(usual_stack).min(MAX_STACK_SIZE) as usize,
             max_depth: DETERMINISTIC_DEPTH,
             metered: self.settings.metered,
             counting: self.counting,

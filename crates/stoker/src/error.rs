@@ -28,7 +28,8 @@ pub enum ErrorKind {
     Host,
     /// Memory or address space ran out, or something is larger than a limit.
     Resource,
-    /// The API was given a value of the wrong type or size, or asked for something that was not configured.
+    /// The API was given a value of the wrong type or size, or an index out of bounds,
+    /// or asked for something that was not configured.
     Usage,
 }
 
@@ -114,12 +115,16 @@ impl Error {
     }
 
     /// Recovers an error that has unwound a guest. One that has crossed several keeps its innermost backtrace.
-    pub(crate) fn unwound(store: &stoker_runtime::Store, id: StoreId, failure: Failure) -> Self {
+    #[cold]
+    pub(crate) fn unwound(store: &stoker_runtime::Store, failure: Failure) -> Self {
         let backtrace = Backtrace::new(store, &failure.frames, failure.depth);
         let mut error = match failure.cause {
             Cause::Exception(handle) => {
                 let tag = store.exception_tag(handle).ok().and_then(|tag| store.tag_name(tag));
-                Self::new(ErrorKind::Exception, Thrown { exception: ExnRef(id.tag(handle as u64)), tag })
+                Self::new(
+                    ErrorKind::Exception,
+                    Thrown { exception: ExnRef(StoreId(store.id()).tag(handle as u64)), tag },
+                )
             }
             Cause::Trap(trap) => trap.into(),
             Cause::Error(other) => match other.downcast::<Self>() {
@@ -134,6 +139,7 @@ impl Error {
     }
 
     /// Another store's exception is only an error in this one.
+    #[cold]
     pub(crate) fn into_cause(self, store: StoreId) -> Cause {
         match self.exception().filter(|exception| exception.0.belongs_to(store)) {
             Some(exception) => Cause::Exception(exception.bits(store)),
@@ -161,7 +167,7 @@ impl From<stoker_runtime::Error> for Error {
         use stoker_runtime::Error::*;
         let kind = match error {
             Trap(trap) => return trap.into(),
-            Allocation { .. } | TooLarge { .. } | CodeSpaceFull => ErrorKind::Resource,
+            Allocation { .. } | TooLarge { .. } | OverQuota { .. } | CodeSpaceFull => ErrorKind::Resource,
             ImportType { .. } | Arity { .. } => ErrorKind::Link,
             ValueType(_) | Released | Immutable | ForeignEngine => ErrorKind::Usage,
         };

@@ -1,9 +1,12 @@
 //! Memories, tables and globals, and the sum of all that can be imported.
 
+use std::ops::Range;
+
 use stoker_runtime::{self as runtime, GlobalId, MemoryId, TableId};
 
+use crate::context::Parts;
 use crate::store::{StoreId, Stored};
-use crate::{AsContext, Error, ErrorKind, Func, GlobalType, Limits, Result, TableType, Tag, Val, ValType};
+use crate::{AsContext, Error, ExternType, Func, GlobalType, Limits, Result, TableType, Tag, Val, ValType};
 
 macro_rules! externs {
     ($($kind:ident $into:ident,)*) => {
@@ -52,6 +55,14 @@ externs! {
     Tag into_tag,
 }
 
+impl Extern {
+    /// Its type. That of a memory or a table has its present size as the minimum.
+    pub fn ty(self, store: &impl AsContext) -> ExternType {
+        let (core, state) = store.parts();
+        core.extern_type(self.to_runtime(state.common.id))
+    }
+}
+
 /// A linear memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Memory(Stored<MemoryId>);
@@ -83,15 +94,40 @@ impl Memory {
     /// Its contents and the embedder's data, at once.
     pub fn data_and_store_mut<C: AsContext>(self, store: &mut C) -> (&mut [u8], &mut C::Data) {
         let (core, state) = store.parts_mut();
-        (core.memory_mut(self.0.of(state.common.id)), &mut state.data)
+        (core.memory_mut(self.0.of(state.common.id)), state.data_mut())
+    }
+
+    /// Its size, in pages of 64 KiB.
+    pub fn size(self, store: &impl AsContext) -> u64 {
+        self.ty(store).min
+    }
+
+    /// Fills `buffer` from an offset, unless that passes the memory's end.
+    pub fn read(self, store: &impl AsContext, offset: usize, buffer: &mut [u8]) -> Result<()> {
+        let data = self.data(store);
+        buffer.copy_from_slice(&data[within(data.len(), offset, buffer.len())?]);
+        Ok(())
+    }
+
+    /// Copies `bytes` to an offset, unless that passes the memory's end.
+    pub fn write(self, store: &mut impl AsContext, offset: usize, bytes: &[u8]) -> Result<()> {
+        let data = self.data_mut(store);
+        let range = within(data.len(), offset, bytes.len())?;
+        data[range].copy_from_slice(bytes);
+        Ok(())
     }
 
     /// Adds pages, and returns how many it had.
     pub fn grow(self, store: &mut impl AsContext, pages: u64) -> Result<u64> {
         let (core, state) = store.parts_mut();
-        let refused = || Error::new(ErrorKind::Resource, format!("the memory cannot grow by {pages} pages"));
-        core.grow_memory(self.0.of(state.common.id), pages).ok_or_else(refused)
+        Ok(core.grow_memory(self.0.of(state.common.id), pages)?)
     }
+}
+
+fn within(size: usize, offset: usize, len: usize) -> Result<Range<usize>> {
+    let end = offset.checked_add(len).filter(|&end| end <= size);
+    let outside = || Error::usage(format!("{len} bytes at {offset:#x} are outside a memory of {size} bytes"));
+    end.map(|end| offset..end).ok_or_else(outside)
 }
 
 /// A table of references.
@@ -112,6 +148,11 @@ impl Table {
         core.table_type(self.0.of(state.common.id))
     }
 
+    /// How many elements it has.
+    pub fn size(self, store: &impl AsContext) -> u64 {
+        self.ty(store).limits.min
+    }
+
     /// An element, unless the index is out of bounds.
     pub fn get(self, store: &mut impl AsContext, index: u64) -> Option<Val> {
         let ty = ValType::Ref(self.ty(store).element);
@@ -121,7 +162,10 @@ impl Table {
 
     /// Sets an element.
     pub fn set(self, store: &mut impl AsContext, index: u64, value: Val) -> Result<()> {
-        let ty = ValType::Ref(self.ty(store).element);
+        let (ty, size) = (ValType::Ref(self.ty(store).element), self.size(store));
+        if index >= size {
+            return Err(Error::usage(format!("the index {index} is outside a table of {size} elements")));
+        }
         let (core, state) = store.parts_mut();
         Ok(core.table_set(self.0.of(state.common.id), index, value.to_bits(state.common.id, ty)?)?)
     }
@@ -130,8 +174,7 @@ impl Table {
     pub fn grow(self, store: &mut impl AsContext, elements: u64, fill: Val) -> Result<u64> {
         let ty = ValType::Ref(self.ty(store).element);
         let (core, state) = store.parts_mut();
-        let refused = || Error::new(ErrorKind::Resource, format!("the table cannot grow by {elements} elements"));
-        core.grow_table(self.0.of(state.common.id), elements, fill.to_bits(state.common.id, ty)?)?.ok_or_else(refused)
+        Ok(core.grow_table(self.0.of(state.common.id), elements, fill.to_bits(state.common.id, ty)?)?)
     }
 }
 

@@ -24,6 +24,9 @@ stoker_counters::families! {
     CACHE_HIT = "cache/hit", FREE, "Functions loaded from the code cache";
     CACHE_MISS = "cache/miss/<reason>", FREE, "Hot functions that it had no code for: absent, stale or damaged";
     CACHE_AHEAD = "cache/ahead", FREE, "First calls whose baseline code a spare core had ready";
+    INSTANCE_CREATED = "instance/created", FREE, "Instances made";
+    INSTANCE_MAPPED = "instance/created:#mapped", FREE, "Those whose data was mapped copy-on-write";
+    INSTANCE_REUSED = "instance/created:#reused", FREE, "Those that took over the address space of an earlier one";
     MEMORY_COPY = "memory/copy", CHEAP, "Executions of memory.copy";
     MEMORY_COPY_BYTES = "memory/copy:#bytes", CHEAP, "The lengths given to memory.copy";
     MEMORY_FILL = "memory/fill", CHEAP, "Executions of memory.fill";

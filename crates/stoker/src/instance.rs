@@ -1,8 +1,9 @@
 //! An instance of a module.
 
 use stoker_module::Entity;
-use stoker_runtime::InstanceId;
+use stoker_runtime::{Import, InstanceId};
 
+use crate::context::Parts;
 use crate::module::ModuleInner;
 use crate::store::Stored;
 use crate::{AsContext, Error, Extern, Func, Global, Memory, Module, Result, Table, Tag, TypedFunc, WasmList};
@@ -15,12 +16,17 @@ impl Instance {
     /// Instantiates a module with its imports in order, and runs its start function. A [`Linker`](crate::Linker) finds
     /// the imports by name.
     pub fn new(store: &mut impl AsContext, module: &Module, imports: &[Extern]) -> Result<Self> {
+        let id = store.parts().1.common.id;
+        let imports: Vec<_> = imports.iter().map(|import| Import::Extern(import.to_runtime(id))).collect();
+        Self::with_imports(store, module, &imports)
+    }
+
+    pub(crate) fn with_imports(store: &mut impl AsContext, module: &Module, imports: &[Import<'_>]) -> Result<Self> {
         let (core, state) = store.parts_mut();
         let common = &mut state.common;
-        let imports: Vec<_> = imports.iter().map(|import| import.to_runtime(common.id)).collect();
         let instrumentation = module.0.instrumentation.as_ref();
         let slots = instrumentation.map_or(0, |instrumentation| instrumentation.slots.capacity);
-        let id = core.instantiate(&module.0.code, module.0.clone(), &imports, slots)?;
+        let id = core.instantiate(&module.0.code, module.0.clone(), imports, slots)?;
         if let Some(instrumentation) = instrumentation.filter(|_| common.engine.counters().is_on()) {
             let slots = core.slots(id);
             common
@@ -41,6 +47,15 @@ impl Instance {
     pub fn module(self, store: &impl AsContext) -> Module {
         let (core, state) = store.parts();
         Module::from_driver(core.module_of(self.0.of(state.common.id)).1)
+    }
+
+    /// Each export and its name, in the module's order.
+    pub fn exports(self, store: &mut impl AsContext) -> Result<Vec<(String, Extern)>> {
+        let module = self.module(store);
+        let (core, state) = store.parts_mut();
+        let (store, id) = (state.common.id, self.0.of(state.common.id));
+        let exports = module.0.parsed().exports.iter();
+        exports.map(|it| Ok((it.name.clone(), Extern::from_runtime(store, core.entity(id, it.entity)?)))).collect()
     }
 
     /// An export.

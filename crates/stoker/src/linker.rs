@@ -1,5 +1,6 @@
 //! Finding a module's imports by name.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,12 +8,14 @@ use std::sync::Arc;
 
 use stoker_counters::Kind;
 use stoker_module::COUNTER_MODULE;
-use stoker_runtime::HostFunc;
+use stoker_runtime::{HostFunc, Import};
 
+use crate::context::Parts;
 use crate::func::untyped_host_func;
+use crate::typed::Seal;
 use crate::{
-    AsContext, Caller, Error, ErrorKind, Extern, ExternType, Func, FuncType, Global, Instance, IntoFunc, Memory,
-    Module, Result, Table, Tag, Val, ValType, families,
+    AsContext, Caller, Error, ErrorKind, Extern, ExternType, FuncType, Global, Instance, IntoFunc, Memory, Module,
+    Result, Table, Tag, Val, ValType, families,
 };
 
 /// Definitions by module and name, for stores whose data is a `T`. A later definition replaces an earlier one.
@@ -49,7 +52,7 @@ impl<T: 'static> Linker<T> {
         self.insert(module, name, Definition::Extern(item.into()))
     }
 
-    /// Defines a host function, as [`Func::new`] makes one.
+    /// Defines a host function, as [`Func::new`](crate::Func::new) makes one.
     pub fn func_new(
         &mut self,
         module: &str,
@@ -60,9 +63,9 @@ impl<T: 'static> Linker<T> {
         self.insert(module, name, Definition::Host(Arc::new(untyped_host_func(ty, func))))
     }
 
-    /// Defines a host function, as [`Func::wrap`] makes one.
+    /// Defines a host function, as [`Func::wrap`](crate::Func::wrap) makes one.
     pub fn func_wrap<Signature>(&mut self, module: &str, name: &str, func: impl IntoFunc<T, Signature>) -> &mut Self {
-        self.insert(module, name, Definition::Host(Arc::new(func.into_host_func())))
+        self.insert(module, name, Definition::Host(Arc::new(func.into_host_func(Seal))))
     }
 
     /// Defines each export of an instance under `module`.
@@ -120,23 +123,79 @@ impl<T: 'static> Linker<T> {
 
     /// Instantiates a module, and runs its start function.
     pub fn instantiate(&self, store: &mut impl AsContext<Data = T>, module: &Module) -> Result<Instance> {
-        let mut resolve = |(from, name, ty): (&str, &str, ExternType)| match self.get(from, name) {
-            _ if from == COUNTER_MODULE => Ok(guest_counter(store, name).into()),
-            Some(Definition::Host(func)) => Ok(Func::from_host(store, func.clone()).into()),
-            Some(Definition::Extern(item)) => Ok(*item),
-            None => Err(Error::new(ErrorKind::Link, format!("unknown import {from:?} {name:?}, of type {ty}"))),
+        instantiate(store, module, self.resolve(module)?.iter().map(|definition| &**definition))
+    }
+
+    /// Finds a module's imports once, for any number of instances.
+    pub fn instantiate_pre(&self, module: &Module) -> Result<InstancePre<T>> {
+        let imports = self.resolve(module)?.into_iter().map(Cow::into_owned).collect();
+        Ok(InstancePre { module: module.clone(), imports, data: PhantomData })
+    }
+
+    fn resolve(&self, module: &Module) -> Result<Vec<Cow<'_, Definition>>> {
+        let resolve = |stoker_module::Import { module: from, name, entity }: &_| match self.get(from, name) {
+            _ if from == COUNTER_MODULE => Ok(Cow::Owned(guest_counter::<T>(module, name))),
+            Some(definition) => Ok(Cow::Borrowed(definition)),
+            None => {
+                let ty = module.0.code.entity_type(*entity);
+                Err(Error::new(ErrorKind::Link, format!("unknown import {from:?} {name:?}, of type {ty}")))
+            }
         };
-        let imports = module.imports().map(&mut resolve).collect::<Result<Vec<Extern>>>()?;
-        Instance::new(store, module, &imports)
+        module.0.parsed().imports.iter().map(resolve).collect()
     }
 }
 
 /// A direct call of a guest's counter compiles to an addition. This serves calls through a table or a reference.
-fn guest_counter(store: &mut impl AsContext, name: &str) -> Func {
-    let (counters, name) = (store.parts().1.common.engine.counters().clone(), families::guest(name));
-    Func::wrap(store, move |delta: i64| {
-        counters.add(Kind::Dynamic, &name, families::GUEST.fidelity(), delta).map_err(Error::host)
-    })
+fn guest_counter<T: 'static>(module: &Module, name: &str) -> Definition {
+    let (counters, name) = (module.0.engine.counters().clone(), families::guest(name));
+    let add =
+        move |delta: i64| counters.add(Kind::Dynamic, &name, families::GUEST.fidelity(), delta).map_err(Error::host);
+    Definition::Host(Arc::new(IntoFunc::<T, _>::into_host_func(add, Seal)))
+}
+
+fn instantiate<'a>(
+    store: &mut impl AsContext,
+    module: &Module,
+    imports: impl Iterator<Item = &'a Definition>,
+) -> Result<Instance> {
+    let id = store.parts().1.common.id;
+    let import = |definition: &'a Definition| match definition {
+        Definition::Host(func) => Import::Host(func),
+        Definition::Extern(item) => Import::Extern(item.to_runtime(id)),
+    };
+    Instance::with_imports(store, module, &imports.map(import).collect::<Vec<_>>())
+}
+
+/// A module and the definitions of its imports, from [`Linker::instantiate_pre`]. Clones are cheap, and any thread may use
+/// one.
+pub struct InstancePre<T> {
+    module: Module,
+    imports: Arc<[Definition]>,
+    data: PhantomData<fn(T)>,
+}
+
+impl<T: 'static> InstancePre<T> {
+    /// The module.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// Checks the imports' types, instantiates the module, and runs its start function.
+    pub fn instantiate(&self, store: &mut impl AsContext<Data = T>) -> Result<Instance> {
+        instantiate(store, &self.module, self.imports.iter())
+    }
+}
+
+impl<T> Clone for InstancePre<T> {
+    fn clone(&self) -> Self {
+        Self { module: self.module.clone(), imports: self.imports.clone(), data: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for InstancePre<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InstancePre").field("module", &self.module).finish_non_exhaustive()
+    }
 }
 
 impl<T: 'static> Default for Linker<T> {

@@ -1,59 +1,139 @@
 //! Rebuilding exact counts from a store's slots and the frames that never returned.
+//!
+//! The debug counters share those slots, so a reset cannot clear them. It keeps its [`Readings`] instead, and later
+//! profiles are rebuilt from the differences.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 use stoker_report::{
     Bound, Context, Counted, Ending, FunctionId, FunctionProfile, Profile, Run, Source, Stacks, Target,
 };
-use stoker_runtime::{MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand, Slots, Store};
+use stoker_runtime::{CallTree, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand, Slots, Store};
 
 use crate::module::ModuleInner;
 use crate::{Config, Module};
+
+/// A module's number in a store, and an offset in that module.
+type Site = (usize, u32);
+
+/// All that a store has counted, as it stood at one time.
+#[derive(Default)]
+pub(crate) struct Readings {
+    /// Each function's slots, summed over the instances of its module, unless all are zero.
+    slots: HashMap<FunctionId, Vec<u64>>,
+    stops: HashMap<Site, u64>,
+    targets: HashMap<(Site, FunctionId), u64>,
+    casts: HashMap<(Site, Operand), u64>,
+    tree: CallTree,
+}
 
 fn function_id((module, index): (usize, u32)) -> FunctionId {
     FunctionId { module: module as u32, index }
 }
 
-/// Visits each function that has run in a store, with its counts summed over the instances of its module.
-pub(crate) fn for_each_counted(store: &Store, mut visit: impl FnMut(&ModuleInner, FunctionId, Counted<'_>)) {
-    let modules: Vec<&ModuleInner> = store.drivers().map(|driver| ModuleInner::of(&**driver)).collect();
-    let owner = |module: usize, offset| function_id((module, modules[module].parsed().function_at(offset)));
+fn modules(store: &Store) -> Vec<&ModuleInner> {
+    store.drivers().map(|driver| ModuleInner::of(&**driver)).collect()
+}
 
-    let mut slots: Vec<Vec<Slots>> = vec![Vec::new(); modules.len()];
-    store.instances().for_each(|instance| slots[store.module_of(instance).0].push(store.slots(instance)));
-    let mut stops: HashMap<FunctionId, Vec<(u32, u64)>> = HashMap::new();
-    for ((module, position), frames) in store.stops() {
-        stops.entry(owner(module, position)).or_default().push((position, frames));
+fn summed<K: Eq + Hash>(counts: impl Iterator<Item = (K, u64)>) -> HashMap<K, u64> {
+    let mut sums = HashMap::new();
+    counts.for_each(|(key, count)| *sums.entry(key).or_default() += count);
+    sums
+}
+
+/// Each count that is greater `now` than `before`, and by how much.
+fn risen<K: Copy + Eq + Hash>(now: &HashMap<K, u64>, before: &HashMap<K, u64>) -> impl Iterator<Item = (K, u64)> {
+    let rise = |(key, count): (&K, &u64)| (*key, count.saturating_sub(before.get(key).copied().unwrap_or(0)));
+    now.iter().map(rise).filter(|risen| risen.1 > 0)
+}
+
+impl Readings {
+    pub fn of(store: &Store) -> Self {
+        let casts = store.cast_counts().map(|(module, offset, operand, count)| (((module, offset), operand), count));
+        Self { casts: summed(casts), tree: store.call_tree(), ..Self::of_flow(store) }
     }
-    let mut targets: HashMap<FunctionId, Vec<(u32, Target)>> = HashMap::new();
-    for call in store.call_counts() {
-        let target =
-            call.target.map(|target| (call.offset, Target { function: function_id(target), count: call.count }));
-        targets.entry(owner(call.module, call.offset)).or_default().extend(target);
+
+    /// Those that [`for_each_counted`] needs.
+    pub fn of_flow(store: &Store) -> Self {
+        let modules = modules(store);
+        let mut instances: Vec<Vec<Slots>> = vec![Vec::new(); modules.len()];
+        store.instances().for_each(|instance| instances[store.module_of(instance).0].push(store.slots(instance)));
+        let mut slots = HashMap::new();
+        for (number, module) in modules.iter().enumerate() {
+            for (function, plan) in module.instrumentation.iter().flat_map(|it| it.plans(module.parsed())) {
+                let sum = |slot| instances[number].iter().map(|instance| instance.read(slot)).sum::<u64>();
+                let sums: Vec<u64> = (plan.first_slot..).take(plan.slots() as usize).map(sum).collect();
+                slots.extend(sums.iter().any(|&sum| sum != 0).then_some((function_id((number, function)), sums)));
+            }
+        }
+        let calls = store.call_counts();
+        let targets =
+            calls.filter_map(|call| Some((((call.module, call.offset), function_id(call.target?)), call.count)));
+        Self { slots, stops: store.stops(), targets: summed(targets), ..Self::default() }
+    }
+}
+
+/// What has happened at the sites of one function.
+#[derive(Default)]
+struct AtSites {
+    stops: Vec<(u32, u64)>,
+    resumed: Vec<(u32, u64)>,
+    targets: Vec<(u32, Target)>,
+}
+
+/// Visits each function that has run in a store between two readings.
+pub(crate) fn for_each_counted(
+    store: &Store,
+    (before, now): (&Readings, &Readings),
+    mut visit: impl FnMut(&ModuleInner, FunctionId, Counted<'_>),
+) {
+    let modules = modules(store);
+    let owner = |(module, offset): Site| function_id((module, modules[module].parsed().function_at(offset)));
+    let mut sites: HashMap<FunctionId, AtSites> = HashMap::new();
+    for (site, frames) in risen(&now.stops, &before.stops) {
+        sites.entry(owner(site)).or_default().stops.push((site.1, frames));
+    }
+    for (site, frames) in risen(&before.stops, &now.stops) {
+        sites.entry(owner(site)).or_default().resumed.push((site.1, frames));
+    }
+    for ((site, function), count) in risen(&now.targets, &before.targets) {
+        sites.entry(owner(site)).or_default().targets.push((site.1, Target { function, count }));
     }
 
     let mut probed = Vec::new();
     for (number, module) in modules.iter().enumerate() {
         for (function, plan) in module.instrumentation.iter().flat_map(|it| it.plans(module.parsed())) {
             let id = function_id((number, function));
-            let sum = |slot| slots[number].iter().map(|instance| instance.read(slot)).sum::<u64>();
+            let (earlier, later) = (before.slots.get(&id), now.slots.get(&id));
+            if earlier == later && !sites.contains_key(&id) {
+                continue;
+            }
+            let read = |slots: Option<&Vec<u64>>, slot: usize| slots.map_or(0, |slots| slots[slot]);
             probed.clear();
-            probed.extend((plan.first_slot..).take(plan.slots() as usize).map(|slot| sum(slot) * plan.scale()));
-            let mut stops = stops.remove(&id).unwrap_or_default();
-            stops.retain(|stop| plan.holds(stop.0));
-            stops.iter_mut().for_each(|stop| stop.1 *= plan.scale());
-            let mut targets = targets.remove(&id).unwrap_or_default();
+            probed.extend((0..plan.slots() as usize).map(|it| (read(later, it) - read(earlier, it)) * plan.scale()));
+            let AtSites { mut stops, mut resumed, mut targets } = sites.remove(&id).unwrap_or_default();
+            for frames in [&mut stops, &mut resumed] {
+                frames.retain(|stop| plan.holds(stop.0));
+                frames.iter_mut().for_each(|stop| stop.1 *= plan.scale());
+            }
             targets.iter_mut().for_each(|(_, target)| target.count *= plan.scale());
-            let (counts, stops, targets) = (&plan.rebuild(&probed, &stops), &*stops, &*targets);
-            visit(module, id, Counted { flow: &plan.flow, counts, stops, targets });
+            let counts = &plan.rebuild(&probed, &stops, &resumed);
+            visit(
+                module,
+                id,
+                Counted { flow: &plan.flow, counts, stops: &stops, resumed: &resumed, targets: &targets },
+            );
         }
     }
 }
 
-pub(crate) fn build(store: &Store, config: &Config) -> Profile {
-    let mut functions = Vec::new();
-    for_each_counted(store, |module, id, counted| functions.push(FunctionProfile::new(module.parsed(), id, counted)));
+pub(crate) fn build(store: &Store, config: &Config, start: &Readings) -> Profile {
+    let (now, mut functions) = (Readings::of(store), Vec::new());
+    for_each_counted(store, (start, &now), |module, id, counted| {
+        functions.push(FunctionProfile::new(module.parsed(), id, counted));
+    });
 
     let modules: Vec<Module> = store.drivers().map(Module::from_driver).collect();
     let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.into());
@@ -63,9 +143,10 @@ pub(crate) fn build(store: &Store, config: &Config) -> Profile {
         .zip(&paths)
         .map(|(module, path)| Source { module: module.0.parsed(), path, preload: None })
         .collect();
-    let run = Run { deterministic: config.deterministic, sample_period: config.sample, ..Run::new(Ending::Unknown) };
-    let mut profile = Profile::new(run, &sources, functions, config.stacks.then(|| stacks(store)));
-    for (number, offset, operand, count) in store.cast_counts() {
+    let mut run = Run::new(Ending::Unknown);
+    (run.deterministic, run.sample_period) = (config.deterministic, config.sample);
+    let mut profile = Profile::new(run, &sources, functions, config.stacks.then(|| stacks(&start.tree, now.tree)));
+    for (((number, offset), operand), count) in risen(&now.casts, &start.casts) {
         let module = sources[number].module;
         let name = match operand {
             Operand::Null => "(null)".into(),
@@ -79,17 +160,32 @@ pub(crate) fn build(store: &Store, config: &Config) -> Profile {
     profile
 }
 
-fn stacks(store: &Store) -> Stacks {
-    let tree = store.call_tree();
-    let convert = |context: &stoker_runtime::Context| Context {
-        parent: context.parent,
-        function: function_id((context.module, context.function)),
-        calls: context.calls,
-        instructions: context.instructions,
-    };
+/// The contexts in or below which anything has happened between two copies of a tree. It only ever grows at its end.
+fn stacks(before: &CallTree, CallTree { contexts: mut all, too_deep, too_many }: CallTree) -> Stacks {
+    for (context, earlier) in all.iter_mut().zip(&before.contexts) {
+        context.calls -= earlier.calls;
+        context.instructions = context.instructions.wrapping_sub(earlier.instructions);
+    }
+    let mut is_kept = vec![false; all.len()];
+    for (place, context) in all.iter().enumerate().rev() {
+        is_kept[place] |= context.calls != 0 || context.instructions != 0;
+        if let Some(parent) = context.parent {
+            is_kept[parent as usize] |= is_kept[place];
+        }
+    }
+    let (mut contexts, mut places) = (Vec::new(), Vec::with_capacity(all.len()));
+    for (context, is_kept) in all.iter().zip(is_kept) {
+        places.push(contexts.len() as u32);
+        contexts.extend(is_kept.then(|| Context {
+            parent: context.parent.map(|parent| places[parent as usize]),
+            function: function_id((context.module, context.function)),
+            calls: context.calls,
+            instructions: context.instructions,
+        }));
+    }
     Stacks {
-        depth_bound: Bound { limit: MAX_CONTEXT_DEPTH, reached: tree.too_deep },
-        size_bound: Bound { limit: MAX_CONTEXTS, reached: tree.too_many },
-        contexts: tree.contexts.iter().map(convert).collect(),
+        depth_bound: Bound { limit: MAX_CONTEXT_DEPTH, reached: too_deep },
+        size_bound: Bound { limit: MAX_CONTEXTS, reached: too_many },
+        contexts,
     }
 }

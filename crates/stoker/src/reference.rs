@@ -8,6 +8,7 @@ use std::any::Any;
 use stoker_module::Kind;
 use stoker_runtime::{Bits, TagId};
 
+use crate::context::Parts;
 use crate::store::{StoreId, Stored};
 use crate::{AsContext, Error, FuncType, Result, Val, ValType};
 

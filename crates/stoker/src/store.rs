@@ -1,46 +1,47 @@
 //! The store, which owns instances and the embedder's data.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use stoker_counters::Harvester;
-use stoker_policy::{MapCheck, Ring};
-use stoker_runtime::{Host, Interrupts, Requests};
+use stoker_policy::Ring;
+use stoker_runtime::{Host, Requests};
 
+use crate::context::Lent;
 use crate::derived::Derived;
-use crate::{Backtrace, Engine, Error, Profile, Result, activity, lock, profile, tiers};
+use crate::interrupt::Visitors;
+use crate::profile::Readings;
+use crate::{AsContext, Engine, Error, Profile, Result, activity, lock, profile, tiers};
 
 /// Instances and all that they own, with a `T` for host functions to use. Only the objects in its heap are freed
 /// before it is dropped.
 ///
 /// One thread uses a store at a time. Threads that each have their own can share an engine and its modules.
 pub struct Store<T: 'static> {
-    core: stoker_runtime::Store,
+    /// This is dropped first: its harvesters hold the pages that the instances could leave to later ones.
     state: State<T>,
+    core: stoker_runtime::Store,
 }
 
 /// All of a store that the runtime does not keep.
 pub struct State<T> {
     pub(crate) common: Common,
-    pub(crate) data: T,
+    /// Absent only while [`Store::into_data`] drops the rest.
+    data: Option<T>,
 }
 
 pub(crate) struct Common {
     pub id: StoreId,
     pub engine: Engine,
     pub harvesters: Vec<Harvester>,
-    pub derived: Derived,
+    /// What had been counted when the profile was last reset.
+    pub profile_start: Readings,
+    pub visitors: Visitors,
+    derived: Derived,
     samples: Ring,
-    visitors: Visitors,
 }
 
-/// The asynchronous hooks that wait for a yieldpoint.
-type Visitors = Arc<Mutex<Vec<Box<dyn FnOnce(&mut stoker_runtime::Store) + Send>>>>;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct StoreId(u64);
+pub struct StoreId(pub(crate) u64);
 
 /// An id, and the store in which it means something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,27 +66,45 @@ impl<I> Stored<I> {
     }
 }
 
-/// Access to a store: the [`Store`] itself, or the [`Caller`](crate::Caller) that a host function is given.
-pub trait AsContext {
-    /// The embedder's data.
-    type Data: 'static;
-
-    #[doc(hidden)]
-    fn parts(&self) -> (&stoker_runtime::Store, &State<Self::Data>);
-
-    #[doc(hidden)]
-    fn parts_mut(&mut self) -> (&mut stoker_runtime::Store, &mut State<Self::Data>);
-}
-
-impl<T> AsContext for Store<T> {
-    type Data = T;
-
-    fn parts(&self) -> (&stoker_runtime::Store, &State<T>) {
-        (&self.core, &self.state)
+impl<T> State<T> {
+    pub(crate) fn data(&self) -> &T {
+        self.data.as_ref().expect("a store has its data until it is dropped")
     }
 
-    fn parts_mut(&mut self) -> (&mut stoker_runtime::Store, &mut State<T>) {
-        (&mut self.core, &mut self.state)
+    pub(crate) fn data_mut(&mut self) -> &mut T {
+        self.data.as_mut().expect("a store has its data until it is dropped")
+    }
+}
+
+impl Common {
+    /// To be called whenever the host hands control to a guest.
+    #[inline]
+    pub fn before_guest(&mut self, store: &stoker_runtime::Store) {
+        self.derived.catch_up(&self.engine.0, store);
+    }
+
+    /// To be called before the host calls a function.
+    #[inline]
+    pub fn before_call(&mut self, store: &stoker_runtime::Store) {
+        self.before_guest(store);
+        self.engine.0.adaptive.guest_is_starting();
+    }
+
+    pub fn harvest(&mut self, store: &stoker_runtime::Store) {
+        self.derived.harvest(&self.engine.0, store);
+    }
+
+    pub fn check_profiling(&self) -> Result<()> {
+        self.engine
+            .0
+            .config
+            .profile
+            .then_some(())
+            .ok_or_else(|| Error::usage("the engine was not configured to profile"))
+    }
+
+    pub fn profile(&self, store: &stoker_runtime::Store) -> Result<Profile> {
+        self.check_profiling().map(|()| profile::build(store, &self.engine.0.config, &self.profile_start))
     }
 }
 
@@ -97,9 +116,9 @@ impl<T: 'static> Host for State<T> {
             tiers::sample(store, &mut common.samples);
         }
         if requests.attend {
-            common.derived.harvest(&common.engine.0, store);
+            common.harvest(store);
             let visitors = std::mem::take(&mut *lock(&common.visitors));
-            visitors.into_iter().for_each(|visit| visit(store));
+            visitors.into_iter().for_each(|visit| visit(store, common));
         }
     }
 }
@@ -107,12 +126,12 @@ impl<T: 'static> Host for State<T> {
 impl<T> Store<T> {
     /// An empty store. If the engine consumes fuel, it has none.
     pub fn new(engine: &Engine, data: T) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-
-        let mut core = stoker_runtime::Store::new(&engine.0.types, engine.0.store_options());
-        if engine.0.config.fuel {
+        let config = &engine.0.config;
+        let mut core = stoker_runtime::Store::new::<State<T>>(&engine.0.types, engine.0.store_options());
+        core.set_max_memory(config.max_memory.unwrap_or(u64::MAX));
+        if config.fuel {
             core.set_meter(0);
-        } else if let Some(period) = engine.0.config.sample {
+        } else if let Some(period) = config.sample {
             core.set_meter(i64::from(period) - 1);
         }
         if engine.counters().is_on() {
@@ -120,82 +139,33 @@ impl<T> Store<T> {
             core.observe(move |store, what| activity::count(&counters, store, what));
         }
         let common = Common {
-            id: StoreId(NEXT_ID.fetch_add(1, Relaxed)),
+            id: StoreId(core.id()),
             engine: engine.clone(),
             harvesters: Vec::new(),
+            profile_start: Readings::default(),
+            visitors: Visitors::default(),
             derived: Derived::default(),
             samples: Ring::default(),
-            visitors: Visitors::default(),
         };
         engine.0.adaptive.add_store(core.interrupts());
-        Self { core, state: State { common, data } }
+        Self { core, state: State { common, data: Some(data) } }
     }
 
-    /// Its engine.
-    pub fn engine(&self) -> &Engine {
-        &self.state.common.engine
+    /// Drops the store, and returns the embedder's data.
+    pub fn into_data(mut self) -> T {
+        self.state.data.take().expect("a store has its data until it is dropped")
+    }
+}
+
+impl<T> AsContext for Store<T> {
+    type Data = T;
+
+    fn lend(&self) -> Lent<&stoker_runtime::Store, &State<T>> {
+        Lent(&self.core, &self.state)
     }
 
-    /// The embedder's data.
-    pub fn data(&self) -> &T {
-        &self.state.data
-    }
-
-    /// The embedder's data.
-    pub fn data_mut(&mut self) -> &mut T {
-        &mut self.state.data
-    }
-
-    /// Lets guests execute this many more instructions. More than `i64::MAX` is taken as that.
-    ///
-    /// A guest that needs more traps at its next checkpoint: a function's entry, a back edge, a call to the host, or the
-    /// end of the call. That is the same place in every tier.
-    pub fn set_fuel(&mut self, fuel: u64) -> Result<()> {
-        self.fuel()?;
-        self.core.set_meter(i64::try_from(fuel).unwrap_or(i64::MAX));
-        Ok(())
-    }
-
-    /// How much fuel is left.
-    pub fn fuel(&self) -> Result<u64> {
-        match self.engine().0.config.fuel {
-            true => Ok(u64::try_from(self.core.meter()).unwrap_or(0)),
-            false => Err(Error::usage("the engine was not configured to consume fuel")),
-        }
-    }
-
-    /// Frees every object that neither a guest nor a handle can reach. This also happens whenever the heap fills up.
-    pub fn collect_garbage(&mut self) {
-        self.core.collect();
-    }
-
-    /// How many bytes of the heap are in use, by objects that are alive or have yet to be collected.
-    pub fn heap_size(&self) -> usize {
-        self.core.heap_size()
-    }
-
-    /// A handle by which any thread can stop this store's guest.
-    pub fn interrupt_handle(&self) -> Result<InterruptHandle> {
-        match self.engine().0.config.interruptible {
-            true => Ok(InterruptHandle(self.core.interrupts().clone(), self.state.common.visitors.clone())),
-            false => Err(Error::usage("the engine was not configured to be interruptible")),
-        }
-    }
-
-    /// Exactly what this store's guests have executed so far. Modules are listed in order of first instantiation.
-    pub fn profile(&self) -> Result<Profile> {
-        let config = &self.engine().0.config;
-        match config.profile {
-            true => Ok(profile::build(&self.core, config)),
-            false => Err(Error::usage("the engine was not configured to profile")),
-        }
-    }
-
-    /// Brings the engine's `opcode/` counters up to date with this store, as dropping it also does. Every other counter
-    /// is always up to date.
-    pub fn harvest(&mut self) {
-        let common = &mut self.state.common;
-        common.derived.harvest(&common.engine.0, &self.core);
+    fn lend_mut(&mut self) -> Lent<&mut stoker_runtime::Store, &mut State<T>> {
+        Lent(&mut self.core, &mut self.state)
     }
 }
 
@@ -208,47 +178,5 @@ impl<T> Drop for Store<T> {
 impl<T: fmt::Debug> fmt::Debug for Store<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Store").field("data", self.data()).finish_non_exhaustive()
-    }
-}
-
-/// Acts on a store's guest at its next yieldpoint: the entry of a function that makes calls, or a back edge.
-#[derive(Clone)]
-pub struct InterruptHandle(Arc<Interrupts>, Visitors);
-
-impl fmt::Debug for InterruptHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("InterruptHandle").finish_non_exhaustive()
-    }
-}
-
-impl InterruptHandle {
-    /// Makes the guest trap with [`Trap::Interrupted`](crate::Trap::Interrupted), once. If none is running, the next to
-    /// run does. A host function that is waiting for something has to be woken separately.
-    pub fn interrupt(&self) {
-        self.0.stop();
-    }
-
-    /// Runs `hook` once, on the guest's thread, with its stack. The guest then goes on.
-    pub fn at_next_yieldpoint(&self, hook: impl FnOnce(&Backtrace) + Send + 'static) {
-        self.visit(|store| Backtrace::live(store).as_ref().map(hook).unwrap_or_default());
-    }
-
-    /// Checks the guest's stack maps against its heap, once, and gives `hook` what was found. If `collect` is set, the
-    /// guest's next allocation then begins with a collection.
-    ///
-    /// A yieldpoint has no map of its own, so the innermost frame is left out. [`Config::gc_stress`](crate::Config::gc_stress)
-    /// checks that one too.
-    pub fn check_maps(&self, collect: bool, hook: impl FnOnce(MapCheck) + Send + 'static) {
-        self.visit(move |store| hook(store.check_maps(collect)));
-    }
-
-    fn visit(&self, visitor: impl FnOnce(&mut stoker_runtime::Store) + Send + 'static) {
-        lock(&self.1).push(Box::new(visitor));
-        self.0.attend(Duration::ZERO);
-    }
-
-    /// Makes the guest do as [`Store::harvest`] does, and go on. Waits at most `patience` for that, and says whether it has.
-    pub fn harvest(&self, patience: Duration) -> bool {
-        self.0.attend(patience)
     }
 }

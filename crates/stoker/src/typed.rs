@@ -1,24 +1,31 @@
 //! Functions whose types are known to Rust.
+//!
+//! The traits here are sealed: their methods take types that no other crate can name.
 
 use std::fmt;
-use std::marker::PhantomData;
 
-use stoker_runtime::{Bits, HostFunc};
+use stoker_runtime::{Bits, HostFunc, Passage, Places, Typed, Values};
 
-use crate::func::host_func;
-use crate::{AsContext, Caller, Error, Func, FuncType, Result, ValType};
+use crate::context::Parts;
+use crate::func::run_host;
+use crate::store::StoreId;
+use crate::{AnyRef, AsContext, Caller, Error, ExnRef, ExternRef, Func, FuncType, HeapType, RefType, Result, ValType};
 
-/// The longest tuple.
-const MAX_VALUES: usize = 16;
-
-/// A Rust number that is a WebAssembly value: `i32`, `u32`, `i64`, `u64`, `f32`, `f64`, or `u128` for a vector.
+/// A Rust type that is a WebAssembly value.
+///
+/// | Rust | WebAssembly |
+/// |---|---|
+/// | `i32` or `u32`, `i64` or `u64`, `f32`, `f64` | The number of that size |
+/// | `u128` | `v128` |
+/// | `Option<`[`Func`]`>`, and likewise [`ExternRef`], [`AnyRef`] and [`ExnRef`] | `funcref`, `externref`, `anyref` and `exnref` |
+/// | The same without `Option` | `(ref func)` and so on |
 pub trait WasmTy: Copy + 'static {
     #[doc(hidden)]
     const TYPE: ValType;
     #[doc(hidden)]
-    fn from_wasm(bits: Bits) -> Self;
+    fn from_wasm(store: StoreId, bits: Bits) -> Self;
     #[doc(hidden)]
-    fn to_wasm(self) -> Bits;
+    fn to_wasm(self, store: StoreId) -> Bits;
 }
 
 macro_rules! numbers {
@@ -27,12 +34,12 @@ macro_rules! numbers {
             const TYPE: ValType = ValType::$wasm;
 
             #[inline]
-            fn from_wasm(bits: Bits) -> Self {
+            fn from_wasm(_: StoreId, bits: Bits) -> Self {
                 $from(bits as _)
             }
 
             #[inline]
-            fn to_wasm(self) -> Bits {
+            fn to_wasm(self, _: StoreId) -> Bits {
                 $to(self).into()
             }
         }
@@ -49,25 +56,79 @@ numbers! {
     u128 = V128, u128::from_le, u128::to_le;
 }
 
+macro_rules! references {
+    ($($rust:ident = $heap:ident;)*) => {$(
+        impl WasmTy for Option<$rust> {
+            const TYPE: ValType = ValType::Ref(RefType { nullable: true, heap: HeapType::$heap });
+
+            fn from_wasm(store: StoreId, bits: Bits) -> Self {
+                $rust::from_bits(store, bits)
+            }
+
+            fn to_wasm(self, store: StoreId) -> Bits {
+                self.map_or(0, |reference| reference.bits(store))
+            }
+        }
+
+        impl WasmTy for $rust {
+            const TYPE: ValType = ValType::Ref(RefType { nullable: false, heap: HeapType::$heap });
+
+            fn from_wasm(store: StoreId, bits: Bits) -> Self {
+                Self::from_bits(store, bits).expect("its type says that it is not null")
+            }
+
+            fn to_wasm(self, store: StoreId) -> Bits {
+                self.bits(store)
+            }
+        }
+    )*};
+}
+
+references! {
+    Func = Func;
+    ExternRef = Extern;
+    AnyRef = Any;
+    ExnRef = Exn;
+}
+
 /// Parameters or results: one [`WasmTy`], or a tuple of up to 16.
 pub trait WasmList: Sized {
     #[doc(hidden)]
     const TYPES: &[ValType];
     #[doc(hidden)]
-    fn read(values: &[Bits]) -> Self;
+    fn read(store: StoreId, from: &mut Passage<'_, impl Places>) -> Self;
     #[doc(hidden)]
-    fn write(self, values: &mut [Bits]);
+    fn write(self, store: StoreId, to: &mut Passage<'_, impl Places>) -> Result<(), stoker_runtime::Error>;
 }
 
 impl<A: WasmTy> WasmList for A {
     const TYPES: &[ValType] = &[A::TYPE];
 
-    fn read(values: &[Bits]) -> Self {
-        A::from_wasm(values[0])
+    #[inline(always)]
+    fn read(store: StoreId, from: &mut Passage<'_, impl Places>) -> Self {
+        A::from_wasm(store, from.take())
     }
 
-    fn write(self, values: &mut [Bits]) {
-        values[0] = self.to_wasm();
+    #[inline(always)]
+    fn write(self, store: StoreId, to: &mut Passage<'_, impl Places>) -> Result<(), stoker_runtime::Error> {
+        to.put(self.to_wasm(store))
+    }
+}
+
+/// A list as the runtime takes it.
+struct List<L>(L);
+
+impl<L: WasmList> Values for List<L> {
+    const TYPES: &[ValType] = L::TYPES;
+
+    #[inline(always)]
+    fn read(from: &mut Passage<'_, impl Places>) -> Self {
+        Self(L::read(StoreId(from.store_id()), from))
+    }
+
+    #[inline(always)]
+    fn write(self, to: &mut Passage<'_, impl Places>) -> Result<(), stoker_runtime::Error> {
+        self.0.write(StoreId(to.store_id()), to)
     }
 }
 
@@ -76,13 +137,16 @@ pub trait WasmResults {
     #[doc(hidden)]
     type List: WasmList;
     #[doc(hidden)]
-    fn into_result(self) -> Result<Self::List>;
+    fn into_result(self, _: Seal) -> Result<Self::List>;
 }
+
+/// Keeps other crates from implementing, or calling, a method that takes one.
+pub struct Seal;
 
 impl<L: WasmList> WasmResults for L {
     type List = L;
 
-    fn into_result(self) -> Result<L> {
+    fn into_result(self, _: Seal) -> Result<L> {
         Ok(self)
     }
 }
@@ -90,19 +154,25 @@ impl<L: WasmList> WasmResults for L {
 impl<L: WasmList> WasmResults for Result<L> {
     type List = L;
 
-    fn into_result(self) -> Self {
+    fn into_result(self, _: Seal) -> Self {
         self
     }
 }
 
 /// A closure that can be a host function in stores whose data is a `T`. `Signature` is inferred.
+///
+/// It takes up to 16 [`WasmTy`]s, with a [`Caller`] before them or not, and returns [`WasmResults`].
 pub trait IntoFunc<T, Signature> {
     #[doc(hidden)]
-    fn into_host_func(self) -> HostFunc;
+    fn into_host_func(self, _: Seal) -> HostFunc;
 }
 
-fn func_type<Params: WasmList, Results: WasmList>() -> FuncType {
-    FuncType::new(Params::TYPES.iter().copied(), Results::TYPES.iter().copied())
+fn host_func<T: 'static, P: WasmList, R: WasmResults>(
+    func: impl Fn(Caller<'_, T>, P) -> R + Send + Sync + 'static,
+) -> HostFunc {
+    HostFunc::typed(move |call, List(arguments)| {
+        run_host(call, |caller| func(caller, arguments).into_result(Seal).map(List))
+    })
 }
 
 macro_rules! tuples {
@@ -113,16 +183,16 @@ macro_rules! tuples {
         impl<$($A: WasmTy),*> WasmList for ($($A,)*) {
             const TYPES: &[ValType] = &[$($A::TYPE),*];
 
-            #[inline]
-            fn read(values: &[Bits]) -> Self {
-                let mut values = values[..Self::TYPES.len()].iter().copied();
-                ($($A::from_wasm(values.next().unwrap_or_default()),)*)
+            #[inline(always)]
+            fn read(store: StoreId, from: &mut Passage<'_, impl Places>) -> Self {
+                ($($A::from_wasm(store, from.take()),)*)
             }
 
-            #[inline]
-            fn write(self, values: &mut [Bits]) {
+            #[inline(always)]
+            fn write(self, store: StoreId, to: &mut Passage<'_, impl Places>) -> Result<(), stoker_runtime::Error> {
                 let ($($A,)*) = self;
-                values[..Self::TYPES.len()].copy_from_slice(&[$($A.to_wasm()),*]);
+                $(to.put($A.to_wasm(store))?;)*
+                Ok(())
             }
         }
 
@@ -131,11 +201,8 @@ macro_rules! tuples {
         where
             F: Fn(Caller<'_, T>, $($A),*) -> R + Send + Sync + 'static,
         {
-            fn into_host_func(self) -> HostFunc {
-                host_func(func_type::<($($A,)*), R::List>(), move |caller: Caller<'_, T>, values| {
-                    let ($($A,)*) = WasmList::read(values);
-                    self(caller, $($A),*).into_result().map(|results| results.write(values))
-                })
+            fn into_host_func(self, _: Seal) -> HostFunc {
+                host_func(move |caller: Caller<'_, T>, ($($A,)*): ($($A,)*)| self(caller, $($A),*))
             }
         }
 
@@ -144,9 +211,8 @@ macro_rules! tuples {
         where
             F: Fn($($A),*) -> R + Send + Sync + 'static,
         {
-            fn into_host_func(self) -> HostFunc {
-                let ignoring_caller = move |_: Caller<'_, T>, $($A: $A),*| self($($A),*);
-                IntoFunc::<T, fn(Caller<'_, T>, $($A),*) -> R>::into_host_func(ignoring_caller)
+            fn into_host_func(self, _: Seal) -> HostFunc {
+                host_func(move |_: Caller<'_, T>, ($($A,)*): ($($A,)*)| self($($A),*))
             }
         }
     };
@@ -154,34 +220,44 @@ macro_rules! tuples {
 
 tuples!(A1 A2 A3 A4 A5 A6 A7 A8 A9 A10 A11 A12 A13 A14 A15 A16);
 
-/// A [`Func`] whose type has been checked once, so that its calls need no check.
-pub struct TypedFunc<Params, Results>(Func, PhantomData<fn(Params) -> Results>);
+/// A [`Func`] whose type has been checked once, so that its calls need check no number.
+pub struct TypedFunc<Params, Results>(Typed<List<Params>, List<Results>>);
 
 impl Func {
     /// The same function with its type known to Rust, if that is its type.
+    ///
+    /// A reference may have any type of the same hierarchy: an [`AnyRef`] stands for a `(ref $point)`, for example. Each
+    /// call then checks its argument. A result that may be null needs an `Option`.
     pub fn typed<Params: WasmList, Results: WasmList>(
         self,
         store: &impl AsContext,
     ) -> Result<TypedFunc<Params, Results>> {
-        match (func_type::<Params, Results>(), self.ty(store)) {
-            (expected, found) if expected == *found => Ok(TypedFunc(self, PhantomData)),
-            (expected, found) => Err(Error::usage(format!("expected {expected}, found {found}"))),
-        }
+        let (core, state) = store.parts();
+        core.typed(self.0.of(state.common.id)).map(TypedFunc).ok_or_else(|| {
+            let expected = FuncType::new(Params::TYPES.iter().copied(), Results::TYPES.iter().copied());
+            Error::usage(format!("expected {expected}, found {}", self.ty(store)))
+        })
     }
 }
 
 impl<Params: WasmList, Results: WasmList> TypedFunc<Params, Results> {
     /// Calls the function.
+    #[inline]
     pub fn call(self, store: &mut impl AsContext, params: Params) -> Result<Results> {
-        let mut values = [0; MAX_VALUES];
-        params.write(&mut values);
-        self.0.call_with_bits(store, &mut values)?;
-        Ok(Results::read(&values))
+        let (core, state) = store.parts_mut();
+        state.common.before_call(core);
+        match core.call_typed(state, self.0, List(params)) {
+            Ok(List(results)) => Ok(results),
+            Err(failure) => Err(Error::unwound(core, failure)),
+        }
     }
+}
 
+impl<Params, Results> TypedFunc<Params, Results> {
     /// The function without its type.
     pub fn func(self) -> Func {
-        self.0
+        let (store, id) = self.0.ids();
+        Func(StoreId(store).tag(id))
     }
 }
 
@@ -195,6 +271,6 @@ impl<Params, Results> Clone for TypedFunc<Params, Results> {
 
 impl<Params, Results> fmt::Debug for TypedFunc<Params, Results> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("TypedFunc").field(&self.0).finish()
+        f.debug_tuple("TypedFunc").field(&self.func()).finish()
     }
 }

@@ -1,6 +1,8 @@
 //! Values whose type is known only at run time.
 
-use stoker_runtime::{Bits, FuncId};
+use std::convert::identity;
+
+use stoker_runtime::Bits;
 
 use crate::store::StoreId;
 use crate::{AnyRef, Error, ExnRef, ExternRef, Func, HeapType, Result, ValType};
@@ -51,7 +53,7 @@ impl Val {
                 HeapType::Extern => Self::ExternRef(ExternRef::from_bits(store, bits)),
                 HeapType::Any => Self::AnyRef(AnyRef::from_bits(store, bits)),
                 HeapType::Exn => Self::ExnRef(ExnRef::from_bits(store, bits)),
-                _ => Self::FuncRef((bits as u32).checked_sub(1).map(|id| Func(store.tag(FuncId(id))))),
+                _ => Self::FuncRef(Func::from_bits(store, bits)),
             },
         }
     }
@@ -68,34 +70,38 @@ impl Val {
             (Self::ExternRef(value), _) if is_under(HeapType::Extern) => value.map_or(0, |value| value.bits(store)),
             (Self::AnyRef(value), _) if is_under(HeapType::Any) => value.map_or(0, |value| value.bits(store)),
             (Self::ExnRef(value), _) if is_under(HeapType::Exn) => value.map_or(0, |value| value.bits(store)),
-            (Self::FuncRef(func), _) if is_under(HeapType::Func) => {
-                func.map_or(0, |func| Bits::from(func.0.of(store).0) + 1)
-            }
+            (Self::FuncRef(func), _) if is_under(HeapType::Func) => func.map_or(0, |func| func.bits(store)),
             _ => return Err(Error::usage(format!("expected a value of type {ty}, found {self:?}"))),
         })
     }
 }
 
-impl From<i32> for Val {
-    fn from(value: i32) -> Self {
-        Self::I32(value)
-    }
+/// Each row is a variant, the name of its accessor, the type in Rust, and the conversions to that type and back.
+macro_rules! conversions {
+    ($($variant:ident $get:ident $rust:ty, $open:expr, $wrap:expr;)*) => {
+        impl Val {$(
+            #[doc = concat!("The value, if this is a [`Val::", stringify!($variant), "`].")]
+            pub fn $get(self) -> Option<$rust> {
+                if let Self::$variant(value) = self { Some($open(value)) } else { None }
+            }
+        )*}
+
+        $(impl From<$rust> for Val {
+            fn from(value: $rust) -> Self {
+                Self::$variant($wrap(value))
+            }
+        })*
+    };
 }
 
-impl From<i64> for Val {
-    fn from(value: i64) -> Self {
-        Self::I64(value)
-    }
-}
-
-impl From<f32> for Val {
-    fn from(value: f32) -> Self {
-        Self::F32(value.to_bits())
-    }
-}
-
-impl From<f64> for Val {
-    fn from(value: f64) -> Self {
-        Self::F64(value.to_bits())
-    }
+conversions! {
+    I32 i32 i32, identity, identity;
+    I64 i64 i64, identity, identity;
+    F32 f32 f32, f32::from_bits, f32::to_bits;
+    F64 f64 f64, f64::from_bits, f64::to_bits;
+    V128 v128 u128, identity, identity;
+    FuncRef funcref Option<Func>, identity, identity;
+    ExternRef externref Option<ExternRef>, identity, identity;
+    AnyRef anyref Option<AnyRef>, identity, identity;
+    ExnRef exnref Option<ExnRef>, identity, identity;
 }

@@ -74,7 +74,7 @@ impl<'a> Walker<'a> {
 
     pub fn counted<T>(&self, read: impl FnOnce(Counted<'_>) -> T) -> T {
         let counts = FlowCounts::from_edges(&self.flow.graph, self.edges.clone());
-        read(Counted { flow: &self.flow, counts: &counts, stops: &self.stops, targets: &self.targets })
+        read(Counted { flow: &self.flow, counts: &counts, stops: &self.stops, resumed: &[], targets: &self.targets })
     }
 
     pub fn profile(&self) -> FunctionProfile {

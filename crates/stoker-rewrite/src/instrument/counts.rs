@@ -97,7 +97,11 @@ impl Counts {
         }
         let functions = ran.into_iter().map(|(function, flow, (counts, stops))| {
             let targets = targets.get(&function).map_or(&[][..], Vec::as_slice);
-            FunctionProfile::new(module, id(function), Counted { flow: &flow, counts: &counts, stops: &stops, targets })
+            FunctionProfile::new(
+                module,
+                id(function),
+                Counted { flow: &flow, counts: &counts, stops: &stops, resumed: &[], targets },
+            )
         });
         let functions: Vec<_> = functions.collect();
 

@@ -25,6 +25,7 @@ use self::evict::Evictions;
 pub(crate) use self::evict::User;
 use self::region::{Body, Region};
 use crate::mapping::{Mapping, PAGE, READ_WRITE};
+use crate::template::LazyTemplate;
 use crate::types::TypeIds;
 use crate::{Error, TypeRegistry, lock};
 
@@ -80,6 +81,7 @@ pub struct LoadedModule {
     module: Module,
     pub(crate) types: Arc<TypeRegistry>,
     pub(crate) type_ids: TypeIds,
+    pub(crate) template: LazyTemplate,
     space: Mapping,
     writable: Mapping,
     profiles_start: usize,
@@ -133,6 +135,7 @@ impl LoadedModule {
         let loaded = Self {
             type_ids: types.intern_module(&module),
             types: types.clone(),
+            template: LazyTemplate::default(),
             module,
             profiles_start: space.start() + table_size,
             next_profile_slot: AtomicU32::new(0),

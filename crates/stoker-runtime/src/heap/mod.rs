@@ -22,7 +22,7 @@ use stoker_module::layout::Object;
 pub(crate) use self::arrays::{Source, copy_array, fill_array};
 pub(crate) use self::handles::{Handles, i31};
 use crate::mapping::{Advice, HUGE_PAGE, Mapping, READ_WRITE};
-use crate::types::Type;
+use crate::types::{Type, TypeTable};
 use crate::{Activity, Error, InstanceId, Store};
 
 /// The most that [`HeapOptions::limit`] can be. An object's place in a space must fit 32 bits, in units of its alignment.
@@ -51,10 +51,8 @@ pub(crate) struct Heap {
     spaces: Option<[Mapping; 2]>,
     /// How much of a space may be used before the next collection.
     budget: usize,
-    /// The types that this store has met, by id.
-    types: Vec<Option<Arc<Type>>>,
-    /// The address of the lineage of each.
-    lineages: Vec<usize>,
+    /// Has every type that this store has met.
+    types: Arc<TypeTable>,
     /// Each value of the host's, with the address of the object that stands for it.
     host_values: Vec<(usize, Box<dyn Any + Send + Sync>)>,
     pub handles: Handles,
@@ -64,7 +62,7 @@ impl Heap {
     /// One of the types that the store has [met](Store::meet_type).
     #[inline]
     pub fn ty(&self, id: u32) -> &Type {
-        self.types[id as usize].as_deref().expect("the store has met the type of all that is in it")
+        self.types.get(id).expect("the store has met the type of all that is in it")
     }
 }
 
@@ -77,15 +75,12 @@ pub(crate) unsafe fn header(object: usize) -> Object {
 }
 
 impl Store {
-    /// Makes a type known to this store's casts and collections.
+    /// Makes a type, and every one with a lesser id, known to this store's casts and collections.
     pub(crate) fn meet_type(&mut self, id: u32) {
-        let (heap, index) = (&mut self.heap, id as usize);
-        if heap.types.len() <= index {
-            heap.types.resize(index + 1, None);
-            heap.lineages.resize(index + 1, 0);
-            self.shared.heap.lineages.set(heap.lineages.as_ptr() as usize);
+        if self.heap.types.get(id).is_none() {
+            self.heap.types = self.types.table();
+            self.shared.heap.lineages.set(self.heap.types.lineages.as_ptr() as usize);
         }
-        heap.lineages[index] = heap.types[index].get_or_insert_with(|| self.types.get(id)).lineage.as_ptr() as usize;
     }
 
     /// The addresses that objects take.

@@ -68,9 +68,10 @@ impl Plan {
         self.sampled.is_none() || !is_on_back_edge()
     }
 
-    /// Every count, from the value of each slot and the frames that have stopped at each position.
-    pub fn rebuild(&self, probed: &[u64], stops: &[(u32, u64)]) -> FlowCounts {
-        let stranded = stops.iter().filter_map(|&(at, frames)| Some((self.flow.locate(at)?.0, frames as i64)));
+    /// Every count, from the value of each slot and the frames that have stopped, or resumed, at each position.
+    pub fn rebuild(&self, probed: &[u64], stops: &[(u32, u64)], resumed: &[(u32, u64)]) -> FlowCounts {
+        let signed = stops.iter().map(|it| (it.0, it.1 as i64)).chain(resumed.iter().map(|it| (it.0, -(it.1 as i64))));
+        let stranded = signed.filter_map(|(at, frames)| Some((self.flow.locate(at)?.0, frames)));
         self.edges.rebuild(self.sampled.as_ref().map_or(&self.flow.graph, |sampled| &sampled.1), probed, stranded)
     }
 }

@@ -1,0 +1,72 @@
+//! A module's data segments as a sealed file in memory, which its instances map copy-on-write.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, FromRawFd};
+
+use stoker_module::{ConstExpr, ConstOp, Module, PAGE_SIZE};
+
+use crate::mapping::PAGE;
+
+/// Less data than this is quicker to copy.
+const MIN_DATA: usize = 2 * PAGE;
+/// How far the gaps between segments may outweigh the data, since an image holds them too.
+const MAX_GAPS: usize = 1 << 20;
+
+/// How the first memory of an instance begins.
+pub(crate) struct Image {
+    pub file: File,
+    /// The pages of the memory that it stands for. The rest are zeros.
+    pub range: Range<usize>,
+}
+
+impl Image {
+    /// There is none unless every active segment has a fixed place within a first memory of the module's own, and the
+    /// kernel obliges.
+    pub fn new(module: &Module) -> Option<Self> {
+        let limits = module.memories.first().filter(|_| module.layout.is_at_context(0))?;
+        let mut pieces = Vec::new();
+        for (index, segment) in (0..).zip(&module.data) {
+            let Some(place) = &segment.active else { continue };
+            let &(0, ConstExpr::One(ConstOp::Scalar(start))) = place else { return None };
+            let len = segment.items.len() as u64;
+            let end = start.checked_add(len).filter(|&end| end <= limits.min.saturating_mul(PAGE_SIZE))?;
+            pieces.extend((len > 0).then_some((start as usize..end as usize, index)));
+        }
+        let start = pieces.iter().map(|piece| piece.0.start).min()? / PAGE * PAGE;
+        let range = start..pieces.iter().map(|piece| piece.0.end).max()?.checked_next_multiple_of(PAGE)?;
+        let data: usize = pieces.iter().map(|piece| piece.0.len()).sum();
+        if data < MIN_DATA || range.len() > 2 * data + MAX_GAPS {
+            return None;
+        }
+
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(range.len()).ok()?;
+        bytes.resize(range.len(), 0);
+        for (place, segment) in pieces {
+            bytes[place.start - start..place.end - start].copy_from_slice(crate::segments::data(module, segment));
+        }
+        Some(Self { file: sealed_file(&bytes).ok()?, range })
+    }
+}
+
+/// A file that nothing can change or shorten, so a mapping of it never faults or differs.
+fn sealed_file(bytes: &[u8]) -> io::Result<File> {
+    let check = |result: i32| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is to a value of the type that the call fills.
+    check(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
+    // Writing past the limit would raise `SIGXFSZ`.
+    if bytes.len() as u64 > limit.rlim_cur {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
+    // SAFETY: the name is a C string, and the descriptor is new, so nothing else owns it.
+    let mut file = unsafe { File::from_raw_fd(check(libc::memfd_create(c"stoker-image".as_ptr(), flags))?) };
+    file.write_all(bytes)?;
+    let seals = libc::F_SEAL_WRITE | libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
+    // SAFETY: this command takes an integer, and touches no memory.
+    check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) })?;
+    Ok(file)
+}

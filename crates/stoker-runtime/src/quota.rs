@@ -1,0 +1,38 @@
+//! The limit on a store's linear memories, and on its tables.
+
+use crate::{Error, Store};
+
+/// How many bytes all of a store's memories, or all of its tables, have and may have.
+#[derive(Clone, Copy)]
+pub(crate) struct Quota {
+    what: &'static str,
+    used: u64,
+    limit: u64,
+}
+
+impl Quota {
+    pub fn unlimited(what: &'static str) -> Self {
+        Self { what, used: 0, limit: u64::MAX }
+    }
+
+    /// Lets `allocate` take some more bytes, if there is room for them.
+    pub fn spend<T>(&mut self, bytes: u64, allocate: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        let (Self { what, limit, .. }, size) = (*self, self.used.saturating_add(bytes));
+        if bytes > 0 && size > limit {
+            return Err(Error::OverQuota { what, size, limit });
+        }
+        allocate().inspect(|_| self.used = size)
+    }
+}
+
+impl Store {
+    /// Limits the bytes of all linear memories together, and likewise of all tables. What exists already stays.
+    pub fn set_max_memory(&mut self, bytes: u64) {
+        (self.memory_quota.limit, self.table_quota.limit) = (bytes, bytes);
+    }
+
+    /// The size of all linear memories together, in bytes.
+    pub fn memory_size(&self) -> u64 {
+        self.memory_quota.used
+    }
+}

@@ -1,0 +1,95 @@
+//! What makes a module's second and later instances cheap.
+//!
+//! A command has one instance, and the quickest start for that is to copy its data into huge pages. A service has many,
+//! each of which touches little. So the second instantiation makes a **template**: an [`Image`] of the memory, the
+//! shape of each element segment, and a few **spare** homes that earlier instances have left.
+//!
+//! A spare is wiped but for its function references. Those name only the module's code and the context's own address,
+//! so they are right for the next instance too, and filling a table is one addition for each element.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use stoker_module::{ConstExpr, ConstOp, Module};
+
+use crate::image::Image;
+use crate::lock;
+use crate::memory::Reservation;
+use crate::segments::is_plain;
+
+/// How many spares a process keeps. Each holds 8 GiB of address space, which all engines draw on, so the count is global.
+const MAX_SPARES: usize = 256;
+static SPARES: AtomicUsize = AtomicUsize::new(0);
+
+/// A module's template, once it has one.
+#[derive(Default)]
+pub(crate) struct LazyTemplate {
+    was_instantiated: AtomicBool,
+    template: OnceLock<Arc<Template>>,
+}
+
+impl LazyTemplate {
+    /// The template for a new instance, unless that is the module's first.
+    pub fn for_instance(&self, module: &Module) -> Option<Arc<Template>> {
+        let is_later = self.was_instantiated.load(Relaxed) || self.was_instantiated.swap(true, Relaxed);
+        is_later.then(|| self.template.get_or_init(|| Arc::new(Template::new(module))).clone())
+    }
+}
+
+pub(crate) struct Template {
+    pub image: Option<Image>,
+    /// The shape of each element segment that makes no object.
+    pub shapes: Box<[Option<Shape>]>,
+    spares: Mutex<Vec<Spare>>,
+}
+
+/// An element segment's references, relative to a context.
+pub(crate) struct Shape {
+    /// For each function that the module defines, the offset of its reference. For any other item, zero.
+    pub offsets: Box<[i32]>,
+    /// The places of those other items.
+    pub others: Box<[usize]>,
+}
+
+struct Spare {
+    home: Reservation,
+    /// How many counter slots it has room for.
+    slots: u32,
+}
+
+impl Template {
+    fn new(module: &Module) -> Self {
+        let offset = |item: &ConstExpr| match item.ops() {
+            &[ConstOp::Func(index)] if index >= module.imported.functions => module.layout.func_ref(index),
+            _ => 0,
+        };
+        let shapes = module.elements.iter().map(|segment| {
+            let offsets: Box<[i32]> = segment.items.iter().map(offset).collect();
+            let others = (0..offsets.len()).filter(|&place| offsets[place] == 0).collect();
+            is_plain(&segment.items).then_some(Shape { offsets, others })
+        });
+        Self { image: Image::new(module), shapes: shapes.collect(), spares: Mutex::default() }
+    }
+
+    /// A home in which every reference of the active element segments has been made.
+    pub fn take_spare(&self, slots: u32) -> Option<Reservation> {
+        let spare = lock(&self.spares).pop_if(|spare| spare.slots == slots)?;
+        SPARES.fetch_sub(1, Relaxed);
+        Some(spare.home)
+    }
+
+    /// Keeps a home if there is room, and `wipe` succeeds.
+    pub fn offer_spare(&self, home: Reservation, slots: u32, wipe: impl FnOnce(&Reservation) -> bool) {
+        if SPARES.fetch_add(1, Relaxed) < MAX_SPARES && wipe(&home) {
+            lock(&self.spares).push(Spare { home, slots });
+        } else {
+            SPARES.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+impl Drop for Template {
+    fn drop(&mut self) {
+        SPARES.fetch_sub(lock(&self.spares).len(), Relaxed);
+    }
+}
