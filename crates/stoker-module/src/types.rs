@@ -95,6 +95,11 @@ pub struct RefType {
 }
 
 impl RefType {
+    /// The type of references to `heap`.
+    pub const fn new(nullable: bool, heap: HeapType) -> Self {
+        Self { nullable, heap }
+    }
+
     /// `funcref`.
     pub const FUNCREF: Self = Self { nullable: true, heap: HeapType::Func };
     /// `externref`.
@@ -167,6 +172,7 @@ impl FuncType {
 
 /// The size of a memory in pages, or of a table in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Limits {
     /// The initial size.
     pub min: u64,
@@ -177,6 +183,21 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// The limits of something whose indices are `i32`.
+    pub const fn new(min: u64, max: Option<u64>) -> Self {
+        Self { min, max, is_64: false }
+    }
+
+    /// The limits of something whose indices are `i64`.
+    pub const fn new_64(min: u64, max: Option<u64>) -> Self {
+        Self { min, max, is_64: true }
+    }
+
+    /// The same, with another initial size.
+    pub const fn with_min(self, min: u64) -> Self {
+        Self { min, ..self }
+    }
+
     /// Whether something with these limits satisfies an import that asks for `wanted`.
     pub fn satisfy(self, wanted: Self) -> bool {
         let max = wanted.max.is_none_or(|wanted| self.max.is_some_and(|max| max <= wanted));
@@ -186,6 +207,7 @@ impl Limits {
 
 /// The type of a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TableType {
     /// The type of its elements.
     pub element: RefType,
@@ -193,13 +215,28 @@ pub struct TableType {
     pub limits: Limits,
 }
 
+impl TableType {
+    /// The type of a table of `element`s.
+    pub const fn new(element: RefType, limits: Limits) -> Self {
+        Self { element, limits }
+    }
+}
+
 /// The type of a global.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct GlobalType {
     /// The type of its value.
     pub content: ValType,
     /// Whether it can be set.
     pub mutable: bool,
+}
+
+impl GlobalType {
+    /// The type of a global that holds a `content`.
+    pub const fn new(content: ValType, mutable: bool) -> Self {
+        Self { content, mutable }
+    }
 }
 
 /// The type of something that is imported or exported.

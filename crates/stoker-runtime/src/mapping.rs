@@ -26,8 +26,12 @@ impl Mapping {
     }
 
     /// Writable pages that can be given a second address with [`alias_as_code`](Self::alias_as_code).
+    ///
+    /// The child of a `fork` does not get them. It would share them, and so write its code over its parent's.
     pub fn shared(len: usize) -> io::Result<Self> {
-        Self::new(len, READ_WRITE, libc::MAP_SHARED)
+        let pages = Self::new(len, READ_WRITE, libc::MAP_SHARED)?;
+        pages.advise(pages.0.clone(), Advice::NotForChildren);
+        Ok(pages)
     }
 
     fn new(len: usize, protection: c_int, sharing: c_int) -> io::Result<Self> {
@@ -62,7 +66,7 @@ impl Mapping {
         }
     }
 
-    /// Tells the kernel how pages will be used. That affects only speed, so a refusal is ignored.
+    /// Tells the kernel how pages will be used. Nothing in this process depends on that, so a refusal is ignored.
     pub fn advise(&self, range: Range<usize>, advice: Advice) {
         self.check(&range);
         // SAFETY: the pages are this mapping's, and no `Advice` changes their contents.
@@ -117,6 +121,7 @@ impl Drop for Mapping {
 #[repr(i32)]
 pub enum Advice {
     HugePages = libc::MADV_HUGEPAGE,
+    NotForChildren = libc::MADV_DONTFORK,
     PopulateForReading = libc::MADV_POPULATE_READ,
     PopulateForWriting = libc::MADV_POPULATE_WRITE,
 }

@@ -110,7 +110,7 @@ impl Store {
 
     /// A memory's type, with its present size as the minimum.
     pub fn memory_type(&self, id: MemoryId) -> Limits {
-        Limits { min: self.memories[id].extent.get().len / PAGE_SIZE, ..self.memories[id].limits }
+        self.memories[id].limits.with_min(self.memories[id].extent.get().len / PAGE_SIZE)
     }
 
     /// A memory's contents.
@@ -131,7 +131,7 @@ impl Store {
     pub fn grow_memory(&mut self, id: MemoryId, delta: u64) -> Result<u64, Error> {
         let Memory { limits, pages, extent } = &self.memories[id];
         let Extent { base, len } = extent.get();
-        let grown = initial_size(Limits { min: (len / PAGE_SIZE).saturating_add(delta), ..*limits })?;
+        let grown = initial_size(limits.with_min((len / PAGE_SIZE).saturating_add(delta)))?;
         if delta > 0 {
             let added = base + len as usize..base + grown as usize;
             let allocate = || pages.protect(added, READ_WRITE).map_err(Error::allocating("a memory"));

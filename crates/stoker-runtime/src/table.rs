@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use stoker_module::layout::Extent;
-use stoker_module::{Limits, TableType, Trap, ValType};
+use stoker_module::{TableType, Trap, ValType};
 
 use crate::mapping::{Field, try_zeros};
 use crate::quota::Quota;
@@ -84,7 +84,7 @@ impl Store {
     /// A table's type, with its present size as the minimum.
     pub fn table_type(&self, id: TableId) -> TableType {
         let Table { ty, elements, .. } = &self.tables[id];
-        TableType { limits: Limits { min: elements.len() as u64, ..ty.limits }, ..*ty }
+        TableType::new(ty.element, ty.limits.with_min(elements.len() as u64))
     }
 
     /// An element of a table, unless the index is out of bounds.

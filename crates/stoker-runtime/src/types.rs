@@ -220,11 +220,11 @@ impl TypeIds {
     }
 
     pub fn table(&self, ty: TableType) -> TableType {
-        TableType { element: renumber_reference(ty.element, |index| self.0[index as usize]), ..ty }
+        TableType::new(renumber_reference(ty.element, |index| self.0[index as usize]), ty.limits)
     }
 
     pub fn global(&self, ty: GlobalType) -> GlobalType {
-        GlobalType { content: renumber_value(ty.content, |index| self.0[index as usize]), ..ty }
+        GlobalType::new(renumber_value(ty.content, |index| self.0[index as usize]), ty.mutable)
     }
 
     pub fn entity(&self, ty: ExternType) -> ExternType {

@@ -10,6 +10,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::stdio;
 
 use crate::abi::Direction;
+use crate::capture::{Buffer, Capture};
 use crate::ctx::{Observed, WasiCtx};
 use crate::descriptor::{Descriptor, Handle};
 use crate::deterministic::VirtualHost;
@@ -23,9 +24,9 @@ use crate::wait::{Cancellation, Waiter};
 pub struct WasiCtxBuilder {
     args: Vec<Vec<u8>>,
     environment: Vec<Vec<u8>>,
-    stdin: Option<OwnedFd>,
-    stdout: Option<OwnedFd>,
-    stderr: Option<OwnedFd>,
+    stdin: Option<Handle>,
+    stdout: Option<Handle>,
+    stderr: Option<Handle>,
     preopens: Vec<Descriptor>,
     deterministic: bool,
     cancellation: Option<Cancellation>,
@@ -66,19 +67,37 @@ impl WasiCtxBuilder {
 
     /// Gives the guest this file, pipe or socket as its standard input.
     pub fn stdin(&mut self, source: impl Into<OwnedFd>) -> &mut Self {
-        self.stdin = Some(source.into());
+        self.stdin = Some(Handle::Given(source.into()));
         self
     }
 
     /// Gives the guest this file, pipe or socket as its standard output.
     pub fn stdout(&mut self, sink: impl Into<OwnedFd>) -> &mut Self {
-        self.stdout = Some(sink.into());
+        self.stdout = Some(Handle::Given(sink.into()));
         self
     }
 
     /// Gives the guest this file, pipe or socket as its standard error.
     pub fn stderr(&mut self, sink: impl Into<OwnedFd>) -> &mut Self {
-        self.stderr = Some(sink.into());
+        self.stderr = Some(Handle::Given(sink.into()));
+        self
+    }
+
+    /// Gives the guest these bytes as its standard input.
+    pub fn stdin_bytes(&mut self, bytes: impl Into<Vec<u8>>) -> &mut Self {
+        self.stdin = Some(Handle::Memory(Buffer::Input(io::Cursor::new(bytes.into()))));
+        self
+    }
+
+    /// Keeps the guest's standard output in memory.
+    pub fn capture_stdout(&mut self, capture: &Capture) -> &mut Self {
+        self.stdout = Some(Handle::Memory(Buffer::Output(capture.clone())));
+        self
+    }
+
+    /// Keeps the guest's standard error in memory. It may share a capture with the standard output.
+    pub fn capture_stderr(&mut self, capture: &Capture) -> &mut Self {
+        self.stderr = Some(Handle::Memory(Buffer::Output(capture.clone())));
         self
     }
 
@@ -107,7 +126,7 @@ impl WasiCtxBuilder {
         ];
         let mut table = Table::default();
         for (given, inherited, direction) in streams {
-            table.insert(Descriptor::stdio(given.map_or(Handle::Inherited(inherited), Handle::Given), direction));
+            table.insert(Descriptor::stdio(given.unwrap_or(Handle::Inherited(inherited)), direction));
         }
         for preopen in preopens {
             table.insert(preopen);

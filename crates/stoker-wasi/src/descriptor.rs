@@ -8,6 +8,7 @@ use rustix::fs::{FileType, Stat, fstat};
 use rustix::termios::isatty;
 
 use crate::abi::{Direction, FdFlags, Filetype, Rights};
+use crate::capture::Buffer;
 use crate::error::{Errno, Result};
 use crate::listing::Listing;
 
@@ -45,6 +46,8 @@ pub(crate) enum Handle {
     Inherited(BorrowedFd<'static>),
     /// A standard stream from the embedder, who may hold a duplicate that shares its flags.
     Given(OwnedFd),
+    /// A standard stream with no file behind it.
+    Memory(Buffer),
 }
 
 /// The host's device and inode numbers.
@@ -109,8 +112,22 @@ impl Descriptor {
     pub(crate) fn file(&self) -> Option<&File> {
         match &self.handle {
             Handle::Private(file) => Some(file),
-            Handle::Inherited(_) | Handle::Given(_) => None,
+            Handle::Inherited(_) | Handle::Given(_) | Handle::Memory(_) => None,
         }
+    }
+
+    /// The host's descriptor, unless this is a stream in memory.
+    pub(crate) fn fd(&self) -> Result<BorrowedFd<'_>, Errno> {
+        match &self.handle {
+            Handle::Private(file) => Ok(file.as_fd()),
+            Handle::Inherited(fd) => Ok(*fd),
+            Handle::Given(fd) => Ok(fd.as_fd()),
+            Handle::Memory(_) => Err(Errno::BadF),
+        }
+    }
+
+    pub(crate) fn buffer(&mut self) -> Option<&mut Buffer> {
+        if let Handle::Memory(buffer) = &mut self.handle { Some(buffer) } else { None }
     }
 
     pub(crate) fn is_stdio(&self) -> bool {
@@ -133,7 +150,7 @@ impl Descriptor {
     }
 
     pub(crate) fn stat(&self) -> Result<Stat, Errno> {
-        let stat = fstat(self)?;
+        let stat = fstat(self.fd()?)?;
         self.node.get_or_init(|| Node::from(&stat));
         Ok(stat)
     }
@@ -150,7 +167,7 @@ impl Descriptor {
     pub(crate) fn filetype(&self) -> Result<Filetype, Errno> {
         Ok(match self.is_stdio() {
             false => self.node()?.kind.into(),
-            true if isatty(self) => Filetype::CharacterDevice,
+            true if self.fd().is_ok_and(isatty) => Filetype::CharacterDevice,
             true => Filetype::Unknown,
         })
     }
@@ -161,20 +178,10 @@ impl Descriptor {
         match filetype {
             Filetype::Directory => (self.rights - Rights::FILE_ONLY, self.inheriting),
             // The C library takes a character device without a position for a terminal.
-            Filetype::CharacterDevice if file.intersects(Rights::POSITION) && isatty(self) => {
+            Filetype::CharacterDevice if file.intersects(Rights::POSITION) && self.fd().is_ok_and(isatty) => {
                 (file - Rights::POSITION, Rights::empty())
             }
             _ => (file, Rights::empty()),
-        }
-    }
-}
-
-impl AsFd for Descriptor {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        match &self.handle {
-            Handle::Private(file) => file.as_fd(),
-            Handle::Inherited(fd) => *fd,
-            Handle::Given(fd) => fd.as_fd(),
         }
     }
 }

@@ -33,6 +33,7 @@
 mod abi;
 mod builder;
 mod calls;
+mod capture;
 mod ctx;
 mod descriptor;
 mod deterministic;
@@ -49,6 +50,12 @@ mod tests;
 mod wait;
 
 pub use builder::WasiCtxBuilder;
+pub use capture::Capture;
 pub use ctx::{Observed, WasiCtx};
 pub use linker::add_to_linker;
 pub use wait::Cancellation;
+
+/// Runs the guide's code as tests. It needs this crate as well as `stoker`.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct EmbeddingGuide;

@@ -9,7 +9,6 @@
 //! guest that asked for it.
 
 use std::io::{IoSlice, IoSliceMut};
-use std::os::fd::AsFd;
 use std::time::Duration;
 
 use rustix::fs::FileType;
@@ -40,7 +39,11 @@ impl<'a> Transfer<'a> {
     }
 
     pub(crate) fn read(self, mut targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
-        // So would the size of a short read. A terminal is exempt: it gives whole lines, however they were typed.
+        if let Some(buffer) = self.descriptor.buffer() {
+            return Ok(buffer.read(targets)?);
+        }
+        // The size of a short read would also tell how fast the other end is.
+        // A terminal is exempt: it gives whole lines, however they were typed.
         let fill = self.deterministic && matches!(self.descriptor.node()?.kind, FileType::Fifo | FileType::Socket);
         let mut total = 0;
         while !targets.is_empty() {
@@ -60,6 +63,9 @@ impl<'a> Transfer<'a> {
     /// A blocking write takes everything, unless an error stops it. The guest then gets the count so far, and meets
     /// the error at its next call.
     pub(crate) fn write(mut self, mut sources: &mut [IoSlice<'_>]) -> Result<usize> {
+        if let Some(buffer) = self.descriptor.buffer() {
+            return Ok(buffer.write(sources)?);
+        }
         let mut total = 0;
         while !sources.is_empty() {
             match self.write_some(sources) {
@@ -86,7 +92,7 @@ impl<'a> Transfer<'a> {
         if poll_first && self.descriptor.may_block()? {
             self.ready(Direction::Read)?;
         }
-        let fd = self.descriptor.as_fd();
+        let fd = self.descriptor.fd()?;
         loop {
             let result = retry_on_intr(|| match &mut *targets {
                 [only] => read(fd, &mut **only),
@@ -104,7 +110,7 @@ impl<'a> Transfer<'a> {
         if must_not_block && self.descriptor.is_stdio() && self.descriptor.may_block()? {
             return self.write_without_blocking(sources);
         }
-        let fd = self.descriptor.as_fd();
+        let fd = self.descriptor.fd()?;
         Ok(retry_on_intr(|| match sources {
             [only] => write(fd, only),
             several => writev(fd, several),
@@ -113,8 +119,8 @@ impl<'a> Transfer<'a> {
 
     fn write_without_blocking(&mut self, sources: &[IoSlice<'_>]) -> Result<usize> {
         if self.descriptor.takes_nowait {
-            let result =
-                retry_on_intr(|| pwritev2(&*self.descriptor, sources, CURRENT_POSITION, ReadWriteFlags::NOWAIT));
+            let fd = self.descriptor.fd()?;
+            let result = retry_on_intr(|| pwritev2(fd, sources, CURRENT_POSITION, ReadWriteFlags::NOWAIT));
             match result.map_err(Errno::from) {
                 Err(Errno::NotSup | Errno::NoSys) => self.descriptor.takes_nowait = false,
                 result => return Ok(result?),
@@ -122,14 +128,14 @@ impl<'a> Transfer<'a> {
         }
         // Named FIFOs, terminals and the pipes of older kernels. One that polls as writable has room for `PIPE_BUF`.
         self.ready(Direction::Write)?;
-        let first = &sources[0];
-        Ok(retry_on_intr(|| write(&*self.descriptor, &first[..first.len().min(PIPE_BUF)]))?)
+        let (fd, first) = (self.descriptor.fd()?, &sources[0]);
+        Ok(retry_on_intr(|| write(fd, &first[..first.len().min(PIPE_BUF)]))?)
     }
 
     /// Returns once the descriptor is ready. A transfer that may not wait for that gets `EAGAIN`.
     fn ready(&self, direction: Direction) -> Result {
         let timeout = (!self.blocking).then_some(Duration::ZERO);
-        match self.waiter.wait_for(self.descriptor.as_fd(), direction, timeout)? {
+        match self.waiter.wait_for(self.descriptor.fd()?, direction, timeout)? {
             true => Ok(()),
             false => Err(Errno::Again.into()),
         }

@@ -30,7 +30,7 @@ impl Func {
         Self::from_host(store, Arc::new(func.into_host_func(Seal)))
     }
 
-    fn from_host(store: &mut impl AsContext, func: Arc<HostFunc>) -> Self {
+    pub(crate) fn from_host(store: &mut impl AsContext, func: Arc<HostFunc>) -> Self {
         let (core, state) = store.parts_mut();
         Self(state.common.id.tag(core.new_func(func)))
     }

@@ -14,8 +14,8 @@ use crate::context::Parts;
 use crate::func::untyped_host_func;
 use crate::typed::Seal;
 use crate::{
-    AsContext, Caller, Error, ErrorKind, Extern, ExternType, FuncType, Global, Instance, IntoFunc, Memory, Module,
-    Result, Table, Tag, Val, ValType, families,
+    AsContext, Caller, Error, ErrorKind, Extern, ExternType, Func, FuncType, Global, Instance, IntoFunc, Memory,
+    Module, Result, Table, Tag, Val, ValType, families,
 };
 
 /// Definitions by module and name, for stores whose data is a `T`. A later definition replaces an earlier one.
@@ -43,8 +43,16 @@ impl<T: 'static> Linker<T> {
         self
     }
 
-    fn get(&self, module: &str, name: &str) -> Option<&Definition> {
+    fn find(&self, module: &str, name: &str) -> Option<&Definition> {
         self.modules.get(module)?.get(name)
+    }
+
+    /// A definition, as something in a store.
+    pub fn get(&self, store: &mut impl AsContext<Data = T>, module: &str, name: &str) -> Option<Extern> {
+        Some(match self.find(module, name)? {
+            Definition::Host(func) => Func::from_host(store, func.clone()).into(),
+            Definition::Extern(item) => *item,
+        })
     }
 
     /// Defines something that is in a store.
@@ -52,7 +60,7 @@ impl<T: 'static> Linker<T> {
         self.insert(module, name, Definition::Extern(item.into()))
     }
 
-    /// Defines a host function, as [`Func::new`](crate::Func::new) makes one.
+    /// Defines a host function, as [`Func::new`] makes one.
     pub fn func_new(
         &mut self,
         module: &str,
@@ -63,7 +71,7 @@ impl<T: 'static> Linker<T> {
         self.insert(module, name, Definition::Host(Arc::new(untyped_host_func(ty, func))))
     }
 
-    /// Defines a host function, as [`Func::wrap`](crate::Func::wrap) makes one.
+    /// Defines a host function, as [`Func::wrap`] makes one.
     pub fn func_wrap<Signature>(&mut self, module: &str, name: &str, func: impl IntoFunc<T, Signature>) -> &mut Self {
         self.insert(module, name, Definition::Host(Arc::new(func.into_host_func(Seal))))
     }
@@ -79,7 +87,7 @@ impl<T: 'static> Linker<T> {
     }
 
     fn unknown_imports<'m>(&self, module: &'m Module) -> Vec<(&'m str, &'m str, ExternType)> {
-        module.imports().filter(|(from, name, _)| *from != COUNTER_MODULE && self.get(from, name).is_none()).collect()
+        module.imports().filter(|(from, name, _)| *from != COUNTER_MODULE && self.find(from, name).is_none()).collect()
     }
 
     /// Defines each function that `module` imports and this linker lacks as one that fails when it is called.
@@ -133,7 +141,7 @@ impl<T: 'static> Linker<T> {
     }
 
     fn resolve(&self, module: &Module) -> Result<Vec<Cow<'_, Definition>>> {
-        let resolve = |stoker_module::Import { module: from, name, entity }: &_| match self.get(from, name) {
+        let resolve = |stoker_module::Import { module: from, name, entity }: &_| match self.find(from, name) {
             _ if from == COUNTER_MODULE => Ok(Cow::Owned(guest_counter::<T>(module, name))),
             Some(definition) => Ok(Cow::Borrowed(definition)),
             None => {

@@ -22,12 +22,12 @@ pub fn linker(store: &mut Store<()>) -> stoker::Result<Linker<()>> {
         ("global_f64", ValType::F64, Val::from(666.6f64)),
     ];
     for (name, content, value) in globals {
-        linker.define(NAME, name, Global::new(store, GlobalType { content, mutable: false }, value)?);
+        linker.define(NAME, name, Global::new(store, GlobalType::new(content, false), value)?);
     }
-    for (name, is_64) in [("table", false), ("table64", true)] {
-        let ty = TableType { element: RefType::FUNCREF, limits: Limits { min: 10, max: Some(20), is_64 } };
+    for (name, limits) in [("table", Limits::new(10, Some(20))), ("table64", Limits::new_64(10, Some(20)))] {
+        let ty = TableType::new(RefType::FUNCREF, limits);
         linker.define(NAME, name, Table::new(store, ty, Val::FuncRef(None))?);
     }
-    linker.define(NAME, "memory", Memory::new(store, Limits { min: 1, max: Some(2), is_64: false })?);
+    linker.define(NAME, "memory", Memory::new(store, Limits::new(1, Some(2)))?);
     Ok(linker)
 }

@@ -92,7 +92,7 @@ impl Translator<'_> {
 
     pub fn global_get(&mut self, index: u32) {
         let module = self.module;
-        let GlobalType { content, mutable } = module.globals[index as usize];
+        let GlobalType { content, mutable, .. } = module.globals[index as usize];
         let first_value = index.checked_sub(module.imported.globals).map(|index| &module.global_values[index as usize]);
         let value = match first_value.filter(|_| !mutable) {
             Some(&ConstExpr::One(ConstOp::Scalar(bits))) => self.constant(content.repr(), bits.into()),

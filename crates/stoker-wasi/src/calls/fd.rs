@@ -6,14 +6,21 @@ use rustix::fs::fcntl_setfl;
 
 use crate::abi::{self, FdFlags, Fdstat, Prestat, Rights};
 use crate::ctx::WasiCtx;
+use crate::descriptor::Descriptor;
 use crate::error::{Errno, Result};
 use crate::memory::Memory;
 
 impl WasiCtx {
     pub(crate) fn fd_close(&mut self, fd: u32) -> Result {
         let closed = self.table.remove(fd)?;
-        self.release(closed);
+        self.close(closed);
         Ok(())
+    }
+
+    fn close(&mut self, descriptor: Descriptor) {
+        if let Ok(file) = descriptor.fd() {
+            self.release(file);
+        }
     }
 
     /// Unlike `dup2`, this needs `to` to be open.
@@ -22,7 +29,7 @@ impl WasiCtx {
         if from != to {
             let moved = self.table.remove(from)?;
             let closed = mem::replace(self.table.get_mut(to, Rights::empty())?, moved);
-            self.release(closed);
+            self.close(closed);
         }
         Ok(())
     }

@@ -61,7 +61,7 @@ impl WasiCtx {
     pub(crate) fn fd_filestat_set_times(&mut self, fd: u32, accessed: u64, modified: u64, flags: u32) -> Result {
         let times = NewTimes::new(accessed, modified, flags)?;
         let file = self.table.get(fd, Rights::FD_FILESTAT_SET_TIMES)?;
-        futimens(file, &times.for_host())?;
+        futimens(file.fd()?, &times.for_host())?;
         if self.virtual_host.is_some() {
             self.set_virtual_times(file.node()?.identity, times);
         }

@@ -41,7 +41,7 @@ impl WasiCtx {
         offset: u64,
         out: u32,
     ) -> Result {
-        let file = self.table.get(fd, Rights::FD_READ | Rights::FD_SEEK)?;
+        let file = self.table.get(fd, Rights::FD_READ | Rights::FD_SEEK)?.fd()?;
         let out = memory.slot(out)?;
         let read = {
             let mut targets = memory.targets(iovs, count)?;
@@ -60,7 +60,7 @@ impl WasiCtx {
         offset: u64,
         out: u32,
     ) -> Result {
-        let file = self.table.get(fd, Rights::FD_WRITE | Rights::FD_SEEK)?;
+        let file = self.table.get(fd, Rights::FD_WRITE | Rights::FD_SEEK)?.fd()?;
         let out = memory.slot(out)?;
         let written = {
             let sources = memory.sources(iovs, count)?;
@@ -85,7 +85,7 @@ impl WasiCtx {
         if file.node()?.kind == FileType::Directory {
             return Err(Errno::BadF.into());
         }
-        memory.store(out, seek(file, target)?);
+        memory.store(out, seek(file.fd()?, target)?);
         Ok(())
     }
 
@@ -96,28 +96,28 @@ impl WasiCtx {
     pub(crate) fn fd_advise(&mut self, fd: u32, offset: u64, len: u64, advice: u32) -> Result {
         const ADVICE: [Advice; 6] =
             [Advice::Normal, Advice::Sequential, Advice::Random, Advice::WillNeed, Advice::DontNeed, Advice::NoReuse];
-        let file = self.table.get(fd, Rights::FD_ADVISE)?;
+        let file = self.table.get(fd, Rights::FD_ADVISE)?.fd()?;
         let advice = ADVICE.get(advice as usize).ok_or(Errno::Inval)?;
         Ok(fadvise(file, offset, NonZeroU64::new(len), *advice)?)
     }
 
     pub(crate) fn fd_allocate(&mut self, fd: u32, offset: u64, len: u64) -> Result {
-        let file = self.table.get(fd, Rights::FD_ALLOCATE)?;
+        let file = self.table.get(fd, Rights::FD_ALLOCATE)?.fd()?;
         Ok(retry_on_intr(|| fallocate(file, FallocateFlags::empty(), offset, len))?)
     }
 
     pub(crate) fn fd_filestat_set_size(&mut self, fd: u32, size: u64) -> Result {
-        let file = self.table.get(fd, Rights::FD_FILESTAT_SET_SIZE)?;
+        let file = self.table.get(fd, Rights::FD_FILESTAT_SET_SIZE)?.fd()?;
         Ok(retry_on_intr(|| ftruncate(file, size))?)
     }
 
     pub(crate) fn fd_sync(&mut self, fd: u32) -> Result {
-        let file = self.table.get(fd, Rights::FD_SYNC)?;
+        let file = self.table.get(fd, Rights::FD_SYNC)?.fd()?;
         Ok(retry_on_intr(|| fsync(file))?)
     }
 
     pub(crate) fn fd_datasync(&mut self, fd: u32) -> Result {
-        let file = self.table.get(fd, Rights::FD_DATASYNC)?;
+        let file = self.table.get(fd, Rights::FD_DATASYNC)?.fd()?;
         Ok(retry_on_intr(|| fdatasync(file))?)
     }
 }

@@ -112,14 +112,21 @@ impl WasiCtx {
             return Ok(Outcome { waited, states });
         }
 
-        let mut set = PollSet::new();
-        for (&fd, &wanted) in &states {
-            set.push(PollFd::new(self.table.get(fd, Rights::empty())?, wanted));
+        // A stream in memory is ready for all that is wanted of it, so then the rest are only looked at.
+        let (mut set, mut polled_states) = (PollSet::new(), Vec::new());
+        for (&fd, state) in &mut states {
+            match self.table.get(fd, Rights::empty())?.fd() {
+                Ok(file) => {
+                    set.push(PollFd::from_borrowed_fd(file, *state));
+                    polled_states.push(state);
+                }
+                Err(_) => timeout = Some(0),
+            }
         }
         let start = Instant::now();
         let woken = self.waiter.wait(&mut set, timeout.map(Duration::from_nanos))?;
         let elapsed = start.elapsed().as_nanos() as u64;
-        for (state, polled) in states.values_mut().zip(&set) {
+        for (state, polled) in polled_states.into_iter().zip(&set) {
             *state = polled.revents();
         }
         Ok(Outcome { waited: if woken { elapsed } else { elapsed.max(timeout.unwrap_or(0)) }, states })
@@ -127,14 +134,15 @@ impl WasiCtx {
 
     /// How many bytes a ready descriptor can move.
     fn available(&self, descriptor: &Descriptor, direction: Direction) -> Result<u64, Errno> {
+        let Ok(fd) = descriptor.fd() else { return Ok(SOME_BYTES) };
         if direction == Direction::Write || (self.virtual_host.is_some() && descriptor.is_stdio()) {
             Ok(SOME_BYTES)
         } else if descriptor.node()?.kind == FileType::RegularFile {
-            Ok((descriptor.stat()?.st_size as u64).saturating_sub(tell(descriptor)?))
+            Ok((descriptor.stat()?.st_size as u64).saturating_sub(tell(fd)?))
         } else if self.virtual_host.is_some() {
             Ok(SOME_BYTES)
         } else {
-            Ok(ioctl_fionread(descriptor).unwrap_or(SOME_BYTES))
+            Ok(ioctl_fionread(fd).unwrap_or(SOME_BYTES))
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Listing a directory.
 
-use std::os::fd::AsFd;
-
 use rustix::fs::{AtFlags, FileType, statat};
 
 use crate::abi::{Dirent, Filetype, Rights};
@@ -30,7 +28,7 @@ impl WasiCtx {
         let own = dir.node()?;
         let listing = match dir.listing.take() {
             Some(listing) if cookie != 0 => listing,
-            _ => Listing::read(dir.as_fd(), own.identity.1, deterministic)?,
+            _ => Listing::read(dir.fd()?, own.identity.1, deterministic)?,
         };
         self.observed.directory_order |= !deterministic;
 
@@ -42,7 +40,7 @@ impl WasiCtx {
             let (mut kind, mut inode) = (entry.kind, entry.inode);
             let examine = || match index < Listing::DOTS {
                 true => Some(own),
-                false => statat(&*dir, name, AtFlags::SYMLINK_NOFOLLOW).ok().map(|stat| Node::from(&stat)),
+                false => statat(dir.fd().ok()?, name, AtFlags::SYMLINK_NOFOLLOW).ok().map(|stat| Node::from(&stat)),
             };
             if let Some(host) = &mut self.virtual_host {
                 // Virtual numbers are keyed by what `stat` says, which differs from the entry at a mount point and on

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 
 use proptest::prelude::*;
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
 
 use super::guest::*;
 
@@ -16,6 +17,8 @@ fn guest_with_ways_out() -> Guest {
     symlink(guest.host("../outside"), guest.host("absolute")).unwrap();
     symlink("../outside/secret", guest.host("secret")).unwrap();
     symlink("../outside/new", guest.host("dangling")).unwrap();
+    symlink("up/", guest.host("slashed")).unwrap();
+    symlink("dir/out/.", guest.host("dotted")).unwrap();
     guest
 }
 
@@ -73,16 +76,19 @@ fn no_operation_takes_a_path_that_leads_out() {
 fn a_final_link_is_not_followed_out() {
     let mut guest = guest_with_ways_out();
     let before = outside(&guest);
-    for path in ["up", "dir/out", "absolute", "secret", "dangling"] {
-        for result in through_links(&mut guest, path) {
-            assert_eq!(result, Err(Errno::Perm.into()), "{path}");
-        }
+    for path in ["up", "dir/out", "absolute", "secret", "dangling", "slashed", "dotted"] {
+        let [lookups @ .., creation] = through_links(&mut guest, path);
+        assert_eq!(lookups.map(Result::unwrap_err), [(); 4].map(|()| Errno::Perm.into()), "{path}");
+        // What can only be a directory may be refused for that first.
+        assert!(creation.is_err_and(|error| error == Errno::Perm.into() || ["slashed", "dotted"].contains(&path)));
         // With a trailing slash, the kernel would follow the link unasked.
         let path = format!("{path}/");
         fails(guest.stat(0, &path), Errno::Perm);
         fails(guest.set_modified(0, &path, 1), Errno::Perm);
         fails(guest.readlink(&path, 100), Errno::Perm);
         fails(guest.link(0, &path, "linked"), Errno::Perm);
+        fails(guest.rename(&path, "moved"), Errno::NotDir);
+        fails(guest.rmdir(&path), Errno::NotDir);
     }
     assert_eq!(outside(&guest), before);
 }
@@ -101,10 +107,23 @@ fn an_opened_directory_is_a_sandbox_of_its_own() {
     fails(guest.open_at(dir, FOLLOW, "..", EXISTING, READ, FdFlags::empty()), Errno::Perm);
 }
 
+/// Some containers refuse that call, and a path is then walked a component at a time. Wasmtime's CVE-2026-115392 was a way
+/// out of that walk, by trailing slashes. The filter binds only this test's thread.
+#[test]
+fn the_same_holds_without_openat2() {
+    let (calls, refusal) = ([(libc::SYS_openat2, Vec::new())].into(), SeccompAction::Errno(libc::EPERM as u32));
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, refusal, TargetArch::x86_64).unwrap();
+    seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
+    guest_with_ways_out().open("dir/../dir/file", EXISTING, READ).unwrap();
+    no_operation_takes_a_path_that_leads_out();
+    a_final_link_is_not_followed_out();
+    no_mixture_of_components_leads_out();
+}
+
 proptest! {
     #[test]
     fn no_mixture_of_components_leads_out(
-        paths in prop::collection::vec(r"((\.|\.\.|dir|up|out|outside|secret|dangling|moved)/{1,2}){0,3}(\.\.?|dir|up|out|secret|absolute)/?", 1..4)
+        paths in prop::collection::vec(r"((\.|\.\.|dir|up|out|outside|secret|dangling|moved|slashed|dotted)/{1,2}){0,3}(\.\.?|dir|up|out|secret|absolute|slashed|dotted)/?", 1..4)
     ) {
         let mut guest = guest_with_ways_out();
         let before = outside(&guest);

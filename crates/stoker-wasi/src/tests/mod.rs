@@ -1,6 +1,7 @@
 //! Tests that play the guest: they lay out arguments in a memory of their own, and call the context as a module would.
 
 mod blocking;
+mod captures;
 mod descriptors;
 mod deterministic;
 mod escapes;

@@ -3,6 +3,7 @@
 //! `STOKER_SEEDS=5000` gives the property tests more modules, and `STOKER_SEEDS=17..18` repeats one.
 
 mod adaptive;
+mod api;
 mod counters;
 mod differential;
 mod eviction;
@@ -13,10 +14,14 @@ mod heap;
 mod heap_differential;
 mod hosts;
 mod inlining;
+mod instances;
 mod limits;
 mod loading;
 mod profiles;
+mod resets;
 mod sampling;
+mod sandbox;
+mod soundness;
 mod support;
 mod threads;
 mod tiering;

@@ -1,0 +1,66 @@
+//! Standard streams that are kept in memory. They need no descriptor of the host's, and never wait.
+
+use std::io::{Cursor, IoSlice, IoSliceMut, Read};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::error::Errno;
+
+/// Collects what guests write to the streams that were [given it](crate::WasiCtxBuilder::capture_stdout). Clones share
+/// one buffer, which any thread may read.
+#[derive(Clone, Debug)]
+pub struct Capture {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    limit: usize,
+}
+
+impl Capture {
+    /// An empty buffer that may hold `limit` bytes. Once it is full, a guest's write fails as it would on a full disk.
+    pub fn new(limit: usize) -> Self {
+        Self { bytes: Arc::default(), limit }
+    }
+
+    /// A copy of what it holds.
+    pub fn contents(&self) -> Vec<u8> {
+        self.bytes().clone()
+    }
+
+    /// Takes out what it holds, which makes room for more.
+    pub fn take(&self) -> Vec<u8> {
+        std::mem::take(&mut self.bytes())
+    }
+
+    fn bytes(&self) -> MutexGuard<'_, Vec<u8>> {
+        self.bytes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self, sources: &[IoSlice<'_>]) -> Result<usize, Errno> {
+        let bytes = &mut *self.bytes();
+        let (before, offered) = (bytes.len(), sources.iter().map(|source| source.len()).sum::<usize>());
+        let taken = offered.min(self.limit - before);
+        if (taken == 0 && offered > 0) || bytes.try_reserve(taken).is_err() {
+            return Err(Errno::NoSpc);
+        }
+        for source in sources {
+            bytes.extend_from_slice(&source[..source.len().min(before + taken - bytes.len())]);
+        }
+        Ok(taken)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Buffer {
+    Input(Cursor<Vec<u8>>),
+    Output(Capture),
+}
+
+impl Buffer {
+    pub(crate) fn read(&mut self, targets: &mut [IoSliceMut<'_>]) -> Result<usize, Errno> {
+        let Self::Input(input) = self else { return Err(Errno::BadF) };
+        Ok(input.read_vectored(targets)?)
+    }
+
+    pub(crate) fn write(&self, sources: &[IoSlice<'_>]) -> Result<usize, Errno> {
+        let Self::Output(capture) = self else { return Err(Errno::BadF) };
+        capture.write(sources)
+    }
+}

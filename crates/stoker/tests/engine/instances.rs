@@ -1,0 +1,122 @@
+//! A module's later instances, whose data is mapped and whose address space may be an earlier one's.
+
+use stoker::{Config, Engine, ErrorKind, Linker, Module, Store, Trap};
+
+use crate::support::{Guest, counting, in_every_tier, total};
+
+const PAGE: usize = 1 << 16;
+/// Enough data for an image.
+const DATA: usize = 20_000;
+
+fn engine(config: &mut Config) -> Engine {
+    Engine::new(config.counters(counting("instance/*,entry/*")))
+}
+
+/// How many instances were made, mapped and reused.
+fn counts(engine: &Engine) -> [i128; 3] {
+    ["", ":#mapped", ":#reused"].map(|part| total(engine, &format!("instance/created{part}")))
+}
+
+fn instantiate(linker: &Linker<()>, module: &Module, engine: &Engine) -> stoker::Result<Guest> {
+    let mut store = Store::new(engine, ());
+    Ok(Guest { instance: linker.instantiate(&mut store, module)?, store })
+}
+
+fn memory(guest: &mut Guest) -> &mut [u8] {
+    guest.instance.get_memory(&mut guest.store, "memory").unwrap().data_mut(&mut guest.store)
+}
+
+#[test]
+fn nothing_of_an_instance_reaches_the_next() {
+    let source = format!(
+        r#"(import "host" "which" (func $which (result i32)))
+        (memory (export "memory") 2) (data (i32.const 5000) "{}") (data (i32.const 6000) "over") (data $passive "p")
+        (global $global (mut i32) (i32.const 7)) (table 5 funcref) (elem (i32.const 1) $seven $which $seven)
+        (func $seven (result i32) (global.get $global))
+        (func (export "call") (param i32) (result i32) (call_indirect (result i32) (local.get 0)))
+        (func (export "load") (param i32) (drop (i32.load8_u (local.get 0))))
+        (func (export "init") (memory.init 0 (i32.const 0) (i32.const 0) (i32.const 1)))
+        (func $spoil (export "spoil")
+            (memory.init $passive (i32.const 0) (i32.const 0) (i32.const 1)) (data.drop $passive)
+            (global.set $global (i32.const 8)) (table.fill (i32.const 0) (ref.func $which) (i32.const 5))
+            (drop (memory.grow (i32.const 40))) (memory.fill (i32.const 0) (i32.const 0xaa) (i32.const 0x2a0000)))"#,
+        "d".repeat(DATA)
+    );
+    let mut expected = vec![0; 2 * PAGE];
+    expected[5000..][..DATA].fill(b'd');
+    expected[6000..][..4].copy_from_slice(b"over");
+    in_every_tier(|_, config| {
+        let engine = engine(config.profile(true));
+        let module = Module::new(&engine, &source).unwrap();
+        for round in 0..5 {
+            let mut guest =
+                instantiate(Linker::new().func_wrap("host", "which", move || round), &module, &engine).unwrap();
+            assert_eq!(guest.profile().instructions(), 0);
+            assert!(memory(&mut guest) == expected);
+            assert_eq!([1, 2, 3].map(|index| guest.call::<_, i32>("call", index).unwrap()), [7, round, 7]);
+            assert_eq!(guest.call::<_, i32>("call", 4).unwrap_err().kind(), ErrorKind::Trap);
+            assert_eq!(guest.fail("load", 2 * PAGE as u32).trap(), Some(Trap::MemoryOutOfBounds));
+            assert_eq!(guest.fail("init", ()).trap(), Some(Trap::MemoryOutOfBounds));
+            let grown = guest.instance.get_memory(&mut guest.store, "memory").unwrap();
+            grown.grow(&mut guest.store, 1).unwrap();
+            assert!(memory(&mut guest)[2 * PAGE..] == [0; PAGE]);
+            guest.run("spoil", ());
+        }
+        assert_eq!((counts(&engine), total(&engine, "entry/(spoil)")), ([5, 4, 3], 5));
+    });
+}
+
+#[test]
+fn instances_that_share_an_image_do_not_share_their_writes() {
+    let engine = engine(&mut Config::new());
+    let source = format!(r#"(memory (export "memory") i64 1) (data (i64.const 0) "{}")"#, "d".repeat(DATA));
+    let module = Module::new(&engine, source).unwrap();
+    let mut guests = [0, 1, 2, 3].map(|index| {
+        let mut guest = instantiate(&Linker::new(), &module, &engine).unwrap();
+        memory(&mut guest)[index] = b'!';
+        guest
+    });
+    assert_eq!(guests.each_mut().map(|guest| &memory(guest)[..4]), [b"!ddd", b"d!dd", b"dd!d", b"ddd!"]);
+    assert_eq!(counts(&engine), [4, 3, 0]);
+}
+
+#[test]
+fn data_that_suits_no_image_is_copied() {
+    let data = "d".repeat(DATA);
+    for (segments, last) in [
+        (r#"(data (i32.const 9) "d")"#.to_owned(), 9),
+        (format!(r#"(global i32 (i32.const 1)) (data (global.get 0) "{data}")"#), DATA),
+        (format!(r#"(data (i32.const 0) "{data}") (data (i32.const 0x3f0000) "d")"#), 0x3f0000),
+        (format!(r#"(memory 1) (data (i32.const 1) "{data}") (data (memory 1) (i32.const 60000) "d")"#), DATA),
+    ] {
+        let engine = engine(&mut Config::new());
+        let module = Module::new(&engine, format!(r#"(memory (export "memory") 64) {segments}"#)).unwrap();
+        for _ in 0..3 {
+            let mut guest = instantiate(&Linker::new(), &module, &engine).unwrap();
+            assert_eq!(memory(&mut guest)[last..][..2], *b"d\0");
+            memory(&mut guest)[last..][..2].fill(1);
+        }
+        assert_eq!(counts(&engine), [3, 0, 1]);
+    }
+}
+
+#[test]
+fn a_failed_instantiation_shows_no_data_and_leaves_no_home() {
+    let engine = engine(&mut Config::new());
+    let failing = format!(
+        r#"(import "host" "table" (table 1 funcref)) (memory 1) (data (i32.const 0) "{}")
+        (func $peek (result i32) (i32.load (i32.const 0))) (elem (i32.const 0) $peek) (elem (i32.const 1) $peek)"#,
+        "d".repeat(DATA)
+    );
+    let failing = Module::new(&engine, failing).unwrap();
+    for _ in 0..3 {
+        let mut store = Store::new(&engine, ());
+        let mut linker = Linker::new();
+        linker.define_unknown_imports_as_default_values(&mut store, &failing).unwrap();
+        assert_eq!(linker.instantiate(&mut store, &failing).unwrap_err().trap(), Some(Trap::TableOutOfBounds));
+        let table = linker.get(&mut store, "host", "table").unwrap().into_table().unwrap();
+        let peek = table.get(&mut store, 0).unwrap().funcref().unwrap().unwrap();
+        assert_eq!(peek.call(&mut store, &[]).unwrap(), [0.into()]);
+    }
+    assert_eq!(counts(&engine), [3, 2, 0]);
+}

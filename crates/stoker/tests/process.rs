@@ -1,0 +1,247 @@
+//! What an engine takes from its process: address space, mappings, threads, descriptors and signals.
+//!
+//! Each test runs alone, in a process of its own. `STOKER_CYCLES=100000` lengthens the test of cycles.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use stoker::policy::{Event, Topic};
+use stoker::*;
+
+const IS_ALONE: &str = "STOKER_TEST_IS_ALONE";
+
+/// Runs the present test again in a new process, where `test` is its body.
+fn status_alone(test: impl FnOnce()) -> ExitStatus {
+    if env::var_os(IS_ALONE).is_some() {
+        set_limit(libc::RLIMIT_CORE, 0);
+        test();
+        std::process::exit(FINISHED);
+    }
+    let name = thread::current().name().unwrap().to_owned();
+    let mut command = Command::new(env::current_exe().unwrap());
+    let output = command.args([&name, "--exact", "--nocapture"]).env(IS_ALONE, "1").output().unwrap();
+    println!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    output.status
+}
+
+/// A status that a process which ran no test would not have.
+const FINISHED: i32 = 42;
+
+fn alone(test: impl FnOnce()) {
+    assert_eq!(status_alone(test).code(), Some(FINISHED));
+}
+
+/// Sets a soft limit, and returns what it was.
+fn set_limit(resource: libc::__rlimit_resource_t, soft: u64) -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls are given a pointer to a value of the right type.
+    unsafe {
+        assert_eq!(libc::getrlimit(resource, &mut limit), 0);
+        assert_eq!(libc::setrlimit(resource, &libc::rlimit { rlim_cur: soft, ..limit }), 0);
+    }
+    limit.rlim_cur
+}
+
+fn status(field: &str) -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse().unwrap()
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Usage {
+    kib: u64,
+    mappings: usize,
+    threads: u64,
+    descriptors: usize,
+}
+
+fn usage() -> Usage {
+    Usage {
+        kib: status("VmRSS"),
+        mappings: fs::read_to_string("/proc/self/maps").unwrap().lines().count(),
+        threads: status("Threads"),
+        descriptors: fs::read_dir("/proc/self/fd").unwrap().count(),
+    }
+}
+
+/// A module with enough data for an image. `sum` adds its first byte, 1, to a word of memory so many times.
+fn program() -> Vec<u8> {
+    let source = format!(
+        r#"(type $box (struct)) (memory 2) (data (i32.const 4096) "{}") (table funcref (elem $add))
+        (func $add (i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.load8_u (i32.const 4096)))))
+        (func (export "sum") (param i32) (result i32)
+            (loop (call_indirect (i32.const 0)) (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1)))))
+            (i32.load (i32.const 0)))
+        (func (export "grow") (param i32) (result i32) (memory.grow (local.get 0)))
+        (func (export "allocate") (param i32) (result i32) (ref.is_null (struct.new $box)))
+        (func (export "load") (param i32) (result i32) (i32.load (local.get 0)))"#,
+        "\\01".repeat(10_000)
+    );
+    wat::parse_str(source).unwrap()
+}
+
+struct Guest(Store<()>, Instance);
+
+impl Guest {
+    fn new(engine: &Engine, module: &Module) -> Result<Self> {
+        let mut store = Store::new(engine, ());
+        Instance::new(&mut store, module, &[]).map(|instance| Self(store, instance))
+    }
+
+    fn call(&mut self, name: &str, argument: i32) -> Result<i32> {
+        self.1.get_typed_func(&mut self.0, name)?.call(&mut self.0, argument)
+    }
+}
+
+#[test]
+fn ten_thousand_stores_are_alive_at_once() {
+    alone(|| {
+        let engine = Engine::default();
+        let module = Module::new(&engine, program()).unwrap();
+        let before = usage();
+        let mut guests: Vec<Guest> = (0..10_000).map(|_| Guest::new(&engine, &module).unwrap()).collect();
+        for pass in 1..=2 {
+            for (number, guest) in (0..).zip(&mut guests) {
+                assert_eq!(guest.call("sum", number % 7 + 1).unwrap(), pass * (number % 7 + 1));
+                assert_eq!(guest.call("grow", 1).unwrap(), 1 + pass);
+            }
+        }
+        println!("{before:?}, then {:?}", usage());
+        assert!(usage().descriptors <= before.descriptors + 1);
+        drop((guests, module));
+        wait_until(|| usage().mappings < before.mappings + 20);
+    });
+}
+
+/// Compilers' threads let go of things in their own time.
+#[track_caller]
+fn wait_until(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(120), "still {:?}", usage());
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[test]
+fn cycles_of_loading_running_and_dropping_leave_nothing_behind() {
+    alone(|| {
+        let cycles: u32 = env::var("STOKER_CYCLES").map_or(1000, |cycles| cycles.parse().unwrap());
+        let (wasm, started) = (program(), Arc::new(AtomicU32::new(0)));
+        let mut config = Config::new();
+        let count = started.clone();
+        config.jit("count=2,loop-count=2,no-profiler").unwrap().subscribe(Topic::Compile, move |notice| {
+            let is_background = thread::current().name() == Some("stoker-opt");
+            count.fetch_add((is_background && matches!(notice.event(), Event::Started { .. })).into(), Relaxed);
+        });
+        let (idle, mut engine) = (usage(), Engine::new(&config));
+        let mut run = |cycles: u32| {
+            for cycle in 0..cycles {
+                if cycle % 100 == 99 {
+                    engine = Engine::new(&config);
+                }
+                let module = Module::new(&engine, &wasm).unwrap();
+                for _ in 0..3 {
+                    assert_eq!(Guest::new(&engine, &module).unwrap().call("sum", 50).unwrap(), 50);
+                }
+            }
+            engine = Engine::new(&config);
+            wait_until(|| usage().threads == idle.threads);
+            usage()
+        };
+        let (warm, after) = (run(cycles / 4), run(cycles));
+        println!("{warm:?}, then {after:?}; {started:?} compilations began in the background");
+        assert!(started.load(Relaxed) > 0);
+        assert_eq!(after.descriptors, idle.descriptors);
+        assert!(after.mappings < warm.mappings + 20 && after.kib < warm.kib + 3000);
+    });
+}
+
+#[test]
+fn a_mapping_that_fails_is_an_error_and_the_engine_goes_on() {
+    alone(|| {
+        let (engine, wasm) = (Engine::new(Config::new().tier(Tier::Baseline).max_stack(1 << 30)), program());
+        let module = Module::new(&engine, &wasm).unwrap();
+        let mut guest = Guest::new(&engine, &module).unwrap();
+        // There is room for Rust's own allocations, whose failure would end the process.
+        let refused = |resource, size, what: &str, attempt: &mut dyn FnMut() -> Result<()>| {
+            let before = set_limit(resource, status(size) * 1024 + (50 << 20));
+            let error = attempt().unwrap_err();
+            set_limit(resource, before);
+            assert_eq!(error.kind(), ErrorKind::Resource);
+            assert!(error.to_string().starts_with(&format!("cannot allocate {what}")), "{error}");
+            attempt().unwrap();
+        };
+        let unmapped =
+            |what, attempt: &mut dyn FnMut() -> Result<()>| refused(libc::RLIMIT_AS, "VmSize", what, attempt);
+        unmapped("a code space", &mut || Module::new(&engine, &wasm).map(drop));
+        unmapped("address space for a memory", &mut || Guest::new(&engine, &module).map(drop));
+        unmapped("a stack", &mut || guest.call("sum", 1).map(drop));
+        unmapped("a heap", &mut || guest.call("allocate", 0).map(drop));
+        let table = TableType::new(RefType::FUNCREF, Limits::new(10_000_000, None));
+        unmapped("a table", &mut || Table::new(&mut guest.0, table, Val::FuncRef(None)).map(drop));
+        let memory = Memory::new(&mut guest.0, Limits::new(0, None)).unwrap();
+        refused(libc::RLIMIT_DATA, "VmData", "a memory", &mut || memory.grow(&mut guest.0, 10_000).map(drop));
+        assert_eq!((memory.size(&guest.0), guest.call("sum", 1).unwrap()), (10_000, 2));
+    });
+}
+
+#[test]
+fn data_is_copied_if_the_process_may_make_no_file() {
+    alone(|| {
+        for resource in [libc::RLIMIT_FSIZE, libc::RLIMIT_NOFILE] {
+            let engine = Engine::default();
+            let (module, descriptors) = (Module::new(&engine, program()).unwrap(), usage().descriptors);
+            let before = set_limit(resource, 0);
+            (0..3).for_each(|_| assert_eq!(Guest::new(&engine, &module).unwrap().call("sum", 2).unwrap(), 2));
+            set_limit(resource, before);
+            assert_eq!(usage().descriptors, descriptors);
+        }
+    });
+}
+
+#[test]
+fn a_child_of_a_fork_cannot_write_its_parents_code() {
+    alone(|| {
+        let _module = Module::new(&Engine::default(), program()).unwrap();
+        let maps = fs::read_to_string("/proc/self/smaps").unwrap();
+        let flags = maps.lines().filter(|line| line.starts_with("VmFlags:"));
+        let shared: Vec<&str> = flags.filter(|flags| flags.contains(" sh ")).collect();
+        assert!(shared.len() == 2 && shared.iter().all(|flags| flags.contains(" dc ")), "{shared:?}");
+    });
+}
+
+/// Has a guest trap, and then call a host function that faults.
+fn fault_in_a_host_function() {
+    let engine = Engine::default();
+    let mut guest = Guest::new(&engine, &Module::new(&engine, program()).unwrap()).unwrap();
+    assert_eq!(guest.call("load", -1).unwrap_err().trap(), Some(Trap::MemoryOutOfBounds));
+    // SAFETY: the instruction only raises `SIGILL`, and neither test comes back from that.
+    let fault = Func::wrap(&mut guest.0, || unsafe { std::arch::asm!("ud2") });
+    let caller = Module::new(&engine, r#"(import "" "" (func)) (func (call 0)) (start 1)"#).unwrap();
+    let outcome = Instance::new(&mut guest.0, &caller, &[fault.into()]);
+    panic!("the fault became {outcome:?}");
+}
+
+#[test]
+fn a_fault_of_the_hosts_is_not_a_trap() {
+    assert_eq!(status_alone(fault_in_a_host_function).signal(), Some(libc::SIGILL));
+}
+
+#[test]
+fn a_fault_of_the_hosts_goes_to_the_handler_that_it_had() {
+    extern "C" fn finish(_: libc::c_int) {
+        // SAFETY: this may be called from a handler.
+        unsafe { libc::_exit(FINISHED) }
+    }
+    alone(|| {
+        // SAFETY: the handler has the type that `signal` asks for.
+        unsafe { libc::signal(libc::SIGILL, finish as *const () as usize) };
+        fault_in_a_host_function();
+    });
+}
