@@ -26,6 +26,8 @@ impl Budget {
     const ARGUMENT: usize = 16;
     /// How many live ranges the allocator is allowed to sort for one step.
     const MERGES_PER_STEP: usize = 8;
+    /// How many enclosing loops Cranelift is allowed to search for one step, when it hoists an instruction.
+    const LOOPS_PER_STEP: usize = 4;
 
     fn spend(&mut self, steps: usize) -> Option<()> {
         self.0.checked_sub(steps).map(|left| self.0 = left)
@@ -58,6 +60,7 @@ impl Plan {
                 webs[variable] += 1;
                 budget.spend(webs[variable] / Budget::MERGES_PER_STEP)?;
             }
+            budget.spend((graph.ops(node).len() + 1) * graph.nodes[node].depth as usize / Budget::LOOPS_PER_STEP)?;
             // A loop transfer stores every live variable.
             let transfers = graph.ops(node).iter().filter(|(_, op)| matches!(op, Op::Countdown(_))).count();
             let arguments = params.len(node) * dominators.predecessors(node).len() + live.len(node) * transfers;
