@@ -36,10 +36,13 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     replace(text, |_, c| is_unprintable(c))
 }
 
-/// Control characters, the Unicode line and paragraph separators, and the marks that reorder text on the screen.
-fn is_unprintable(c: char) -> bool {
+/// Whether a character steers a terminal, reorders the text around it, or hides in it. No report contains one.
+pub fn is_unprintable(c: char) -> bool {
     c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(
+            c,
+            '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}'
+        )
 }
 
 fn replace(text: &str, needs_escape: impl Fn(usize, char) -> bool) -> Cow<'_, str> {

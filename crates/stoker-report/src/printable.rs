@@ -1,13 +1,6 @@
 //! Making a module's text harmless on a terminal, and short enough for a line.
 
-/// Whether a character steers a terminal, reorders the text around it, or hides in it.
-pub(crate) fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(
-            c,
-            '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}'
-        )
-}
+use stoker_counters::is_unprintable;
 
 /// `text` as one line that is safe for a terminal: whatever is unprintable becomes `\u{hex}`.
 pub fn printable(text: &str) -> String {

@@ -58,7 +58,8 @@ impl Report {
         tree.names().zip(tree.rows.iter().map(|row| row.count))
     }
 
-    /// The report in a format, written piece by piece: give it a buffered stream. The text is empty if all is zero.
+    /// The report in a format. It may be written in small pieces, so give it a buffered stream.
+    /// The text is empty if all is zero.
     pub fn display(&self, format: Format) -> impl fmt::Display {
         fmt::from_fn(move |f| match format {
             Format::Text => text::write(self, f),
@@ -72,18 +73,4 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         text::write(self, f)
     }
-}
-
-/// A string literal of JSON, which is also a label value of OpenMetrics. No text in a report has a control character,
-/// and without those the two agree: only the quote and the backslash need an escape.
-fn quoted(text: &str) -> impl fmt::Display {
-    fmt::from_fn(move |f| {
-        f.write_str("\"")?;
-        let mut written = 0;
-        for (at, _) in text.match_indices(['"', '\\']) {
-            write!(f, "{}\\", &text[written..at])?;
-            written = at;
-        }
-        write!(f, "{}\"", &text[written..])
-    })
 }

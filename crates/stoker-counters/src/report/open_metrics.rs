@@ -7,7 +7,7 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Report, quoted};
+use super::Report;
 use crate::registry::Kind;
 
 pub(super) fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
@@ -28,4 +28,17 @@ pub(super) fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         }
     }
     writeln!(f, "# EOF")
+}
+
+/// A label's value. No text in a report has a control character, so only the quote and the backslash need an escape.
+fn quoted(text: &str) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        f.write_str("\"")?;
+        let mut written = 0;
+        for (at, _) in text.match_indices(['"', '\\']) {
+            write!(f, "{}\\", &text[written..at])?;
+            written = at;
+        }
+        write!(f, "{}\"", &text[written..])
+    })
 }

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::printable::is_unprintable;
+use stoker_counters::is_unprintable;
+
 use crate::{Bound, CallSite, Ending, FunctionId, FunctionProfile, ModuleInfo, Profile, Run, Stacks};
 
 /// Objects and arrays that lie within fewer than this many others have a line for each member.
