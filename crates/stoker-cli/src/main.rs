@@ -7,11 +7,13 @@ mod compile;
 mod counters;
 mod diff;
 mod events;
+mod help;
 mod hints;
 mod instrument;
 mod merge;
 mod metrics;
 mod output;
+mod process;
 mod profile;
 mod progress;
 mod report;
@@ -35,7 +37,7 @@ const FAILURE: Status = 1;
 /// `stoker MODULE` is short for `stoker run MODULE`.
 #[derive(Parser)]
 #[command(name = "stoker", version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
-#[command(arg_required_else_help = true)]
+#[command(arg_required_else_help = true, after_help = help::STOKER)]
 struct Stoker {
     #[command(subcommand)]
     command: Option<Command>,
@@ -48,31 +50,53 @@ struct Stoker {
 #[command(defer = true)]
 enum Command {
     /// Run a program
+    #[command(after_help = help::RUN)]
     Run(run::Args),
     /// Run a program, count exactly what it executes, and save the profile
+    #[command(after_help = help::PROFILE)]
     Profile(profile::Args),
     /// Show a saved profile
+    #[command(after_help = help::REPORT)]
     Report(report::Args),
     /// Show what changed between two profiles, and hold it to a budget
+    #[command(after_help = help::DIFF)]
     Diff(diff::Args),
     /// Sum the profiles of several runs of one module
+    #[command(after_help = help::MERGE)]
     Merge(merge::Args),
     /// Rewrite a module to count by itself on any engine
+    #[command(after_help = help::INSTRUMENT)]
     Instrument(instrument::Args),
     /// Add branch hints and compilation hints from a profile to a module
+    #[command(after_help = help::HINTS)]
     Hints(hints::Args),
     /// List the debug counters
     Counters,
     /// Optimise a module into the code cache ahead of its runs
+    #[command(after_help = help::COMPILE)]
     Compile(compile::Args),
     /// Look at the code cache, or empty it
+    #[command(after_help = help::CACHE)]
     Cache(cache::Args),
     /// List the keys of --jit
     Options,
     /// Check that modules are valid
     Validate(validate::Args),
     /// Run WebAssembly test scripts
+    #[command(after_help = help::WAST)]
     Wast(wast::Args),
+    /// Print a script that lets a shell complete Stoker's commands and flags
+    #[command(after_help = help::COMPLETIONS)]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write a manual page for each command
+    #[command(after_help = help::MANUAL)]
+    Manual {
+        /// Where to put them, such as ~/.local/share/man/man1
+        folder: std::path::PathBuf,
+    },
 }
 
 fn main() {
@@ -91,6 +115,8 @@ fn main() {
         Command::Options => tuning::list(),
         Command::Validate(args) => Ok(validate::main(&args)),
         Command::Wast(args) => wast::main(&args),
+        Command::Completions { shell } => help::completions(shell),
+        Command::Manual { folder } => help::manual(&folder),
     };
     progress::clear();
     std::process::exit(result.unwrap_or_else(|error| {

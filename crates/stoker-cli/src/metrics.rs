@@ -11,7 +11,7 @@ use anyhow::Context;
 use stoker::counters::{Counters, Fidelity, Format, Pattern};
 use stoker::{COUNTER_FAMILIES, InterruptHandle, Store};
 
-use crate::terminal;
+use crate::{process, terminal};
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// How long a scrape waits for the guest to harvest. One that is asleep has little to add.
@@ -96,8 +96,8 @@ impl Server {
         self.guest.harvest(HARVEST_PATIENCE);
         let gauges = [
             ("uptime_seconds", "Time since the program was loaded.", Some(self.start.elapsed().as_secs_f64())),
-            ("resident_memory_bytes", "Memory in use, the guest's included.", process_bytes("VmRSS:")),
-            ("peak_resident_memory_bytes", "The most that has been in use.", process_bytes("VmHWM:")),
+            ("resident_memory_bytes", "Memory in use, the guest's included.", process::bytes("VmRSS")),
+            ("peak_resident_memory_bytes", "The most that has been in use.", process::bytes("VmHWM")),
         ];
         let mut text = String::new();
         for (name, help, value) in gauges.into_iter().filter_map(|(name, help, value)| Some((name, help, value?))) {
@@ -106,11 +106,4 @@ impl Server {
         _ = write!(text, "{}", self.counters.report().display(Format::OpenMetrics));
         text
     }
-}
-
-/// One of the sizes that Linux keeps of this process.
-fn process_bytes(label: &str) -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix(label))?.trim().strip_suffix(" kB")?;
-    Some(kibibytes.parse::<f64>().ok()? * 1024.0)
 }

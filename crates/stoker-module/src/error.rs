@@ -16,6 +16,22 @@ const MISSING_FEATURES: &[(WasmFeatures, &str)] = &[
     (WasmFeatures::WIDE_ARITHMETIC, "wide arithmetic"),
 ];
 
+/// The limits that `wasmparser` enforces, by part of its message. Where that message has no number, ours replaces it.
+const LIMITS: &[(&str, Option<&str>)] = &[
+    ("count exceeds limit of", None),
+    ("exceeds the limit of", None),
+    ("sub type hierarchy too deep", None),
+    ("too many locals", Some("a function may not have more than 50000 locals, its parameters included")),
+    ("function params size", Some("a function may not have more than 1000 parameters")),
+    ("function returns size", Some("a function may not have more than 1000 results")),
+    ("struct fields size", Some("a struct may not have more than 10000 fields")),
+    ("catches size", Some("a try_table may not have more than 10000 clauses")),
+    ("rec group types size", Some("a module may not have more than 1000000 types")),
+    ("string size out of bounds", Some("a name may not be longer than 100000 bytes")),
+    ("number of elements is out of bounds", Some("a segment may not have more than 10000000 elements")),
+    ("too many data segments", Some("a module may not have more than 100000 data segments")),
+];
+
 /// A fault in a module, and where it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(Box<(Cause, u64)>);
@@ -58,8 +74,13 @@ impl From<wasmparser::Error> for Error {
     #[cold]
     fn from(error: wasmparser::Error) -> Self {
         let missing = error.missing_wasm_feature().unwrap_or(WasmFeatures::empty());
-        match MISSING_FEATURES.iter().find(|(feature, _)| missing.contains(*feature)) {
-            Some((_, name)) => Self::unsupported(name, error.offset()),
+        if let Some((_, name)) = MISSING_FEATURES.iter().find(|(feature, _)| missing.contains(*feature)) {
+            return Self::unsupported(name, error.offset());
+        }
+        // A message may quote one of the module's names, which could say anything.
+        let own_words = error.message().split('`').next().unwrap_or_default();
+        match LIMITS.iter().find(|(part, _)| own_words.contains(part)) {
+            Some((_, ours)) => Self::limit(ours.unwrap_or(error.message()), error.offset()),
             None => Self::invalid(error.message(), error.offset()),
         }
     }

@@ -1,6 +1,7 @@
 //! `stoker run`, whose flags and work `stoker profile` shares.
 
 mod invoke;
+mod limits;
 mod program;
 pub mod values;
 mod watcher;
@@ -8,7 +9,6 @@ mod watcher;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use stoker::Config;
@@ -38,15 +38,6 @@ pub struct Args {
     /// Accept imports that nothing defines
     #[arg(long, value_name = "HOW")]
     unknown_imports: Option<UnknownImports>,
-    /// Stop the program if it needs more than N instructions
-    #[arg(long, value_name = "N")]
-    fuel: Option<u64>,
-    /// Stop the program if its structs, arrays and exceptions need more than this
-    #[arg(long, value_name = "MIB", default_value_t = 2048, value_parser = clap::value_parser!(u64).range(1..=16384))]
-    max_heap: u64,
-    /// Stop the program after this long, such as 500ms, 10s or 2m
-    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
-    timeout: Option<Duration>,
     /// Make every run the same: a virtual clock, seeded randomness, stable file metadata and canonical NaNs
     #[arg(long)]
     deterministic: bool,
@@ -56,6 +47,8 @@ pub struct Args {
     /// A module, in the binary or the text format, then the program's own arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARG"], num_args = 1..)]
     module_and_arguments: Vec<OsString>,
+    #[command(flatten)]
+    limits: limits::Args,
     #[command(flatten)]
     counters: counters::Args,
     #[command(flatten)]
@@ -92,11 +85,7 @@ impl Args {
             counters.counters = metrics::with_engine_counters(counters.counters);
         }
         let mut config = self.tuning.config();
-        config
-            .max_heap(self.max_heap << 20)
-            .consume_fuel(self.fuel.is_some())
-            .deterministic(self.deterministic)
-            .counters(counters);
+        self.limits.apply(config.deterministic(self.deterministic).counters(counters));
         config
     }
 }

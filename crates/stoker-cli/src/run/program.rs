@@ -38,12 +38,12 @@ impl<'a> Program<'a> {
         if let Some(path) = &args.counters.counters_out {
             output::open(path, args.modules())?;
         }
-        let is_watched = has_results || args.counters.any() || args.timeout.is_some() || args.metrics.is_some();
+        let is_watched = has_results || args.counters.any() || args.limits.timeout.is_some() || args.metrics.is_some();
         let cancellation = is_watched.then(Cancellation::new).transpose()?;
         let log = Some(args.events.subscribe(config, &Vec::from_iter(args.modules()))?);
         let engine = Engine::new(config.interruptible(is_watched));
         let mut store = Store::new(&engine, wasi(args, cancellation.as_ref())?);
-        args.fuel.map(|fuel| store.set_fuel(fuel)).transpose()?;
+        args.limits.fuel.map(|fuel| store.set_fuel(fuel)).transpose()?;
 
         let load = |path: &Path| Module::from_file(&engine, path).with_context(named(path));
         let main = load(args.module())?;

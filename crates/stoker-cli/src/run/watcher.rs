@@ -14,7 +14,7 @@ use stoker::{InterruptHandle, Store};
 use stoker_wasi::{Cancellation, WasiCtx};
 
 use super::Args;
-use crate::{counters, terminal};
+use crate::{counters, process, terminal};
 
 /// How long a report on request waits for the guest to harvest. One that is asleep has little to add.
 const HARVEST_PATIENCE: Duration = Duration::from_secs(1);
@@ -49,7 +49,8 @@ struct Watch {
 impl Watcher {
     pub fn start(args: &Args, store: &Store<WasiCtx>, cancellation: Cancellation) -> anyhow::Result<Self> {
         let (events, inbox) = mpsc::channel();
-        let optional = [(!is_ignored(SIGHUP)).then_some(SIGHUP), args.counters.any().then_some(SIGUSR1)];
+        // A handler would undo `nohup`.
+        let optional = [(!process::ignores(SIGHUP)).then_some(SIGHUP), args.counters.any().then_some(SIGUSR1)];
         let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(optional.into_iter().flatten()))?;
         let forward = events.clone();
         thread::Builder::new().spawn(move || {
@@ -68,7 +69,7 @@ impl Watcher {
         let watch = Watch {
             guest: store.interrupt_handle()?,
             cancellation,
-            timeout: args.timeout,
+            timeout: args.limits.timeout,
             counters: store.engine().counters().clone(),
             counters_out: args.counters.counters_out.clone(),
         };
@@ -80,13 +81,6 @@ impl Watcher {
         let _ = self.events.send(Event::Finished);
         self.thread.join().expect("the watcher does not panic")
     }
-}
-
-/// Whether the process began with a signal ignored, as `nohup` leaves `SIGHUP`. A handler would undo that.
-fn is_ignored(signal: c_int) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
 }
 
 impl Watch {

@@ -10,6 +10,8 @@ mod events;
 mod examples;
 mod formats;
 mod generated;
+mod help;
+mod limits;
 mod manual;
 mod metrics;
 mod profile;

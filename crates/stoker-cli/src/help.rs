@@ -1,0 +1,75 @@
+//! The command's descriptions of itself: the examples in its help, `stoker completions` and `stoker manual`.
+
+use std::path::Path;
+
+use anyhow::Context;
+use clap::{Command, CommandFactory};
+use clap_complete::Shell;
+use clap_mangen::Man;
+
+use crate::{Status, Stoker, output, terminal};
+
+/// Makes the closing section of a command's help. The tests run every line, in the order of the commands.
+macro_rules! examples {
+    ($($name:ident: $($line:literal)+;)*) => {
+        $(pub const $name: &str = concat!("Examples:", $("\n  ", $line),+);)*
+    };
+}
+
+examples! {
+    STOKER:
+        "stoker app.wasm                     # run a program"
+        "stoker profile app.wasm             # count what it executes"
+        "stoker report --function main       # see where";
+    RUN:
+        "stoker run --dir . --env LANG=C app.wasm input.txt"
+        "stoker run --invoke add app.wasm 2 3"
+        "stoker run --timeout 10s --fuel 1000000000 app.wasm"
+        "stoker run --counters 'opcode/*,call/*' app.wasm";
+    PROFILE:
+        "stoker profile --stacks --dir . app.wasm input.txt"
+        "stoker profile --deterministic -o old.profile app.wasm"
+        "stoker profile --deterministic -o new.profile app.wasm";
+    REPORT:
+        "stoker report --top 20"
+        "stoker report --function 'parse_*'"
+        "stoker report old.profile --format html -o report.html";
+    DIFF:
+        "stoker diff old.profile new.profile"
+        "stoker diff old.profile new.profile --fail-above 2% --format markdown";
+    MERGE: "stoker merge -o all.profile old.profile new.profile";
+    INSTRUMENT: "stoker instrument app.wasm -o counting.wasm";
+    HINTS: "stoker hints stoker.profile app.wasm -o hinted.wasm";
+    COMPILE:
+        "stoker compile app.wasm"
+        "stoker compile --profile stoker.profile --for fuel,timeout app.wasm";
+    CACHE: "stoker cache stats";
+    WAST: "stoker wast --tier opt tests.wast";
+    COMPLETIONS: "stoker completions bash > stoker.bash   # for ~/.bashrc to source";
+    MANUAL: "stoker manual man1                      # then: man -l man1/stoker.1";
+}
+
+pub fn completions(shell: Shell) -> anyhow::Result<Status> {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut built(), "stoker", &mut script);
+    terminal::to_stdout(|out| out.write_all(&script))?;
+    Ok(0)
+}
+
+pub fn manual(folder: &Path) -> anyhow::Result<Status> {
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    let stoker = built();
+    for command in stoker.get_subcommands().chain([&stoker]) {
+        let page = Man::new(command.clone()).source(concat!("stoker ", env!("CARGO_PKG_VERSION")));
+        output::open(&folder.join(page.get_filename()), [])?.commit(|out| page.render(out))?;
+    }
+    Ok(0)
+}
+
+/// The parser with every command's flags, which are otherwise added only when that command is given.
+fn built() -> Command {
+    let mut command = Stoker::command().disable_help_subcommand(true);
+    command.build();
+    command
+}

@@ -1,0 +1,19 @@
+//! What Linux says of this process.
+
+use std::ffi::c_int;
+
+fn status(label: &str) -> Option<String> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    status.lines().find_map(|line| Some(line.strip_prefix(label)?.strip_prefix(':')?.trim().into()))
+}
+
+/// One of its sizes, such as `VmRSS`.
+pub fn bytes(label: &str) -> Option<f64> {
+    Some(status(label)?.strip_suffix(" kB")?.parse::<f64>().ok()? * 1024.0)
+}
+
+/// Whether it ignores a signal, as `nohup` has it ignore `SIGHUP`.
+pub fn ignores(signal: c_int) -> bool {
+    let mask = status("SigIgn").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+}
