@@ -2,13 +2,16 @@
 
 use crate::support::{Folder, TRAPPED, in_every_tier};
 
+/// Makes a module with so many of something.
+type Shape = fn(usize) -> String;
+
 fn subtypes(depth: usize) -> String {
     (0..depth).fold("(type (sub (struct)))".into(), |text, above| text + &format!("(type (sub {above} (struct)))"))
 }
 
 #[test]
 fn each_limit_of_a_module_is_where_the_manual_says() {
-    let limits: [(usize, fn(usize) -> String); 10] = [
+    let limits: [(usize, Shape); 10] = [
         (50_000, |count| format!("(func (local {}))", "i32 ".repeat(count))),
         (1000, |count| format!("(func (param {}))", "i32 ".repeat(count))),
         (1000, |count| format!("(func (result {}) unreachable)", "i32 ".repeat(count))),
