@@ -85,3 +85,19 @@ impl<C: Into<Cause>> From<C> for Failure {
         Self { cause: cause.into(), frames: Vec::new(), depth: 0 }
     }
 }
+
+// The quick ways in and out box their errors, so that their results fit a register.
+
+impl From<Error> for Box<Cause> {
+    #[cold]
+    fn from(error: Error) -> Self {
+        Self::new(error.into())
+    }
+}
+
+impl From<Error> for Box<Failure> {
+    #[cold]
+    fn from(error: Error) -> Self {
+        Self::new(error.into())
+    }
+}

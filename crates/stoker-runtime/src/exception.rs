@@ -75,7 +75,7 @@ impl Store {
     /// `registers` must be those of a call from this store's code, and `exception` must be one.
     pub(crate) unsafe fn throw(&mut self, registers: &mut Registers, exception: usize) -> Result<(), Cause> {
         // SAFETY: promised by the caller.
-        let (top, tag) = (Top::of(registers), TagId(unsafe { header(exception) }.extra));
+        let (top, tag) = unsafe { (Top::at(registers.caller_sp()), TagId(header(exception).extra)) };
         // SAFETY: as above.
         let landing = unsafe { self.find_landing(top, tag) };
         self.report(Activity::Thrown { tag, is_caught: landing.is_some() });
@@ -96,7 +96,9 @@ impl Store {
             }
         }
         self.buffer(0).set(exception as u128);
-        (registers.pc, registers.fp, registers.r10, registers.r11) = (stubs::landing(), fp, sp as u64, address as u64);
+        (registers.r10, registers.r11) = (sp as u64, address as u64);
+        // SAFETY: the frame's own table has said where it catches, and with what stack.
+        unsafe { top.redirect(stubs::landing(), fp) };
         Ok(())
     }
 

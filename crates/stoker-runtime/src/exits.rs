@@ -18,8 +18,10 @@ impl Store {
         registers: &mut Registers,
         why: u32,
     ) -> Result<(), Cause> {
+        // SAFETY: promised by the caller.
+        let top = unsafe { Top::at(registers.caller_sp()) };
         if why == reason::FAULT {
-            return Err(self.trap_at(registers.pc).into());
+            return Err(self.trap_at(top.pc).into());
         }
         let context = registers.rdi as usize;
         // SAFETY: every other exit is passed a context.
@@ -38,19 +40,20 @@ impl Store {
             Builtin::EntryExpired => module.driver.entry_expired(argument),
             Builtin::LoopExpired => {
                 let function = module.code.module().function_at(argument);
-                let resume = module.driver.loop_expired(function, argument, registers.fp);
+                let resume = module.driver.loop_expired(function, argument, top.fp);
                 self.release_evicted();
                 registers.rax = 0;
                 if resume == Resume::InBaseline {
-                    registers.pc = module.code.rejoin(function, argument, registers.pc);
+                    // SAFETY: all baseline code for a function has the same frame at the same loop.
+                    unsafe { top.redirect(module.code.rejoin(function, argument, top.pc), top.fp) };
                 } else if resume == Resume::Optimized
                     && let Some(entry) = module.code.loop_entry(function, argument)
                 {
                     module.driver.loop_transferred(function, argument);
                     registers.rax = entry as u64;
-                    let (top, size) = (registers.rdx as usize, registers.rcx as u32 as usize);
+                    let (end, size) = (registers.rdx as usize, registers.rcx as u32 as usize);
                     // SAFETY: the calling frame passed the bounds of its own image.
-                    self.hand_over(unsafe { slice::from_raw_parts((top - size) as *const u8, size) });
+                    self.hand_over(unsafe { slice::from_raw_parts((end - size) as *const u8, size) });
                 }
             }
             Builtin::ProfileTarget => {
@@ -74,11 +77,11 @@ impl Store {
             Builtin::Throw if registers.rsi == 0 => Err(Trap::NullException)?,
             // SAFETY: generated code has called with an exception.
             Builtin::Throw => unsafe { self.throw(registers, registers.rsi as usize) }?,
-            Builtin::Yield => self.attend(host, Top::of(registers).sp)?,
+            Builtin::Yield => self.attend(host, top.sp)?,
             Builtin::Observe => module.driver.observe(argument, registers.rdx),
             Builtin::CountCrossing => {
                 // SAFETY: the frames that called the hook are waiting for it.
-                if unsafe { self.crosses_tiers(Top::of(registers)) } {
+                if unsafe { self.crosses_tiers(top) } {
                     self.instances[instance].count(argument);
                 }
             }

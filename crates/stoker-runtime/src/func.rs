@@ -8,8 +8,8 @@ use stoker_module::layout::FuncRef;
 use stoker_module::{FuncType, Trap, ValType};
 
 use crate::host::HostBinding;
-use crate::stubs::{HOST_CELLS, Registers};
-use crate::{Bits, Failure, FuncId, Host, InstanceId, Store, Values};
+use crate::stubs::{HOST_CELLS, Registers, passes_floats};
+use crate::{Bits, Error, Failure, FuncId, Host, InstanceId, Store, Values};
 
 pub(crate) struct Func {
     /// The address of its [`FuncRef`].
@@ -82,13 +82,13 @@ impl Store {
     }
 
     /// Calls a function. `values` holds the arguments, and gets the results; it must be long enough for both.
-    pub fn call<H: Host>(&mut self, host: &mut H, id: FuncId, values: &mut [Bits]) -> Result<(), Failure> {
+    pub fn call<H: Host>(&mut self, host: &mut H, id: FuncId, values: &mut [Bits]) -> Result<(), Box<Failure>> {
         assert!(TypeId::of::<H>() == self.host_type, "the store is for another type of host");
         let Func { reference, ref ty } = self.funcs[id];
         let (reference, ty) = (self.read_ref(reference).0, ty.clone());
-        let mut registers = Registers { rdi: reference.context as u64, ..Registers::default() };
+        let mut registers = Registers::for_call(reference.context);
         self.arguments(&mut registers, ty.params()).write_slice(values)?;
-        self.activate(host, reference.cell, &mut registers)?;
+        self.activate::<true>(host, reference.cell, &mut registers)?;
         self.check_meter()?;
         self.results(&mut registers, ty.results()).read_slice(values);
         Ok(())
@@ -121,24 +121,27 @@ impl Store {
         host: &mut H,
         func: Typed<P, R>,
         arguments: P,
-    ) -> Result<R, Failure> {
+    ) -> Result<R, Box<Failure>> {
         assert!(func.store == self.id(), "a handle was used with a store that it does not belong to");
         assert!(TypeId::of::<H>() == self.host_type, "the store is for another type of host");
-        let mut registers = Registers { rdi: func.context as u64, ..Registers::default() };
+        let mut registers = Registers::for_call(func.context);
         if const { has_reference(P::TYPES) } {
             let ty = self.funcs[func.id].ty.clone();
             self.arguments(&mut registers, ty.params()).write(arguments)?;
         } else {
             self.arguments(&mut registers, P::TYPES).write(arguments)?;
         }
-        self.activate(host, func.cell, &mut registers)?;
+        match const { passes_floats(P::TYPES) || passes_floats(R::TYPES) } {
+            true => self.activate::<true>(host, func.cell, &mut registers)?,
+            false => self.activate::<false>(host, func.cell, &mut registers)?,
+        }
         self.check_meter()?;
         Ok(R::read(&mut self.results(&mut registers, R::TYPES)))
     }
 
     #[inline]
-    pub(crate) fn check_meter(&self) -> Result<(), Trap> {
-        if self.meter < 0 { Err(Trap::OutOfFuel) } else { Ok(()) }
+    fn check_meter(&self) -> Result<(), Error> {
+        if self.meter < 0 { Err(Trap::OutOfFuel.into()) } else { Ok(()) }
     }
 }
 

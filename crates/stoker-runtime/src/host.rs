@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 use stoker_module::layout::FuncRef;
-use stoker_module::{FuncType, HeapType, RefType, ValType};
+use stoker_module::{FuncType, HeapType, RefType, Trap, ValType};
 
-use crate::activation::serve_exit;
+use crate::activation::{Exit, Outcome};
 use crate::mapping::Pinned;
-use crate::stubs::{HOST_CELLS, Registers};
-use crate::{Bits, Cause, FuncId, Host, InstanceId, Store, Values};
+use crate::stubs::{Registers, host_cell};
+use crate::{Bits, Cause, FuncId, Host, InstanceId, Store, StoreOptions, Values};
 
-type Serve = unsafe extern "sysv64" fn(&mut Registers) -> usize;
+type Serve = unsafe extern "sysv64" fn(&HostBinding, &mut Registers) -> usize;
 
 /// A function of the host's, which any number of stores may share.
 pub struct HostFunc {
@@ -45,7 +45,7 @@ impl HostFunc {
     /// arguments with its results, in a slice that is long enough for both.
     pub fn new<H: Host>(
         ty: FuncType,
-        closure: impl Fn(HostCall<'_, H>, &mut [Bits]) -> Result<(), Cause> + Send + Sync + 'static,
+        closure: impl Fn(HostCall<'_, H>, &mut [Bits]) -> Result<(), Box<Cause>> + Send + Sync + 'static,
     ) -> Self {
         Self::over_registers(ty.clone(), move |HostCall { store, host, caller }, registers| {
             let mut values: SmallVec<[Bits; 12]> = smallvec![0; ty.params().len().max(ty.results().len())];
@@ -57,7 +57,7 @@ impl HostFunc {
 
     /// A function whose type is known to Rust.
     pub fn typed<H: Host, P: Values, R: Values>(
-        closure: impl Fn(HostCall<'_, H>, P) -> Result<R, Cause> + Send + Sync + 'static,
+        closure: impl Fn(HostCall<'_, H>, P) -> Result<R, Box<Cause>> + Send + Sync + 'static,
     ) -> Self {
         let ty = FuncType::new(P::TYPES.iter().copied(), R::TYPES.iter().copied());
         Self::over_registers(ty, move |HostCall { store, host, caller }, registers| {
@@ -69,11 +69,9 @@ impl HostFunc {
 
     fn over_registers<H: Host, F>(ty: FuncType, closure: F) -> Self
     where
-        F: Fn(HostCall<'_, H>, &mut Registers) -> Result<(), Cause> + Send + Sync + 'static,
+        F: Fn(HostCall<'_, H>, &mut Registers) -> Result<(), Box<Cause>> + Send + Sync + 'static,
     {
-        let has_floats = ty.params().iter().chain(ty.results()).any(|ty| !ty.repr().is_int());
-        let cell = &raw const HOST_CELLS[usize::from(has_floats)] as usize;
-        Self { ty, cell, host: TypeId::of::<H>(), serve: serve::<H, F>, closure: Box::new(closure) }
+        Self { cell: host_cell(&ty), ty, host: TypeId::of::<H>(), serve: serve::<H, F>, closure: Box::new(closure) }
     }
 }
 
@@ -90,32 +88,66 @@ impl HostBinding {
     pub const SERVE: usize = offset_of!(Self, serve);
 }
 
-/// Runs the host function that generated code has called, and returns as [`serve_exit`] does.
+/// Runs the host function that generated code has called, and says what the stub should do [next](crate::stubs::next).
 ///
 /// # Safety
-/// Only a stub in [`HOST_CELLS`] may call this, for a binding of a function whose closure is an `F`.
-unsafe extern "sysv64" fn serve<H: Host, F>(registers: &mut Registers) -> usize
+/// Only a host function's stub may call this, with the binding of a function whose closure is an `F`.
+unsafe extern "sysv64" fn serve<H: Host, F>(binding: &HostBinding, registers: &mut Registers) -> usize
 where
-    F: Fn(HostCall<'_, H>, &mut Registers) -> Result<(), Cause>,
+    F: Fn(HostCall<'_, H>, &mut Registers) -> Result<(), Box<Cause>>,
 {
-    // SAFETY: the context is the binding, which the store never frees or moves, whatever the function does.
-    let (closure, caller) = unsafe {
-        let HostBinding { func, importer, .. } = &*(registers.rdi as *const HostBinding);
-        (&*(&raw const *func.closure).cast::<F>(), *importer)
-    };
-    let call = |store: &mut Store, host: &mut dyn Host, registers: &mut Registers| {
-        store.check_meter()?;
+    // SAFETY: promised by the caller.
+    let (mut exit, closure) = unsafe { (Exit::of(registers), &*(&raw const *binding.func.closure).cast::<F>()) };
+    let (StoreOptions { metered, reports_host_calls, .. }, scope) =
+        (exit.store.options, exit.store.heap.handles.open_scope());
+    exit.read_meter(registers);
+    if metered && exit.store.meter < 0 {
+        // SAFETY: the exit is under way, and `exit` is not used again.
+        return unsafe { run_out_of_fuel(registers) };
+    }
+    let outcome = exit.attempt(|store, host| {
         // SAFETY: a store checks that its functions, and the state that each call lends it, are for one type of host.
         let host = unsafe { &mut *(&raw mut *host).cast::<H>() };
-        let scope = store.heap.handles.open_scope();
-        // SAFETY: the registers are those of a call from this store's code.
-        let outcome = closure(HostCall { store, host, caller }, registers)
-            .or_else(|cause| unsafe { store.throw_if_exception(registers, cause) });
-        store.heap.handles.close_scope(scope);
-        outcome
-    };
-    // SAFETY: generated code has left through a stub, which has saved these registers.
-    unsafe { serve_exit(registers, call) }
+        closure(HostCall { store, host, caller: binding.importer }, registers)
+    });
+    match outcome {
+        Ok(Ok(())) if !(metered || reports_host_calls) && exit.store.heap.handles.open_scope() == scope => {
+            exit.leave_quickly()
+        }
+        // SAFETY: as above.
+        _ => unsafe { finish(registers, scope, outcome) },
+    }
+}
+
+// What is rare is done in these last steps, so that `serve` keeps nothing across a call but the function's own.
+
+/// # Safety
+/// As for [`Exit::of`].
+#[cold]
+unsafe fn run_out_of_fuel(registers: &mut Registers) -> usize {
+    // SAFETY: promised by the caller.
+    unsafe { Exit::of(registers) }.leave(registers, Ok(Err(Box::new(Trap::OutOfFuel.into()))))
+}
+
+/// Throws what a host function has thrown, and releases its handles.
+///
+/// # Safety
+/// As for [`Exit::of`].
+#[cold]
+unsafe fn finish(registers: &mut Registers, scope: usize, outcome: Outcome) -> usize {
+    // SAFETY: promised by the caller.
+    let mut exit = unsafe { Exit::of(registers) };
+    let outcome = outcome.and_then(|result| {
+        exit.attempt(|store, host| {
+            if store.options.reports_host_calls {
+                host.after_host_call(store);
+            }
+            // SAFETY: the registers are those of a call from this store's code.
+            result.or_else(|cause| unsafe { store.throw_if_exception(registers, cause) })
+        })
+    });
+    exit.store.heap.handles.close_scope(scope);
+    exit.leave(registers, outcome)
 }
 
 impl Store {
@@ -147,11 +179,10 @@ impl Store {
 
     /// # Safety
     /// `registers` must be those of a call from this store's code.
-    #[cold]
-    unsafe fn throw_if_exception(&mut self, registers: &mut Registers, cause: Cause) -> Result<(), Cause> {
-        let Cause::Exception(handle) = cause else { return Err(cause) };
+    unsafe fn throw_if_exception(&mut self, registers: &mut Registers, cause: Box<Cause>) -> Result<(), Box<Cause>> {
+        let Cause::Exception(handle) = *cause else { return Err(cause) };
         let exception = self.lower(ValType::Ref(RefType { nullable: false, heap: HeapType::Exn }), handle)?;
         // SAFETY: promised by the caller, and `lower` has checked that it is an exception.
-        unsafe { self.throw(registers, exception as usize) }
+        Ok(unsafe { self.throw(registers, exception as usize) }?)
     }
 }

@@ -8,7 +8,7 @@ use stoker_module::layout::{Extent, FuncRef, Header, Place};
 
 use crate::exception::Tag;
 use crate::global::Global;
-use crate::mapping::{Field, Mapping, PAGE};
+use crate::mapping::{Advice, Field, Mapping, PAGE};
 use crate::memory::{Memory, Reservation, initial_size};
 use crate::segments::Elements;
 use crate::store::Linked;
@@ -26,8 +26,6 @@ pub(crate) struct Instance {
     slots: u32,
     /// Absent for a module's first instance.
     pub template: Option<Arc<Template>>,
-    /// Whether its home is a [spare](Template::take_spare).
-    pub is_reused: bool,
     /// Whether all of its active segments have been applied.
     pub is_complete: bool,
     pub memories: Vec<MemoryId>,
@@ -103,11 +101,28 @@ impl Instance {
         }
         let field: Field<FuncRef> = self.field(module.layout.func_ref(function));
         if field.get().cell == 0 {
-            let type_id = self.code.type_ids.0[module.functions[function as usize] as usize];
-            field.set(FuncRef { cell: self.code.cell(function)?, context: self.context(), type_id, index: function });
+            field.set(new_func_ref(&self.code, function, self.context())?);
         }
         Ok(field.address())
     }
+
+    /// Gives a new home a template's references.
+    fn place_func_refs(&self, func_refs: &[FuncRef]) {
+        let field = |reference: &FuncRef| self.field::<FuncRef>(self.code.module().layout.func_ref(reference.index));
+        let Some(first) = func_refs.first() else { return };
+        // One system call is cheaper than a fault for each page, if nearly all of them are to be written.
+        let pages = field(first).address() / PAGE * PAGE..self.context();
+        if func_refs.len() >= 4 * pages.len() / PAGE {
+            self.home.pages.advise(pages, Advice::PopulateForWriting);
+        }
+        func_refs.iter().for_each(|reference| field(reference).set(FuncRef { context: self.context(), ..*reference }));
+    }
+}
+
+/// The reference to a defined function in one context.
+pub(crate) fn new_func_ref(code: &LoadedModule, index: u32, context: usize) -> Result<FuncRef, Error> {
+    let type_id = code.type_ids.0[code.module().functions[index as usize] as usize];
+    Ok(FuncRef { cell: code.cell(index)?, context, type_id, index })
 }
 
 /// One instance's counter slots. Any thread may read them, even after the store has gone.
@@ -147,7 +162,7 @@ impl Store {
 
         let module = code.module();
         let first_memory = module.memories.first().copied().filter(|_| module.layout.is_at_context(0));
-        let (template, mut is_reused) = (code.template.for_instance(module), false);
+        let (template, mut is_reused) = (code.template.for_instance(code), false);
         let home = self.memory_quota.spend(first_memory.map_or(Ok(0), initial_size)?, || {
             let spare = template.as_ref().and_then(|template| template.take_spare(slots));
             is_reused = spare.is_some();
@@ -163,7 +178,6 @@ impl Store {
             home,
             slots,
             template,
-            is_reused,
             is_complete: false,
             memories: Vec::new(),
             tables: Vec::new(),
@@ -179,6 +193,9 @@ impl Store {
         }
 
         let instance = &self.instances[id];
+        if let Some(template) = instance.template.as_ref().filter(|_| !is_reused) {
+            instance.place_func_refs(&template.func_refs);
+        }
         let header = (instance.context() - size_of::<Header>()) as *mut Header;
         // SAFETY: the header ends at the context pointer, in pages that stay until the store is dropped.
         unsafe {

@@ -5,7 +5,7 @@
 
 use std::mem;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicUsize, fence};
+use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ pub struct Interrupts {
     attended: Condvar,
     /// How many calls into the store are under way.
     calls: AtomicUsize,
+    /// Whether it was running when it was last asked for a sample.
+    was_asked: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -63,6 +65,11 @@ impl Interrupts {
     /// Asks for a sample if a guest is running, and says whether one is. An earlier request that still waits is withdrawn.
     pub fn ask_for_sample(&self) -> bool {
         let is_running = self.is_running();
+        // Most of a service's stores are idle, and those cost no lock.
+        if !is_running && !self.was_asked.load(Relaxed) {
+            return false;
+        }
+        self.was_asked.store(is_running, Relaxed);
         self.update(|State { pending, .. }| {
             let missed = std::mem::replace(&mut pending.sample, is_running);
             pending.missed_samples = pending.missed_samples.saturating_add(missed.into());

@@ -156,9 +156,15 @@ pub struct Pinned<T>(NonNull<T>);
 // SAFETY: it owns its value, as a `Box` does.
 unsafe impl<T: Send> Send for Pinned<T> {}
 
+impl<T> From<Box<T>> for Pinned<T> {
+    fn from(value: Box<T>) -> Self {
+        Self(Box::leak(value).into())
+    }
+}
+
 impl<T> Pinned<T> {
     pub fn new(value: T) -> Self {
-        Self(Box::leak(Box::new(value)).into())
+        Box::new(value).into()
     }
 
     pub fn address(&self) -> usize {

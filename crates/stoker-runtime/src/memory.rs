@@ -52,8 +52,13 @@ impl Reservation {
             false => (2 * MAX_PAGES_32 + 1) * PAGE_SIZE,
         });
         let reserve = || {
+            let below = below.next_multiple_of(PAGE_SIZE as usize);
             let mut pages = Mapping::private(below + HUGE_PAGE + above as usize, NO_ACCESS)?;
-            let base = (pages.start() + below).next_multiple_of(HUGE_PAGE);
+            let base = match template {
+                // The context and the start of the memory then share a page table.
+                Some(_) => pages.start().next_multiple_of(HUGE_PAGE) + below,
+                None => (pages.start() + below).next_multiple_of(HUGE_PAGE),
+            };
             let initial_end = base + initial;
             pages.protect(pages.start()..initial_end, READ_WRITE)?;
             if memory.is_some() {

@@ -66,8 +66,13 @@ impl<P: Places> Passage<'_, P> {
         let (ty, passed) = self.next();
         let raw = match passed {
             Passed::Gpr(index) => (*self.gpr(index)).into(),
-            Passed::Xmm(index) => self.registers.xmm[usize::from(index)],
-            Passed::Buffer(offset) => self.store.buffer(offset).get(),
+            // SAFETY: a stub has saved the vector registers, as it does whenever a type has a value in one.
+            Passed::Xmm(index) => unsafe { self.registers.xmm[usize::from(index)].assume_init() },
+            Passed::Buffer(offset) => match ty.repr().size() {
+                4 => self.store.buffer::<u32>(offset).get().into(),
+                8 => self.store.buffer::<u64>(offset).get().into(),
+                _ => self.store.buffer(offset).get(),
+            },
         };
         self.store.lift(ty, raw)
     }
@@ -79,7 +84,7 @@ impl<P: Places> Passage<'_, P> {
         let raw = self.store.lower(ty, bits)?;
         match passed {
             Passed::Gpr(index) => *self.gpr(index) = raw as u64,
-            Passed::Xmm(index) => self.registers.xmm[usize::from(index)] = raw,
+            Passed::Xmm(index) => _ = self.registers.xmm[usize::from(index)].write(raw),
             Passed::Buffer(offset) => self.store.buffer(offset).set(raw),
         }
         Ok(())

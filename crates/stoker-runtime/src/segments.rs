@@ -81,7 +81,7 @@ impl Instance {
         Ok(())
     }
 
-    /// Fills `to` from a whole active segment, in a home where its references have been made already.
+    /// Fills `to` from a whole active segment, whose references the template has made.
     fn read_shape(&self, globals: &[Global], segment: u32, shape: &Shape, to: &mut [u64]) -> Result<(), Error> {
         let context = self.context() as u64;
         for (element, &offset) in to.iter_mut().zip(&shape.offsets) {
@@ -198,8 +198,7 @@ impl Store {
             let start = self.segment_start(id, expr, module.tables[*table as usize].limits.is_64)?;
             let instance = &self.instances[id];
             let to = self.tables[instance.tables[*table as usize]].slice(start, segment.items.len() as u64)?;
-            let template = instance.template.as_ref().filter(|_| instance.is_reused);
-            match template.and_then(|template| template.shapes[index as usize].as_ref()) {
+            match instance.template.as_ref().and_then(|template| template.shapes[index as usize].as_ref()) {
                 Some(shape) => instance.read_shape(&self.globals.0, index, shape, to)?,
                 None => instance.read_elements(&self.globals.0, index, 0, to)?,
             }

@@ -50,7 +50,7 @@ fn is_guest_code(pc: usize) -> bool {
     // SAFETY: an activation is current only while it is live.
     unsafe { activation::current().as_ref() }.is_some_and(|activation| {
         // SAFETY: with no `top`, this thread is in generated code or a stub, so nothing is changing the store.
-        activation.top.get().is_none() && unsafe { &*activation.store }.module_at(pc).is_some()
+        activation.top().is_none() && unsafe { &*activation.store }.module_at(pc).is_some()
     })
 }
 

@@ -3,6 +3,7 @@
 use std::any::{Any, TypeId};
 use std::cell::{Cell, UnsafeCell};
 use std::collections::HashMap;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use stoker_module::layout::HeapHead;
 use stoker_module::{ExternType, Module};
 use stoker_policy::MethodId;
 
+use crate::activation::Ending;
 use crate::code::User;
 use crate::contexts::Contexts;
 use crate::exception::Tag;
@@ -26,7 +28,6 @@ use crate::memory::Memory;
 use crate::quota::Quota;
 use crate::table::Table;
 use crate::tally::{Tally, TallyHead};
-use crate::types::HOST_TYPE;
 use crate::{
     BoxError, Extern, FuncId, GlobalId, InstanceId, Interrupts, LoadedModule, MemoryId, Requests, TableId, TagId,
     TypeRegistry,
@@ -72,6 +73,9 @@ pub enum Resume {
 pub trait Host: Any {
     /// Runs at a yieldpoint, after [`Interrupts::attend`] or [`Interrupts::ask_for_sample`].
     fn attend(&mut self, store: &mut Store, requests: Requests);
+
+    /// Runs after each host function, if [`StoreOptions::reports_host_calls`]. It must not make objects move.
+    fn after_host_call(&mut self, _: &Store) {}
 }
 
 /// Something that the runtime has done for a guest, and that can be counted.
@@ -105,6 +109,8 @@ pub struct StoreOptions {
     pub counting: bool,
     /// Whether code has the calling-context hooks.
     pub contexts: bool,
+    /// Whether to call [`Host::after_host_call`].
+    pub reports_host_calls: bool,
     /// How its heap behaves.
     pub heap: HeapOptions,
 }
@@ -112,7 +118,7 @@ pub struct StoreOptions {
 /// The part of a store that generated code and the assembly hooks reach, through a context's header.
 #[repr(C)]
 pub(crate) struct Shared {
-    buffer: UnsafeCell<[u8; BUFFER_SIZE]>,
+    buffer: UnsafeCell<MaybeUninit<[u8; BUFFER_SIZE]>>,
     pub heap: HeapHead,
     /// How many more calls may nest.
     pub depth_left: Cell<i64>,
@@ -121,6 +127,18 @@ pub(crate) struct Shared {
     pub context_edges: TallyHead,
     pub targets: TallyHead,
     pub casts: TallyHead,
+}
+
+impl Shared {
+    /// All but the buffer is zero. Clearing that too would be much of the cost of a small store.
+    fn new() -> Pinned<Self> {
+        let mut shared = Box::<Self>::new_uninit();
+        // SAFETY: the buffer comes first and may hold anything, and all after it is integers.
+        Pinned::from(unsafe {
+            shared.as_mut_ptr().cast::<u8>().add(BUFFER_SIZE).write_bytes(0, size_of::<Self>() - BUFFER_SIZE);
+            shared.assume_init()
+        })
+    }
 }
 
 const _: () = assert!(std::mem::offset_of!(Shared, heap) == HeapHead::START as usize);
@@ -147,6 +165,8 @@ pub struct Store {
     pub(crate) stack_limit: usize,
     /// The address of its innermost activation, or zero.
     pub(crate) innermost: usize,
+    /// Why that activation is being unwound.
+    pub(crate) ending: Option<Box<Ending>>,
     pub(crate) modules: Vec<Linked>,
     pub(crate) has_evictable_code: bool,
     pub(crate) instances: Arena<InstanceId, Instance>,
@@ -178,16 +198,9 @@ impl Store {
     pub fn new<H: Host>(types: &Arc<TypeRegistry>, options: StoreOptions) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
-        let shared = Pinned::new(Shared {
-            buffer: UnsafeCell::new([0; BUFFER_SIZE]),
-            heap: HeapHead::default(),
-            depth_left: Cell::new(options.max_depth.into()),
-            context_top: Cell::new(0),
-            context_edges: TallyHead::default(),
-            targets: TallyHead::default(),
-            casts: TallyHead::default(),
-        });
-        let mut store = Self {
+        let shared = Shared::new();
+        shared.depth_left.set(options.max_depth.into());
+        let store = Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             host_type: TypeId::of::<H>(),
             types: types.clone(),
@@ -195,6 +208,7 @@ impl Store {
             interrupts: Arc::default(),
             stack_limit: 0,
             innermost: 0,
+            ending: None,
             modules: Vec::new(),
             has_evictable_code: false,
             instances: Arena::default(),
@@ -207,7 +221,7 @@ impl Store {
             table_quota: Quota::unlimited("tables"),
             globals: Arena::default(),
             tags: Arena::default(),
-            heap: Heap::default(),
+            heap: Heap::new(types.table()),
             observer: None,
             fields: Vec::new(),
             image: Vec::new(),
@@ -218,7 +232,7 @@ impl Store {
             contexts: None,
             shared,
         };
-        store.meet_type(HOST_TYPE);
+        store.publish_types();
         store
     }
 
@@ -284,10 +298,10 @@ impl Store {
         field
     }
 
-    /// The value at an offset that [`stoker_module::abi`] gave.
+    /// The value at an offset that [`stoker_module::abi`] gave. It is read only at the size at which it was written.
     #[inline]
-    pub(crate) fn buffer(&self, offset: i32) -> Field<u128> {
-        assert!(offset as usize + 16 <= BUFFER_SIZE);
+    pub(crate) fn buffer<T: Copy>(&self, offset: i32) -> Field<T> {
+        assert!(offset as usize + size_of::<T>() <= BUFFER_SIZE);
         // SAFETY: it is within the buffer, which lives as long as the store.
         unsafe { Field::at(self.shared.buffer.get() as usize + offset as usize) }
     }

@@ -5,24 +5,20 @@
 //! stack pointer to where `enter` left it. By then Rust has returned, so only generated frames are skipped.
 
 use std::arch::naked_asm;
-use std::mem::offset_of;
+use std::mem::{MaybeUninit, offset_of};
+use std::ptr;
 
-use stoker_module::Builtin;
-use stoker_module::layout::{Header, Object};
+use stoker_module::{Builtin, FuncType, ValType};
 
 use crate::activation::dispatch;
-use crate::contexts::Node;
 use crate::host::HostBinding;
-use crate::store::Shared;
-use crate::tally::{self, Row, TallyHead};
-use crate::{heap, libcalls};
+use crate::{heap, hooks, libcalls};
 
-/// Registers as [`exit`] leaves them on the stack, up to the caller's frame pointer and the return address. The vector
-/// registers that pass no values are below them.
-#[derive(Default)]
+/// Registers as [`exit`] leaves them on the stack. Above them are the caller's frame pointer and the return address, and
+/// below them the vector registers that pass no values.
 #[repr(C)]
 pub(crate) struct Registers {
-    pub xmm: [u128; 8],
+    pub xmm: [MaybeUninit<u128>; 8],
     pub rdi: u64,
     pub rsi: u64,
     pub rdx: u64,
@@ -33,11 +29,22 @@ pub(crate) struct Registers {
     pub r10: u64,
     pub r11: u64,
     pub r15: u64,
-    pub fp: usize,
-    pub pc: usize,
 }
 
 impl Registers {
+    /// Those for a call with a context, before its arguments are put in.
+    #[inline(always)]
+    pub fn for_call(context: usize) -> Self {
+        let [rsi, rdx, rcx, r8, r9, rax, r10, r11, r15] = [0; 9];
+        Self { xmm: [MaybeUninit::uninit(); 8], rdi: context as u64, rsi, rdx, rcx, r8, r9, rax, r10, r11, r15 }
+    }
+
+    /// The stack pointer of the frame that has left through a stub, if these are what that saved.
+    #[inline(always)]
+    pub fn caller_sp(&self) -> usize {
+        ptr::from_ref(self) as usize + size_of::<Self>() + size_of::<[usize; 2]>()
+    }
+
     #[inline(always)]
     pub fn argument(&mut self, index: u8) -> &mut u64 {
         match index {
@@ -68,8 +75,34 @@ pub(crate) mod reason {
 
 type Stub = unsafe extern "sysv64" fn();
 
-/// The entry cells of host functions: those that pass only integers and references, and the rest.
-pub(crate) static HOST_CELLS: [Stub; 2] = [exit_to_host::<0>, exit_to_host::<1>];
+/// What Rust tells a stub to do next. Any other value is a stack pointer to [`unwind`] to.
+pub(crate) mod next {
+    /// Return from a host function, whose results are all that it has changed.
+    pub const RETURN: usize = 0;
+    /// Restore the registers, and go on.
+    pub const RESTORE: usize = 1;
+}
+
+/// The entry cells of host functions.
+pub(crate) static HOST_CELLS: [Stub; 3] = [exit_to_host::<0>, exit_to_host::<1>, exit_to_host::<2>];
+
+/// The address of the cell whose stub moves the fewest registers that will do for a type.
+pub(crate) fn host_cell(ty: &FuncType) -> usize {
+    let index = match passes_floats(ty.params()) || passes_floats(ty.results()) {
+        true => 2,
+        false => usize::from(ty.params().len() > 2 || ty.results().len() > 1),
+    };
+    &raw const HOST_CELLS[index] as usize
+}
+
+/// Whether any of some values travels in a vector register.
+pub(crate) const fn passes_floats(types: &[ValType]) -> bool {
+    let mut index = 0;
+    while index < types.len() && types[index].repr().is_int() {
+        index += 1;
+    }
+    index < types.len()
+}
 
 /// Where a thunk goes, with a function's index in `eax`.
 pub(crate) fn first_call() -> usize {
@@ -104,12 +137,12 @@ pub(crate) fn address(builtin: Builtin) -> usize {
             LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing
             ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Reserve Throw;
         stubs:
-            EnterContext = enter_context,
-            LeaveContext = leave_context,
-            EnterDepth = enter_depth,
-            LeaveDepth = leave_depth,
-            CountTarget = count_target,
-            CountType = count_type,
+            EnterContext = hooks::enter_context,
+            LeaveContext = hooks::leave_context,
+            EnterDepth = hooks::enter_depth,
+            LeaveDepth = hooks::leave_depth,
+            CountTarget = hooks::count_target,
+            CountType = hooks::count_type,
             MemMove = libc::memmove,
             MemSet = libc::memset,
             FillArray = heap::fill_array,
@@ -127,12 +160,13 @@ pub(crate) fn address(builtin: Builtin) -> usize {
 }
 
 /// Calls the code in `cell` with `registers`, on the stack that ends at `stack_top`, or on this one if that is zero.
-/// Writes to `resume_sp` the stack pointer from which [`unwind`] can make it return `false` instead.
+/// Writes to `resume_sp` the stack pointer from which [`unwind`] can make it return `false` instead. Without
+/// `FLOATS`, it passes no vector register in either direction.
 ///
 /// # Safety
 /// The registers and the store's buffer must hold what that code expects, and an activation must be current.
 #[unsafe(naked)]
-pub(crate) unsafe extern "sysv64" fn enter(
+pub(crate) unsafe extern "sysv64" fn enter<const FLOATS: bool>(
     registers: *mut Registers,
     cell: usize,
     stack_top: usize,
@@ -152,7 +186,7 @@ pub(crate) unsafe extern "sysv64" fn enter(
         "and rsp, -16",
         "mov rbx, rdi",
         "mov r11, rsi",
-        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps xmm\\n, [rbx + 16 * \\n]", ".endr",
+        ".if {floats}", ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps xmm\\n, [rbx + 16 * \\n]", ".endr", ".endif",
         "mov rdi, [rbx + {rdi}]",
         "mov rsi, [rbx + {rsi}]",
         "mov rdx, [rbx + {rdx}]",
@@ -161,7 +195,7 @@ pub(crate) unsafe extern "sysv64" fn enter(
         "mov r9, [rbx + {r9}]",
         "mov r15, [rbx + {r15}]",
         "call [r11]",
-        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps [rbx + 16 * \\n], xmm\\n", ".endr",
+        ".if {floats}", ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps [rbx + 16 * \\n], xmm\\n", ".endr", ".endif",
         "mov [rbx + {rax}], rax",
         "mov [rbx + {rcx}], rcx",
         "mov [rbx + {rdx}], rdx",
@@ -172,6 +206,7 @@ pub(crate) unsafe extern "sysv64" fn enter(
         ".irp r, r15, r14, r13, r12, rbx, rbp", "pop \\r", ".endr",
         "ret",
         ".cfi_endproc",
+        floats = const FLOATS as u8,
         rdi = const offset_of!(Registers, rdi),
         rsi = const offset_of!(Registers, rsi),
         rdx = const offset_of!(Registers, rdx),
@@ -186,7 +221,7 @@ pub(crate) unsafe extern "sysv64" fn enter(
 /// Saves [`Registers`], lets [`dispatch`] read and change them, and goes on with them. That suits a hook, a C call and a
 /// Wasm call alike. After a first call it goes on to the code in `rax`, with the arguments still in place.
 #[unsafe(naked)]
-unsafe extern "sysv64" fn exit<const REASON: u32>() {
+pub(crate) unsafe extern "sysv64" fn exit<const REASON: u32>() {
     naked_asm!(
         "push rbp",
         "mov rbp, rsp",
@@ -196,8 +231,8 @@ unsafe extern "sysv64" fn exit<const REASON: u32>() {
         "lea rdi, [rsp + 128]",
         "mov esi, {reason}",
         "call {dispatch}",
-        "test rax, rax",
-        "jnz {unwind}",
+        "cmp rax, {restore}",
+        "jne {unwind}",
         ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15", "movaps xmm\\n, [rsp + 16 * (\\n ^ 8)]", ".endr",
         "add rsp, 256",
         ".irp r, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11, r15, rbp", "pop \\r", ".endr",
@@ -205,41 +240,57 @@ unsafe extern "sysv64" fn exit<const REASON: u32>() {
         reason = const REASON,
         first_call = const reason::FIRST_CALL,
         dispatch = sym dispatch,
+        restore = const next::RESTORE,
         unwind = sym unwind,
     )
 }
 
-/// The same for a Wasm call of a host function, whose binding is the context. Only the arguments are saved. Only the
-/// results are restored, and what a [`landing`] needs.
+/// The same for a Wasm call of a host function, whose binding is the context. It saves only the arguments, and usually
+/// restores only the results.
+///
+/// A `WIDTH` of 0 passes two integers and returns one, 1 passes all the integer registers, and 2 the vector registers too.
 #[unsafe(naked)]
-unsafe extern "sysv64" fn exit_to_host<const FLOATS: u8>() {
+unsafe extern "sysv64" fn exit_to_host<const WIDTH: u8>() {
     naked_asm!(
         "push rbp",
-        "mov rbp, rsp",
-        "push r15",
-        "sub rsp, 24",
-        ".irp r, r9, r8, rcx, rdx, rsi, rdi", "push \\r", ".endr",
-        "add rsp, -128",
-        ".if {floats}", ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps [rsp + 16 * \\n], xmm\\n", ".endr", ".endif",
-        "mov rax, rdi",
-        "mov rdi, rsp",
-        "call [rax + {serve}]",
-        "test rax, rax",
-        "jnz {unwind}",
-        ".if {floats}", ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps xmm\\n, [rsp + 16 * \\n]", ".endr", ".endif",
-        "mov rcx, [rsp + {rcx}]",
-        "mov rdx, [rsp + {rdx}]",
-        "mov rsi, [rsp + {rsi}]",
-        "add rsp, {rax}",
-        ".irp r, rax, r10, r11, r15, rbp", "pop \\r", ".endr",
+        "sub rsp, {size}",
+        "mov [rsp + {r15}], r15",
+        "mov [rsp + {rsi}], rsi",
+        "mov [rsp + {rdx}], rdx",
+        ".if {width} > 0", "mov [rsp + {rcx}], rcx", "mov [rsp + {r8}], r8", "mov [rsp + {r9}], r9", ".endif",
+        ".if {width} > 1", ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps [rsp + 16 * \\n], xmm\\n", ".endr", ".endif",
+        "mov rsi, rsp",
+        "call [rdi + {serve}]",
+        "cmp rax, {restore}",
+        "jae 3f",
+        "2:",
+        "mov rax, [rsp + {rax}]",
+        ".if {width} > 0", "mov rcx, [rsp + {rcx}]", "mov rdx, [rsp + {rdx}]", "mov rsi, [rsp + {rsi}]", ".endif",
+        ".if {width} > 1", ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps xmm\\n, [rsp + 16 * \\n]", ".endr", ".endif",
+        "add rsp, {size} + 8",
         "ret",
-        floats = const FLOATS,
+        "3:",
+        "jne {unwind}",
+        // The meter, and what a `landing` needs.
+        "mov r15, [rsp + {r15}]",
+        "mov r10, [rsp + {r10}]",
+        "mov r11, [rsp + {r11}]",
+        "mov rbp, [rsp + {size}]",
+        "jmp 2b",
+        width = const WIDTH,
+        size = const size_of::<Registers>(),
         serve = const HostBinding::SERVE,
+        restore = const next::RESTORE,
         unwind = sym unwind,
-        rcx = const offset_of!(Registers, rcx),
-        rdx = const offset_of!(Registers, rdx),
         rsi = const offset_of!(Registers, rsi),
+        rdx = const offset_of!(Registers, rdx),
+        rcx = const offset_of!(Registers, rcx),
+        r8 = const offset_of!(Registers, r8),
+        r9 = const offset_of!(Registers, r9),
         rax = const offset_of!(Registers, rax),
+        r10 = const offset_of!(Registers, r10),
+        r11 = const offset_of!(Registers, r11),
+        r15 = const offset_of!(Registers, r15),
     )
 }
 
@@ -247,161 +298,4 @@ unsafe extern "sysv64" fn exit_to_host<const FLOATS: u8>() {
 #[unsafe(naked)]
 unsafe extern "sysv64" fn unwind() {
     naked_asm!("mov rsp, rax", "xor eax, eax", ".irp r, r15, r14, r13, r12, rbx, rbp", "pop \\r", ".endr", "ret")
-}
-
-// The hooks below run at every call of a profiled program. Each does its usual work in a few registers, and leaves
-// through `exit` only when it meets something new.
-
-#[unsafe(naked)]
-unsafe extern "sysv64" fn enter_depth() {
-    naked_asm!(
-        "push rax",
-        "mov rax, [rdi + {store}]",
-        "sub qword ptr [rax + {left}], 1",
-        "pop rax",
-        "js {overflow}",
-        "ret",
-        store = const Header::STORE,
-        left = const offset_of!(Shared, depth_left),
-        overflow = sym exit::<{ Builtin::EnterDepth as u32 }>,
-    )
-}
-
-#[unsafe(naked)]
-unsafe extern "sysv64" fn leave_depth() {
-    naked_asm!(
-        "push rax",
-        "mov rax, [rdi + {store}]",
-        "add qword ptr [rax + {left}], 1",
-        "pop rax",
-        "ret",
-        store = const Header::STORE,
-        left = const offset_of!(Shared, depth_left),
-    )
-}
-
-/// A hook that counts the pair (`rdi` and `esi`, `rdx`) in a [`Tally`](tally::Tally), searching as that does.
-///
-/// `before` may set `rdx`, and `after` finds the row at `rax`. Both have the store at `r8`. If the pair is new, the
-/// runtime adds its row, and the hook starts again.
-macro_rules! tally_hook {
-    ($builtin:ident, $head:ident, before: [$($before:literal),*], after: [$($after:literal),*], $($operands:tt)*) => {
-        naked_asm!(
-            "2:",
-            ".irp r, rax, rcx, rdx, r8, r9", "push \\r", ".endr",
-            "mov r8, [rdi + {store}]",
-            $($before,)*
-            "mov rcx, rdi",
-            "shl rcx, {shift}",
-            "mov eax, esi",
-            "or rcx, rax",
-            "imul r9, rdx, {mix_subject}",
-            "add r9, rcx",
-            "imul r9, r9, {mix}",
-            "shr r9, {discard}",
-            "3:",
-            "and r9, [r8 + {head} + {mask}]",
-            "mov rax, [r8 + {head} + {rows}]",
-            "add rax, r9",
-            "cmp [rax + {subject}], rdx",
-            "jne 4f",
-            "cmp [rax + {site}], rcx",
-            "jne 4f",
-            "add qword ptr [rax + {count}], 1",
-            $($after,)*
-            ".irp r, r9, r8, rdx, rcx, rax", "pop \\r", ".endr",
-            "ret",
-            "4:",
-            "add r9, {row_size}",
-            "cmp qword ptr [rax + {site}], 0",
-            "jne 3b",
-            ".irp r, r9, r8, rdx, rcx", "pop \\r", ".endr",
-            "call {add_row}",
-            "pop rax",
-            "jmp 2b",
-            store = const Header::STORE,
-            shift = const tally::CONTEXT_SHIFT,
-            mix_subject = const tally::MIX_SUBJECT,
-            mix = const tally::MIX,
-            discard = const tally::DISCARDED_BITS,
-            head = const offset_of!(Shared, $head),
-            mask = const offset_of!(TallyHead, mask),
-            rows = const offset_of!(TallyHead, rows),
-            site = const offset_of!(Row, site),
-            subject = const offset_of!(Row, subject),
-            count = const offset_of!(Row, count),
-            row_size = const size_of::<Row>(),
-            add_row = sym exit::<{ Builtin::$builtin as u32 }>,
-            $($operands)*
-        )
-    };
-}
-
-#[unsafe(naked)]
-unsafe extern "sysv64" fn count_target() {
-    tally_hook!(CountTarget, targets, before: [], after: [],)
-}
-
-/// Reduces the reference as [`tally::type_subject`] does.
-#[unsafe(naked)]
-unsafe extern "sysv64" fn count_type() {
-    tally_hook!(
-        CountType,
-        casts,
-        before: [
-            "test rdx, rdx", "jz 6f",
-            "test dl, 1", "jnz 5f",
-            "mov edx, [rdx + {type_id}]", "add rdx, {first_type}", "jmp 6f",
-            "5:", "mov edx, {i31}",
-            "6:"
-        ],
-        after: [],
-        type_id = const Object::TYPE_ID,
-        first_type = const tally::FIRST_TYPE,
-        i31 = const tally::I31,
-    )
-}
-
-/// Pushes the callee's context. The meter falls, so a context is charged its reading on arrival less that on leaving.
-#[unsafe(naked)]
-unsafe extern "sysv64" fn enter_context() {
-    tally_hook!(
-        EnterContext,
-        context_edges,
-        before: ["mov rdx, [r8 + {top}]", "mov rdx, [rdx]"],
-        after: [
-            "mov rax, [rax + {child}]",
-            "sub [rdx + {own}], r15",
-            "add [rax + {own}], r15",
-            "mov rcx, [r8 + {top}]",
-            "add rcx, 8",
-            "mov [rcx], rax",
-            "mov [r8 + {top}], rcx"
-        ],
-        top = const offset_of!(Shared, context_top),
-        child = const offset_of!(Row, value),
-        own = const offset_of!(Node, own),
-    )
-}
-
-#[unsafe(naked)]
-unsafe extern "sysv64" fn leave_context() {
-    naked_asm!(
-        "push rax",
-        "push rcx",
-        "mov rcx, [rdi + {store}]",
-        "mov rax, [rcx + {top}]",
-        "sub rax, 8",
-        "mov [rcx + {top}], rax",
-        "mov rcx, [rax + 8]",
-        "sub [rcx + {own}], r15",
-        "mov rcx, [rax]",
-        "add [rcx + {own}], r15",
-        "pop rcx",
-        "pop rax",
-        "ret",
-        store = const Header::STORE,
-        top = const offset_of!(Shared, context_top),
-        own = const offset_of!(Node, own),
-    )
 }

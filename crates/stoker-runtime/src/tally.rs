@@ -1,7 +1,7 @@
 //! Counting pairs that no compiler can list in advance: a call and its target, a cast and its operand's type, or a
 //! calling context and its callee.
 //!
-//! A tally is a hash table with linear probing. The hooks in `stubs` search it and count; only a new pair comes here.
+//! A tally is a hash table with linear probing. The [hooks](crate::hooks) search it and count; only a new pair comes here.
 
 use std::cell::Cell;
 
@@ -9,7 +9,7 @@ use crate::heap::header;
 use crate::mapping::table_with_capacity;
 use crate::{InstanceId, Store};
 
-/// A context is aligned to 2 MiB and below 2^47, so after this shift it leaves the low 32 bits for a number.
+/// A context is aligned to 64 KiB and below 2^47, so after this shift it leaves the low 32 bits for a number.
 pub(crate) const CONTEXT_SHIFT: u32 = 17;
 /// Multipliers that fit an instruction's immediate.
 pub(crate) const MIX_SUBJECT: i32 = 0x2545_f491;

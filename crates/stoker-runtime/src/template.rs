@@ -2,20 +2,23 @@
 //!
 //! A command has one instance, and the quickest start for that is to copy its data into huge pages. A service has many,
 //! each of which touches little. So the second instantiation makes a **template**: an [`Image`] of the memory, the
-//! shape of each element segment, and a few **spare** homes that earlier instances have left.
+//! function references that the active element segments need, the shape of each of those, and a few **spare** homes that earlier instances have left.
 //!
 //! A spare is wiped but for its function references. Those name only the module's code and the context's own address,
 //! so they are right for the next instance too, and filling a table is one addition for each element.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use stoker_module::{ConstExpr, ConstOp, Module};
+use stoker_module::layout::FuncRef;
+use stoker_module::{ConstExpr, ConstOp};
 
 use crate::image::Image;
-use crate::lock;
+use crate::instance::new_func_ref;
 use crate::memory::Reservation;
 use crate::segments::is_plain;
+use crate::{Error, LoadedModule, lock};
 
 /// How many spares a process keeps. Each holds 8 GiB of address space, which all engines draw on, so the count is global.
 const MAX_SPARES: usize = 256;
@@ -25,19 +28,22 @@ static SPARES: AtomicUsize = AtomicUsize::new(0);
 #[derive(Default)]
 pub(crate) struct LazyTemplate {
     was_instantiated: AtomicBool,
-    template: OnceLock<Arc<Template>>,
+    /// There is none if the code space had no room for it.
+    template: OnceLock<Option<Arc<Template>>>,
 }
 
 impl LazyTemplate {
     /// The template for a new instance, unless that is the module's first.
-    pub fn for_instance(&self, module: &Module) -> Option<Arc<Template>> {
+    pub fn for_instance(&self, code: &LoadedModule) -> Option<Arc<Template>> {
         let is_later = self.was_instantiated.load(Relaxed) || self.was_instantiated.swap(true, Relaxed);
-        is_later.then(|| self.template.get_or_init(|| Arc::new(Template::new(module))).clone())
+        is_later.then(|| self.template.get_or_init(|| Template::new(code).ok().map(Arc::new)).clone())?
     }
 }
 
 pub(crate) struct Template {
     pub image: Option<Image>,
+    /// Those references, in order of index, without their context.
+    pub func_refs: Box<[FuncRef]>,
     /// The shape of each element segment that makes no object.
     pub shapes: Box<[Option<Shape>]>,
     spares: Mutex<Vec<Spare>>,
@@ -58,20 +64,26 @@ struct Spare {
 }
 
 impl Template {
-    fn new(module: &Module) -> Self {
-        let offset = |item: &ConstExpr| match item.ops() {
-            &[ConstOp::Func(index)] if index >= module.imported.functions => module.layout.func_ref(index),
-            _ => 0,
+    fn new(code: &LoadedModule) -> Result<Self, Error> {
+        let module = code.module();
+        let defined = |item: &ConstExpr| match item.ops() {
+            &[ConstOp::Func(index)] if index >= module.imported.functions => Some(index),
+            _ => None,
         };
+        let active = module.elements.iter().filter(|segment| segment.active.is_some());
+        let functions: BTreeSet<u32> = active.flat_map(|segment| &segment.items).filter_map(defined).collect();
+        let func_refs = functions.into_iter().map(|index| new_func_ref(code, index, 0)).collect::<Result<_, _>>()?;
+
+        let offset = |item| defined(item).map_or(0, |index| module.layout.func_ref(index));
         let shapes = module.elements.iter().map(|segment| {
             let offsets: Box<[i32]> = segment.items.iter().map(offset).collect();
             let others = (0..offsets.len()).filter(|&place| offsets[place] == 0).collect();
             is_plain(&segment.items).then_some(Shape { offsets, others })
         });
-        Self { image: Image::new(module), shapes: shapes.collect(), spares: Mutex::default() }
+        Ok(Self { image: Image::new(module), func_refs, shapes: shapes.collect(), spares: Mutex::default() })
     }
 
-    /// A home in which every reference of the active element segments has been made.
+    /// A home that has the template's function references already.
     pub fn take_spare(&self, slots: u32) -> Option<Reservation> {
         let spare = lock(&self.spares).pop_if(|spare| spare.slots == slots)?;
         SPARES.fetch_sub(1, Relaxed);

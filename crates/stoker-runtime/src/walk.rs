@@ -1,14 +1,13 @@
 //! Walking generated frames. Every tier keeps a chain of frame pointers, so one walk serves them all.
 
 use std::collections::HashMap;
+use std::iter;
 use std::ops::Range;
-use std::{iter, ptr};
 
 use stoker_module::Trap;
 
 use crate::activation::Activation;
 use crate::code::Place;
-use crate::stubs::Registers;
 use crate::{Cause, Failure, Store};
 
 /// How many frames a backtrace keeps. A stack overflow has hundreds of thousands.
@@ -36,10 +35,23 @@ pub(crate) struct Top {
 }
 
 impl Top {
-    /// The frame that has left for the runtime.
-    #[inline]
-    pub fn of(registers: &Registers) -> Self {
-        Self { pc: registers.pc, fp: registers.fp, sp: ptr::from_ref(registers) as usize + size_of::<Registers>() }
+    /// The frame whose call has left for the runtime.
+    ///
+    /// # Safety
+    /// `sp` must be the [`caller_sp`](crate::stubs::Registers::caller_sp) of an exit that is under way.
+    pub unsafe fn at(sp: usize) -> Self {
+        // SAFETY: the call and the stub have pushed these.
+        let [fp, pc] = unsafe { *(sp as *const [usize; 2]).sub(1) };
+        Self { pc, fp, sp }
+    }
+
+    /// Makes that exit return to `pc`, with `fp` as its frame pointer.
+    ///
+    /// # Safety
+    /// `self` must be the frame of an exit that is under way, and code must be able to go on so.
+    pub unsafe fn redirect(self, pc: usize, fp: usize) {
+        // SAFETY: the stub will pop these.
+        unsafe { *(self.sp as *mut [usize; 2]).sub(1) = [fp, pc] };
     }
 }
 
@@ -155,7 +167,7 @@ impl Store {
         // SAFETY: a store leads only to activations that are live, and none of them can end while it is borrowed.
         let resolve = |activation: *const Activation| unsafe { activation.as_ref() };
         let activations = iter::successors(resolve(self.innermost as _), move |inner| resolve(inner.waiting));
-        let tops = activations.filter_map(|activation| activation.top.get());
+        let tops = activations.filter_map(Activation::top);
         // SAFETY: as above.
         tops.flat_map(|top| unsafe { self.chain(top) })
     }

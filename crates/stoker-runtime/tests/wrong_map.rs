@@ -59,8 +59,17 @@ fn check(remap: impl FnOnce(i32) -> Option<i32>) -> MapCheck {
     // SAFETY: the code is the compiler's. Only the check reads the map that has been changed, as no collection follows.
     unsafe { code.install(1, &compiled, CodeKind::Baseline) }.unwrap();
     let heap = HeapOptions { limit: 1 << 20, stress: false, observed: false };
-    let (metered, counting, contexts, limits_depth) = Default::default();
-    let options = StoreOptions { stack_size: 1 << 20, max_depth: 0, limits_depth, metered, counting, contexts, heap };
+    let (metered, counting, contexts, limits_depth, reports_host_calls) = Default::default();
+    let options = StoreOptions {
+        stack_size: 1 << 20,
+        max_depth: 0,
+        limits_depth,
+        metered,
+        counting,
+        contexts,
+        reports_host_calls,
+        heap,
+    };
     let mut store = Store::new::<Found>(&types, options);
     let import = Arc::new(HostFunc::new(FuncType::default(), |HostCall { store, host, .. }, _| {
         *host = Found(store.check_maps(true));

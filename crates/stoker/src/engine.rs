@@ -145,6 +145,7 @@ impl EngineInner {
             metered: self.settings.metered,
             counting: self.counting,
             contexts: self.config.stacks,
+            reports_host_calls: self.counts_opcodes,
             limits_depth: self.config.deterministic,
             heap: HeapOptions {
                 limit: self.config.max_heap.unwrap_or(MAX_HEAP),

@@ -140,11 +140,11 @@ impl Error {
 
     /// Another store's exception is only an error in this one.
     #[cold]
-    pub(crate) fn into_cause(self, store: StoreId) -> Cause {
-        match self.exception().filter(|exception| exception.0.belongs_to(store)) {
+    pub(crate) fn into_cause(self, store: StoreId) -> Box<Cause> {
+        Box::new(match self.exception().filter(|exception| exception.0.belongs_to(store)) {
             Some(exception) => Cause::Exception(exception.bits(store)),
             None => Cause::Error(Box::new(self)),
-        }
+        })
     }
 }
 

@@ -61,7 +61,7 @@ impl Func {
         let mut values: SmallVec<[Bits; 8]> = lowered.collect::<Result<_>>()?;
         values.resize(ty.params().len().max(ty.results().len()), 0);
         state.common.before_call(core);
-        core.call(state, self.0.of(id), &mut values).map_err(|failure| Error::unwound(core, failure))?;
+        core.call(state, self.0.of(id), &mut values).map_err(|failure| Error::unwound(core, *failure))?;
         Ok(ty.results().iter().zip(values).map(|(&ty, bits)| Val::from_bits(id, ty, bits)).collect())
     }
 }
@@ -71,10 +71,8 @@ impl Func {
 pub(crate) fn run_host<T, R>(
     HostCall { store, host, caller }: HostCall<'_, State<T>>,
     body: impl FnOnce(Caller<'_, T>) -> Result<R>,
-) -> Result<R, Cause> {
-    let result = body(Caller { core: store, state: host, instance: caller });
-    host.common.before_guest(store);
-    result.map_err(|error| error.into_cause(host.common.id))
+) -> Result<R, Box<Cause>> {
+    body(Caller { core: store, state: host, instance: caller }).map_err(|error| error.into_cause(host.common.id))
 }
 
 pub(crate) fn untyped_host_func<T: 'static>(

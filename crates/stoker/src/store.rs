@@ -77,16 +77,10 @@ impl<T> State<T> {
 }
 
 impl Common {
-    /// To be called whenever the host hands control to a guest.
-    #[inline]
-    pub fn before_guest(&mut self, store: &stoker_runtime::Store) {
-        self.derived.catch_up(&self.engine.0, store);
-    }
-
     /// To be called before the host calls a function.
     #[inline]
     pub fn before_call(&mut self, store: &stoker_runtime::Store) {
-        self.before_guest(store);
+        self.derived.catch_up(&self.engine.0, store);
         self.engine.0.adaptive.guest_is_starting();
     }
 
@@ -120,6 +114,10 @@ impl<T: 'static> Host for State<T> {
             let visitors = std::mem::take(&mut *lock(&common.visitors));
             visitors.into_iter().for_each(|visit| visit(store, common));
         }
+    }
+
+    fn after_host_call(&mut self, store: &stoker_runtime::Store) {
+        self.common.derived.catch_up(&self.common.engine.0, store);
     }
 }
 

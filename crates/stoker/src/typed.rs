@@ -248,7 +248,7 @@ impl<Params: WasmList, Results: WasmList> TypedFunc<Params, Results> {
         state.common.before_call(core);
         match core.call_typed(state, self.0, List(params)) {
             Ok(List(results)) => Ok(results),
-            Err(failure) => Err(Error::unwound(core, failure)),
+            Err(failure) => Err(Error::unwound(core, *failure)),
         }
     }
 }

@@ -79,15 +79,7 @@ impl Handles {
         self.scoped.len()
     }
 
-    #[inline]
     pub fn close_scope(&mut self, scope: usize) {
-        if self.scoped.len() > scope {
-            self.release_scoped(scope);
-        }
-    }
-
-    #[cold]
-    fn release_scoped(&mut self, scope: usize) {
         while self.scoped.len() > scope {
             let found = self.scoped.pop().and_then(|handle| self.find(handle));
             if let Some(index) = found.filter(|&index| !self.entries[index].is_kept) {

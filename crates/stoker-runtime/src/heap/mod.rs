@@ -45,7 +45,6 @@ pub struct HeapOptions {
     pub observed: bool,
 }
 
-#[derive(Default)]
 pub(crate) struct Heap {
     /// The one in use, then the other. They are mapped when the first object is made.
     spaces: Option<[Mapping; 2]>,
@@ -59,6 +58,10 @@ pub(crate) struct Heap {
 }
 
 impl Heap {
+    pub fn new(types: Arc<TypeTable>) -> Self {
+        Self { spaces: None, budget: 0, types, host_values: Vec::new(), handles: Handles::default() }
+    }
+
     /// One of the types that the store has [met](Store::meet_type).
     #[inline]
     pub fn ty(&self, id: u32) -> &Type {
@@ -79,8 +82,12 @@ impl Store {
     pub(crate) fn meet_type(&mut self, id: u32) {
         if self.heap.types.get(id).is_none() {
             self.heap.types = self.types.table();
-            self.shared.heap.lineages.set(self.heap.types.lineages.as_ptr() as usize);
+            self.publish_types();
         }
+    }
+
+    pub(crate) fn publish_types(&self) {
+        self.shared.heap.lineages.set(self.heap.types.lineages.as_ptr() as usize);
     }
 
     /// The addresses that objects take.

@@ -41,6 +41,29 @@ fn typed_values_cross_in_registers_and_beyond_them() {
     });
 }
 
+/// Host functions have stubs of three widths.
+#[test]
+fn a_host_function_of_any_width_gets_its_arguments_and_gives_its_results() {
+    let source = r#"(import "host" "two" (func $two (param i64 i64) (result i64)))
+        (import "host" "three" (func $three (param i64 i64 i64) (result i64)))
+        (import "host" "pair" (func $pair (param i64) (result i64 i64)))
+        (import "host" "float" (func $float (param i64) (result f64)))
+        (func (export "f") (param i64) (result f64)
+            (call $float (call $three (call $two (call $pair (local.get 0))) (i64.const 3) (i64.const 4))))"#;
+    let mut linker = Linker::new();
+    linker.func_wrap("host", "two", |a: i64, b: i64| a * 10 + b);
+    linker.func_wrap("host", "three", |a: i64, b: i64, c: i64| a * 100 + b * 10 + c);
+    linker.func_wrap("host", "pair", |a: i64| (a, a + 1));
+    linker.func_wrap("host", "float", |a: i64| a as f64 + 0.5);
+    in_every_tier(|_, config| {
+        // With a meter, the way back from the host is another.
+        for has_stacks in [false, true] {
+            let mut guest = Guest::linked(config.profile(true).stacks(has_stacks), &linker, source);
+            (0..20).for_each(|_| assert_eq!(guest.call::<_, f64>("f", 1i64).unwrap(), 1234.5));
+        }
+    });
+}
+
 #[test]
 fn typed_references_cross_in_both_directions_and_are_checked() {
     let source = r#"(import "host" "twice" (func $twice (param externref (ref func)) (result (ref extern))))
