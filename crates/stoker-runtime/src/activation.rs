@@ -75,8 +75,7 @@ impl Store {
         }
         // SAFETY: an activation is current, or its store's innermost, only while the frame that owns it is live.
         let (outer, waiting) = unsafe { (current().as_ref(), (self.innermost as *const Activation).as_ref()) };
-        // A store has room to record calling contexts only as deep as its own size of stack allows, so its activations
-        // share that size even if each has a stack of its own.
+        // A store's activations share its size of stack, even if each has a stack of its own.
         let waiting_at = waiting.and_then(Activation::top);
         let room = waiting_at.map_or(self.options.stack_size, |top| top.sp.saturating_sub(self.stack_limit));
 

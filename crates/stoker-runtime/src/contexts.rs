@@ -41,9 +41,11 @@ pub(crate) struct Contexts {
 
 impl Contexts {
     pub fn new(shared: &Shared, stack_size: usize, meter: i64) -> Result<Self, Error> {
-        // A frame takes 16 bytes or more of the machine's stack and 8 of this, and all but the last have passed a check.
-        let stack =
-            Mapping::private(stack_size + PAGE, READ_WRITE).map_err(Error::allocating("a stack of contexts"))?;
+        // A call takes 8 bytes of this, and 16 or more of the machine's stack. So only inlined calls, which take none of
+        // that, can fill this one first.
+        let room = stack_size / 2;
+        let stack = Mapping::private(room + PAGE, READ_WRITE).map_err(Error::allocating("a stack of contexts"))?;
+        shared.context_limit.set(stack.start() + room);
         let mut nodes = table_with_capacity(MAX_CONTEXTS as usize + 1);
         nodes.push(Node { own: Cell::new(meter as u64), parent: 0, depth: 0, module: 0, function: 0 });
         // SAFETY: the mapping is new and writable.

@@ -124,13 +124,23 @@ pub(crate) unsafe extern "sysv64" fn count_type() {
     )
 }
 
-/// Pushes the callee's context. The meter falls, so a context is charged its reading on arrival less that on leaving.
+/// Pushes the callee's context, or overflows the stack if there is no room for it.
+///
+/// The meter falls, so a context is charged its reading on arrival less that on leaving.
 #[unsafe(naked)]
 pub(crate) unsafe extern "sysv64" fn enter_context() {
     tally_hook!(
         EnterContext,
         context_edges,
-        before: ["mov rdx, [r8 + {top}]", "mov rdx, [rdx]"],
+        before: [
+            "mov rdx, [r8 + {top}]",
+            "cmp rdx, [r8 + {limit}]",
+            "jb 5f",
+            ".irp r, r9, r8, rdx, rcx, rax", "pop \\r", ".endr",
+            "jmp {overflow}",
+            "5:",
+            "mov rdx, [rdx]"
+        ],
         after: [
             "mov rax, [rax + {child}]",
             "sub [rdx + {own}], r15",
@@ -141,6 +151,8 @@ pub(crate) unsafe extern "sysv64" fn enter_context() {
             "mov [r8 + {top}], rcx"
         ],
         top = const offset_of!(Shared, context_top),
+        limit = const offset_of!(Shared, context_limit),
+        overflow = sym exit::<{ Builtin::EnterDepth as u32 }>,
         child = const offset_of!(Row, value),
         own = const offset_of!(Node, own),
     )

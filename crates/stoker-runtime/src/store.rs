@@ -124,6 +124,8 @@ pub(crate) struct Shared {
     pub depth_left: Cell<i64>,
     /// The address of the top of the stack of calling contexts.
     pub context_top: Cell<usize>,
+    /// How high that may go.
+    pub context_limit: Cell<usize>,
     pub context_edges: TallyHead,
     pub targets: TallyHead,
     pub casts: TallyHead,

@@ -16,6 +16,9 @@
 //! # Ok::<(), stoker::Error>(())
 //! ```
 //!
+//! An [`Engine`], its [`Module`]s and a [`Linker`] can be shared between threads, each of which runs guests in [`Store`]s
+//! of its own. The crate `stoker-wasi` adds WASI to a linker.
+//!
 //! A [`Func`], [`Memory`], [`Table`], [`Global`], [`Tag`], [`Instance`], [`ExternRef`], [`AnyRef`] or [`ExnRef`] is a
 //! handle to something in one [`Store`]. Using it with another store panics.
 
@@ -70,11 +73,18 @@ pub use reference::{AnyRef, ExnRef, ExternRef, Tag};
 pub use stoker_counters as counters;
 pub use stoker_module::{ExternType, FuncType, GlobalType, HeapType, Limits, RefType, TableType, Trap, ValType};
 pub use stoker_policy as policy;
-pub use stoker_report as report;
 pub use stoker_report::Profile;
 pub use store::Store;
 pub use typed::{IntoFunc, TypedFunc, WasmList, WasmResults, WasmTy};
 pub use value::Val;
+
+/// The parts of a [`Profile`].
+pub mod report {
+    pub use stoker_report::{
+        Block, Bound, Branch, CallSite, Context, Ending, FunctionId, FunctionProfile, Loop, ModuleInfo, ReadError, Run,
+        Stacks, Stop, Switch, Target,
+    };
+}
 
 /// Takes a lock whose data stays consistent even if a holder panics.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -60,6 +60,16 @@ fn renumbering_moves_a_descriptor_over_an_open_one() {
 }
 
 #[test]
+fn renumbering_closes_the_hosts_file_that_it_replaces() {
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let mut guest = Guest::with(WasiCtx::builder().stdout(writer));
+    rustix::io::ioctl_fionbio(&reader, true).unwrap();
+    let log = guest.open("log", OpenFlags::CREAT, WRITE).unwrap();
+    guest.ctx.fd_renumber(log, 1).unwrap();
+    assert_eq!(std::io::Read::read(&mut reader, &mut [0]).unwrap(), 0);
+}
+
+#[test]
 fn a_standard_stream_hides_what_is_behind_it() {
     let (folder, log) = (TempDir::new().unwrap(), NamedTempFile::new().unwrap());
     let mut guest = Guest::with(WasiCtx::builder().stdin(File::open(&folder).unwrap()).stderr(log.reopen().unwrap()));

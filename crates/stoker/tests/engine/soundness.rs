@@ -5,7 +5,7 @@ use std::thread;
 
 use stoker::*;
 
-use crate::support::{Guest, in_every_tier, same_in_every_tier};
+use crate::support::{Guest, counting, in_every_tier, same_in_every_tier};
 
 /// RUSTSEC-2021-0110, 2022-0016 and 2022-0100, and CVE-2026-115379. Between the calls a slot holds a reference, then an
 /// integer, and a request waits at every yieldpoint.
@@ -107,6 +107,29 @@ fn no_call_or_catch_forgets_the_fuel_of_its_callee() {
         (20_000 - guest.store.fuel().unwrap(), guest.profile().instructions())
     });
     assert!(used.0 == used.1 && used.0 > 8 * 1400, "{used:?}");
+}
+
+/// An inlined call takes no room on the machine's stack, so that check alone does not bound the stack of calling contexts.
+#[test]
+fn inlined_recursion_overflows_the_stack_of_contexts_cleanly() {
+    const STACK: usize = 96 << 10;
+    let ring: String = (1..6).map(|index| format!("(func (call {}))", (index + 1) % 6)).collect();
+    let source = format!(
+        r#"(global $left (mut i32) (i32.const 0))
+        (func (global.set $left (i32.sub (global.get $left) (i32.const 1))) (if (global.get $left) (then (call 1))))
+        {ring} (func (export "turn") (param i32) (global.set $left (local.get 0)) (call 0))"#
+    );
+    let mut config = Config::new();
+    config.tier(Tier::Stress).profile(true).stacks(true).max_stack(STACK as u64).counters(counting("inline/accepted"));
+    let mut guest = Guest::new(&config, source);
+    (0..10).for_each(|_| guest.run("turn", 10));
+    let error = guest.fail("turn", 0);
+    assert!(guest.total("inline/accepted") > 0);
+    assert_eq!((error.trap(), error.backtrace().unwrap().depth()), (Some(Trap::StackOverflow), STACK / 16 + 1));
+    guest.run("turn", 10);
+    let profile = guest.profile();
+    let contexts = &profile.stacks.as_ref().unwrap().contexts;
+    assert_eq!(contexts.iter().map(|context| context.instructions).sum::<u64>(), profile.instructions());
 }
 
 /// RUSTSEC-2024-0441 and 2026-0223.
