@@ -4,14 +4,16 @@ use std::path::Path;
 
 /// More than any job executes.
 const AMPLE_FUEL: u64 = 1_000_000_000_000_000;
-const DEFAULT: &str = "stoker";
-const WARM: &str = "stoker-warm";
-const WARM_WASMTIME: &str = "wasmtime-warm";
+pub const DEFAULT: &str = "stoker";
+pub const WARM: &str = "stoker-warm";
+pub const WARM_WASMTIME: &str = "wasmtime-warm";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Set {
     /// Stoker with no cache, beside the cold peers
     Peers,
+    /// The same on one processor, beside V8
+    OneCore,
     /// Every tier, beside the cold peers
     Tiers,
     /// No cache, an empty one and a warm one, beside warm Wasmtime
@@ -77,6 +79,12 @@ impl Setup<'_> {
         let default = self.cold(DEFAULT, "run").against_peers();
         let mut engines = match set {
             Set::Peers => [default].into_iter().chain(self.cold_peers()).collect(),
+            Set::OneCore => {
+                let v8 = self.cold_peers().into_iter().find(|peer| peer.name == "v8" && is_on_path("node"));
+                let pinned =
+                    |it: &Engine| Engine::new(format!("{}-pinned", it.name), format!("taskset -c 0 {}", it.command));
+                [pinned(&default).against("v8-pinned")].into_iter().chain(v8.as_ref().map(pinned)).collect()
+            }
             Set::Tiers => {
                 let tier = |tier| self.cold(tier, &format!("run --tier {tier}")).against_peers();
                 let baseline = tier("baseline").against("liftoff");

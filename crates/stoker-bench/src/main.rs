@@ -2,7 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+mod chart;
 mod engines;
+mod harness;
 mod tables;
 mod throughput;
 mod workloads;

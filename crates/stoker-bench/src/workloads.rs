@@ -7,13 +7,17 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 
+use crate::chart;
 use crate::engines::{Engine, PEERS, Set, Setup};
+use crate::harness::{Harness, Results};
 use crate::tables::{self, Figures, Job};
+
+const MAX_ROUNDS: f64 = 31.0;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,6 +26,9 @@ pub struct Args {
     /// Jobs, or groups of them [default: all]
     #[arg(value_name = "JOB")]
     jobs: Vec<String>,
+    /// Also the jobs of this folder's workloads.toml
+    #[arg(long = "suite", value_name = "FOLDER")]
+    suites: Vec<PathBuf>,
     /// Which engines to time; they all take turns
     #[arg(short, long = "set", value_name = "SETS", value_enum, value_delimiter = ',', default_value = "peers")]
     sets: Vec<Set>,
@@ -34,6 +41,12 @@ pub struct Args {
     /// Take the median of this many runs
     #[arg(short = 'n', long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// Take more for a quick job, until Stoker's runs of it add up to this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 0.0)]
+    at_least: f64,
+    /// Time a cold peer only once on a job if it takes twice as long as another, and stop it at that point
+    #[arg(long)]
+    drop_slow: bool,
     /// The N of `stoker profile --sample N`
     #[arg(long, value_name = "N", default_value_t = 10_007)]
     sample: u32,
@@ -43,6 +56,9 @@ pub struct Args {
     /// Also save the figures here
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Also draw the ratios of the sets `peers` and `cache` here, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
@@ -53,24 +69,23 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let setup = Setup { stoker: &stoker, workloads: &workloads, caches: &caches, sample_period: args.sample };
     let (engines, mut jobs) = (args.engines(&setup)?, args.jobs()?);
 
-    let warm: Vec<_> = engines.iter().filter(|engine| engine.is_warm).collect();
     for job in &mut jobs {
         eprintln!("{}", job.name);
         // Two jobs may run one module, and neither should warm the other's cache.
         fs::create_dir(&caches)?;
-        let measure = |engines: &[&Engine], rounds| measure(&workloads, scratch.path(), &job.name, engines, rounds);
-        if !warm.is_empty() {
-            // The runs that count are then the third and later.
-            measure(&warm, 2)?;
-        }
-        job.figures = measure(&Vec::from_iter(&engines), args.rounds)?;
+        job.figures = args.time(&Harness { folder: &workloads, scratch: scratch.path(), job }, &engines)?;
         fs::remove_dir_all(&caches)?;
     }
 
     let peers = PEERS.iter().filter(|peer| engines.iter().any(|engine| engine.command.starts_with(*peer)));
     let programs = [stoker.as_os_str()].into_iter().chain(peers.map(OsStr::new));
     let versions = programs.filter_map(version).collect::<Vec<_>>().join(", ");
-    println!("Medians of {}; {versions}.\n\n{}", args.rounds, tables::markdown(&jobs, &engines));
+    let or_more = if args.at_least > 0.0 { " or more" } else { "" };
+    let method = format!("Medians of {}{or_more}; {versions}.", args.rounds);
+    if let Some(path) = &args.chart {
+        fs::write(path, chart::svg(&jobs, &engines, &method)).with_context(|| path.display().to_string())?;
+    }
+    println!("{method}\n\n{}", tables::markdown(&jobs, &engines));
     if let Some(path) = &args.json {
         fs::write(path, serde_json::to_string_pretty(&jobs)?).with_context(|| path.display().to_string())?;
     }
@@ -82,6 +97,21 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
 }
 
 impl Args {
+    fn time(&self, harness: &Harness<'_>, engines: &[Engine]) -> anyhow::Result<Results> {
+        let warm: Vec<_> = engines.iter().filter(|engine| engine.is_warm).collect();
+        // The runs that count are then the third and later.
+        harness.measure(&warm, 2, None)?;
+        let mut results = if self.drop_slow { harness.slow_peers(engines)? } else { Results::new() };
+        let mut rounds = self.rounds;
+        if self.at_least > 0.0 {
+            let trial = harness.measure(&[&engines[0]], 1, None)?.into_values().find_map(|it| it.seconds());
+            rounds = trial.map_or(rounds, |seconds| rounds.max((self.at_least / seconds).min(MAX_ROUNDS) as u32));
+        }
+        let rest: Vec<_> = engines.iter().filter(|engine| !results.contains_key(&engine.name)).collect();
+        results.append(&mut harness.measure(&rest, rounds, None)?);
+        Ok(results)
+    }
+
     fn engines(&self, setup: &Setup<'_>) -> anyhow::Result<Vec<Engine>> {
         let mut engines: Vec<Engine> = Vec::new();
         for mut engine in self.sets.iter().flat_map(|&set| setup.engines(set)) {
@@ -117,36 +147,22 @@ impl Args {
             group: String,
         }
 
-        let path = self.folder.join("workloads.toml");
-        let read = || anyhow::Ok(toml::from_str::<Suite>(&fs::read_to_string(&path)?)?);
-        let entries = read().with_context(|| path.display().to_string())?.job.into_iter();
-        let mut jobs: Vec<_> = entries.map(|(name, it)| Job { name, group: it.group, figures: [].into() }).collect();
+        let mut jobs = Vec::new();
+        for suite in [&self.folder].into_iter().chain(&self.suites) {
+            let (suite, path) = (path::absolute(suite)?, suite.join("workloads.toml"));
+            let read = || anyhow::Ok(toml::from_str::<Suite>(&fs::read_to_string(&path)?)?);
+            for (name, Entry { group }) in read().with_context(|| path.display().to_string())?.job {
+                jobs.push(Job { name, group, suite: suite.clone(), figures: [].into() });
+            }
+        }
         let is_named = |job: &Job, name: &String| job.name == *name || job.group == *name;
         if let Some(unknown) = self.jobs.iter().find(|name| !jobs.iter().any(|job| is_named(job, name))) {
-            bail!("{} has no job or group `{unknown}`", path.display());
+            bail!("{} has no job or group `{unknown}`", self.folder.join("workloads.toml").display());
         }
         jobs.retain(|job| self.jobs.is_empty() || self.jobs.iter().any(|name| is_named(job, name)));
         jobs.sort_by(|a, b| a.group.cmp(&b.group));
         Ok(jobs)
     }
-}
-
-fn measure(
-    workloads: &Path,
-    scratch: &Path,
-    job: &str,
-    engines: &[&Engine],
-    rounds: u32,
-) -> anyhow::Result<BTreeMap<String, Figures>> {
-    let (program, output) = (workloads.join("measure"), scratch.join("figures.json"));
-    let mut command = Command::new(&program);
-    command.args([job, "--rounds", &rounds.to_string(), "--json"]).arg(&output);
-    command.args(engines.iter().map(|engine| format!("--engine={}={}", engine.name, engine.command)));
-    // It also fails if an engine does, and the figures then say which.
-    let status = command.stdout(Stdio::null()).status().with_context(|| program.display().to_string())?;
-    let json = fs::read(&output).ok().with_context(|| format!("{} gave no figures ({status})", program.display()))?;
-    fs::remove_file(&output)?;
-    serde_json::from_slice::<BTreeMap<String, _>>(&json)?.remove(job).context("the job is missing from its figures")
 }
 
 /// The program's name, and the first word of its `--version` that has a digit.

@@ -36,13 +36,22 @@ fn text(bytes: &[u8]) -> &str {
 
 #[test]
 fn figures_become_tables() {
-    let (_folder, mut command) = bench("workloads . --stoker stoker");
+    let (folder, mut command) = bench("workloads . --stoker stoker --chart chart.svg");
     let ran = command.assert().failure();
     let printed = text(&ran.get_output().stdout);
     assert!(printed.contains("| b | 1.000 (10) | 8.000 (10) | failed |"), "{printed}");
     let ratios = "|  | stoker / best cold peer |\n|---|--:|\n| a | 0.50 |\n| b | 0.12 |\n\
         | **long, geometric mean** | **0.25** |\n| c | - |\n| **short, geometric mean** | - |\n";
     assert!(printed.contains(ratios), "{printed}");
+    let chart = fs::read_to_string(folder.path().join("chart.svg")).unwrap();
+    assert!(chart.contains(">0.50 winch<") && chart.contains(">0.12 wasmtime<"), "{chart}");
+
+    // A peer that is far behind is left out of the rounds that count.
+    let (folder, mut command) = bench("workloads . a --stoker stoker --drop-slow");
+    command.assert().success();
+    let calls = fs::read_to_string(folder.path().join("calls")).unwrap();
+    let timing = calls.lines().last().unwrap();
+    assert!(timing.contains("winch=") && !timing.contains("wasmtime=") && calls.contains("--timeout="), "{calls}");
 
     // Only the engines that have a cache run beforehand.
     let (folder, mut command) = bench("workloads . a --stoker stoker --set cache,rules -e stoker-warm,no-dlt -n 7");
@@ -50,7 +59,7 @@ fn figures_become_tables() {
     let calls = fs::read_to_string(folder.path().join("calls")).unwrap();
     let [warming, timing] = calls.lines().collect::<Vec<_>>()[..] else { panic!("{calls}") };
     assert!(warming.starts_with("a --rounds 2 ") && warming.contains("stoker-warm=") && !warming.contains("no-dlt"));
-    assert!(timing.starts_with("a --rounds 7 ") && timing.ends_with("run --jit no-dlt --no-cache"), "{timing}");
+    assert!(timing.starts_with("a --rounds 7 ") && timing.contains("run --jit no-dlt --no-cache"), "{timing}");
 
     for (words, message) in [("d", "no job or group `d`"), ("-e wasmi", "no engine `wasmi`")] {
         let (_folder, mut command) = bench(&format!("workloads . --stoker stoker {words}"));

@@ -55,6 +55,8 @@ impl Args {
             [] if self.verbose_out.is_some() => Topic::Hooks.into(),
             topics => Topics::from_iter(topics.iter().copied()),
         };
+        // There are none unless `--jit` asks for them.
+        let topics = topics | Topic::Listings.into();
         let open = |path: &PathBuf| output::open(path, inputs.iter().copied());
         let trace_out = self.trace_out.as_ref().map(open).transpose()?;
         // A log is most wanted after a crash, so each line is written as it comes.

@@ -3,13 +3,16 @@
 use std::io;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::thread;
 
+use stoker::Module;
 use stoker_report::{Profile, Report, SourceFiles, Style};
 
 use crate::run::{self, Program};
 use crate::{Status, output, terminal};
 
 pub const DEFAULT_FILE: &str = "stoker.profile";
+const LARGE_MODULE: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,10 +29,22 @@ pub struct Args {
     run: run::Args,
 }
 
+/// Hashing a large module and reading its names takes a while, which another core can spend during the run.
+fn prepare_for_report(module: &Module) {
+    if module.parsed().bytes().len() >= LARGE_MODULE {
+        let module = module.clone();
+        let _ = thread::Builder::new().spawn(move || {
+            let parsed = module.parsed();
+            (parsed.hash(), parsed.defined_functions().next().map(|first| parsed.function_name(first)))
+        });
+    }
+}
+
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     let output = output::open(&args.output, args.run.modules())?;
     let mut program =
         Program::load(&args.run, true, args.run.config().profile(true).stacks(args.stacks).sample(args.sample))?;
+    program.modules().for_each(prepare_for_report);
     let (ending, status) = program.run()?;
 
     let mut profile = program.store.profile()?;

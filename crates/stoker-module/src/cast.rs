@@ -1,9 +1,9 @@
 //! What a cast has to test. Every test takes constant time.
 
-use wasmparser as wp;
+use wasmparser::{self as wp, WasmModuleResources};
 
 use crate::layout::{FuncRef, Lineage, Object};
-use crate::{Kind, Module};
+use crate::{HeapType, Kind, Module};
 
 /// The type that `ref.test`, `ref.cast` or `br_on_cast` asks about.
 #[derive(Clone, Copy, Debug)]
@@ -70,13 +70,39 @@ impl Cast {
         }
     }
 
+    /// Whether an object of one of the module's types passes, if it has such a type.
+    pub fn admits(self, module: &Module, ty: u32) -> Option<bool> {
+        module.is_subtype(concrete(ty), self.heap)
+    }
+
     /// Whether the references that it is given may be objects, as functions never are.
     pub fn sees_objects(self, module: &Module) -> bool {
         matches!(self.test(module), Test::I31 | Test::Kinds { .. } | Test::Type(TypeTest { is_func: false, .. }))
     }
 }
 
+fn concrete(ty: u32) -> wp::HeapType {
+    wp::HeapType::Concrete(wp::UnpackedIndex::Module(ty))
+}
+
 impl Module {
+    /// The validator knows which of the module's types are the same.
+    fn is_subtype(&self, lower: wp::HeapType, upper: wp::HeapType) -> Option<bool> {
+        let resources = self.resources.as_ref()?;
+        let canonical = |mut heap| {
+            resources.check_heap_type(&mut heap, 0).ok()?;
+            wp::RefType::new(false, heap).map(wp::ValType::Ref)
+        };
+        Some(resources.is_subtype(canonical(lower)?, canonical(upper)?))
+    }
+
+    /// Whether a table's own type promises that each function in it may be called as `ty`.
+    #[inline]
+    pub fn table_holds_only(&self, table: u32, ty: u32) -> bool {
+        matches!(self.tables[table as usize].element.heap, HeapType::Concrete(held)
+            if self.is_subtype(concrete(held), concrete(ty)) == Some(true))
+    }
+
     /// The test for one of the module's types.
     #[inline]
     pub fn type_test(&self, ty: u32) -> TypeTest {

@@ -47,6 +47,9 @@ pub fn back_edge_weight(loop_size: u32) -> i8 {
     (loop_size / 8).clamp(1, 32) as i8
 }
 
+/// What the start of optimised code is aligned to.
+pub const OPTIMIZED_ALIGNMENT: u32 = 32;
+
 /// Machine code, and what the runtime needs to place it and to make sense of its frames.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CompiledFunction {
@@ -195,6 +198,12 @@ builtins! {
     CountCrossing,
     /// A hook, `(id, value)`: shows the engine a value.
     Observe,
+    /// A hook, `(call's offset, and above it the function; function reference)`: a countdown of misses has expired.
+    GuardMissed,
+    /// Returns with the integer registers that a callee may destroy left on the stack, and with `r11` undefined.
+    SaveIntegers,
+    /// Is jumped to, takes those off the stack again, and returns.
+    RestoreIntegers,
     /// `f32.ceil`. This and the rest stand in for instructions that the oldest processors lack.
     CeilF32,
     /// `f64.ceil`.

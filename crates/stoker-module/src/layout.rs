@@ -21,6 +21,8 @@ use crate::abi::BUFFER_SIZE;
 /// The fixed part of a context. It ends at the context pointer.
 #[repr(C)]
 pub struct Header {
+    /// How many more misses of guards may pass before one is reported.
+    pub misses: i64,
     /// The runtime's record of the instance.
     pub instance: usize,
     /// The runtime's record of the store. It begins with the buffer of [`crate::abi`], and then a [`HeapHead`].
@@ -31,6 +33,8 @@ pub struct Header {
 
 impl Header {
     const START: i32 = -(size_of::<Self>() as i32);
+    /// The offset of [`misses`](Self::misses) from the context pointer.
+    pub const MISSES: i32 = Self::START + offset_of!(Self, misses) as i32;
     /// The offset of [`store`](Self::store) from the context pointer.
     pub const STORE: i32 = Self::START + offset_of!(Self, store) as i32;
     /// The offset of [`stack_limit`](Self::stack_limit) from the context pointer.

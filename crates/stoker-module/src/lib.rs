@@ -11,6 +11,7 @@ mod constant;
 mod decode;
 mod definition;
 pub mod dwarf;
+mod elements;
 mod error;
 pub mod flow;
 mod frames;
@@ -32,7 +33,8 @@ mod types;
 
 pub use cast::{Cast, Test, TypeTest};
 pub use compiled::{
-    Builtin, CompiledFunction, Job, Relocation, Routine, Settings, Site, Target, Trap, back_edge_weight,
+    Builtin, CompiledFunction, Job, OPTIMIZED_ALIGNMENT, Relocation, Routine, Settings, Site, Target, Trap,
+    back_edge_weight,
 };
 pub use constant::{ConstExpr, ConstOp, Contents};
 pub use decode::{Decoder, MAX_OPERANDS, Scratch, Sink};

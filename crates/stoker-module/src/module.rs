@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use wasmparser::ValidatorResources;
 
+use crate::elements::Places;
 use crate::hints::Hints;
 use crate::layout::ContextLayout;
 use crate::names::Names;
@@ -25,6 +26,8 @@ pub struct Module {
     /// Where the code section's contents begin.
     pub(crate) code_start: u32,
     pub(crate) names: OnceLock<Names>,
+    pub(crate) hash: OnceLock<[u8; 32]>,
+    pub(crate) places: OnceLock<Places>,
     pub(crate) hints: Hints,
     pub(crate) bodies: Vec<Range<u32>>,
     /// The signature of each type. That of a struct or an array is empty.
@@ -118,6 +121,11 @@ impl Module {
     /// The module's binary encoding.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The BLAKE3 hash of those, by which a profile knows its module.
+    pub fn hash(&self) -> [u8; 32] {
+        *self.hash.get_or_init(|| blake3::hash(&self.bytes).into())
     }
 
     /// The contents of the last custom section with a name. They are empty if there is none.

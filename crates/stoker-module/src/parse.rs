@@ -30,6 +30,8 @@ impl Module {
             custom_sections: Vec::new(),
             code_start: 0,
             names: OnceLock::new(),
+            hash: OnceLock::new(),
+            places: OnceLock::new(),
             hints: Hints::default(),
             bodies: Vec::new(),
             types: Vec::new(),

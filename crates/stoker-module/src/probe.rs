@@ -85,8 +85,9 @@ impl Action {
 pub struct Probes {
     points: Vec<Point>,
     actions: Vec<Action>,
-    /// A bit for each offset from the first point's on, set if it has any. A compiler asks at every branch or more.
-    occupied: Vec<u64>,
+    /// For each 32 offsets from the first point's on: a bit for each that has any, and the index of the first of those. A
+    /// compiler asks at every branch or more.
+    occupied: Vec<(u32, u32)>,
 }
 
 impl Probes {
@@ -98,9 +99,9 @@ impl Probes {
         probes.sort_by_key(|probe| probe.0);
         let (points, actions): (Vec<Point>, _) = probes.into_iter().unzip();
         let mut occupied = Vec::new();
-        for bit in points.iter().map(|point| (point.offset - points[0].offset) as usize) {
-            occupied.resize(bit / 64 + 1, 0);
-            occupied[bit / 64] |= 1 << (bit % 64);
+        for (index, bit) in (0..).zip(points.iter().map(|point| (point.offset - points[0].offset) as usize)) {
+            occupied.resize(bit / 32 + 1, (0, index));
+            occupied[bit / 32].0 |= 1 << (bit % 32);
         }
         Self { points, actions, occupied }
     }
@@ -133,10 +134,15 @@ impl Probes {
 
     fn find(&self, point: Point) -> &[Action] {
         let bit = point.offset.wrapping_sub(self.points[0].offset) as usize;
-        if self.occupied.get(bit / 64).is_none_or(|word| word >> (bit % 64) & 1 == 0) {
+        let Some(&(_, first)) = self.occupied.get(bit / 32).filter(|word| word.0 >> (bit % 32) & 1 == 1) else {
             return &[];
+        };
+        // A `br_table` may have very many, so the search widens only as far as it must.
+        let (rest, mut reach) = (&self.points[first as usize..], 4);
+        while rest.get(reach).is_some_and(|&other| other < point) {
+            reach *= 4;
         }
-        let start = self.points.partition_point(|&other| other < point);
+        let start = first as usize + rest[..reach.min(rest.len())].partition_point(|&other| other < point);
         &self.actions[start..][..self.points[start..].iter().take_while(|&&other| other == point).count()]
     }
 

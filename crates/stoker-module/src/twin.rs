@@ -35,6 +35,11 @@ const NOPS: [&[u8]; 8] = [
     &[0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
 ];
 
+/// Makes some code do nothing, in few instructions.
+pub fn fill_with_nops(code: &mut [u8]) {
+    code.chunks_mut(NOPS.len()).for_each(|chunk| chunk.copy_from_slice(NOPS[chunk.len() - 1]));
+}
+
 /// What some bytes of code are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mark {
@@ -61,7 +66,7 @@ impl CompiledFunction {
 
         marks.sort_unstable_by_key(|mark| mark.0.start);
         for &(ref plain, mark) in &*marks {
-            self.blank(plain.clone());
+            fill_with_nops(&mut self.code[plain.start as usize..plain.end as usize]);
             match mark {
                 Mark::Begin => self.put_jump(plain.start, shift + plain.end),
                 Mark::End => self.put_jump(shift + plain.start, plain.end),
@@ -83,12 +88,6 @@ impl CompiledFunction {
         let sites: Vec<_> = self.sites.iter().map(|&it| Site { code: shift + it.code, ..it }).collect();
         self.sites.retain(|site| is_kept(site.code));
         self.sites.extend(sites);
-    }
-
-    fn blank(&mut self, range: Range<u32>) {
-        for chunk in self.code[range.start as usize..range.end as usize].chunks_mut(NOPS.len()) {
-            chunk.copy_from_slice(NOPS[chunk.len() - 1]);
-        }
     }
 
     fn put_jump(&mut self, at: u32, to: u32) {

@@ -1,5 +1,6 @@
 //! What the optimiser asks of the engine as it goes, and what it tells it.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use stoker_module::probe::{Action, Probes};
@@ -12,6 +13,18 @@ pub struct Tactics {
     pub layout: bool,
     /// Test an indirect call for its usual targets, and call those directly.
     pub guards: bool,
+    /// Count the misses of those guards, and report some of them to the runtime.
+    pub count_misses: bool,
+    /// Test a cast's operand for its usual type.
+    pub hot_types: bool,
+    /// Test for the usual arms of a `br_table` before the jump through its table.
+    pub hot_arms: bool,
+    /// Let a cold call save the registers that it destroys, so that the code around it need not.
+    pub aside: bool,
+    /// Send a jump past the tests whose outcome it has decided.
+    pub thread_jumps: bool,
+    /// Shorten the machine code, and keep its jumps away from where the processor is slow with them.
+    pub tighten: bool,
     /// The largest body, in bytes, that may be inlined.
     pub inline_size: u32,
     /// How much of a function's work a call must be, in percent, for a callee of the function's own size to be inlined.
@@ -23,7 +36,7 @@ pub struct Tactics {
     pub count_ir: bool,
 }
 
-/// What became of a call.
+/// What became of a call, a cast or a `br_table`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
     /// This function's body took its place.
@@ -34,6 +47,21 @@ pub enum Decision {
     GuardHit(u32),
     /// It has been found to lead to none that was expected.
     GuardMiss,
+    /// A cast has been given an object of this type, which was expected.
+    TypeHit(u32),
+    /// It has been given something else.
+    TypeMiss,
+    /// A test has found that a `br_table` takes this arm.
+    HotArm(u32),
+    /// A call is so rare that it is made to save the caller's registers.
+    Aside,
+}
+
+/// What has been seen of a call whose guards have kept missing.
+#[derive(Clone, Copy, Debug)]
+pub struct Misses {
+    /// The function that most of the misses led to, if there is one.
+    pub usual_target: Option<u32>,
 }
 
 /// Why a call was not inlined.
@@ -85,15 +113,23 @@ pub trait Advisor {
         None
     }
 
+    /// Whether the guards of the call at `offset` have kept missing in earlier code.
+    fn misses(&self, _offset: u32) -> Option<Misses> {
+        None
+    }
+
     /// The probes for an inlined copy of a function, or why there may not be one.
     fn probes(&mut self, _callee: u32) -> Result<Arc<Probes>, Reason> {
         Ok(Arc::default())
     }
 
-    /// Takes a decision on the call at `offset`, and returns a probe for each execution of the code that it led to.
+    /// Takes a decision on the instruction at `offset`, and returns a probe for each execution of the code that it led to.
     fn decided(&mut self, _offset: u32, _decision: Decision) -> Option<Action> {
         None
     }
+
+    /// Is offered the IR as it goes to instruction selection. Only formatting it takes any time.
+    fn optimized(&mut self, _ir: &dyn Display) {}
 
     /// Takes the opcodes of a straight run of IR instructions that begins at `offset`, each with how many there are.
     /// Returns a slot in which to count the run's executions.

@@ -53,7 +53,6 @@ pub(crate) struct Translated {
     pub names: Vec<Name>,
     pub inlined: Vec<Inlined>,
     pub frame: FrameFacts,
-    /// The level that the function can bear.
     pub level: Level,
 }
 
@@ -113,27 +112,17 @@ impl Compiler {
             None => Entry::Call,
         };
         graph.bypass_empty_nodes();
-        if level == Level::Optimized {
+        if advisor.tactics().thread_jumps {
             graph.thread_jumps();
         }
         graph.sort();
 
         let plan = Plan::new(&graph);
-        if plan.is_none() && !graph.inlined.is_empty() {
-            // Without a plan, variables live in the frame image, where those of inlined functions have no place.
-            return self.translate(job, level, loop_offset, &mut Tactics::default());
-        }
-        if plan.is_none() && loop_offset.is_some() && graph.has_references() {
-            // It would take in the whole image, where a reference that is dead need not be valid.
-            return Err(Refusal::UnsuitableLoop.into());
+        // A graph that is too tangled for our own analyses is also too tangled for Cranelift's.
+        if plan.is_none() && level == Level::Optimized {
+            return Err(Refusal::TooTangled.into());
         }
         let (names, frame) = translate::translate(self.backend.new_function(), job, &graph, plan.as_ref(), entry);
-        // A graph that is too tangled for our own analyses is also too tangled for Cranelift's.
-        Ok(Translated {
-            names,
-            frame,
-            inlined: graph.inlined,
-            level: if plan.is_some() { level } else { Level::Portable },
-        })
+        Ok(Translated { names, frame, inlined: graph.inlined, level })
     }
 }

@@ -43,6 +43,7 @@ macro_rules! refusals {
 
 refusals! {
     TooLarge = "size", "the function is too large";
+    TooTangled = "tangled", "optimising the function would take too long for its size";
     FrameTooLarge = "frame", "the function's frame is too large";
     UnsuitableLoop = "loop", "no reachable loop begins at that offset";
     BackEndFailed = "backend", "Cranelift could not compile the function";

@@ -1,12 +1,13 @@
 //! Stoker's translation of WebAssembly to Cranelift IR.
 //!
-//! A function goes through four stages:
+//! A function goes through five stages:
 //!
 //! 1. `graph` decodes and validates the body into basic blocks over variables, inlines calls and places the probes. A
 //!    loop entry is the same graph with another first node.
 //! 2. `ssa` decides which variables need a block parameter where.
 //! 3. `translate` writes the IR in one walk of the dominator tree.
 //! 4. `backend` runs Cranelift's passes, and turns its tables into Stoker's.
+//! 5. `tighten` shortens the machine code.
 //!
 //! This crate is internal to Stoker, and makes no promise of stability.
 
@@ -18,8 +19,9 @@ mod compiler;
 mod error;
 mod graph;
 mod ssa;
+mod tighten;
 mod translate;
 
-pub use advisor::{Advisor, Decision, Reason, Tactics};
+pub use advisor::{Advisor, Decision, Misses, Reason, Tactics};
 pub use compiler::{Compiler, Level, Processor};
 pub use error::{Error, Refusal};

@@ -9,15 +9,16 @@ fn repeated(count: usize, text: impl Fn(usize) -> String) -> String {
     (0..count).map(text).collect()
 }
 
-/// Compiles a function in every way, and checks that its code is no more than proportional to it.
+/// Compiles a function in every way, and checks that its code is no more than proportional to it, unless it is refused.
 fn assert_linear(function: &str) {
     let mut subject = Subject::new(&format!("(module (global (mut i32) (i32.const 0)) (func {function}))"));
     subject.settings.countdowns = true;
-    let entry = subject
-        .loops()
-        .last()
-        .map(|&offset| compiler().optimize(subject.job(), Some(offset), &mut Tactics::default()).unwrap());
-    for compiled in [subject.compile(Level::Portable), subject.compile(Level::Optimized)].into_iter().chain(entry) {
+    let optimize = |entry| match compiler().optimize(subject.job(), entry, &mut Tactics::default()) {
+        Err(Error::Refused(Refusal::TooTangled)) => None,
+        other => Some(other.unwrap()),
+    };
+    let optimized = [None, subject.loops().last().copied()].into_iter().filter_map(optimize);
+    for compiled in optimized.chain([subject.compile(Level::Portable)]) {
         assert!(compiled.code.len() < 50 * subject.body().len(), "{} bytes", compiled.code.len());
     }
 }

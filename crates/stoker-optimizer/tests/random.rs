@@ -69,8 +69,14 @@ fn every_function_and_loop_compiles() {
             let job = Job { module: &module, function, probes: &probes, settings };
             let compiler = &mut compilers[usize::from(bit(5))];
 
-            let tactics =
-                &mut Tactics { inline_size: 1000 * u32::from(bit(0)), inline_loops: true, ..Tactics::default() };
+            let tactics = &mut Tactics {
+                inline_size: 1000 * u32::from(bit(0)),
+                inline_loops: true,
+                thread_jumps: true,
+                aside: true,
+                tighten: true,
+                ..Tactics::default()
+            };
             let mut results = vec![compiler.compile(job, Level::Portable), compiler.optimize(job, None, tactics)];
             for offset in flow.loops.iter().map(|&header| Some(flow.offset(header))) {
                 // Inlining a callee that never returns shows that a loop after it cannot be reached.

@@ -168,7 +168,7 @@ impl Options {
         self.weigh(if loopy { self.base_bcount } else { self.base_count }, size)
     }
 
-    fn weigh(&self, count: u32, size: u32) -> u32 {
+    pub(crate) fn weigh(&self, count: u32, size: u32) -> u32 {
         let cost = |size: u32| size.saturating_add(self.overhead_size).max(1);
         if self.weigh_size { scale(count, cost(size), cost(self.typical_size)).max(count.min(1)) } else { count }
     }

@@ -32,9 +32,10 @@ topics! {
     Dlt "dlt" "Loop transfers",
     Profiler "profiler" "Method profiles, the profiler's state and the phase",
     Cache "cache" "The code cache",
-    Inline "inline" "The optimiser's decisions at calls",
+    Inline "inline" "The optimiser's decisions at calls, casts and switches",
     Counters "counters" "Each debug counter site that is inserted",
     Code "code" "The address of each piece of code",
+    Listings "listings" "What the options print-ir and print-code ask for",
     Warnings "warnings" "What the user should know in any case",
 }
 
@@ -129,6 +130,8 @@ pub enum Event {
     Compiled { request: Request, took: Duration, bytes: u32 },
     /// The optimiser has given up.
     Failed { request: Request, took: Duration, reason: &'static str },
+    /// What a method's optimised code assumes has kept proving wrong.
+    Misjudged { method: MethodId },
     /// A method has been pinned to its tier after repeated failures.
     Disabled { method: MethodId },
     /// Some compiler's code is at these addresses.
@@ -167,6 +170,7 @@ impl Event {
             Initialized { method, .. }
             | CountExpired { method, .. }
             | Declined { method, .. }
+            | Misjudged { method }
             | Disabled { method }
             | Installed { method, .. }
             | Evicted { method, .. }
@@ -205,6 +209,7 @@ impl Event {
             Self::Started { .. } => ("started", Topic::Compile),
             Self::Compiled { .. } => ("compiled", Topic::Compile),
             Self::Failed { .. } => ("failed", Topic::Compile),
+            Self::Misjudged { .. } => ("guards keep missing", Topic::Compile),
             Self::Disabled { .. } => ("disabled", Topic::Compile),
             Self::Installed { .. } => ("installed", Topic::Code),
             Self::Evicted { .. } => ("evicted", Topic::Compile),
@@ -280,7 +285,7 @@ impl fmt::Display for Event {
             Self::CacheMissed { reason, .. } => write!(f, " reason={reason}"),
             Self::Collection { took, live_bytes } => write!(f, " took={took:.1?} live={live_bytes}"),
             Self::Note { text, .. } => f.write_str(text),
-            Self::Disabled { .. } | Self::CacheLoaded { .. } | Self::Shutdown => Ok(()),
+            Self::Misjudged { .. } | Self::Disabled { .. } | Self::CacheLoaded { .. } | Self::Shutdown => Ok(()),
         }
     }
 }

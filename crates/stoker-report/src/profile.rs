@@ -217,12 +217,12 @@ impl Profile {
 impl ModuleInfo {
     /// Whether this is the module that was profiled.
     pub fn describes(&self, module: &Module) -> bool {
-        blake3::hash(module.bytes()) == self.hash
+        module.hash() == self.hash
     }
 
     fn new(&Source { module, path, preload }: &Source<'_>) -> Self {
         Self {
-            hash: blake3::hash(module.bytes()).into(),
+            hash: module.hash(),
             path: path.into(),
             preload: preload.map(str::to_owned),
             imported_functions: module.imported.functions,

@@ -2,8 +2,10 @@
 
 use std::slice;
 
+use stoker_module::layout::Header;
 use stoker_module::{Builtin, Trap};
 
+use crate::mapping::Field;
 use crate::stubs::{Registers, reason};
 use crate::tally::{Operand, type_subject};
 use crate::walk::Top;
@@ -59,6 +61,14 @@ impl Store {
             Builtin::ProfileTarget => {
                 let target = self.owner(registers.rdx as usize).filter(|owner| owner.0 == instance);
                 stoker_profile::record_id(module.code.profile_slots(argument), target.map(|own| own.1));
+            }
+            Builtin::GuardMissed => {
+                // A null is about to trap.
+                let owner = (registers.rdx != 0).then(|| self.owner(registers.rdx as usize)).flatten();
+                let (function, target) = ((registers.rsi >> 32) as u32, owner.filter(|owner| owner.0 == instance));
+                let pause = module.driver.guard_missed(function, argument, target.map(|own| own.1));
+                // SAFETY: a context has a header.
+                unsafe { Field::at(context.wrapping_add_signed(Header::MISSES as isize)) }.set(i64::from(pause));
             }
             Builtin::ProfileType => {
                 let slots = module.code.profile_slots(argument);

@@ -5,20 +5,18 @@ use std::io::{self, Read};
 use std::ops::Deref;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::{slice, thread};
+use std::slice;
 
 use stoker_module::{Bytes, MAX_MODULE_SIZE};
 
+use crate::lease::Leased;
 use crate::mapping::{Advice, HUGE_PAGE, Mapping, READ_WRITE};
 
-/// The size from which a file is worth a second thread.
-const SHARED_READ: usize = 4 * HUGE_PAGE;
-
-/// Reads a whole file, or pipe, of at most [`MAX_MODULE_SIZE`] bytes.
+/// Gets the contents of a file, or pipe, of at most [`MAX_MODULE_SIZE`] bytes. Later changes to it do not affect them.
 ///
-/// Page faults are most of the cost of reading tens of megabytes, so a large file goes into huge pages. Mapping the file
-/// would be cheaper still, but then a build that overwrote it would change, or crash, a program that is running.
-pub fn read_file(path: &Path) -> io::Result<Bytes> {
+/// If only a part is likely to be needed, a large file is mapped if that is [safe](Leased). Otherwise it is read into huge
+/// pages, since page faults are most of the cost of reading tens of megabytes.
+pub fn read_file(path: &Path, is_needed_whole: bool) -> io::Result<Bytes> {
     let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, "a module may not be larger than 1 GiB");
     let file = File::open(path)?;
     let len = file.metadata()?.len();
@@ -31,29 +29,16 @@ pub fn read_file(path: &Path) -> io::Result<Bytes> {
         file.take(MAX_MODULE_SIZE + 1).read_to_end(&mut bytes)?;
         return if bytes.len() as u64 > MAX_MODULE_SIZE { Err(too_large()) } else { Ok(Box::new(bytes)) };
     }
+    if !is_needed_whole && let Some(leased) = Leased::new(&file) {
+        return Ok(Box::new(leased));
+    }
 
     let pages = Mapping::private(len + 2 * HUGE_PAGE, READ_WRITE)?;
     let start = pages.start().next_multiple_of(HUGE_PAGE);
     pages.advise(start..start + len.next_multiple_of(HUGE_PAGE), Advice::HugePages);
     // SAFETY: the range is within the new mapping, which is zeroed and not yet shared.
-    read_in_halves(&file, unsafe { slice::from_raw_parts_mut(start as *mut u8, len) })?;
+    file.read_exact_at(unsafe { slice::from_raw_parts_mut(start as *mut u8, len) }, 0)?;
     Ok(Box::new(Contents { _pages: pages, start, len }))
-}
-
-/// Clearing and filling the pages is bound by the processor, so a second thread nearly halves the wait.
-fn read_in_halves(file: &File, bytes: &mut [u8]) -> io::Result<()> {
-    if bytes.len() >= SHARED_READ {
-        let (first, second) = bytes.split_at_mut((bytes.len() / 2).next_multiple_of(HUGE_PAGE));
-        let middle = first.len() as u64;
-        let shared = thread::scope(|scope| {
-            let helper = thread::Builder::new().spawn_scoped(scope, || file.read_exact_at(second, middle)).ok()?;
-            Some(file.read_exact_at(first, 0).and(helper.join().expect("reading does not panic")))
-        });
-        if let Some(result) = shared {
-            return result;
-        }
-    }
-    file.read_exact_at(bytes, 0)
 }
 
 struct Contents {

@@ -200,6 +200,7 @@ impl Store {
         // SAFETY: the header ends at the context pointer, in pages that stay until the store is dropped.
         unsafe {
             header.write(Header {
+                misses: 0,
                 instance: id.into(),
                 store: self.shared.address(),
                 stack_limit: AtomicUsize::new(0),

@@ -9,6 +9,7 @@
 compile_error!("Stoker runs on x86-64 Linux only");
 
 mod activation;
+mod aside;
 mod builtins;
 mod code;
 mod contexts;
@@ -26,6 +27,7 @@ mod image;
 mod imports;
 mod instance;
 mod interrupt;
+mod lease;
 mod libcalls;
 mod mapping;
 mod memory;

@@ -34,10 +34,18 @@ impl Mapping {
         Ok(pages)
     }
 
+    /// A read-only view of the start of a file, in place of zeros.
+    pub fn of_file(file: &File, len: usize) -> io::Result<Self> {
+        Self::map(len, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd())
+    }
+
     fn new(len: usize, protection: c_int, sharing: c_int) -> io::Result<Self> {
-        let flags = sharing | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        Self::map(len, protection, sharing | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1)
+    }
+
+    fn map(len: usize, protection: c_int, flags: c_int, file: c_int) -> io::Result<Self> {
         // SAFETY: the kernel chooses the address, so nothing that exists is replaced.
-        match unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, -1, 0) } {
+        match unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, file, 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             start => Ok(Self(start as usize..start as usize + len)),
         }
@@ -92,6 +100,22 @@ impl Mapping {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             _ => Ok(()),
         }
+    }
+
+    /// Moves another mapping of the same length to this one's address, in one step.
+    ///
+    /// # Safety
+    /// Whoever reads these pages must be content with the other's contents.
+    pub unsafe fn replace_with(&self, other: Self) -> io::Result<()> {
+        let (len, flags) = (self.0.len(), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+        assert_eq!(other.0.len(), len);
+        // SAFETY: both ranges are owned here, and the caller has vouched for the contents.
+        if unsafe { libc::mremap(other.start() as *mut _, len, len, flags, self.start()) } == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        // Its addresses may already be someone else's.
+        std::mem::forget(other);
+        Ok(())
     }
 
     /// Replaces the pages of `self` from `start` on with an executable view of the shared mapping `writable`.

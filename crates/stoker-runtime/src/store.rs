@@ -48,6 +48,12 @@ pub trait Driver: Any + Send + Sync {
     /// A frame is about to move into optimised code.
     fn loop_transferred(&self, function: u32, offset: u32);
 
+    /// The guards of the call at `offset` have missed, in `function`'s code, and a report was due. `target` is
+    /// what is called, if it is of the same instance. Returns how many more misses may pass.
+    fn guard_missed(&self, _function: u32, _offset: u32, _target: Option<u32>) -> u32 {
+        u32::MAX
+    }
+
     /// A probe has observed a value.
     fn observe(&self, id: u32, value: u64);
 

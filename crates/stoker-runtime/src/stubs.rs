@@ -12,7 +12,7 @@ use stoker_module::{Builtin, FuncType, ValType};
 
 use crate::activation::dispatch;
 use crate::host::HostBinding;
-use crate::{heap, hooks, libcalls};
+use crate::{aside, heap, hooks, libcalls};
 
 /// Registers as [`exit`] leaves them on the stack. Above them are the caller's frame pointer and the return address, and
 /// below them the vector registers that pass no values.
@@ -134,7 +134,7 @@ pub(crate) fn address(builtin: Builtin) -> usize {
     }
     addresses! {
         exits: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
-            LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing
+            LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing GuardMissed
             ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Reserve Throw;
         stubs:
             EnterContext = hooks::enter_context,
@@ -143,6 +143,8 @@ pub(crate) fn address(builtin: Builtin) -> usize {
             LeaveDepth = hooks::leave_depth,
             CountTarget = hooks::count_target,
             CountType = hooks::count_type,
+            SaveIntegers = aside::save_integers,
+            RestoreIntegers = aside::restore_integers,
             MemMove = libc::memmove,
             MemSet = libc::memset,
             FillArray = heap::fill_array,

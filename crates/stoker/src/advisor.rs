@@ -1,17 +1,21 @@
 //! Answers the optimiser's questions, and counts and logs its decisions.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use stoker_counters::Request as Counter;
 use stoker_module::probe::{Action, Probes};
-use stoker_optimizer::{Advisor, Decision, Reason, Tactics};
+use stoker_optimizer::{Advisor, Decision, Misses, Reason, Tactics};
 use stoker_policy::{Level, Request, Topic};
 use stoker_profile::MethodProfile;
 use stoker_runtime::CodeKind;
 
 use crate::engine::EngineInner;
-use crate::families::{GUARD_HIT, GUARD_MISS, INLINE_ACCEPTED, INLINE_REFUSED, IR};
+use crate::families::{
+    GUARD_ARM, GUARD_HIT, GUARD_MISS, GUARD_TYPE_HIT, GUARD_TYPE_MISS, INLINE_ACCEPTED, INLINE_ASIDE, INLINE_REFUSED,
+    IR,
+};
 use crate::module::ModuleInner;
 use crate::probes::{Probed, Sites};
 
@@ -21,15 +25,21 @@ const WARM_DIVISOR: u32 = 8;
 impl EngineInner {
     /// What the optimiser is to try.
     pub fn tactics(&self, level: Level) -> Tactics {
-        let (options, config) = (&self.adaptive.options, &self.config);
+        let (wanted, config) = (self.adaptive.options.optimizations(), &self.config);
         // An inlined function is sampled with its caller. That is as good an estimate, but not the same in every tier.
         let is_sampling = config.sample.is_some();
-        let inline_size = if is_sampling && config.deterministic { 0 } else { options.inline_size() };
+        let inline_size = if is_sampling && config.deterministic { 0 } else { wanted.inline_size };
         Tactics {
-            layout: options.layout(),
-            guards: options.guards(),
+            layout: wanted.layout,
+            guards: wanted.guards,
+            count_misses: wanted.recompile,
+            hot_types: wanted.hot_types,
+            hot_arms: wanted.hot_arms,
+            tighten: wanted.tighten,
+            aside: wanted.aside,
+            thread_jumps: wanted.thread_jumps,
             inline_size: if level == Level::Warm { inline_size / WARM_DIVISOR } else { inline_size },
-            inline_share: options.inline_share(),
+            inline_share: wanted.inline_share,
             inline_loops: !is_sampling,
             count_ir: self.counters.wants(&IR),
         }
@@ -60,7 +70,19 @@ impl<'a> Consultation<'a> {
 
 impl Advisor for Consultation<'_> {
     fn tactics(&self) -> Tactics {
-        self.module.engine.0.tactics(self.request.level)
+        let tactics = self.module.engine.0.tactics(self.request.level);
+        Tactics { count_misses: tactics.count_misses && !self.module.has_missed(self.request.method.index), ..tactics }
+    }
+
+    fn misses(&self, offset: u32) -> Option<Misses> {
+        self.module.misses_at(self.request.method.index, offset)
+    }
+
+    fn optimized(&mut self, ir: &dyn Display) {
+        let function = self.request.method.index;
+        if self.module.options(function).prints_ir() {
+            self.module.print(function, "IR", self.kind, &ir.to_string());
+        }
     }
 
     fn profile(&mut self, function: u32) -> Option<Arc<MethodProfile>> {
@@ -86,12 +108,20 @@ impl Advisor for Consultation<'_> {
             Decision::NotInlined(callee, why) => format!("not inlined {} at {offset}: {}", name(callee), why.name()),
             Decision::GuardHit(callee) => format!("guard for {} at {offset}", name(callee)),
             Decision::GuardMiss => format!("general call after the guards at {offset}"),
+            Decision::TypeHit(ty) => format!("guard for type {ty} at {offset}"),
+            Decision::TypeMiss => format!("general cast after the guard at {offset}"),
+            Decision::HotArm(arm) => format!("test for arm {arm} at {offset}"),
+            Decision::Aside => format!("cold call made aside at {offset}"),
         });
         let (family, part) = match decision {
             Decision::Inlined(_) => (INLINE_ACCEPTED, ""),
             Decision::NotInlined(_, why) => (INLINE_REFUSED, why.name()),
             Decision::GuardHit(_) => (GUARD_HIT, ""),
             Decision::GuardMiss => (GUARD_MISS, ""),
+            Decision::TypeHit(_) => (GUARD_TYPE_HIT, ""),
+            Decision::TypeMiss => (GUARD_TYPE_MISS, ""),
+            Decision::HotArm(_) => (GUARD_ARM, ""),
+            Decision::Aside => (INLINE_ASIDE, ""),
         };
         let name = engine.counters.wants(&family).then(|| family.name(&[part]))?;
         self.count(offset, &[Counter::new(&name, family.fidelity())])

@@ -67,7 +67,7 @@ impl ModuleInner {
     }
 
     pub fn level(&self, function: u32) -> Level {
-        self.engine.0.adaptive.options.for_function(|| self.parsed().function_name(function)).level()
+        self.options(function).level()
     }
 
     fn source(&self, function: u32, probes: &Probes) -> Key {
@@ -135,7 +135,8 @@ impl ModuleInner {
     /// Installs a function's optimised code from the cache, and says whether it could.
     pub fn load_cached(&self, function: u32) -> bool {
         let (adaptive, method) = (&self.engine.0.adaptive, self.method_id(function));
-        let Some(shelf) = self.shelf().filter(|_| adaptive.options.loads_cached()) else { return false };
+        let is_wanted = |_: &_| adaptive.options.loads_cached() && !self.options(function).prints_ir();
+        let Some(shelf) = self.shelf().filter(is_wanted) else { return false };
         let found = self.timed(|| {
             if matches!(shelf.lists(function, [Kind::Code, Kind::Rejected]), [false, _] | [_, true]) {
                 shelf.refresh();

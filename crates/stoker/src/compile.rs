@@ -6,7 +6,7 @@ use stoker_counters::{Family, Kind};
 use stoker_module::probe::Probes;
 use stoker_module::{CompiledFunction, Job, Settings};
 use stoker_optimizer::Level;
-use stoker_policy::{Event, Request};
+use stoker_policy::{Event, Request, Topic};
 use stoker_runtime::CodeKind;
 
 use crate::advisor::Consultation;
@@ -139,6 +139,9 @@ impl ModuleInner {
         // options, and its slots are among those that every instance is given.
         let code = unsafe { self.code.install(function, compiled, kind) }?;
         adaptive.emit(Event::Installed { method, tier: tier_name(kind), optimized: kind.is_optimized(), code });
+        if adaptive.wants(Topic::Listings) && self.options(function).prints_code() {
+            self.print(function, "machine code", kind, &self.disassemble(compiled));
+        }
         // It was evicted while this code was being compiled, so nothing would account for the code.
         if is_limited && !adaptive.consult(|policy, _| policy.knows(method)) {
             self.code.evict(function);

@@ -15,8 +15,12 @@ stoker_counters::families! {
     CALL_CROSS_TIER = "call/cross-tier", EXORBITANT, "Calls between optimised and unoptimised code";
     INLINE_ACCEPTED = "inline/accepted", MODERATE, "Calls that the optimiser inlined";
     INLINE_REFUSED = "inline/refused/<reason>", MODERATE, "Calls that it did not: cold, size, budget, depth, recursive, shape, invalid or excluded";
+    INLINE_ASIDE = "inline/aside", CHEAP, "Calls that it took for rare, and that save all registers";
     GUARD_HIT = "guard/hit", MODERATE, "Indirect calls that led where the optimiser expected";
     GUARD_MISS = "guard/miss", CHEAP, "Guarded calls that led elsewhere";
+    GUARD_TYPE_HIT = "guard/type/hit", MODERATE, "Casts that were given the type that the optimiser expected";
+    GUARD_TYPE_MISS = "guard/type/miss", CHEAP, "Guarded casts that were given anything else";
+    GUARD_ARM = "guard/arm", MODERATE, "Executions of br_table that a test for the usual arm settled";
     COMPILE = "compile/<tier>", FREE, "Compilations, of baseline, profiled, portable, opt or osr code";
     COMPILE_FAILED = "compile/failed/<reason>", FREE, "Optimisations that were given up";
     OSR_ENTERED = "osr/entered", FREE, "Running loops moved into optimised code";
@@ -50,5 +54,14 @@ pub(crate) fn guest(name: &str) -> String {
 }
 
 /// The families whose sites the optimiser chooses.
-pub(crate) const OF_OPTIMIZER: [stoker_counters::Family; 5] =
-    [IR, INLINE_ACCEPTED, INLINE_REFUSED, GUARD_HIT, GUARD_MISS];
+pub(crate) const OF_OPTIMIZER: [stoker_counters::Family; 9] = [
+    IR,
+    INLINE_ACCEPTED,
+    INLINE_REFUSED,
+    INLINE_ASIDE,
+    GUARD_HIT,
+    GUARD_MISS,
+    GUARD_TYPE_HIT,
+    GUARD_TYPE_MISS,
+    GUARD_ARM,
+];

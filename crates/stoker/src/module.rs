@@ -12,6 +12,7 @@ use stoker_runtime::{Driver, LoadedModule};
 
 use crate::ahead::Ahead;
 use crate::method_profile::MethodProfiles;
+use crate::misses::MissedGuards;
 use crate::probes::Instrumentation;
 use crate::{Engine, Error, ErrorKind, ExternType, Result, families, text};
 
@@ -26,6 +27,7 @@ pub(crate) struct ModuleInner {
     /// `None` if the engine measures nothing.
     pub instrumentation: Option<Instrumentation>,
     pub method_profiles: MethodProfiles,
+    pub missed_guards: MissedGuards,
     pub shelf: OnceLock<Shelf>,
     pub ahead: Ahead,
     path: Option<PathBuf>,
@@ -46,7 +48,8 @@ impl Module {
 
     /// Loads a module from a file in either format. An error does not repeat the path.
     pub fn from_file(engine: &Engine, path: impl AsRef<Path>) -> Result<Self> {
-        let bytes = stoker_runtime::read_file(path.as_ref()).map_err(|error| Error::new(ErrorKind::Module, error))?;
+        let bytes = stoker_runtime::read_file(path.as_ref(), !engine.0.config.lazy_validation)
+            .map_err(|error| Error::new(ErrorKind::Module, error))?;
         Self::load(engine, text::to_binary(bytes)?, Some(path.as_ref().into()))
     }
 
@@ -73,6 +76,7 @@ impl Module {
             code: Arc::new(LoadedModule::new(parsed, &engine.0.types, evictable)?),
             instrumentation,
             method_profiles: MethodProfiles::default(),
+            missed_guards: MissedGuards::default(),
             shelf: OnceLock::new(),
             ahead: Ahead::default(),
             path,

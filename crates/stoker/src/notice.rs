@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use stoker_policy::Event;
+use stoker_policy::{Event, Topic};
 use stoker_report::printable;
 
 use crate::Module;
@@ -42,6 +42,9 @@ impl Notice {
 
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Event::Note { topic: Topic::Listings, method: None, text } = &self.event {
+            return write!(f, "{}", printable(text));
+        }
         write!(f, "[{:9.3} ms] {}", self.time.as_secs_f64() * 1e3, printable(&self.event.to_string()))?;
         match (self.function_name(), self.module().and_then(Module::path)) {
             (Some(name), _) => write!(f, " function={}", printable(&name)),

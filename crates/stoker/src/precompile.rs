@@ -72,7 +72,7 @@ impl Module {
     /// Stores the method profiles that an exact one implies, and returns the functions that ran.
     fn adopt(&self, profile: &Profile) -> Result<Vec<u32>> {
         let module = self.0.parsed();
-        let hash = blake3::hash(module.bytes());
+        let hash = module.hash();
         let number = profile.modules.iter().position(|known| hash == known.hash);
         let number = number.ok_or_else(|| Error::usage("the profile is of a different module"))? as u32;
         let own = profile

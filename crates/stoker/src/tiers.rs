@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use stoker_module::flow::Flow;
 use stoker_module::{CompiledFunction, Scratch};
-use stoker_policy::{Event, Expiry, Facts, Method, MethodId, Reaction, Request, Ring, Topic};
+use stoker_policy::{Event, Expiry, Facts, FunctionOptions, Method, MethodId, Reaction, Request, Ring, Topic};
 use stoker_profile::{Countdown, Countdowns};
 use stoker_runtime::{BoxError, CodeKind, Driver, Resume, Store};
 
@@ -40,7 +40,11 @@ impl ModuleInner {
 
     /// Whether the user has asked that a function never be optimised.
     pub fn is_excluded(&self, function: u32) -> bool {
-        self.engine.0.adaptive.options.for_function(|| self.parsed().function_name(function)).is_excluded()
+        self.options(function).is_excluded()
+    }
+
+    pub fn options(&self, function: u32) -> FunctionOptions {
+        self.engine.0.adaptive.options.for_function(|| self.parsed().function_name(function))
     }
 
     /// Gives a function the code for its first call, unless it has some.
@@ -101,7 +105,7 @@ impl ModuleInner {
     /// Serves a request, from the cache if it can, and tells the policy how that went.
     pub fn optimize(&self, request: Request) -> Result<(), Failure> {
         let (adaptive, function, start) = (&self.engine.0.adaptive, request.method.index, Instant::now());
-        if request.entry.is_none() && self.load_cached(function) {
+        if request.entry.is_none() && !self.has_missed(function) && self.load_cached(function) {
             adaptive.consult(|policy, _| policy.withdraw(request));
             return Ok(());
         }
@@ -121,6 +125,12 @@ impl ModuleInner {
             None => self.save_code(function, &probes, &compiled),
         }
         Ok(())
+    }
+
+    /// Has a function optimised again, if the policy agrees.
+    pub fn reoptimize(&self, function: u32) {
+        self.engine.0.adaptive.consult(|policy, _| policy.reoptimize(&Function(self, function)));
+        self.engine.0.adaptive.dispatch();
     }
 
     fn expired(&self, function: u32, expiry: Expiry) -> Resume {
@@ -185,6 +195,10 @@ impl Driver for ModuleInner {
     fn loop_transferred(&self, function: u32, offset: u32) {
         self.engine.0.counters.bump(&families::OSR_ENTERED, &[]);
         self.engine.0.adaptive.publish(Event::Transferred { method: self.method_id(function), offset });
+    }
+
+    fn guard_missed(&self, function: u32, offset: u32, target: Option<u32>) -> u32 {
+        self.note_miss(function, offset, target)
     }
 
     fn observe(&self, id: u32, value: u64) {

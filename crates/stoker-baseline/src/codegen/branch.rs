@@ -26,7 +26,7 @@ const ENTRY: u32 = 4;
 impl Codegen<'_> {
     /// The index of the block that a branch goes to.
     #[inline(always)]
-    fn target(&self, depth: u32) -> usize {
+    pub(super) fn target(&self, depth: u32) -> usize {
         self.blocks.len() - 1 - depth as usize
     }
 
@@ -93,7 +93,10 @@ impl Codegen<'_> {
     }
 
     pub(super) fn br(&mut self, depth: u32) {
-        let target = self.target(depth);
+        let mut target = self.target(depth);
+        if self.blocks[target].is_dispatched {
+            target = self.dispatch(target);
+        }
         self.prepare_branch(target);
         self.carry(target);
         self.jump_to(Cond::ALWAYS, target);
@@ -162,7 +165,13 @@ impl Codegen<'_> {
     /// so labels treat both alike. The default is the last entry, and the index is clamped to it without a
     /// branch, so that not even a misprediction reads past the table.
     pub(super) fn br_table(&mut self, table: &BrTable<'_>) {
+        let is_dispatcher = self.note_dispatcher(table);
         let index = self.pop_reg();
+        if is_dispatcher && !self.has_probes(self.position, When::Arm(0)) {
+            // What comes this way has mostly come from above, with the selector as yet unset.
+            self.asm.test(W32, index, index);
+            self.jump_to(Cond::EQUAL, self.target(arms(table).next().expect("a table has a default")));
+        }
         // One arm may be a loop, which takes in a slot what the others take in a register.
         if self.blocks[self.target(table.default())].carried != Carried::Nothing {
             self.settle_all();

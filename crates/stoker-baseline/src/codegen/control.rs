@@ -65,6 +65,8 @@ pub(super) struct Block {
     /// The height of the stack below its parameters.
     pub height: u32,
     pub end: Arrivals,
+    /// Whether it is the loop of a [`Dispatcher`](super::Dispatcher), or a target of its table.
+    pub is_dispatched: bool,
 }
 
 /// The jump that an `if` takes when its condition is zero.
@@ -92,13 +94,20 @@ impl Codegen<'_> {
     pub(super) fn begin_body(&mut self) {
         let ty = BlockType::Func(self.module.functions[self.function as usize]);
         let carried = carried_to_end(ty.results(self.module));
-        self.blocks.push(Block { kind: Kind::Plain, ty, carried, height: 0, end: Arrivals::default() });
+        self.blocks.push(Block {
+            kind: Kind::Plain,
+            ty,
+            carried,
+            height: 0,
+            end: Arrivals::default(),
+            is_dispatched: false,
+        });
     }
 
     #[inline(always)]
     fn open(&mut self, kind: Kind, ty: BlockType, carried: Carried) {
         let height = (self.stack.len() - ty.params(self.module).len()) as u32;
-        self.blocks.push(Block { kind, ty, carried, height, end: Arrivals::default() });
+        self.blocks.push(Block { kind, ty, carried, height, end: Arrivals::default(), is_dispatched: false });
     }
 
     /// Opens a block whose label is at its end.
@@ -143,6 +152,7 @@ impl Codegen<'_> {
             0 => Carried::Nothing,
             count => Carried::InSlots(count as u16),
         };
+        self.dispatcher.latest_loop = (self.asm.offset(), self.blocks.len());
         self.open(Kind::Loop { position, back_edge, weight_field }, ty, carried);
     }
 

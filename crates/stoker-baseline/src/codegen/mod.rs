@@ -14,6 +14,7 @@ mod cold;
 mod control;
 mod convert;
 mod dispatch;
+mod dispatcher;
 mod divide;
 mod exception;
 mod float;
@@ -42,6 +43,7 @@ use stoker_module::{
 
 use self::cold::{ColdPath, Literal};
 use self::control::{Block, Otherwise};
+use self::dispatcher::Dispatcher;
 use self::exception::Try;
 use self::safepoint::StackMap;
 use crate::registers::Registers;
@@ -108,6 +110,7 @@ struct Codegen<'m> {
     /// The way past the first arm of each `if` that is still in it.
     otherwise: Vec<Otherwise>,
     tries: Vec<Try>,
+    dispatcher: Dispatcher,
     has_handlers: bool,
     reachable: bool,
     /// How many open blocks began in unreachable code.
@@ -161,6 +164,7 @@ impl<'m> Codegen<'m> {
             blocks: emptied(&mut buffers.blocks),
             otherwise: emptied(&mut buffers.otherwise),
             tries: Vec::new(),
+            dispatcher: Dispatcher::default(),
             has_handlers: false,
             reachable: true,
             dead_blocks: 0,

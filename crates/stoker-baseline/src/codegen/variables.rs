@@ -31,6 +31,7 @@ impl Codegen<'_> {
         }
         if let Home::Const(constant) = value.home() {
             self.regs.forget(local);
+            self.dispatcher.latest_constant = (self.position, local, constant);
             return self.asm.store_imm(repr.size() as u8, slot, constant);
         }
         let reg = self.readable(value);

@@ -36,6 +36,16 @@ fn a_loop() {
 }
 
 #[test]
+fn only_a_disguised_jump_backwards_goes_through_the_table() {
+    let text = "
+(func (param $pc i32)
+  (loop $top (block $last (block $middle (block $first (br_table $first $middle $last (local.get $pc)))
+    (local.set $pc (i32.const 2)) (br $top))
+    (local.set $pc (i32.const 0)) (br $top))))";
+    check_plain("dispatcher", text);
+}
+
+#[test]
 fn countdowns_and_yieldpoints() {
     check("countdowns", SUM, Settings { countdowns: true, yieldpoints: true, ..Settings::default() }, &[]);
 }

@@ -104,7 +104,8 @@ fn profiles_counters_and_fuel_are_the_same_cold_and_warm() {
         assert_eq!(measure(EAGER), (expected, reference.clone()));
     }
     // Some functions are now inlined, and counted in `main`'s code.
-    let [((_, compiled), cold), (loaded, warm)] = [(); 2].map(|()| measure(&format!("{EAGER} --jit guards")));
+    let [((_, compiled), cold), (loaded, warm)] =
+        [(); 2].map(|()| measure(&format!("{EAGER} --jit guards,no-recompile")));
     assert!(compiled <= FUNCTIONS && loaded.0 > 0 && loaded.1 == 0, "{compiled} {loaded:?}");
     assert_eq!([&cold, &warm], [&reference; 2]);
 

@@ -137,3 +137,21 @@ fn threads_start_only_once_something_is_hot() {
         assert!(child.wait().unwrap().success());
     }
 }
+
+#[test]
+fn a_function_s_ir_and_code_can_be_printed() {
+    let folder = Folder::with_app(
+        r#"(module (func $odd (@name "a\0a\1b") (return_call $quiet)) (func $quiet)
+        (func $shown (param i32) (block (block (block (block (block (br_table 0 1 2 3 4 0 1 (local.get 0)))
+            (call $odd)) (call $odd)) (call $odd)) (call $odd)))
+        (func (export "_start") (call $shown (i32.const 3))))"#,
+    );
+    let print = |flags: &str| folder.stoker(&format!("run {flags} app.wat")).status(0);
+    // The second run has the code in its cache.
+    for _ in 0..2 {
+        let ran = print("--tier opt --jit {shown}(print-ir,print-code),no-inline");
+        let ran = ran.says(&["IR tier=opt function=shown", "br_table", "machine code tier=opt function=shown"]);
+        assert!(!ran.says(&["push rbp", "a table of 7 jumps", r"; a\n\u{1b} ; at 0x"]).stderr.contains("quiet"));
+    }
+    print("--tier baseline --jit {shown}(print-code)").says(&["machine code tier=baseline", "a table of 7 jumps"]);
+}

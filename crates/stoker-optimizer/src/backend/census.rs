@@ -14,7 +14,6 @@ use crate::Advisor;
 /// A run ends with its block or with a call, so what follows a call that never returns is not counted.
 pub fn count_instructions(function: &mut Function, job: Job<'_>, inlined: &[Inlined], advisor: &mut dyn Advisor) {
     let blocks: Vec<Block> = function.layout.blocks().collect();
-    let context = function.dfg.block_params(blocks[0])[0];
     let mut position = job.module.body(job.function).start;
     for block in blocks {
         let insts: Vec<Inst> = function.layout.block_insts(block).collect();
@@ -28,12 +27,17 @@ pub fn count_instructions(function: &mut Function, job: Job<'_>, inlined: &[Inli
             position = located.map_or(position, |loc| loc.bits());
             let offset = Inlined::expand(inlined, position).next().expect("a position has a frame");
             if let Some(slot) = advisor.count_ir(offset, &Vec::from_iter(opcodes)) {
-                let (flags, at) = (MemFlagsData::trusted(), job.module.layout.slot(slot));
-                let mut cursor = FuncCursor::new(function).at_inst(run[0]);
-                let before = cursor.ins().load(I64, flags, context, at);
-                let after = cursor.ins().iadd_imm_u(before, 1);
-                cursor.ins().store(flags, after, context, at);
+                count_before(function, run[0], job.module.layout.slot(slot));
             }
         }
     }
+}
+
+/// Adds one, before an instruction, to the counter at an offset from the context.
+pub fn count_before(function: &mut Function, inst: Inst, counter: i32) {
+    let context = function.dfg.block_params(function.layout.entry_block().expect("it has an instruction"))[0];
+    let (flags, mut cursor) = (MemFlagsData::trusted(), FuncCursor::new(function).at_inst(inst));
+    let before = cursor.ins().load(I64, flags, context, counter);
+    let after = cursor.ins().iadd_imm_u(before, 1);
+    cursor.ins().store(flags, after, context, counter);
 }

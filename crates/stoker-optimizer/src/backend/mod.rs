@@ -4,11 +4,13 @@
 //! those of our own must come between its optimiser and its instruction selector.
 
 mod arguments;
+mod aside;
 mod census;
 mod frames;
 mod output;
 mod reload;
 mod separate;
+mod steps;
 pub mod trap_codes;
 mod widen;
 
@@ -17,23 +19,32 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::{CodegenError, Context};
-use stoker_module::{CompiledFunction, Job};
+use stoker_module::probe::Action;
+use stoker_module::{CompiledFunction, Inlined, Job};
 
+pub use self::aside::Aside;
 pub use self::frames::FrameFacts;
 use crate::compiler::Translated;
-use crate::{Advisor, Level, Processor, Refusal};
+use crate::{Advisor, Decision, Level, Processor, Refusal, tighten};
 
 pub struct Backend {
     processor: Processor,
     /// By level, and by whether `r15` is the meter. Each is made when it is first needed.
     isas: [[Option<OwnedTargetIsa>; 2]; 2],
+    has_jump_erratum: Option<bool>,
     context: Context,
     allocator: regalloc2::Ctx,
 }
 
 impl Backend {
     pub fn new(processor: Processor) -> Self {
-        Self { processor, isas: Default::default(), context: Context::new(), allocator: Default::default() }
+        Self {
+            processor,
+            isas: Default::default(),
+            has_jump_erratum: None,
+            context: Context::new(),
+            allocator: Default::default(),
+        }
     }
 
     /// An empty function, to be filled in and then compiled.
@@ -50,7 +61,7 @@ impl Backend {
     pub fn compile(
         &mut self,
         job: Job<'_>,
-        Translated { names, inlined, frame, level }: Translated,
+        Translated { mut names, inlined, frame, level }: Translated,
         advisor: &mut dyn Advisor,
     ) -> Result<CompiledFunction, Refusal> {
         let (context, settings) = (&mut self.context, job.settings);
@@ -67,10 +78,20 @@ impl Backend {
         }
         if level == Level::Optimized {
             context.egraph_pass(isa, control).map_err(refusal)?;
+            steps::test_after_step(&mut context.func);
             widen::widen_indices(&mut context.func, &context.cfg);
         }
         if advisor.tactics().count_ir {
             census::count_instructions(&mut context.func, job, &inlined, advisor);
+        }
+        context.compute_loop_analysis();
+        if advisor.tactics().aside {
+            for call in aside::set_aside(context, &mut names) {
+                let offset = Inlined::expand(&inlined, context.func.srcloc(call).bits()).next();
+                if let Some(Action::Count(slot)) = offset.and_then(|offset| advisor.decided(offset, Decision::Aside)) {
+                    census::count_before(&mut context.func, call, job.module.layout.slot(slot));
+                }
+            }
         }
         reload::reload_context(context);
         if settings.exact_traps {
@@ -79,12 +100,22 @@ impl Backend {
             separate::separate_frames(&mut context.func, &inlined);
         }
         context.verify_if(isa).map_err(refusal)?;
+        advisor.optimized(&context.func);
 
         let code = isa.compile_function(&context.func, &context.domtree, &mut self.allocator, false, control);
         let code = code.map_err(refusal)?.apply_params(&context.func.params);
-        let compiled = output::convert(&code, &context.func, &names, job.module.body(job.function).start)?;
         let frames = frames::convert(&code, frame).ok_or(Refusal::BackEndFailed)?;
-        Ok(CompiledFunction { frames, inlined, ..compiled })
+        let body = job.module.body(job.function).start;
+        let (mut compiled, mut marks) = output::convert(&code, &context.func, &names, frames, body)?;
+        if advisor.tactics().tighten {
+            let spans: Vec<_> = code.buffer.get_srclocs_sorted().iter().map(|span| span.start..span.end).collect();
+            let avoids_boundaries = *self.has_jump_erratum.get_or_insert_with(tighten::has_jump_erratum);
+            let done =
+                tighten::tighten(&mut compiled, &mut marks, (code.buffer.total_size(), &spans), avoids_boundaries);
+            debug_assert!(done.is_some(), "Cranelift's code is not as expected");
+        }
+        compiled.add_twin(&mut marks);
+        Ok(CompiledFunction { inlined, ..compiled })
     }
 }
 

@@ -44,7 +44,6 @@ pub fn reload_context(Context { func, cfg, domtree, loop_analysis: loops, .. }: 
     if !blocks.any(|block| func.layout.block_insts(block).any(|inst| destroys_registers(func, inst))) {
         return;
     }
-    loops.compute(func, cfg, domtree);
     let calling = loops_with_calls(func, loops);
     let original = func.dfg.block_params(entry)[0];
     let cursor = FuncCursor::new(func);
@@ -72,7 +71,7 @@ pub fn reload_context(Context { func, cfg, domtree, loop_analysis: loops, .. }: 
     }
 }
 
-fn destroys_registers(function: &Function, inst: Inst) -> bool {
+pub fn destroys_registers(function: &Function, inst: Inst) -> bool {
     let dfg = &function.dfg;
     let opcode = dfg.insts[inst].opcode();
     matches!(opcode, Opcode::Call | Opcode::CallIndirect | Opcode::TryCall | Opcode::TryCallIndirect)
@@ -84,14 +83,18 @@ fn destroys_registers(function: &Function, inst: Inst) -> bool {
 fn loops_with_calls(function: &Function, loops: &LoopAnalysis) -> EntitySet<Loop> {
     let mut calling = EntitySet::new();
     for block in function.layout.blocks() {
-        let mut around = loops.innermost_loop(block);
-        if around.is_some() && function.layout.block_insts(block).any(|inst| destroys_registers(function, inst)) {
-            while let Some(newly) = around.filter(|&each| calling.insert(each)) {
-                around = loops.loop_parent(newly);
-            }
+        if function.layout.block_insts(block).any(|inst| destroys_registers(function, inst)) {
+            mark_loops_around(block, loops, &mut calling);
         }
     }
     calling
+}
+
+pub fn mark_loops_around(block: Block, loops: &LoopAnalysis, marked: &mut EntitySet<Loop>) {
+    let mut around = loops.innermost_loop(block);
+    while let Some(newly) = around.filter(|&each| marked.insert(each)) {
+        around = loops.loop_parent(newly);
+    }
 }
 
 impl Reloader<'_> {

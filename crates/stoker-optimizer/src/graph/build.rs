@@ -183,6 +183,18 @@ impl<'m> Builder<'m, '_> {
             Instr::ReturnCall(Callee::Direct(function)) if module.counter(function).is_some() => self.leave(),
             Instr::ReturnCall(callee) => self.tail_call(callee),
             Instr::Call(callee) => self.call(callee),
+            Instr::Gc(Gc::Test(cast)) => self.cast(cast, |this, outcome| match outcome {
+                Some(passes) => {
+                    this.discard();
+                    this.push_outcome(passes);
+                }
+                None => this.straight(instr.clone(), decoder),
+            }),
+            Instr::Gc(Gc::Cast(cast)) => self.cast(cast, |this, outcome| {
+                if outcome != Some(true) {
+                    this.straight(instr.clone(), decoder);
+                }
+            }),
             _ => self.straight(instr, decoder),
         }
     }
@@ -420,12 +432,17 @@ impl<'m> Builder<'m, '_> {
     }
 
     fn branch_on_cast(&mut self, depth: u32, cast: Cast, on_success: bool) {
-        self.operands.fetch(1);
-        self.operands.replace(self.operands.height(), [Repr::I32]);
-        self.emit(Op::Passes(cast));
-        if !on_success {
-            self.emit(Op::Instr(Instr::Eqz(Repr::I32)));
-        }
+        self.cast(cast, |this, outcome| {
+            if let Some(passes) = outcome {
+                return this.push_outcome(passes == on_success);
+            }
+            this.operands.fetch(1);
+            this.operands.replace(this.operands.height(), [Repr::I32]);
+            this.emit(Op::Passes(cast));
+            if !on_success {
+                this.emit(Op::Instr(Instr::Eqz(Repr::I32)));
+            }
+        });
         self.branch_if(depth);
     }
 
@@ -447,6 +464,13 @@ impl<'m> Builder<'m, '_> {
     }
 
     fn switch(&mut self, table: &BrTable<'_>) {
+        let profile = self.current().profile.clone();
+        let counts = profile.as_ref().and_then(|profile| profile.switch(self.offset));
+        let counts = counts.filter(|counts| counts.len() == table.len() as usize + 1).unwrap_or_default();
+        self.test_usual_arms(counts, |this, arm| {
+            this.probes(this.offset, When::Arm(arm));
+            this.jump(arms(table).nth(arm as usize).expect("there is a count for each arm"));
+        });
         let node = self.close_with_test(false);
         let mut shared = HashMap::new();
         let edge = |(arm, depth)| match self.actions(self.offset, When::Arm(arm)) {
@@ -455,9 +479,7 @@ impl<'m> Builder<'m, '_> {
         };
         let successors: Vec<NodeId> = (0..).zip(arms(table)).map(edge).collect();
         self.graph.connect(node, Exit::Switch, &successors);
-        if let Some(profile) = self.current().profile.clone() {
-            self.graph.weigh(node, profile.switch(self.offset).unwrap_or_default());
-        }
+        self.graph.weigh(node, counts);
     }
 }
 

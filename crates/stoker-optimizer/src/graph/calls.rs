@@ -7,6 +7,9 @@
 //!
 //! A guard compares the reference with the address of this instance's own for the function. So it stays right whatever
 //! happens to the table, and the same function of another instance is a miss.
+//!
+//! If the module's segments put each target at one place in the table, a guard tests for that index, and then that the
+//! element there is still the function. A hit then needs no check of bounds, and no load that waits for the index.
 
 use smallvec::SmallVec;
 use stoker_module::instr::{BlockType, Callee, Instr};
@@ -34,9 +37,9 @@ impl Builder<'_, '_> {
                 self.call_directly(function, count);
             }
             _ => {
-                self.find(callee);
                 let guesses = self.guess(ty);
                 if guesses.is_empty() {
+                    self.find(callee);
                     self.call_through(callee);
                 } else {
                     self.call_guarded(callee, &guesses);
@@ -75,7 +78,7 @@ impl Builder<'_, '_> {
         self.emit_throwing(Instr::Call(callee));
     }
 
-    fn discard(&mut self) {
+    pub(super) fn discard(&mut self) {
         self.operands.replace(self.operands.height() - 1, []);
         self.emit(Op::Instr(Instr::Drop));
     }
@@ -99,33 +102,55 @@ impl Builder<'_, '_> {
         self.emit_call(callee, 1);
     }
 
+    /// The table of a call, and where each of its guesses is to be found there, if all have one place.
+    fn places(&self, callee: Callee, guesses: &[Guess]) -> Option<(u32, SmallVec<[u32; 2]>)> {
+        let (module, Callee::Indirect { table, .. }) = (self.job.module, callee) else { return None };
+        Some((table, guesses.iter().map(|guess| module.place_in_table(table, guess.function)).collect::<Option<_>>()?))
+    }
+
     fn call_guarded(&mut self, callee: Callee, guesses: &[Guess]) {
         let (module, ty) = (self.job.module, callee.type_index(self.job.module));
         let params = module.types[ty as usize].params();
-        let base = self.operands.height() - 1 - params.len();
+        let (base, places) = (self.operands.height() - 1 - params.len(), self.places(callee, guesses));
+        if places.is_none() {
+            self.find(callee);
+        }
         self.begin_block_above(base, BlockType::Func(ty));
-        for guess in guesses {
-            self.operands.fetch(1);
-            self.operands.replace(self.operands.height(), [Repr::I32]);
-            self.emit(Op::Refers(guess.function));
-            let (test, hit, miss) = (self.close_with_test(false), self.node(), self.node());
-            self.graph.connect(test, Exit::Branch, &[hit, miss]);
-            self.graph.weigh(test, &guess.odds);
-
-            self.begin(hit);
+        for (rank, &Guess { function, count, odds }) in guesses.iter().enumerate() {
+            let (hit, miss) = (self.node(), self.node());
+            if let Some((table, ref indices)) = places {
+                let (index, selected) = (indices[rank], self.node());
+                self.guard(Op::Equals(index), [selected, miss], odds);
+                self.begin(selected);
+                self.guard(Op::Holds { table, index, function }, [hit, miss], [1, 0]);
+                self.begin(hit);
+                self.discard();
+                self.operands.replace(self.operands.height(), [Repr::Ref]);
+                self.emit(Op::Reference(function));
+            } else {
+                self.guard(Op::Refers(function), [hit, miss], odds);
+                self.begin(hit);
+            }
             self.probes(self.offset, When::Calling);
-            self.decide(Decision::GuardHit(guess.function));
+            self.decide(Decision::GuardHit(function));
             self.discard();
-            self.call_directly(guess.function, guess.count);
+            self.call_directly(function, count);
             if self.is_reachable() {
                 self.jump(0);
             }
 
             self.operands.reset(base, params);
-            self.operands.push_reference();
+            self.operands.restore(base + params.len(), if places.is_some() { Repr::I32 } else { Repr::Ref });
             self.begin(miss);
         }
+        if places.is_some() {
+            self.find(callee);
+        }
         self.decide(Decision::GuardMiss);
+        if self.tactics.count_misses {
+            self.operands.fetch(1);
+            self.emit(Op::Missed(self.offset));
+        }
         self.call_through(callee);
         self.end();
     }
@@ -157,10 +182,21 @@ impl Builder<'_, '_> {
             rest = rest.saturating_sub(count);
             Guess { function, count: seen.is_some().then_some(count), odds: [count, rest] }
         };
-        targets[..guards].iter().map(guess).collect()
+        let mut guesses: SmallVec<[Guess; 2]> = targets[..guards].iter().map(guess).collect();
+
+        // The misses say what else is called, but not how often beside the hits. So no way is taken to be rare.
+        if let Some(misses) = self.advisor.misses(self.offset).filter(|_| guards > 0) {
+            let is_new = |&function: &u32| fits(function) && guesses.iter().all(|guess| guess.function != function);
+            if let Some(function) = misses.usual_target.filter(is_new) {
+                guesses.insert(0, Guess { function, ..guesses[0] });
+            }
+            guesses.iter_mut().for_each(|guess| guess.odds = [1, 1]);
+        }
+        guesses
     }
 }
 
+#[derive(Clone, Copy)]
 struct Guess {
     function: u32,
     /// How often the profile saw it called.

@@ -7,6 +7,7 @@
 mod build;
 mod calls;
 mod exceptions;
+mod guards;
 mod heat;
 mod inline;
 mod operands;
@@ -56,7 +57,7 @@ pub struct Node {
     pub order: u32,
     /// How many loops are around it.
     pub depth: u32,
-    /// Whether it is a switch that some jumps have been threaded past.
+    /// Whether some jumps have been threaded past it.
     pub bypassed: bool,
     ops: Range<usize>,
     successors: Range<usize>,
@@ -77,6 +78,18 @@ pub enum Op<'m> {
     Element(u32),
     /// Pushes whether the top operand refers to this function.
     Refers(u32),
+    /// Pushes whether the top operand is this number.
+    Equals(u32),
+    /// Pushes whether an element, which the table is sure to have, refers to a function.
+    Holds { table: u32, index: u32, function: u32 },
+    /// Pushes the reference to a function that has just been found in a table.
+    Reference(u32),
+    /// Counts a miss of the guards of the call at this offset. The top operand is the reference to be called.
+    Missed(u32),
+    /// Pushes whether the top operand is neither null nor an `i31`.
+    IsObject,
+    /// Pushes whether the top operand, which is an object, has exactly this type.
+    HasType(u32),
     /// Traps unless the top operand may be called so. A call that is not direct then pops it.
     CheckCallee(Callee),
     /// Pushes whether the top operand passes a cast.

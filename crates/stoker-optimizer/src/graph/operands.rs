@@ -82,6 +82,12 @@ impl Operands {
         self.types.push(Repr::Ref);
     }
 
+    /// Between nodes: forgets the operands from `base` up, and puts back the one that a guard has tested there.
+    pub fn restore(&mut self, base: usize, tested: Repr) {
+        self.types.truncate(base);
+        self.types.push(tested);
+    }
+
     /// Starts a node.
     pub fn open(&mut self) {
         self.floor = self.height();

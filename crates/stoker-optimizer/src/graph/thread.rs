@@ -1,77 +1,118 @@
-//! Recovers the `goto`s that a producer had to disguise.
+//! Sends a jump past the tests whose outcome it has already decided.
 //!
-//! Wasm has no `goto`, so Go for all its jumps, and LLVM for those of irreducible loops, set a local to a
-//! constant and branch to a `br_table` on that local. Going straight to the arm saves an indirect jump.
-//! It also spares the register allocator a point where every variable of every arm is live.
+//! Wasm has no `goto`, so Go for all its jumps, and LLVM for those of irreducible loops, set a local to a constant and
+//! branch to a test of that local. An inlined function that returns a constant to a test looks the same. Going straight
+//! to the outcome saves a jump that is often indirect. It also spares the register allocator a point where every
+//! variable of every outcome is live.
 
 use smallvec::SmallVec;
-use stoker_module::instr::Instr;
+use stoker_module::Repr;
+use stoker_module::instr::{Cmp, Instr, IntBinary};
 
-use super::{Exit, Graph, NodeId, Op, VariableId};
+use super::{Exit, Graph, Node, NodeId, Op, VariableId};
 
-/// How many nodes of probes and polls may come before the `br_table`: an edge's, and a latch.
-const MAX_DETOUR: usize = 2;
+/// How many nodes a jump may be sent past, and how many ops each may have. Those that have an effect are copied.
+const MAX_NODES: usize = 8;
+const MAX_OPS: usize = 12;
+
+/// A run of the nodes that follow one, with the constants that it has left.
+struct Trial<'g, 'm> {
+    graph: &'g Graph<'m>,
+    from: NodeId,
+    /// What the run has put in variables, the latest last.
+    assigned: SmallVec<[(VariableId, Option<u32>); 4]>,
+}
+
+impl Trial<'_, '_> {
+    /// Which successor a node goes to, if that is certain and the node only moves and tests values.
+    fn run(&mut self, node: NodeId) -> Option<NodeId> {
+        let (ops, successors) = (self.graph.ops(node), self.graph.successors(node));
+        let mut stack = SmallVec::<[Option<u32>; 4]>::new();
+        for (_, op) in Some(ops).filter(|ops| ops.len() <= MAX_OPS)? {
+            let mut binary = |op: fn(u32, u32) -> u32| Some(stack.pop()?.zip(stack.pop()?).map(|(b, a)| op(a, b)));
+            let result = match *op {
+                Op::Instr(Instr::Compare(Repr::I32, Cmp::Eq)) => binary(|a, b| (a == b).into())?,
+                Op::Instr(Instr::Compare(Repr::I32, Cmp::Ne)) => binary(|a, b| (a != b).into())?,
+                Op::Instr(Instr::IntBinary(Repr::I32, IntBinary::And)) => binary(|a, b| a & b)?,
+                Op::Instr(Instr::Eqz(Repr::I32)) => stack.pop()?.map(|a| (a == 0).into()),
+                Op::Instr(Instr::Const(Repr::I32, bits)) => Some(bits as u32),
+                Op::Equals(wanted) => stack.last()?.map(|a| (a == wanted).into()),
+                Op::Get(variable) => self.value(variable),
+                Op::Set(variable) => {
+                    self.assigned.push((variable, stack.pop()?));
+                    continue;
+                }
+                Op::Keep { depth, variable } => {
+                    self.assigned.push((variable, *stack.iter().nth_back(depth)?));
+                    continue;
+                }
+                Op::Probe(..) | Op::Poll => continue,
+                _ => return None,
+            };
+            stack.push(result);
+        }
+        match self.graph.nodes[node].exit {
+            Exit::Goto => Some(successors[0]),
+            Exit::Branch => Some(successors[usize::from(stack.pop()?? == 0)]),
+            Exit::Switch => Some(successors[(stack.pop()?? as usize).min(successors.len() - 1)]),
+            _ => None,
+        }
+    }
+
+    fn value(&self, variable: VariableId) -> Option<u32> {
+        match self.assigned.iter().rfind(|assignment| assignment.0 == variable) {
+            Some(assignment) => assignment.1,
+            None => self.graph.final_constant(self.from, variable),
+        }
+    }
+}
 
 impl Graph<'_> {
-    /// Sends each edge that leads to a `br_table` with a known operand to the arm that it would take.
+    /// Sends each edge that leads to tests with known operands to where those would take it.
     pub fn thread_jumps(&mut self) {
         for node in 0..self.nodes.len() {
             if self.nodes[node].exit != Exit::Switch {
                 for edge in self.nodes[node].successors.clone() {
-                    self.successors[edge] = self.shortcut(node, self.successors[edge]).unwrap_or(self.successors[edge]);
+                    self.successors[edge] = self.shortcut(node, self.successors[edge]);
                 }
             }
         }
     }
 
-    fn shortcut(&mut self, from: NodeId, mut to: NodeId) -> Option<NodeId> {
-        let mut skipped = SmallVec::<[NodeId; MAX_DETOUR + 1]>::new();
-        while skipped.len() < MAX_DETOUR && self.nodes[to].exit == Exit::Goto && self.work(to).next().is_none() {
-            skipped.push(to);
-            to = self.successors(to)[0];
-        }
-        let index = self.final_constant(from, self.selector(to)?)?;
-        let arms = self.successors(to);
-        let mut target = arms[(index as usize).min(arms.len() - 1)];
-        skipped.push(to);
-        self.nodes[to].bypassed = true;
+    fn shortcut(&mut self, from: NodeId, to: NodeId) -> NodeId {
+        let mut trial = Trial { graph: self, from, assigned: SmallVec::new() };
+        let path: SmallVec<[NodeId; MAX_NODES + 1]> =
+            std::iter::successors(Some(to), |&node| trial.run(node)).take(MAX_NODES + 1).collect();
+        drop(trial);
+        let is_test = |&node: &NodeId| self.nodes[node].exit != Exit::Goto;
+        let Some(last_test) = path[..path.len() - 1].iter().rposition(is_test) else { return to };
 
-        // Probes must still run, so the nodes that have any are copied. A poll is there to break cycles,
-        // and each of those has a jump that goes backwards.
-        let backwards = self.nodes[target].order <= self.nodes[from].order;
-        let needed = |(_, op): &(u32, Op<'_>)| matches!(op, Op::Probe(..)) || (backwards && matches!(op, Op::Poll));
-        for &node in skipped.iter().rev() {
-            if self.ops(node).iter().any(needed) {
-                let copy = self.add_node(self.nodes[node].clone());
+        // A poll is there to break cycles, and each of those has a jump that goes backwards.
+        let mut target = path[last_test + 1];
+        let order = self.nodes[target].order;
+        let backwards = order <= self.nodes[from].order;
+        let has_effect = |(_, op): &(u32, Op<'_>)| match op {
+            Op::Poll => backwards,
+            _ => matches!(op, Op::Probe(..) | Op::Set(_) | Op::Keep { .. }),
+        };
+        for &node in path[..=last_test].iter().rev() {
+            self.nodes[node].bypassed = true;
+            if self.ops(node).iter().any(has_effect) {
+                let copy = self.add_node(Node { order, ..self.nodes[node].clone() });
                 self.connect(copy, Exit::Goto, &[target]);
                 target = copy;
             }
         }
-        Some(target)
-    }
-
-    /// A node's ops, but for those that the program cannot notice.
-    fn work(&self, node: NodeId) -> impl Iterator<Item = &Op<'_>> {
-        self.ops(node).iter().map(|(_, op)| op).filter(|op| !matches!(op, Op::Probe(..) | Op::Poll))
-    }
-
-    /// The variable that a node switches on, if that is all it does.
-    fn selector(&self, node: NodeId) -> Option<VariableId> {
-        let mut work = self.work(node);
-        match (self.nodes[node].exit, work.next(), work.next()) {
-            (Exit::Switch, Some(&Op::Get(variable)), None) => Some(variable),
-            _ => None,
-        }
+        target
     }
 
     /// The constant that a node leaves in a variable, if it leaves one.
-    fn final_constant(&self, node: NodeId, wanted: VariableId) -> Option<u64> {
-        let ops = self.ops(node);
-        let assignment = ops
-            .iter()
-            .rposition(|(_, op)| matches!(*op, Op::Set(variable) | Op::Keep { variable, .. } if variable == wanted))?;
-        match ops[..=assignment] {
-            [.., (_, Op::Instr(Instr::Const(_, bits))), (_, Op::Set(_) | Op::Keep { depth: 0, .. })] => Some(bits),
+    fn final_constant(&self, node: NodeId, wanted: VariableId) -> Option<u32> {
+        let mut ops = self.ops(node).iter().rev().map(|(_, op)| op);
+        let assignment =
+            ops.find(|op| matches!(**op, Op::Set(variable) | Op::Keep { variable, .. } if variable == wanted))?;
+        match (assignment, ops.find(|op| !matches!(op, Op::Keep { .. } | Op::Probe(..)))?) {
+            (Op::Set(_) | Op::Keep { depth: 0, .. }, &Op::Instr(Instr::Const(Repr::I32, bits))) => Some(bits as u32),
             _ => None,
         }
     }

@@ -5,8 +5,8 @@ use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature, Value, types};
 use cranelift_codegen::isa::CallConv;
 use stoker_module::abi::{self, Passed};
 use stoker_module::instr::{Callee, RuntimeOp};
-use stoker_module::layout::FuncRef;
-use stoker_module::{Repr, Routine, Trap, ValType};
+use stoker_module::layout::{Extent, FuncRef, Header};
+use stoker_module::{Builtin, Repr, Routine, Trap, ValType};
 
 use super::context::Region;
 use super::exceptions::Code;
@@ -88,18 +88,50 @@ impl Translator<'_> {
         self.unary(|this, index| this.load_element(table, index, Trap::UndefinedElement));
     }
 
+    /// The address that this instance's reference to one of the module's functions has.
+    pub fn own_reference(&mut self, function: u32) -> Value {
+        let (context, offset) = (self.context, self.module.layout.func_ref(function));
+        self.ins().iadd_imm_s(context, i64::from(offset))
+    }
+
     /// Pushes whether the top operand refers to a function that the module defines, in this instance.
     pub fn refers(&mut self, function: u32) {
-        let (reference, context, offset) = (self.peek(0), self.context, self.module.layout.func_ref(function));
-        let expected = self.ins().iadd_imm_s(context, i64::from(offset));
+        let (reference, expected) = (self.peek(0), self.own_reference(function));
         self.nullary(|this| this.ins().icmp(IntCC::Equal, reference, expected));
+    }
+
+    /// Pushes the same of an element that is within a table's least size.
+    pub fn holds(&mut self, table: u32, index: u32, function: u32) {
+        let (base, expected) =
+            (self.extent_field(self.module.layout.table(table), Extent::BASE), self.own_reference(function));
+        let (flags, address) =
+            (self.flags(Region::Tables), self.ins().iadd_imm_s(base, i64::from(index) * i64::from(POINTER.bytes())));
+        let element = self.ins().load(POINTER, flags, address, 0);
+        self.nullary(|this| this.ins().icmp(IntCC::Equal, expected, element));
+    }
+
+    /// Counts a miss of the guards at `offset`, in the code of `function`, and reports its target when that is due.
+    pub fn count_miss(&mut self, function: u32, offset: u32) {
+        let (flags, context) = (self.flags(Region::Counters), self.context);
+        let before = self.ins().load(types::I64, flags, context, Header::MISSES);
+        let after = self.ins().iadd_imm_s(before, -1);
+        self.ins().store(flags, after, context, Header::MISSES);
+        let due = self.ins().icmp_imm_s(IntCC::SignedLessThan, after, 0);
+        self.rarely(due, |this| {
+            let arguments = [this.word_constant(u64::from(function) << 32 | u64::from(offset)), this.peek(0)];
+            this.call_hook(Builtin::GuardMissed, &arguments);
+        });
     }
 
     /// Traps unless the top operand may be called. A null reference traps by the first load through it.
     pub fn check_callee(&mut self, callee: Callee) {
         let reference = self.peek(0);
-        if let Callee::Indirect { ty, .. } = callee {
+        if let Callee::Indirect { ty, table } = callee {
             let flags = self.trapping_flags(Region::Context, Trap::UninitializedElement);
+            if self.module.table_holds_only(table, ty) {
+                self.ins().load(POINTER, flags, reference, FuncRef::CONTEXT);
+                return;
+            }
             let actual = self.ins().load(types::I32, flags, reference, FuncRef::TYPE_ID);
             let differs = self.compare_type(IntCC::NotEqual, self.module.type_test(ty), actual);
             self.trap_if(differs, Trap::SignatureMismatch);

@@ -56,6 +56,21 @@ impl Translator<'_> {
         }
     }
 
+    /// Pushes whether the top operand is an object. Rotated, an `i31` is negative and a null is zero.
+    pub fn is_object(&mut self) {
+        let reference = self.peek(0);
+        let rotated = self.ins().rotr_imm_u(reference, 1);
+        self.nullary(|this| this.ins().icmp_imm_s(IntCC::SignedGreaterThan, rotated, 0));
+    }
+
+    /// Pushes whether the top operand, which is an object, has exactly one of the module's types.
+    pub fn has_type(&mut self, ty: u32) {
+        let (flags, object) = (self.flags(Region::Headers), self.peek(0));
+        let actual = self.ins().load(types::I32, flags, object, Object::TYPE_ID);
+        let expected = self.load_field(types::I32, self.module.layout.type_id(ty));
+        self.nullary(|this| this.ins().icmp(IntCC::Equal, actual, expected));
+    }
+
     fn is_i31(&mut self, reference: Value) -> Value {
         let tag = self.ins().band_imm_u(reference, 1);
         self.ins().icmp_imm_u(IntCC::NotEqual, tag, 0)

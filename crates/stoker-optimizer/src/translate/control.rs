@@ -45,11 +45,8 @@ impl Translator<'_> {
     fn begin_node(&mut self, frame: &mut Frame<'_>, node: NodeId, cold: bool) {
         self.recent.clear();
         let block = self.block_of(frame, node);
-        if cold {
-            self.begin_cold_block(block);
-        } else {
-            self.begin_block(block);
-        }
+        self.is_cold = cold;
+        self.begin_block(block);
         for variable in frame.params(node) {
             let repr = frame.graph.variables[variable].repr;
             let param = self.cursor.func.dfg.append_block_param(block, ir_type(repr));
@@ -74,6 +71,15 @@ impl Translator<'_> {
             }
             Op::Element(table) => self.element(table),
             Op::Refers(function) => self.refers(function),
+            Op::Equals(number) => {
+                let operand = self.peek(0);
+                self.nullary(|this| this.ins().icmp_imm_u(IntCC::Equal, operand, i64::from(number)));
+            }
+            Op::Holds { table, index, function } => self.holds(table, index, function),
+            Op::Reference(function) => self.nullary(|this| this.own_reference(function)),
+            Op::Missed(offset) => self.count_miss(frame.function, offset),
+            Op::IsObject => self.is_object(),
+            Op::HasType(ty) => self.has_type(ty),
             Op::CheckCallee(callee) => self.check_callee(callee),
             Op::Passes(cast) => {
                 let reference = self.peek(0);

@@ -66,12 +66,6 @@ impl Translator<'_> {
         self.set_position(entered.start);
         let (flags, buffer) = (self.flags(Region::Buffer), self.buffer());
         let top = self.ins().load(POINTER, flags, buffer, 0);
-        if frame.plan.is_none() {
-            let size = frame.graph.image.size(entered.height);
-            let (to, from) = (self.image_address(frame, -(size as i32)), self.ins().iadd_imm_s(top, -i64::from(size)));
-            let size = self.word_constant(size);
-            self.call_c(Builtin::MemMove, &[to, from, size]);
-        }
         for id in frame.live_values(ENTRY) {
             let Variable { repr, home, .. } = frame.graph.variables[id];
             let value = self.ins().load(ir_type(repr), flags, top, home);

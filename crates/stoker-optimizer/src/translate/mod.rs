@@ -51,6 +51,8 @@ struct Translator<'a> {
     context: Value,
     /// The position of the instruction in hand.
     position: u32,
+    /// Whether the node in hand is seldom executed.
+    is_cold: bool,
     stack: Vec<Value>,
     regions: Regions,
     symbols: Symbols,
@@ -91,6 +93,7 @@ pub fn translate(
         cursor: FuncCursor::new(function).at_bottom(block),
         context: registers[0],
         position: 0,
+        is_cold: false,
         stack: Vec::new(),
         symbols: Symbols::default(),
         recent: RecentStores::default(),
@@ -136,6 +139,9 @@ impl Translator<'_> {
     fn begin_block(&mut self, block: Block) {
         self.cursor.func.layout.append_block(block);
         self.cursor.goto_bottom(block);
+        if self.is_cold {
+            self.cursor.func.layout.set_cold(block);
+        }
     }
 
     fn begin_cold_block(&mut self, block: Block) {

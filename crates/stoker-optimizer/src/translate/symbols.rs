@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use cranelift_codegen::ir::{
-    AbiParam, ExtFuncData, ExternalName, FuncRef, GlobalValueData, InstBuilder, SigRef, Signature, UserExternalName,
-    Value,
+    AbiParam, ExtFuncData, ExternalName, FuncRef, Function, GlobalValueData, InstBuilder, SigRef, Signature,
+    UserExternalName, Value,
 };
 use cranelift_codegen::isa::CallConv;
 use stoker_module::twin::Mark;
@@ -12,6 +12,7 @@ use stoker_module::{Builtin, Routine, Target};
 
 use super::stack::Values;
 use super::{POINTER, Translator, calls};
+use crate::backend::Aside;
 
 /// What an external name stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,6 +22,16 @@ pub enum Name {
     Sampled(Target),
     /// Nothing: the call only keeps room for what the twin needs.
     Placeholder(Mark),
+    /// A stub, to be appended to the code.
+    Aside(Aside),
+}
+
+impl Name {
+    /// What a name that `function` has declared stands for.
+    pub fn of(name: &ExternalName, function: &Function, names: &[Self]) -> Option<Self> {
+        let &ExternalName::User(name) = name else { return None };
+        Some(names[function.params.user_named_funcs()[name].index as usize])
+    }
 }
 
 #[derive(Default)]

@@ -45,7 +45,14 @@ impl Subject {
     }
 
     pub fn ir(&self, level: Level, loop_offset: Option<u32>) -> String {
-        compiler().ir(self.job(), level, loop_offset, &mut Tactics::default()).unwrap()
+        compiler()
+            .ir(
+                self.job(),
+                level,
+                loop_offset,
+                &mut Tactics { thread_jumps: level == Level::Optimized, ..Tactics::default() },
+            )
+            .unwrap()
     }
 
     pub fn compile(&self, level: Level) -> CompiledFunction {

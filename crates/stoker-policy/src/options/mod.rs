@@ -66,6 +66,8 @@ options! {
     "loop-count" loop_count: Option<u32> = None, "The budget of the back-edge countdown, exactly";
     "exclude" exclude: bool = false, "Never optimise";
     "level" level: Level = Level::Hot, "How hard to optimise ordinary code: warm or hot";
+    "print-ir" print_ir: bool = false, "Print the optimiser's IR, once it is optimised";
+    "print-code" print_code: bool = false, "Print the machine code of each tier, as it is installed";
     "dlt" dlt: bool = true, "Transfer running loops into optimised code";
     "dlt-at" dlt_at: Option<u32> = None, "Transfer only at the loop with this offset, as soon as it is seen";
     "no-dlt-at" no_dlt_at: Option<u32> = None, "Never transfer at the loop with this offset";
@@ -152,6 +154,14 @@ options! {
     "inline-size" inline_size: u32 = 400, "The largest such function, in bytes";
     "inline-share" inline_share: u32 = 20, "How hot, in percent of the caller's work, for a callee of the caller's size";
     "guards" guards: bool = true, "Call the usual target of an indirect call directly, behind a guard";
+    "recompile" recompile: bool = true, "Optimise a function once more if its guards keep missing";
+    // A miss costs a few nanoseconds, so these take as long as the compilation.
+    "miss-count" miss_count: u32 = 50_000, "After this many misses";
+    "hot-types" hot_types: bool = true, "Test a cast's operand for its usual type first";
+    "hot-arms" hot_arms: bool = true, "Test for the usual arm of a switch before the jump through its table";
+    "aside" aside: bool = true, "Let a cold call save the registers, so that the hot code around it need not";
+    "thread-jumps" thread_jumps: bool = true, "Send a jump past the tests whose outcome it has decided";
+    "tighten" tighten: bool = true, "Shorten the machine code, and keep jumps off the boundaries that slow some processors";
 }
 
 impl FunctionOptions {
@@ -163,6 +173,16 @@ impl FunctionOptions {
     /// How hard to optimise its ordinary code.
     pub fn level(&self) -> Level {
         self.level
+    }
+
+    /// Whether the user wants to see the optimiser's IR for it.
+    pub fn prints_ir(&self) -> bool {
+        self.print_ir
+    }
+
+    /// Whether the user wants to see its machine code.
+    pub fn prints_code(&self) -> bool {
+        self.print_code
     }
 }
 
@@ -187,6 +207,7 @@ impl Options {
             profiler: true,
             profile_share: 100,
             inline_share: 0,
+            miss_count: 8,
             ..Self::default()
         }
     }
@@ -244,23 +265,50 @@ impl Options {
         self.tick
     }
 
-    /// Whether the optimiser should lay out code by its profile.
-    pub fn layout(&self) -> bool {
-        self.layout
+    /// What the optimiser is to try.
+    pub fn optimizations(&self) -> Optimizations {
+        let Self { layout, inline_share, guards, recompile, hot_types, hot_arms, aside, thread_jumps, tighten, .. } =
+            *self;
+        let inline_size = if self.inline { self.inline_size } else { 0 };
+        Optimizations {
+            layout,
+            inline_size,
+            inline_share,
+            guards,
+            recompile,
+            hot_types,
+            hot_arms,
+            aside,
+            thread_jumps,
+            tighten,
+        }
     }
 
-    /// The size of the largest method that it should inline, which is zero if it should not.
-    pub fn inline_size(&self) -> u32 {
-        if self.inline { self.inline_size } else { 0 }
+    /// After how many misses of its guards a method of some size should be [optimised again](crate::Policy::reoptimize).
+    pub fn miss_count(&self, size: u32) -> u32 {
+        self.weigh(self.miss_count, size)
     }
 
-    /// How much of its caller's work, in percent, a call should be for a callee of the caller's own size to be inlined.
-    pub fn inline_share(&self) -> u32 {
-        self.inline_share
+    /// The same for a method of `typical-size`.
+    pub fn typical_miss_count(&self) -> u32 {
+        self.miss_count
     }
+}
 
-    /// Whether it should speculate on the targets of calls.
-    pub fn guards(&self) -> bool {
-        self.guards
-    }
+/// The options that are for a VM's optimiser to heed. Each field is the option of that name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct Optimizations {
+    pub layout: bool,
+    /// Zero under `no-inline`.
+    pub inline_size: u32,
+    pub inline_share: u32,
+    pub guards: bool,
+    pub recompile: bool,
+    pub hot_types: bool,
+    pub hot_arms: bool,
+    pub aside: bool,
+    pub thread_jumps: bool,
+    pub tighten: bool,
 }

@@ -160,7 +160,11 @@ impl Policy {
         }
         record.hot(&self.options, method).loops.observe(expiry, countdowns);
 
-        let reaction = self.advance(method);
+        let verdict = self.judge(id);
+        if let Err(Refusal::NotWorthIt { cost, gain }) = verdict {
+            self.methods[&id].wait_longer(&self.options, which, countdowns, cost.div_duration_f64(gain));
+        }
+        let reaction = self.advance(method, verdict);
         match expiry {
             Expiry::Loop { offset, .. } => self.transfer_by_countdown(method, offset),
             Expiry::Entry if matches!(reaction, Reaction::StartProfile | Reaction::Load) => {}
@@ -183,9 +187,8 @@ impl Policy {
     }
 
     /// Takes a method whose countdown has expired to its next stage, if it is ready.
-    fn advance(&mut self, method: &impl Method) -> Reaction {
+    fn advance(&mut self, method: &impl Method, verdict: Result<(), Refusal>) -> Reaction {
         let id = method.id();
-        let verdict = self.judge(id);
         let record = self.methods.get_mut(&id).expect("the caller has found it");
         let stage = record.stage;
         if stage == Stage::Counting && record.count.rule == Rule::Cached && record.facts.cache.is_some_and(|it| it.code)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Policy;
 use super::record::Stage;
-use crate::{Event, MethodId, Options, Refusal, Request};
+use crate::{Event, Method, MethodId, Options, Refusal, Request};
 
 /// What the optimiser is taken to have done already, so that its first few results do not sway the rate.
 const PRIOR_BYTES: f64 = 20_000.0;
@@ -77,6 +77,23 @@ impl Policy {
         if self.queue.admit(&self.options) {
             self.events.push(Event::Queued { request, waiting: self.queue.waiting.len() });
             self.queue.waiting.push(request);
+        }
+    }
+
+    /// Says that what an optimised method's code assumes has kept proving wrong. It is queued again, but only the first time.
+    pub fn reoptimize(&mut self, method: &impl Method) {
+        let id = method.id();
+        let is_allowed = self.options.recompile && self.check_limits(method.size()).is_ok();
+        let Some(record) = self.methods.get_mut(&id).filter(|record| is_allowed && record.stage == Stage::Optimized)
+        else {
+            return;
+        };
+        let hot = record.hot(&self.options, method);
+        if !std::mem::replace(&mut hot.was_misjudged, true) {
+            let request = Request { method: id, entry: None, level: hot.options.level };
+            record.stage = Stage::Requested;
+            self.events.push(Event::Misjudged { method: id });
+            self.enqueue(request);
         }
     }
 

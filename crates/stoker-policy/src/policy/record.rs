@@ -14,6 +14,8 @@ const CALL_NANOS_PER_BYTE: f64 = 0.05;
 const CALL_REACH: u32 = 400;
 /// The time of one unit of the back-edge countdown.
 const LOOP_NANOS: f64 = 0.5;
+/// A countdown is never lengthened more, so that a sample can soon cut it short.
+const MAX_BACKOFF: u32 = 8;
 
 #[derive(Debug)]
 pub(super) struct Record {
@@ -39,6 +41,7 @@ pub(super) struct Record {
 pub(super) struct Hot {
     pub options: FunctionOptions,
     pub loops: Loops,
+    pub was_misjudged: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,12 +92,26 @@ impl Record {
         self.counted_nanos.max(f64::from(self.samples) * options.tick.as_nanos() as f64)
     }
 
-    /// Adds and returns the time that a countdown has measured, now that it has expired by going one past its budget.
-    pub fn account(&mut self, which: Countdown, countdowns: &Countdowns) -> f64 {
-        let unit = match which {
+    /// The time that one step of a countdown stands for.
+    fn unit_nanos(&self, which: Countdown) -> f64 {
+        match which {
             Countdown::Entries => CALL_NANOS + CALL_NANOS_PER_BYTE * f64::from(self.size.min(CALL_REACH)),
             Countdown::Loops => LOOP_NANOS,
-        };
+        }
+    }
+
+    /// Lengthens a countdown that has just been wound, for a method that must run `shortfall` times as long as it has
+    /// before it is worth compiling. Each expiry costs a microsecond or two, and a large program has thousands of such
+    /// methods. It covers half of the way, since the other countdown may cover the rest.
+    pub fn wait_longer(&self, options: &Options, which: Countdown, countdowns: &Countdowns, shortfall: f64) {
+        let steps = (shortfall - 1.0) * self.spent_nanos(options) / self.unit_nanos(which) / 2.0;
+        let budget = countdowns.budget(which);
+        countdowns.wind(which, (steps as u32).clamp(budget, budget.saturating_mul(MAX_BACKOFF)));
+    }
+
+    /// Adds and returns the time that a countdown has measured, now that it has expired by going one past its budget.
+    pub fn account(&mut self, which: Countdown, countdowns: &Countdowns) -> f64 {
+        let unit = self.unit_nanos(which);
         let unspent = countdowns.remaining(which).saturating_add(std::mem::take(&mut self.cuts[which as usize]));
         let nanos = unit * f64::from(countdowns.budget(which).saturating_sub(unspent) + 1);
         self.counted_nanos += nanos;
@@ -136,7 +153,8 @@ impl Record {
 
     pub fn hot(&mut self, options: &Options, method: &impl Method) -> &mut Hot {
         self.hot.get_or_insert_with(|| {
-            Hot { options: options.for_function(|| method.name()), loops: Loops::default() }.into()
+            Hot { options: options.for_function(|| method.name()), loops: Loops::default(), was_misjudged: false }
+                .into()
         })
     }
 }

@@ -30,7 +30,10 @@ fn calls_to_pay(options: &str, spare: u32) -> Option<u32> {
     let mut vm = Vm::new(&format!("cost-benefit,{options}"), [Routine::plain("f")]);
     vm.policy.set_spare_processors(spare);
     let calls = vm.calls_until_compiled("f");
-    assert_eq!(vm.lines("declined by=cost-benefit cost=").len() as u32, calls.map_or(5000, |calls| calls / 200 - 1));
+    // It asks again less often while it is far from paying.
+    let (refusals, counts) =
+        (vm.lines("declined by=cost-benefit cost=").len() as u32, calls.unwrap_or(1_000_000) / 200);
+    assert!((counts / 8..=(counts / 2).max(6)).contains(&refusals), "{refusals} {counts}");
     calls
 }
 
@@ -132,4 +135,21 @@ fn unloading_a_module_cancels_its_requests_and_forgets_its_code() {
     vm.compiler_is_busy = false;
     vm.serve();
     assert_eq!((vm.names("compiled"), vm.routine("other").tier.get()), (vec!["other"], Tier::Compiled));
+}
+
+#[test]
+fn a_misjudged_routine_is_compiled_once_more() {
+    for (options, compilations) in [("", 2), ("no-recompile", 1)] {
+        let mut vm = Vm::new(options, [Routine::plain("f")]);
+        vm.calls_until_compiled("f").unwrap();
+        for _ in 0..3 {
+            let routine = vm.routine("f");
+            vm.policy.reoptimize(&*routine);
+            vm.serve();
+        }
+        assert_eq!(
+            (vm.lines("compiled").len(), vm.lines("guards keep missing").len()),
+            (compilations, compilations - 1)
+        );
+    }
 }

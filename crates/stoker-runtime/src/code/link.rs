@@ -43,8 +43,8 @@ impl LoadedModule {
         Ok(())
     }
 
-    /// Places code, and returns its addresses. Later calls of the function go to it, unless it is for a loop or the
-    /// function is optimised already.
+    /// Places code, and returns its addresses. Later calls of the function go to it, unless it is for a loop, or is
+    /// not optimised and the function is.
     ///
     /// # Safety
     /// `compiled` must be what the compiler that `kind` names made of this function of this module, for that purpose, with
@@ -58,12 +58,13 @@ impl LoadedModule {
         let (state, defined) = (&mut *lock(&self.state), self.defined(function));
         let start = self.allocate(state, kind.is_optimized(), compiled.code.len())?;
         self.write(start, &compiled.code);
+        // Code that counts its guards' misses may be replaced.
+        let report = Target::Code(Routine::Builtin(Builtin::GuardMissed));
+        let is_final = kind == CodeKind::Optimized && !compiled.relocations.iter().any(|it| it.target == report);
         for relocation in &compiled.relocations {
             let field = start + relocation.at as usize;
             let target = match relocation.target {
-                Target::Code(Routine::Function(callee)) if callee == function && kind == CodeKind::Optimized => {
-                    self.code_start + start
-                }
+                Target::Code(Routine::Function(callee)) if callee == function && is_final => self.code_start + start,
                 other => self.resolve(state, other, field)?,
             };
             self.write(field, &self.displacement(field, target.wrapping_add_signed(relocation.addend as isize)));
@@ -83,11 +84,11 @@ impl LoadedModule {
         };
         let addresses = self.addresses(&body);
         state.region(body.start).add(body);
-        if !matches!(kind, CodeKind::Loop(_)) && state.links[defined][OPTIMIZED] == 0 {
+        if kind == CodeKind::Optimized {
             self.row(function).cell.store(addresses.start, Release);
-            if kind == CodeKind::Optimized {
-                self.remove_detours(state, function, start);
-            }
+            self.redirect_calls(state, function, start, is_final);
+        } else if !kind.is_optimized() && state.links[defined][OPTIMIZED] == 0 {
+            self.row(function).cell.store(addresses.start, Release);
         }
         Ok(addresses)
     }
@@ -181,24 +182,35 @@ impl LoadedModule {
     }
 
     fn direct_target(&self, state: &mut State, callee: u32, field: usize) -> Result<usize, Error> {
-        match state.links[self.defined(callee)][OPTIMIZED] {
-            _ if self.evictions.is_some() => {}
-            0 => state.detours.entry(callee).or_default().push(field as u32),
-            optimized => return Ok(optimized as usize),
+        let optimized = state.links[self.defined(callee)][OPTIMIZED] as usize;
+        if self.evictions.is_some() {
+            return self.thunk(state, callee);
         }
-        self.thunk(state, callee)
+        if optimized != 0 && !state.detours.contains_key(&callee) {
+            return Ok(optimized);
+        }
+        state.detours.entry(callee).or_default().push(field as u32);
+        let can_be_patched = field % 8 + size_of::<u32>() <= 8;
+        if optimized != 0 && can_be_patched { Ok(optimized) } else { self.thunk(state, callee) }
     }
 
-    /// Points direct calls at a function's optimised code. Those that cannot be patched take one more direct jump.
-    fn remove_detours(&self, state: &mut State, function: u32, start: usize) {
+    /// Points direct calls at a function's optimised code. Those that cannot be patched take one more jump.
+    fn redirect_calls(&self, state: &mut State, function: u32, start: usize, is_final: bool) {
         let links = &mut state.links[self.defined(function)];
         links[OPTIMIZED] = start as u32;
-        let Some(fields) = state.detours.remove(&function) else { return };
-        let thunk = links[THUNK] as usize;
-        let [a, b, c, d] = self.displacement(thunk + 5, self.code_start + start);
-        self.patch(thunk, &[JMP, a, b, c, d]);
-        for field in fields {
+        if self.evictions.is_some() {
+            return;
+        }
+        let (thunk, fields) = (links[THUNK] as usize, state.detours.remove(&function).unwrap_or_default());
+        if thunk != 0 {
+            let [a, b, c, d] = self.displacement(thunk + 5, self.code_start + start);
+            self.patch(thunk, &[JMP, a, b, c, d]);
+        }
+        for &field in &fields {
             self.patch(field as usize, &self.displacement(field as usize + 4, self.code_start + start));
+        }
+        if !is_final {
+            state.detours.insert(function, fields);
         }
     }
 }

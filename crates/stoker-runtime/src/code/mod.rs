@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
-use stoker_module::{Builtin, Entity, ExternType, FrameTables, Inlined, Module, Safepoint, Trap};
+use stoker_module::{Builtin, Entity, ExternType, FrameTables, Inlined, Module, OPTIMIZED_ALIGNMENT, Safepoint, Trap};
 use stoker_profile::Countdowns;
 
 use self::evict::Evictions;
@@ -54,7 +54,7 @@ pub enum CodeKind {
     Profiled,
     /// A function's first code, from Cranelift.
     Portable,
-    /// Its final code, which other optimised code may call directly.
+    /// Its best code, which other optimised code may call directly.
     Optimized,
     /// Optimised code that is entered at the loop with this offset.
     Loop(u32),
@@ -98,7 +98,7 @@ struct State {
     /// For each defined function, the code offsets of its [`THUNK`], its [`OPTIMIZED`] code and its [`NEWEST`] body, or
     /// zero. Arrays of integers are allocated zeroed, so a large module touches few of their pages.
     links: Vec<[u32; 3]>,
-    /// The displacements of direct calls that go to a function's thunk until it is optimised.
+    /// The displacements of the direct calls of each function that may yet get better code.
     detours: HashMap<u32, Vec<u32>>,
 }
 
@@ -131,7 +131,8 @@ impl LoadedModule {
             Ok((space, writable))
         };
         let (space, writable) = map().map_err(Error::allocating("a code space"))?;
-        let regions = [0, REGION_SIZE].map(|start| Region::new(start..start + REGION_SIZE));
+        let regions = [(0, 16), (REGION_SIZE, OPTIMIZED_ALIGNMENT as usize)]
+            .map(|(start, alignment)| Region::new(start..start + REGION_SIZE, alignment));
         let loaded = Self {
             type_ids: types.intern_module(&module),
             types: types.clone(),

@@ -8,7 +8,6 @@ use stoker_module::{FrameTables, Inlined, Site};
 use super::CodeKind;
 use crate::mapping::PAGE;
 
-const ALIGNMENT: usize = 16;
 /// Pages are faulted in ahead of need, by at most this much: one system call is far cheaper than 64 faults.
 const MAX_POPULATE: usize = 256 << 10;
 
@@ -30,6 +29,7 @@ pub(super) struct Body {
 
 pub(super) struct Region {
     bounds: Range<usize>,
+    alignment: usize,
     /// All from here up is unused.
     next: usize,
     populated: usize,
@@ -39,13 +39,20 @@ pub(super) struct Region {
 }
 
 impl Region {
-    pub fn new(bounds: Range<usize>) -> Self {
-        Self { next: bounds.start, populated: bounds.start, bounds, gaps: BTreeMap::new(), bodies: BTreeMap::new() }
+    pub fn new(bounds: Range<usize>, alignment: usize) -> Self {
+        Self {
+            next: bounds.start,
+            populated: bounds.start,
+            bounds,
+            alignment,
+            gaps: BTreeMap::new(),
+            bodies: BTreeMap::new(),
+        }
     }
 
     /// Finds room for `len` bytes, and says which pages should be faulted in now.
     pub fn allocate(&mut self, len: usize) -> Option<(usize, Range<usize>)> {
-        let len = len.next_multiple_of(ALIGNMENT);
+        let len = len.next_multiple_of(self.alignment);
         if let Some((&start, &end)) = self.gaps.iter().find(|&(start, end)| end - start >= len) {
             self.gaps.remove(&start);
             self.gaps.extend((start + len < end).then_some((start + len, end)));
@@ -68,7 +75,7 @@ impl Region {
     /// is now part of.
     pub fn free(&mut self, start: u32) -> Range<usize> {
         let Some(body) = self.bodies.remove(&start) else { return 0..0 };
-        let (start, end) = (start as usize, ((start + body.len) as usize).next_multiple_of(ALIGNMENT));
+        let (start, end) = (start as usize, ((start + body.len) as usize).next_multiple_of(self.alignment));
         let end = self.gaps.remove(&end).unwrap_or(end);
         let start = self.gaps.range(..start).next_back().filter(|gap| *gap.1 == start).map_or(start, |gap| *gap.0);
         self.gaps.insert(start, end);

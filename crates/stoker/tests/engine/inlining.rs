@@ -28,12 +28,12 @@ const DISPATCH: &str = r#"(module
     (func $misfit)
     (func (export "call") (param i32) (result i32) (call_indirect (type $op) (local.get 0))))"#;
 
-fn stress(pattern: &str) -> Config {
+pub fn stress(pattern: &str) -> Config {
     Config::new().tier(Tier::Stress).counters(counting(pattern)).clone()
 }
 
 /// A guest whose `name` has been called often enough to be optimised.
-fn warmed(config: &Config, source: &str, name: &str, argument: i32) -> Guest {
+pub fn warmed(config: &Config, source: &str, name: &str, argument: i32) -> Guest {
     let mut guest = Guest::new(config, source);
     (0..10).for_each(|_| _ = guest.call::<_, i32>(name, argument).unwrap());
     guest.store.harvest();

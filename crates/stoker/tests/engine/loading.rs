@@ -123,3 +123,38 @@ fn a_module_cannot_be_used_with_another_engine() {
     let error = Linker::new().instantiate(&mut Store::new(&Engine::default(), ()), &module).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Usage);
 }
+
+/// Its one function, at the far end of a file that is large enough to be mapped, returns `answer`.
+fn padded_module(answer: u8) -> Vec<u8> {
+    let padding = "\\00".repeat(2 << 20);
+    let source = format!(
+        r#"(module (@custom "padding" (before code) "{padding}") (func (export "f") (result i32) (i32.const {answer})))"#
+    );
+    wat::parse_str(source).unwrap()
+}
+
+#[test]
+fn a_large_module_is_mapped_and_outlasts_any_change_to_its_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("large.wasm");
+    let is_mapped = || std::fs::read_to_string("/proc/self/maps").unwrap().contains(path.to_str().unwrap());
+    let engine = Engine::new(Config::new().lazy_validation(true));
+    let (original, other) = (padded_module(1), padded_module(2));
+    for replacement in [&other[..], &[]] {
+        std::fs::write(&path, &original).unwrap();
+        let module = Module::from_file(&engine, &path).unwrap();
+        assert!(is_mapped(), "the temporary folder must be on a local file system");
+        std::fs::write(&path, replacement).unwrap();
+        assert!(!is_mapped());
+        let mut store = Store::new(&engine, ());
+        let instance = Linker::new().instantiate(&mut store, &module).unwrap();
+        assert_eq!(instance.get_typed_func::<(), i32>(&mut store, "f").unwrap().call(&mut store, ()).unwrap(), 1);
+    }
+
+    std::fs::write(&path, &original).unwrap();
+    drop(Module::from_file(&engine, &path).unwrap());
+    assert!(!is_mapped());
+    let _writer = std::fs::File::options().write(true).open(&path).unwrap();
+    let _read = Module::from_file(&engine, &path).unwrap();
+    assert!(!is_mapped());
+}

@@ -10,6 +10,7 @@ mod eviction;
 mod exactness;
 mod exceptions;
 mod generated;
+mod guesses;
 mod heap;
 mod heap_differential;
 mod hosts;

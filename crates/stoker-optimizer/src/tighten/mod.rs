@@ -1,0 +1,93 @@
+//! Lays Cranelift's machine code out again, shorter and better placed.
+//!
+//! Cranelift gives every jump and most constants four bytes, where one would often do. And on Intel's Skylake family, a
+//! jump that crosses or ends at a multiple of 32 bytes keeps those bytes out of the cache of decoded instructions, which can
+//! halve the speed of a loop. No instruction changes its meaning here, and code that is not understood is left as it is.
+
+mod place;
+mod read;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use stoker_module::CompiledFunction;
+use stoker_module::twin::Mark;
+
+pub use self::place::has_jump_erratum;
+
+/// An instruction, or some data among them.
+#[derive(Clone, Copy)]
+struct Piece {
+    /// Where it was.
+    old: u32,
+    old_len: u32,
+    /// Where it will be.
+    new: u32,
+    len: u32,
+    kind: Kind,
+    /// Whether the processor may fuse it with a conditional jump that follows.
+    fuses: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Plain,
+    /// A call, a return or an indirect jump, whose bytes stay the same.
+    Transfer,
+    /// A jump to an old offset, and its condition's code if it has one.
+    Jump(u32, Option<u8>),
+    /// An instruction with a distance, so many bytes in, from its end to an old offset.
+    Refers(u32, u8),
+    /// An arithmetic instruction whose constant fits one byte. Its opcode is so many bytes in.
+    Narrowed(u8),
+    /// The instructions that tear a frame down, as one `leave`.
+    Leave,
+    /// The distances from its own start to some jumps' targets.
+    Table,
+    Constants,
+}
+
+/// The pieces of one function, in order.
+struct Pieces(Vec<Piece>);
+
+impl Pieces {
+    fn holding(&self, old: u32) -> usize {
+        self.0.partition_point(|piece| piece.old <= old) - 1
+    }
+
+    /// The piece that begins at an old offset.
+    fn at(&self, old: u32) -> Option<usize> {
+        self.0.binary_search_by_key(&old, |piece| piece.old).ok()
+    }
+
+    /// Where a byte goes, if it begins a piece or is in one that keeps its length.
+    fn moved(&self, old: u32) -> u32 {
+        let piece = self.0[self.holding(old)];
+        piece.new + (old - piece.old)
+    }
+}
+
+/// `emitted` is how much of the code is Cranelift's, and `spans` are the ranges of its instructions that share a position.
+pub fn tighten(
+    compiled: &mut CompiledFunction,
+    marks: &mut [(Range<u32>, Mark)],
+    (emitted, spans): (u32, &[Range<u32>]),
+    avoids_boundaries: bool,
+) -> Option<()> {
+    let mut pieces = read::read(compiled, emitted, spans)?;
+    place::place(&mut pieces, avoids_boundaries)?;
+    compiled.code = place::write(&pieces, &compiled.code)?;
+
+    compiled.relocations.iter_mut().for_each(|relocation| relocation.at = pieces.moved(relocation.at));
+    compiled.sites.iter_mut().for_each(|site| site.code = pieces.moved(site.code));
+    for safepoint in &mut compiled.frames.safepoints {
+        // Padding may come between a call and what follows it.
+        safepoint.returns_to = pieces.moved(safepoint.returns_to - 1) + 1;
+        safepoint.landing = pieces.moved(safepoint.landing);
+    }
+    for (range, _) in marks {
+        *range = pieces.moved(range.start)..pieces.moved(range.end - 1) + 1;
+    }
+    Some(())
+}

@@ -1,0 +1,108 @@
+//! Cuts machine code into pieces.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use stoker_module::CompiledFunction;
+
+use super::{Kind, Piece, Pieces};
+
+/// `mov rsp, rbp; pop rbp`.
+const TEAR_DOWN: [u8; 4] = [0x48, 0x89, 0xec, 0x5d];
+/// No constant is aligned to more.
+const MAX_PADDING: usize = 16;
+
+/// Cranelift puts a table of jumps within the span of its `br_table`, and its constants after all of its instructions.
+pub fn read(compiled: &CompiledFunction, emitted: u32, spans: &[Range<u32>]) -> Option<Pieces> {
+    let code = &compiled.code;
+    let mut relocated: Vec<u32> = compiled.relocations.iter().map(|relocation| relocation.at).collect();
+    relocated.sort_unstable();
+    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+    let (mut pieces, mut data) = (Vec::with_capacity(code.len() / 4), BinaryHeap::new());
+    while decoder.can_decode() {
+        let (at, old) = (decoder.position(), decoder.position() as u32);
+        let next_data = data.peek().map(|&Reverse(next)| next as usize);
+        let is_data = |next: usize| next - at < MAX_PADDING && code[at..next].iter().all(|&byte| byte == 0);
+        let (kind, end, fuses) = if next_data.is_some_and(|next| next < at) {
+            return None;
+        } else if next_data.is_some_and(is_data) {
+            let span = spans.get(spans.partition_point(|span| span.end <= old)).filter(|span| span.start < old);
+            let (kind, end) = span.map_or((Kind::Constants, emitted), |span| (Kind::Table, span.end));
+            data.retain(|&Reverse(next)| next >= end);
+            (kind, end, false)
+        } else {
+            let instruction = Some(decoder.decode()).filter(|it| !it.is_invalid())?;
+            let end = decoder.position() as u32;
+            let is_relocated =
+                relocated.get(relocated.partition_point(|&field| field < old)).is_some_and(|&it| it < end);
+            match tear_down_len(&instruction, &code[at..]) {
+                Some(len) => (Kind::Leave, old + len, false),
+                None => (classify(&decoder, &instruction, &code[at..], is_relocated), end, fuses(&instruction)),
+            }
+        };
+        if let Kind::Refers(target, _) = kind
+            && target < emitted
+        {
+            data.push(Reverse(target));
+        }
+        let old_len = end.checked_sub(old).filter(|&len| len > 0)?;
+        pieces.push(Piece { old, old_len, new: 0, len: length(kind, &code[at..end as usize]), kind, fuses });
+        decoder.set_position(end as usize).ok()?;
+        decoder.set_ip(end.into());
+    }
+    Some(Pieces(pieces))
+}
+
+/// An `add` to the stack pointer just before is of no effect, since the flags are dead at a function's end.
+fn tear_down_len(instruction: &Instruction, code: &[u8]) -> Option<u32> {
+    let frees_frame = instruction.mnemonic() == Mnemonic::Add && instruction.op0_register() == Register::RSP;
+    let len = instruction.len() + TEAR_DOWN.len();
+    (frees_frame && code[instruction.len()..].starts_with(&TEAR_DOWN)).then_some(len as u32)
+}
+
+fn classify(decoder: &Decoder<'_>, instruction: &Instruction, code: &[u8], is_relocated: bool) -> Kind {
+    let (mnemonic, is_direct) = (instruction.mnemonic(), instruction.op0_kind() == OpKind::NearBranch64);
+    let target = instruction.near_branch64() as u32;
+    match mnemonic {
+        // A placeholder is a call that has no relocation, and goes nowhere.
+        Mnemonic::Call if is_direct && !is_relocated && target != instruction.next_ip() as u32 => {
+            Kind::Refers(target, 1)
+        }
+        Mnemonic::Jmp if is_direct && !is_relocated => Kind::Jump(target, None),
+        Mnemonic::Call | Mnemonic::Jmp | Mnemonic::Ret => Kind::Transfer,
+        _ if is_direct => Kind::Jump(target, Some(code[usize::from(code[0] == 0x0f)] & 0xf)),
+        _ if is_relocated => Kind::Plain,
+        _ if instruction.is_ip_rel_memory_operand() => {
+            let field = decoder.get_constant_offsets(instruction).displacement_offset();
+            Kind::Refers(instruction.ip_rel_memory_address() as u32, field as u8)
+        }
+        _ => narrowable(instruction, code).map_or(Kind::Plain, Kind::Narrowed),
+    }
+}
+
+/// Where the opcode is, in `op r/m, imm32` or `op eax, imm32`, if the constant is small.
+fn narrowable(instruction: &Instruction, code: &[u8]) -> Option<u8> {
+    let is_wide = matches!(instruction.op1_kind(), OpKind::Immediate32 | OpKind::Immediate32to64);
+    let opcode = u8::from(code[0] & 0xf0 == 0x40);
+    let is_arithmetic =
+        matches!(code[usize::from(opcode)], 0x81 | 0x05 | 0x0d | 0x15 | 0x1d | 0x25 | 0x2d | 0x35 | 0x3d);
+    (is_wide && is_arithmetic && i8::try_from(instruction.immediate32().cast_signed()).is_ok()).then_some(opcode)
+}
+
+fn fuses(instruction: &Instruction) -> bool {
+    use Mnemonic::{Add, And, Cmp, Sub, Test};
+    matches!(instruction.mnemonic(), Add | And | Cmp | Sub | Test)
+}
+
+/// A jump begins short, and grows if it must.
+fn length(kind: Kind, old: &[u8]) -> u32 {
+    match kind {
+        Kind::Jump(..) => 2,
+        Kind::Leave => 1,
+        Kind::Narrowed(opcode) if old[usize::from(opcode)] == 0x81 => old.len() as u32 - 3,
+        Kind::Narrowed(opcode) => u32::from(opcode) + 3,
+        _ => old.len() as u32,
+    }
+}
