@@ -8,7 +8,7 @@ use stoker_module::layout::{Extent, FuncRef, Header, Place};
 
 use crate::exception::Tag;
 use crate::global::Global;
-use crate::mapping::{Advice, Field, Mapping, PAGE};
+use crate::mapping::{Field, Mapping, PAGE};
 use crate::memory::{Memory, Reservation, initial_size};
 use crate::segments::Elements;
 use crate::store::Linked;
@@ -100,22 +100,17 @@ impl Instance {
             return Ok(self.field(module.layout.imported_function(function)).get());
         }
         let field: Field<FuncRef> = self.field(module.layout.func_ref(function));
-        if field.get().cell == 0 {
-            field.set(new_func_ref(&self.code, function, self.context())?);
-        }
+        // Looking first whether it has been made would fault a new page in twice, once to read and once to write.
+        field.set(new_func_ref(&self.code, function, self.context())?);
         Ok(field.address())
     }
 
     /// Gives a new home a template's references.
     fn place_func_refs(&self, func_refs: &[FuncRef]) {
-        let field = |reference: &FuncRef| self.field::<FuncRef>(self.code.module().layout.func_ref(reference.index));
-        let Some(first) = func_refs.first() else { return };
-        // One system call is cheaper than a fault for each page, if nearly all of them are to be written.
-        let pages = field(first).address() / PAGE * PAGE..self.context();
-        if func_refs.len() >= 4 * pages.len() / PAGE {
-            self.home.pages.advise(pages, Advice::PopulateForWriting);
+        for reference in func_refs {
+            let field = self.field(self.code.module().layout.func_ref(reference.index));
+            field.set(FuncRef { context: self.context(), ..*reference });
         }
-        func_refs.iter().for_each(|reference| field(reference).set(FuncRef { context: self.context(), ..*reference }));
     }
 }
 
