@@ -101,22 +101,32 @@ impl Shared {
             (F_SETSIG, SIGNAL as usize),
             (libc::F_SETLEASE, libc::F_RDLCK as usize),
         ];
-        if steps.into_iter().all(|(command, argument)| self.control(command, argument).is_ok()) && self.is_unchanged() {
-            let _ = answer.send(());
-            let is_held = || self.control(libc::F_GETLEASE, 0).is_ok_and(|lease| lease == libc::F_RDLCK);
-            // With no memory for a copy, the best left to do is to keep the writer waiting.
-            while !self.is_dropped.load(SeqCst) && (is_held() || self.copy().is_err()) {
-                // SAFETY: the set is initialised, and no details are asked for.
-                unsafe { libc::sigwaitinfo(&signals, ptr::null_mut()) };
-            }
+        let release = || self.control(libc::F_SETLEASE, libc::F_UNLCK as usize);
+        if !(steps.into_iter().all(|(command, argument)| self.control(command, argument).is_ok())
+            && self.is_unchanged())
+        {
+            let _ = release();
+            return;
         }
-        let _ = self.control(libc::F_SETLEASE, libc::F_UNLCK as usize);
+        let _ = answer.send(());
+        let is_held = || self.control(libc::F_GETLEASE, 0).is_ok_and(|lease| lease == libc::F_RDLCK);
+        // With no memory for a copy, the best left to do is to keep the writer waiting.
+        while !self.is_dropped.load(SeqCst) && (is_held() || self.replace(true).is_err()) {
+            // SAFETY: the set is initialised, and no details are asked for.
+            unsafe { libc::sigwaitinfo(&signals, ptr::null_mut()) };
+        }
+        // Letting go fails only if the kernel has taken the lease away. The file's time alone would not tell, since that can
+        // be set without opening it.
+        if release().is_err() && !self.is_unchanged() {
+            let _ = self.replace(false);
+        }
     }
 
-    fn copy(&self) -> io::Result<()> {
+    /// Puts private pages in the mapping's place: a copy of the file, or zeros.
+    fn replace(&self, copies: bool) -> io::Result<()> {
         let len = self.about.len() as usize;
         let copy = Mapping::private(len, READ_WRITE)?;
-        if self.is_unchanged() {
+        if copies && self.file.metadata()?.len() == self.about.len() {
             // SAFETY: the mapping is new, zeroed and that long.
             self.file.read_exact_at(unsafe { slice::from_raw_parts_mut(copy.start() as *mut u8, len) }, 0)?;
         }
