@@ -59,6 +59,11 @@ impl Engine {
         self
     }
 
+    /// The same command on the first processor alone.
+    pub fn pinned(&self) -> Self {
+        Self::new(format!("{}-pinned", self.name), format!("taskset -c 0 {}", self.command))
+    }
+
     fn warm(self) -> Self {
         Self { is_warm: true, ..self }
     }
@@ -81,9 +86,7 @@ impl Setup<'_> {
             Set::Peers => [default].into_iter().chain(self.cold_peers()).collect(),
             Set::OneCore => {
                 let v8 = self.cold_peers().into_iter().find(|peer| peer.name == "v8" && is_on_path("node"));
-                let pinned =
-                    |it: &Engine| Engine::new(format!("{}-pinned", it.name), format!("taskset -c 0 {}", it.command));
-                [pinned(&default).against("v8-pinned")].into_iter().chain(v8.as_ref().map(pinned)).collect()
+                [default.pinned().against("v8-pinned")].into_iter().chain(v8.map(|v8| v8.pinned())).collect()
             }
             Set::Tiers => {
                 let tier = |tier| self.cold(tier, &format!("run --tier {tier}")).against_peers();
@@ -110,11 +113,13 @@ impl Setup<'_> {
                 [default].into_iter().chain(ways).chain([warm_wasmtime(), fuel.warm().against(WARM_WASMTIME)]).collect()
             }
             Set::Rules => {
-                let switched = switches().map(|it| self.cold(&it, &format!("run --jit {it}")).against(DEFAULT));
+                let switched =
+                    switches().map(|it| self.cold(&it.replace('=', "-"), &format!("run --jit {it}")).against(DEFAULT));
                 [default].into_iter().chain(switched).collect()
             }
             Set::WarmRules => {
-                let switched = switches().map(|it| self.warm(&format!("warm-{it}"), &format!("--jit {it}")));
+                let switched =
+                    switches().map(|it| self.warm(&format!("warm-{}", it.replace('=', "-")), &format!("--jit {it}")));
                 [self.warm(WARM, "")].into_iter().chain(switched.map(|it| it.against(WARM))).collect::<Vec<_>>()
             }
         };
@@ -153,13 +158,16 @@ fn warm_wasmtime() -> Engine {
     Engine::new(WARM_WASMTIME, "wasmtime run".into()).warm()
 }
 
-/// Each `--jit` setting that turns a switch away from its default.
+/// Each `--jit` setting that turns a rule away from its default. The first changes nothing, and so shows the noise.
 fn switches() -> impl Iterator<Item = String> {
-    stoker_policy::Options::default().help().filter_map(|option| match &*option.default {
+    let with_values = ["no-exclude", "small-size=24", "unhinted-factor=4"].map(String::from);
+    let switches = stoker_policy::Options::default().help().filter_map(|option| match &*option.default {
         "on" => Some(format!("no-{}", option.key)),
+        "off" if option.key == "exclude" || option.key.starts_with("print-") => None,
         "off" => Some(option.key.into()),
         _ => None,
-    })
+    });
+    with_values.into_iter().chain(switches)
 }
 
 pub fn is_on_path(program: &str) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::thread;
 
 use anyhow::Context;
 
@@ -20,7 +21,6 @@ pub type Results = BTreeMap<String, Figures>;
 
 pub struct Harness<'a> {
     pub folder: &'a Path,
-    pub scratch: &'a Path,
     pub job: &'a Job,
 }
 
@@ -29,7 +29,8 @@ impl Harness<'_> {
         if engines.is_empty() {
             return Ok(Results::new());
         }
-        let (program, output) = (self.folder.join("measure"), self.scratch.join("figures.json"));
+        let scratch = tempfile::tempdir()?;
+        let (program, output) = (self.folder.join("measure"), scratch.path().join("figures.json"));
         let mut command = Command::new(&program);
         command.args([&self.job.name, "--rounds", &rounds.to_string(), "--json"]).arg(&output);
         command.args(engines.iter().map(|engine| format!("--engine={}={}", engine.name, engine.command)));
@@ -38,9 +39,26 @@ impl Harness<'_> {
         let status = command.stdout(Stdio::null()).status().with_context(|| program.display().to_string())?;
         let json =
             fs::read(&output).ok().with_context(|| format!("{} gave no figures ({status})", program.display()))?;
-        fs::remove_file(&output)?;
         let mut jobs: BTreeMap<String, Results> = serde_json::from_slice(&json)?;
         jobs.remove(&self.job.name).context("the job is missing from its figures")
+    }
+
+    /// Runs the engines all at once on one processor, and gives the processor time of each as its time. They take turns
+    /// every few milliseconds, so whatever else slows the machine slows them alike.
+    pub fn measure_together(&self, engines: &[&Engine], rounds: u32) -> anyhow::Result<Results> {
+        let measure =
+            |engine: &Engine| self.measure(&[&Engine::new(&engine.name, engine.pinned().command)], rounds, None);
+        let results: anyhow::Result<Vec<Results>> = thread::scope(|scope| {
+            let runs: Vec<_> = engines.iter().map(|engine| scope.spawn(|| measure(engine))).collect();
+            runs.into_iter().map(|run| run.join().expect("measuring does not panic")).collect()
+        });
+        let mut results: Results = results?.into_iter().flatten().collect();
+        for figures in results.values_mut() {
+            if let Figures::Ran { wall_s, cpu_s, .. } = figures {
+                *wall_s = *cpu_s;
+            }
+        }
+        Ok(results)
     }
 
     /// Runs each cold peer once, and returns the figures of those that failed or were far behind.

@@ -79,7 +79,7 @@ pub fn markdown(jobs: &[Job], engines: &[Engine]) -> String {
     let names = [String::new()].into_iter().chain(jobs.iter().map(|job| job.name.clone())).collect();
     let times = table([names].into_iter().chain(engines.iter().map(column)).collect());
     let ratios = ratios(jobs, engines).map(|table| format!("\nRatios of those times:\n\n{table}"));
-    format!("Wall seconds, with peak MiB in brackets:\n\n{times}{}", ratios.unwrap_or_default())
+    format!("Seconds, with peak MiB in brackets:\n\n{times}{}", ratios.unwrap_or_default())
 }
 
 fn ratios(jobs: &[Job], engines: &[Engine]) -> Option<String> {

@@ -47,6 +47,9 @@ pub struct Args {
     /// Time a cold peer only once on a job if it takes twice as long as another, and stop it at that point
     #[arg(long)]
     drop_slow: bool,
+    /// Run the engines at once on one processor, and compare their processor times. It suits warm runs on a noisy machine
+    #[arg(long)]
+    together: bool,
     /// The N of `stoker profile --sample N`
     #[arg(long, value_name = "N", default_value_t = 10_007)]
     sample: u32,
@@ -73,7 +76,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         eprintln!("{}", job.name);
         // Two jobs may run one module, and neither should warm the other's cache.
         fs::create_dir(&caches)?;
-        job.figures = args.time(&Harness { folder: &workloads, scratch: scratch.path(), job }, &engines)?;
+        job.figures = args.time(&Harness { folder: &workloads, job }, &engines)?;
         fs::remove_dir_all(&caches)?;
     }
 
@@ -81,7 +84,8 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let programs = [stoker.as_os_str()].into_iter().chain(peers.map(OsStr::new));
     let versions = programs.filter_map(version).collect::<Vec<_>>().join(", ");
     let or_more = if args.at_least > 0.0 { " or more" } else { "" };
-    let method = format!("Medians of {}{or_more}; {versions}.", args.rounds);
+    let together = if args.together { ", of processor time with the engines run together" } else { "" };
+    let method = format!("Medians of {}{or_more}{together}; {versions}.", args.rounds);
     if let Some(path) = &args.chart {
         fs::write(path, chart::svg(&jobs, &engines, &method)).with_context(|| path.display().to_string())?;
     }
@@ -108,7 +112,9 @@ impl Args {
             rounds = trial.map_or(rounds, |seconds| rounds.max((self.at_least / seconds).min(MAX_ROUNDS) as u32));
         }
         let rest: Vec<_> = engines.iter().filter(|engine| !results.contains_key(&engine.name)).collect();
-        results.append(&mut harness.measure(&rest, rounds, None)?);
+        let timed =
+            if self.together { harness.measure_together(&rest, rounds) } else { harness.measure(&rest, rounds, None) };
+        results.append(&mut timed?);
         Ok(results)
     }
 
