@@ -47,7 +47,7 @@ pub struct Args {
     /// Time a cold peer only once on a job if it takes twice as long as another, and stop it at that point
     #[arg(long)]
     drop_slow: bool,
-    /// Run the engines at once on one processor, and compare their processor times. It suits warm runs on a noisy machine
+    /// Run the engines at once on one processor, and compare their processor times. A noisy machine disturbs those ratios little
     #[arg(long)]
     together: bool,
     /// The N of `stoker profile --sample N`
