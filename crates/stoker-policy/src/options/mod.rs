@@ -93,7 +93,8 @@ options! {
     // Loading is several times cheaper than compiling baseline code, so there is nothing to wait for.
     "scount" scount: u32 = 1, "The call at which cached code is loaded";
     "rejected-count" rejected_count: u32 = 100, "The count after cached code was found damaged, up to the base count";
-    "startup-hints" startup_hints: bool = true, "During start-up, hurry what was hot in an earlier one";
+    // A later run has the queue nearly to itself, so hurrying gained nothing.
+    "startup-hints" startup_hints: bool = false, "During start-up, hurry what was hot in an earlier one";
     "startup-count" startup_count: u32 = 10, "The count of such a function";
     "cold-run" cold_run: bool = false, "Lower the counts while the cache is new to a module";
     "cold-count" cold_count: u32 = 450, "The count then";
@@ -145,7 +146,8 @@ options! {
     "profiler" profiler: bool = true, "Fill a method profile before optimising";
     // At 50, up to a tenth of a run went to profiled code, which is the slowest kind.
     "profile-share" profile_share: u32 = 20, "For this long, in percent of the initial count";
-    "profiler-switch" profiler_switch: bool = true, "Stop profiling while almost no samples are in unoptimised code";
+    // Only hot functions are profiled, and briefly, so there is nothing to save.
+    "profiler-switch" profiler_switch: bool = false, "Stop profiling while almost no samples are in unoptimised code";
     "profile-limit" profile_limit: Bytes = Bytes(32 << 20), "The most memory that method profiles may take";
 
     // The optimiser.
