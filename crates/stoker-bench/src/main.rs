@@ -17,7 +17,7 @@ enum Command {
     /// Compile every function of a module with the baseline compiler, on one thread
     Throughput(throughput::Args),
     /// Time the jobs of a folder of workloads, beside the other engines that are on PATH
-    Workloads(workloads::Args),
+    Workloads(Box<workloads::Args>),
 }
 
 fn main() -> anyhow::Result<()> {
