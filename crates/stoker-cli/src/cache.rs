@@ -4,8 +4,8 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use stoker::counters::printable;
 use stoker_cache::{Folder, Usage};
-use stoker_report::printable;
 
 use crate::{Status, terminal};
 
@@ -55,7 +55,7 @@ enum Action {
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     let path =
         args.location.folder().context("there is no cache: set HOME or STOKER_CACHE_DIR, or pass --cache-dir")?;
-    let name = printable(&path.to_string_lossy());
+    let name = printable(&path.to_string_lossy()).into_owned();
     let folder =
         Folder::open(&path, args.location.max_size()).with_context(|| format!("cannot use the cache {name}"))?;
     let text = match args.action {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Context;
 use stoker::{Engine, Module, Precompiled, Profile};
 
-use crate::{Status, events, progress, terminal, tuning};
+use crate::terminal::{self, named};
+use crate::{Status, events, progress, tuning};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,16 +44,11 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         .subscribe(&mut config, &Vec::from_iter(args.profile.as_deref().into_iter().chain([&*args.module])))?;
     let engine = Engine::new(&config);
 
-    let name = || args.module.display().to_string();
-    let module = Module::from_file(&engine, &args.module).with_context(name)?;
-    let profile = args
-        .profile
-        .as_ref()
-        .map(|path| Profile::load(path).with_context(|| path.display().to_string()))
-        .transpose()?;
+    let module = Module::from_file(&engine, &args.module).with_context(named(&args.module))?;
+    let profile = args.profile.as_ref().map(|path| Profile::load(path).with_context(named(path))).transpose()?;
     let result = module.precompile(profile.as_ref(), |done, total| progress::show(bar(done, total)));
     progress::clear();
-    let Precompiled { compiled, cached, skipped, .. } = result.with_context(name)?;
+    let Precompiled { compiled, cached, skipped, .. } = result.with_context(named(&args.module))?;
     log.finish(&engine)?;
     terminal::to_stdout(|out| {
         writeln!(out, "{compiled} functions compiled, {cached} already cached, {skipped} skipped")

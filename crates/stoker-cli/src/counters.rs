@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use stoker::COUNTER_FAMILIES;
 use stoker::counters::{Breakdown, Counters, Fidelity, Format, Options, Pattern};
-use stoker_report::OutputFile;
 
-use crate::run::values;
-use crate::{Status, terminal};
+use crate::output::OutputFile;
+use crate::{Status, terminal, values};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Debug counters (`stoker counters` lists them)")]

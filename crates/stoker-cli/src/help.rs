@@ -62,7 +62,11 @@ pub fn manual(folder: &Path) -> anyhow::Result<Status> {
     let stoker = built();
     for command in stoker.get_subcommands().chain([&stoker]) {
         let page = Man::new(command.clone()).source(concat!("stoker ", env!("CARGO_PKG_VERSION")));
-        output::open(&folder.join(page.get_filename()), [])?.commit(|out| page.render(out))?;
+        let mut roff = Vec::new();
+        page.render(&mut roff)?;
+        // The generator has one fixed heading for whatever closes a command's help.
+        let roff = String::from_utf8(roff)?.replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n");
+        output::open(&folder.join(page.get_filename()), [])?.commit(|out| out.write_all(roff.as_bytes()))?;
     }
     Ok(0)
 }

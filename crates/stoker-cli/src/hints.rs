@@ -26,7 +26,8 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let place = profile.modules.iter().position(|info| info.describes(module.parsed()));
     let place = place
         .with_context(|| format!("{} is a different module from the one that was profiled", args.module.display()))?;
-    let Hinted { bytes, branches, hot_functions } = stoker_rewrite::add_hints(module.parsed(), &profile, place as u32);
+    let Hinted { bytes, branches, hot_functions, .. } =
+        stoker_rewrite::add_hints(module.parsed(), &profile, place as u32);
     output.commit(|out| out.write_all(&bytes))?;
     terminal::note(format_args!("hinted branches: {branches}; hot functions: {hot_functions}"));
     Ok(0)

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use stoker_rewrite::Options;
+use stoker_rewrite::{Instrumented, Options};
 
-use crate::{Status, output, progress, saved, terminal};
+use crate::terminal::{self, named};
+use crate::{Status, output, progress, saved};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,15 +34,16 @@ enum Storage {
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     let output = output::open(&args.output, [&*args.module])?;
     progress::show("Instrumenting");
-    let storage = args.storage.map(|storage| match storage {
+    let path = std::path::absolute(&args.module)?;
+    let mut options = Options::new(&path, &args.profile);
+    options.storage = args.storage.map(|storage| match storage {
         Storage::Globals => stoker_rewrite::Storage::Globals,
         Storage::Memory => stoker_rewrite::Storage::Memory,
     });
-    let options = Options { path: &std::path::absolute(&args.module)?, profile: &args.profile, storage };
     let instrumented = stoker_rewrite::instrument(saved::module(&args.module)?.parsed(), options);
-    let (bytes, chosen) = instrumented.with_context(|| args.module.display().to_string())?;
+    let Instrumented { bytes, storage, .. } = instrumented.with_context(named(&args.module))?;
     output.commit(|out| out.write_all(&bytes))?;
-    if storage.is_none() && chosen == stoker_rewrite::Storage::Memory {
+    if args.storage.is_none() && storage == stoker_rewrite::Storage::Memory {
         terminal::note(
             "it keeps its counts in a second memory; for an engine that has just one, use --storage globals",
         );

@@ -22,6 +22,7 @@ mod saved;
 mod terminal;
 mod tuning;
 mod validate;
+mod values;
 mod wast;
 
 use clap::{Parser, Subcommand};

@@ -61,10 +61,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let mut report = Report::new(&profile, SourceFiles::here());
     (0..profile.modules.len()).zip(program.modules()).for_each(|(place, module)| report.attach(place, module.parsed()));
     let mut summary = Vec::new();
-    report.write_summary(
-        &mut summary,
-        Style { top: Profile::DEFAULT_TOP, colour: terminal::takes_colour(&io::stderr()) },
-    )?;
+    report.write_summary(&mut summary, Style::new(Profile::DEFAULT_TOP, terminal::takes_colour(&io::stderr())))?;
     drop(report);
     terminal::to_stderr(String::from_utf8(summary)?);
     output.commit(|out| out.write_all(&profile.to_bytes()))?;

@@ -96,7 +96,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     }
 
     progress::show("Writing the report");
-    let style = Style { top: args.top, colour: is_on_screen && terminal::takes_colour(&io::stdout()) };
+    let style = Style::new(args.top, is_on_screen && terminal::takes_colour(&io::stdout()));
     let write = |out: &mut dyn Write| match (args.format, &found) {
         (_, Some((_, found))) => report.write_functions(out, found, args.instructions, style),
         (Format::Text, _) => report.write_summary(out, style),

@@ -9,7 +9,7 @@ use stoker::{Config, Engine, Module};
 use stoker_report::Profile;
 use stoker_rewrite::Counts;
 
-use crate::terminal;
+use crate::terminal::{self, named};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -21,8 +21,7 @@ pub struct Modules {
 
 /// Loads a module to be looked at, and never run.
 pub fn module(path: &Path) -> anyhow::Result<Module> {
-    Module::from_file(&Engine::new(Config::new().lazy_validation(true)), path)
-        .with_context(|| path.display().to_string())
+    Module::from_file(&Engine::new(Config::new().lazy_validation(true)), path).with_context(named(path))
 }
 
 /// A profile can name any path, and reading a pipe or a device might never end.
@@ -43,23 +42,23 @@ impl Modules {
             file.read_to_end(&mut text)?;
             self.rebuild(&Counts::parse(&text)?)
         };
-        read().with_context(|| path.display().to_string())
+        read().with_context(named(path))
     }
 
     fn rebuild(&self, counts: &Counts) -> anyhow::Result<Profile> {
         let moved = self.moved.iter().map(|path| module(path)).collect::<anyhow::Result<Vec<_>>>()?;
         let mut candidates =
-            moved.into_iter().chain(std::iter::once_with(|| recorded_module(&counts.path).ok()).flatten());
+            moved.into_iter().chain(std::iter::once_with(|| recorded_module(counts.path()).ok()).flatten());
         let Some(module) = candidates.find(|module| counts.are_of(module.parsed())) else {
             bail!(
                 "these counts need {} as it was before it was instrumented; give it with --module",
-                counts.path.display()
+                counts.path().display()
             );
         };
         if counts.lost_targets() != 0 {
             terminal::warning(format_args!("{} indirect calls found no room for their targets", counts.lost_targets()));
         }
-        Ok(counts.to_profile(module.parsed(), &std::path::absolute(module.path().unwrap_or(&counts.path))?)?)
+        Ok(counts.to_profile(module.parsed(), &std::path::absolute(module.path().unwrap_or(counts.path()))?)?)
     }
 
     /// Each of a profile's modules, or why it cannot be had. It is an error if one that the user named is not among them.

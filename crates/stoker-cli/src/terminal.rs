@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
 
 use anyhow::Context;
 use stoker::Backtrace;
-use stoker_report::printable;
+use stoker::counters::printable;
 
 use crate::progress;
 
@@ -49,4 +50,9 @@ pub fn warning(message: impl Display) {
 
 pub fn note(message: impl Display) {
     to_stderr(format_args!("note: {}\n", printable(&message.to_string())));
+}
+
+/// The context of an error that is about a file.
+pub fn named(path: &Path) -> impl FnOnce() -> String {
+    || path.display().to_string()
 }

@@ -3,8 +3,7 @@
 use stoker::policy::Options;
 use stoker::{Config, Tier};
 
-use crate::run::values;
-use crate::{Status, cache, terminal};
+use crate::{Status, cache, terminal, values};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compilation")]

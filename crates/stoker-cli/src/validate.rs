@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Context;
 use stoker::{Engine, Module};
 
-use crate::{FAILURE, Status, terminal};
+use crate::terminal::{self, named};
+use crate::{FAILURE, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +19,7 @@ pub fn main(args: &Args) -> Status {
     let engine = Engine::default();
     let mut status = 0;
     for path in &args.modules {
-        if let Err(error) = Module::from_file(&engine, path).with_context(|| path.display().to_string()) {
+        if let Err(error) = Module::from_file(&engine, path).with_context(named(path)) {
             terminal::error(&error);
             status = FAILURE;
         }

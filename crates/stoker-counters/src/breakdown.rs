@@ -11,6 +11,7 @@ use crate::site::Location;
 
 /// What a [`Breakdown`] splits by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum By {
     /// The site: `byOffset.(<function>)=<offset>`.
     Offset,

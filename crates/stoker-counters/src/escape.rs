@@ -31,8 +31,8 @@ pub(crate) fn quote(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Escapes only the characters that steer a terminal. Applying it twice changes nothing more.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+/// Turns each [unprintable](is_unprintable) character into `\u{hex}`, and no other. Applying it twice changes nothing more.
+pub fn printable(text: &str) -> Cow<'_, str> {
     replace(text, |_, c| is_unprintable(c))
 }
 

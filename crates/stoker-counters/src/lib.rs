@@ -23,7 +23,7 @@ pub use aggregation::{Action, Aggregation};
 pub use breakdown::{Breakdown, By};
 pub use counters::{Counters, Harvester};
 pub use error::Error;
-pub use escape::{escape, is_unprintable};
+pub use escape::{escape, is_unprintable, printable};
 pub use family::Family;
 pub use fidelity::Fidelity;
 pub use name::check_name;

@@ -8,6 +8,8 @@ use crate::pattern::Pattern;
 
 /// Which counters are on, and in how much detail. The default selects nothing and allocates nothing.
 ///
+/// More fields may be added, so end a literal with `..Options::default()`.
+///
 /// These decide what code is generated, so a code cache should make their hash part of its key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Options {

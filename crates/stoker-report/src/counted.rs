@@ -9,7 +9,7 @@ use stoker_module::probe::{Point, When};
 use stoker_module::{Module, Opcode};
 use stoker_profile::{FlowCounts, Node};
 
-use crate::{Block, Branch, CallSite, FunctionId, FunctionProfile, Loop, Stop, Switch, Target, total};
+use crate::{Block, Branch, CallSite, FunctionId, FunctionProfile, Loop, Stop, Switch, Target, add, summed, total};
 
 /// What the engine counted in one function.
 #[derive(Clone, Copy)]
@@ -69,8 +69,7 @@ impl Counted<'_> {
         let mut counts = [0u64; Opcode::ALL.len()];
         self.for_each_stretch(stops, |_, stretch, count| {
             for &(_, opcode) in &self.flow.instrs[stretch] {
-                let total = &mut counts[opcode.canonical() as usize];
-                *total = total.saturating_add(count);
+                add(&mut counts[opcode.canonical() as usize], count);
             }
         });
         Opcode::ALL.iter().zip(&counts).filter(|it| *it.1 != 0).map(|(&opcode, &count)| (key(opcode), count)).collect()
@@ -115,7 +114,7 @@ impl Counted<'_> {
         }
         let mut executed = vec![0u64; flow.graph.node_count()];
         self.for_each_stretch(stops, |node, stretch, count| {
-            executed[node.index()] = executed[node.index()].saturating_add(count.saturating_mul(stretch.len() as u64));
+            add(&mut executed[node.index()], count.saturating_mul(stretch.len() as u64));
         });
 
         let new_loop = |&header| {
@@ -128,7 +127,7 @@ impl Counted<'_> {
             let (from, to) = flow.graph.ends(edge);
             match flow.loops.binary_search(&to) {
                 Ok(index) if flow.is_back_edge(edge) => last_blocks[index] = last_blocks[index].max(from),
-                Ok(index) => loops[index].entries = loops[index].entries.saturating_add(counts.edge(edge)),
+                Ok(index) => add(&mut loops[index].entries, counts.edge(edge)),
                 Err(_) => {}
             }
         }
@@ -144,7 +143,7 @@ impl Counted<'_> {
                 open.push(index);
             }
             if let Some(&innermost) = open.last() {
-                loops[innermost].instructions = loops[innermost].instructions.saturating_add(executed[node.index()]);
+                add(&mut loops[innermost].instructions, executed[node.index()]);
             }
         }
         loops
@@ -188,6 +187,7 @@ impl FunctionProfile {
     ///
     /// # Panics
     /// If the counts are not those of the flow's graph.
+    #[doc(hidden)]
     pub fn new(module: &Module, id: FunctionId, counted: Counted<'_>) -> Self {
         let stops = counted.sorted_stops();
         let opcodes = counted.tally(&stops, |opcode| opcode as u16);
@@ -206,18 +206,4 @@ impl FunctionProfile {
             stops,
         }
     }
-}
-
-/// Sorts counts by key, and adds together those that share one.
-fn summed<K: Ord>(counts: impl Iterator<Item = (K, u64)>) -> Vec<(K, u64)> {
-    let mut counts: Vec<_> = counts.collect();
-    counts.sort_unstable();
-    counts.dedup_by(|next, kept| {
-        let same = next.0 == kept.0;
-        if same {
-            kept.1 = kept.1.saturating_add(next.1);
-        }
-        same
-    });
-    counts
 }

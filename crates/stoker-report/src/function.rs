@@ -55,6 +55,7 @@ pub struct FunctionProfile {
 ///
 /// Each of its instructions ran `count` times, less the frames of the [`Stop`]s before it in the block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Block {
     /// Where it begins. An empty block may share this with the next.
     #[serde(skip)]
@@ -67,6 +68,7 @@ pub struct Block {
 
 /// Frames that entered a block and never left it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Stop {
     /// The instruction under way. It counts, and those after it do not.
     #[serde(skip)]
@@ -77,6 +79,7 @@ pub struct Stop {
 
 /// An `if`, `br_if`, `br_on_null`, `br_on_non_null`, `br_on_cast` or `br_on_cast_fail`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Branch {
     /// Where it is.
     #[serde(skip)]
@@ -90,6 +93,7 @@ pub struct Branch {
 
 /// A `br_table`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Switch {
     /// Where it is.
     #[serde(skip)]
@@ -100,6 +104,7 @@ pub struct Switch {
 
 /// A `loop`. Its body is taken to end with the last block that can lead back to its header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Loop {
     /// Where it is.
     #[serde(skip)]
@@ -116,6 +121,7 @@ pub struct Loop {
 
 /// An instruction that calls.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CallSite {
     /// Where it is.
     #[serde(skip)]

@@ -1,12 +1,13 @@
 //! Summing the profiles of several runs of one program.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use crate::{CallSite, Context, Ending, FunctionProfile, ModuleInfo, Profile, Run, Stacks, Stop, add};
+use crate::{CallSite, Context, Ending, FunctionProfile, ModuleInfo, Profile, Run, Stacks, Stop, add, summed};
 
 /// The error for profiles that cannot be summed.
 #[derive(Debug, thiserror::Error)]
 #[error("it is the profile of a different module; `stoker diff` compares those")]
+#[non_exhaustive]
 pub struct DifferentModules;
 
 impl Profile {
@@ -84,9 +85,9 @@ impl FunctionProfile {
     fn merge(&mut self, other: Self) {
         add(&mut self.calls, other.calls);
         add(&mut self.instructions, other.instructions);
-        self.opcodes = sum(self.opcodes.drain(..).chain(other.opcodes)).collect();
+        self.opcodes = summed(self.opcodes.drain(..).chain(other.opcodes));
         let stops = self.stops.drain(..).chain(other.stops).map(|stop| (stop.offset, stop.frames));
-        self.stops = sum(stops).map(|(offset, frames)| Stop { offset, frames }).collect();
+        self.stops = summed(stops).into_iter().map(|(offset, frames)| Stop { offset, frames }).collect();
         for (ours, theirs) in self.blocks.iter_mut().zip(other.blocks) {
             add(&mut ours.count, theirs.count);
         }
@@ -149,10 +150,4 @@ impl Stacks {
         }
         self
     }
-}
-
-fn sum<K: Ord>(counts: impl Iterator<Item = (K, u64)>) -> impl Iterator<Item = (K, u64)> {
-    let mut sums = BTreeMap::new();
-    counts.for_each(|(key, count)| add(sums.entry(key).or_default(), count));
-    sums.into_iter()
 }

@@ -1,18 +1,13 @@
 //! Making a module's text harmless on a terminal, and short enough for a line.
 
-use stoker_counters::is_unprintable;
-
 /// `text` as one line that is safe for a terminal: whatever is unprintable becomes `\u{hex}`.
 pub fn printable(text: &str) -> String {
-    line(text, usize::MAX)
+    stoker_counters::printable(text).into_owned()
 }
 
 /// `text` in at most `width` characters. What is unprintable becomes `\u{hex}`, and any excess goes from the middle.
 pub(crate) fn line(text: &str, width: usize) -> String {
-    let mut chars = Vec::new();
-    for c in text.chars() {
-        if is_unprintable(c) { chars.extend(c.escape_unicode()) } else { chars.push(c) }
-    }
+    let mut chars: Vec<char> = stoker_counters::printable(text).chars().collect();
     if chars.len() > width {
         let kept = width.saturating_sub(1);
         chars.splice(kept / 2..chars.len() - kept.div_ceil(2), ['…']);

@@ -19,6 +19,7 @@ const MIN_EXECUTIONS: u64 = 16;
 const MIN_TARGET_PERCENT: u32 = 10;
 
 /// A module with hints.
+#[non_exhaustive]
 pub struct Hinted {
     /// Its binary encoding.
     pub bytes: Vec<u8>,
@@ -59,7 +60,7 @@ pub fn add_hints(module: &Module, profile: &Profile, place: u32) -> Hinted {
 
 fn branch_hints(module: &Module, function: &FunctionProfile) -> Vec<Hint> {
     let instrs = Flow::new(module, function.id.index, &mut Scratch::default()).unwrap_or_default().instrs;
-    let hint = |&Branch { offset, taken, not_taken }: &Branch| {
+    let hint = |&Branch { offset, taken, not_taken, .. }: &Branch| {
         let opcode = instrs[instrs.binary_search_by_key(&offset, |instr| instr.0).ok()?].1;
         let executions = taken.saturating_add(not_taken);
         let is_biased = executions >= MIN_EXECUTIONS && taken.max(not_taken) as f64 >= LIKELY * executions as f64;

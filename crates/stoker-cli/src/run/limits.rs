@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::value_parser;
 use stoker::Config;
 
-use super::values;
+use crate::values;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Limits")]

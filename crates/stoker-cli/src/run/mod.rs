@@ -3,7 +3,6 @@
 mod invoke;
 mod limits;
 mod program;
-pub mod values;
 mod watcher;
 
 use std::ffi::OsString;
@@ -14,7 +13,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use stoker::Config;
 
 pub use self::program::Program;
-use self::values::{Dir, Preload, Variable};
+use crate::values::{Dir, Preload, Variable};
 use crate::{Status, counters, events, metrics, tuning};
 
 #[derive(clap::Args)]

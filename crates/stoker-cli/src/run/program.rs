@@ -10,7 +10,8 @@ use stoker_wasi::{Cancellation, WasiCtx};
 use super::watcher::{Stop, Watcher};
 use super::{Args, UnknownImports, invoke};
 use crate::events::Log;
-use crate::{FAILURE, Status, counters, metrics, output, terminal};
+use crate::terminal::{self, named};
+use crate::{FAILURE, Status, counters, metrics, output};
 
 /// What a shell reports of a program that has aborted.
 const TRAPPED: Status = 134;
@@ -25,10 +26,6 @@ pub struct Program<'a> {
     /// Set if anything may have to stop the program, or to look at it while it runs.
     cancellation: Option<Cancellation>,
     log: Option<Log>,
-}
-
-fn named(path: &Path) -> impl FnOnce() -> String {
-    || path.display().to_string()
 }
 
 impl<'a> Program<'a> {

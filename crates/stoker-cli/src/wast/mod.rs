@@ -16,8 +16,9 @@ use wast::parser::{self, ParseBuffer};
 
 use self::maps::Checks;
 use self::script::{Outcome, Script};
-use crate::run::values::tier;
-use crate::{FAILURE, Status, terminal};
+use crate::terminal::{self, named};
+use crate::values::tier;
+use crate::{FAILURE, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -61,9 +62,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         Engine::new(config.profile(args.profile).stacks(args.profile).interruptible(args.profile || args.check_maps));
     let mut tally = Tally::default();
     for path in &args.files {
-        if let Err(error) =
-            run_file(&engine, path, args.check_maps, &mut tally).with_context(|| path.display().to_string())
-        {
+        if let Err(error) = run_file(&engine, path, args.check_maps, &mut tally).with_context(named(path)) {
             terminal::error(&error);
             tally.failed += 1;
         }

@@ -80,11 +80,11 @@ fn instrumented_modules_count_as_the_engine_does() {
     for seed in 0..=SEEDS {
         println!("seed {seed}");
         let module = Module::new(&engine, if seed < SEEDS { generate(seed) } else { CATCHING.into() }).unwrap();
-        let storage = Some([Storage::Globals, Storage::Memory][seed as usize % 2]);
-        let options = Options { path: Path::new("app.wasm"), profile: "counts", storage };
+        let mut options = Options::new(Path::new("app.wasm"), "counts");
+        options.storage = Some([Storage::Globals, Storage::Memory][seed as usize % 2]);
         let counting = match stoker_rewrite::instrument(module.parsed(), options) {
             Err(stoker_rewrite::Error::Unsuitable(_)) => continue,
-            result => Module::new(&engine, result.unwrap().0).unwrap(),
+            result => Module::new(&engine, result.unwrap().bytes).unwrap(),
         };
 
         // Counts are exact only if nothing traps, so leave out each call that does.

@@ -54,7 +54,9 @@ fn each_command_has_a_manual_page() {
     let folder = Folder::new();
     folder.stoker("manual man1").status(0);
     let pages = commands(&folder).into_iter().map(|command| format!("man1/stoker-{command}.1"));
-    pages.for_each(|page| assert!(folder.path(&page).exists(), "{page}"));
+    let read = |page: &str| String::from_utf8(folder.read(page)).unwrap();
+    pages.for_each(|page| assert!(!read(&page).contains("EXTRA"), "{page}"));
+    assert!(read("man1/stoker.1").contains("\n.SH EXAMPLES\n  stoker app.wasm "));
     folder.stoker("manual man1/stoker.1").refuses(&["man1/stoker.1"]);
     if installed(&["groff"]) {
         let ran = folder.tool("groff -man -ww -Tascii -P-cbou man1/stoker-diff.1").status(0);

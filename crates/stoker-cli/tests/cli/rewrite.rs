@@ -57,6 +57,66 @@ fn an_instrumented_module_counts_as_the_engine_does() {
     folder.stoker("report counts").refuses(&["--module"]);
 }
 
+/// Each kind of cast, to types that are declared, recursive and abstract. It exits with a sum of their outcomes.
+const CASTING: &str = r#"(module
+    (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+    (rec (type $shape (sub (struct))) (type $box (sub $shape (struct (field (ref null $box))))))
+    (type $row (array i8))
+    (type $sort (func (param anyref) (result i32)))
+    (table anyref (elem (struct.new $shape) (struct.new_default $box) (array.new_fixed $row 0) (ref.null any)
+        (ref.i31 (i32.const 3))))
+    (elem declare func $sort)
+    (func $sort (type $sort)
+        (block (result anyref)
+            (block (result (ref $box))
+                (br_on_cast 0 anyref (ref $box) (local.get 0))
+                (br_on_cast_fail 1 anyref (ref null $shape))
+                (return (ref.test (ref $shape) (ref.cast (ref null $shape)))))
+            (return (i32.const 4)))
+        (i32.shl (ref.test (ref i31)) (i32.const 3)))
+    (func (export "_start") (local $i i32) (local $sum i32)
+        (loop
+            (table.get 0 (i32.rem_u (local.get $i) (i32.const 5)))
+            (call_ref $sort (ref.cast (ref $sort) (ref.func $sort)))
+            (local.set $sum (i32.add (local.get $sum)))
+            (br_if 0 (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 12))))
+        (call $exit (local.get $sum))))"#;
+
+#[test]
+fn casts_keep_their_outcomes_and_their_counts() {
+    let folder = Folder::with_app(CASTING);
+    folder.stoker("profile app.wat").status(31);
+    // Only the engine counts the types that a cast is given.
+    let mut expected = folder.profile();
+    for function in expected["functions"].as_array_mut().unwrap() {
+        function.as_object_mut().unwrap().remove("casts");
+    }
+    for storage in ["globals", "memory"] {
+        folder.stoker(&format!("instrument app.wat -o counting.wasm --profile counts --storage {storage}")).status(0);
+        folder.stoker("run --dir . counting.wasm").status(31);
+        assert_eq!(counted(&folder), expected);
+    }
+}
+
+#[test]
+fn an_imported_function_keeps_its_subtype() {
+    let types = "(type $base (sub (func (result i32)))) (type $derived (sub $base (func (result i32))))";
+    let folder = Folder::with_app(format!(
+        r#"{types} (import "library" "seven" (func $seven (type $base)))
+        (table funcref (elem $seven))
+        (func (export "test") (result i32) (ref.test (ref $derived) (ref.func $seven)))
+        (func (export "call") (result i32) (call_indirect (type $derived) (i32.const 0)))"#
+    ));
+    folder.write("library.wat", format!(r#"{types} (func (export "seven") (type $derived) (i32.const 7))"#));
+    folder.stoker("instrument app.wat -o counting.wasm").status(0);
+    for module in ["app.wat", "counting.wasm"] {
+        for (export, result) in [("test", "1\n"), ("call", "7\n")] {
+            let line = format!("run --preload library=library.wat --invoke {export} {module}");
+            folder.stoker(&line).status(0).prints(result);
+        }
+    }
+}
+
 #[test]
 fn node_gives_the_same_counts_after_a_return_and_an_exit() {
     if !installed(&["clang", "node"]) {

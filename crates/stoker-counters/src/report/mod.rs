@@ -17,6 +17,7 @@ use crate::registry::Kind;
 
 /// How to print a [`Report`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
     /// A tree for people, with each count's share of its ancestors. Rows that say nothing are hidden.
     #[default]

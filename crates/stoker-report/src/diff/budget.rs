@@ -7,6 +7,7 @@ use crate::text::quantity;
 
 /// The most growth that is no regression. It is written `2%`, or as a number of instructions.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Budget {
     /// A percentage of the old total.
     Percent(f64),

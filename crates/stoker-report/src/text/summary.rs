@@ -15,7 +15,7 @@ impl Profile {
 
     /// Writes a summary with no colour and no source lines, with the `top` costliest entries of each kind.
     pub fn write_text(&self, out: &mut dyn Write, top: usize) -> io::Result<()> {
-        Report::new(self, SourceFiles::default()).write_summary(out, Style { top, colour: false })
+        Report::new(self, SourceFiles::default()).write_summary(out, Style::new(top, false))
     }
 
     /// One sentence, with the total.

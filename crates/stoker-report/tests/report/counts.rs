@@ -1,9 +1,14 @@
 //! What a function's profile makes of its flow counts.
 
 use stoker_module::Opcode;
-use stoker_report::{Branch, FunctionProfile, Stop, Switch, Target};
+use stoker_report::{FunctionProfile, Target};
 
 use crate::support::{Walker, id, module, profile_of, sample};
+
+/// Each branch's offset, and how often it was taken and not.
+fn branches(function: &FunctionProfile) -> Vec<(u32, u64, u64)> {
+    function.branches.iter().map(|it| (it.offset, it.taken, it.not_taken)).collect()
+}
 
 /// Each loop's depth, entries, iterations and instructions.
 fn loops(function: &FunctionProfile) -> Vec<(u32, u64, u64, u64)> {
@@ -26,7 +31,7 @@ fn structure_and_unreachable_code_do_not_count() {
     assert_eq!((function.name.as_str(), function.calls, function.instructions), ("f", 7, 26));
     let blocks: Vec<_> = function.blocks.iter().map(|block| (block.length, block.count)).collect();
     assert_eq!(blocks, [(2, 7), (1, 5), (1, 2), (1, 5)]);
-    assert_eq!(function.branches, [Branch { offset: walker.at(Opcode::If, 0), taken: 5, not_taken: 2 }]);
+    assert_eq!(branches(&function), [(walker.at(Opcode::If, 0), 5, 2)]);
 
     let profile = profile_of(&module, vec![function]);
     assert_eq!(profile.opcodes(), [("if", 7), ("local.get", 7), ("nop", 10), ("return", 2)].into());
@@ -43,7 +48,8 @@ fn a_stopped_instruction_counts_and_those_after_it_do_not() {
     walker.stop(4, &[], first);
     walker.stop(1, &[], second);
     let function = walker.profile();
-    assert_eq!(function.stops, [Stop { offset: first, frames: 4 }, Stop { offset: second, frames: 3 }]);
+    let stops: Vec<_> = function.stops.iter().map(|stop| (stop.offset, stop.frames)).collect();
+    assert_eq!(stops, [(first, 4), (second, 3)]);
     assert_eq!(targets(&function), [[(0, 17)], [(0, 13)], [(0, 10)]]);
     assert_eq!((function.calls, function.instructions), (17, 50));
     assert_eq!(walker.counted(|counted| counted.opcodes()), [(Opcode::Nop, 10), (Opcode::Call, 40)]);
@@ -79,8 +85,8 @@ fn branches_on_references_are_taken_when_they_jump() {
     let mut walker = Walker::new(&module, id(0, 0));
     walker.call(3, &[1, 0]);
     walker.call(8, &[0, 1]);
-    let branch = |opcode, taken, not_taken| Branch { offset: walker.at(opcode, 0), taken, not_taken };
-    assert_eq!(walker.profile().branches, [branch(Opcode::BrOnNull, 3, 8), branch(Opcode::BrOnNonNull, 8, 3)]);
+    let branch = |opcode, taken, not_taken| (walker.at(opcode, 0), taken, not_taken);
+    assert_eq!(branches(&walker.profile()), [branch(Opcode::BrOnNull, 3, 8), branch(Opcode::BrOnNonNull, 8, 3)]);
     assert!(walker.counted(|counted| counted.opcodes()).contains(&(Opcode::RefNull, 3)));
 }
 
@@ -91,7 +97,8 @@ fn arms_keep_their_order_whatever_they_lead_to() {
     walker.call(1, &[1, 1, 0]);
     walker.call(7, &[3]);
     let function = walker.profile();
-    assert_eq!(function.switches, [Switch { offset: walker.at(Opcode::BrTable, 0), arms: vec![1, 2, 0, 7] }]);
+    let switches: Vec<_> = function.switches.iter().map(|switch| (switch.offset, switch.arms.clone())).collect();
+    assert_eq!(switches, [(walker.at(Opcode::BrTable, 0), vec![1, 2, 0, 7])]);
     assert_eq!(loops(&function), [(0, 8, 10, 20)]);
 }
 

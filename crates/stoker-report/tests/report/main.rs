@@ -2,6 +2,5 @@
 
 mod counts;
 mod file;
-mod output;
 mod support;
 mod views;

@@ -127,7 +127,8 @@ pub fn sample() -> Profile {
         size_bound: Bound { limit: 1_000_000, reached: false },
         contexts: functions.iter().zip([None, Some(0), Some(1)]).map(context).collect(),
     };
-    let run = Run { read_clock: true, ..Run::new(Ending::Trapped("integer divide by zero".into())) };
+    let mut run = Run::new(Ending::Trapped("integer divide by zero".into()));
+    run.read_clock = true;
     let sources = [
         Source { module: &main, path: Path::new("/demo/app.wasm"), preload: None },
         Source { module: &library, path: Path::new("/demo/maths.wasm"), preload: Some("maths") },

@@ -5,9 +5,11 @@ use stoker_report::{Context, Ending, Profile, Report, Run, SourceFiles, Stacks};
 
 use crate::support::{id, json, json_text, module, profile_of, sample, text};
 
-fn notes(run: Run) -> Vec<String> {
+/// The notes on a run that exited with 0, after a change to it.
+fn notes(change: impl FnOnce(&mut Run)) -> Vec<String> {
     let mut profile = sample();
-    (profile.run, profile.stacks) = (run, None);
+    (profile.run, profile.stacks) = (Run::new(Ending::Exited(0)), None);
+    change(&mut profile.run);
     text(&profile, 1).lines().filter_map(|line| line.strip_prefix("note: ")).map(String::from).collect()
 }
 
@@ -39,14 +41,13 @@ fn a_run_of_nothing_is_one_line() {
 
 #[test]
 fn notes_say_what_qualifies_the_counts() {
-    let plain = || Run::new(Ending::Exited(0));
-    assert_eq!(notes(plain()), [""; 0]);
-    assert_eq!(notes(Run { deterministic: true, read_clock: true, ..plain() }), [""; 0]);
-    assert!(notes(Run { read_random: true, ..plain() })[0].starts_with("the run read random numbers,"));
-    assert!(notes(Run { read_metadata: true, ..plain() })[0].starts_with("the run read file metadata,"));
-    assert_eq!(notes(Run { count: 1200, ..plain() }), ["these counts are the sum of 1,200 runs"]);
-    assert_eq!(notes(Run::new(Ending::Exited(3))), ["the run exited with status 3"]);
-    assert_eq!(notes(Run::new(Ending::TimedOut)), ["counts are up to the point where the run timed out"]);
+    assert_eq!(notes(|_| {}), [""; 0]);
+    assert_eq!(notes(|run| (run.deterministic, run.read_clock) = (true, true)), [""; 0]);
+    assert!(notes(|run| run.read_random = true)[0].starts_with("the run read random numbers,"));
+    assert!(notes(|run| run.read_metadata = true)[0].starts_with("the run read file metadata,"));
+    assert_eq!(notes(|run| run.count = 1200), ["these counts are the sum of 1,200 runs"]);
+    assert_eq!(notes(|run| run.ending = Ending::Exited(3)), ["the run exited with status 3"]);
+    assert_eq!(notes(|run| run.ending = Ending::TimedOut), ["counts are up to the point where the run timed out"]);
 }
 
 #[test]

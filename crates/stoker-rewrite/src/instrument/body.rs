@@ -6,7 +6,7 @@ use stoker_module::{Decoder, Module, Opcode, Scratch, Sink};
 use wasm_encoder::{BlockType, Encode, InstructionSink, MemArg, MemArgTarget, ValType};
 use wasmparser::BinaryReader;
 
-use super::link::{Indices, Slots};
+use super::indices::{Indices, Slots};
 use super::plan::Probe;
 use super::survey::Survey;
 

@@ -26,16 +26,15 @@ pub(super) const RETURNED: u64 = 1;
 pub(super) const EXITED: u64 = 2;
 
 pub(super) fn header(module: &Module, path: &Path, fingerprint: u64) -> String {
-    let path: String = path.as_os_str().as_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{}{} {path} {fingerprint:x}", Counts::MARK, blake3::hash(module.bytes()))
+    let (hash, path) = (hex::encode(module.hash()), hex::encode(path.as_os_str().as_bytes()));
+    format!("{}{hash} {path} {fingerprint:x}", Counts::MARK)
 }
 
 /// The slots of an instrumented module, as it saved them.
 #[derive(Debug)]
 pub struct Counts {
     hash: [u8; 32],
-    /// Where the original module was when it was instrumented.
-    pub path: PathBuf,
+    path: PathBuf,
     fingerprint: u64,
     ending: Ending,
     /// Those that are not zero.
@@ -51,9 +50,8 @@ impl Counts {
         let parse = || {
             let mut fields =
                 str::from_utf8(text).ok()?.trim_end().strip_prefix(Self::MARK)?.strip_suffix(TRAILER)?.split(' ');
-            let hash = blake3::Hash::from_hex(fields.next()?).ok()?.into();
-            let byte = |digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
-            let path = OsString::from_vec(fields.next()?.as_bytes().chunks(2).map(byte).collect::<Option<_>>()?).into();
+            let hash = hex::decode(fields.next()?).ok()?.try_into().ok()?;
+            let path = OsString::from_vec(hex::decode(fields.next()?).ok()?).into();
             let numbers: Vec<u64> = fields.map(|field| u64::from_str_radix(field, 16).ok()).collect::<Option<_>>()?;
             let ([[fingerprint, ending], slots @ ..], []) = numbers.as_chunks() else { return None };
             let ending = match *ending {
@@ -67,9 +65,14 @@ impl Counts {
         parse().ok_or(Error::Damaged)
     }
 
+    /// Where the original module was when it was instrumented.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Whether `module` is the original.
     pub fn are_of(&self, module: &Module) -> bool {
-        blake3::hash(module.bytes()) == self.hash
+        module.hash() == self.hash
     }
 
     /// How many indirect calls have no target, because the module's table of them was full. They count as instructions.
@@ -111,9 +114,10 @@ impl Counts {
             let mut targets = functions.iter().flat_map(|function| &function.call_sites).flat_map(|site| &site.targets);
             targets.any(|target| imports.contains(&Entity::Func(target.function.index)))
         };
-        let (read_clock, read_random) = (has_called("clock_time_get"), has_called("random_get"));
-        let read_metadata = ["fd_readdir", "fd_filestat_get", "path_filestat_get"].into_iter().any(has_called);
-        let run = Run { read_clock, read_random, read_metadata, ..Run::new(self.ending.clone()) };
+        let mut run = Run::new(self.ending.clone());
+        run.read_clock = has_called("clock_time_get");
+        run.read_random = has_called("random_get");
+        run.read_metadata = ["fd_readdir", "fd_filestat_get", "path_filestat_get"].into_iter().any(has_called);
         Ok(Profile::new(run, &[Source { module, path, preload: None }], functions, None))
     }
 

@@ -13,9 +13,11 @@
 
 mod body;
 mod counts;
+mod indices;
 mod link;
 mod plan;
 mod runtime;
+mod sections;
 mod survey;
 
 use std::path::Path;
@@ -39,6 +41,7 @@ const MAX_GLOBALS: usize = 950_000;
 
 /// Where an instrumented module keeps its counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Storage {
     /// In globals, which every engine has.
     Globals,
@@ -48,6 +51,7 @@ pub enum Storage {
 
 /// How to instrument a module.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Options<'a> {
     /// Where a report should look for the original module.
     pub path: &'a Path,
@@ -57,9 +61,24 @@ pub struct Options<'a> {
     pub storage: Option<Storage>,
 }
 
-/// The binary encoding of a module that does what `module` does, and saves its counts when it ends. Also says where it
-/// keeps them.
-pub fn instrument(module: &Module, options: Options<'_>) -> Result<(Vec<u8>, Storage), Error> {
+impl<'a> Options<'a> {
+    /// Options with this [`path`](Self::path) and [`profile`](Self::profile), which leave the storage to be chosen.
+    pub fn new(path: &'a Path, profile: &'a str) -> Self {
+        Self { path, profile, storage: None }
+    }
+}
+
+/// A module that counts by itself.
+#[non_exhaustive]
+pub struct Instrumented {
+    /// Its binary encoding.
+    pub bytes: Vec<u8>,
+    /// Where it keeps its counts.
+    pub storage: Storage,
+}
+
+/// Makes a module that does what `module` does, and saves its counts when it ends.
+pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented, Error> {
     let export = |name| module.exports.iter().find(|export| export.name == name).map(|export| export.entity);
     if export(SAVE).is_some() {
         return Err(Error::Unsuitable("it has been instrumented already"));
@@ -86,5 +105,6 @@ pub fn instrument(module: &Module, options: Options<'_>) -> Result<(Vec<u8>, Sto
 
     let header = counts::header(module, options.path, plans.fingerprint);
     let runtime = Runtime::new(storage, plans.slots, survey.possible_targets, &header, options.profile);
-    Ok((link::link(module, &survey, &probes, &runtime, wasi_memory), storage))
+    let bytes = link::link(module, &survey, &probes, &runtime, wasi_memory).expect("both modules are valid");
+    Ok(Instrumented { bytes, storage })
 }

@@ -39,13 +39,8 @@ impl OutputFile {
         Ok(Self { path, destination })
     }
 
-    /// The path as it was given.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     /// The regular file that will be replaced, by an absolute path with no links. `None` for a stream.
-    pub fn target(&self) -> Option<&Path> {
+    pub(super) fn target(&self) -> Option<&Path> {
         match &self.destination {
             Destination::Replace(target) => Some(target),
             Destination::Stream(_) => None,

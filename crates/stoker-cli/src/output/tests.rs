@@ -7,8 +7,9 @@ use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
 
-use stoker_report::OutputFile;
 use tempfile::tempdir;
+
+use super::OutputFile;
 
 fn save(path: impl AsRef<Path>, contents: &str) -> io::Result<()> {
     OutputFile::open(path.as_ref())?.commit(|out| out.write_all(contents.as_bytes()))

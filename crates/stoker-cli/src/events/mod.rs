@@ -1,0 +1,80 @@
+//! Showing what the engine does: as a log, as a Chrome trace, and as a map for `perf`.
+
+mod perf_map;
+mod trace;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use stoker::policy::{Topic, Topics};
+use stoker::{Config, Engine};
+
+use self::trace::Trace;
+use crate::{output, terminal};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Watching the engine")]
+#[group(skip)]
+pub struct Args {
+    /// Log these kinds of event, one to a line
+    #[arg(long, value_name = "TOPICS", value_delimiter = ',', value_parser = topic())]
+    verbose: Vec<Topic>,
+    /// Write the log here, not to standard error
+    #[arg(long, value_name = "FILE")]
+    verbose_out: Option<PathBuf>,
+    /// Write the events as a Chrome trace, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace_out: Option<PathBuf>,
+    /// Write /tmp/perf-PID.map, so that Linux perf names generated code
+    #[arg(long)]
+    perf_map: bool,
+}
+
+fn topic() -> impl TypedValueParser<Value = Topic> {
+    let names = Topic::ALL.iter().map(|&(_, name, help)| PossibleValue::new(name).help(help));
+    PossibleValuesParser::new(names)
+        .map(|name| Topic::ALL.iter().find(|topic| topic.1 == name).expect("it is listed").0)
+}
+
+/// What has to be written once the engine has finished.
+pub struct Log(Option<Trace>);
+
+impl Args {
+    /// Opens every output, so that one that cannot be written is found before anything runs.
+    pub fn subscribe(&self, config: &mut Config, inputs: &[&Path]) -> anyhow::Result<Log> {
+        config.subscribe(Topic::Warnings, |notice| terminal::warning(notice.event()));
+        let topics = match &self.verbose[..] {
+            [] if self.verbose_out.is_some() => Topic::Hooks.into(),
+            topics => Topics::from_iter(topics.iter().copied()),
+        };
+        // There are none unless `--jit` asks for them.
+        let topics = topics | Topic::Listings.into();
+        let trace_out = self.trace_out.as_ref().map(|path| output::open(path, inputs.iter().copied())).transpose()?;
+        // A log is most wanted after a crash, so each line is written as it comes.
+        match &self.verbose_out {
+            Some(path) => {
+                let file = output::open_log(path, inputs.iter().copied())?;
+                config.subscribe(topics, move |notice| write_line(&file, notice))
+            }
+            None => config.subscribe(topics, |notice| write_line(io::stderr(), notice)),
+        };
+        if self.perf_map {
+            perf_map::subscribe(config, inputs)?;
+        }
+        Ok(Log(trace_out.map(|output| Trace::subscribe(config, topics | Topic::Hooks.into(), output))))
+    }
+}
+
+/// One write, so that the lines of different threads do not mix. A log that cannot be written stops no program.
+fn write_line(mut out: impl Write, line: impl std::fmt::Display) {
+    let _ = out.write_all(format!("{line}\n").as_bytes());
+}
+
+impl Log {
+    /// Shuts the engine down, and writes the trace.
+    pub fn finish(self, engine: &Engine) -> anyhow::Result<()> {
+        engine.shut_down();
+        Ok(self.0.map_or(Ok(()), Trace::save)?)
+    }
+}
