@@ -7,6 +7,7 @@ use stoker_module::instr::{BlockType, Catch, Instr};
 use stoker_module::probe::When;
 use stoker_module::{List, Repr};
 
+use super::blocks::Kind;
 use super::build::Builder;
 use super::{Exit, NodeId, Op};
 
@@ -42,7 +43,7 @@ impl<'m> Builder<'m, '_> {
 
         self.operands.reset(base, ty.params(module));
         self.begin(body);
-        self.begin_try_block(ty);
+        self.begin_block(Kind::Try, ty);
         self.handlers.push(Handler { landing, tags });
     }
 

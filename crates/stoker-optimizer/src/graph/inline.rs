@@ -163,7 +163,7 @@ impl Builder<'_, '_> {
             probes: Some(probes),
             shift: first - body.start,
             operands: base,
-            labels: self.label_count(),
+            labels: self.labels.len(),
             locals: first_local,
             weight: self.current().weight * f64::from(count.unwrap_or(0)) / f64::from(entries.max(1)),
         });

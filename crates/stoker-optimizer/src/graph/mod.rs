@@ -4,6 +4,7 @@
 //! the translator never hears of them. The operand stack is empty between nodes: an operand that outlives
 //! its node is put in a variable, like a local.
 
+mod blocks;
 mod build;
 mod calls;
 mod exceptions;
