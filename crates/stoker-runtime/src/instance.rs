@@ -8,7 +8,7 @@ use stoker_module::layout::{Extent, FuncRef, Header, Place};
 
 use crate::exception::Tag;
 use crate::global::Global;
-use crate::mapping::{Field, Mapping, PAGE};
+use crate::mapping::{Advice, Field, Mapping, PAGE};
 use crate::memory::{Memory, Reservation, initial_size};
 use crate::segments::Elements;
 use crate::store::Linked;
@@ -107,6 +107,14 @@ impl Instance {
 
     /// Gives a new home a template's references.
     fn place_func_refs(&self, func_refs: &[FuncRef]) {
+        if let Some(first) = func_refs.first() {
+            let start = self.field::<FuncRef>(self.code.module().layout.func_ref(first.index)).address();
+            let pages = start / PAGE * PAGE..self.context();
+            // If nearly all will be written, one call is cheaper than a fault for each.
+            if pages.len() > 2 * PAGE && size_of_val(func_refs) >= pages.len() / 16 {
+                self.home.pages.advise(pages, Advice::PopulateForWriting);
+            }
+        }
         for reference in func_refs {
             let field = self.field(self.code.module().layout.func_ref(reference.index));
             field.set(FuncRef { context: self.context(), ..*reference });
