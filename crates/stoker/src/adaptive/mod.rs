@@ -1,5 +1,6 @@
 //! Joins the policy to a clock, to threads, and to the embedder's hooks.
 
+mod roster;
 mod sampler;
 mod workers;
 
@@ -11,8 +12,8 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 use stoker_counters::Counters;
 use stoker_policy::{Event, Hooks, MethodId, Options, Policy, Subscriber, Topic};
-use stoker_runtime::Interrupts;
 
+use self::roster::Roster;
 pub(crate) use self::workers::STACK_SIZE;
 use self::workers::Workers;
 use crate::module::ModuleInner;
@@ -25,6 +26,7 @@ pub(crate) struct Adaptive {
     counters: Counters,
     start: Instant,
     state: Mutex<State>,
+    stores: Mutex<Roster>,
     work_arrived: Condvar,
     guest_arrived: Condvar,
     sampler_asleep: AtomicBool,
@@ -33,7 +35,6 @@ pub(crate) struct Adaptive {
 struct State {
     policy: Policy,
     modules: HashMap<u64, Weak<ModuleInner>>,
-    stores: Vec<Weak<Interrupts>>,
     /// `None` until something is hot, since counting the processors reads several files.
     workers: Option<Workers>,
     /// The modules that have baseline code to be compiled ahead.
@@ -55,11 +56,11 @@ impl Adaptive {
             state: Mutex::new(State {
                 policy,
                 modules: HashMap::new(),
-                stores: Vec::new(),
                 workers: None,
                 ahead: Vec::new(),
                 shut_down: false,
             }),
+            stores: Mutex::default(),
             work_arrived: Condvar::new(),
             guest_arrived: Condvar::new(),
             sampler_asleep: AtomicBool::new(false),

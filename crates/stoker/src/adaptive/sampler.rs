@@ -1,7 +1,7 @@
 //! The thread that asks running guests where they are.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -18,11 +18,7 @@ const MIN_PAUSE: Duration = Duration::from_micros(50);
 impl Adaptive {
     pub fn add_store(&self, store: &Arc<Interrupts>) {
         if self.options.sampler() {
-            let stores = &mut lock(&self.state).stores;
-            if stores.len() == stores.capacity() {
-                stores.retain(|store| store.strong_count() > 0);
-            }
-            stores.push(Arc::downgrade(store));
+            lock(&self.stores).add(store);
         }
     }
 
@@ -43,15 +39,16 @@ impl Adaptive {
     }
 
     fn sample(&self) {
-        let (mut last_harvest, mut was_woken) = (self.now(), false);
+        let (mut last_harvest, mut was_woken, mut is_resting) = (self.now(), false, true);
         loop {
+            // A slow tick may be the last before sleep, so it must miss no guest.
+            let running = lock(&self.stores).visit(is_resting, Interrupts::ask_for_sample);
             let mut state = lock(&self.state);
-            let running = state.stores.iter().filter_map(Weak::upgrade).filter(|store| store.ask_for_sample()).count();
             if was_woken {
                 state.policy.wake();
             }
             let pause = state.policy.tick(self.now(), running as u32);
-            let is_resting = pause != Some(self.options.tick());
+            is_resting = pause != Some(self.options.tick());
             self.sampler_asleep.store(is_resting, Relaxed);
             self.unlock(state);
             if running > 0 && self.now() > last_harvest + HARVEST_INTERVAL {
