@@ -70,6 +70,7 @@ pub enum Adjustment {
 
 /// A method's countdowns, and why they are so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct InitialCount {
     /// After how many calls it is optimised. With 0, before the first.
     pub count: u32,

@@ -100,6 +100,7 @@ pub enum Refusal {
 
 /// What found a frame stuck in a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Trigger {
     /// Its back-edge countdown.
     Countdown,
@@ -126,8 +127,8 @@ pub enum Event {
     Queued { request: Request, waiting: usize },
     /// A compilation has left the queue, before so many that joined it earlier.
     Started { request: Request, overtook: usize },
-    /// The optimiser has made and installed so many bytes of code.
-    Compiled { request: Request, took: Duration, bytes: u32 },
+    /// The optimiser has made and installed so many bytes of code. For `busy` of the time that it took, it had a processor.
+    Compiled { request: Request, took: Duration, busy: Duration, bytes: u32 },
     /// The optimiser has given up.
     Failed { request: Request, took: Duration, reason: &'static str },
     /// What a method's optimised code assumes has kept proving wrong.
@@ -264,7 +265,7 @@ impl fmt::Display for Event {
             }
             Self::Queued { request, waiting } => write!(f, " {request} waiting={waiting}"),
             Self::Started { request, overtook } => write!(f, " {request} overtook={overtook}"),
-            Self::Compiled { request, took, bytes } => write!(f, " {request} took={took:.1?} bytes={bytes}"),
+            Self::Compiled { request, took, bytes, .. } => write!(f, " {request} took={took:.1?} bytes={bytes}"),
             Self::Failed { request, took, reason } => write!(f, " {request} took={took:.1?} reason={reason}"),
             Self::Installed { tier, code, .. } => {
                 write!(f, " tier={tier} address={:#x} bytes={}", code.start, code.len())

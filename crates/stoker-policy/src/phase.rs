@@ -17,6 +17,7 @@ const SLOW_TICKS: u32 = 5;
 
 /// Where a run is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Phase {
     /// Many methods are being called for the first time.
     Startup,

@@ -10,6 +10,7 @@ pub const RANKED_IDS: usize = 3;
 
 /// What a site counts. Sites at one offset are added in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum SiteKind {
     /// One slot: executions.
     Location,

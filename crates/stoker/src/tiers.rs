@@ -1,7 +1,8 @@
 //! A function's way through the tiers: what its code asks of the engine, and what the policy has the engine do.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use rustix::time::{ClockId, clock_gettime};
 use stoker_module::flow::Flow;
 use stoker_module::{CompiledFunction, Scratch};
 use stoker_policy::{Event, Expiry, Facts, FunctionOptions, Method, MethodId, Reaction, Request, Ring, Topic};
@@ -110,6 +111,7 @@ impl ModuleInner {
             return Ok(());
         }
         let kind = request.entry.map_or(CodeKind::Optimized, CodeKind::Loop);
+        let busy_before = thread_time();
         let compile = || {
             let probes = self.probes(function, kind)?;
             let compiled = self.compile_well(request, probes.get())?;
@@ -119,7 +121,8 @@ impl ModuleInner {
         let (compiled, probes) = compile().inspect_err(|failure| {
             adaptive.emit(Event::Failed { request, took: start.elapsed(), reason: failure.reason() });
         })?;
-        adaptive.emit(Event::Compiled { request, took: start.elapsed(), bytes: compiled.code.len() as u32 });
+        let busy = thread_time().saturating_sub(busy_before);
+        adaptive.emit(Event::Compiled { request, took: start.elapsed(), busy, bytes: compiled.code.len() as u32 });
         match request.entry {
             Some(_) => self.code.countdowns(function).set_remaining(Countdown::Loops, 0),
             None => self.save_code(function, &probes, &compiled),
@@ -154,6 +157,11 @@ impl ModuleInner {
         adaptive.dispatch();
         resume
     }
+}
+
+/// The processor time that this thread has used.
+fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// Answers the sampler, at a yieldpoint.

@@ -119,7 +119,7 @@ impl Vm {
             self.counters.bump(&COMPILE, &[function.name]);
             function.code.iter().copied().map(tiers::compile).collect()
         });
-        policy
-            .notify(self.start.elapsed(), &Event::Compiled { request, took: began.elapsed(), bytes: function.size() });
+        let took = began.elapsed();
+        policy.notify(self.start.elapsed(), &Event::Compiled { request, took, busy: took, bytes: function.size() });
     }
 }

@@ -12,6 +12,7 @@ use crate::Level;
 
 /// One option, for a listing.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct OptionHelp {
     /// Its key.
     pub key: &'static str,

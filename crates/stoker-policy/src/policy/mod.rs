@@ -264,8 +264,8 @@ impl Subscriber for Policy {
                     self.monitor.profile_bytes -= record.profile_bytes;
                 }
             }
-            Event::Compiled { request, took, .. } => self.finish(request, took, true),
-            Event::Failed { request, took, .. } => self.finish(request, took, false),
+            Event::Compiled { request, busy, .. } => self.finish(request, Some(busy)),
+            Event::Failed { request, .. } => self.finish(request, None),
             _ => {}
         }
         let record = event.method().and_then(|id| self.methods.get_mut(&id));

@@ -133,16 +133,19 @@ impl Policy {
         hot.into_iter().map(|method| method.1).collect()
     }
 
-    pub(super) fn finish(&mut self, request: Request, took: Duration, succeeded: bool) {
+    /// `busy` is the processor time of a compilation that succeeded. By the clock, one that was under way while the process
+    /// was suspended would make every later one seem too dear.
+    pub(super) fn finish(&mut self, request: Request, busy: Option<Duration>) {
+        let succeeded = busy.is_some();
         // It was cancelled, since its method was evicted or unloaded.
         if !self.queue.under_way.contains(&request) {
             return;
         }
         self.withdraw(request);
         let Some(record) = self.methods.get_mut(&request.method) else { return };
-        if succeeded {
+        if let Some(busy) = busy {
             self.queue.bytes += f64::from(record.size) + f64::from(self.options.overhead_size);
-            self.queue.nanos += took.as_nanos() as f64;
+            self.queue.nanos += busy.as_nanos() as f64;
         }
         match (request.entry, &mut record.hot) {
             (Some(offset), Some(hot)) => hot.loops.finish(offset, succeeded),

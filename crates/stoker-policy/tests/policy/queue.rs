@@ -50,14 +50,16 @@ fn a_routine_is_compiled_once_that_would_pay_if_it_ran_as_long_again() {
 
 #[test]
 fn the_cost_is_at_the_rate_measured_in_this_run() {
-    let [fast, slow] = [1, 1000].map(|millis| {
+    let [fast, slow, suspended] = [(1, 0), (1000, 0), (1, 60)].map(|(millis, seconds)| {
         let first = Routine { size: 100_000, ..Routine::plain("first") };
         let mut vm = Vm::new("cost-benefit,{first}(count=0)", [first, Routine::plain("f")]);
         vm.compile_time = Duration::from_millis(millis);
+        vm.suspension = Duration::from_secs(seconds);
         vm.call("first");
         vm.calls_until_compiled("f").unwrap()
     });
     assert!(slow > 10 * fast, "{fast} {slow}");
+    assert_eq!(suspended, fast);
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn code_for_a_loop_is_kept_and_goes_before_ordinary_code() {
     vm.call("f");
     let request = vm.policy.next_request().unwrap();
     assert_eq!(request.entry, Some(7));
-    vm.emit(stoker_policy::Event::Compiled { request, took: vm.compile_time, bytes: 1 });
+    vm.emit(stoker_policy::Event::Compiled { request, took: vm.compile_time, busy: vm.compile_time, bytes: 1 });
     vm.calls("f", 3);
     assert_eq!((transfers(&vm), vm.lines("transfer requested").len()), (vec!["loop=7"; 3], 1));
 }

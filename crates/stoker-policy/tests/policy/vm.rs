@@ -92,6 +92,8 @@ pub struct Vm {
     /// While this is set, requests stay in the queue.
     pub compiler_is_busy: bool,
     pub compile_time: Duration,
+    /// For how long the process is suspended in each compilation.
+    pub suspension: Duration,
     /// `None` while the sampler sleeps, or if there is none.
     pub next_tick: Option<Duration>,
     pub ticks: u32,
@@ -111,6 +113,7 @@ impl Vm {
             now: Duration::ZERO,
             compiler_is_busy: false,
             compile_time: Duration::from_micros(100),
+            suspension: Duration::ZERO,
             ticks: 0,
             routines: routines
                 .into_iter()
@@ -255,7 +258,7 @@ impl Vm {
         if request.entry.is_none() {
             routine.tier.set(Tier::Compiled);
         }
-        self.emit(Event::Compiled { request, took, bytes: routine.size });
+        self.emit(Event::Compiled { request, took: took + self.suspension, busy: took, bytes: routine.size });
     }
 
     fn install(&mut self, routine: &Routine, optimized: bool) {
