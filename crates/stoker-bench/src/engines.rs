@@ -60,7 +60,7 @@ impl Engine {
     }
 
     /// The same command on the first processor alone.
-    pub fn pinned(&self) -> Self {
+    fn pinned(&self) -> Self {
         Self::new(format!("{}-pinned", self.name), format!("taskset -c 0 {}", self.command))
     }
 
@@ -175,6 +175,6 @@ pub fn is_on_path(program: &str) -> bool {
 }
 
 /// One word of a shell's.
-fn quoted(text: impl AsRef<Path>) -> String {
+pub fn quoted(text: impl AsRef<Path>) -> String {
     format!("'{}'", text.as_ref().to_string_lossy().replace('\'', r"'\''"))
 }

@@ -2,19 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
-use crate::engines::Engine;
+use crate::engines::{Engine, quoted};
+use crate::slices::{self, Runner};
 use crate::tables::{Figures, Job};
 
 /// A peer that takes this many times as long as another will not prove to be the best.
 const HOPELESS: f64 = 2.0;
 /// How the harness reports an engine that `timeout` has stopped, gently or not.
 const STOPPED: [&str; 3] = ["exit 124:", "exit 137:", "exit -9:"];
+/// In seconds. The harness's clock runs on while an engine waits for its turns.
+const SLICED_TIMEOUT: u32 = 3600;
 
 /// By engine.
 pub type Results = BTreeMap<String, Figures>;
@@ -43,22 +47,40 @@ impl Harness<'_> {
         jobs.remove(&self.job.name).context("the job is missing from its figures")
     }
 
-    /// Runs the engines all at once on one processor, and gives the processor time of each as its time. They take turns
-    /// every few milliseconds, so whatever else slows the machine slows them alike.
-    pub fn measure_together(&self, engines: &[&Engine], rounds: u32) -> anyhow::Result<Results> {
-        let measure =
-            |engine: &Engine| self.measure(&[&Engine::new(&engine.name, engine.pinned().command)], rounds, None);
-        let results: anyhow::Result<Vec<Results>> = thread::scope(|scope| {
-            let runs: Vec<_> = engines.iter().map(|engine| scope.spawn(|| measure(engine))).collect();
-            runs.into_iter().map(|run| run.join().expect("measuring does not panic")).collect()
-        });
-        let mut results: Results = results?.into_iter().flatten().collect();
-        for figures in results.values_mut() {
-            if let Figures::Ran { wall_s, cpu_s, .. } = figures {
-                *wall_s = *cpu_s;
+    /// Runs a harness for each engine, and has the engines take turns in [`slices`].
+    pub fn measure_in_slices(&self, engines: &[&Engine], rounds: u32) -> anyhow::Result<Results> {
+        let (sockets, bench) = (tempfile::tempdir()?, quoted(std::env::current_exe()?));
+        thread::scope(|scope| {
+            let mut lanes = Vec::new();
+            for (index, engine) in engines.iter().enumerate() {
+                let socket = sockets.path().join(index.to_string());
+                let gated = Engine::new(&engine.name, format!("{bench} gate {} {}", quoted(&socket), engine.command));
+                let listener = UnixListener::bind(socket)?;
+                let harness = scope.spawn(move || self.measure(&[&gated], rounds, Some(SLICED_TIMEOUT)));
+                lanes.push((listener, harness, Vec::new()));
             }
-        }
-        Ok(results)
+            for _ in 0..rounds {
+                let mut runners = Vec::new();
+                for (listener, harness, times) in &mut lanes {
+                    runners.extend(Runner::accept(listener, || !harness.is_finished())?.map(|runner| (runner, times)));
+                }
+                slices::run(runners.iter_mut().map(|(runner, _)| runner))?;
+                runners.into_iter().for_each(|(runner, times)| times.push(runner.time));
+            }
+
+            let mut results = Results::new();
+            for (_, harness, mut times) in lanes {
+                times.sort();
+                for (name, mut figures) in harness.join().expect("measuring does not panic")? {
+                    if let Figures::Ran { wall_s, .. } = &mut figures {
+                        ensure!(!times.is_empty(), "the harness did not run {name}");
+                        *wall_s = (times[(times.len() - 1) / 2] + times[times.len() / 2]).as_secs_f64() / 2.0;
+                    }
+                    results.insert(name, figures);
+                }
+            }
+            Ok(results)
+        })
     }
 
     /// Runs each cold peer once, and returns the figures of those that failed or were far behind.

@@ -5,6 +5,7 @@
 mod chart;
 mod engines;
 mod harness;
+mod slices;
 mod tables;
 mod throughput;
 mod workloads;
@@ -18,11 +19,14 @@ enum Command {
     Throughput(throughput::Args),
     /// Time the jobs of a folder of workloads, beside the other engines that are on PATH
     Workloads(Box<workloads::Args>),
+    #[command(hide = true)]
+    Gate(slices::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Throughput(args) => throughput::main(&args),
         Command::Workloads(args) => workloads::main(&args),
+        Command::Gate(args) => slices::gate(&args),
     }
 }

@@ -47,9 +47,9 @@ pub struct Args {
     /// Time a cold peer only once on a job if it takes twice as long as another, and stop it at that point
     #[arg(long)]
     drop_slow: bool,
-    /// Run the engines at once on one processor, and compare their processor times. A noisy machine disturbs those ratios little
+    /// Have the engines take turns every 25 ms, and add up each one's turns. A noisy machine disturbs those ratios little
     #[arg(long)]
-    together: bool,
+    slices: bool,
     /// The N of `stoker profile --sample N`
     #[arg(long, value_name = "N", default_value_t = 10_007)]
     sample: u32,
@@ -84,8 +84,8 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let programs = [stoker.as_os_str()].into_iter().chain(peers.map(OsStr::new));
     let versions = programs.filter_map(version).collect::<Vec<_>>().join(", ");
     let or_more = if args.at_least > 0.0 { " or more" } else { "" };
-    let together = if args.together { ", of processor time with the engines run together" } else { "" };
-    let method = format!("Medians of {}{or_more}{together}; {versions}.", args.rounds);
+    let sliced = if args.slices { ", in slices" } else { "" };
+    let method = format!("Medians of {}{or_more}{sliced}; {versions}.", args.rounds);
     if let Some(path) = &args.chart {
         fs::write(path, chart::svg(&jobs, &engines, &method)).with_context(|| path.display().to_string())?;
     }
@@ -113,7 +113,7 @@ impl Args {
         }
         let rest: Vec<_> = engines.iter().filter(|engine| !results.contains_key(&engine.name)).collect();
         let timed =
-            if self.together { harness.measure_together(&rest, rounds) } else { harness.measure(&rest, rounds, None) };
+            if self.slices { harness.measure_in_slices(&rest, rounds) } else { harness.measure(&rest, rounds, None) };
         results.append(&mut timed?);
         Ok(results)
     }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Instant;
 
 use assert_cmd::Command;
 use tempfile::TempDir;
@@ -17,13 +18,30 @@ esac
 echo "{\"$1\": {$figures}}" > "$5"
 "#;
 
+/// Runs its one engine, and reports a time that cannot be right.
+const RUNNING_MEASURE: &str = r#"#!/bin/sh
+engine=${6#--engine=}
+eval "${engine#*=}"
+echo "{\"$1\": {\"${engine%%=*}\": {\"wall_s\": 1000, \"cpu_s\": 1, \"peak_mib\": 10}}}" > "$5"
+"#;
+
+const NOTING_ENGINE: &str = r#"#!/bin/sh
+[ "$1" = run ] || exit
+n=0
+while [ $((n += 1)) -le 50000 ]; do echo $$ >> notes; done
+"#;
+
+fn script(folder: &TempDir, name: &str, text: &str) {
+    fs::write(folder.path().join(name), text).unwrap();
+    fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(0o755)).unwrap();
+}
+
 /// Wasmtime is the only peer on the path.
 fn bench(line: &str) -> (TempDir, Command) {
     let folder = TempDir::new().unwrap();
     let suite = "job = { a = { group = 'long' }, b = { group = 'long' }, c = { group = 'short' } }";
     fs::write(folder.path().join("workloads.toml"), suite).unwrap();
-    fs::write(folder.path().join("measure"), MEASURE).unwrap();
-    fs::set_permissions(folder.path().join("measure"), fs::Permissions::from_mode(0o755)).unwrap();
+    script(&folder, "measure", MEASURE);
     ["stoker", "wasmtime"].iter().for_each(|name| fs::write(folder.path().join(name), "").unwrap());
     let mut command = Command::new(env!("CARGO_BIN_EXE_stoker-bench"));
     command.current_dir(&folder).env("PATH", folder.path()).args(line.split_whitespace());
@@ -65,6 +83,22 @@ fn figures_become_tables() {
         let (_folder, mut command) = bench(&format!("workloads . --stoker stoker {words}"));
         assert!(text(&command.assert().failure().get_output().stderr).contains(message));
     }
+
+    // In slices, each engine runs only while the other is stopped. So their notes alternate, in runs.
+    let (folder, mut command) = bench("workloads . a --stoker stoker --set rules -e stoker,no-dlt -n 1 --slices");
+    script(&folder, "measure", RUNNING_MEASURE);
+    script(&folder, "stoker", NOTING_ENGINE);
+    let start = Instant::now();
+    command.args(["--json", "figures.json"]).assert().success();
+    let whole = start.elapsed().as_secs_f64();
+    let notes = fs::read_to_string(folder.path().join("notes")).unwrap();
+    let notes: Vec<_> = notes.lines().collect();
+    let turns = notes.chunk_by(|a, b| a == b).count();
+    assert!(turns > 2 && turns as f64 <= whole / 0.025 + 2.0, "{turns} turns in {whole} s");
+    let jobs: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.path().join("figures.json")).unwrap()).unwrap();
+    let times = ["stoker", "no-dlt"].map(|name| jobs[0]["figures"][name]["wall_s"].as_f64().unwrap());
+    assert!(times.iter().all(|&time| time > 0.025) && times[0] + times[1] < whole, "{times:?} of {whole}");
 
     // One test, because a process that is started while another thread writes a script makes that script busy.
     let (folder, mut command) = bench("throughput app.wasm -n 1");
