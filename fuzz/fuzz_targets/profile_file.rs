@@ -13,7 +13,7 @@ use stoker_report::{Diff, Profile, Report, SourceFiles, Style};
 /// The magic and the version, then the length and the hash of the body.
 const PREFIX_SIZE: usize = 20;
 const HEADER_SIZE: usize = 60;
-const STYLE: Style = Style { top: 10, colour: false };
+const STYLE: Style = Style::new(10, false);
 
 static ORIGINAL: LazyLock<(Profile, Module)> = LazyLock::new(|| {
     let mut guest = Guest::new(Config::new().profile(true).stacks(true), SAMPLE);
