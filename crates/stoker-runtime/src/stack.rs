@@ -13,7 +13,7 @@ use std::cell::RefCell;
 use stoker_module::abi::MAX_FRAME_SIZE;
 
 use crate::mapping::{Mapping, NO_ACCESS, READ_WRITE};
-use crate::{Error, signals};
+use crate::{Error, activation, signals};
 
 const GUARD: usize = 1 << 20;
 /// Two of the largest frames, and as much for Rust as a main thread usually has.
@@ -21,7 +21,18 @@ const RESERVE: usize = 2 * MAX_FRAME_SIZE as usize + (8 << 20);
 
 thread_local! {
     /// The stack of this thread's outermost activation, kept for the next.
-    static KEPT: RefCell<Option<Mapping>> = const { RefCell::new(None) };
+    static KEPT: Kept = const { Kept(RefCell::new(None)) };
+}
+
+struct Kept(RefCell<Option<Mapping>>);
+
+impl Drop for Kept {
+    /// `exit` drops its thread's values, and a host function that calls it is running on this stack.
+    fn drop(&mut self) {
+        if !activation::current().is_null() {
+            std::mem::forget(self.0.take());
+        }
+    }
 }
 
 /// The addresses of a stack.
@@ -53,13 +64,14 @@ impl Stack {
     /// The stack that this thread has kept, if that is large enough.
     #[inline]
     pub fn kept(size: usize) -> Option<Self> {
-        KEPT.try_with(|kept| kept.borrow().as_ref().map(Self::of)).ok()?.filter(|stack| stack.top - stack.floor >= size)
+        let stack = KEPT.try_with(|kept| kept.0.borrow().as_ref().map(Self::of)).ok()?;
+        stack.filter(|stack| stack.top - stack.floor >= size)
     }
 
     /// Replaces that stack, which must not be in use. A thread that is being destroyed keeps none.
     #[cold]
     pub fn keep(pages: Mapping) {
-        let _ = KEPT.try_with(|kept| kept.replace(Some(pages)));
+        let _ = KEPT.try_with(|kept| kept.0.replace(Some(pages)));
     }
 
     pub fn contains(self, address: usize) -> bool {

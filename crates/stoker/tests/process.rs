@@ -216,6 +216,18 @@ fn a_child_of_a_fork_cannot_write_its_parents_code() {
     });
 }
 
+#[test]
+fn a_host_function_may_end_the_process() {
+    alone(|| {
+        let mut store = Store::new(&Engine::default(), ());
+        // Only a thread's later calls run on the stack that it keeps.
+        Func::wrap(&mut store, || ()).call(&mut store, &[]).unwrap();
+        let exit: fn() = || std::process::exit(FINISHED);
+        let outcome = Func::wrap(&mut store, exit).call(&mut store, &[]);
+        panic!("the call gave {outcome:?}");
+    });
+}
+
 /// Has a guest trap, and then call a host function that faults.
 fn fault_in_a_host_function() {
     let engine = Engine::default();
