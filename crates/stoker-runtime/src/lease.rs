@@ -5,7 +5,8 @@
 //! copy at the same address, and lets go.
 //!
 //! The kernel waits for `/proc/sys/fs/lease-break-time`, usually 45 seconds. If this process is stopped for all that time,
-//! the module is lost, and it is replaced with zeros, which are not a valid function.
+//! the module is lost, and it is replaced with zeros, which are not a valid function. Nor does the kernel take
+//! `O_RDONLY | O_TRUNC` for a write: another program that opens the file so empties it under the mapping.
 
 use std::ffi::c_int;
 use std::fs::{File, Metadata};

@@ -42,6 +42,8 @@ impl WasiCtx {
             return Err(Errno::NotCapable.into());
         }
         let mode = match (access.contains(Rights::FD_READ), access.contains(Rights::FD_WRITE)) {
+            // Linux would truncate a file that is opened only to be read, and not tell whoever has a lease on it.
+            (_, false) if how.contains(OpenFlags::TRUNC) => OFlags::RDWR,
             (_, false) => OFlags::RDONLY,
             (false, true) => OFlags::WRONLY,
             (true, true) => OFlags::RDWR,

@@ -1,6 +1,8 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
+use stoker::{Config, Engine, Module};
+
 use super::guest::*;
 
 #[test]
@@ -22,6 +24,23 @@ fn open_flags_do_what_they_say() {
     assert_eq!(guest.contents("file"), "text");
     guest.open_at(ROOT, FOLLOW, "file", OpenFlags::TRUNC, WRITE, FdFlags::APPEND).unwrap();
     assert_eq!(guest.contents("file"), "");
+}
+
+#[test]
+fn truncating_the_file_of_a_mapped_module_leaves_the_module_whole() {
+    let mut guest = Guest::new();
+    // One custom section of 2 MiB, with an empty name.
+    let (path, mut wasm) = (guest.host("large.wasm"), b"\0asm\x01\0\0\0\0\x80\x80\x80\x01\0".to_vec());
+    wasm.resize(wasm.len() - 1 + (2 << 20), 7);
+    fs::write(&path, &wasm).unwrap();
+    let module = Module::from_file(&Engine::new(Config::new().lazy_validation(true)), &path).unwrap();
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    assert!(maps.contains(path.to_str().unwrap()), "the temporary folder must be on a local file system");
+
+    let file = guest.open("large.wasm", OpenFlags::TRUNC, READ).unwrap();
+    fails(guest.write(file, "text"), Errno::BadF);
+    assert_eq!(guest.contents("large.wasm"), "");
+    assert!(module.parsed().bytes() == wasm.as_slice());
 }
 
 #[test]
