@@ -132,6 +132,22 @@ fn a_directory_passes_on_only_what_it_may() {
     assert_eq!(guest.read(file, 9).unwrap(), b"text");
 }
 
+/// RUSTSEC-2026-0188.
+#[test]
+fn a_link_or_a_rename_needs_a_right_at_each_end() {
+    let links = [Rights::PATH_LINK_SOURCE, Rights::PATH_LINK_TARGET];
+    for right in links.into_iter().chain([Rights::PATH_RENAME_SOURCE, Rights::PATH_RENAME_TARGET]) {
+        let mut guest = Guest::new();
+        guest.create("file", "");
+        let kept = guest.fdstat(ROOT).unwrap().rights & !right.bits();
+        guest.ctx.fd_fdstat_set_rights(ROOT, kept, 0).unwrap();
+        let (linked, renamed) = (guest.link(0, "file", "twin"), guest.rename("file", "moved"));
+        let (refused, allowed) = if links.contains(&right) { (linked, renamed) } else { (renamed, linked) };
+        fails(refused, Errno::NotCapable);
+        allowed.unwrap();
+    }
+}
+
 #[test]
 fn synchronisation_flags_are_fixed_at_open() {
     let mut guest = Guest::new();

@@ -169,3 +169,12 @@ fn a_time_before_1970_reads_as_zero() {
     file.set_modified(std::time::UNIX_EPOCH - std::time::Duration::from_secs(5)).unwrap();
     assert_eq!(guest.stat(0, "file").unwrap().modified, 0);
 }
+
+/// RUSTSEC-2026-0314. Every file system keeps a time up to 2038, and some cut a later one down to that.
+#[test]
+fn the_latest_time_of_all_can_be_set() {
+    let mut guest = Guest::new();
+    guest.create("file", "");
+    guest.set_modified(0, "file", u64::MAX).unwrap();
+    assert!(guest.stat(0, "file").unwrap().modified >= i32::MAX as u64 * 1_000_000_000);
+}

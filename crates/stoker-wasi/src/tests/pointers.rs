@@ -141,3 +141,13 @@ proptest! {
         }
     }
 }
+
+/// RUSTSEC-2026-0323.
+#[test]
+fn the_padding_of_a_record_is_zeros() {
+    let mut guest = Guest::new();
+    call!(guest.fd_readdir(ROOT, 1000, 24, 0, OUT)).unwrap();
+    assert_eq!(guest.bytes(1021, 3), [0u8; 3]);
+    guest.fstat(ROOT).unwrap();
+    assert_eq!(guest.bytes(OUT + 17, 7), [0u8; 7]);
+}

@@ -56,6 +56,30 @@ fn only_the_low_half_of_a_register_is_an_address() {
     });
 }
 
+/// RUSTSEC-2021-0067. With its sign extended, an address of -8 would reach the instance's state, and not fault.
+#[test]
+fn an_address_has_no_sign_when_it_is_spilled_or_constant() {
+    const LOCALS: usize = 20;
+    let load_if = |case: usize, address: String| {
+        format!("(if (i32.eq (local.get 0) (i32.const {case})) (then (drop (i32.load8_u {address}))))")
+    };
+    let constants = ["(i32.const -8)", "offset=8 (i32.const -8)", "(global.get $minus)"];
+    let addresses = (1..=LOCALS).map(|local| format!("(local.get {local})")).chain(constants.map(String::from));
+    let loads: String = addresses.enumerate().map(|(case, address)| load_if(case, address)).collect();
+    let calls: String = (1..=LOCALS).map(|local| format!("(local.set {local} (call $minus))")).collect();
+    let source = format!(
+        r#"(import "host" "minus" (func $minus (result i32))) (memory 1) (global $minus i32 (i32.const -8))
+        (func (export "load") (param i32) (local {}) {calls} {loads})"#,
+        "i32 ".repeat(LOCALS)
+    );
+    on_every_processor(|_, config| {
+        let mut guest = Guest::linked(config, Linker::new().func_wrap("host", "minus", || -8i32), &source);
+        for case in (0..LOCALS + constants.len()).cycle().take(REPEATS * LOCALS) {
+            assert_eq!(guest.fail("load", case as u32).trap(), Some(Trap::MemoryOutOfBounds), "{case}");
+        }
+    });
+}
+
 /// RUSTSEC-2022-0102, and the same bound from its other side.
 #[test]
 fn no_sum_of_an_address_and_an_offset_leaves_a_memory() {

@@ -188,6 +188,18 @@ fn a_made_up_type_lets_no_wrong_value_in() {
     assert_eq!(accepted, 1);
 }
 
+/// RUSTSEC-2026-0090.
+#[test]
+fn the_clone_of_a_linker_outlives_it() {
+    let (mut linker, name, answer) = (Linker::<()>::new(), String::from("answer"), Arc::new(42i32));
+    linker.func_wrap("host", &name, move || *answer);
+    let clone = linker.clone();
+    linker.func_wrap("host", &name, || 0i32);
+    drop((linker, name));
+    let source = r#"(import "host" "answer" (func $answer (result i32))) (export "f" (func $answer))"#;
+    assert_eq!(Guest::linked(&Config::new(), &clone, source).call::<_, i32>("f", ()).unwrap(), 42);
+}
+
 /// RUSTSEC-2024-0439.
 #[test]
 fn types_that_threads_register_at_once_stay_apart() {
