@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU32;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -109,13 +110,15 @@ impl Config {
     }
 
     /// Calls `hook` for each event in some topics. It runs on the thread that caused the event, which may be a guest's or a
-    /// compiler's.
+    /// compiler's. If it panics, the panic is reported as usual and goes no further.
     pub fn subscribe(
         &mut self,
         topics: impl Into<Topics>,
         hook: impl Fn(&Notice) + Send + Sync + 'static,
     ) -> &mut Self {
-        self.hooks.subscribe(topics.into(), hook);
+        // Unwinding would end one of the engine's threads for good, or leave a compilation under way for ever.
+        let contained = move |notice: &Notice| drop(panic::catch_unwind(AssertUnwindSafe(|| hook(notice))));
+        self.hooks.subscribe(topics.into(), contained);
         self
     }
 

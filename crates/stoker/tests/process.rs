@@ -163,6 +163,24 @@ fn cycles_of_loading_running_and_dropping_leave_nothing_behind() {
 }
 
 #[test]
+fn a_hook_that_panics_ends_no_compilers_thread() {
+    alone(|| {
+        let (mut config, compiled) = (Config::new(), Arc::new(AtomicU32::new(0)));
+        let count = compiled.clone();
+        config.jit("count=2,loop-count=2,no-profiler").unwrap().subscribe(Topic::Compile, move |notice| {
+            count.fetch_add(matches!(notice.event(), Event::Compiled { .. }).into(), Relaxed);
+            std::panic::resume_unwind(Box::new(()));
+        });
+        let engine = Engine::new(&config);
+        let module = Module::new(&engine, program()).unwrap();
+        wait_until(|| {
+            assert_eq!(Guest::new(&engine, &module).unwrap().call("sum", 10_000).unwrap(), 10_000);
+            compiled.load(Relaxed) > 0
+        });
+    });
+}
+
+#[test]
 fn a_mapping_that_fails_is_an_error_and_the_engine_goes_on() {
     alone(|| {
         let (engine, wasm) = (Engine::new(Config::new().tier(Tier::Baseline).max_stack(1 << 30)), program());
