@@ -97,6 +97,12 @@ impl Codegen<'_> {
         if self.blocks[target].is_dispatched {
             target = self.dispatch(target);
         }
+        self.branch(target);
+    }
+
+    /// Goes to a block's label, whatever came before. A `catch` clause is emitted far from where it is reached.
+    #[inline]
+    pub(super) fn branch(&mut self, target: usize) {
         self.prepare_branch(target);
         self.carry(target);
         self.jump_to(Cond::ALWAYS, target);

@@ -167,7 +167,7 @@ impl Codegen<'_> {
 
     pub(super) fn begin_else(&mut self) {
         if self.reachable {
-            self.br(0);
+            self.branch(self.target(0));
         }
         let block = self.blocks.last_mut().expect("the `if` was validated");
         block.kind = Kind::Plain;

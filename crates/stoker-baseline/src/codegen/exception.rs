@@ -90,7 +90,7 @@ impl Codegen<'_> {
         if catch.by_reference {
             self.push_reg(Repr::Ref, RAX);
         }
-        self.br(catch.depth);
+        self.branch(self.target(catch.depth));
         self.asm.bind(other.unwrap_or_default());
     }
 

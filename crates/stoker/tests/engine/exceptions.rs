@@ -180,6 +180,19 @@ fn each_instance_has_tags_of_its_own() {
     });
 }
 
+/// The constant just before the `try_table` is not what the selector holds when the clause is reached.
+#[test]
+fn a_clause_that_leads_to_a_dispatch_loop_reads_its_selector_anew() {
+    let source = r#"(tag $t) (func (export "f") (result i32) (local $state i32)
+        (loop $next
+            (block $two (block $one (block $zero (br_table $zero $one $two (local.get $state)))
+                (local.set $state (i32.const 1))
+                (try_table (catch $t $next) (local.set $state (i32.const 2)) (throw $t)))
+                (return (i32.const 1))))
+        (i32.const 2))"#;
+    in_every_tier(|_, config| assert_eq!(Guest::new(config, source).call::<_, i32>("f", ()).unwrap(), 2));
+}
+
 #[test]
 fn legacy_exceptions_are_refused_by_name() {
     let error = Module::new(&Engine::default(), "(module (tag $t) (func try throw $t catch $t end))").unwrap_err();
