@@ -87,10 +87,12 @@ impl Graph<'_> {
         let is_test = |&node: &NodeId| self.nodes[node].exit != Exit::Goto;
         let Some(last_test) = path[..path.len() - 1].iter().rposition(is_test) else { return to };
 
-        // A poll is there to break cycles, and each of those has a jump that goes backwards.
+        // A poll is there to break cycles, and each of those has a jump that goes backwards. A `catch` clause stands at
+        // the start of its `try_table` but is reached from within, so any jump of its own may be that one.
         let mut target = path[last_test + 1];
         let order = self.nodes[target].order;
-        let backwards = order <= self.nodes[from].order;
+        let is_clause = self.ops(from).iter().any(|(_, op)| matches!(op, Op::Unpack(_)));
+        let backwards = is_clause || order <= self.nodes[from].order;
         let has_effect = |(_, op): &(u32, Op<'_>)| match op {
             Op::Poll => backwards,
             _ => matches!(op, Op::Probe(..) | Op::Set(_) | Op::Keep { .. }),

@@ -58,6 +58,8 @@ const SPINNERS: &str = r#"(import "host" "started" (func $started)) (global $n (
     (func $loop (export "loop") (call $started) (loop (global.set $n (i64.add (global.get $n) (i64.const 1))) (br 0)))
     (func $tail (export "tail") (call $started) (call $again))
     (func $again (global.set $n (i64.add (global.get $n) (i64.const 1))) (return_call $again))
+    (tag $turn) (func $catch (export "catch") (call $started) (loop (try_table (catch $turn 0)
+        (if (i32.const 1) (then (global.set $n (i64.add (global.get $n) (i64.const 1))) (throw $turn))))))
     (func (export "finite") (call $nothing)) (func $nothing)"#;
 
 /// Runs a spinner until `act`, on another thread, has finished.
@@ -95,6 +97,20 @@ fn an_interrupt_stops_a_loop_or_a_chain_of_tail_calls_with_exact_counts() {
             guest.run("finite", ());
         });
     }
+}
+
+/// The code that takes the loop over sends the clause past the loop's header and the test after it.
+#[test]
+fn a_loop_that_turns_by_catching_still_yields() {
+    in_every_tier(|tier, config| {
+        spin(config.counters(counting("osr/*")), "catch", |handle, engine| {
+            while crate::support::tiers_up(tier) && total(engine, "osr/entered") == 0 {
+                thread::sleep(Duration::from_millis(1));
+            }
+            // The first may be answered on the way into the loop.
+            (0..2).for_each(|_| assert!(handle.harvest(Duration::from_secs(600))));
+        });
+    });
 }
 
 #[test]
