@@ -7,7 +7,7 @@ use anyhow::Context;
 use stoker::counters::printable;
 use stoker_cache::{Folder, Usage};
 
-use crate::{Status, terminal};
+use crate::{Status, terminal, values};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -17,6 +17,7 @@ pub struct Location {
     cache_dir: Option<PathBuf>,
     /// The most that it may hold, in MiB
     #[arg(long, value_name = "MIB", env = "STOKER_CACHE_SIZE", default_value_t = 1024)]
+    #[arg(value_parser = values::mebibytes(0..=u32::MAX))]
     cache_size: u32,
 }
 

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use stoker::{Engine, Module, Precompiled, Profile};
+use stoker::{Engine, Module, Precompiled};
 
 use crate::terminal::{self, named};
-use crate::{Status, events, progress, tuning};
+use crate::{Status, events, progress, saved, tuning};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,7 +45,8 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let engine = Engine::new(&config);
 
     let module = Module::from_file(&engine, &args.module).with_context(named(&args.module))?;
-    let profile = args.profile.as_ref().map(|path| Profile::load(path).with_context(named(path))).transpose()?;
+    let modules = saved::Modules { moved: vec![args.module.clone()] };
+    let profile = args.profile.as_ref().map(|path| modules.profile(path)).transpose()?;
     let result = module.precompile(profile.as_ref(), |done, total| progress::show(bar(done, total)));
     progress::clear();
     let Precompiled { compiled, cached, skipped, .. } = result.with_context(named(&args.module))?;

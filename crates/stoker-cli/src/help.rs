@@ -77,3 +77,16 @@ fn built() -> Command {
     command.build();
     command
 }
+
+/// Exits if what stands for the module of `stoker MODULE` is no file, and looks like a command.
+pub fn refuse_mistaken_command(module: &Path) {
+    let Some(word) = module.to_str().filter(|word| !word.contains(['.', '/']) && !module.exists()) else { return };
+    let mut stoker = Stoker::command();
+    let commands = stoker.get_subcommands().map(|it| (strsim::damerau_levenshtein(word, it.get_name()), it.get_name()));
+    let message = match commands.min() {
+        Some((0, name)) => format!("flags go after the command, as in `stoker {name} --help`"),
+        Some((1 | 2, name)) => format!("there is no such command or file; did you mean `stoker {name}`?"),
+        _ => return,
+    };
+    stoker.error(clap::error::ErrorKind::InvalidSubcommand, message).exit()
+}

@@ -102,6 +102,9 @@ enum Command {
 
 fn main() {
     let Stoker { command, run } = Stoker::parse();
+    if command.is_none() {
+        help::refuse_mistaken_command(run.module());
+    }
     let result = match command.unwrap_or(Command::Run(run)) {
         Command::Run(args) => run::main(&args),
         Command::Profile(args) => profile::main(&args),

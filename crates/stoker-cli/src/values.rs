@@ -1,6 +1,7 @@
 //! The values of flags. Paths and variables are bytes, which need not be UTF-8.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -69,4 +70,12 @@ pub fn duration(text: &str) -> anyhow::Result<Duration> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
         Err(_) => humantime::parse_duration(text)?,
     })
+}
+
+/// A size with no unit, since users often give one.
+pub fn mebibytes(range: RangeInclusive<u32>) -> impl TypedValueParser<Value = u32> {
+    move |text: &str| {
+        let expected = || format!("expected a plain number of MiB, from {} to {}", range.start(), range.end());
+        text.parse().ok().filter(|size| range.contains(size)).ok_or_else(expected)
+    }
 }

@@ -114,7 +114,7 @@ impl<'a> Report<'a> {
     /// Explains the lack of source lines, if a module that is at hand has no DWARF.
     pub(crate) fn note_if_undescribed(&self) {
         if self.modules.iter().any(Option::is_some) && !self.has_lines() {
-            self.note("the module has no DWARF for its code, so there are no source lines; compile it with -g");
+            self.note("the module has no DWARF for its code, so there are no source lines; compile it with -g, and give -g to wasm-opt if that runs");
         }
     }
 }

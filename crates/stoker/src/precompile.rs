@@ -9,7 +9,7 @@ use stoker_runtime::CodeKind;
 use crate::adaptive::STACK_SIZE;
 use crate::compile::Failure;
 use crate::method_profile::from_exact;
-use crate::{Error, ErrorKind, Module, Profile, Result};
+use crate::{Error, ErrorKind, Module, Profile, Result, Tier};
 
 /// What [`Module::precompile`] did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +31,9 @@ impl Module {
     /// they are all. `progress` is told how many bytes of them are done, and how many there are.
     pub fn precompile(&self, profile: Option<&Profile>, progress: impl Fn(u64, u64) + Sync) -> Result<Precompiled> {
         let module = self.0.parsed();
+        if self.0.engine.0.config.tier == Tier::Baseline {
+            return Err(Error::usage("the baseline tier uses no cache, so there is nothing to compile for it"));
+        }
         let shelf = self.0.shelf().ok_or_else(|| Error::usage("the engine has no cache that it can use"))?;
         let mut functions = match profile {
             Some(profile) => self.adopt(profile)?,

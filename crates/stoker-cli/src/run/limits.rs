@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use clap::value_parser;
 use stoker::Config;
 
 use crate::values;
@@ -18,24 +17,24 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     pub timeout: Option<Duration>,
     /// Let the program's memories grow only to this, all together
-    #[arg(long, value_name = "MIB")]
+    #[arg(long, value_name = "MIB", value_parser = values::mebibytes(0..=u32::MAX))]
     max_memory: Option<u32>,
     /// Stop the program if its structs, arrays and exceptions need more than this
-    #[arg(long, value_name = "MIB", default_value_t = 2048, value_parser = value_parser!(u64).range(1..=16384))]
-    max_heap: u64,
+    #[arg(long, value_name = "MIB", default_value_t = 2048, value_parser = values::mebibytes(1..=16384))]
+    max_heap: u32,
     /// Stop the program if its stack needs more than this [default: 8, or 1024 with --deterministic]
-    #[arg(long, value_name = "MIB", value_parser = value_parser!(u64).range(1..=65536))]
-    max_stack: Option<u64>,
+    #[arg(long, value_name = "MIB", value_parser = values::mebibytes(1..=65536))]
+    max_stack: Option<u32>,
 }
 
 impl Args {
     pub fn apply(&self, config: &mut Config) {
-        config.consume_fuel(self.fuel.is_some()).max_heap(self.max_heap << 20);
+        config.consume_fuel(self.fuel.is_some()).max_heap(u64::from(self.max_heap) << 20);
         if let Some(mebibytes) = self.max_memory {
             config.max_memory(u64::from(mebibytes) << 20);
         }
         if let Some(mebibytes) = self.max_stack {
-            config.max_stack(mebibytes << 20);
+            config.max_stack(u64::from(mebibytes) << 20);
         }
     }
 }

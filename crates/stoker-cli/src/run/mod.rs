@@ -65,7 +65,7 @@ enum UnknownImports {
 }
 
 impl Args {
-    fn module(&self) -> &Path {
+    pub fn module(&self) -> &Path {
         self.module_and_arguments[0].as_ref()
     }
 

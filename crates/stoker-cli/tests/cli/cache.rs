@@ -201,6 +201,7 @@ fn compile_fills_the_cache_for_the_runs_that_it_is_told_of() {
     folder.stoker(guided).status(0).prints("12 functions compiled, 0 already cached, 1 skipped\n");
     run(&folder, "--cache-dir guided --verbose counts").says(&["cached-code=yes cached-profile=yes function=main"]);
     folder.stoker("compile --no-cache app.wat").refuses(&["no cache"]);
+    folder.stoker("compile --tier baseline app.wat").refuses(&["the baseline tier"]);
     folder.write("app.wat", program(2));
     folder.stoker(guided).refuses(&["a different module"]);
     folder.write("app.wat", "(func (result i32))");

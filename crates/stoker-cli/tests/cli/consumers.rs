@@ -16,13 +16,16 @@ pub fn installed(programs: &[&str]) -> bool {
         std::env::split_paths(&path).any(|it| it.join(program).exists()) && (program != "clang" || *BUILDS_FOR_WASI)
     };
     let missing = programs.iter().find(|program| !is_usable(program));
-    if let Some(program) = missing {
-        let message = format!("{program} is missing or incomplete; .ci/install-consumers installs it");
-        assert!(std::env::var_os("CI").is_none(), "{message}");
-        // The test harness would hide the output of `eprintln!`.
-        _ = writeln!(std::io::stderr(), "skipping {}: {message}", std::thread::current().name().unwrap_or("a test"));
-    }
-    missing.is_none()
+    missing
+        .is_none_or(|program| skip(&format!("{program} is missing or incomplete; .ci/install-consumers installs it")))
+}
+
+/// Says why a test does not go on, and gives `false`. In CI it fails.
+pub fn skip(reason: &str) -> bool {
+    assert!(std::env::var_os("CI").is_none(), "{reason}");
+    // The test harness would hide the output of `eprintln!`.
+    _ = writeln!(std::io::stderr(), "skipping {}: {reason}", std::thread::current().name().unwrap_or("a test"));
+    false
 }
 
 /// Many machines have clang, and few its libraries and linker for WASI.

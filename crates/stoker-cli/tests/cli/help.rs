@@ -64,3 +64,13 @@ fn each_command_has_a_manual_page() {
         assert!(ran.stdout.lines().any(|line| line.trim().starts_with("stoker diff old.profile")), "{ran:?}");
     }
 }
+
+#[test]
+fn a_misspelt_or_misplaced_command_is_not_taken_for_a_file() {
+    let folder = Folder::with_app(r#"(module (func (export "_start")))"#);
+    folder.stoker("profle app.wat").status(2).says(&["did you mean `stoker profile`?"]);
+    folder.stoker("--no-cache profile app.wat").status(2).says(&["flags go after the command"]);
+    folder.stoker("elsewhere").refuses(&["elsewhere", "No such file"]);
+    folder.write("profle", folder.read("app.wat"));
+    folder.stoker("profle").status(0);
+}

@@ -50,6 +50,7 @@ fn max_memory_bounds_all_memories_together() {
     );
     folder.stoker("run --max-memory 2 --invoke grow app.wat 12").status(0).prints("10\n");
     folder.stoker("run --max-memory 2 --invoke grow app.wat 13").status(0).prints("-1\n");
+    folder.stoker("run --max-memory 2M app.wat").status(2).says(&["a plain number of MiB"]);
     folder.stoker("run --max-memory 1 --invoke grow app.wat 0").refuses(&["app.wat: ", "limit"]);
 }
 

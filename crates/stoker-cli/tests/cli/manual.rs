@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::consumers::installed;
+use crate::consumers::{installed, skip};
 use crate::support::{Folder, Ran};
 
 fn root() -> PathBuf {
@@ -41,16 +41,23 @@ fn follow(page: &str) -> usize {
     checked
 }
 
+/// The pages' counts are for one compiler's code. That compiler also runs `wasm-opt`, if it finds one.
+fn has_the_pages_compiler() -> bool {
+    let check = ["sh", "-c", "clang --version | grep 'Debian clang version 14' && ! command -v wasm-opt"];
+    installed(&["clang"])
+        && (Folder::new().tool_with(&check).code == Some(0) || skip("it needs Debian's clang 14, and no wasm-opt"))
+}
+
 #[test]
 fn the_readme_can_be_followed() {
-    if installed(&["clang"]) {
+    if has_the_pages_compiler() {
         assert!(follow("README.md") > 5);
     }
 }
 
 #[test]
 fn the_guide_to_counters_can_be_followed() {
-    if installed(&["clang"]) {
+    if has_the_pages_compiler() {
         assert!(follow("docs/counters.md") > 5);
     }
 }

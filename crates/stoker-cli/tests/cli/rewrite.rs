@@ -50,6 +50,8 @@ fn an_instrumented_module_counts_as_the_engine_does() {
         folder.write("counts", folder.stoker("run counting.wasm").status(7).stderr.trim_start());
         assert_eq!(counted(&folder), folder.profile());
     }
+    let compile = |profile| folder.stoker(&format!("compile --cache-dir {profile}.cache --profile {profile} app.wat"));
+    compile("counts").status(0).prints(&compile("stoker.profile").status(0).stdout);
     folder.stoker("instrument counting.wasm -o twice.wasm").refuses(&["instrumented already"]);
     folder.write("cut", &folder.read("counts")[..200]);
     folder.stoker("report cut").refuses(&["truncated"]);
