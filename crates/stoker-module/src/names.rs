@@ -1,6 +1,7 @@
 //! What to call a function, a type or a tag.
 
 use std::collections::HashMap;
+use std::fmt::{self, Write};
 use std::sync::OnceLock;
 
 use wasmparser::{BinaryReader, Name, NameSectionReader};
@@ -82,11 +83,42 @@ fn named(symbols: &Symbols, space: &str, index: u32) -> String {
         .map_or_else(|| format!("{space}[{index}]"), |name| name.to_string())
 }
 
-/// A Rust or C++ symbol as its source spells it, without Rust's hash. Any other is unchanged.
+/// How many times longer than its symbol a name may be. A symbol refers back to its own parts, so every few bytes of it
+/// can double the name.
+const MAX_EXPANSION: usize = 100;
+
+/// Text that fails to be written once it is past a length.
+struct Bounded {
+    text: String,
+    limit: usize,
+}
+
+impl Write for Bounded {
+    fn write_str(&mut self, part: &str) -> fmt::Result {
+        self.text.push_str(part);
+        if self.text.len() > self.limit { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
+/// What `write` makes of a symbol, unless that is too long.
+fn expansion(symbol: &str, write: impl FnOnce(&mut Bounded) -> fmt::Result) -> Option<String> {
+    let mut out = Bounded { text: String::new(), limit: MAX_EXPANSION * symbol.len() };
+    write(&mut out).ok()?;
+    Some(out.text)
+}
+
+/// A Rust or C++ symbol as its source spells it, without Rust's hash. Any other is unchanged, as is one that would grow
+/// out of all proportion.
 pub fn demangled(symbol: &str) -> String {
-    let rust = |symbol: &str| Some(format!("{:#}", rustc_demangle::try_demangle(symbol).ok()?));
-    // Without its prefix, a plain name such as `f` would be read as the type `float`.
-    let cpp = || symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok())?;
+    let rust = |symbol: &str| {
+        let name = rustc_demangle::try_demangle(symbol).ok()?;
+        expansion(symbol, |out| write!(out, "{name:#}"))
+    };
+    let cpp = || {
+        // Without its prefix, a plain name such as `f` would be read as the type `float`.
+        let name = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol))?.ok()?;
+        expansion(symbol, |out| name.structured_demangle(out, &cpp_demangle::DemangleOptions::new()))
+    };
     rust(symbol).or_else(cpp).or_else(|| rust(&remangled(symbol)?)).unwrap_or_else(|| symbol.into())
 }
 
@@ -114,5 +146,16 @@ mod tests {
         ] {
             assert_eq!(demangled(symbol), name);
         }
+    }
+
+    #[test]
+    fn a_symbol_that_doubles_with_each_parameter_is_left_mangled() {
+        let symbol = |earlier: &str| {
+            let parameters: String = earlier.chars().map(|it| format!("S_IS{it}_S{it}_E")).collect();
+            format!("_Z1f1aIiiE{parameters}")
+        };
+        assert_eq!(demangled(&symbol("0")), "f(a<int, int>, a<a<int, int>, a<int, int> >)");
+        let huge = symbol("0123456789ABCDEF");
+        assert!(demangled(&huge) == huge);
     }
 }
