@@ -160,7 +160,7 @@ impl Store {
         }
         self.meet_type(code.type_ids.0.iter().copied().max().unwrap_or_default());
         self.check_imports(code, imports)?;
-        // Constant expressions make their objects with no collection.
+        // Constant expressions collect only at the heap's limit.
         self.collect_if_full();
 
         let module = code.module();

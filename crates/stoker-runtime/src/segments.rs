@@ -101,9 +101,21 @@ impl Instance {
 }
 
 impl Store {
-    /// The value of an expression. No object moves, so the operands on the way are safe.
+    /// The value of an expression. If garbage leaves no room for its objects, it starts again after a collection.
     #[inline]
     pub(crate) fn evaluate(&mut self, id: InstanceId, expr: &ConstExpr) -> Result<u128, Error> {
+        match self.evaluate_without_collecting(id, expr) {
+            Err(Error::Trap(Trap::HeapExhausted)) => {
+                self.collect();
+                self.evaluate_without_collecting(id, expr)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// No object moves, so the operands on the way are safe.
+    #[inline]
+    fn evaluate_without_collecting(&mut self, id: InstanceId, expr: &ConstExpr) -> Result<u128, Error> {
         let mut stack = Vec::new();
         if let ConstExpr::One(op) = expr {
             return self.step(id, *op, &mut stack);
@@ -158,13 +170,18 @@ impl Store {
         let code = self.code_of(id).clone();
         for (index, segment) in code.module().elements.iter().enumerate() {
             let template = self.instances[id].template.as_ref();
-            let elements = if template.map_or_else(|| is_plain(&segment.items), |it| it.shapes[index].is_some()) {
-                Elements::Unevaluated
-            } else {
-                let references = segment.items.iter().map(|item| Ok(self.evaluate(id, item)? as u64));
-                Elements::Evaluated(references.collect::<Result<_, Error>>()?)
-            };
-            self.instances[id].elements.push(elements);
+            if template.map_or_else(|| is_plain(&segment.items), |it| it.shapes[index].is_some()) {
+                self.instances[id].elements.push(Elements::Unevaluated);
+                continue;
+            }
+            // The references go straight into the instance, where a collection for a later one will find them.
+            self.instances[id].elements.push(Elements::Evaluated(vec![0; segment.items.len()].into_boxed_slice()));
+            for (place, item) in segment.items.iter().enumerate() {
+                let reference = self.evaluate(id, item)? as u64;
+                if let Elements::Evaluated(references) = &mut self.instances[id].elements[index] {
+                    references[place] = reference;
+                }
+            }
         }
         Ok(())
     }

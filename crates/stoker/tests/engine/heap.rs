@@ -3,7 +3,8 @@
 use std::sync::{Arc, mpsc};
 
 use stoker::{
-    AnyRef, Caller, Config, Engine, ErrorKind, ExternRef, FuncType, Linker, RefType, Tier, Trap, Val, ValType,
+    AnyRef, Caller, Config, Engine, ErrorKind, ExternRef, FuncType, Instance, Linker, Module, RefType, Tier, Trap, Val,
+    ValType,
 };
 
 use crate::support::{Guest, counting, in_every_tier, on_every_processor, same_in_every_tier};
@@ -60,6 +61,31 @@ fn garbage_does_not_count_against_the_limit() {
         assert_eq!(guest.call::<_, i32>("f", 40_000).unwrap(), weight_of_trees(40_000));
         assert!(guest.total("gc/collection") >= 2);
     });
+}
+
+/// The second array of each module fits only once the garbage has gone, and the first must survive that.
+#[test]
+fn garbage_does_not_keep_constants_from_being_made() {
+    let litter = r#"(type $bytes (array i8))
+        (func (export "litter") (drop (array.new_default $bytes (i32.const 1500000))))"#;
+    let small = "(array.new $bytes (i32.const 7) (i32.const 1))";
+    let large = "(array.new_default $bytes (i32.const 3000000))";
+    for (constants, first) in [
+        (format!("(global (ref $bytes) {small}) (global (ref $bytes) {large})"), "(global.get 0)"),
+        (format!("(table 1 (ref $bytes) {small}) (table 1 (ref $bytes) {large})"), "(table.get 0 (i32.const 0))"),
+        (format!("(table (ref null $bytes) (elem {small} {large}))"), "(table.get 0 (i32.const 0))"),
+    ] {
+        let mut guest = Guest::new(Config::new().max_heap(4 << 20).gc_stress(true), litter);
+        guest.run("litter", ());
+        let source = format!(
+            r#"(type $bytes (array i8)) {constants}
+            (func (export "first") (result i32) (array.get_u $bytes {first} (i32.const 0)))"#
+        );
+        let module = Module::new(guest.store.engine(), source).unwrap();
+        guest.instance = Instance::new(&mut guest.store, &module, &[]).unwrap();
+        assert_eq!(guest.call::<_, i32>("first", ()).unwrap(), 7);
+        assert_eq!(Instance::new(&mut guest.store, &module, &[]).unwrap_err().trap(), Some(Trap::HeapExhausted));
+    }
 }
 
 #[test]
