@@ -17,6 +17,9 @@ const WORD: usize = Object::ALIGNMENT as usize;
 /// How much of the space that is not in use stays mapped, at least. Faulting pages in again would double the cost of a small heap.
 const KEPT: usize = 16 * HUGE_PAGE;
 
+/// Finding a frame's stack map takes about as long as copying this many words, even if the map is empty.
+const WORDS_PER_FRAME: usize = 16;
+
 /// What overwrites dead objects under stress. As a reference it faults, and as a type it is unknown.
 const POISON: u8 = 0xda;
 
@@ -130,7 +133,13 @@ impl Store {
             // SAFETY: each of the sources below gives only the addresses of references.
             unsafe { copier.update(slot) }
         };
-        self.live_chain().for_each(|link| self.visit_stack_map(link, &mut visit));
+        let (mut frames, mut slots) = (0, Vec::new());
+        for link in self.live_chain() {
+            // A map is read under a lock that every thread of its module needs, and one slot may lead to most of the heap.
+            self.visit_stack_map(link, |slot| slots.push(slot));
+            slots.drain(..).for_each(&mut visit);
+            frames += 1;
+        }
         self.tables.0.iter_mut().flat_map(|table| table.traced_slots()).for_each(&mut visit);
         self.globals.0.iter().filter(|global| global.ty.content.is_traced()).for_each(|it| visit(it.address()));
         self.instances.0.iter_mut().flat_map(|instance| instance.traced_slots()).for_each(&mut visit);
@@ -139,7 +148,8 @@ impl Store {
 
         // SAFETY: these are the addresses that the host's values had in the old space.
         let copies: Vec<_> = self.heap.host_values.iter().map(|value| unsafe { copier.copy_of(value.0) }).collect();
-        let (live, roots) = (copier.next - to, copier.roots);
+        let searched = WORDS_PER_FRAME * frames + self.tables.0.len() + self.globals.0.len() + self.instances.0.len();
+        let (live, roots) = (copier.next - to, copier.roots + searched);
         let mut dead = Vec::new();
         for ((_, value), copy) in std::mem::take(&mut self.heap.host_values).into_iter().zip(copies) {
             match copy {

@@ -89,6 +89,21 @@ fn garbage_does_not_keep_constants_from_being_made() {
 }
 
 #[test]
+fn a_deep_stack_makes_collections_rarer_even_if_it_holds_no_references() {
+    let source = r#"(type $bytes (array i8)) (global $last (mut anyref) (ref.null any))
+        (func $f (export "f") (param $depth i32) (local $made i32)
+            (if (local.get $depth) (then (call $f (i32.sub (local.get $depth) (i32.const 1))) (return)))
+            (loop (global.set $last (array.new_default $bytes (i32.const 1016)))
+                (br_if 0 (i32.ne (local.tee $made (i32.add (local.get $made) (i32.const 1))) (i32.const 50000)))))"#;
+    let [shallow, deep] = [0, 50_000].map(|depth: i32| {
+        let mut guest = Guest::new(Config::new().tier(Tier::Baseline).counters(counting("gc/collection")), source);
+        guest.run("f", depth);
+        guest.total("gc/collection")
+    });
+    assert!(deep > 0 && 4 * deep < shallow, "{deep} collections against {shallow}");
+}
+
+#[test]
 fn allocations_are_counted_by_type() {
     let counts = same_in_every_tier(|config| {
         let mut guest = Guest::new(config.counters(counting("gc/allocation/*")), TREES);
