@@ -160,7 +160,7 @@ impl Store {
     }
 
     /// The address of a new reference to a host function. Each importer gets its own, so that the function knows its
-    /// caller even after a tail call, and has the type that it is imported as.
+    /// caller even after a tail call, and has the type that it was first imported as.
     pub(crate) fn bind(
         &mut self,
         func: Arc<HostFunc>,

@@ -25,13 +25,14 @@ impl Store {
         }
         let type_id = |indices: &[u32], index: u32| code.type_ids.0[indices[index as usize] as usize];
         // The host says nothing of its own functions' recursion groups or supertypes, so for those the signature is enough.
+        // One that an instance has imported and passed on has the type that it was given there.
         let host_fits = |func: &HostFunc, index| func.ty == *self.heap.ty(type_id(&module.functions, index)).signature;
         for (import, &given) in module.imports.iter().zip(imports) {
             let satisfies = match (import.entity, given) {
                 (Entity::Func(index), Import::Host(func)) => host_fits(func, index),
                 (Entity::Func(index), Import::Extern(Extern::Func(func))) => {
                     let (reference, binding) = self.read_ref(self.funcs[func].reference);
-                    binding.is_some_and(|binding| host_fits(&binding.func, index))
+                    binding.is_some_and(|binding| binding.importer.is_none() && host_fits(&binding.func, index))
                         || self.heap.ty(reference.type_id).extends(type_id(&module.functions, index))
                 }
                 (Entity::Tag(index), Import::Extern(Extern::Tag(tag))) => {
@@ -69,15 +70,17 @@ impl Store {
             | Entity::Global(index)
             | Entity::Tag(index)) = import.entity;
             let function = || Place::Imported(layout.imported_function(index));
-            let bind = |store: &mut Self, func| {
-                store.bind(func, code.type_ids.0[module.functions[index as usize] as usize], Some(id), index)
+            let bind = |store: &mut Self, func, own_type: Option<u32>| {
+                let type_id = own_type.unwrap_or(code.type_ids.0[module.functions[index as usize] as usize]);
+                store.bind(func, type_id, Some(id), index)
             };
             let (place, address) = match given {
-                Import::Host(func) => (function(), bind(self, func.clone())),
+                Import::Host(func) => (function(), bind(self, func.clone(), None)),
                 Import::Extern(Extern::Func(func)) => {
                     let address = self.funcs[func].reference;
-                    let host = self.read_ref(address).1.map(|binding| binding.func.clone());
-                    (function(), host.map_or(address, |func| bind(self, func)))
+                    let (reference, binding) = self.read_ref(address);
+                    let host = binding.map(|it| (it.func.clone(), it.importer.map(|_| reference.type_id)));
+                    (function(), host.map_or(address, |(func, own_type)| bind(self, func, own_type)))
                 }
                 Import::Extern(Extern::Tag(tag)) => {
                     self.instances[id].tags.push(tag);

@@ -1,6 +1,6 @@
 //! A module's later instances, whose data is mapped and whose address space may be an earlier one's.
 
-use stoker::{Config, Engine, ErrorKind, Linker, Module, Store, Trap};
+use stoker::{Config, Engine, ErrorKind, Instance, Linker, Module, Store, Trap};
 
 use crate::support::{Guest, counting, in_every_tier, total};
 
@@ -119,4 +119,24 @@ fn a_failed_instantiation_shows_no_data_and_leaves_no_home() {
         assert_eq!(peek.call(&mut store, &[]).unwrap(), [0.into()]);
     }
     assert_eq!(counts(&engine), [3, 2, 0]);
+}
+
+#[test]
+fn a_host_function_that_an_instance_passes_on_keeps_the_type_that_it_had_there() {
+    let types = "(type $base (sub (func))) (type $sub (sub $base (func))) (type $plain (func))";
+    let relay = format!(r#"{types} (import "host" "f" (func $f (type $sub))) (export "f" (func $f))"#);
+    let importer = |ty: &str| {
+        format!(
+            r#"{types} (import "" "" (func $f (type {ty}))) (table funcref (elem $f))
+            (func (export "call") (call_indirect (type $sub) (i32.const 0)))"#
+        )
+    };
+    in_every_tier(|_, config| {
+        let mut guest = Guest::linked(config, Linker::new().func_wrap("host", "f", || ()), &relay);
+        let imports = [guest.instance.get_export(&mut guest.store, "f").unwrap()];
+        let [base, plain] = ["$base", "$plain"].map(|ty| Module::new(guest.store.engine(), importer(ty)).unwrap());
+        assert_eq!(Instance::new(&mut guest.store, &plain, &imports).unwrap_err().kind(), ErrorKind::Link);
+        guest.instance = Instance::new(&mut guest.store, &base, &imports).unwrap();
+        guest.run("call", ());
+    });
 }
