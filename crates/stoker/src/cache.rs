@@ -38,7 +38,7 @@ impl Hasher for KeyHasher {
     }
 }
 
-fn key(bytes: &[u8], rest: impl Hash) -> Key {
+pub(crate) fn key(bytes: &[u8], rest: impl Hash) -> Key {
     let mut encoded = KeyHasher::default();
     (rest, bytes.len()).hash(&mut encoded);
     blake3::Hasher::new().update(bytes).update(&encoded.0).finalize().into()

@@ -10,6 +10,7 @@ mod tests;
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
+use stoker_cache::Key;
 use stoker_counters::{Aggregation, By, Counters, SlotMap};
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
@@ -34,6 +35,8 @@ pub(crate) struct Instrumentation {
     /// If there are counter sites: the probes of each function, by the body that it is in and the kind of code. Sites are
     /// offered only once, so code that is evicted and compiled again takes no more slots.
     offered: Mutex<HashMap<(u32, u32, CodeKind), Probed>>,
+    /// The slot of each site that the optimiser has asked for, likewise, by a hash of its place and what it counts.
+    requested: Mutex<HashMap<Key, u32>>,
     /// The slots that feed debug counters.
     pub slot_map: SlotMap,
     /// The sites that pass each value to a histogram, by id.
@@ -71,6 +74,7 @@ impl Instrumentation {
             plans: (0..planned).map(|_| OnceLock::new()).collect(),
             slots: Slots::new(module),
             offered: Mutex::default(),
+            requested: Mutex::default(),
             slot_map: SlotMap::new(),
             observed: RwLock::default(),
         })

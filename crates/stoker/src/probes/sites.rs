@@ -1,9 +1,10 @@
 //! Offering a function's sites to the debug counters.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-use stoker_counters::{Counters, Family, Kind, Location, Request, Site, Step};
+use stoker_counters::{Aggregation, Counters, Family, Kind, Location, Request, Site, Step};
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
 use stoker_module::probe::{Action, Point, When};
@@ -12,10 +13,11 @@ use stoker_policy::Topic;
 use stoker_runtime::CodeKind;
 
 use super::{Instrumentation, List, back_edges, exits};
+use crate::cache::key;
 use crate::compile::tier_name;
 use crate::families::{self, *};
 use crate::module::ModuleInner;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, lock};
 
 /// The instructions whose top operand is a size, each with the counters of its executions and of that size.
 const SIZED: [(Opcode, Family, Family); 3] = [
@@ -125,10 +127,20 @@ impl<'a> Sites<'a> {
         Ok(self.is_at_home)
     }
 
-    /// The probe for one more site, if any of its counters is on.
+    /// The probe for one more site, if any of its counters is on. Sites that are alike share a slot.
     pub fn request(&mut self, offset: u32, requests: &[Request<'_>]) -> Result<Option<Action>> {
-        self.insert(Point { offset, when: When::Before }, Step::Constant, requests, Action::Count)?;
-        Ok(self.list.pop().map(|probe| probe.1))
+        let Some(aggregation) = self.aggregation(offset, Step::Constant, requests)? else { return Ok(None) };
+        let deltas: Vec<_> = requests.iter().map(|request| (request.name, request.delta)).collect();
+        let (home, site) = (self.home, key(&[], (offset, &self.body, tier_name(self.kind), deltas)));
+        let slot = match lock(&home.requested).entry(site) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let (slot, _) = home.slots.take(&mut self.room, 1)?;
+                home.slot_map.bind(slot, aggregation);
+                *new.insert(slot)
+            }
+        };
+        Ok(Some(Action::Count(slot)))
     }
 
     /// Counts the passes of a point in one member of each of some families.
@@ -149,14 +161,19 @@ impl<'a> Sites<'a> {
         self.insert(point, Step::RunTime, &[Request::new(name, family.fidelity())], Action::AddOperand)
     }
 
-    fn insert(&mut self, point: Point, step: Step, requests: &[Request<'_>], add: fn(u32) -> Action) -> Result<()> {
-        let location =
-            Location { function: &self.function, offset: point.offset, body: &self.body, tier: tier_name(self.kind) };
+    /// Offers a site to the counters. `None` if it needs no probe.
+    fn aggregation(&self, offset: u32, step: Step, requests: &[Request<'_>]) -> Result<Option<Aggregation>> {
+        let location = Location { function: &self.function, offset, body: &self.body, tier: tier_name(self.kind) };
         let site = &Site { location, step, requests };
-        let offered = self.counters.site(site);
-        let Some(aggregation) = offered.map_err(|error| Error::new(ErrorKind::Module, error))? else { return Ok(()) };
-        let ordinal = aggregation.ordinal().unwrap_or_default();
-        self.module.engine.0.adaptive.note(Topic::Counters, None, || format!("counter site {ordinal}: {site}"));
+        let offered = self.counters.site(site).map_err(|error| Error::new(ErrorKind::Module, error))?;
+        Ok(offered.inspect(|aggregation| {
+            let ordinal = aggregation.ordinal().unwrap_or_default();
+            self.module.engine.0.adaptive.note(Topic::Counters, None, || format!("counter site {ordinal}: {site}"));
+        }))
+    }
+
+    fn insert(&mut self, point: Point, step: Step, requests: &[Request<'_>], add: fn(u32) -> Action) -> Result<()> {
+        let Some(aggregation) = self.aggregation(point.offset, step, requests)? else { return Ok(()) };
         let action = if aggregation.action() == stoker_counters::Action::Record {
             let mut observed = self.home.observed.write().expect("no writer panics");
             observed.push(aggregation);

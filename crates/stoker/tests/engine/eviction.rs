@@ -68,6 +68,25 @@ fn code_that_is_compiled_again_offers_its_counter_sites_only_once() {
 }
 
 #[test]
+fn and_the_optimisers_own_sites_take_no_more_slots() {
+    let square = "(if (local.get 0) (then (global.set 0 (i32.mul (global.get 0) (global.get 0)))))";
+    // So small a module has slots for about 650 compilations of `$squares`.
+    let source = format!(
+        r#"(global (mut i32) (i32.const 3)) (func $squares (param i32) {}) (func $other)
+        (func (export "main") (param i32)
+            (loop
+                (call $squares (local.get 0)) (call $other)
+                (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))"#,
+        square.repeat(8)
+    );
+    let mut config = Config::new();
+    config.tier(Tier::Opt).jit("no-inline,code-limit=1").unwrap().counters(counting("ir/*,code/*"));
+    let mut guest = Guest::new(&config, source);
+    guest.run("main", 1000);
+    assert_eq!((guest.total("code/evicted"), guest.total("ir/imul")), (2000, 8000));
+}
+
+#[test]
 fn the_limit_holds_and_results_and_counts_are_the_same() {
     let unlimited = Engine::new(Config::new().tier(Tier::Baseline).profile(true));
     let mut reference = instantiate(&unlimited, &Module::new(&unlimited, program()).unwrap(), usize::MAX);
