@@ -88,18 +88,19 @@ impl ModuleInner {
         if self.engine.0.adaptive.wants(Topic::Cache) && self.shelf.get().is_none() {
             self.describe_shelf();
         }
-        self.timed(|| {
+        let (shelf, [code, profile, rejected, hot_at_startup]) = self.timed(|| {
             let shelf = self.shelf()?;
-            let [code, profile, rejected, hot_at_startup] =
-                shelf.lists(function, [Kind::Code, Kind::Profile, Kind::Rejected, Kind::Hot]);
-            Some(CacheFacts {
-                warm: shelf.was_known(),
-                has_room: shelf.has_room(),
-                code,
-                profile,
-                rejected,
-                hot_at_startup,
-            })
+            Some((shelf, shelf.lists(function, [Kind::Code, Kind::Profile, Kind::Rejected, Kind::Hot])))
+        })?;
+        // The policy would keep asking for code that `load_cached` will not try.
+        let code = code && !self.options(function).prints_ir();
+        Some(CacheFacts {
+            warm: shelf.was_known(),
+            has_room: shelf.has_room(),
+            code,
+            profile,
+            rejected,
+            hot_at_startup,
         })
     }
 

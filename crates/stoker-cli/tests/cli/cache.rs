@@ -75,6 +75,7 @@ fn a_second_run_loads_what_the_first_compiled() {
     }
     assert_eq!(run(&folder, &format!("{EAGER} --jit scount=2")).hits_and_compilations(), WARM);
     assert_eq!(run(&folder, &format!("{EAGER} --jit {{f3}}(exclude)")).hits_and_compilations(), (FUNCTIONS, 0));
+    assert_eq!(run(&folder, &format!("{EAGER} --jit {{f3}}(print-ir)")).hits_and_compilations(), (FUNCTIONS, 1));
     assert_eq!(run(&folder, &format!("{EAGER} --jit {{f3}}(level=warm)")).hits_and_compilations(), (FUNCTIONS, 1));
 }
 
