@@ -94,6 +94,8 @@ impl ModuleInner {
         })?;
         // The policy would keep asking for code that `load_cached` will not try.
         let code = code && !self.options(function).prints_ir();
+        // A profile that came with code is judged when that is loaded, so that a warm start need not read it.
+        let profile = profile && (code || self.cached_profile(function).is_some());
         Some(CacheFacts {
             warm: shelf.was_known(),
             has_room: shelf.has_room(),

@@ -141,6 +141,7 @@ fn a_module_that_changes_but_keeps_its_size_and_time_meets_no_stale_code() {
         assert_eq!(path.metadata().unwrap().len(), before.len());
         let ran = folder.stoker(&flags).status(0).prints(&answer(salt)).says(&["cache miss reason=stale function=f0"]);
         assert!(ran.logged("] cache hit") >= FUNCTIONS - 1, "{ran:#?}");
+        ran.says(&["cache stored profile function=f0"]);
     }
 }
 

@@ -282,8 +282,9 @@ impl Subscriber for Policy {
                 }
             }
             Event::CacheLoaded { .. } => record.stage = Stage::Optimized,
+            // Whatever has made its code useless may have done the same to its profile.
             Event::CacheMissed { .. } if record.count.rule == Rule::Cached => {
-                record.facts.cache.iter_mut().for_each(|cache| cache.code = false);
+                record.facts.cache.iter_mut().for_each(|cache| (cache.code, cache.profile) = (false, false));
             }
             _ => {}
         }

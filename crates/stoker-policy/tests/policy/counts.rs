@@ -120,6 +120,14 @@ fn code_that_was_rejected_waits_longer_and_is_compiled_if_it_fails_again() {
 }
 
 #[test]
+fn a_routine_whose_cached_code_is_of_no_use_is_profiled_afresh() {
+    let cache = CacheFacts { rejected: true, profile: true, ..CACHED };
+    let mut vm = Vm::new("profiler", [with_cache(cache, Routine::plain("f"))]);
+    assert!(vm.calls_until_compiled("f").is_some());
+    assert_eq!((vm.names("cache miss"), vm.names("profiling")), (vec!["f"], vec!["f"]));
+}
+
+#[test]
 fn a_startup_hint_applies_only_during_startup() {
     assert_eq!(count("cold-run", with_cache(HINTED, Routine::plain("f"))), "10 startup-hint");
     assert_eq!(count("no-startup-hints", with_cache(HINTED, Routine::plain("f"))), "200 base");
