@@ -124,6 +124,11 @@ impl Policy {
         self.queue.under_way.retain(|other| *other != request);
     }
 
+    /// Cancels the waiting requests of a module that is about to be unloaded. They remain [unfinished](Self::unfinished).
+    pub fn abandon(&mut self, module: u64) {
+        self.queue.waiting.retain(|request| request.method.module != module);
+    }
+
     /// The methods of a module that were found hot and have no ordinary optimised code, the hottest first, for hints to a
     /// later run.
     pub fn unfinished(&self, module: u64) -> Vec<u32> {

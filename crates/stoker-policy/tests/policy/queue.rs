@@ -140,6 +140,17 @@ fn unloading_a_module_cancels_its_requests_and_forgets_its_code() {
 }
 
 #[test]
+fn an_abandoned_modules_requests_are_left_to_a_later_run() {
+    let mut vm = Vm::new("", [Routine::plain("f"), Routine { module: 1, ..Routine::plain("other") }]);
+    vm.compiler_is_busy = true;
+    ["f", "other"].into_iter().for_each(|name| vm.calls(name, 200));
+    vm.policy.abandon(0);
+    vm.compiler_is_busy = false;
+    vm.serve();
+    assert_eq!((vm.names("compiled"), vm.policy.unfinished(0)), (vec!["other"], vec![0]));
+}
+
+#[test]
 fn a_misjudged_routine_is_compiled_once_more() {
     for (options, compilations) in [("", 2), ("no-recompile", 1)] {
         let mut vm = Vm::new(options, [Routine::plain("f")]);

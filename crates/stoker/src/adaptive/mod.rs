@@ -39,6 +39,8 @@ struct State {
     workers: Option<Workers>,
     /// The modules that have baseline code to be compiled ahead.
     ahead: Vec<u64>,
+    /// The module of each job that is under way. Each job holds one reference to its module.
+    in_hand: Vec<u64>,
     shut_down: bool,
 }
 
@@ -58,6 +60,7 @@ impl Adaptive {
                 modules: HashMap::new(),
                 workers: None,
                 ahead: Vec::new(),
+                in_hand: Vec::new(),
                 shut_down: false,
             }),
             stores: Mutex::default(),
@@ -119,7 +122,7 @@ impl Adaptive {
         }
     }
 
-    // Dropping the last reference to a module takes the lock, so none is upgraded while that is held.
+    // Dropping the last reference to a module takes the lock, so none is dropped while that is held.
 
     fn module(&self, id: u64) -> Option<Module> {
         let module = lock(&self.state).modules.get(&id).cloned();

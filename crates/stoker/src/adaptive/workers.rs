@@ -1,12 +1,13 @@
 //! The threads that serve the policy's queue.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, PoisonError, Weak};
 use std::thread;
 
 use stoker_policy::{Expiry, Method, Options, Policy, Reaction};
 
 use super::{Adaptive, State};
 use crate::lock;
+use crate::module::ModuleInner;
 
 /// Each thread may hold the IR of a huge function, and few programs get hot fast enough to keep more of them busy.
 const MAX_WORKERS: u32 = 4;
@@ -26,6 +27,19 @@ impl Workers {
         let max = options.threads().unwrap_or(spare.clamp(1, MAX_WORKERS));
         policy.set_spare_processors(spare.min(max));
         Self { has_spare_core: spare > 0, max, started: 0, idle: 0 }
+    }
+}
+
+impl State {
+    /// Cancels the requests of each module that only jobs still hold. Threads whose jobs overlap would otherwise keep it
+    /// alive until they had served them all.
+    fn cancel_abandoned(&mut self) {
+        for &id in &self.in_hand {
+            let jobs = self.in_hand.iter().filter(|&&other| other == id).count();
+            if self.modules.get(&id).is_some_and(|module| module.strong_count() <= jobs) {
+                self.policy.abandon(id);
+            }
+        }
     }
 }
 
@@ -106,20 +120,33 @@ impl Adaptive {
 
     /// The guest will wait for this code, and not for optimised code, so it comes first.
     fn serve_ahead(&self) -> bool {
-        let id = lock(&self.state).ahead.pop();
-        id.and_then(|id| self.module(id)).inspect(|module| module.0.compile_ahead());
-        id.is_some()
+        let Some(id) = lock(&self.state).ahead.pop() else { return false };
+        self.work_on(id, |module| module.compile_ahead());
+        true
     }
 
     /// Serves the best request, and says whether there was one.
     fn serve_one(&self) -> bool {
         let mut state = lock(&self.state);
+        state.cancel_abandoned();
         let Some(request) = (if state.shut_down { None } else { state.policy.next_request() }) else { return false };
         self.unlock(state);
-        if let Some(module) = self.module(request.method.module) {
-            // The policy has heard of a failure, and the function goes on in the code that it has.
-            let _ = module.0.optimize(request);
-        }
+        // The policy has heard of a failure, and the function goes on in the code that it has.
+        self.work_on(request.method.module, |module| _ = module.optimize(request));
         true
+    }
+
+    /// Does a job for a module, unless that has been dropped.
+    fn work_on(&self, id: u64, job: impl FnOnce(&ModuleInner)) {
+        let mut state = lock(&self.state);
+        let Some(module) = state.modules.get(&id).and_then(Weak::upgrade) else { return };
+        state.in_hand.push(id);
+        drop(state);
+        job(&module);
+        // The entry goes before the reference, or a module that is in use could seem abandoned.
+        let mut state = lock(&self.state);
+        let place = state.in_hand.iter().position(|&other| other == id).expect("this job's entry is there");
+        state.in_hand.swap_remove(place);
+        drop(state);
     }
 }

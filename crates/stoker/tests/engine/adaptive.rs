@@ -100,6 +100,31 @@ fn dropping_a_module_cancels_its_compilations() {
 }
 
 #[test]
+fn threads_whose_jobs_overlap_do_not_keep_a_dropped_module_alive() {
+    let mut config = Config::new();
+    let log = Log::of(config.jit("count=2,threads=4,no-sampler").unwrap(), Topic::Compile);
+    let gate = Arc::new(Mutex::new(()));
+    let (closed, waits) = (gate.lock().unwrap(), gate.clone());
+    config.subscribe(Topic::Compile, move |notice| {
+        if matches!(notice.event(), Event::Started { .. }) {
+            drop(waits.lock());
+        }
+    });
+    let unloads = Log::of(&mut config, Topic::Hooks);
+    let calls: String = (1..=200).map(|function| format!("(call {function}) (call {function})")).collect();
+    let callee = format!("(func {})", "(i32.store (i32.load (i32.const 0)) (i32.const 0))".repeat(100));
+    let mut guest = Guest::new(&config, format!(r#"(memory 1) (func (export "main") {calls}) {}"#, callee.repeat(200)));
+    guest.run("main", ());
+    eventually(|| log.count("started") == 4);
+    assert_eq!(log.count("queued"), 200);
+
+    drop((guest, closed));
+    eventually(|| unloads.count("module unloaded") == 1);
+    // A hook that is being told of the module holds it too, so a few more may begin.
+    assert!(log.count("compiled") < 100, "{}", log.count("compiled"));
+}
+
+#[test]
 fn guests_go_on_after_a_shutdown_and_nothing_more_is_optimised() {
     let mut config = Config::new();
     let mut guest = Guest::new(config.tier(Tier::Stress).counters(counting("compile/*")), SPIN);
