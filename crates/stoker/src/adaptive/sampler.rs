@@ -39,12 +39,13 @@ impl Adaptive {
     }
 
     fn sample(&self) {
-        let (mut last_harvest, mut was_woken, mut is_resting) = (self.now(), false, true);
+        let (mut last_harvest, mut is_resting) = (self.now(), true);
         loop {
             // A slow tick may be the last before sleep, so it must miss no guest.
             let running = lock(&self.stores).visit(is_resting, Interrupts::ask_for_sample);
             let mut state = lock(&self.state);
-            if was_woken {
+            // A call may have cleared the flag after the wait had ended, and too late for the visit.
+            if is_resting && !self.sampler_asleep.load(Relaxed) {
                 state.policy.wake();
             }
             let pause = state.policy.tick(self.now(), running as u32);
@@ -59,8 +60,7 @@ impl Adaptive {
             let waits = |state: &mut State| !state.shut_down && self.sampler_asleep.load(Relaxed) == is_resting;
             let pause = pause.unwrap_or(Duration::MAX).max(MIN_PAUSE);
             let waited = self.guest_arrived.wait_timeout_while(lock(&self.state), pause, waits);
-            let (state, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-            was_woken = !wait.timed_out();
+            let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
             if state.shut_down {
                 return;
             }
