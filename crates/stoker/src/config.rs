@@ -110,7 +110,8 @@ impl Config {
     }
 
     /// Calls `hook` for each event in some topics. It runs on the thread that caused the event, which may be a guest's or a
-    /// compiler's. If it panics, the panic is reported as usual and goes no further.
+    /// compiler's. That thread may be in the middle of a compilation, so the hook must not call a guest, which could wait
+    /// for it. If the hook panics, the panic is reported as usual and goes no further.
     pub fn subscribe(
         &mut self,
         topics: impl Into<Topics>,

@@ -87,7 +87,7 @@ impl Adaptive {
         answer
     }
 
-    /// Hooks run with no lock held, so that they may use the engine.
+    /// Hooks run after the policy is unlocked, so that they may use the engine.
     fn unlock(&self, mut state: MutexGuard<'_, State>) {
         let events: SmallVec<[Event; 2]> = state.policy.take_events().collect();
         drop(state);
