@@ -79,6 +79,8 @@ pub enum Reason {
     Recursive,
     /// The callee has a tail call, a handler, a forbidden loop or too many locals.
     Shape,
+    /// The callee loops for so long that the call costs nothing beside it.
+    Long,
     /// The callee is not valid, which is an error only once it is called.
     Invalid,
     /// The user has asked that the callee never be optimised.
@@ -95,6 +97,7 @@ impl Reason {
             Self::Depth => "depth",
             Self::Recursive => "recursive",
             Self::Shape => "shape",
+            Self::Long => "long",
             Self::Invalid => "invalid",
             Self::Excluded => "excluded",
         }

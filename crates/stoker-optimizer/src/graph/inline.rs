@@ -22,6 +22,9 @@ const SPARE_CALLEES: u32 = 3;
 const MAX_DEPTH: usize = 5;
 /// Each is set to zero at every inlined call.
 const MAX_LOCALS: usize = 100;
+/// Beside so many of a profile's events, the cost of a call is nothing. And a callee with code of its own can be optimised
+/// again, while its caller's frame may last for the whole run.
+const MAX_EVENTS_PER_CALL: u64 = 200;
 
 /// A function that is being read.
 pub(super) struct Activation {
@@ -131,6 +134,8 @@ impl Builder<'_, '_> {
         let Survey { locals, has_loop, needs_frame } =
             Survey::new(self.job.module, callee, scratch).ok_or(Reason::Invalid)?;
         require(!needs_frame && (tactics.inline_loops || !has_loop) && locals.len() <= MAX_LOCALS, Reason::Shape)?;
+        let is_long = |seen: Arc<MethodProfile>| seen.events() > MAX_EVENTS_PER_CALL * u64::from(seen.entries().max(1));
+        require(!has_loop || !self.advisor.profile(callee).is_some_and(is_long), Reason::Long)?;
         Ok((locals, self.advisor.probes(callee)?))
     }
 

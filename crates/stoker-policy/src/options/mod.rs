@@ -124,7 +124,8 @@ options! {
     "limit" limit: Option<u32> = None, "Compile only the first N requests, and load none, to bisect a miscompile";
     "threads" threads: Option<u32> = None, "Background threads; 0 compiles on the guest's [default: spare cores, 1 to 4]";
     "ahead" ahead: bool = true, "On a spare core, make unoptimised code for what the cache says will be called";
-    "by-benefit" by_benefit: bool = true, "Serve the queue by expected benefit, not in order of arrival";
+    // A function is queued once it is worth its cost, so the order of arrival is already nearly that of benefit.
+    "by-benefit" by_benefit: bool = false, "Serve the queue by expected benefit, not in order of arrival";
     "cost-benefit" cost_benefit: bool = true, "Compile only what is expected to pay for itself";
     "speed-up" speed_up: u32 = 160, "How fast optimised code is taken to be, in percent of unoptimised code";
     // A second core often shares its caches, or even its execution units. At 3, short runs were slower than with no optimiser.
@@ -135,7 +136,8 @@ options! {
     // Loop transfer.
     "dlt-countdown" dlt_countdown: bool = true, "Transfer a frame that the back-edge countdown finds stuck";
     "dlt-patience" dlt_patience: u32 = 1, "For how many further expiries it must be seen stuck";
-    "dlt-sampling" dlt_sampling: bool = true, "Transfer a frame that samples find stuck";
+    // The countdown finds the same loops, and needs no clock.
+    "dlt-sampling" dlt_sampling: bool = false, "Transfer a frame that samples find stuck";
     "dlt-count" dlt_count: u32 = 3, "It must fill this many samples in a row, or more than this of the last 16";
 
     // The sampler and the profiler.
@@ -162,7 +164,8 @@ options! {
     "miss-count" miss_count: u32 = 50_000, "After this many misses";
     "hot-types" hot_types: bool = true, "Test a cast's operand for its usual type first";
     "hot-arms" hot_arms: bool = true, "Test for the usual arm of a switch before the jump through its table";
-    "aside" aside: bool = true, "Let a cold call save the registers, so that the hot code around it need not";
+    // It gains 9% in a tiny loop and nothing in a real program, and a call that turns hot later takes three times as long.
+    "aside" aside: bool = false, "Let a cold call save the registers, so that the hot code around it need not";
     "thread-jumps" thread_jumps: bool = true, "Send a jump past the tests whose outcome it has decided";
     "tighten" tighten: bool = true, "Shorten the machine code, and keep jumps off the boundaries that slow some processors";
 }
@@ -211,6 +214,7 @@ impl Options {
             profile_share: 100,
             inline_share: 0,
             miss_count: 8,
+            aside: true,
             ..Self::default()
         }
     }

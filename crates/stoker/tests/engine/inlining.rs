@@ -107,6 +107,20 @@ fn each_refusal_has_its_reason() {
 }
 
 #[test]
+fn a_callee_that_loops_for_long_keeps_code_of_its_own() {
+    let source = r#"(module
+        (func $spin (param $turns i32) (result i32)
+            (loop (br_if 0 (local.tee $turns (i32.sub (local.get $turns) (i32.const 1)))))
+            (local.get $turns))
+        (func (export "f") (param i32) (result i32) (call $spin (local.get 0))))"#;
+    for (turns, accepted_and_refused) in [(10, (1, 0)), (1000, (0, 1))] {
+        let mut guest = warmed(stress("inline/*").jit("loop-factor=2000").unwrap(), source, "f", turns);
+        assert_eq!(guest.call::<_, i32>("f", turns).unwrap(), 0);
+        assert_eq!((guest.total("inline/accepted"), guest.total("inline/refused/long")), accepted_and_refused);
+    }
+}
+
+#[test]
 fn an_invalid_callee_is_an_error_only_when_it_is_called() {
     let source = r#"(module (func $bad (i32.add))
         (func (export "f") (param i32) (if (local.get 0) (then (call $bad)))))"#;
