@@ -164,7 +164,7 @@ options! {
     "miss-count" miss_count: u32 = 50_000, "After this many misses";
     "hot-types" hot_types: bool = true, "Test a cast's operand for its usual type first";
     "hot-arms" hot_arms: bool = true, "Test for the usual arm of a switch before the jump through its table";
-    // It gains 9% in a tiny loop and nothing in a real program, and a call that turns hot later takes three times as long.
+    // It gains only in a tiny loop, and a call that turns hot after it was profiled takes up to three times as long.
     "aside" aside: bool = false, "Let a cold call save the registers, so that the hot code around it need not";
     "thread-jumps" thread_jumps: bool = true, "Send a jump past the tests whose outcome it has decided";
     "tighten" tighten: bool = true, "Shorten the machine code, and keep jumps off the boundaries that slow some processors";
