@@ -14,7 +14,7 @@ stoker_counters::families! {
     CALL_HOST = "call/host/(<import>)", CHEAP, "Calls of an imported function";
     CALL_CROSS_TIER = "call/cross-tier", EXORBITANT, "Calls between optimised and unoptimised code";
     INLINE_ACCEPTED = "inline/accepted", MODERATE, "Calls that the optimiser inlined";
-    INLINE_REFUSED = "inline/refused/<reason>", MODERATE, "Calls that it did not: cold, size, budget, depth, recursive, shape, invalid or excluded";
+    INLINE_REFUSED = "inline/refused/<reason>", MODERATE, "Calls that it did not: cold, size, budget, depth, recursive, shape, long, invalid or excluded";
     INLINE_ASIDE = "inline/aside", CHEAP, "Calls that it took for rare, and that save all registers";
     GUARD_HIT = "guard/hit", MODERATE, "Indirect calls that led where the optimiser expected";
     GUARD_MISS = "guard/miss", CHEAP, "Guarded calls that led elsewhere";
