@@ -14,7 +14,7 @@ use crate::mapping::{Advice, HUGE_PAGE, Mapping, READ_WRITE};
 
 /// Gets the contents of a file, or pipe, of at most [`MAX_MODULE_SIZE`] bytes. Later changes to it do not affect them.
 ///
-/// If only a part is likely to be needed, a large file is mapped if that is [safe](Leased). Otherwise it is read into huge
+/// If only a part is likely to be needed, a large file is mapped if a lease on it makes that safe. Otherwise it is read into huge
 /// pages, since page faults are most of the cost of reading tens of megabytes.
 pub fn read_file(path: &Path, is_needed_whole: bool) -> io::Result<Bytes> {
     let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, "a module may not be larger than 1 GiB");
