@@ -96,8 +96,11 @@ impl Backend {
         reload::reload_context(context);
         if settings.exact_traps {
             separate::separate_loads(&mut context.func);
-        } else if !inlined.is_empty() {
-            separate::separate_frames(&mut context.func, &inlined);
+        } else {
+            if !inlined.is_empty() {
+                separate::separate_frames(&mut context.func, &inlined);
+            }
+            separate::place_users(&mut context.func);
         }
         context.verify_if(isa).map_err(refusal)?;
         advisor.optimized(&context.func);

@@ -61,6 +61,20 @@ fn a_backtrace_has_the_inlined_frames() {
 }
 
 #[test]
+fn a_load_keeps_its_frame_when_it_is_folded_into_an_instruction_that_the_optimiser_made() {
+    let source = r#"(module (memory 1 1)
+        (func $fetch (param i32) (result i32) (i32.load (i32.and (i32.load (local.get 0)) (i32.const 255))))
+        (func $outer (export "outer") (param i32) (result i32)
+            (if (i32.and (local.get 0) (i32.const 255)) (then (i32.store (i32.const 0) (local.get 0))))
+            (call $fetch (local.get 0))))"#;
+    let options = Options { static_counters: "inline/*".parse().ok(), ..Options::default() };
+    let mut guest = Guest::new(Config::new().tier(Tier::Opt).counters(options), source);
+    let error = guest.call::<_, i32>("outer", 1 << 20).unwrap_err();
+    assert_eq!(totals(guest.store.engine(), Kind::Static)["inline/accepted"], 1);
+    assert_eq!(frame_names(&error), ["fetch", "outer"]);
+}
+
+#[test]
 fn a_trap_in_inlined_code_leaves_exact_counts() {
     same_in_every_tier(|config| {
         let mut guest = warmed(config.profile(true).stacks(true), NESTED, "outer", 4);
