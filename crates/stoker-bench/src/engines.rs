@@ -75,7 +75,6 @@ pub struct Setup<'a> {
     pub workloads: &'a Path,
     /// A folder that is emptied before each job.
     pub caches: &'a Path,
-    pub sample_period: u32,
 }
 
 impl Setup<'_> {
@@ -104,7 +103,6 @@ impl Setup<'_> {
                 let ways = [
                     ("profile", "profile".into()),
                     ("stacks", "profile --stacks".into()),
-                    ("sample", format!("profile --sample {}", self.sample_period)),
                     ("fuel", format!("run --fuel {AMPLE_FUEL}")),
                     ("opcodes", "run --counters 'opcode/*'".into()),
                 ];

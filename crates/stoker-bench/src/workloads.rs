@@ -50,9 +50,6 @@ pub struct Args {
     /// Have the engines take turns every 25 ms, and add up each one's turns. A noisy machine disturbs those ratios little
     #[arg(long)]
     slices: bool,
-    /// The N of `stoker profile --sample N`
-    #[arg(long, value_name = "N", default_value_t = 10_007)]
-    sample: u32,
     /// The command to measure [default: the stoker beside this program]
     #[arg(long, value_name = "FILE")]
     stoker: Option<PathBuf>,
@@ -69,7 +66,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     ensure!(stoker.is_file(), "there is no {}; build it, or give --stoker", stoker.display());
     let (workloads, scratch) = (path::absolute(&args.folder)?, tempfile::tempdir()?);
     let caches = scratch.path().join("caches");
-    let setup = Setup { stoker: &stoker, workloads: &workloads, caches: &caches, sample_period: args.sample };
+    let setup = Setup { stoker: &stoker, workloads: &workloads, caches: &caches };
     let (engines, mut jobs) = (args.engines(&setup)?, args.jobs()?);
 
     for job in &mut jobs {

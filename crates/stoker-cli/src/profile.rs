@@ -1,7 +1,6 @@
 //! `stoker profile`.
 
 use std::io;
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::thread;
 
@@ -22,9 +21,6 @@ pub struct Args {
     /// Also record the calling-context tree, which gives inclusive costs
     #[arg(long)]
     stacks: bool,
-    /// Estimate the counts from one in every N passes through a function or a loop. 10007 is a good choice
-    #[arg(long, value_name = "N", conflicts_with_all = ["stacks", "fuel"])]
-    sample: Option<NonZeroU32>,
     #[command(flatten)]
     run: run::Args,
 }
@@ -42,8 +38,7 @@ fn prepare_for_report(module: &Module) {
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     let output = output::open(&args.output, args.run.modules())?;
-    let mut program =
-        Program::load(&args.run, true, args.run.config().profile(true).stacks(args.stacks).sample(args.sample))?;
+    let mut program = Program::load(&args.run, true, args.run.config().profile(true).stacks(args.stacks))?;
     program.modules().for_each(prepare_for_report);
     let (ending, status) = program.run()?;
 

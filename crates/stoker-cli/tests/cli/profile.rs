@@ -126,24 +126,6 @@ fn a_damaged_profile_is_refused_with_the_reason() {
     }
 }
 
-#[test]
-fn a_sampled_profile_says_that_it_is_an_estimate() {
-    let folder = Folder::with_app(
-        r#"(func (export "_start") (local i32)
-            (loop (br_if 0 (i32.lt_u (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 699)))))"#,
-    );
-    in_every_tier(|tier| {
-        folder
-            .stoker(&format!("profile --sample 7 --tier {tier} app.wat"))
-            .status(0)
-            .says(&["about 4,900", "estimates"]);
-        assert_eq!(folder.profile()["run"]["sample_period"], 7);
-    });
-    for flags in ["--sample 0", "--sample 7 --stacks", "--sample 7 --fuel 9"] {
-        folder.stoker(&format!("profile {flags} app.wat")).status(2).says(&["--sample"]);
-    }
-}
-
 /// Gives one `ref.test` four types, of which `box` is the commonest.
 pub const CASTS: &str = r#"(type $box (struct)) (type $row (array i8))
     (table anyref (elem (struct.new $box) (struct.new $box) (array.new_fixed $row 0) (ref.null any) (ref.i31 (i32.const 3))))
