@@ -1,6 +1,7 @@
 //! Choosing what a guest may reach.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -9,15 +10,16 @@ use std::{io, mem};
 use rustix::fs::{Mode, OFlags};
 use rustix::stdio;
 
-use crate::abi::Direction;
-use crate::capture::{Buffer, Capture};
-use crate::ctx::{Observed, WasiCtx};
-use crate::descriptor::{Descriptor, Handle};
-use crate::deterministic::VirtualHost;
-use crate::table::Table;
-use crate::wait::{Cancellation, Waiter};
+use crate::ctx::WasiCtx;
+use crate::host::Host;
+use crate::host::capture::{Buffer, Capture};
+use crate::host::file::Handle;
+use crate::host::wait::{Cancellation, Direction};
+use crate::p1::Preview1;
+use crate::p1::descriptor::Descriptor;
+use crate::p1::table::Table;
 
-/// Builds a [`WasiCtx`]. Only [`preopen`](Self::preopen) makes a system call.
+/// Builds a [`WasiCtx`]. Only a [preopened](Self::preopen) folder costs a system call.
 ///
 /// Strings reach the guest as the bytes they are, UTF-8 or not.
 #[derive(Debug, Default)]
@@ -27,7 +29,8 @@ pub struct WasiCtxBuilder {
     stdin: Option<Handle>,
     stdout: Option<Handle>,
     stderr: Option<Handle>,
-    preopens: Vec<Descriptor>,
+    /// Each folder, with the name by which the guest knows it.
+    preopens: Vec<(File, Vec<u8>)>,
     deterministic: bool,
     cancellation: Option<Cancellation>,
 }
@@ -61,7 +64,7 @@ impl WasiCtxBuilder {
     /// If `host_path` is not a folder that this process can read.
     pub fn preopen(&mut self, host_path: impl AsRef<Path>, guest_name: impl AsRef<OsStr>) -> io::Result<&mut Self> {
         let dir = rustix::fs::open(host_path.as_ref(), OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        self.preopens.push(Descriptor::preopen(dir.into(), guest_name.as_ref().as_bytes()));
+        self.preopens.push((dir.into(), guest_name.as_ref().as_bytes().to_vec()));
         Ok(self)
     }
 
@@ -101,8 +104,9 @@ impl WasiCtxBuilder {
         self
     }
 
-    /// Makes the same input give the same run: a virtual clock, seeded randomness, sorted directories, stable file
-    /// metadata, and reads that do not depend on a pipe's timing.
+    /// Makes the same input give the same run: a virtual clock, seeded randomness, sorted directories, file
+    /// metadata that follows from the contents, and reads that do not depend on a pipe's timing. Files that the guest
+    /// writes get the extended attribute `user.stoker.written`.
     ///
     /// The random numbers are then the same for everyone, so they keep no secret.
     pub fn deterministic(&mut self, enable: bool) -> &mut Self {
@@ -128,16 +132,10 @@ impl WasiCtxBuilder {
         for (given, inherited, direction) in streams {
             table.insert(Descriptor::stdio(given.unwrap_or(Handle::Inherited(inherited)), direction));
         }
-        for preopen in preopens {
-            table.insert(preopen);
+        let mut host = Host::new(deterministic, cancellation);
+        for (dir, name) in preopens {
+            table.insert(Descriptor::preopen(host.files.preopen(dir), &name));
         }
-        WasiCtx {
-            args,
-            environment,
-            table,
-            waiter: Waiter(cancellation),
-            virtual_host: deterministic.then(VirtualHost::default),
-            observed: Observed::default(),
-        }
+        WasiCtx(Preview1 { host, args, environment, table })
     }
 }

@@ -1,29 +1,15 @@
-//! The state behind one guest's calls.
-
-use std::os::fd::AsFd;
-
-use rustix::fs::fstat;
+//! One guest's context, and what it has observed.
 
 use crate::builder::WasiCtxBuilder;
-use crate::descriptor::identity;
-use crate::deterministic::VirtualHost;
-use crate::table::Table;
-use crate::wait::Waiter;
+use crate::host::clocks::Clocks;
+use crate::host::random::Random;
+use crate::p1::Preview1;
 
 /// One guest's view of the host: its arguments, environment and open files.
 ///
 /// Keep it in the store's data. Dropping it closes the guest's files, but never the process's own standard streams.
 #[derive(Debug)]
-pub struct WasiCtx {
-    pub(crate) args: Vec<Vec<u8>>,
-    /// Each is `NAME=VALUE`.
-    pub(crate) environment: Vec<Vec<u8>>,
-    pub(crate) table: Table,
-    pub(crate) waiter: Waiter,
-    /// Present in a deterministic context.
-    pub(crate) virtual_host: Option<VirtualHost>,
-    pub(crate) observed: Observed,
-}
+pub struct WasiCtx(pub(crate) Preview1);
 
 /// What a guest has read that may differ in its next run. A deterministic guest reads none of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,17 +40,12 @@ impl WasiCtx {
 
     /// What the guest has read so far that may vary from run to run.
     pub fn observed(&self) -> Observed {
-        self.observed
-    }
-
-    /// Closes `file`, which has just lost a name or a descriptor. If that was its last, the virtual host forgets it.
-    pub(crate) fn release(&mut self, file: impl AsFd) {
-        if let Some(host) = &mut self.virtual_host
-            && let Ok(stat) = fstat(file)
-            && stat.st_nlink == 0
-            && !self.table.iter().any(|open| open.node().is_ok_and(|node| node.identity == identity(&stat)))
-        {
-            host.forget(identity(&stat));
+        let host = &self.0.host;
+        Observed {
+            clock: matches!(host.clocks, Clocks::Real { observed: true }),
+            randomness: matches!(host.random, Random::Real { observed: true }),
+            directory_order: host.files.observed_order,
+            file_metadata: host.files.observed_metadata,
         }
     }
 }

@@ -25,35 +25,24 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Each WASI function is a method of the context, in `calls`, over integers and a slice of guest memory. Only `linker`
-//! knows the engine.
+//! `host` has the services: files, streams, clocks and randomness. `p1` has preview 1's calls on them, over integers and a
+//! slice of guest memory. Only `linker` knows the engine.
 
 #![forbid(unsafe_code)]
 
-mod abi;
 mod builder;
-mod calls;
-mod capture;
 mod ctx;
-mod descriptor;
-mod deterministic;
-mod error;
-mod iovec;
+mod host;
 mod linker;
-mod listing;
-mod memory;
-mod sandbox;
-mod stream;
-mod table;
+mod p1;
 #[cfg(test)]
 mod tests;
-mod wait;
 
 pub use builder::WasiCtxBuilder;
-pub use capture::Capture;
 pub use ctx::{Observed, WasiCtx};
+pub use host::capture::Capture;
+pub use host::wait::Cancellation;
 pub use linker::add_to_linker;
-pub use wait::Cancellation;
 
 /// Runs the guide's code as tests. It needs this crate as well as `stoker`.
 #[cfg(doctest)]

@@ -3,8 +3,8 @@
 use stoker::{Caller, Extern, Linker, Trap};
 
 use crate::ctx::WasiCtx;
-use crate::error::{Error, Result};
-use crate::memory::Memory;
+use crate::p1::error::{Error, Result};
+use crate::p1::memory::Memory;
 
 const MODULE: &str = "wasi_snapshot_preview1";
 
@@ -16,7 +16,7 @@ pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut
         ($($name:ident($($param:ident: $type:ty),*);)*) => {$(
             linker.func_wrap(MODULE, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
                 let (memory, data) = memory_and_data(&mut caller, stringify!($name))?;
-                errno(stringify!($name), get(data).$name(memory, $($param),*))
+                errno(stringify!($name), get(data).0.$name(memory, $($param),*))
             });
         )*};
     }
@@ -24,7 +24,7 @@ pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut
     macro_rules! without_memory {
         ($($name:ident($($param:ident: $type:ty),*);)*) => {$(
             linker.func_wrap(MODULE, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
-                errno(stringify!($name), get(caller.data_mut()).$name($($param),*))
+                errno(stringify!($name), get(caller.data_mut()).0.$name($($param),*))
             });
         )*};
     }

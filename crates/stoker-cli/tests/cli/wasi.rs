@@ -1,8 +1,12 @@
 //! What the command's flags give a WASI program.
 
 use std::ffi::OsStr;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
+use std::process::Stdio;
+use std::thread;
+use std::time::Duration;
 
 use crate::support::{Folder, Ran, WASI, in_every_tier};
 
@@ -117,4 +121,42 @@ fn clocks_and_random_numbers_vary_unless_the_run_is_deterministic() {
     let first = read("--deterministic");
     assert!(!first.stderr.contains("note: "));
     in_every_tier(|tier| drop(read(&format!("--deterministic --tier {tier}")).prints(&first.stdout)));
+}
+
+/// Prints the modification time of `file`, in whole seconds.
+const DATE: &str = r#"
+    (import "wasi_snapshot_preview1" "path_filestat_get" (func $stat (param i32 i32 i32 i32 i32) (result i32)))
+    (memory (export "memory") 1) (data (i32.const 64) "file")
+    (func (export "date") (result i64)
+        (if (call $stat (i32.const 3) (i32.const 1) (i32.const 64) (i32.const 4) (i32.const 0)) (then unreachable))
+        (i64.div_u (i64.load (i32.const 48)) (i64.const 1_000_000_000)))"#;
+
+#[test]
+fn a_deterministic_run_sees_an_edit_but_not_which_checkout_it_is_in() {
+    let date = |text: &str| {
+        let folder = Folder::with_app(DATE);
+        folder.write("file", text);
+        folder.stoker("run --deterministic --dir . --invoke date app.wat").status(0).stdout.clone()
+    };
+    assert_eq!(date("N=100000"), date("N=100000"));
+    assert_ne!(date("N=100000"), date("N=900000"));
+}
+
+/// Go's runtime does this, and traps if a write fails.
+#[test]
+fn a_program_that_sets_nonblock_loses_nothing_to_a_slow_reader() {
+    let folder = Folder::with_app(format!(
+        r#"(import "wasi_snapshot_preview1" "fd_fdstat_set_flags" (func $set_flags (param i32 i32) (result i32)))
+        {WASI} (func (export "_start")
+            (if (call $set_flags (i32.const 1) (i32.const 4)) (then unreachable))
+            (call $print (i32.const 16) (i32.const 100_000))
+            (call $print (i32.const 16) (i32.const 100_000)))"#
+    ));
+    for flags in ["", "--timeout 300s"] {
+        let mut child = folder.command(&format!("run {flags} app.wat")).stdout(Stdio::piped()).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        thread::sleep(Duration::from_millis(50));
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(0), 199_999));
+    }
 }

@@ -67,15 +67,32 @@ fn non_blocking_input_leaves_the_hosts_flags_alone() {
 }
 
 #[test]
-fn a_non_blocking_write_takes_what_fits() {
-    for (mut reader, writer) in channels() {
-        let mut guest = Guest::with(WasiCtx::builder().stdout(writer));
-        guest.set_flags(1, FdFlags::NONBLOCK).unwrap();
-        let written = guest.write(1, vec![7; FLOOD]).unwrap() as usize;
-        assert!(0 < written && written < FLOOD);
-        fails(guest.write(1, [7; 4096]), Errno::Again);
-        drop(guest);
-        assert_eq!(reader.read_to_end(&mut Vec::new()).unwrap(), written);
+fn a_non_blocking_write_to_a_fifo_takes_what_fits() {
+    let mut guest = Guest::new();
+    make_fifo(&guest.host("fifo"));
+    let fifo = guest.open_at(ROOT, FOLLOW, "fifo", EXISTING, READ | WRITE, FdFlags::NONBLOCK).unwrap();
+    let written = guest.write(fifo, vec![7; FLOOD]).unwrap() as usize;
+    assert!(0 < written && written < FLOOD);
+    fails(guest.write(fifo, [7; 4096]), Errno::Again);
+    assert_eq!(guest.read(fifo, FLOOD as u32).unwrap().len(), written);
+}
+
+#[test]
+fn standard_output_and_error_block_even_for_a_guest_that_set_nonblock() {
+    for builder in [WasiCtx::builder, cancellable] {
+        for (fd, host_flags) in [(1, OFlags::empty()), (2, OFlags::empty()), (2, OFlags::NONBLOCK)] {
+            for (mut reader, writer) in channels() {
+                fcntl_setfl(&writer, host_flags).unwrap();
+                let drain = soon(move || reader.read_to_end(&mut Vec::new()).unwrap());
+                let [stdout, stderr] = [(); 2].map(|()| writer.try_clone().unwrap());
+                let mut guest = Guest::with(builder().stdout(stdout).stderr(stderr));
+                guest.set_flags(fd, FdFlags::NONBLOCK).unwrap();
+                assert_eq!(guest.write(fd, vec![7; FLOOD]), Ok(FLOOD as u32));
+                assert_eq!(fcntl_getfl(&writer).unwrap() & OFlags::NONBLOCK, host_flags);
+                drop((guest, writer));
+                assert_eq!(drain.join().unwrap(), FLOOD);
+            }
+        }
     }
 }
 
@@ -115,13 +132,13 @@ fn a_fifo_waits_for_its_other_end() {
         let fd = guest.open("fifo", EXISTING, READ).unwrap();
         assert_eq!(guest.read(fd, 10).unwrap(), b"in");
         writer.join().unwrap().unwrap();
-        guest.ctx.fd_close(fd).unwrap();
+        guest.ctx.0.fd_close(fd).unwrap();
 
         let path = guest.host("fifo");
         let reader = soon(|| fs::read(path));
         let fd = guest.open("fifo", EXISTING, WRITE).unwrap();
         guest.write(fd, "out").unwrap();
-        guest.ctx.fd_close(fd).unwrap();
+        guest.ctx.0.fd_close(fd).unwrap();
         assert_eq!(reader.join().unwrap().unwrap(), b"out");
     }
 }
@@ -144,8 +161,11 @@ fn cancelling_ends_a_wait_for_a_standard_stream() {
         }
         let error = cancelled(WasiCtx::builder().stdin(reader.try_clone().unwrap()), |g| g.poll(&[On::Readable(0)]));
         assert_eq!(error, Some(Error::Interrupted));
-        let error = cancelled(WasiCtx::builder().stdout(writer), |guest| guest.write(1, vec![0; FLOOD]));
-        assert_eq!(error, Some(Error::Interrupted));
+        for flags in [FdFlags::empty(), FdFlags::NONBLOCK] {
+            let flood = |guest: &mut Guest| guest.set_flags(1, flags).and_then(|()| guest.write(1, vec![0; FLOOD]));
+            let error = cancelled(WasiCtx::builder().stdout(writer.try_clone().unwrap()), flood);
+            assert_eq!(error, Some(Error::Interrupted));
+        }
     }
 }
 
@@ -162,5 +182,21 @@ fn cancelling_ends_a_wait_for_a_fifo() {
     ];
     for wait in waits {
         assert_eq!(cancelled(&mut WasiCtx::builder(), wait), Some(Error::Interrupted));
+    }
+}
+
+#[test]
+fn a_readable_descriptor_can_cancel() {
+    for by_pipe in [true, false] {
+        let (reader, mut writer) = pipe().unwrap();
+        let cancellation = Cancellation::when_readable(reader.into()).unwrap();
+        let mut guest = Guest::with(WasiCtx::builder().cancellation(&cancellation));
+        assert_eq!(guest.fired(&[On::After(MONOTONIC, 1)]), [0]);
+        if by_pipe {
+            writer.write_all(b"x").unwrap()
+        } else {
+            cancellation.cancel()
+        }
+        assert_eq!(guest.poll(&[On::After(MONOTONIC, u64::MAX)]), Err(Error::Interrupted));
     }
 }

@@ -3,17 +3,13 @@ use std::thread;
 use std::time::Duration;
 
 use super::guest::*;
-use crate::deterministic::{CLOCK_STEP, EPOCH};
+use crate::host::clocks::{CLOCK_STEP, EPOCH};
 
 const YEAR: u64 = 365 * 86_400 * 1_000_000_000;
 
-fn deterministic() -> Guest {
-    Guest::with(WasiCtx::builder().deterministic(true))
-}
-
 #[test]
 fn time_passes_by_readings_and_sleeps() {
-    let mut guest = deterministic();
+    let mut guest = Guest::deterministic();
     assert_eq!([guest.time(MONOTONIC), guest.time(REALTIME)], [CLOCK_STEP, EPOCH + 2 * CLOCK_STEP]);
     assert_eq!(guest.fired(&[On::After(MONOTONIC, 2 * YEAR), On::After(REALTIME, YEAR)]), [1]);
     assert_eq!(guest.time(MONOTONIC), YEAR + 3 * CLOCK_STEP);
@@ -26,7 +22,7 @@ fn time_passes_by_readings_and_sleeps() {
 
 #[test]
 fn randomness_is_splitmix64() {
-    let mut guest = deterministic();
+    let mut guest = Guest::deterministic();
     assert_eq!(guest.random(8), 0xe220_a839_7b1d_cdaf_u64.to_le_bytes());
     assert_eq!(guest.random(3), 0x6e78_9e6a_a1b9_65f4_u64.to_le_bytes()[..3]);
 }
@@ -34,7 +30,7 @@ fn randomness_is_splitmix64() {
 #[test]
 fn two_copies_of_a_tree_look_the_same() {
     let survey = |paths: [&str; 4]| {
-        let mut guest = deterministic();
+        let mut guest = Guest::deterministic();
         paths.iter().for_each(|path| guest.create(path, "text"));
         let entries = guest.list(ROOT, 40);
         let stats: Vec<_> = entries[2..].iter().map(|(name, _)| guest.stat(0, name).unwrap()).collect();
@@ -46,16 +42,16 @@ fn two_copies_of_a_tree_look_the_same() {
     let (entries, stats) = survey(["b", "dir/sub/file", "-", "a"]);
     assert_eq!(Vec::from_iter(entries.iter().map(|(name, _)| name)), [".", "..", "-", "a", "b", "dir"]);
     assert!(entries[2..].iter().zip(&stats).all(|((_, entry), stat)| entry.inode == stat.inode));
-    assert_eq!((stats[0].size, stats[0].modified, stats[3].size, stats[3].links), (4, EPOCH, 0, 1));
-    assert_eq!(survey(["a", "-", "dir/file", "b"]), (entries, stats));
+    assert_eq!((stats[0].size, stats[0].accessed, stats[3].size, stats[3].links), (4, EPOCH, 0, 1));
+    assert_eq!(survey(["a", "-", "dir/sub/other", "b"]), (entries, stats));
 }
 
 #[test]
 fn a_file_keeps_its_number_and_times_while_it_lives() {
-    let mut guest = deterministic();
+    let mut guest = Guest::deterministic();
     let file = guest.open("file", OpenFlags::CREAT, READ).unwrap();
     guest.set_modified(0, "file", 42).unwrap();
-    guest.ctx.fd_filestat_set_times(file, 0, 0, TimeFlags::ATIM_NOW.bits().into()).unwrap();
+    guest.ctx.0.fd_filestat_set_times(file, 0, 0, TimeFlags::ATIM_NOW.bits().into()).unwrap();
     let stat = guest.fstat(file).unwrap();
     assert_eq!((stat.accessed, stat.modified), (EPOCH, 42));
     guest.link(0, "file", "twin").unwrap();
@@ -68,20 +64,20 @@ fn a_file_keeps_its_number_and_times_while_it_lives() {
 
 #[test]
 fn a_new_file_never_gets_a_dead_ones_number() {
-    let mut guest = deterministic();
+    let mut guest = Guest::deterministic();
     let mut inodes = Vec::new();
     for _ in 0..5 {
         let [closed_last, replaced, moved] =
             ["a", "b", "c"].map(|name| guest.open(name, OpenFlags::CREAT, READ).unwrap());
         guest.mkdir("dir").unwrap();
         inodes.extend(["a", "b", "c", "dir"].map(|name| guest.stat(0, name).unwrap().inode));
-        guest.ctx.fd_renumber(moved, replaced).unwrap();
-        guest.ctx.fd_close(replaced).unwrap();
+        guest.ctx.0.fd_renumber(moved, replaced).unwrap();
+        guest.ctx.0.fd_close(replaced).unwrap();
         guest.rename("c", "b").unwrap();
         guest.unlink("b").unwrap();
         guest.rmdir("dir/").unwrap();
         guest.unlink("a").unwrap();
-        guest.ctx.fd_close(closed_last).unwrap();
+        guest.ctx.0.fd_close(closed_last).unwrap();
     }
     assert_eq!(inodes, Vec::from_iter(1..=20));
 }

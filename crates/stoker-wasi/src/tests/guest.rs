@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-pub(super) use crate::abi::{Dirent, Event, FdFlags, Fdstat, Filestat, Filetype, OpenFlags, Rights, TimeFlags};
-pub(super) use crate::error::{Errno, Error, Result};
-use crate::memory::Record;
+pub(super) use crate::p1::abi::{Dirent, Event, FdFlags, Fdstat, Filestat, Filetype, OpenFlags, Rights, TimeFlags};
+pub(super) use crate::p1::error::{Errno, Error, Result};
+use crate::p1::memory::Record;
 pub(super) use crate::{WasiCtx, WasiCtxBuilder};
 
 pub(super) const ROOT: u32 = 3;
@@ -27,7 +27,7 @@ pub(super) const MONOTONIC: u32 = 1;
 /// Calls a function that takes the guest's memory.
 macro_rules! call {
     ($guest:ident.$function:ident($($arg:expr),*)) => {
-        $guest.ctx.$function(crate::memory::Memory::new(&mut $guest.memory), $($arg),*)
+        $guest.ctx.0.$function(crate::p1::memory::Memory::new(&mut $guest.memory), $($arg),*)
     };
 }
 pub(super) use call;
@@ -38,13 +38,13 @@ pub(crate) trait Decode: Record {
 
 impl Decode for u32 {
     fn decode(bytes: &[u8]) -> Self {
-        Self::from_le_bytes(crate::abi::field(bytes, 0))
+        Self::from_le_bytes(crate::p1::abi::field(bytes, 0))
     }
 }
 
 impl Decode for u64 {
     fn decode(bytes: &[u8]) -> Self {
-        Self::from_le_bytes(crate::abi::field(bytes, 0))
+        Self::from_le_bytes(crate::p1::abi::field(bytes, 0))
     }
 }
 
@@ -74,6 +74,10 @@ impl Guest {
         Self::with(&mut WasiCtx::builder())
     }
 
+    pub fn deterministic() -> Self {
+        Self::with(WasiCtx::builder().deterministic(true))
+    }
+
     pub fn with(builder: &mut WasiCtxBuilder) -> Self {
         let scratch = TempDir::new().unwrap();
         let root = scratch.path().join("root");
@@ -99,7 +103,7 @@ impl Guest {
 
     /// Room that stays untouched until the heap wraps around.
     pub fn reserve(&mut self, len: u32) -> u32 {
-        let address = if self.top + len > MEMORY_SIZE { HEAP } else { self.top };
+        let address = if self.top + len > self.memory.len() as u32 { HEAP } else { self.top };
         self.top = (address + len).next_multiple_of(8);
         address
     }
@@ -160,7 +164,7 @@ impl Guest {
     }
 
     pub fn set_flags(&mut self, fd: u32, flags: FdFlags) -> Result {
-        self.ctx.fd_fdstat_set_flags(fd, flags.bits().into())
+        self.ctx.0.fd_fdstat_set_flags(fd, flags.bits().into())
     }
 
     pub fn fdstat(&mut self, fd: u32) -> Result<Fdstat> {

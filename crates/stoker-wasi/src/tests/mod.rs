@@ -2,6 +2,7 @@
 
 mod blocking;
 mod captures;
+mod dates;
 mod descriptors;
 mod deterministic;
 mod escapes;

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::guest::*;
-use crate::error::Fault;
+use crate::p1::error::Fault;
 
 const END: u32 = MEMORY_SIZE;
 
@@ -21,23 +21,47 @@ fn guest_with_file(contents: &str) -> (Guest, u32) {
 fn the_last_byte_of_memory_is_usable_and_the_next_is_not() {
     let (mut guest, file) = guest_with_file("text");
     for buffer in [(END - 3, 4), (END, 1), (u32::MAX, 2), (8, u32::MAX)] {
-        let iovs = guest.iovecs(&[(100, 1), buffer]);
+        let iovs = guest.iovecs(&[(100, 0), buffer]);
         out_of_bounds(call!(guest.fd_read(file, iovs, 2, OUT)));
         out_of_bounds(call!(guest.fd_write(file, iovs, 2, OUT)));
         out_of_bounds(call!(guest.random_get(buffer.0, buffer.1)));
         out_of_bounds(call!(guest.path_unlink_file(ROOT, buffer.0, buffer.1)));
-        out_of_bounds(call!(guest.fd_readdir(ROOT, buffer.0, buffer.1, 0, OUT)));
     }
+    out_of_bounds(call!(guest.fd_readdir(ROOT, END - 3, 4, 0, OUT)));
     let iovs = guest.iovecs(&[(u32::MAX, 0), (END - 4, 4)]);
     call!(guest.fd_read(file, iovs, 2, OUT)).unwrap();
     assert_eq!(guest.bytes(END - 4, 4), b"text");
 }
 
 #[test]
+fn only_the_part_of_a_buffer_that_is_used_must_be_in_memory() {
+    let (mut guest, file) = guest_with_file("text");
+    let iovs = guest.iovecs(&[(2000, 3), (END, 1)]);
+    call!(guest.fd_read(file, iovs, 2, OUT)).unwrap();
+    assert_eq!(guest.bytes(2000, guest.get(OUT)), b"tex");
+    call!(guest.fd_read(file, iovs, u32::MAX, OUT)).unwrap();
+    assert_eq!(guest.bytes(2000, guest.get(OUT)), b"t");
+
+    guest.symlink("file", "link").unwrap();
+    let (path, len) = guest.put("link");
+    call!(guest.path_readlink(ROOT, path, len, END - 4, u32::MAX, OUT)).unwrap();
+    assert_eq!(guest.bytes(END - 4, guest.get(OUT)), b"file");
+    call!(guest.fd_prestat_dir_name(ROOT, END - 8, u32::MAX)).unwrap();
+    assert_eq!(guest.bytes(END - 8, 8), b"/sandbox");
+    call!(guest.fd_readdir(ROOT, END - 107, u32::MAX, 0, OUT)).unwrap();
+    assert_eq!(guest.get::<u32>(OUT), 107);
+
+    let timers: [[u64; 6]; 2] = [[0, 0, 1, u64::MAX, 0, 0], [7, 0, 1, 0, 0, 0]];
+    let (timers, _) = guest.put(Vec::from_iter(timers.as_flattened().iter().flat_map(|word| word.to_le_bytes())));
+    call!(guest.poll_oneoff(timers, END - 32, 2, OUT)).unwrap();
+    assert_eq!(guest.get::<Event>(END - 32).userdata, 7);
+}
+
+#[test]
 fn a_count_cannot_wrap_around() {
     let (mut guest, file) = guest_with_file("");
     for count in [1 << 28, 1 << 29, u32::MAX] {
-        out_of_bounds(call!(guest.fd_write(file, 8, count, OUT)));
+        out_of_bounds(call!(guest.fd_write(file, END, count, OUT)));
         out_of_bounds(call!(guest.poll_oneoff(8, 8, count, OUT)));
     }
 }
@@ -95,7 +119,7 @@ fn repeated_buffers_cannot_overflow_the_count() {
     let mut guest = Guest::new();
     guest.memory.resize(8 << 20, 0);
     let iovs = guest.iovecs(&[(0, 8 << 20); 1000]);
-    let memory = crate::memory::Memory::new(&mut guest.memory);
+    let memory = crate::p1::memory::Memory::new(&mut guest.memory);
     assert_eq!(memory.sources(iovs, 1000).unwrap().iter().map(|buffer| buffer.len()).sum::<usize>(), i32::MAX as usize);
 }
 
@@ -114,7 +138,7 @@ proptest! {
     ) {
         // Deterministic and without standard streams, so that nothing waits or prints.
         let mut guest = Guest::with(WasiCtx::builder().deterministic(true).args(["one", "two"]));
-        (0..3).for_each(|fd| guest.ctx.fd_close(fd).unwrap());
+        (0..3).for_each(|fd| guest.ctx.0.fd_close(fd).unwrap());
         guest.open("file", OpenFlags::CREAT, READ | WRITE).unwrap();
         guest.memory = words.into_iter().flat_map(u32::to_le_bytes).collect();
         for (function, [a, b, c, d, e, f], long) in calls {
@@ -134,7 +158,7 @@ proptest! {
                 11 => call!(guest.path_symlink(a, b, ROOT, c, d)),
                 12 => call!(guest.path_filestat_get(ROOT, a, b, c, d)),
                 13 => call!(guest.poll_oneoff(a, b, c, d)),
-                14 => guest.ctx.fd_filestat_set_times(a, long, long, b),
+                14 => guest.ctx.0.fd_filestat_set_times(a, long, long, b),
                 _ => call!(guest.random_get(a, b)),
             };
             prop_assert!(result.is_ok() || guest.memory == before, "{function}: {result:?}");

@@ -45,11 +45,11 @@ fn a_pipe_is_readable_when_it_has_data_or_no_writer() {
 
 #[test]
 fn a_full_pipe_is_not_writable_until_its_reader_goes() {
-    let (reader, writer) = pipe().unwrap();
-    let mut guest = Guest::with(WasiCtx::builder().stdout(writer));
+    let (reader, mut writer) = pipe().unwrap();
+    let mut guest = Guest::with(WasiCtx::builder().stdout(writer.try_clone().unwrap()));
     assert_eq!(guest.fired(&[On::Writable(1), NEVER]), [0]);
-    guest.set_flags(1, FdFlags::NONBLOCK).unwrap();
-    while guest.write(1, [0; 4096]).is_ok() {}
+    rustix::io::ioctl_fionbio(&writer, true).unwrap();
+    while writer.write(&[0; 4096]).is_ok() {}
     assert_eq!(guest.fired(&[On::Writable(1), NOW]), [1]);
     drop(reader);
     assert_eq!(guest.poll(&[On::Writable(1)]).unwrap()[0].hangup, 1);
@@ -69,10 +69,21 @@ fn a_file_is_always_ready_and_says_what_is_left() {
 }
 
 #[test]
+fn a_file_is_ready_in_both_directions_however_it_was_opened() {
+    for mut guest in [Guest::new(), Guest::deterministic()] {
+        for rights in [READ, WRITE] {
+            let file = guest.open("file", OpenFlags::CREAT, rights).unwrap();
+            assert_eq!(guest.fired(&[On::Readable(file), On::Writable(file), NEVER]), [0, 1]);
+        }
+    }
+}
+
+#[test]
 fn a_descriptor_may_be_named_many_times() {
     let mut guest = Guest::new();
     let file = guest.open("file", OpenFlags::CREAT, WRITE).unwrap();
-    assert_eq!(guest.fired(&vec![On::Writable(file); 20_000]), Vec::from_iter(0..20_000));
+    guest.memory.resize(8 << 20, 0);
+    assert_eq!(guest.fired(&vec![On::Writable(file); 100_000]), Vec::from_iter(0..100_000));
 }
 
 #[test]
@@ -81,10 +92,11 @@ fn a_bad_subscription_fails_the_call() {
     fails(guest.poll(&[]), Errno::Inval);
     fails(guest.poll(&[NOW, On::Readable(99)]), Errno::BadF);
     fails(guest.poll(&[On::Writable(0)]), Errno::BadF);
+    fails(guest.poll(&[On::Readable(ROOT)]), Errno::BadF);
     fails(guest.poll(&[On::After(2, 1)]), Errno::Inval);
     fails(guest.poll(&[On::After(4, 1)]), Errno::Inval);
     let unknown_tag = guest.put([3; 48]).0;
     fails(call!(guest.poll_oneoff(unknown_tag, 1000, 1, OUT)), Errno::Inval);
-    guest.memory = vec![0; 4 << 20];
-    fails(call!(guest.poll_oneoff(0, 0, 65_537, OUT)), Errno::Inval);
+    guest.memory = vec![0; 49 << 20];
+    fails(call!(guest.poll_oneoff(0, 0, (1 << 20) + 1, OUT)), Errno::Inval);
 }

@@ -6,9 +6,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
 
-use crate::abi::Rights;
-use crate::descriptor::Descriptor;
-use crate::error::{Errno, Result};
+use super::abi::Rights;
+use super::descriptor::Descriptor;
+use super::error::{Errno, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Table {
@@ -49,10 +49,6 @@ impl Table {
 
     /// The base of a path. If it is some other kind of file, the kernel will say `ENOTDIR`.
     pub(crate) fn dir(&self, fd: u32, needed: Rights) -> Result<&File, Errno> {
-        self.get(fd, needed)?.file().ok_or(Errno::BadF)
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Descriptor> {
-        self.slots.iter().flatten()
+        self.get(fd, needed)?.file.private().ok_or(Errno::BadF)
     }
 }

@@ -16,39 +16,49 @@ use cap_fs_ext::OpenOptionsFollowExt;
 use cap_primitives::fs::{FollowSymlinks, OpenOptions, OpenOptionsExt, open_dir};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat, fstat, openat, statat};
 
-use crate::error::{Errno, Result};
+use crate::host::error::{Errno, Result, errno_of};
+
+/// A path beneath a directory, and whether to follow a link at its end.
+#[derive(Clone, Copy)]
+pub(crate) struct Lookup<'a> {
+    pub dir: &'a File,
+    pub path: &'a [u8],
+    pub follow: bool,
+}
 
 fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-pub(crate) fn open(dir: &File, path: &[u8], follow: bool, flags: OFlags) -> Result<File, Errno> {
+pub(crate) fn open(Lookup { dir, path, follow }: Lookup<'_>, flags: OFlags) -> Result<File, Errno> {
     // The walk by components would turn the slash into `O_DIRECTORY`, which kernels combine with `O_CREAT` in
     // different ways. Give the answer of `openat2` in every case.
     if flags.contains(OFlags::CREATE) && path.ends_with(b"/") {
         Entry::new(dir, path)?;
-        return Err(Errno::IsDir);
+        return Err(Errno::ISDIR);
     }
     let access = flags & OFlags::RWMODE;
     // The portable options refuse what Linux and WASI allow, such as creating a file to read it. Raw flags do not.
     let mut options = OpenOptions::new();
     options.read(access != OFlags::WRONLY).write(access != OFlags::RDONLY).custom_flags(flags.bits() as i32);
     options.follow(if follow { FollowSymlinks::Yes } else { FollowSymlinks::No });
-    match cap_primitives::fs::open(dir, as_path(path), &options).map_err(Errno::from) {
+    match cap_primitives::fs::open(dir, as_path(path), &options).map_err(errno_of) {
         // The walk by components does not know what a raw `O_DIRECTORY` means, and stops at a final link.
-        Err(Errno::NotDir) if follow && flags.contains(OFlags::DIRECTORY) => {
-            Ok(openat(open_dir(dir, as_path(path))?, c".", flags | OFlags::CLOEXEC, Mode::empty())?.into())
+        Err(Errno::NOTDIR) if follow && flags.contains(OFlags::DIRECTORY) => {
+            let target = open_dir(dir, as_path(path)).map_err(errno_of)?;
+            Ok(openat(target, c".", flags | OFlags::CLOEXEC, Mode::empty())?.into())
         }
         result => result,
     }
 }
 
 /// A handle that names a file without opening it: it needs no permission, and disturbs no FIFO or device.
-pub(crate) fn locate(dir: &File, path: &[u8], follow: bool) -> Result<File, Errno> {
-    open(dir, path, follow, OFlags::PATH)
+pub(crate) fn locate(lookup: Lookup<'_>) -> Result<File, Errno> {
+    open(lookup, OFlags::PATH)
 }
 
-pub(crate) fn stat(dir: &File, path: &[u8], follow: bool) -> Result<Stat, Errno> {
+pub(crate) fn stat(lookup: Lookup<'_>) -> Result<Stat, Errno> {
+    let Lookup { dir, path, follow } = lookup;
     // A plain name needs no walk, unless it turns out to be a link to follow: one system call, not three.
     if !path.contains(&b'/') && path != b".." {
         let stat = statat(dir, path, AtFlags::SYMLINK_NOFOLLOW)?;
@@ -56,7 +66,7 @@ pub(crate) fn stat(dir: &File, path: &[u8], follow: bool) -> Result<Stat, Errno>
             return Ok(stat);
         }
     }
-    Ok(fstat(locate(dir, path, follow)?)?)
+    fstat(locate(lookup)?)
 }
 
 /// A name in a directory that lies inside the sandbox. As a descriptor, it is that directory.
@@ -72,7 +82,7 @@ impl<'a> Entry<'a> {
     /// for a directory and, unlike other calls, do not follow a link because of them.
     pub(crate) fn new(base: &'a File, path: &'a [u8]) -> Result<Self, Errno> {
         let (parent, name) = split(path);
-        let parent = if parent.is_empty() { None } else { Some(open_dir(base, as_path(parent))?) };
+        let parent = if parent.is_empty() { None } else { Some(open_dir(base, as_path(parent)).map_err(errno_of)?) };
         Ok(Self { base, parent, name })
     }
 
@@ -80,7 +90,7 @@ impl<'a> Entry<'a> {
     /// fails: as its walk does, or with `if_directory`.
     pub(crate) fn for_link(base: &'a File, path: &'a [u8], if_directory: Errno) -> Result<Self, Errno> {
         if path.ends_with(b"/") {
-            locate(base, path, true)?;
+            locate(Lookup { dir: base, path, follow: true })?;
             return Err(if_directory);
         }
         Self::new(base, path)
@@ -88,7 +98,8 @@ impl<'a> Entry<'a> {
 
     /// A handle on the file that has this name now, which may be a link.
     pub(crate) fn locate(&self) -> Result<File, Errno> {
-        locate(self.parent.as_ref().unwrap_or(self.base), without_trailing_slashes(self.name), false)
+        let dir = self.parent.as_ref().unwrap_or(self.base);
+        locate(Lookup { dir, path: without_trailing_slashes(self.name), follow: false })
     }
 }
 

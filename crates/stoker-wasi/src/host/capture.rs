@@ -3,7 +3,7 @@
 use std::io::{Cursor, IoSlice, IoSliceMut, Read};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::error::Errno;
+use super::error::{Errno, errno_of};
 
 /// Collects what guests write to the streams that were [given it](crate::WasiCtxBuilder::capture_stdout). Clones share
 /// one buffer, which any thread may read.
@@ -35,13 +35,15 @@ impl Capture {
 
     fn write(&self, sources: &[IoSlice<'_>]) -> Result<usize, Errno> {
         let bytes = &mut *self.bytes();
-        let (before, offered) = (bytes.len(), sources.iter().map(|source| source.len()).sum::<usize>());
+        let before = bytes.len();
+        let offered: usize = sources.iter().map(|source| source.len()).sum();
         let taken = offered.min(self.limit - before);
         if (taken == 0 && offered > 0) || bytes.try_reserve(taken).is_err() {
-            return Err(Errno::NoSpc);
+            return Err(Errno::NOSPC);
         }
         for source in sources {
-            bytes.extend_from_slice(&source[..source.len().min(before + taken - bytes.len())]);
+            let room = before + taken - bytes.len();
+            bytes.extend_from_slice(&source[..source.len().min(room)]);
         }
         Ok(taken)
     }
@@ -55,12 +57,12 @@ pub(crate) enum Buffer {
 
 impl Buffer {
     pub(crate) fn read(&mut self, targets: &mut [IoSliceMut<'_>]) -> Result<usize, Errno> {
-        let Self::Input(input) = self else { return Err(Errno::BadF) };
-        Ok(input.read_vectored(targets)?)
+        let Self::Input(input) = self else { return Err(Errno::BADF) };
+        input.read_vectored(targets).map_err(errno_of)
     }
 
     pub(crate) fn write(&self, sources: &[IoSlice<'_>]) -> Result<usize, Errno> {
-        let Self::Output(capture) = self else { return Err(Errno::BadF) };
+        let Self::Output(capture) = self else { return Err(Errno::BADF) };
         capture.write(sources)
     }
 }

@@ -1,11 +1,10 @@
-//! The functions of `wasi_snapshot_preview1`, as methods of the context.
+//! The functions of `wasi_snapshot_preview1`, as methods of [`Preview1`](super::Preview1).
 //!
 //! Each has the name and the parameters of its import, after the guest's memory if it needs that. A parameter named
 //! `out` is where the result goes.
 
 #![expect(clippy::too_many_arguments, reason = "WASI fixes the signatures")]
 
-mod clock;
 mod fd;
 mod filestat;
 mod io;

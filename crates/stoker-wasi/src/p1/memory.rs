@@ -1,12 +1,12 @@
 //! Checked access to the guest's memory.
 //!
-//! A call first turns each result pointer into a [`Slot`], then acts, then stores. Storing to a slot cannot fail, so a
+//! A call that changes anything first turns each result pointer into a [`Slot`], then acts, then stores. Storing to a slot cannot fail, so a
 //! bad pointer never leaves a file half changed or a descriptor that the guest does not know.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use crate::error::{Errno, Fault, Result};
+use super::error::{Errno, Fault, Result};
 
 /// The longest path that Linux takes. Refusing longer ones here bounds the copy that a system call needs.
 const MAX_PATH_LEN: usize = 4095;
@@ -100,6 +100,12 @@ impl<'a> Memory<'a> {
         }
     }
 
+    /// Copies `bytes`, which must not be longer than 4 GiB.
+    pub(crate) fn store_bytes(&mut self, address: u32, bytes: &[u8]) -> Result<(), Fault> {
+        self.bytes_mut(address, bytes.len() as u32)?.copy_from_slice(bytes);
+        Ok(())
+    }
+
     pub(crate) fn slot<T: Record>(&self, address: u32) -> Result<Slot<T>, Fault> {
         self.slots(address, 1)
     }
@@ -117,11 +123,4 @@ impl<'a> Memory<'a> {
             value.encode(bytes);
         }
     }
-}
-
-/// Copies as much of `source` as fits, and says how much that was.
-pub(crate) fn copy_prefix(target: &mut [u8], source: &[u8]) -> usize {
-    let len = target.len().min(source.len());
-    target[..len].copy_from_slice(&source[..len]);
-    len
 }

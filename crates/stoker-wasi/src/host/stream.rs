@@ -1,4 +1,4 @@
-//! Reads and writes at a descriptor's position, and the waits they may need.
+//! Reads and writes at a file's position, and the waits they may need.
 //!
 //! A plain blocking transfer is one system call. Two things must keep it from blocking in the kernel: the guest's
 //! `NONBLOCK` flag, and a cancellation, which only a `poll` can see. A private file then has `O_NONBLOCK` on the host.
@@ -6,7 +6,7 @@
 //! stream, and would outlive a crash. There a read polls first, and a write asks for `RWF_NOWAIT`.
 //!
 //! The reverse happens too: the host may hand us a stream that already has `O_NONBLOCK`. So `EAGAIN` reaches only a
-//! guest that asked for it.
+//! guest that asked for it, and never from standard output or error.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::time::Duration;
@@ -15,40 +15,39 @@ use rustix::fs::FileType;
 use rustix::io::{ReadWriteFlags, pwritev2, read, readv, retry_on_intr, write, writev};
 use rustix::pipe::PIPE_BUF;
 
-use crate::abi::{Direction, FdFlags};
-use crate::descriptor::Descriptor;
-use crate::error::{Errno, Error, Result};
-use crate::wait::Waiter;
+use super::error::{Errno, Error, Result};
+use super::file::{Handle, OpenFile};
+use super::wait::{Direction, Waiter};
 
 /// The offset that tells `pwritev2` to use the file's position.
 const CURRENT_POSITION: u64 = u64::MAX;
 
 /// One read or write.
 pub(crate) struct Transfer<'a> {
-    descriptor: &'a mut Descriptor,
+    file: &'a mut OpenFile,
     waiter: &'a Waiter,
     deterministic: bool,
     blocking: bool,
 }
 
 impl<'a> Transfer<'a> {
-    pub(crate) fn new(descriptor: &'a mut Descriptor, waiter: &'a Waiter, deterministic: bool) -> Self {
+    pub(crate) fn new(file: &'a mut OpenFile, waiter: &'a Waiter, deterministic: bool) -> Self {
         // `EAGAIN` would tell the guest how fast the other end is.
-        let blocking = deterministic || !descriptor.flags.contains(FdFlags::NONBLOCK);
-        Self { descriptor, waiter, deterministic, blocking }
+        let blocking = deterministic || !file.nonblocking;
+        Self { file, waiter, deterministic, blocking }
     }
 
     pub(crate) fn read(self, mut targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
-        if let Some(buffer) = self.descriptor.buffer() {
+        if let Handle::Memory(buffer) = &mut self.file.handle {
             return Ok(buffer.read(targets)?);
         }
         // The size of a short read would also tell how fast the other end is.
         // A terminal is exempt: it gives whole lines, however they were typed.
-        let fill = self.deterministic && matches!(self.descriptor.node()?.kind, FileType::Fifo | FileType::Socket);
+        let fill = self.deterministic && matches!(self.file.node()?.kind, FileType::Fifo | FileType::Socket);
         let mut total = 0;
         while !targets.is_empty() {
             let count = match self.read_some(targets) {
-                Err(Error::Errno(_)) if total > 0 => break,
+                Err(Error::Os(_)) if total > 0 => break,
                 result => result?,
             };
             total += count;
@@ -63,9 +62,11 @@ impl<'a> Transfer<'a> {
     /// A blocking write takes everything, unless an error stops it. The guest then gets the count so far, and meets
     /// the error at its next call.
     pub(crate) fn write(mut self, mut sources: &mut [IoSlice<'_>]) -> Result<usize> {
-        if let Some(buffer) = self.descriptor.buffer() {
+        if let Handle::Memory(buffer) = &mut self.file.handle {
             return Ok(buffer.write(sources)?);
         }
+        // Go sets `NONBLOCK` on its standard streams, but its runtime prints with a bare write that cannot take `EAGAIN`.
+        self.blocking |= self.file.is_stdio();
         let mut total = 0;
         while !sources.is_empty() {
             match self.write_some(sources) {
@@ -74,8 +75,8 @@ impl<'a> Transfer<'a> {
                     total += count;
                     IoSlice::advance_slices(&mut sources, count);
                 }
-                Err(Error::Errno(Errno::Again)) if self.blocking => self.ready(Direction::Write)?,
-                Err(Error::Errno(_)) if total > 0 => break,
+                Err(Error::Os(Errno::AGAIN)) if self.blocking => self.ready(Direction::Write)?,
+                Err(Error::Os(_)) if total > 0 => break,
                 Err(error) => return Err(error),
             }
         }
@@ -86,31 +87,30 @@ impl<'a> Transfer<'a> {
         // A private FIFO needs the poll too if `O_NONBLOCK` kept its `open` from waiting for a writer. Until one comes,
         // a read would report the end of the file, whereas a poll waits.
         let poll_first = match self.blocking {
-            true => self.waiter.is_cancellable() || self.descriptor.flags.contains(FdFlags::NONBLOCK),
-            false => self.descriptor.is_stdio(),
+            true => self.waiter.is_cancellable() || self.file.nonblocking,
+            false => self.file.is_stdio(),
         };
-        if poll_first && self.descriptor.may_block()? {
+        if poll_first && self.file.may_block()? {
             self.ready(Direction::Read)?;
         }
-        let fd = self.descriptor.fd()?;
+        let fd = self.file.fd()?;
         loop {
             let result = retry_on_intr(|| match &mut *targets {
                 [only] => read(fd, &mut **only),
                 several => readv(fd, several),
             });
-            match result.map_err(Errno::from) {
-                Err(Errno::Again) if self.blocking => self.ready(Direction::Read)?,
+            match result {
+                Err(Errno::AGAIN) if self.blocking => self.ready(Direction::Read)?,
                 result => return Ok(result?),
             }
         }
     }
 
     fn write_some(&mut self, sources: &[IoSlice<'_>]) -> Result<usize> {
-        let must_not_block = !self.blocking || self.waiter.is_cancellable();
-        if must_not_block && self.descriptor.is_stdio() && self.descriptor.may_block()? {
+        if self.waiter.is_cancellable() && self.file.is_stdio() && self.file.may_block()? {
             return self.write_without_blocking(sources);
         }
-        let fd = self.descriptor.fd()?;
+        let fd = self.file.fd()?;
         Ok(retry_on_intr(|| match sources {
             [only] => write(fd, only),
             several => writev(fd, several),
@@ -118,26 +118,26 @@ impl<'a> Transfer<'a> {
     }
 
     fn write_without_blocking(&mut self, sources: &[IoSlice<'_>]) -> Result<usize> {
-        if self.descriptor.takes_nowait {
-            let fd = self.descriptor.fd()?;
+        if self.file.takes_nowait {
+            let fd = self.file.fd()?;
             let result = retry_on_intr(|| pwritev2(fd, sources, CURRENT_POSITION, ReadWriteFlags::NOWAIT));
-            match result.map_err(Errno::from) {
-                Err(Errno::NotSup | Errno::NoSys) => self.descriptor.takes_nowait = false,
+            match result {
+                Err(Errno::NOTSUP | Errno::NOSYS) => self.file.takes_nowait = false,
                 result => return Ok(result?),
             }
         }
         // Named FIFOs, terminals and the pipes of older kernels. One that polls as writable has room for `PIPE_BUF`.
         self.ready(Direction::Write)?;
-        let (fd, first) = (self.descriptor.fd()?, &sources[0]);
+        let (fd, first) = (self.file.fd()?, &sources[0]);
         Ok(retry_on_intr(|| write(fd, &first[..first.len().min(PIPE_BUF)]))?)
     }
 
-    /// Returns once the descriptor is ready. A transfer that may not wait for that gets `EAGAIN`.
+    /// Returns once the file is ready. A transfer that may not wait for that gets `EAGAIN`.
     fn ready(&self, direction: Direction) -> Result {
-        let timeout = (!self.blocking).then_some(Duration::ZERO);
-        match self.waiter.wait_for(self.descriptor.fd()?, direction, timeout)? {
+        let timeout = if self.blocking { Duration::MAX } else { Duration::ZERO };
+        match self.waiter.wait_for(self.file.fd()?, direction, timeout)? {
             true => Ok(()),
-            false => Err(Errno::Again.into()),
+            false => Err(Errno::AGAIN.into()),
         }
     }
 }

@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::abi::field;
-use crate::error::Fault;
-use crate::memory::Memory;
+use super::abi::field;
+use super::error::Fault;
+use super::memory::Memory;
 
 /// Linux's `UIO_MAXIOV`.
 const MAX_BUFFERS: usize = 1024;
@@ -49,8 +49,15 @@ impl Memory<'_> {
     fn buffers(&self, iovs: u32, count: u32) -> Result<Few<Range<usize>>, Fault> {
         let mut ranges = Few::new();
         let mut room = MAX_BYTES;
-        for iovec in self.array::<8>(iovs, count, 4)? {
-            let range = self.range(u32::from_le_bytes(field(iovec, 0)), u32::from_le_bytes(field(iovec, 4)))?;
+        // What is out of bounds traps only in the call that needs it, and a short transfer does not.
+        let in_memory = self.all().len().saturating_sub(iovs as usize) / 8;
+        let readable = in_memory.min(count as usize) as u32;
+        for iovec in self.array::<8>(iovs, readable, 4)? {
+            let (address, len) = (u32::from_le_bytes(field(iovec, 0)), u32::from_le_bytes(field(iovec, 4)));
+            let range = match self.range(address, len) {
+                Err(_) if !ranges.is_empty() => break,
+                result => result?,
+            };
             let len = range.len().min(room);
             if len > 0 {
                 ranges.push(range.start..range.start + len);
@@ -59,6 +66,9 @@ impl Memory<'_> {
             if ranges.len() == MAX_BUFFERS || room == 0 {
                 break;
             }
+        }
+        if ranges.is_empty() {
+            self.array::<8>(iovs, count, 4)?;
         }
         Ok(ranges)
     }

@@ -1,10 +1,13 @@
 //! The constants and records of `wasi_snapshot_preview1`, as they lie in a 32-bit guest's memory.
 
 use bitflags::{Flags, bitflags};
-use rustix::fs::FileType;
+use rustix::fs::{FileType, OFlags};
 
-use crate::error::{Errno, Result};
-use crate::memory::Record;
+use super::error::{Errno, Result};
+use super::memory::Record;
+use crate::host::clocks::ClockId;
+use crate::host::fs::metadata::Metadata;
+use crate::host::wait::Direction;
 
 bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,27 +88,23 @@ pub(crate) fn follows(lookup: u32) -> Result<bool, Errno> {
     Ok(flags::<LookupFlags>(lookup)?.contains(LookupFlags::SYMLINK_FOLLOW))
 }
 
-pub(crate) const NANOS_PER_SECOND: u64 = 1_000_000_000;
-
-/// A host time as a WASI timestamp, which spans the years 1970 to 2554. Times beyond that are clamped.
-pub(crate) fn timestamp(seconds: i64, nanos: impl Into<i128>) -> u64 {
-    let total = i128::from(seconds) * i128::from(NANOS_PER_SECOND) + nanos.into();
-    total.clamp(0, u64::MAX.into()) as u64
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Clock {
-    Realtime,
-    Monotonic,
-    ProcessCpu,
-    ThreadCpu,
-}
-
-impl Clock {
-    pub(crate) fn from_id(id: u32) -> Result<Self, Errno> {
-        let clocks = [Self::Realtime, Self::Monotonic, Self::ProcessCpu, Self::ThreadCpu];
-        clocks.get(id as usize).copied().ok_or(Errno::Inval)
+impl From<FdFlags> for OFlags {
+    fn from(flags: FdFlags) -> Self {
+        let mut host = Self::empty();
+        host.set(Self::APPEND, flags.contains(FdFlags::APPEND));
+        host.set(Self::NONBLOCK, flags.contains(FdFlags::NONBLOCK));
+        if flags.intersects(FdFlags::SYNC | FdFlags::RSYNC) {
+            host |= Self::SYNC;
+        } else if flags.contains(FdFlags::DSYNC) {
+            host |= Self::DSYNC;
+        }
+        host
     }
+}
+
+pub(crate) fn clock(id: u32) -> Result<ClockId, Errno> {
+    let clocks = [ClockId::Realtime, ClockId::Monotonic, ClockId::ProcessCPUTime, ClockId::ThreadCPUTime];
+    clocks.get(id as usize).copied().ok_or(Errno::Inval)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -202,20 +201,21 @@ records! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Direction {
-    Read,
-    Write,
+impl From<Metadata> for Filestat {
+    fn from(Metadata { id, kind, links, size, accessed, modified, changed }: Metadata) -> Self {
+        let filetype = Filetype::from(kind) as u8;
+        Self { device: id.device, inode: id.inode, filetype, links, size, accessed, modified, changed }
+    }
 }
 
 pub(crate) struct Subscription {
     pub userdata: u64,
     pub tag: u8,
-    pub interest: Interest,
+    pub subject: Subject,
 }
 
-pub(crate) enum Interest {
-    Timer { clock: Clock, nanos: u64, absolute: bool },
+pub(crate) enum Subject {
+    Timer { clock: ClockId, nanos: u64, absolute: bool },
     Descriptor(u32, Direction),
 }
 
@@ -225,19 +225,19 @@ impl Subscription {
 
     pub(crate) fn decode(bytes: &[u8; Self::SIZE]) -> Result<Self, Errno> {
         let tag = bytes[8];
-        let subject = u32::from_le_bytes(field(bytes, 16));
-        let interest = match tag {
-            0 => Interest::Timer {
-                clock: Clock::from_id(subject)?,
+        let id = u32::from_le_bytes(field(bytes, 16));
+        let subject = match tag {
+            0 => Subject::Timer {
+                clock: clock(id)?,
                 nanos: u64::from_le_bytes(field(bytes, 24)),
                 absolute: flags::<TimerFlags>(u16::from_le_bytes(field(bytes, 40)).into())?
                     .contains(TimerFlags::ABSTIME),
             },
-            1 => Interest::Descriptor(subject, Direction::Read),
-            2 => Interest::Descriptor(subject, Direction::Write),
+            1 => Subject::Descriptor(id, Direction::Read),
+            2 => Subject::Descriptor(id, Direction::Write),
             _ => return Err(Errno::Inval),
         };
-        Ok(Self { userdata: u64::from_le_bytes(field(bytes, 0)), tag, interest })
+        Ok(Self { userdata: u64::from_le_bytes(field(bytes, 0)), tag, subject })
     }
 }
 

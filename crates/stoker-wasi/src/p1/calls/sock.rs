@@ -1,10 +1,10 @@
 //! The socket calls. Preview 1 cannot make a socket and a context grants none, so every open descriptor is `ENOTSOCK`.
 
-use crate::abi::Rights;
-use crate::ctx::WasiCtx;
-use crate::error::{Errno, Result};
+use crate::p1::Preview1;
+use crate::p1::abi::Rights;
+use crate::p1::error::{Errno, Result};
 
-impl WasiCtx {
+impl Preview1 {
     pub(crate) fn sock_accept(&mut self, fd: u32, _flags: u32, _out: u32) -> Result {
         self.not_a_socket(fd)
     }

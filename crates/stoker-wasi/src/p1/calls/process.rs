@@ -1,13 +1,10 @@
-//! Arguments, the environment, randomness and scheduling.
+//! Arguments, the environment, clocks, randomness and scheduling.
 
-use rustix::io::retry_on_intr;
-use rustix::rand::{GetRandomFlags, getrandom};
+use crate::p1::error::{Errno, Result};
+use crate::p1::memory::Memory;
+use crate::p1::{Preview1, abi};
 
-use crate::ctx::WasiCtx;
-use crate::error::{Errno, Result};
-use crate::memory::Memory;
-
-impl WasiCtx {
+impl Preview1 {
     pub(crate) fn args_sizes_get(&mut self, memory: Memory<'_>, count_out: u32, size_out: u32) -> Result {
         store_sizes(&self.args, memory, count_out, size_out)
     }
@@ -24,18 +21,20 @@ impl WasiCtx {
         store_strings(&self.environment, memory, pointers, buffer)
     }
 
-    pub(crate) fn random_get(&mut self, mut memory: Memory<'_>, buffer: u32, len: u32) -> Result {
-        let mut rest = memory.bytes_mut(buffer, len)?;
-        if let Some(host) = &mut self.virtual_host {
-            host.fill_random(rest);
-            return Ok(());
-        }
-        while !rest.is_empty() {
-            self.observed.randomness = true;
-            let count = retry_on_intr(|| getrandom(&mut *rest, GetRandomFlags::empty()))?;
-            rest = &mut rest[count..];
-        }
+    pub(crate) fn clock_res_get(&mut self, mut memory: Memory<'_>, id: u32, out: u32) -> Result {
+        let (clock, out) = (abi::clock(id)?, memory.slot(out)?);
+        memory.store(out, self.host.clocks.resolution(clock));
         Ok(())
+    }
+
+    pub(crate) fn clock_time_get(&mut self, mut memory: Memory<'_>, id: u32, _precision: u64, out: u32) -> Result {
+        let (clock, out) = (abi::clock(id)?, memory.slot(out)?);
+        memory.store(out, self.host.clocks.read(clock));
+        Ok(())
+    }
+
+    pub(crate) fn random_get(&mut self, mut memory: Memory<'_>, buffer: u32, len: u32) -> Result {
+        Ok(self.host.random.fill(memory.bytes_mut(buffer, len)?)?)
     }
 
     pub(crate) fn sched_yield(&mut self) -> Result {

@@ -1,8 +1,6 @@
 //! The ways a call can fail.
 
-use std::io;
-
-use rustix::io::Errno as HostErrno;
+use crate::host::error::{Errno as HostErrno, Error as HostError};
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
@@ -121,21 +119,18 @@ errnos! {
     NotCapable = 76,
 }
 
-impl From<io::Error> for Errno {
-    fn from(error: io::Error) -> Self {
-        match (HostErrno::from_io_error(&error), error.kind()) {
-            (Some(host), _) => host.into(),
-            // How `cap-primitives` reports a path that leads out of its folder.
-            (None, io::ErrorKind::PermissionDenied) => Self::Perm,
-            (None, io::ErrorKind::InvalidInput) => Self::Inval,
-            (None, _) => Self::Io,
-        }
+impl From<Errno> for Error {
+    fn from(errno: Errno) -> Self {
+        Self::Errno(errno)
     }
 }
 
-impl<E: Into<Errno>> From<E> for Error {
-    fn from(error: E) -> Self {
-        Self::Errno(error.into())
+impl From<HostError> for Error {
+    fn from(error: HostError) -> Self {
+        match error {
+            HostError::Os(errno) => Self::Errno(errno.into()),
+            HostError::Interrupted => Self::Interrupted,
+        }
     }
 }
 

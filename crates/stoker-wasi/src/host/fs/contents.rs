@@ -1,0 +1,49 @@
+//! A file's bytes at an offset, and its size.
+
+use std::io::{IoSlice, IoSliceMut};
+
+use rustix::fs::{FallocateFlags, fallocate, ftruncate};
+use rustix::io::{preadv, pwritev, retry_on_intr};
+
+use super::FileSystem;
+use crate::host::error::Result;
+use crate::host::file::OpenFile;
+
+impl FileSystem {
+    pub(crate) fn read_at(&self, file: &OpenFile, offset: u64, targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
+        let fd = file.fd()?;
+        Ok(retry_on_intr(|| preadv(fd, targets, offset))?)
+    }
+
+    pub(crate) fn write_at(&mut self, file: &OpenFile, offset: u64, sources: &[IoSlice<'_>]) -> Result<usize> {
+        self.before_write(file, Some(offset), sources)?;
+        let fd = file.fd()?;
+        Ok(retry_on_intr(|| pwritev(fd, sources, offset))?)
+    }
+
+    /// Every write comes here first. With no `offset`, it is at the file's position.
+    pub(in crate::host) fn before_write(
+        &mut self,
+        file: &OpenFile,
+        offset: Option<u64>,
+        sources: &[IoSlice<'_>],
+    ) -> Result {
+        self.virtual_files.as_mut().map_or(Ok(()), |files| files.written(file, offset, sources))
+    }
+
+    pub(crate) fn set_size(&mut self, file: &OpenFile, size: u64) -> Result {
+        let fd = file.fd()?;
+        retry_on_intr(|| ftruncate(fd, size))?;
+        self.after_resize(file)
+    }
+
+    pub(crate) fn allocate(&mut self, file: &OpenFile, offset: u64, len: u64) -> Result {
+        let fd = file.fd()?;
+        retry_on_intr(|| fallocate(fd, FallocateFlags::empty(), offset, len))?;
+        self.after_resize(file)
+    }
+
+    fn after_resize(&mut self, file: &OpenFile) -> Result {
+        self.virtual_files.as_mut().map_or(Ok(()), |files| files.resized(file, file.stat()?.st_size as u64))
+    }
+}

@@ -1,0 +1,104 @@
+//! Reading a file's metadata, and setting its times.
+
+use std::os::fd::AsFd;
+
+use rustix::fs::{AtFlags, FileType, Stat, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT, fstat, futimens, utimensat};
+
+use super::FileSystem;
+use super::digest::Source;
+use super::sandbox::{self, Lookup};
+use crate::host::clocks::{ClockId, Clocks, NANOS_PER_SECOND, timestamp};
+use crate::host::error::Result;
+use crate::host::file::{FileId, Node, OpenFile};
+
+/// What a guest is told of a file. Times are in nanoseconds since 1970.
+pub(crate) struct Metadata {
+    pub id: FileId,
+    pub kind: FileType,
+    pub links: u64,
+    pub size: u64,
+    pub accessed: u64,
+    pub modified: u64,
+    pub changed: u64,
+}
+
+impl From<&Stat> for Metadata {
+    fn from(stat: &Stat) -> Self {
+        let Node { kind, id } = stat.into();
+        Self {
+            id,
+            kind,
+            links: stat.st_nlink as _,
+            size: stat.st_size as u64,
+            accessed: timestamp(stat.st_atime, stat.st_atime_nsec),
+            modified: timestamp(stat.st_mtime, stat.st_mtime_nsec),
+            changed: timestamp(stat.st_ctime, stat.st_ctime_nsec),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct NewTimes {
+    pub accessed: NewTime,
+    pub modified: NewTime,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum NewTime {
+    Keep,
+    Now,
+    At(u64),
+}
+
+impl From<NewTimes> for Timestamps {
+    fn from(times: NewTimes) -> Self {
+        let timespec = |time| match time {
+            NewTime::Keep => Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+            NewTime::Now => Timespec { tv_sec: 0, tv_nsec: UTIME_NOW },
+            NewTime::At(time) => {
+                Timespec { tv_sec: (time / NANOS_PER_SECOND) as _, tv_nsec: (time % NANOS_PER_SECOND) as _ }
+            }
+        };
+        Self { last_access: timespec(times.accessed), last_modification: timespec(times.modified) }
+    }
+}
+
+impl FileSystem {
+    /// A standard stream has nothing but its kind, whatever is behind it.
+    pub(crate) fn stat(&mut self, file: &OpenFile) -> Result<Metadata> {
+        let Some(private) = file.private() else {
+            let id = FileId { device: 0, inode: 0 };
+            return Ok(Metadata { id, kind: file.kind()?, links: 0, size: 0, accessed: 0, modified: 0, changed: 0 });
+        };
+        self.show(Metadata::from(&file.stat()?), Source::Open(private.as_fd()))
+    }
+
+    pub(crate) fn stat_at(&mut self, lookup: Lookup<'_>) -> Result<Metadata> {
+        self.show(Metadata::from(&sandbox::stat(lookup)?), Source::Path(lookup))
+    }
+
+    fn show(&mut self, real: Metadata, source: Source<'_>) -> Result<Metadata> {
+        let Some(files) = &mut self.virtual_files else {
+            self.observed_metadata = true;
+            return Ok(real);
+        };
+        files.metadata(&real, source, &self.waiter)
+    }
+
+    pub(crate) fn set_times(&mut self, file: &OpenFile, times: NewTimes, clocks: &Clocks) -> Result {
+        futimens(file.fd()?, &times.into())?;
+        if let Some(files) = &mut self.virtual_files {
+            files.set_times(file.node()?, Source::Open(file.fd()?), times, clocks.now(ClockId::Realtime));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn set_times_at(&mut self, lookup: Lookup<'_>, times: NewTimes, clocks: &Clocks) -> Result {
+        let file = sandbox::locate(lookup)?;
+        utimensat(&file, c"", &times.into(), AtFlags::EMPTY_PATH)?;
+        if let Some(files) = &mut self.virtual_files {
+            files.set_times(Node::from(&fstat(file)?), Source::Path(lookup), times, clocks.now(ClockId::Realtime));
+        }
+        Ok(())
+    }
+}

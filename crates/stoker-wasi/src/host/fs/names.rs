@@ -1,0 +1,83 @@
+//! Making, moving and removing names.
+
+use std::fs::File;
+
+use rustix::fs::{AtFlags, Mode, linkat, mkdirat, readlinkat, renameat, symlinkat, unlinkat};
+
+use super::FileSystem;
+use super::sandbox::Entry;
+use crate::host::error::{Errno, Result};
+
+impl FileSystem {
+    pub(crate) fn create_directory(&mut self, dir: &File, path: &[u8]) -> Result {
+        let entry = Entry::new(dir, path)?;
+        mkdirat(&entry, entry.name, Mode::from_raw_mode(0o777))?;
+        self.added(&entry);
+        Ok(())
+    }
+
+    /// Removes a file or, with `REMOVEDIR`, a directory.
+    pub(crate) fn remove(&mut self, dir: &File, path: &[u8], flags: AtFlags) -> Result {
+        let entry = Entry::new(dir, path)?;
+        let removed = self.hold(&entry);
+        unlinkat(&entry, entry.name, flags)?;
+        self.removed(&entry, removed);
+        Ok(())
+    }
+
+    pub(crate) fn rename(&mut self, old_dir: &File, old_path: &[u8], new_dir: &File, new_path: &[u8]) -> Result {
+        let (old, new) = (Entry::new(old_dir, old_path)?, Entry::new(new_dir, new_path)?);
+        let replaced = self.hold(&new);
+        renameat(&old, old.name, &new, new.name)?;
+        self.removed(&old, replaced);
+        self.added(&new);
+        Ok(())
+    }
+
+    /// Follows no final link: `linkat` cannot be told to follow one only as far as the sandbox reaches.
+    pub(crate) fn link(&mut self, old_dir: &File, old_path: &[u8], new_dir: &File, new_path: &[u8]) -> Result {
+        let old = Entry::for_link(old_dir, old_path, Errno::PERM)?;
+        let new = Entry::for_link(new_dir, new_path, Errno::EXIST)?;
+        linkat(&old, old.name, &new, new.name, AtFlags::empty())?;
+        self.added(&new);
+        Ok(())
+    }
+
+    pub(crate) fn symlink(&mut self, target: &[u8], dir: &File, path: &[u8]) -> Result {
+        let entry = Entry::for_link(dir, path, Errno::EXIST)?;
+        require_relative(target)?;
+        symlinkat(target, &entry, entry.name)?;
+        self.added(&entry);
+        Ok(())
+    }
+
+    pub(crate) fn read_link(&self, dir: &File, path: &[u8]) -> Result<Vec<u8>> {
+        let entry = Entry::for_link(dir, path, Errno::INVAL)?;
+        let target = readlinkat(&entry, entry.name, Vec::new())?.into_bytes();
+        require_relative(&target)?;
+        Ok(target)
+    }
+
+    /// In a deterministic run, keeps hold of a file that is about to lose its name, to see whether that was its last.
+    fn hold(&self, entry: &Entry<'_>) -> Option<File> {
+        self.virtual_files.as_ref().and_then(|_| entry.locate().ok())
+    }
+
+    fn added(&mut self, entry: &Entry<'_>) {
+        if let Some(files) = &mut self.virtual_files {
+            files.name_changed(entry, true);
+        }
+    }
+
+    fn removed(&mut self, entry: &Entry<'_>, held: Option<File>) {
+        if let Some(files) = &mut self.virtual_files {
+            files.name_changed(entry, false);
+            held.inspect(|file| files.forget_if_gone(file));
+        }
+    }
+}
+
+/// An absolute target names a place on the host. The guest could not follow it, and may neither learn nor plant one.
+fn require_relative(target: &[u8]) -> Result<(), Errno> {
+    if target.starts_with(b"/") { Err(Errno::PERM) } else { Ok(()) }
+}

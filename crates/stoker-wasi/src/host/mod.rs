@@ -1,0 +1,62 @@
+//! The services that a guest gets from its host: files, streams, clocks, randomness and waiting.
+//!
+//! The path sandbox, cancellation and deterministic runs are here, so that every version of WASI shares them. Nothing
+//! here knows a guest's memory, its descriptor numbers or one version's constants: the services speak Linux's terms.
+
+pub(crate) mod capture;
+pub(crate) mod clocks;
+pub(crate) mod error;
+pub(crate) mod file;
+pub(crate) mod fs;
+pub(crate) mod poll;
+pub(crate) mod random;
+mod stream;
+pub(crate) mod wait;
+
+use std::io::{IoSlice, IoSliceMut};
+
+use self::clocks::Clocks;
+use self::error::Result;
+use self::file::OpenFile;
+use self::fs::FileSystem;
+use self::poll::{Interest, Ready};
+use self::random::Random;
+use self::stream::Transfer;
+use self::wait::{Cancellation, Waiter};
+
+/// One guest's services.
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub clocks: Clocks,
+    pub random: Random,
+    pub files: FileSystem,
+    waiter: Waiter,
+    deterministic: bool,
+}
+
+impl Host {
+    pub(crate) fn new(deterministic: bool, cancellation: Option<Cancellation>) -> Self {
+        let waiter = Waiter(cancellation);
+        let files = FileSystem::new(deterministic, waiter.clone());
+        Self { clocks: Clocks::new(deterministic), random: Random::new(deterministic), files, waiter, deterministic }
+    }
+
+    /// Reads at the file's position.
+    pub(crate) fn read(&self, file: &mut OpenFile, targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
+        Transfer::new(file, &self.waiter, self.deterministic).read(targets)
+    }
+
+    /// Writes at the file's position.
+    pub(crate) fn write(&mut self, file: &mut OpenFile, sources: &mut [IoSlice<'_>]) -> Result<usize> {
+        self.files.before_write(file, None, sources)?;
+        Transfer::new(file, &self.waiter, self.deterministic).write(sources)
+    }
+
+    /// Waits until at least one of `interests` is met, and lists those that are.
+    pub(crate) fn poll(&mut self, interests: &[Interest<'_>]) -> Result<Vec<Ready>> {
+        match self.deterministic {
+            true => poll::in_virtual_time(interests, &mut self.clocks),
+            false => poll::in_real_time(interests, &self.waiter),
+        }
+    }
+}

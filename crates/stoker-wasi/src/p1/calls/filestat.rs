@@ -1,0 +1,69 @@
+//! A file's metadata.
+
+use crate::host::fs::Lookup;
+use crate::host::fs::metadata::{NewTime, NewTimes};
+use crate::p1::Preview1;
+use crate::p1::abi::{self, Filestat, Rights, TimeFlags};
+use crate::p1::error::{Errno, Result};
+use crate::p1::memory::Memory;
+
+impl Preview1 {
+    pub(crate) fn fd_filestat_get(&mut self, mut memory: Memory<'_>, fd: u32, out: u32) -> Result {
+        let metadata = self.host.files.stat(&self.table.get(fd, Rights::FD_FILESTAT_GET)?.file)?;
+        memory.store(memory.slot(out)?, Filestat::from(metadata));
+        Ok(())
+    }
+
+    pub(crate) fn path_filestat_get(
+        &mut self,
+        mut memory: Memory<'_>,
+        fd: u32,
+        lookup: u32,
+        path: u32,
+        len: u32,
+        out: u32,
+    ) -> Result {
+        let dir = self.table.dir(fd, Rights::PATH_FILESTAT_GET)?;
+        let lookup = Lookup { dir, path: memory.path(path, len)?, follow: abi::follows(lookup)? };
+        let metadata = self.host.files.stat_at(lookup)?;
+        memory.store(memory.slot(out)?, Filestat::from(metadata));
+        Ok(())
+    }
+
+    pub(crate) fn fd_filestat_set_times(&mut self, fd: u32, accessed: u64, modified: u64, flags: u32) -> Result {
+        let times = new_times(accessed, modified, flags)?;
+        let file = &self.table.get(fd, Rights::FD_FILESTAT_SET_TIMES)?.file;
+        Ok(self.host.files.set_times(file, times, &self.host.clocks)?)
+    }
+
+    pub(crate) fn path_filestat_set_times(
+        &mut self,
+        memory: Memory<'_>,
+        fd: u32,
+        lookup: u32,
+        path: u32,
+        len: u32,
+        accessed: u64,
+        modified: u64,
+        flags: u32,
+    ) -> Result {
+        let times = new_times(accessed, modified, flags)?;
+        let dir = self.table.dir(fd, Rights::PATH_FILESTAT_SET_TIMES)?;
+        let lookup = Lookup { dir, path: memory.path(path, len)?, follow: abi::follows(lookup)? };
+        Ok(self.host.files.set_times_at(lookup, times, &self.host.clocks)?)
+    }
+}
+
+fn new_times(accessed: u64, modified: u64, flags: u32) -> Result<NewTimes, Errno> {
+    let flags: TimeFlags = abi::flags(flags)?;
+    let choose = |time, given, now| match (flags.contains(given), flags.contains(now)) {
+        (false, false) => Ok(NewTime::Keep),
+        (false, true) => Ok(NewTime::Now),
+        (true, false) => Ok(NewTime::At(time)),
+        (true, true) => Err(Errno::Inval),
+    };
+    Ok(NewTimes {
+        accessed: choose(accessed, TimeFlags::ATIM, TimeFlags::ATIM_NOW)?,
+        modified: choose(modified, TimeFlags::MTIM, TimeFlags::MTIM_NOW)?,
+    })
+}

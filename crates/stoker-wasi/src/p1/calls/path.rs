@@ -1,0 +1,94 @@
+//! Making, moving and removing names.
+
+use rustix::fs::AtFlags;
+
+use crate::p1::Preview1;
+use crate::p1::abi::{self, Rights};
+use crate::p1::error::{Errno, Result};
+use crate::p1::memory::Memory;
+
+impl Preview1 {
+    pub(crate) fn path_create_directory(&mut self, memory: Memory<'_>, fd: u32, path: u32, len: u32) -> Result {
+        let dir = self.table.dir(fd, Rights::PATH_CREATE_DIRECTORY)?;
+        Ok(self.host.files.create_directory(dir, memory.path(path, len)?)?)
+    }
+
+    pub(crate) fn path_remove_directory(&mut self, memory: Memory<'_>, fd: u32, path: u32, len: u32) -> Result {
+        let dir = self.table.dir(fd, Rights::PATH_REMOVE_DIRECTORY)?;
+        Ok(self.host.files.remove(dir, memory.path(path, len)?, AtFlags::REMOVEDIR)?)
+    }
+
+    pub(crate) fn path_unlink_file(&mut self, memory: Memory<'_>, fd: u32, path: u32, len: u32) -> Result {
+        let dir = self.table.dir(fd, Rights::PATH_UNLINK_FILE)?;
+        Ok(self.host.files.remove(dir, memory.path(path, len)?, AtFlags::empty())?)
+    }
+
+    pub(crate) fn path_rename(
+        &mut self,
+        memory: Memory<'_>,
+        old_fd: u32,
+        old_path: u32,
+        old_len: u32,
+        new_fd: u32,
+        new_path: u32,
+        new_len: u32,
+    ) -> Result {
+        let (old_path, new_path) = (memory.path(old_path, old_len)?, memory.path(new_path, new_len)?);
+        let old_dir = self.table.dir(old_fd, Rights::PATH_RENAME_SOURCE)?;
+        let new_dir = self.table.dir(new_fd, Rights::PATH_RENAME_TARGET)?;
+        Ok(self.host.files.rename(old_dir, old_path, new_dir, new_path)?)
+    }
+
+    pub(crate) fn path_link(
+        &mut self,
+        memory: Memory<'_>,
+        old_fd: u32,
+        lookup: u32,
+        old_path: u32,
+        old_len: u32,
+        new_fd: u32,
+        new_path: u32,
+        new_len: u32,
+    ) -> Result {
+        let (old_path, new_path) = (memory.path(old_path, old_len)?, memory.path(new_path, new_len)?);
+        if abi::follows(lookup)? {
+            return Err(Errno::Inval.into());
+        }
+        let old_dir = self.table.dir(old_fd, Rights::PATH_LINK_SOURCE)?;
+        let new_dir = self.table.dir(new_fd, Rights::PATH_LINK_TARGET)?;
+        Ok(self.host.files.link(old_dir, old_path, new_dir, new_path)?)
+    }
+
+    pub(crate) fn path_symlink(
+        &mut self,
+        memory: Memory<'_>,
+        target: u32,
+        target_len: u32,
+        fd: u32,
+        path: u32,
+        len: u32,
+    ) -> Result {
+        let (target, path) = (memory.path(target, target_len)?, memory.path(path, len)?);
+        Ok(self.host.files.symlink(target, self.table.dir(fd, Rights::PATH_SYMLINK)?, path)?)
+    }
+
+    /// Like `readlink`, this cuts the target short if the buffer is too small.
+    pub(crate) fn path_readlink(
+        &mut self,
+        mut memory: Memory<'_>,
+        fd: u32,
+        path: u32,
+        path_len: u32,
+        buffer: u32,
+        len: u32,
+        out: u32,
+    ) -> Result {
+        let dir = self.table.dir(fd, Rights::PATH_READLINK)?;
+        let mut target = self.host.files.read_link(dir, memory.path(path, path_len)?)?;
+        target.truncate(len as usize);
+        let out = memory.slot(out)?;
+        memory.store_bytes(buffer, &target)?;
+        memory.store(out, target.len() as u32);
+        Ok(())
+    }
+}
