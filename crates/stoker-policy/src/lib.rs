@@ -16,7 +16,7 @@ pub use event::{Event, Refusal, Topic, Topics, Trigger};
 pub use hooks::{Hooks, Subscriber};
 pub use map_check::{Heap, MapCheck, StackSlot};
 pub use method::{Expiry, Level, Method, MethodId, Reaction, Request};
-pub use options::{FunctionOptions, Optimizations, OptionHelp, Options, OptionsError};
+pub use options::{FunctionOptions, Optimizations, OptionHelp, Options, OptionsError, Overrides};
 pub use phase::{Phase, Profiler};
 pub use policy::Policy;
 pub use ring::{Ring, Sample};

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use stoker_counters::Pattern;
 
-pub use self::parse::OptionsError;
 use self::parse::{Bytes, Value};
+pub use self::parse::{OptionsError, Overrides};
 use crate::Level;
 
 /// One option, for a listing.
@@ -25,7 +25,7 @@ pub struct OptionHelp {
 }
 
 macro_rules! options {
-    ($(#[$meta:meta])* $name:ident { $($other:tt)* } $($key:literal $field:ident: $ty:ty = $default:expr, $help:literal;)*) => {
+    ($(#[$meta:meta])* $name:ident, $setting:ident { $($other:tt)* } $($key:literal $field:ident: $ty:ty = $default:expr, $help:literal;)*) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq)]
         pub struct $name {
@@ -33,14 +33,29 @@ macro_rules! options {
             $($other)*
         }
 
-        impl $name {
+        /// One option, with a value for it.
+        #[derive(Clone, Debug, PartialEq)]
+        #[allow(non_camel_case_types, reason = "each variant has its field's name")]
+        enum $setting {
+            $($field($ty),)*
+        }
+
+        impl $setting {
             const KEYS: &[&str] = &[$($key),*];
 
             /// `None` if there is no such key.
-            fn set(&mut self, key: &str, value: Option<&str>) -> Option<Result<(), String>> {
+            fn parse(key: &str, value: Option<&str>) -> Option<Result<Self, String>> {
                 match key {
-                    $($key => Some(Value::parse(value).map(|value| self.$field = value)),)*
+                    $($key => Some(Value::parse(value).map(Self::$field)),)*
                     _ => None,
+                }
+            }
+        }
+
+        impl $name {
+            fn set(&mut self, setting: &$setting) {
+                match setting.clone() {
+                    $($setting::$field(value) => self.$field = value,)*
                 }
             }
 
@@ -60,7 +75,7 @@ macro_rules! options {
 
 options! {
     /// The options that may differ from function to function.
-    FunctionOptions {}
+    FunctionOptions, FunctionSetting {}
 
     "count" count: Option<u32> = None, "Optimise after exactly this many calls; 0 means before the first";
     "bcount" bcount: Option<u32> = None, "The same for a function that has a loop [default: count]";
@@ -81,7 +96,7 @@ options! {
     ///
     /// Counts are those of a function of `typical-size` bytes. Compiling takes time in proportion to size, so every count
     /// but the user's own is scaled by size too.
-    Options { all: FunctionOptions, sets: Vec<(Pattern, Vec<String>)>, }
+    Options, EngineSetting { all: FunctionOptions, sets: Vec<FunctionSet>, }
 
     // The initial count, by its rules.
     "delay" delay: Duration = Duration::ZERO, "Optimise nothing for this many seconds";
@@ -170,6 +185,13 @@ options! {
     "tighten" tighten: bool = true, "Shorten the machine code, and keep jumps off the boundaries that slow some processors";
 }
 
+/// `{PATTERN}(SETTINGS)`.
+#[derive(Clone, Debug, PartialEq)]
+struct FunctionSet {
+    pattern: Pattern,
+    settings: Vec<FunctionSetting>,
+}
+
 impl FunctionOptions {
     /// Whether the function is never to be optimised.
     pub fn is_excluded(&self) -> bool {
@@ -219,6 +241,31 @@ impl Options {
         }
     }
 
+    /// The defaults with `count=0`: every method is optimised before its first call.
+    pub fn eager() -> Self {
+        Self { all: FunctionOptions { count: Some(0), ..FunctionOptions::default() }, ..Self::default() }
+    }
+
+    /// Sets `exclude`.
+    pub fn exclude_all(&mut self) {
+        self.all.exclude = true;
+    }
+
+    /// Sets `no-sampler`.
+    pub fn disable_sampler(&mut self) {
+        self.sampler = false;
+    }
+
+    /// Sets `no-profiler`.
+    pub fn disable_profiler(&mut self) {
+        self.profiler = false;
+    }
+
+    /// Sets `no-ahead`.
+    pub fn disable_ahead(&mut self) {
+        self.ahead = false;
+    }
+
     /// Every option, with its value in `self`.
     pub fn help(&self) -> impl Iterator<Item = OptionHelp> + use<> {
         self.all.describe(true).chain(self.describe(false))
@@ -230,8 +277,8 @@ impl Options {
         let mut options = self.all.clone();
         if !self.sets.is_empty() {
             let name = name();
-            for setting in self.sets.iter().rfind(|set| set.0.matches(&name)).iter().flat_map(|set| &set.1) {
-                parse::set_for_function(&mut options, setting).expect("it was checked when it was parsed");
+            if let Some(set) = self.sets.iter().rfind(|set| set.pattern.matches(&name)) {
+                set.settings.iter().for_each(|setting| options.set(setting));
             }
         }
         options

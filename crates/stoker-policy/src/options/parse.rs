@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use stoker_counters::Pattern;
 
-use super::{FunctionOptions, Options};
+use super::{EngineSetting, FunctionSet, FunctionSetting, Options};
 use crate::Level;
 
 /// Why some options could not be read.
@@ -24,19 +24,43 @@ impl fmt::Display for OptionsError {
 
 impl std::error::Error for OptionsError {}
 
+/// The settings in one text, ready to [change](Options::change) any options.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides(Vec<Setting>);
+
+#[derive(Clone, Debug)]
+enum Setting {
+    Engine(EngineSetting),
+    AllFunctions(FunctionSetting),
+    SomeFunctions(FunctionSet),
+}
+
+impl FromStr for Overrides {
+    type Err = OptionsError;
+
+    fn from_str(text: &str) -> Result<Self, OptionsError> {
+        split(text)?.into_iter().map(setting).collect::<Result<_, _>>().map(Self)
+    }
+}
+
 impl Options {
+    /// Changes the options that `overrides` names, and leaves the others.
+    pub fn change(&mut self, overrides: &Overrides) {
+        for setting in &overrides.0 {
+            match setting {
+                Setting::Engine(setting) => self.set(setting),
+                Setting::AllFunctions(setting) => self.all.set(setting),
+                Setting::SomeFunctions(set) => self.sets.push(set.clone()),
+            }
+        }
+    }
+
     /// Changes the options that `text` names, and leaves the others.
     ///
     /// # Errors
-    /// If a key is unknown or a value is malformed. Those before it have then been changed.
+    /// If a key is unknown or a value is malformed. Nothing has then been changed.
     pub fn apply(&mut self, text: &str) -> Result<(), OptionsError> {
-        for setting in split(text)? {
-            if setting.starts_with('{') {
-                self.sets.push(function_set(setting)?);
-            } else {
-                set(setting, |key, value| self.all.set(key, value).or_else(|| self.set(key, value)))?;
-            }
-        }
+        self.change(&text.parse()?);
         Ok(())
     }
 }
@@ -73,33 +97,44 @@ fn split(text: &str) -> Result<Vec<&str>, OptionsError> {
     Ok(settings.filter(|setting| !setting.is_empty()).collect())
 }
 
-fn function_set(text: &str) -> Result<(Pattern, Vec<String>), OptionsError> {
-    let (pattern, rest) = text.split_at(outermost(text)?[0] + 1);
-    let settings = rest.trim_start().strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
-    let settings =
-        split(settings.ok_or_else(|| OptionsError(format!("expected {{PATTERN}}(OPTIONS), found {text:?}")))?)?;
-    settings.iter().try_for_each(|setting| set_for_function(&mut FunctionOptions::default(), setting))?;
-    let pattern = pattern.parse().map_err(|error| OptionsError(format!("{error}")))?;
-    Ok((pattern, settings.into_iter().map(String::from).collect()))
-}
-
-pub(super) fn set_for_function(options: &mut FunctionOptions, setting: &str) -> Result<(), OptionsError> {
-    set(setting, |key, value| {
-        let global = || Options::KEYS.contains(&key).then(|| Err("it applies to all functions or none".into()));
-        options.set(key, value).or_else(global)
+fn setting(text: &str) -> Result<Setting, OptionsError> {
+    if text.starts_with('{') {
+        return function_set(text).map(Setting::SomeFunctions);
+    }
+    key_and_value(text, |key, value| match FunctionSetting::parse(key, value) {
+        Some(parsed) => Some(parsed.map(Setting::AllFunctions)),
+        None => Some(EngineSetting::parse(key, value)?.map(Setting::Engine)),
     })
 }
 
-fn set(
+fn function_set(text: &str) -> Result<FunctionSet, OptionsError> {
+    let (pattern, rest) = text.split_at(outermost(text)?[0] + 1);
+    let Some(settings) = rest.trim_start().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) else {
+        return Err(OptionsError(format!("expected {{PATTERN}}(OPTIONS), found {text:?}")));
+    };
+    let settings = split(settings)?.into_iter().map(function_setting).collect::<Result<_, _>>()?;
+    let pattern = pattern.parse().map_err(|error| OptionsError(format!("{error}")))?;
+    Ok(FunctionSet { pattern, settings })
+}
+
+fn function_setting(text: &str) -> Result<FunctionSetting, OptionsError> {
+    key_and_value(text, |key, value| match EngineSetting::KEYS.contains(&key) {
+        true => Some(Err("it applies to all functions or none".into())),
+        false => FunctionSetting::parse(key, value),
+    })
+}
+
+/// Reads `KEY=VALUE`, `KEY` or `no-KEY` with `parse`, which gives `None` for an unknown key.
+fn key_and_value<T>(
     setting: &str,
-    mut store: impl FnMut(&str, Option<&str>) -> Option<Result<(), String>>,
-) -> Result<(), OptionsError> {
+    parse: impl Fn(&str, Option<&str>) -> Option<Result<T, String>>,
+) -> Result<T, OptionsError> {
     let (key, value) = setting.split_once('=').map_or((setting, None), |(key, value)| (key.trim(), Some(value.trim())));
     let negated = key.strip_prefix("no-").filter(|_| value.is_none());
-    match store(key, value).or_else(|| store(negated?, Some("off"))) {
+    match parse(key, value).or_else(|| parse(negated?, Some("off"))) {
         Some(result) => result.map_err(|problem| OptionsError(format!("cannot set {setting:?}: {problem}"))),
         None => {
-            let keys = FunctionOptions::KEYS.iter().chain(Options::KEYS);
+            let keys = FunctionSetting::KEYS.iter().chain(EngineSetting::KEYS);
             let nearest = keys.min_by_key(|known| strsim::damerau_levenshtein(negated.unwrap_or(key), known));
             let prefix = if negated.is_some() { "no-" } else { "" };
             Err(OptionsError(format!("unknown option {key:?}; did you mean \"{prefix}{}\"?", nearest.unwrap_or(&""))))

@@ -1,6 +1,6 @@
 //! The syntax of options, and options for some routines only.
 
-use stoker_policy::Options;
+use stoker_policy::{Options, Overrides};
 
 use crate::vm::{Routine, Vm};
 
@@ -39,6 +39,28 @@ fn every_key_takes_its_own_default_and_every_switch_can_be_turned_off() {
             assert_eq!([value(key, key), value(&format!("{key},no-{key}"), key)], ["on", "off"]);
         }
     }
+}
+
+#[test]
+fn overrides_change_only_what_they_name() {
+    let overrides: Overrides = "bcount=4,no-sampler,{f}(exclude),bcount=5".parse().unwrap();
+    let mut options = Options::eager();
+    options.change(&overrides);
+    assert_eq!("count=0,bcount=5,no-sampler,{f}(exclude)".parse().as_ref(), Ok(&options));
+
+    let before = options.clone();
+    options.apply("count=9,unknown").unwrap_err();
+    assert_eq!(options, before);
+}
+
+#[test]
+fn a_method_sets_what_its_key_does() {
+    let mut options = Options::default();
+    options.exclude_all();
+    options.disable_sampler();
+    options.disable_profiler();
+    options.disable_ahead();
+    assert_eq!("exclude,no-sampler,no-profiler,no-ahead".parse(), Ok(options));
 }
 
 #[test]
