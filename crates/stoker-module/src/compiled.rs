@@ -59,12 +59,10 @@ pub struct CompiledFunction {
     pub relocations: Vec<Relocation>,
     /// Its calls and the instructions that may trap, in order of address.
     pub sites: Vec<Site>,
-    /// Its stack maps and handlers. Those of a twin are not repeated.
+    /// Its stack maps and handlers.
     pub frames: FrameTables,
     /// The calls that have been inlined, in order of virtual position.
     pub inlined: Vec<Inlined>,
-    /// The offset from which the code counts what it executes: that of its [twin](crate::twin), or else zero.
-    pub twin: u32,
 }
 
 impl CompiledFunction {
@@ -200,10 +198,6 @@ builtins! {
     Observe,
     /// A hook, `(call's offset, and above it the function; function reference)`: a countdown of misses has expired.
     GuardMissed,
-    /// Returns with the integer registers that a callee may destroy left on the stack, and with `r11` undefined.
-    SaveIntegers,
-    /// Is jumped to, takes those off the stack again, and returns.
-    RestoreIntegers,
     /// `f32.ceil`. This and the rest stand in for instructions that the oldest processors lack.
     CeilF32,
     /// `f64.ceil`.

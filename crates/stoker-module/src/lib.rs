@@ -27,7 +27,6 @@ mod opcodes;
 mod parse;
 pub mod probe;
 mod stored;
-pub mod twin;
 mod type_section;
 mod types;
 

@@ -61,22 +61,13 @@ pub enum Action {
     Charge(i32),
     /// Traps if the meter is negative.
     CheckFuel,
-    /// Ends a sampled pass, and takes one from the meter. If that leaves it negative, adds this much and begins one.
-    Checkpoint(i32),
-    /// [`Count`](Self::Count), in sampled passes only.
-    SampledCount(u32),
-    /// [`CountTarget`](Self::CountTarget), in sampled passes only.
-    SampledTarget,
-    /// [`CountType`](Self::CountType), in sampled passes only.
-    SampledType,
 }
 
 impl Action {
     /// Whether it looks at the top operand. At a call, that is the reference to be called.
     pub fn reads_operand(self) -> bool {
         use Action::*;
-        matches!(self, AddOperand(_) | ObserveOperand(_) | CountTarget | SampledTarget | ProfileTarget(_))
-            || matches!(self, CountType | SampledType | ProfileType(_))
+        matches!(self, AddOperand(_) | ObserveOperand(_) | CountTarget | CountType | ProfileTarget(_) | ProfileType(_))
     }
 }
 

@@ -13,7 +13,6 @@ struct Tables {
     sites: Vec<(u32, i32, u8)>,
     frames: FrameTables,
     inlined: Vec<Inlined>,
-    twin: u32,
 }
 
 fn encode(target: Target) -> (u8, u32) {
@@ -69,7 +68,6 @@ impl CompiledFunction {
             sites: self.sites.iter().map(site).collect(),
             frames: self.frames.clone(),
             inlined: self.inlined.clone(),
-            twin: self.twin,
         };
         let mut bytes = postcard::to_allocvec(&tables).expect("tables are plain data");
         bytes.extend_from_slice(&self.code);
@@ -94,7 +92,6 @@ impl CompiledFunction {
             sites: tables.sites.into_iter().map(site).collect(),
             frames: tables.frames,
             inlined: tables.inlined,
-            twin: tables.twin,
         })
     }
 }

@@ -19,8 +19,6 @@ pub struct Tactics {
     pub hot_types: bool,
     /// Test for the usual arms of a `br_table` before the jump through its table.
     pub hot_arms: bool,
-    /// Let a cold call save the registers that it destroys, so that the code around it need not.
-    pub aside: bool,
     /// Send a jump past the tests whose outcome it has decided.
     pub thread_jumps: bool,
     /// Shorten the machine code, and keep its jumps away from where the processor is slow with them.
@@ -30,8 +28,6 @@ pub struct Tactics {
     /// How much of a function's work a call must be, in percent, for a callee of the function's own size to be inlined.
     /// A smaller one needs less, in proportion.
     pub inline_share: u32,
-    /// Whether a callee may have loops.
-    pub inline_loops: bool,
     /// Ask the advisor about the instructions that are left after optimisation.
     pub count_ir: bool,
 }
@@ -53,8 +49,6 @@ pub enum Decision {
     TypeMiss,
     /// A test has found that a `br_table` takes this arm.
     HotArm(u32),
-    /// A call is so rare that it is made to save the caller's registers.
-    Aside,
 }
 
 /// What has been seen of a call whose guards have kept missing.
@@ -77,7 +71,7 @@ pub enum Reason {
     Depth,
     /// It is within the callee.
     Recursive,
-    /// The callee has a tail call, a handler, a forbidden loop or too many locals.
+    /// The callee has a tail call, a handler or too many locals.
     Shape,
     /// The callee loops for so long that the call costs nothing beside it.
     Long,

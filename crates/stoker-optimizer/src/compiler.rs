@@ -1,12 +1,12 @@
 //! The compiler's public face, and the order of its stages.
 
 use cranelift_codegen::settings::{self, Flags};
-use stoker_module::{CompiledFunction, Inlined, Job, Scratch, Settings};
+use stoker_module::{CompiledFunction, Inlined, Job, Scratch, Settings, Target};
 
 use crate::backend::{Backend, FrameFacts};
 use crate::graph::Graph;
 use crate::ssa::Plan;
-use crate::translate::{self, Entry, Name};
+use crate::translate::{self, Entry};
 use crate::{Advisor, Error, Refusal, Tactics};
 
 /// The largest body, in bytes, that is optimised. One of this size takes Cranelift several seconds.
@@ -50,7 +50,7 @@ pub struct Compiler {
 /// What the back end needs to know of the IR that has been left in it.
 pub(crate) struct Translated {
     /// What each of the function's external names stands for.
-    pub names: Vec<Name>,
+    pub targets: Vec<Target>,
     pub inlined: Vec<Inlined>,
     pub frame: FrameFacts,
     pub level: Level,
@@ -122,7 +122,7 @@ impl Compiler {
         if plan.is_none() && level == Level::Optimized {
             return Err(Refusal::TooTangled.into());
         }
-        let (names, frame) = translate::translate(self.backend.new_function(), job, &graph, plan.as_ref(), entry);
-        Ok(Translated { names, frame, inlined: graph.inlined, level })
+        let (targets, frame) = translate::translate(self.backend.new_function(), job, &graph, plan.as_ref(), entry);
+        Ok(Translated { targets, frame, inlined: graph.inlined, level })
     }
 }

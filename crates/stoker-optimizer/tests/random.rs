@@ -71,9 +71,7 @@ fn every_function_and_loop_compiles() {
 
             let tactics = &mut Tactics {
                 inline_size: 1000 * u32::from(bit(0)),
-                inline_loops: true,
                 thread_jumps: true,
-                aside: true,
                 tighten: true,
                 ..Tactics::default()
             };

@@ -9,7 +9,6 @@
 compile_error!("Stoker runs on x86-64 Linux only");
 
 mod activation;
-mod aside;
 mod builtins;
 mod code;
 mod contexts;

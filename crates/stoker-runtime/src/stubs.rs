@@ -12,7 +12,7 @@ use stoker_module::{Builtin, FuncType, ValType};
 
 use crate::activation::dispatch;
 use crate::host::HostBinding;
-use crate::{aside, heap, hooks, libcalls};
+use crate::{heap, hooks, libcalls};
 
 /// Registers as [`exit`] leaves them on the stack. Above them are the caller's frame pointer and the return address, and
 /// below them the vector registers that pass no values.
@@ -143,8 +143,6 @@ pub(crate) fn address(builtin: Builtin) -> usize {
             LeaveDepth = hooks::leave_depth,
             CountTarget = hooks::count_target,
             CountType = hooks::count_type,
-            SaveIntegers = aside::save_integers,
-            RestoreIntegers = aside::restore_integers,
             MemMove = libc::memmove,
             MemSet = libc::memset,
             FillArray = heap::fill_array,

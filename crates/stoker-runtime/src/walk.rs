@@ -22,8 +22,6 @@ pub struct Frame {
     pub position: u32,
     /// Whether it is in optimised code.
     pub optimized: bool,
-    /// Whether its path is being counted, as it always is in a store that counts and does not sample.
-    pub(crate) is_counted: bool,
 }
 
 /// A frame of machine code that has made a call: where that returns to, and its pointers then.
@@ -90,8 +88,8 @@ impl Store {
     /// The frames that one machine frame stands for, from the inside out.
     fn frames(&self, (module, Top { pc: return_address, .. }): (usize, Top)) -> impl Iterator<Item = Frame> + use<> {
         let optimized = self.modules[module].code.is_optimized_at(return_address);
-        let Place { positions, is_counted, .. } = self.site(module, return_address);
-        positions.into_iter().map(move |position| Frame { module, position, optimized, is_counted })
+        let Place { positions, .. } = self.site(module, return_address);
+        positions.into_iter().map(move |position| Frame { module, position, optimized })
     }
 
     /// Whether only one of the two innermost frames is optimised.
@@ -116,7 +114,7 @@ impl Store {
             if failure.depth < BACKTRACE_FRAMES {
                 failure.frames.push(frame);
             }
-            if self.options.counting && frame.is_counted {
+            if self.options.counting {
                 *stops.entry((frame.module, frame.position)).or_default() += 1;
             }
             failure.depth += 1;
@@ -137,7 +135,7 @@ impl Store {
         let (mut stops, mut functions) = (std::mem::take(&mut self.stops), 0);
         // SAFETY: promised by the caller.
         for frame in unsafe { self.chain(top) }.take(count).flat_map(|link| self.frames(link)) {
-            if self.options.counting && frame.is_counted {
+            if self.options.counting {
                 *stops.entry((frame.module, frame.position)).or_default() += 1;
             }
             functions += 1;
@@ -189,7 +187,7 @@ impl Store {
     /// How many frames have entered a block and not left it, by module and position: the abandoned and the live.
     pub fn stops(&self) -> HashMap<(usize, u32), u64> {
         let mut stops = self.stops.clone();
-        for frame in self.live_frames().filter(|frame| frame.is_counted) {
+        for frame in self.live_frames() {
             *stops.entry((frame.module, frame.position)).or_default() += 1;
         }
         stops

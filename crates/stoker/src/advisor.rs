@@ -13,8 +13,7 @@ use stoker_runtime::CodeKind;
 
 use crate::engine::EngineInner;
 use crate::families::{
-    GUARD_ARM, GUARD_HIT, GUARD_MISS, GUARD_TYPE_HIT, GUARD_TYPE_MISS, INLINE_ACCEPTED, INLINE_ASIDE, INLINE_REFUSED,
-    IR,
+    GUARD_ARM, GUARD_HIT, GUARD_MISS, GUARD_TYPE_HIT, GUARD_TYPE_MISS, INLINE_ACCEPTED, INLINE_REFUSED, IR,
 };
 use crate::module::ModuleInner;
 use crate::probes::{Probed, Sites};
@@ -25,10 +24,7 @@ const WARM_DIVISOR: u32 = 8;
 impl EngineInner {
     /// What the optimiser is to try.
     pub fn tactics(&self, level: Level) -> Tactics {
-        let (wanted, config) = (self.adaptive.options.optimizations(), &self.config);
-        // An inlined function is sampled with its caller. That is as good an estimate, but not the same in every tier.
-        let is_sampling = config.sample.is_some();
-        let inline_size = if is_sampling && config.deterministic { 0 } else { wanted.inline_size };
+        let wanted = self.adaptive.options.optimizations();
         Tactics {
             layout: wanted.layout,
             guards: wanted.guards,
@@ -36,11 +32,9 @@ impl EngineInner {
             hot_types: wanted.hot_types,
             hot_arms: wanted.hot_arms,
             tighten: wanted.tighten,
-            aside: wanted.aside,
             thread_jumps: wanted.thread_jumps,
-            inline_size: if level == Level::Warm { inline_size / WARM_DIVISOR } else { inline_size },
+            inline_size: if level == Level::Warm { wanted.inline_size / WARM_DIVISOR } else { wanted.inline_size },
             inline_share: wanted.inline_share,
-            inline_loops: !is_sampling,
             count_ir: self.counters.wants(&IR),
         }
     }
@@ -111,7 +105,6 @@ impl Advisor for Consultation<'_> {
             Decision::TypeHit(ty) => format!("guard for type {ty} at {offset}"),
             Decision::TypeMiss => format!("general cast after the guard at {offset}"),
             Decision::HotArm(arm) => format!("test for arm {arm} at {offset}"),
-            Decision::Aside => format!("cold call made aside at {offset}"),
         });
         let (family, part) = match decision {
             Decision::Inlined(_) => (INLINE_ACCEPTED, ""),
@@ -121,7 +114,6 @@ impl Advisor for Consultation<'_> {
             Decision::TypeHit(_) => (GUARD_TYPE_HIT, ""),
             Decision::TypeMiss => (GUARD_TYPE_MISS, ""),
             Decision::HotArm(_) => (GUARD_ARM, ""),
-            Decision::Aside => (INLINE_ASIDE, ""),
         };
         let name = engine.counters.wants(&family).then(|| family.name(&[part]))?;
         self.count(offset, &[Counter::new(&name, family.fidelity())])

@@ -53,8 +53,7 @@ impl ModuleInner {
             let (module, config) = (self.parsed(), &engine.config);
             let ends: Vec<u32> = module.defined_functions().map(|function| module.body(function).end).collect();
             let head = module.defined_functions().next().map_or(0, |first| module.body(first).start);
-            let probes =
-                (config.profile, config.stacks, config.sample, config.fuel, config.deterministic, engine.counting);
+            let probes = (config.profile, config.stacks, config.fuel, config.deterministic, engine.counting);
             let counters = (&config.counters.counters, &config.counters.histograms, &config.counters.uninstrumented);
             let optimizations = engine.tactics(Level::Hot);
             let settings = stoker_module::Settings { countdowns: false, ..engine.settings };

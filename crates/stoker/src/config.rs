@@ -1,7 +1,6 @@
 //! What an engine is asked to do.
 
 use std::fmt;
-use std::num::NonZeroU32;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -74,7 +73,6 @@ pub struct Config {
     pub(crate) max_stack: Option<u64>,
     pub(crate) max_heap: Option<u64>,
     pub(crate) gc_stress: bool,
-    pub(crate) sample: Option<u32>,
     pub(crate) counters: stoker_counters::Options,
     pub(crate) jit: Vec<String>,
     pub(crate) hooks: Hooks<Notice>,
@@ -196,16 +194,6 @@ impl Config {
     /// Adds the calling-context tree to the [`profile`](Self::profile).
     pub fn stacks(&mut self, enable: bool) -> &mut Self {
         self.stacks = enable;
-        self
-    }
-
-    /// Makes the [`profile`](Self::profile) an estimate, from one in every `period` passes through a function or a loop.
-    /// A prime is least likely to fall in step with the program.
-    ///
-    /// Sampling needs the register that [fuel](Self::consume_fuel) and [stacks](Self::stacks) use, so an engine that has
-    /// either counts exactly.
-    pub fn sample(&mut self, period: Option<NonZeroU32>) -> &mut Self {
-        self.sample = period.map(|period| period.get().min(i32::MAX as u32));
         self
     }
 

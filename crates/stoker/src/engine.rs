@@ -66,10 +66,9 @@ impl Engine {
     pub fn new(config: &Config) -> Self {
         let mut config = config.clone();
         config.stacks &= config.profile;
-        config.sample = config.sample.filter(|_| config.profile && !config.fuel && !config.stacks);
         let counters = Counters::new(config.counters.clone());
         let opcodes = derived::any_is_on(&counters, &config.counters);
-        let (counting, metered) = (config.profile || opcodes, config.fuel || config.stacks || config.sample.is_some());
+        let (counting, metered) = (config.profile || opcodes, config.fuel || config.stacks);
         let has_baseline = config.tier != Tier::Portable && !config.oldest_processor && stoker_baseline::is_supported();
         let first_code = if has_baseline { CodeKind::Baseline } else { CodeKind::Portable };
         let adaptive = Adaptive::new(policy_options(&config, first_code), config.hooks.clone(), counters.clone());

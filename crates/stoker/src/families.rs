@@ -15,7 +15,6 @@ stoker_counters::families! {
     CALL_CROSS_TIER = "call/cross-tier", EXORBITANT, "Calls between optimised and unoptimised code";
     INLINE_ACCEPTED = "inline/accepted", MODERATE, "Calls that the optimiser inlined";
     INLINE_REFUSED = "inline/refused/<reason>", MODERATE, "Calls that it did not: cold, size, budget, depth, recursive, shape, long, invalid or excluded";
-    INLINE_ASIDE = "inline/aside", CHEAP, "Calls that it took for rare, and that save all registers";
     GUARD_HIT = "guard/hit", MODERATE, "Indirect calls that led where the optimiser expected";
     GUARD_MISS = "guard/miss", CHEAP, "Guarded calls that led elsewhere";
     GUARD_TYPE_HIT = "guard/type/hit", MODERATE, "Casts that were given the type that the optimiser expected";
@@ -54,14 +53,5 @@ pub(crate) fn guest(name: &str) -> String {
 }
 
 /// The families whose sites the optimiser chooses.
-pub(crate) const OF_OPTIMIZER: [stoker_counters::Family; 9] = [
-    IR,
-    INLINE_ACCEPTED,
-    INLINE_REFUSED,
-    INLINE_ASIDE,
-    GUARD_HIT,
-    GUARD_MISS,
-    GUARD_TYPE_HIT,
-    GUARD_TYPE_MISS,
-    GUARD_ARM,
-];
+pub(crate) const OF_OPTIMIZER: [stoker_counters::Family; 8] =
+    [IR, INLINE_ACCEPTED, INLINE_REFUSED, GUARD_HIT, GUARD_MISS, GUARD_TYPE_HIT, GUARD_TYPE_MISS, GUARD_ARM];

@@ -112,13 +112,8 @@ pub(crate) fn for_each_counted(
             }
             let read = |slots: Option<&Vec<u64>>, slot: usize| slots.map_or(0, |slots| slots[slot]);
             probed.clear();
-            probed.extend((0..plan.slots() as usize).map(|it| (read(later, it) - read(earlier, it)) * plan.scale()));
-            let AtSites { mut stops, mut resumed, mut targets } = sites.remove(&id).unwrap_or_default();
-            for frames in [&mut stops, &mut resumed] {
-                frames.retain(|stop| plan.holds(stop.0));
-                frames.iter_mut().for_each(|stop| stop.1 *= plan.scale());
-            }
-            targets.iter_mut().for_each(|(_, target)| target.count *= plan.scale());
+            probed.extend((0..plan.slots() as usize).map(|it| read(later, it) - read(earlier, it)));
+            let AtSites { stops, resumed, targets } = sites.remove(&id).unwrap_or_default();
             let counts = &plan.rebuild(&probed, &stops, &resumed);
             visit(
                 module,
@@ -144,7 +139,7 @@ pub(crate) fn build(store: &Store, config: &Config, start: &Readings) -> Profile
         .map(|(module, path)| Source { module: module.0.parsed(), path, preload: None })
         .collect();
     let mut run = Run::new(Ending::Unknown);
-    (run.deterministic, run.sample_period) = (config.deterministic, config.sample);
+    run.deterministic = config.deterministic;
     let mut profile = Profile::new(run, &sources, functions, config.stacks.then(|| stacks(&start.tree, now.tree)));
     for (((number, offset), operand), count) in risen(&now.casts, &start.casts) {
         let module = sources[number].module;
@@ -155,7 +150,7 @@ pub(crate) fn build(store: &Store, config: &Config, start: &Readings) -> Profile
             Operand::Foreign => "(foreign)".into(),
         };
         let site = profile.casts.entry((function_id((number, module.function_at(offset))), offset)).or_default();
-        *site.entry(name).or_default() += count * u64::from(config.sample.unwrap_or(1));
+        *site.entry(name).or_default() += count;
     }
     profile
 }

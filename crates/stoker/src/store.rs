@@ -129,8 +129,6 @@ impl<T> Store<T> {
         core.set_max_memory(config.max_memory.unwrap_or(u64::MAX));
         if config.fuel {
             core.set_meter(0);
-        } else if let Some(period) = config.sample {
-            core.set_meter(i64::from(period) - 1);
         }
         if engine.counters().is_on() {
             let counters = engine.counters().clone();

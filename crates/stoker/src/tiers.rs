@@ -218,6 +218,6 @@ impl Driver for ModuleInner {
     }
 
     fn uncharged(&self, position: u32) -> i64 {
-        if self.engine.0.config.sample.is_some() { 0 } else { crate::probes::uncharged(self.parsed(), position) }
+        crate::probes::uncharged(self.parsed(), position)
     }
 }

@@ -24,8 +24,6 @@ pub(super) enum Cold {
     Reserve(u32, List),
     /// Offers the runtime a frame with this many operands, at a loop's header.
     LoopExpired(u32),
-    /// Adds to the meter, and goes back into the twin.
-    BeginPass(i32),
 }
 
 #[derive(Clone, Copy)]
@@ -86,7 +84,6 @@ impl Codegen<'_> {
                 }
                 Cold::Reserve(ty, references) => self.reserve(ty, references, resume),
                 Cold::LoopExpired(operands) => self.offer_transfer(operands, resume),
-                Cold::BeginPass(period) => self.begin_pass(period, resume),
             }
         }
     }

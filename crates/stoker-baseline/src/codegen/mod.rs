@@ -32,10 +32,8 @@ mod table;
 mod variables;
 
 use std::mem::take;
-use std::ops::Range;
 
 use stoker_module::probe::{Probes, When};
-use stoker_module::twin::Mark;
 use stoker_module::{
     CompiledFunction, Decoder, Error, FrameImage, FrameTables, Job, Module, Relocation, Repr, Result, Scratch,
     Settings, Site, Target, Trap,
@@ -89,7 +87,6 @@ struct Codegen<'m> {
     asm: Assembler,
     relocations: Vec<Relocation>,
     sites: Vec<Site>,
-    marks: Vec<(Range<u32>, Mark)>,
     cold: Vec<ColdPath>,
     literals: Vec<Literal>,
     frames: FrameTables,
@@ -150,7 +147,6 @@ impl<'m> Codegen<'m> {
             asm: Assembler::new(take(&mut buffers.output.code)),
             relocations: emptied(&mut buffers.output.relocations),
             sites: emptied(&mut buffers.output.sites),
-            marks: Vec::new(),
             cold: emptied(&mut buffers.cold),
             literals: emptied(&mut buffers.literals),
             frames: FrameTables::default(),
@@ -171,11 +167,10 @@ impl<'m> Codegen<'m> {
         }
     }
 
-    fn return_buffers(mut self, buffers: &mut Buffers) {
+    fn return_buffers(self, buffers: &mut Buffers) {
         let (code, relocations, sites) = (self.asm.finish(), self.relocations, self.sites);
         buffers.output =
             CompiledFunction { code, relocations, sites, frames: self.frames, ..CompiledFunction::default() };
-        buffers.output.add_twin(&mut self.marks);
         buffers.image = self.image;
         buffers.regs = self.regs;
         buffers.stack = self.stack;

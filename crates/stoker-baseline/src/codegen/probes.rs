@@ -4,11 +4,9 @@
 //! a probe can sit on one side of a branch.
 
 use stoker_module::probe::{Action, When};
-use stoker_module::twin::{Mark, PLACEHOLDER_SIZE};
 use stoker_module::{Builtin, List, Repr, Target, Trap};
 
 use super::Codegen;
-use super::cold::Cold;
 use crate::registers::{CONTEXT, METER, SCRATCH};
 use crate::value::Source;
 use crate::x64::Width::{W32, W64};
@@ -67,33 +65,8 @@ impl Codegen<'_> {
                 self.asm.test(W64, METER, METER);
                 self.trap_if(Cond::SIGN, Trap::OutOfFuel);
             }
-            Action::Checkpoint(period) => {
-                self.placeholder(Mark::End);
-                self.asm.alu_imm(Alu::Sub, W64, METER, 1);
-                let due = self.detour(Cond::SIGN);
-                self.defer(due, Cold::BeginPass(period));
-            }
-            Action::SampledCount(slot) => self.marked(Mark::Probe, |this| this.act(offset, Action::Count(slot))),
-            Action::SampledType => self.marked(Mark::Probe, |this| this.act(offset, Action::CountType)),
-            Action::SampledTarget => self.marked(Mark::Probe, |this| this.act(offset, Action::CountTarget)),
         }
         self.position = position;
-    }
-
-    pub(super) fn begin_pass(&mut self, period: i32, resume: u32) {
-        self.asm.alu_imm(Alu::Add, W64, METER, period);
-        self.placeholder(Mark::Begin);
-        self.asm.jump_back(Cond::ALWAYS, resume);
-    }
-
-    fn placeholder(&mut self, mark: Mark) {
-        self.marked(mark, |this| this.asm.data(0, PLACEHOLDER_SIZE));
-    }
-
-    fn marked(&mut self, mark: Mark, emit: impl FnOnce(&mut Self)) {
-        let start = self.asm.offset();
-        emit(self);
-        self.marks.push((start..self.asm.offset(), mark));
     }
 
     /// Copies the top operand, zero-extended, or the low half of a vector.

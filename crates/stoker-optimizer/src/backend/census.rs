@@ -34,7 +34,7 @@ pub fn count_instructions(function: &mut Function, job: Job<'_>, inlined: &[Inli
 }
 
 /// Adds one, before an instruction, to the counter at an offset from the context.
-pub fn count_before(function: &mut Function, inst: Inst, counter: i32) {
+fn count_before(function: &mut Function, inst: Inst, counter: i32) {
     let context = function.dfg.block_params(function.layout.entry_block().expect("it has an instruction"))[0];
     let (flags, mut cursor) = (MemFlagsData::trusted(), FuncCursor::new(function).at_inst(inst));
     let before = cursor.ins().load(I64, flags, context, counter);

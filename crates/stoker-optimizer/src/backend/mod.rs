@@ -4,7 +4,6 @@
 //! those of our own must come between its optimiser and its instruction selector.
 
 mod arguments;
-mod aside;
 mod census;
 mod frames;
 mod output;
@@ -19,13 +18,11 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::{CodegenError, Context};
-use stoker_module::probe::Action;
-use stoker_module::{CompiledFunction, Inlined, Job};
+use stoker_module::{CompiledFunction, Job};
 
-pub use self::aside::Aside;
 pub use self::frames::FrameFacts;
 use crate::compiler::Translated;
-use crate::{Advisor, Decision, Level, Processor, Refusal, tighten};
+use crate::{Advisor, Level, Processor, Refusal, tighten};
 
 pub struct Backend {
     processor: Processor,
@@ -61,7 +58,7 @@ impl Backend {
     pub fn compile(
         &mut self,
         job: Job<'_>,
-        Translated { mut names, inlined, frame, level }: Translated,
+        Translated { targets, inlined, frame, level }: Translated,
         advisor: &mut dyn Advisor,
     ) -> Result<CompiledFunction, Refusal> {
         let (context, settings) = (&mut self.context, job.settings);
@@ -85,14 +82,6 @@ impl Backend {
             census::count_instructions(&mut context.func, job, &inlined, advisor);
         }
         context.compute_loop_analysis();
-        if advisor.tactics().aside {
-            for call in aside::set_aside(context, &mut names) {
-                let offset = Inlined::expand(&inlined, context.func.srcloc(call).bits()).next();
-                if let Some(Action::Count(slot)) = offset.and_then(|offset| advisor.decided(offset, Decision::Aside)) {
-                    census::count_before(&mut context.func, call, job.module.layout.slot(slot));
-                }
-            }
-        }
         reload::reload_context(context);
         if settings.exact_traps {
             separate::separate_loads(&mut context.func);
@@ -109,15 +98,13 @@ impl Backend {
         let code = code.map_err(refusal)?.apply_params(&context.func.params);
         let frames = frames::convert(&code, frame).ok_or(Refusal::BackEndFailed)?;
         let body = job.module.body(job.function).start;
-        let (mut compiled, mut marks) = output::convert(&code, &context.func, &names, frames, body)?;
+        let mut compiled = output::convert(&code, &context.func, &targets, frames, body)?;
         if advisor.tactics().tighten {
             let spans: Vec<_> = code.buffer.get_srclocs_sorted().iter().map(|span| span.start..span.end).collect();
             let avoids_boundaries = *self.has_jump_erratum.get_or_insert_with(tighten::has_jump_erratum);
-            let done =
-                tighten::tighten(&mut compiled, &mut marks, (code.buffer.total_size(), &spans), avoids_boundaries);
+            let done = tighten::tighten(&mut compiled, &spans, avoids_boundaries);
             debug_assert!(done.is_some(), "Cranelift's code is not as expected");
         }
-        compiled.add_twin(&mut marks);
         Ok(CompiledFunction { inlined, ..compiled })
     }
 }

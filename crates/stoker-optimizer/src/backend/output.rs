@@ -1,62 +1,44 @@
 //! Turns what Cranelift emits into a [`CompiledFunction`].
 
-use std::ops::Range;
-
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{ExternalName, Function, LibCall};
 use cranelift_codegen::{CompiledCode, FinalizedMachReloc, FinalizedRelocTarget};
 use stoker_module::abi::MAX_FRAME_SIZE;
-use stoker_module::twin::{Mark, PLACEHOLDER_SIZE};
 use stoker_module::{Builtin, CompiledFunction, FrameTables, Relocation, Routine, Site, Target};
 
 use super::trap_codes;
 use crate::Refusal;
-use crate::translate::Name;
-
-/// What only the twin is to execute.
-type Marks = Vec<(Range<u32>, Mark)>;
 
 /// `body` is the position of code that has none nearer.
 pub fn convert(
     code: &CompiledCode,
     function: &Function,
-    names: &[Name],
+    targets: &[Target],
     frames: FrameTables,
     body: u32,
-) -> Result<(CompiledFunction, Marks), Refusal> {
+) -> Result<CompiledFunction, Refusal> {
     let layout = code.buffer.frame_layout().ok_or(Refusal::BackEndFailed)?;
     if layout.frame_to_fp_offset > MAX_FRAME_SIZE {
         return Err(Refusal::FrameTooLarge);
     }
-    let (sites, bytes, mut marks) = (sites(code, body), code.buffer.data().to_vec(), Vec::new());
-    let mut compiled = CompiledFunction { code: bytes, sites, frames, ..CompiledFunction::default() };
-    let mut asides = Vec::new();
+    let mut relocations = Vec::new();
     for reloc in code.buffer.relocs() {
-        let call = || reloc.offset + 4 - PLACEHOLDER_SIZE..reloc.offset + 4;
-        match name_of(reloc, function, names).ok_or(Refusal::BackEndFailed)? {
-            Name::Placeholder(mark) => marks.push((call(), mark)),
-            Name::Aside(aside) => asides.push((reloc.offset, aside)),
-            name @ (Name::Target(target) | Name::Sampled(target)) => {
-                marks.extend(matches!(name, Name::Sampled(_)).then(|| (call(), Mark::Probe)));
-                let addend = reloc.addend.try_into().map_err(|_| Refusal::BackEndFailed)?;
-                compiled.relocations.push(Relocation { at: reloc.offset, addend, target });
-            }
-        }
+        let target = target_of(reloc, function, targets).ok_or(Refusal::BackEndFailed)?;
+        let addend = reloc.addend.try_into().map_err(|_| Refusal::BackEndFailed)?;
+        relocations.push(Relocation { at: reloc.offset, addend, target });
     }
-    for (field, aside) in asides {
-        let slot = layout.stackslots[aside.slot].offset as i32 - layout.frame_to_fp_offset as i32;
-        aside.add_stub(&mut compiled, field, slot);
-    }
-    Ok((compiled, marks))
+    let sites = sites(code, body);
+    Ok(CompiledFunction { code: code.buffer.data().to_vec(), relocations, sites, frames, inlined: Vec::new() })
 }
 
-fn name_of(reloc: &FinalizedMachReloc, function: &Function, names: &[Name]) -> Option<Name> {
+fn target_of(reloc: &FinalizedMachReloc, function: &Function, targets: &[Target]) -> Option<Target> {
     let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(name)) = (reloc.kind, &reloc.target) else {
         return None;
     };
     match *name {
-        ExternalName::LibCall(call) => Some(Name::Target(Target::Code(Routine::Builtin(stand_in(call)?)))),
-        _ => Name::of(name, function, names),
+        ExternalName::LibCall(call) => Some(Target::Code(Routine::Builtin(stand_in(call)?))),
+        ExternalName::User(name) => Some(targets[function.params.user_named_funcs()[name].index as usize]),
+        _ => None,
     }
 }
 

@@ -71,7 +71,7 @@ pub fn reload_context(Context { func, cfg, domtree, loop_analysis: loops, .. }: 
     }
 }
 
-pub fn destroys_registers(function: &Function, inst: Inst) -> bool {
+fn destroys_registers(function: &Function, inst: Inst) -> bool {
     let dfg = &function.dfg;
     let opcode = dfg.insts[inst].opcode();
     matches!(opcode, Opcode::Call | Opcode::CallIndirect | Opcode::TryCall | Opcode::TryCallIndirect)
@@ -90,7 +90,7 @@ fn loops_with_calls(function: &Function, loops: &LoopAnalysis) -> EntitySet<Loop
     calling
 }
 
-pub fn mark_loops_around(block: Block, loops: &LoopAnalysis, marked: &mut EntitySet<Loop>) {
+fn mark_loops_around(block: Block, loops: &LoopAnalysis, marked: &mut EntitySet<Loop>) {
     let mut around = loops.innermost_loop(block);
     while let Some(newly) = around.filter(|&each| marked.insert(each)) {
         around = loops.loop_parent(newly);

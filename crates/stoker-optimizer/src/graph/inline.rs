@@ -133,7 +133,7 @@ impl Builder<'_, '_> {
         require(self.inlined_size.saturating_add(size) <= budget.min(Inlined::FIRST - 1), Reason::Budget)?;
         let Survey { locals, has_loop, needs_frame } =
             Survey::new(self.job.module, callee, scratch).ok_or(Reason::Invalid)?;
-        require(!needs_frame && (tactics.inline_loops || !has_loop) && locals.len() <= MAX_LOCALS, Reason::Shape)?;
+        require(!needs_frame && locals.len() <= MAX_LOCALS, Reason::Shape)?;
         let is_long = |seen: Arc<MethodProfile>| seen.events() > MAX_EVENTS_PER_CALL * u64::from(seen.entries().max(1));
         require(!has_loop || !self.advisor.profile(callee).is_some_and(is_long), Reason::Long)?;
         Ok((locals, self.advisor.probes(callee)?))

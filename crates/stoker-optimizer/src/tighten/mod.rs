@@ -12,7 +12,6 @@ mod tests;
 use std::ops::Range;
 
 use stoker_module::CompiledFunction;
-use stoker_module::twin::Mark;
 
 pub use self::place::has_jump_erratum;
 
@@ -68,14 +67,9 @@ impl Pieces {
     }
 }
 
-/// `emitted` is how much of the code is Cranelift's, and `spans` are the ranges of its instructions that share a position.
-pub fn tighten(
-    compiled: &mut CompiledFunction,
-    marks: &mut [(Range<u32>, Mark)],
-    (emitted, spans): (u32, &[Range<u32>]),
-    avoids_boundaries: bool,
-) -> Option<()> {
-    let mut pieces = read::read(compiled, emitted, spans)?;
+/// `spans` are the ranges of instructions that share a position.
+pub fn tighten(compiled: &mut CompiledFunction, spans: &[Range<u32>], avoids_boundaries: bool) -> Option<()> {
+    let mut pieces = read::read(compiled, spans)?;
     place::place(&mut pieces, avoids_boundaries)?;
     compiled.code = place::write(&pieces, &compiled.code)?;
 
@@ -85,9 +79,6 @@ pub fn tighten(
         // Padding may come between a call and what follows it.
         safepoint.returns_to = pieces.moved(safepoint.returns_to - 1) + 1;
         safepoint.landing = pieces.moved(safepoint.landing);
-    }
-    for (range, _) in marks {
-        *range = pieces.moved(range.start)..pieces.moved(range.end - 1) + 1;
     }
     Some(())
 }

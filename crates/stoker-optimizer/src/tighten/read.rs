@@ -15,7 +15,7 @@ const TEAR_DOWN: [u8; 4] = [0x48, 0x89, 0xec, 0x5d];
 const MAX_PADDING: usize = 16;
 
 /// Cranelift puts a table of jumps within the span of its `br_table`, and its constants after all of its instructions.
-pub fn read(compiled: &CompiledFunction, emitted: u32, spans: &[Range<u32>]) -> Option<Pieces> {
+pub fn read(compiled: &CompiledFunction, spans: &[Range<u32>]) -> Option<Pieces> {
     let code = &compiled.code;
     let mut relocated: Vec<u32> = compiled.relocations.iter().map(|relocation| relocation.at).collect();
     relocated.sort_unstable();
@@ -29,7 +29,7 @@ pub fn read(compiled: &CompiledFunction, emitted: u32, spans: &[Range<u32>]) -> 
             return None;
         } else if next_data.is_some_and(is_data) {
             let span = spans.get(spans.partition_point(|span| span.end <= old)).filter(|span| span.start < old);
-            let (kind, end) = span.map_or((Kind::Constants, emitted), |span| (Kind::Table, span.end));
+            let (kind, end) = span.map_or((Kind::Constants, code.len() as u32), |span| (Kind::Table, span.end));
             data.retain(|&Reverse(next)| next >= end);
             (kind, end, false)
         } else {
@@ -42,9 +42,7 @@ pub fn read(compiled: &CompiledFunction, emitted: u32, spans: &[Range<u32>]) -> 
                 None => (classify(&decoder, &instruction, &code[at..], is_relocated), end, fuses(&instruction)),
             }
         };
-        if let Kind::Refers(target, _) = kind
-            && target < emitted
-        {
+        if let Kind::Refers(target, _) = kind {
             data.push(Reverse(target));
         }
         let old_len = end.checked_sub(old).filter(|&len| len > 0)?;
@@ -66,10 +64,6 @@ fn classify(decoder: &Decoder<'_>, instruction: &Instruction, code: &[u8], is_re
     let (mnemonic, is_direct) = (instruction.mnemonic(), instruction.op0_kind() == OpKind::NearBranch64);
     let target = instruction.near_branch64() as u32;
     match mnemonic {
-        // A placeholder is a call that has no relocation, and goes nowhere.
-        Mnemonic::Call if is_direct && !is_relocated && target != instruction.next_ip() as u32 => {
-            Kind::Refers(target, 1)
-        }
         Mnemonic::Jmp if is_direct && !is_relocated => Kind::Jump(target, None),
         Mnemonic::Call | Mnemonic::Jmp | Mnemonic::Ret => Kind::Transfer,
         _ if is_direct => Kind::Jump(target, Some(code[usize::from(code[0] == 0x0f)] & 0xf)),

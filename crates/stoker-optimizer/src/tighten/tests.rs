@@ -8,7 +8,7 @@ const NOP: u8 = 0x90;
 fn tightened(code: &[u8], avoids_boundaries: bool) -> Option<CompiledFunction> {
     let sites = vec![Site { code: code.len() as u32 - 1, position: 0, trap: None }];
     let mut compiled = CompiledFunction { code: code.into(), sites, ..CompiledFunction::default() };
-    tighten(&mut compiled, &mut [], (code.len() as u32, &[]), avoids_boundaries).map(|()| compiled)
+    tighten(&mut compiled, &[], avoids_boundaries).map(|()| compiled)
 }
 
 fn instructions(code: &[u8]) -> Vec<Instruction> {

@@ -25,7 +25,7 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, Function, InstBuilder, SourceLoc, Type, Value, types};
 use stoker_module::instr::Instr;
 use stoker_module::probe::Probes;
-use stoker_module::{Job, Module, Repr, Settings, Trap};
+use stoker_module::{Job, Module, Repr, Settings, Target, Trap};
 
 use self::context::Regions;
 pub use self::entry::Entry;
@@ -33,7 +33,6 @@ use self::exceptions::Protection;
 use self::frame::Frame;
 use self::recent::RecentStores;
 use self::references::References;
-pub use self::symbols::Name;
 use self::symbols::Symbols;
 use crate::backend::{FrameFacts, trap_codes};
 use crate::graph::Graph;
@@ -70,7 +69,7 @@ pub fn translate(
     graph: &Graph<'_>,
     plan: Option<&Plan>,
     entry: Entry,
-) -> (Vec<Name>, FrameFacts) {
+) -> (Vec<Target>, FrameFacts) {
     let ty = job.module.function_type(job.function);
     let params = if matches!(entry, Entry::Call) { ty.params() } else { &[] };
     function.signature = calls::signature(params, ty.results());
@@ -108,7 +107,7 @@ pub fn translate(
     }
     translator.walk(&mut frame);
     translator.map_references();
-    (translator.symbols.names, FrameFacts { tables: graph.frames.clone(), context, resident: frame.resident() })
+    (translator.symbols.targets, FrameFacts { tables: graph.frames.clone(), context, resident: frame.resident() })
 }
 
 /// The type in which a value passes between instructions. A vector takes its shape from each that uses it.

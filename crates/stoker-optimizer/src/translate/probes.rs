@@ -3,16 +3,10 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 use stoker_module::probe::Action;
-use stoker_module::twin::Mark;
-use stoker_module::{Builtin, Routine, Target, Trap};
+use stoker_module::{Builtin, Trap};
 
 use super::context::Region;
-use super::{Name, POINTER, Translator};
-
-/// The hook that counts an action's operand.
-fn tally(action: Action) -> Builtin {
-    if matches!(action, Action::CountType | Action::SampledType) { Builtin::CountType } else { Builtin::CountTarget }
-}
+use super::{POINTER, Translator};
 
 impl Translator<'_> {
     /// Runs a probe of the instruction at `offset`. At a call, the reference that it calls is the top operand.
@@ -26,14 +20,9 @@ impl Translator<'_> {
                 let amount = self.top_bits();
                 self.add_to_slot(slot, amount);
             }
-            Action::ObserveOperand(id) => {
-                let arguments = [self.word_constant(id), self.top_bits()];
-                self.call_hook(Builtin::Observe, &arguments);
-            }
-            Action::CountTarget | Action::CountType => {
-                let arguments = [self.word_constant(offset), self.top_bits()];
-                self.call_hook(tally(action), &arguments);
-            }
+            Action::ObserveOperand(id) => self.pass_operand(Builtin::Observe, id),
+            Action::CountTarget => self.pass_operand(Builtin::CountTarget, offset),
+            Action::CountType => self.pass_operand(Builtin::CountType, offset),
             Action::Profile(_) | Action::ProfileTarget(_) | Action::ProfileType(_) => {
                 unreachable!("only baseline code fills a profile")
             }
@@ -41,39 +30,23 @@ impl Translator<'_> {
                 let argument = self.word_constant(argument);
                 self.call_hook(hook, &[argument]);
             }
-            Action::Charge(cost) => self.add_to_meter(-i64::from(cost)),
+            Action::Charge(cost) => {
+                let before = self.ins().get_pinned_reg(POINTER);
+                let after = self.ins().iadd_imm_s(before, -i64::from(cost));
+                self.ins().set_pinned_reg(after);
+            }
             Action::CheckFuel => {
-                let spent = self.meter_is_negative();
+                let meter = self.ins().get_pinned_reg(POINTER);
+                let spent = self.ins().icmp_imm_s(IntCC::SignedLessThan, meter, 0);
                 self.trap_if(spent, Trap::OutOfFuel);
-            }
-            Action::Checkpoint(period) => {
-                self.crossing(Mark::End);
-                self.add_to_meter(-1);
-                let due = self.meter_is_negative();
-                self.rarely(due, |this| {
-                    this.add_to_meter(period.into());
-                    this.crossing(Mark::Begin);
-                });
-            }
-            Action::SampledCount(slot) => {
-                self.call_as_hook(Name::Placeholder(Mark::Count(self.module.layout.slot(slot))), &[]);
-            }
-            Action::SampledTarget | Action::SampledType => {
-                let arguments = [self.word_constant(offset), self.top_bits()];
-                self.call_as_hook(Name::Sampled(Target::Code(Routine::Builtin(tally(action)))), &arguments);
             }
         }
     }
 
-    fn add_to_meter(&mut self, amount: i64) {
-        let before = self.ins().get_pinned_reg(POINTER);
-        let after = self.ins().iadd_imm_s(before, amount);
-        self.ins().set_pinned_reg(after);
-    }
-
-    fn meter_is_negative(&mut self) -> Value {
-        let meter = self.ins().get_pinned_reg(POINTER);
-        self.ins().icmp_imm_s(IntCC::SignedLessThan, meter, 0)
+    /// Passes a number and the top operand to a builtin.
+    fn pass_operand(&mut self, builtin: Builtin, number: u32) {
+        let arguments = [self.word_constant(number), self.top_bits()];
+        self.call_hook(builtin, &arguments);
     }
 
     /// Cranelift selects one `add` to memory for this, and moves no store across what may trap.

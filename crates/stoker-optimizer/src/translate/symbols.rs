@@ -7,38 +7,17 @@ use cranelift_codegen::ir::{
     UserExternalName, Value,
 };
 use cranelift_codegen::isa::CallConv;
-use stoker_module::twin::Mark;
 use stoker_module::{Builtin, Routine, Target};
 
 use super::stack::Values;
 use super::{POINTER, Translator, calls};
-use crate::backend::Aside;
-
-/// What an external name stands for.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Name {
-    Target(Target),
-    /// Something that only the [twin](stoker_module::twin) calls.
-    Sampled(Target),
-    /// Nothing: the call only keeps room for what the twin needs.
-    Placeholder(Mark),
-    /// A stub, to be appended to the code.
-    Aside(Aside),
-}
-
-impl Name {
-    /// What a name that `function` has declared stands for.
-    pub fn of(name: &ExternalName, function: &Function, names: &[Self]) -> Option<Self> {
-        let &ExternalName::User(name) = name else { return None };
-        Some(names[function.params.user_named_funcs()[name].index as usize])
-    }
-}
 
 #[derive(Default)]
 pub struct Symbols {
-    pub names: Vec<Name>,
+    /// What each external name stands for.
+    pub targets: Vec<Target>,
     signatures: HashMap<Convention, SigRef>,
-    routines: HashMap<(Name, Convention), FuncRef>,
+    routines: HashMap<(Routine, Convention), FuncRef>,
 }
 
 /// How something is called.
@@ -73,33 +52,24 @@ impl Translator<'_> {
     }
 
     pub fn routine(&mut self, routine: Routine, convention: Convention) -> FuncRef {
-        self.declare(Name::Target(Target::Code(routine)), convention)
-    }
-
-    fn declare(&mut self, routine: Name, convention: Convention) -> FuncRef {
         if let Some(&known) = self.symbols.routines.get(&(routine, convention)) {
             return known;
         }
-        let (name, signature) = (self.name(routine), self.signature_of(convention));
+        let (name, signature) = (self.name(Target::Code(routine)), self.signature_of(convention));
         let new = self.cursor.func.import_function(ExtFuncData { name, signature, colocated: true, patchable: false });
         self.symbols.routines.insert((routine, convention), new);
         new
     }
 
     pub fn address_of(&mut self, target: Target) -> Value {
-        let symbol = GlobalValueData::Symbol {
-            name: self.name(Name::Target(target)),
-            offset: 0.into(),
-            colocated: true,
-            tls: false,
-        };
+        let symbol = GlobalValueData::Symbol { name: self.name(target), offset: 0.into(), colocated: true, tls: false };
         let symbol = self.cursor.func.create_global_value(symbol);
         self.ins().symbol_value(POINTER, symbol)
     }
 
-    fn name(&mut self, meaning: Name) -> ExternalName {
-        let name = UserExternalName::new(0, self.symbols.names.len() as u32);
-        self.symbols.names.push(meaning);
+    fn name(&mut self, target: Target) -> ExternalName {
+        let name = UserExternalName::new(0, self.symbols.targets.len() as u32);
+        self.symbols.targets.push(target);
         ExternalName::User(self.cursor.func.declare_imported_user_function(name))
     }
 
@@ -114,18 +84,8 @@ impl Translator<'_> {
     /// Calls a hook with the context and these words.
     pub fn call_hook(&mut self, hook: Builtin, arguments: &[Value]) {
         self.recent.clear();
-        self.call_as_hook(Name::Target(Target::Code(Routine::Builtin(hook))), arguments);
-    }
-
-    pub fn call_as_hook(&mut self, name: Name, arguments: &[Value]) {
         let arguments: Values = [self.context].iter().chain(arguments).copied().collect();
-        let callee = self.declare(name, Convention::Hook(arguments.len()));
+        let callee = self.routine(Routine::Builtin(hook), Convention::Hook(arguments.len()));
         self.ins().call(callee, &arguments);
-    }
-
-    /// Leaves room for a jump between the plain code and its twin.
-    pub fn crossing(&mut self, mark: Mark) {
-        let callee = self.declare(Name::Placeholder(mark), Convention::Hook(0));
-        self.ins().call(callee, &[]);
     }
 }

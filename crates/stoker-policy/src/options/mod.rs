@@ -179,8 +179,6 @@ options! {
     "miss-count" miss_count: u32 = 50_000, "After this many misses";
     "hot-types" hot_types: bool = true, "Test a cast's operand for its usual type first";
     "hot-arms" hot_arms: bool = true, "Test for the usual arm of a switch before the jump through its table";
-    // It gains only in a tiny loop, and a call that turns hot after it was profiled takes up to three times as long.
-    "aside" aside: bool = false, "Let a cold call save the registers, so that the hot code around it need not";
     "thread-jumps" thread_jumps: bool = true, "Send a jump past the tests whose outcome it has decided";
     "tighten" tighten: bool = true, "Shorten the machine code, and keep jumps off the boundaries that slow some processors";
 }
@@ -236,7 +234,6 @@ impl Options {
             profile_share: 100,
             inline_share: 0,
             miss_count: 8,
-            aside: true,
             ..Self::default()
         }
     }
@@ -321,8 +318,7 @@ impl Options {
 
     /// What the optimiser is to try.
     pub fn optimizations(&self) -> Optimizations {
-        let Self { layout, inline_share, guards, recompile, hot_types, hot_arms, aside, thread_jumps, tighten, .. } =
-            *self;
+        let Self { layout, inline_share, guards, recompile, hot_types, hot_arms, thread_jumps, tighten, .. } = *self;
         let inline_size = if self.inline { self.inline_size } else { 0 };
         Optimizations {
             layout,
@@ -332,7 +328,6 @@ impl Options {
             recompile,
             hot_types,
             hot_arms,
-            aside,
             thread_jumps,
             tighten,
         }
@@ -362,7 +357,6 @@ pub struct Optimizations {
     pub recompile: bool,
     pub hot_types: bool,
     pub hot_arms: bool,
-    pub aside: bool,
     pub thread_jumps: bool,
     pub tighten: bool,
 }

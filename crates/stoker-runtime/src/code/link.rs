@@ -78,7 +78,6 @@ impl LoadedModule {
             previous: std::mem::replace(&mut state.links[defined][NEWEST], start as u32),
             sites: compiled.sites.as_slice().into(),
             inlined: compiled.inlined.as_slice().into(),
-            twin: compiled.twin,
             frames: (!compiled.frames.safepoints.is_empty()).then(|| Box::new(compiled.frames.clone())),
             loop_expiries: if is_baseline { compiled.loop_expiries().collect() } else { Box::default() },
         };

@@ -72,8 +72,6 @@ pub(crate) struct Place {
     /// The offset of the instruction under way in each function that is inlined there, and lastly in the outer one.
     pub positions: SmallVec<[u32; 4]>,
     pub trap: Option<Trap>,
-    /// Whether any probes that the code has are switched on.
-    pub is_counted: bool,
 }
 
 /// A module, with room for its machine code. Any number of stores and threads may share it.
@@ -231,7 +229,7 @@ impl LoadedModule {
         let body = state.region(offset).body_at(offset)?;
         let site = body.sites[body.sites.binary_search_by_key(&(offset - body.start), |site| site.code).ok()?];
         let positions = Inlined::expand(&body.inlined, site.position).collect();
-        Some(Place { positions, trap: site.trap, is_counted: site.code >= body.twin })
+        Some(Place { positions, trap: site.trap })
     }
 
     /// Shows `visit` the safepoint that a call returns to, if it is one, and the address that its offsets are from.
@@ -243,9 +241,8 @@ impl LoadedModule {
         let offset = (pc - self.code_start) as u32;
         let mut state = lock(&self.state);
         let body = state.region(offset - 1).body_at(offset - 1)?;
-        let start = body.start + if offset - body.start > body.twin { body.twin } else { 0 };
         let tables = body.frames.as_deref()?;
-        Some(visit(tables, tables.safepoint(offset - start)?, self.code_start + start as usize))
+        Some(visit(tables, tables.safepoint(offset - body.start)?, self.code_start + body.start as usize))
     }
 
     fn addresses(&self, body: &Body) -> Range<usize> {

@@ -20,7 +20,6 @@ pub(super) struct Body {
     pub previous: u32,
     pub sites: Box<[Site]>,
     pub inlined: Box<[Inlined]>,
-    pub twin: u32,
     /// Absent if there are no safepoints.
     pub frames: Option<Box<FrameTables>>,
     /// For baseline code, what [`stoker_module::CompiledFunction::loop_expiries`] gives.

@@ -107,8 +107,8 @@ impl Instrumentation {
             true => self.probes_in(module, function, body, kind)?,
             false => self.probes(module, function, CodeKind::Optimized)?,
         };
-        // It has no frame, so it crosses no tiers, and it is a part of its caller's pass.
-        let is_needed = |action| !matches!(action, Action::Hook(Builtin::CountCrossing, _) | Action::Checkpoint(_));
+        // It has no frame, so it crosses no tiers.
+        let is_needed = |action| !matches!(action, Action::Hook(Builtin::CountCrossing, _));
         Ok(Probed { probes: Some(Arc::new(own.get().filtered(is_needed))), ..own })
     }
 
@@ -122,7 +122,7 @@ impl Instrumentation {
     ) -> Result<Probed> {
         let (engine, parsed) = (&*module.engine.0, module.parsed());
         let config = &engine.config;
-        let plan = engine.counting.then(|| self.plan(parsed, function, config.sample)).transpose()?;
+        let plan = engine.counting.then(|| self.plan(parsed, function)).transpose()?;
         let own_flow;
         let flow = match plan {
             Some(plan) => &plan.flow,
@@ -155,10 +155,8 @@ impl Instrumentation {
         }
         if config.profile {
             let indirect = flow.calls.iter().filter(|call| !matches!(call.1, Callee::Direct(_)));
-            let action = if config.sample.is_some() { Action::SampledTarget } else { Action::CountTarget };
-            list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, action)));
-            let action = if config.sample.is_some() { Action::SampledType } else { Action::CountType };
-            list.extend(flow.casts.iter().map(|&offset| (Point { offset, when: When::Before }, action)));
+            list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, Action::CountTarget)));
+            list.extend(flow.casts.iter().map(|&offset| (Point { offset, when: When::Before }, Action::CountType)));
         }
         let sites = has_sites.then(|| Sites::new(module, function, body, kind)).flatten();
         let sites_are_at_home = sites.map_or(Ok(true), |sites| sites.offer(flow, &mut list))?;
@@ -166,12 +164,12 @@ impl Instrumentation {
         Ok(Probed { probes: Some(Arc::new(Probes::new(list))), is_repeatable })
     }
 
-    fn plan(&self, module: &Module, function: u32, sample: Option<u32>) -> Result<&Plan> {
+    fn plan(&self, module: &Module, function: u32) -> Result<&Plan> {
         let home = &self.plans[(function - module.imported.functions) as usize];
         if let Some(plan) = home.get() {
             return Ok(plan);
         }
-        let mut plan = Box::new(Plan::new(Flow::new(module, function, &mut Scratch::default())?, sample));
+        let mut plan = Box::new(Plan::new(Flow::new(module, function, &mut Scratch::default())?));
         (plan.first_slot, plan.is_at_home) =
             self.slots.take(&mut self.slots.plan_home(module, function), plan.slots())?;
         Ok(home.get_or_init(|| plan))

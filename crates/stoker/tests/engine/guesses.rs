@@ -51,9 +51,8 @@ fn a_switch_tests_for_its_usual_arm_and_is_right_for_the_rest() {
     }
 }
 
-/// Keeps a dozen integers and an object alive across a call that only an argument other than zero makes. `extra` may make
-/// a float live too.
-fn with_rare_call(call: &str, extra: &str) -> String {
+/// Keeps a dozen integers and an object alive across a call that only an argument other than zero makes.
+fn with_rare_call(call: &str) -> String {
     let each = |text: &str| (1..=12).map(|n| text.replace('#', &n.to_string())).collect::<String>();
     let (locals, sum) = (each("(local $v# i32)"), each("(i32.add (local.get $v#))"));
     let fill = each("(local.set $v# (i32.load8_u (i32.const #)))");
@@ -66,7 +65,6 @@ fn with_rare_call(call: &str, extra: &str) -> String {
             (i32.add (i32.sub (local.get 3) (local.get 2))))
         (func $often (export "f") (param $x i32) (result i32) {locals} (local $got i32) (local $box (ref $box))
             {fill} (local.set $box (struct.new $box (i32.const 1000)))
-            {extra}
             (if (local.get $x)
                 (then (local.get $x) (local.get $v2) (local.get $v3) (local.get $v5) (i64.const 100) {call} (local.set $got)))
             (i32.add (struct.get $box 0 (local.get $box)) (local.get $got))
@@ -77,15 +75,10 @@ fn with_rare_call(call: &str, extra: &str) -> String {
 #[test]
 fn a_rare_call_keeps_the_registers_and_the_frame_of_its_caller() {
     for call in ["(call $rare)", "(call_indirect (type $rare) (i32.const 0))"] {
-        let float = "(f32.store (i32.const 16) (f32.convert_i32_s (local.get $x)))";
-        for (jit, extra, asides) in [("", "", 2), ("no-aside", "", 0), ("", float, 0)] {
-            let mut config = stress("inline/*");
-            config.jit("no-inline").unwrap();
-            let mut guest = warmed(config.jit(jit).unwrap().gc_stress(true), &with_rare_call(call, extra), "f", 0);
-            assert_eq!([0, 1].map(|x| guest.call::<_, i32>("f", x).unwrap()), [1078, 1180]);
-            assert_eq!(frame_names(&guest.call::<_, i32>("f", 2).unwrap_err()), ["rare", "often"]);
-            assert_eq!(guest.total("inline/aside"), asides, "{call} {jit}");
-        }
+        let mut config = stress("inline/*");
+        let mut guest = warmed(config.jit("no-inline").unwrap().gc_stress(true), &with_rare_call(call), "f", 0);
+        assert_eq!([0, 1].map(|x| guest.call::<_, i32>("f", x).unwrap()), [1078, 1180]);
+        assert_eq!(frame_names(&guest.call::<_, i32>("f", 2).unwrap_err()), ["rare", "often"]);
     }
 }
 

@@ -20,7 +20,6 @@ mod limits;
 mod loading;
 mod profiles;
 mod resets;
-mod sampling;
 mod sandbox;
 mod soundness;
 mod support;
