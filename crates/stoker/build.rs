@@ -6,6 +6,8 @@ use std::{fs, io};
 /// In a published package these are missing, and its version stands for them.
 const SOURCES: &[&str] = &[
     "src",
+    "../stoker-abi/src",
+    "../stoker-asm/src",
     "../stoker-baseline/src",
     "../stoker-cache/src",
     "../stoker-module/src",

@@ -6,9 +6,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use stoker_abi::{CodeSite, CompiledFunction, Relocation, Routine, Target, Trap};
 use stoker_cache::{Folder, Key, Kind, Shelf};
 use stoker_fuzz::{Edit, edited};
-use stoker_module::{CompiledFunction, Relocation, Routine, Site, Target, Trap};
 
 const SHELF: Key = [1; 32];
 const SOURCE: Key = [2; 32];
@@ -18,7 +18,7 @@ fn contents(function: u32, kind: Kind) -> Vec<u8> {
     let compiled = CompiledFunction {
         code: vec![kind as u8; 40],
         relocations: vec![Relocation { at: 4, addend: -4, target: Target::Code(Routine::Function(function)) }],
-        sites: vec![Site { code: 9, position: 30, trap: Some(Trap::Unreachable) }],
+        sites: vec![CodeSite { code: 9, position: 30, trap: Some(Trap::Unreachable) }],
         ..CompiledFunction::default()
     };
     compiled.to_bytes()

@@ -4,10 +4,9 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `x64` | Encodes instructions. Knows no Wasm |
 //! | `value` | Says where an operand is |
 //! | `registers` | Tracks what each register holds. Emits nothing |
-//! | `codegen` | Turns each Wasm instruction into machine code, using the three above |
+//! | `codegen` | Turns each Wasm instruction into machine code, using the two above |
 //!
 //! This crate is internal to Stoker, and makes no promise of stability.
 
@@ -16,9 +15,9 @@
 mod codegen;
 mod registers;
 mod value;
-mod x64;
 
-use stoker_module::{CompiledFunction, Job, Result};
+use stoker_abi::{CompiledFunction, Job};
+use stoker_module::Result;
 
 /// Whether this processor can run what [`Compiler`] makes.
 pub fn is_supported() -> bool {

@@ -7,14 +7,11 @@
 use std::hint::select_unpredictable;
 use std::ops::{BitAnd, BitOr, Sub};
 
+use stoker_asm::x64::{R8, R9, R10, R11, RAX, RBX, RCX, RDI, RDX, RSI, Reg, xmm};
 use stoker_module::Repr;
-
-use crate::x64::{R8, R9, R10, R11, R15, RAX, RBX, RCX, RDI, RDX, RSI, Reg, xmm};
 
 /// The context, and so the base of the first memory.
 pub const CONTEXT: Reg = RBX;
-/// The meter, if there is one.
-pub const METER: Reg = R15;
 /// For use within one instruction.
 pub const SCRATCH: Reg = R11;
 /// For use within one instruction.

@@ -1,8 +1,7 @@
 //! An entry of the operand stack.
 
+use stoker_asm::x64::{Reg, Slot};
 use stoker_module::Repr;
-
-use crate::x64::{Reg, Slot};
 
 /// Where an operand is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,9 +5,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::Probes;
+use stoker_abi::{Job, Settings};
 use stoker_baseline::Compiler;
-use stoker_module::probe::Probes;
-use stoker_module::{Job, Module, Settings};
+use stoker_module::Module;
 
 use crate::engines::is_on_path;
 
@@ -27,6 +29,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     ensure!(!args.winch || is_on_path("wasmtime"), "--winch needs wasmtime on PATH");
     let load = || anyhow::Ok(Module::parse(Box::new(std::fs::read(&args.module)?))?);
     let module = load().with_context(|| args.module.display().to_string())?;
+    let layout = &ContextLayout::new(&module);
     let settings = Settings { countdowns: true, yieldpoints: true, ..Settings::default() };
     let mut compiler = Compiler::default();
     let mut code_size = 0;
@@ -35,7 +38,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let compiling = args.fastest(|| {
         code_size = 0;
         module.defined_functions().try_for_each(|function| {
-            let job = Job { module: &module, function, probes: Probes::NONE, settings };
+            let job = Job { module: &module, layout, function, probes: Probes::NONE, settings };
             code_size += compiler.compile(job)?.code.len();
             Ok(())
         })

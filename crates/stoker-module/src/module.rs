@@ -5,10 +5,9 @@ use std::sync::OnceLock;
 
 use wasmparser::ValidatorResources;
 
+use crate::debug::Names;
 use crate::elements::Places;
 use crate::hints::Hints;
-use crate::layout::ContextLayout;
-use crate::names::Names;
 use crate::{ConstExpr, Definition, ExternType, FuncType, GlobalType, Limits, Repr, TableType};
 
 /// Whatever owns a module's bytes.
@@ -62,8 +61,6 @@ pub struct Module {
     pub data: Vec<Segment<Range<u32>>>,
     /// The imported functions that are debug counters, in order, each with its counter's name.
     pub counters: Vec<(u32, String)>,
-    /// Where an instance of this module keeps its state.
-    pub layout: ContextLayout,
 }
 
 /// A function, table, memory, global or tag, by its index.

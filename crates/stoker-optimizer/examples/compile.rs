@@ -7,15 +7,18 @@
 use std::error::Error;
 use std::time::Instant;
 
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::Probes;
+use stoker_abi::{Job, Settings};
 use stoker_module::flow::Flow;
-use stoker_module::probe::Probes;
-use stoker_module::{Job, Module, Scratch, Settings};
+use stoker_module::{Module, Scratch};
 use stoker_optimizer::{Compiler, Level, Processor, Tactics};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let has = |flag: &str| arguments.iter().any(|argument| argument == flag);
     let module = Module::parse(Box::new(std::fs::read(arguments.first().ok_or("name a module")?)?))?;
+    let layout = &ContextLayout::new(&module);
     let level = if has("--portable") { Level::Portable } else { Level::Optimized };
     let mut compiler = Compiler::new(if has("--oldest") { Processor::Oldest } else { Processor::Host });
     let mut functions: Vec<u32> = arguments.iter().filter_map(|argument| argument.parse().ok()).collect();
@@ -26,7 +29,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut timings = Vec::new();
     for function in functions {
         let settings = Settings { countdowns: true, yieldpoints: has("--polls"), ..Settings::default() };
-        let job = Job { module: &module, function, probes: Probes::NONE, settings };
+        let job = Job { module: &module, layout, function, probes: Probes::NONE, settings };
         let flow = has("--loops").then(|| Flow::new(&module, function, &mut Scratch::default())).transpose()?;
         let start = Instant::now();
         let compiled = match flow {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use stoker_module::probe::{Action, Probes};
+use stoker_abi::probe::{Action, Probes};
 use stoker_profile::MethodProfile;
 
 /// Which optimisations to make, and how keenly. The default makes none that needs a profile or another function.
@@ -22,7 +22,7 @@ pub struct Tactics {
     /// Send a jump past the tests whose outcome it has decided.
     pub thread_jumps: bool,
     /// Shorten the machine code, and keep its jumps away from where the processor is slow with them.
-    pub tighten: bool,
+    pub relax_branches: bool,
     /// The largest body, in bytes, that may be inlined.
     pub inline_size: u32,
     /// How much of a function's work a call must be, in percent, for a callee of the function's own size to be inlined.

@@ -1,7 +1,8 @@
 //! The compiler's public face, and the order of its stages.
 
 use cranelift_codegen::settings::{self, Flags};
-use stoker_module::{CompiledFunction, Inlined, Job, Scratch, Settings, Target};
+use stoker_abi::{CompiledFunction, Inlined, Job, Settings, Target};
+use stoker_module::Scratch;
 
 use crate::backend::{Backend, FrameFacts};
 use crate::graph::Graph;

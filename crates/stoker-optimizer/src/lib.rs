@@ -1,13 +1,12 @@
 //! Stoker's translation of WebAssembly to Cranelift IR.
 //!
-//! A function goes through five stages:
+//! A function goes through four stages:
 //!
 //! 1. `graph` decodes and validates the body into basic blocks over variables, inlines calls and places the probes. A
 //!    loop entry is the same graph with another first node.
 //! 2. `ssa` decides which variables need a block parameter where.
 //! 3. `translate` writes the IR in one walk of the dominator tree.
-//! 4. `backend` runs Cranelift's passes, and turns its tables into Stoker's.
-//! 5. `tighten` shortens the machine code.
+//! 4. `backend` runs Cranelift's passes, turns its tables into Stoker's, and relaxes the branches of its machine code.
 //!
 //! This crate is internal to Stoker, and makes no promise of stability.
 
@@ -19,7 +18,6 @@ mod compiler;
 mod error;
 mod graph;
 mod ssa;
-mod tighten;
 mod translate;
 
 pub use advisor::{Advisor, Decision, Misses, Reason, Tactics};

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use common::{Subject, compiler};
 use insta::assert_snapshot;
-use stoker_module::probe::{Action, Point, Probes, When};
-use stoker_module::{Builtin, Opcode};
+use stoker_abi::Builtin;
+use stoker_abi::probe::{Action, Point, Probes, When};
+use stoker_module::Opcode;
 use stoker_optimizer::{Advisor, Level, Tactics};
 use stoker_profile::{Layout, MethodProfile, SiteKind};
 
@@ -30,7 +31,7 @@ fn probes_and_a_poll() {
     let (body, header, branch) = (subject.body(), subject.loops()[0], subject.offsets(Opcode::BrIf)[0]);
     let at = |offset, when| Point { offset, when };
     subject.probes = Probes::new(vec![
-        (at(body.start, When::Before), Action::Hook(Builtin::EnterContext, 0)),
+        (at(body.start, When::Before), Action::Call(Builtin::EnterContext, 0)),
         (at(subject.offsets(Opcode::I64Add)[0], When::Before), Action::AddOperand(0)),
         (at(branch, When::Taken), Action::Count(1)),
         (at(branch, When::NotTaken), Action::Count(2)),

@@ -3,8 +3,9 @@
 mod common;
 
 use common::{Subject, compiler};
-use stoker_module::probe::{Action, Point, Probes, When};
-use stoker_module::{Builtin, CompiledFunction, Countdown, Opcode, Routine, Target, Trap};
+use stoker_abi::probe::{Action, Point, Probes, When};
+use stoker_abi::{Builtin, CompiledFunction, Countdown, Routine, Target, Trap};
+use stoker_module::Opcode;
 use stoker_optimizer::{Level, Tactics};
 
 const LEVELS: [Level; 2] = [Level::Portable, Level::Optimized];
@@ -93,7 +94,7 @@ fn a_count_is_one_instruction() {
     let counting = subject.compile(Level::Optimized).code;
 
     // add qword [rdi + slot], 1
-    let add = [0x48, 0x83, 0x47, subject.module.layout.slot(0) as u8, 1];
+    let add = [0x48, 0x83, 0x47, subject.layout.slot(0) as u8, 1];
     assert_eq!(counting, [&plain[..4], &add, &plain[4..]].concat());
 }
 

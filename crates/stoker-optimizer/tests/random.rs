@@ -1,9 +1,11 @@
 //! Random valid modules compile in every way. With debug assertions, Cranelift's verifier checks each.
 
 use arbitrary::Unstructured;
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::{Action, Probes};
+use stoker_abi::{Builtin, CodeSite, Inlined, Job, Settings};
 use stoker_module::flow::Flow;
-use stoker_module::probe::{Action, Probes};
-use stoker_module::{Builtin, Inlined, Job, Module, Scratch, Settings, Site};
+use stoker_module::{Module, Scratch};
 use stoker_optimizer::{Compiler, Error, Level, Processor, Refusal, Tactics};
 
 const MODULES: u64 = 200;
@@ -41,7 +43,7 @@ fn probes(flow: &Flow) -> Probes {
         Action::Count(0),
         Action::AddOperand(1),
         Action::ObserveOperand(2),
-        Action::Hook(Builtin::EnterDepth, 0),
+        Action::Call(Builtin::EnterDepth, 0),
         Action::Charge(3),
         Action::CheckFuel,
     ];
@@ -63,16 +65,17 @@ fn every_function_and_loop_compiles() {
             exact_traps: bit(3),
             canonical_nans: bit(4),
         };
+        let layout = &ContextLayout::new(&module);
         for function in module.defined_functions() {
             let flow = Flow::new(&module, function, &mut Scratch::default()).unwrap();
             let probes = if settings.metered { probes(&flow) } else { Probes::default() };
-            let job = Job { module: &module, function, probes: &probes, settings };
+            let job = Job { module: &module, layout, function, probes: &probes, settings };
             let compiler = &mut compilers[usize::from(bit(5))];
 
             let tactics = &mut Tactics {
                 inline_size: 1000 * u32::from(bit(0)),
                 thread_jumps: true,
-                tighten: true,
+                relax_branches: true,
                 ..Tactics::default()
             };
             let mut results = vec![compiler.compile(job, Level::Portable), compiler.optimize(job, None, tactics)];
@@ -88,7 +91,7 @@ fn every_function_and_loop_compiles() {
             loops += flow.loops.len();
             for result in results {
                 let code = result.unwrap_or_else(|error| panic!("seed {seed}, function {function}: {error}"));
-                let outermost = |site: &Site| Inlined::expand(&code.inlined, site.position).last().unwrap();
+                let outermost = |site: &CodeSite| Inlined::expand(&code.inlined, site.position).last().unwrap();
                 assert!(code.sites.iter().all(|site| module.body(function).contains(&outermost(site))), "seed {seed}");
             }
         }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
-use stoker_module::Trap;
+use stoker_abi::Trap;
 
 use crate::contexts::Contexts;
 use crate::stack::Stack;

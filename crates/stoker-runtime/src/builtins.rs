@@ -1,6 +1,6 @@
 //! The instructions that generated code leaves to the runtime.
 
-use stoker_module::Builtin;
+use stoker_abi::Builtin;
 
 use crate::heap::Source;
 use crate::segments::Elements;

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use stoker_module::{ExternType, Trap, ValType};
+use stoker_abi::Trap;
+use stoker_module::{ExternType, ValType};
 
 use crate::{Bits, Frame};
 

@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use stoker_module::layout::Object;
-use stoker_module::{ANY_TAG, FuncType, Kind};
+use stoker_abi::ANY_TAG;
+use stoker_abi::layout::Object;
+use stoker_module::{FuncType, Kind};
 
 use crate::heap::{self, header};
 use crate::stubs::{self, Registers};

@@ -2,8 +2,8 @@
 
 use std::slice;
 
-use stoker_module::layout::Header;
-use stoker_module::{Builtin, Trap};
+use stoker_abi::layout::Header;
+use stoker_abi::{Builtin, Trap};
 
 use crate::mapping::Field;
 use crate::stubs::{Registers, reason};

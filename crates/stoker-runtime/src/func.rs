@@ -4,8 +4,9 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use stoker_module::layout::FuncRef;
-use stoker_module::{FuncType, Trap, ValType};
+use stoker_abi::Trap;
+use stoker_abi::layout::FuncRef;
+use stoker_module::{FuncType, ValType};
 
 use crate::host::HostBinding;
 use crate::stubs::{HOST_CELLS, Registers, passes_floats};

@@ -6,8 +6,8 @@
 use std::arch::naked_asm;
 use std::mem::offset_of;
 
-use stoker_module::Builtin;
-use stoker_module::layout::{Header, Object};
+use stoker_abi::Builtin;
+use stoker_abi::layout::{Header, Object};
 
 use crate::contexts::Node;
 use crate::store::Shared;

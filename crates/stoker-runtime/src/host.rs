@@ -9,8 +9,9 @@ use std::mem::offset_of;
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
-use stoker_module::layout::FuncRef;
-use stoker_module::{FuncType, HeapType, RefType, Trap, ValType};
+use stoker_abi::Trap;
+use stoker_abi::layout::FuncRef;
+use stoker_module::{FuncType, HeapType, RefType, ValType};
 
 use crate::activation::{Exit, Outcome};
 use crate::mapping::Pinned;

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 
+use stoker_abi::layout::ContextLayout;
 use stoker_module::{ConstExpr, ConstOp, Module, PAGE_SIZE};
 
 use crate::mapping::PAGE;
@@ -24,8 +25,8 @@ pub(crate) struct Image {
 impl Image {
     /// There is none unless every active segment has a fixed place within a first memory of the module's own, and the
     /// kernel obliges.
-    pub fn new(module: &Module) -> Option<Self> {
-        let limits = module.memories.first().filter(|_| module.layout.is_at_context(0))?;
+    pub fn new(module: &Module, layout: &ContextLayout) -> Option<Self> {
+        let limits = module.memories.first().filter(|_| layout.is_at_context(0))?;
         let mut pieces = Vec::new();
         for (index, segment) in (0..).zip(&module.data) {
             let Some(place) = &segment.active else { continue };

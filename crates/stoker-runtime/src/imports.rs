@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stoker_module::layout::Place;
+use stoker_abi::layout::ContextPlace;
 use stoker_module::{Entity, ExternType};
 
 use crate::{Error, Extern, HostFunc, InstanceId, LoadedModule, Store};
@@ -61,7 +61,7 @@ impl Store {
 
     /// The imports must have been checked.
     pub(crate) fn link(&mut self, id: InstanceId, code: &LoadedModule, imports: &[Import<'_>]) {
-        let (module, layout) = (code.module(), &code.module().layout);
+        let (module, layout) = (code.module(), code.layout());
         self.hosts.reserve(module.imported.functions as usize);
         for (import, &given) in module.imports.iter().zip(imports) {
             let (Entity::Func(index)
@@ -69,7 +69,7 @@ impl Store {
             | Entity::Memory(index)
             | Entity::Global(index)
             | Entity::Tag(index)) = import.entity;
-            let function = || Place::Imported(layout.imported_function(index));
+            let function = || ContextPlace::Imported(layout.imported_function(index));
             let bind = |store: &mut Self, func, own_type: Option<u32>| {
                 let type_id = own_type.unwrap_or(code.type_ids.0[module.functions[index as usize] as usize]);
                 store.bind(func, type_id, Some(id), index)

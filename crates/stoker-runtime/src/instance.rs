@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use stoker_abi::layout::{ContextPlace, Extent, FuncRef, Header};
 use stoker_module::Entity;
-use stoker_module::layout::{Extent, FuncRef, Header, Place};
 
 use crate::exception::Tag;
 use crate::global::Global;
@@ -50,8 +50,8 @@ impl Instance {
     }
 
     /// The same for a place, whether the value is there or its address.
-    pub fn field_at<T: Copy>(&self, place: Place) -> Field<T> {
-        let (Place::Inline(offset) | Place::Imported(offset)) = place;
+    pub fn field_at<T: Copy>(&self, place: ContextPlace) -> Field<T> {
+        let (ContextPlace::Inline(offset) | ContextPlace::Imported(offset)) = place;
         self.field(offset)
     }
 
@@ -62,12 +62,11 @@ impl Instance {
     unsafe fn leave_home(mut self) {
         let is_free = self.is_complete && Arc::get_mut(&mut self.home.pages).is_some();
         let Some(template) = self.template.as_ref().filter(|_| is_free) else { return };
-        let (module, context) = (self.code.module(), self.context());
-        let has_memory = !module.memories.is_empty() && module.layout.is_at_context(0);
-        let len = if has_memory { self.field_at::<Extent>(module.layout.memory(0)).get().len } else { 0 };
-        let func_ref = |index| context.wrapping_add_signed(module.layout.func_ref(index) as isize);
-        let (slots, kept) =
-            (context - module.layout.size(self.slots), func_ref(0)..func_ref(module.functions.len() as u32));
+        let (module, layout, context) = (self.code.module(), self.code.layout(), self.context());
+        let has_memory = !module.memories.is_empty() && layout.is_at_context(0);
+        let len = if has_memory { self.field_at::<Extent>(layout.memory(0)).get().len } else { 0 };
+        let func_ref = |index| context.wrapping_add_signed(layout.func_ref(index) as isize);
+        let (slots, kept) = (context - layout.size(self.slots), func_ref(0)..func_ref(module.functions.len() as u32));
         let whole_pages = if self.slots == 0 { slots..slots } else { slots / PAGE * PAGE..kept.start / PAGE * PAGE };
         // SAFETY: the ranges are in the writable part of the home, and the caller has done with it.
         template.offer_spare(self.home, self.slots, |home| unsafe {
@@ -80,7 +79,7 @@ impl Instance {
 
     /// Adds one to a counter slot, as generated code would.
     pub fn count(&self, slot: u32) {
-        let address = self.field::<u64>(self.code.module().layout.slot(slot)).address();
+        let address = self.field::<u64>(self.code.layout().slot(slot)).address();
         // SAFETY: slots are aligned, and other threads only read them.
         let slot = unsafe { AtomicU64::from_ptr(address as *mut u64) };
         slot.store(slot.load(Relaxed) + 1, Relaxed);
@@ -88,18 +87,18 @@ impl Instance {
 
     /// Whether a word is the address of the [`FuncRef`] of a function that it defines.
     pub fn has_func_ref(&self, word: usize) -> bool {
-        let module = self.code.module();
-        let offset = word.wrapping_sub(self.context().wrapping_add_signed(module.layout.func_ref(0) as isize));
+        let (module, layout) = (self.code.module(), self.code.layout());
+        let offset = word.wrapping_sub(self.context().wrapping_add_signed(layout.func_ref(0) as isize));
         offset.is_multiple_of(size_of::<FuncRef>()) && offset / size_of::<FuncRef>() < module.functions.len()
     }
 
     /// The address of a function's [`FuncRef`].
     pub fn func_ref(&self, function: u32) -> Result<usize, Error> {
-        let module = self.code.module();
+        let (module, layout) = (self.code.module(), self.code.layout());
         if function < module.imported.functions {
-            return Ok(self.field(module.layout.imported_function(function)).get());
+            return Ok(self.field(layout.imported_function(function)).get());
         }
-        let field: Field<FuncRef> = self.field(module.layout.func_ref(function));
+        let field: Field<FuncRef> = self.field(layout.func_ref(function));
         // Looking first whether it has been made would fault a new page in twice, once to read and once to write.
         field.set(new_func_ref(&self.code, function, self.context())?);
         Ok(field.address())
@@ -108,7 +107,7 @@ impl Instance {
     /// Gives a new home a template's references.
     fn place_func_refs(&self, func_refs: &[FuncRef]) {
         if let Some(first) = func_refs.first() {
-            let start = self.field::<FuncRef>(self.code.module().layout.func_ref(first.index)).address();
+            let start = self.field::<FuncRef>(self.code.layout().func_ref(first.index)).address();
             let pages = start / PAGE * PAGE..self.context();
             // If nearly all will be written, one call is cheaper than a fault for each.
             if pages.len() > 2 * PAGE && size_of_val(func_refs) >= pages.len() / 16 {
@@ -116,7 +115,7 @@ impl Instance {
             }
         }
         for reference in func_refs {
-            let field = self.field(self.code.module().layout.func_ref(reference.index));
+            let field = self.field(self.code.layout().func_ref(reference.index));
             field.set(FuncRef { context: self.context(), ..*reference });
         }
     }
@@ -163,13 +162,13 @@ impl Store {
         // Constant expressions collect only at the heap's limit.
         self.collect_if_full();
 
-        let module = code.module();
-        let first_memory = module.memories.first().copied().filter(|_| module.layout.is_at_context(0));
+        let (module, layout) = (code.module(), code.layout());
+        let first_memory = module.memories.first().copied().filter(|_| layout.is_at_context(0));
         let (template, mut is_reused) = (code.template.for_instance(code), false);
         let home = self.memory_quota.spend(first_memory.map_or(Ok(0), initial_size)?, || {
             let spare = template.as_ref().and_then(|template| template.take_spare(slots));
             is_reused = spare.is_some();
-            spare.map_or_else(|| Reservation::new(module.layout.size(slots), first_memory, template.as_deref()), Ok)
+            spare.map_or_else(|| Reservation::new(layout.size(slots), first_memory, template.as_deref()), Ok)
         })?;
         let is_mapped = template.as_ref().is_some_and(|template| template.image.is_some());
         self.report(Activity::Instantiated { is_mapped, is_reused });
@@ -211,7 +210,7 @@ impl Store {
             self.interrupts.add_context(&raw const (*header).stack_limit as usize);
         }
         for (index, &type_id) in (0..).zip(&code.type_ids.0) {
-            instance.field(module.layout.type_id(index)).set(type_id);
+            instance.field(layout.type_id(index)).set(type_id);
         }
         self.link(id, code, imports);
         self.define(id, code)?;
@@ -219,7 +218,7 @@ impl Store {
     }
 
     fn define(&mut self, id: InstanceId, code: &LoadedModule) -> Result<(), Error> {
-        let module = code.module();
+        let (module, layout) = (code.module(), code.layout());
         for (index, &ty) in (0..).zip(&module.tags) {
             let instance = &mut self.instances[id];
             if index >= module.imported.tags {
@@ -227,11 +226,11 @@ impl Store {
                     .tags
                     .push(self.tags.push(Tag { type_id: code.type_ids.0[ty as usize], owner: Some((id, index)) }));
             }
-            instance.field(module.layout.tag(index)).set(instance.tags[index as usize].0);
+            instance.field(layout.tag(index)).set(instance.tags[index as usize].0);
         }
         for (index, value) in (module.imported.globals..).zip(&module.global_values) {
             let ty = code.type_ids.global(module.globals[index as usize]);
-            let address = self.instances[id].field_at::<u64>(module.layout.global(index)).address();
+            let address = self.instances[id].field_at::<u64>(layout.global(index)).address();
             // SAFETY: the layout gives each global room for its type, in the context.
             let global = unsafe { Global::at(ty, address) };
             global.set(self.evaluate(id, value)?);
@@ -239,14 +238,14 @@ impl Store {
         }
         for (index, fill) in (module.imported.tables..).zip(&module.table_fills) {
             let ty = code.type_ids.table(module.tables[index as usize]);
-            let extent = self.instances[id].field_at(module.layout.table(index));
+            let extent = self.instances[id].field_at(layout.table(index));
             let table = Table::new(ty, self.evaluate(id, fill)? as u64, extent, &mut self.table_quota)?;
             self.instances[id].tables.push(self.tables.push(table));
         }
         for (index, &limits) in (0..).zip(&module.memories).skip(module.imported.memories as usize) {
             let instance = &self.instances[id];
-            let extent = instance.field_at(module.layout.memory(index));
-            let memory = match module.layout.is_at_context(index) {
+            let extent = instance.field_at(layout.memory(index));
+            let memory = match layout.is_at_context(index) {
                 true => self.memories.push(Memory::new(limits, &instance.home, extent)),
                 false => self.add_memory(limits, extent)?,
             };
@@ -295,7 +294,7 @@ impl Store {
     /// An instance's counter slots.
     pub fn slots(&self, id: InstanceId) -> Slots {
         let instance = &self.instances[id];
-        let first = instance.context().wrapping_add_signed(instance.code.module().layout.slot(0) as isize);
+        let first = instance.context().wrapping_add_signed(instance.code.layout().slot(0) as isize);
         Slots { _pages: instance.home.pages.clone(), first, len: instance.slots }
     }
 

@@ -6,7 +6,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use stoker_module::layout::Extent;
+use stoker_abi::layout::Extent;
 use stoker_module::{Limits, PAGE_SIZE};
 
 use crate::mapping::{Advice, Field, HUGE_PAGE, Mapping, NO_ACCESS, READ_WRITE};

@@ -4,7 +4,7 @@
 
 use std::slice;
 
-use stoker_module::abi::{self, Passed};
+use stoker_abi::convention::{self, Passed};
 use stoker_module::{HeapType, Repr, ValType};
 
 use crate::stubs::Registers;
@@ -116,7 +116,13 @@ impl Store {
         registers: &'a mut Registers,
         types: &'a [ValType],
     ) -> Passage<'a, impl Places> {
-        Passage { store: self, registers, types: types.iter(), places: abi::arguments(types), are_results: false }
+        Passage {
+            store: self,
+            registers,
+            types: types.iter(),
+            places: convention::arguments(types),
+            are_results: false,
+        }
     }
 
     #[inline(always)]
@@ -125,7 +131,7 @@ impl Store {
         registers: &'a mut Registers,
         types: &'a [ValType],
     ) -> Passage<'a, impl Places> {
-        Passage { store: self, registers, types: types.iter(), places: abi::results(types), are_results: true }
+        Passage { store: self, registers, types: types.iter(), places: convention::results(types), are_results: true }
     }
 
     /// Turns what generated code holds into what the host may see.

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use stoker_module::layout::Object;
-use stoker_module::{ConstExpr, ConstOp, Contents, Module, Trap};
+use stoker_abi::Trap;
+use stoker_abi::layout::Object;
+use stoker_module::{ConstExpr, ConstOp, Contents, Module};
 
 use crate::global::Global;
 use crate::heap::{self, i31};

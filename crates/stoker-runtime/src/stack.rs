@@ -10,7 +10,7 @@
 
 use std::cell::RefCell;
 
-use stoker_module::abi::MAX_FRAME_SIZE;
+use stoker_abi::convention::MAX_FRAME_SIZE;
 
 use crate::mapping::{Mapping, NO_ACCESS, READ_WRITE};
 use crate::{Error, activation, signals};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use stoker_module::abi::BUFFER_SIZE;
-use stoker_module::layout::HeapHead;
+use stoker_abi::convention::BUFFER_SIZE;
+use stoker_abi::layout::HeapHead;
 use stoker_module::{ExternType, Module};
 use stoker_policy::MethodId;
 
@@ -306,7 +306,7 @@ impl Store {
         field
     }
 
-    /// The value at an offset that [`stoker_module::abi`] gave. It is read only at the size at which it was written.
+    /// The value at an offset that [`stoker_abi::convention`] gave. It is read only at the size at which it was written.
     #[inline]
     pub(crate) fn buffer<T: Copy>(&self, offset: i32) -> Field<T> {
         assert!(offset as usize + size_of::<T>() <= BUFFER_SIZE);

@@ -8,7 +8,8 @@ use std::arch::naked_asm;
 use std::mem::{MaybeUninit, offset_of};
 use std::ptr;
 
-use stoker_module::{Builtin, FuncType, ValType};
+use stoker_abi::Builtin;
+use stoker_module::{FuncType, ValType};
 
 use crate::activation::dispatch;
 use crate::host::HostBinding;

@@ -3,8 +3,9 @@
 use std::io;
 use std::ops::Range;
 
-use stoker_module::layout::Extent;
-use stoker_module::{TableType, Trap, ValType};
+use stoker_abi::Trap;
+use stoker_abi::layout::Extent;
+use stoker_module::{TableType, ValType};
 
 use crate::mapping::{Field, try_zeros};
 use crate::quota::Quota;

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use stoker_module::layout::FuncRef;
+use stoker_abi::layout::FuncRef;
 use stoker_module::{ConstExpr, ConstOp};
 
 use crate::image::Image;
@@ -74,13 +74,18 @@ impl Template {
         let functions: BTreeSet<u32> = active.flat_map(|segment| &segment.items).filter_map(defined).collect();
         let func_refs = functions.into_iter().map(|index| new_func_ref(code, index, 0)).collect::<Result<_, _>>()?;
 
-        let offset = |item| defined(item).map_or(0, |index| module.layout.func_ref(index));
+        let offset = |item| defined(item).map_or(0, |index| code.layout().func_ref(index));
         let shapes = module.elements.iter().map(|segment| {
             let offsets: Box<[i32]> = segment.items.iter().map(offset).collect();
             let others = (0..offsets.len()).filter(|&place| offsets[place] == 0).collect();
             is_plain(&segment.items).then_some(Shape { offsets, others })
         });
-        Ok(Self { image: Image::new(module), func_refs, shapes: shapes.collect(), spares: Mutex::default() })
+        Ok(Self {
+            image: Image::new(module, code.layout()),
+            func_refs,
+            shapes: shapes.collect(),
+            spares: Mutex::default(),
+        })
     }
 
     /// A home that has the template's function references already.

@@ -7,14 +7,14 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use stoker_module::layout::Lineage;
+use stoker_abi::layout::Lineage;
 use stoker_module::{
     Definition, ExternType, Field, FuncType, GlobalType, HeapType, Kind, Module, RefType, Storage, TableType, ValType,
 };
 
 use crate::lock;
 
-/// The id of the type of the host's values. It is zero so that [`HeapHead::NOTHING`](stoker_module::layout::HeapHead)
+/// The id of the type of the host's values. It is zero so that [`HeapHead::NOTHING`](stoker_abi::layout::HeapHead)
 /// has it.
 pub(crate) const HOST_TYPE: u32 = 0;
 

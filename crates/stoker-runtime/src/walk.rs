@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::iter;
 use std::ops::Range;
 
-use stoker_module::Trap;
+use stoker_abi::Trap;
 
 use crate::activation::Activation;
 use crate::code::Place;

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use stoker_module::probe::Probes;
-use stoker_module::{CompiledFunction, Entity, FuncType, Job, List, Module, Settings};
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::Probes;
+use stoker_abi::{CompiledFunction, Job, List, Settings};
+use stoker_module::{Entity, FuncType, Module};
 use stoker_policy::{MapCheck, MethodId};
 use stoker_runtime::*;
 
@@ -49,7 +51,8 @@ impl Host for Found {
 /// Runs the check within the call of the host, with the map that `remap` makes from the reference's true place.
 fn check(remap: impl FnOnce(i32) -> Option<i32>) -> MapCheck {
     let (types, module) = (Arc::default(), Module::parse(Box::new(wat::parse_str(SOURCE).unwrap())).unwrap());
-    let job = Job { module: &module, function: 1, probes: Probes::NONE, settings: Settings::default() };
+    let layout = &ContextLayout::new(&module);
+    let job = Job { module: &module, layout, function: 1, probes: Probes::NONE, settings: Settings::default() };
     let mut compiled: CompiledFunction = stoker_baseline::Compiler::default().compile(job).unwrap().clone();
     let frames = &mut compiled.frames;
     let place = frames.items(frames.safepoints[0].references).next().unwrap();

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use stoker_abi::probe::{Action, Probes};
 use stoker_counters::Request as Counter;
-use stoker_module::probe::{Action, Probes};
 use stoker_optimizer::{Advisor, Decision, Misses, Reason, Tactics};
 use stoker_policy::{Level, Request, Topic};
 use stoker_profile::MethodProfile;
@@ -31,7 +31,7 @@ impl EngineInner {
             count_misses: wanted.recompile,
             hot_types: wanted.hot_types,
             hot_arms: wanted.hot_arms,
-            tighten: wanted.tighten,
+            relax_branches: wanted.tighten,
             thread_jumps: wanted.thread_jumps,
             inline_size: if level == Level::Warm { wanted.inline_size / WARM_DIVISOR } else { wanted.inline_size },
             inline_share: wanted.inline_share,

@@ -8,7 +8,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 
-use stoker_module::CompiledFunction;
+use stoker_abi::CompiledFunction;
 use stoker_runtime::CodeKind;
 
 use crate::lock;

@@ -13,9 +13,9 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use stoker_abi::CompiledFunction;
+use stoker_abi::probe::Probes;
 use stoker_cache::{Key, Kind, Miss, Shelf};
-use stoker_module::CompiledFunction;
-use stoker_module::probe::Probes;
 use stoker_policy::{CacheFacts, Event, Level, Topic};
 use stoker_profile::MethodProfile;
 use stoker_runtime::CodeKind;
@@ -56,7 +56,7 @@ impl ModuleInner {
             let probes = (config.profile, config.stacks, config.fuel, config.deterministic, engine.counting);
             let counters = (&config.counters.counters, &config.counters.histograms, &config.counters.uninstrumented);
             let optimizations = engine.tactics(Level::Hot);
-            let settings = stoker_module::Settings { countdowns: false, ..engine.settings };
+            let settings = stoker_abi::Settings { countdowns: false, ..engine.settings };
             let machine = (env!("STOKER_BUILD"), engine.processor().features());
             Shelf::open(
                 folder,

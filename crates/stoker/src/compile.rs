@@ -2,9 +2,9 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
+use stoker_abi::probe::Probes;
+use stoker_abi::{CompiledFunction, Job, Settings};
 use stoker_counters::{Family, Kind};
-use stoker_module::probe::Probes;
-use stoker_module::{CompiledFunction, Job, Settings};
 use stoker_optimizer::Level;
 use stoker_policy::{Event, Request, Topic};
 use stoker_runtime::CodeKind;
@@ -84,7 +84,7 @@ impl ModuleInner {
         // A sampler has to find frames that stay in a loop.
         let settings =
             Settings { yieldpoints: engine.settings.yieldpoints || engine.settings.sampled, ..engine.settings };
-        let job = Job { module: self.parsed(), function, probes, settings };
+        let job = Job { module: self.parsed(), layout: self.code.layout(), function, probes, settings };
         match kind {
             CodeKind::Portable => match self.run_cranelift(|cranelift| cranelift.compile(job, Level::Portable)) {
                 Ok(compiled) => take(&compiled),
@@ -100,8 +100,13 @@ impl ModuleInner {
 
     /// Runs the optimiser.
     pub fn compile_well(&self, request: Request, probes: &Probes) -> Result<CompiledFunction, Failure> {
-        let job =
-            Job { module: self.parsed(), function: request.method.index, probes, settings: self.engine.0.settings };
+        let job = Job {
+            module: self.parsed(),
+            layout: self.code.layout(),
+            function: request.method.index,
+            probes,
+            settings: self.engine.0.settings,
+        };
         let kind = request.entry.map_or(CodeKind::Optimized, CodeKind::Loop);
         let advisor = &mut Consultation::new(self, request, kind);
         let compiled = self.run_cranelift(|cranelift| cranelift.optimize(job, request.entry, advisor));

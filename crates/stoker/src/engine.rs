@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use stoker_abi::Settings;
 use stoker_cache::Folder;
 use stoker_counters::Counters;
-use stoker_module::Settings;
 use stoker_optimizer::Processor;
 use stoker_policy::{Event, Options, Topic};
 use stoker_runtime::{CodeKind, HeapOptions, StoreOptions, TypeRegistry};

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter, Mnemonic};
-use stoker_module::{CompiledFunction, Inlined, Routine, Target};
+use stoker_abi::{CompiledFunction, Inlined, Routine, Target};
 use stoker_policy::Topic;
 use stoker_runtime::CodeKind;
 

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
+use stoker_abi::probe::{Action, Point, When};
 use stoker_module::Scratch;
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
-use stoker_module::probe::{Action, Point, When};
 use stoker_policy::Event;
 use stoker_profile::{Layout, MethodProfile, SiteKind};
 use stoker_report::FunctionProfile;

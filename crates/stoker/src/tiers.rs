@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
+use stoker_abi::CompiledFunction;
+use stoker_module::Scratch;
 use stoker_module::flow::Flow;
-use stoker_module::{CompiledFunction, Scratch};
 use stoker_policy::{Event, Expiry, Facts, FunctionOptions, Method, MethodId, Reaction, Request, Ring, Topic};
 use stoker_profile::{Countdown, Countdowns};
 use stoker_runtime::{BoxError, CodeKind, Driver, Resume, Store};

@@ -3,16 +3,17 @@
 //! The code on the taken side of a branch may move values, but must not change the compiler's record of
 //! where they are: that record goes on to describe the side that is not taken.
 
+use stoker_abi::Trap;
+use stoker_abi::probe::When;
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::{Alu, Cond, Label, Mem, RBP, Rip};
+use stoker_module::Repr;
 use stoker_module::instr::{BrTable, arms};
-use stoker_module::probe::When;
-use stoker_module::{Repr, Trap};
 
 use super::Codegen;
 use super::control::{Block, Carried, Kind};
 use crate::registers::{SCRATCH, VECTOR_SCRATCH};
 use crate::value::{Home, Source};
-use crate::x64::Width::{W32, W64};
-use crate::x64::{Alu, Cond, Label, Mem, RBP, Rip};
 
 /// A branch that carries more values than this moves them with a loop, so that its code stays small.
 const MAX_UNROLLED_MOVES: usize = 4;

@@ -4,13 +4,14 @@
 //! the guard pages. The highest chunk is written first: if any is out of bounds then that one is, and so
 //! a trap leaves the memory as it was.
 
+use stoker_abi::{Builtin, Trap};
+use stoker_asm::x64::Width::W64;
+use stoker_asm::x64::{Alu, Cond, RAX, RDI, RDX, RSI, Reg};
+use stoker_module::Repr;
 use stoker_module::instr::MemArg;
-use stoker_module::{Builtin, Repr, Trap};
 
 use super::Codegen;
 use crate::registers::SCRATCH;
-use crate::x64::Width::W64;
-use crate::x64::{Alu, Cond, RAX, RDI, RDX, RSI, Reg};
 
 /// The most moves that stand in for a call.
 const MAX_CHUNKS: usize = 8;

@@ -1,19 +1,17 @@
 //! Calls: to functions, through references, and to the runtime.
 
-use stoker_module::abi::{self, Passed};
+use stoker_abi::convention::{self, Passed};
+use stoker_abi::layout::{FuncRef, Header};
+use stoker_abi::probe::When;
+use stoker_abi::{Builtin, Routine, Target, Trap};
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::{ARGUMENT_GPRS, Cond, Mem, R8, R9, RAX, RCX, RDI, RDX, RESULT_GPRS, RSI, Reg, Rip, xmm};
 use stoker_module::instr::{Callee, RuntimeOp};
-use stoker_module::layout::{FuncRef, Header};
-use stoker_module::probe::When;
-use stoker_module::{Builtin, FuncType, Repr, Routine, Target, Trap};
+use stoker_module::{FuncType, Repr};
 
 use super::Codegen;
 use crate::registers::{CONTEXT, SCRATCH};
 use crate::value::Home;
-use crate::x64::Width::{W32, W64};
-use crate::x64::{Cond, Mem, R8, R9, RAX, RCX, RDI, RDX, RSI, Reg, Rip, xmm};
-
-pub(super) const ARGUMENT_GPRS: [Reg; 5] = [RSI, RDX, RCX, R8, R9];
-pub(super) const RESULT_GPRS: [Reg; 4] = [RAX, RCX, RDX, RSI];
 
 /// The word that holds the address of a callee's code.
 enum Cell {
@@ -49,7 +47,7 @@ impl<'m> Codegen<'m> {
             }
         }
         self.safepoint();
-        for (repr, passed) in abi::results(ty.results()) {
+        for (repr, passed) in convention::results(ty.results()) {
             match passed {
                 Passed::Gpr(number) => self.push_result(repr, RESULT_GPRS[usize::from(number)]),
                 Passed::Xmm(number) => self.push_reg(repr, xmm(number)),
@@ -115,14 +113,14 @@ impl<'m> Codegen<'m> {
             let reference = self.pop();
             self.plan_move(Repr::I64, RAX, self.source(reference));
         }
-        self.send(ty.params().len(), abi::arguments(ty.params()), &ARGUMENT_GPRS);
+        self.send(ty.params().len(), convention::arguments(ty.params()), &ARGUMENT_GPRS);
         self.give_up_registers();
         if let Callee::Direct(function) = callee {
             if function >= self.module.imported.functions {
                 self.asm.mov(W64, RDI, CONTEXT);
                 return Cell::Of(function);
             }
-            self.asm.mov(W64, RAX, Mem::at(CONTEXT, self.module.layout.imported_function(function)));
+            self.asm.mov(W64, RAX, Mem::at(CONTEXT, self.layout.imported_function(function)));
         }
         self.asm.mov(W64, RDI, Mem::at(RAX, FuncRef::CONTEXT));
         self.asm.mov(W64, RAX, Mem::at(RAX, FuncRef::CELL));

@@ -1,13 +1,13 @@
 //! Casts. Each test leaves flags that are [equal](Cond::EQUAL) if the reference passes.
 
-use stoker_module::layout::{Header, HeapHead, Lineage, Object};
-use stoker_module::probe::When;
+use stoker_abi::layout::{Header, HeapHead, Lineage, Object, tested_type_id};
+use stoker_abi::probe::When;
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::{Alu, Cond, Mem, Reg};
 use stoker_module::{Cast, Repr, Test, TypeTest};
 
 use super::Codegen;
 use crate::registers::{CONTEXT, SCRATCH};
-use crate::x64::Width::{W32, W64};
-use crate::x64::{Alu, Cond, Mem, Reg};
 
 impl Codegen<'_> {
     pub(super) fn ref_test(&mut self, cast: Cast) {
@@ -48,7 +48,7 @@ impl Codegen<'_> {
             Test::Type(test) => {
                 self.test_i31(false, spare);
                 let is_i31 = self.asm.skip(Cond::NOT_EQUAL);
-                self.asm.mov(W32, SCRATCH, Mem::at(SCRATCH, test.actual));
+                self.asm.mov(W32, SCRATCH, Mem::at(SCRATCH, tested_type_id(test)));
                 self.test_type_id(test, spare);
                 self.asm.land(is_i31);
             }
@@ -76,7 +76,7 @@ impl Codegen<'_> {
             }
             self.asm.mov(W32, SCRATCH, Mem::at(spare, Lineage::id(depth)));
         }
-        self.asm.alu(Alu::Cmp, W32, SCRATCH, Mem::at(CONTEXT, test.expected));
+        self.asm.alu(Alu::Cmp, W32, SCRATCH, Mem::at(CONTEXT, self.layout.type_id(test.ty)));
         too_shallow.into_iter().for_each(|skip| self.asm.land(skip));
     }
 

@@ -1,14 +1,14 @@
 //! What follows a function's body: the paths that are seldom taken, and then its constants.
 
-use stoker_module::{Builtin, List, Trap};
+use stoker_abi::{Builtin, List, Trap};
+use stoker_asm::x64::Width::W64;
+use stoker_asm::x64::avx::Op;
+use stoker_asm::x64::{Cond, Label, RAX, RCX, RDI, RDX, RSI, RSP, Reg, Rip, Slot};
 
 use super::Codegen;
 use super::frame::IMAGE_TOP;
 use super::probes::Argument;
 use crate::registers::CONTEXT;
-use crate::x64::Width::W64;
-use crate::x64::avx::Op;
-use crate::x64::{Cond, Label, RAX, RCX, RDI, RDX, RSI, RSP, Reg, Rip, Slot};
 
 /// How many of the latest literals are searched for one that can be shared.
 const SHARED_LITERALS: usize = 16;
@@ -16,8 +16,8 @@ const SHARED_LITERALS: usize = 16;
 #[derive(Clone, Copy)]
 pub(super) enum Cold {
     Trap(Trap),
-    /// Calls a hook with an argument, and goes back.
-    Hook(Builtin, u32),
+    /// Calls a preserving builtin with an argument, and goes back.
+    Call(Builtin, u32),
     /// Answers an interrupt, with this stack map for the map check, and goes back.
     Yield(List),
     /// Has the runtime make room for an object of a type, with this stack map, and goes back.
@@ -74,16 +74,16 @@ impl Codegen<'_> {
             self.position = position;
             match what {
                 Cold::Trap(trap) => self.trap(trap),
-                Cold::Hook(hook, argument) => {
-                    self.call_hook(hook, Argument::Id(argument));
+                Cold::Call(builtin, argument) => {
+                    self.call_preserving(builtin, Argument::Id(argument));
                     self.asm.jump_back(Cond::ALWAYS, resume);
                 }
                 Cold::Yield(references) => {
-                    self.call_mapped_hook(Builtin::Yield, Argument::None, references);
+                    self.call_preserving_with_map(Builtin::Yield, Argument::None, references);
                     self.asm.jump_back(Cond::ALWAYS, resume);
                 }
                 Cold::Reserve(ty, references) => self.reserve(ty, references, resume),
-                Cold::LoopExpired(operands) => self.offer_transfer(operands, resume),
+                Cold::LoopExpired(operands) => self.offer_osr(operands, resume),
             }
         }
     }
@@ -92,7 +92,7 @@ impl Codegen<'_> {
     ///
     /// For the same reason, the runtime may make the call return into the same function compiled with other probes. That
     /// may need a larger frame.
-    fn offer_transfer(&mut self, operands: u32, header: u32) {
+    fn offer_osr(&mut self, operands: u32, header: u32) {
         self.asm.mov(W64, RDI, CONTEXT);
         self.asm.mov_imm(RSI, self.position.into());
         self.asm.lea(W64, RDX, IMAGE_TOP);

@@ -4,14 +4,15 @@
 //! in the values that they carry there, and in what they have cached. A single result arrives in the register
 //! that a function would return it in. Several results, and a loop's parameters, arrive in their slots.
 
+use stoker_abi::probe::When;
+use stoker_abi::{Countdown, Trap, back_edge_weight};
+use stoker_asm::x64::{Cond, Label, RAX, Reg, xmm};
 use stoker_module::instr::BlockType;
-use stoker_module::probe::When;
-use stoker_module::{Countdown, Repr, Trap, ValType, back_edge_weight};
+use stoker_module::{Repr, ValType};
 
 use super::Codegen;
 use super::cold::Cold;
 use crate::registers::Cache;
-use crate::x64::{Cond, Label, RAX, Reg, xmm};
 
 /// The jumps to one place ahead.
 #[derive(Clone, Copy, Default)]

@@ -1,16 +1,17 @@
 //! Conversions between scalar types.
 
+use stoker_abi::Trap;
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::avx::*;
+use stoker_asm::x64::{Alu, Cond, Reg, Rip, Rotate};
+use stoker_module::Repr;
 use stoker_module::instr::Conversion;
 use stoker_module::instr::Sign::{self, Signed, Unsigned};
-use stoker_module::{Repr, Trap};
 
 use super::float::{float_bits, scalar, ucomis};
 use super::{Codegen, width};
 use crate::registers::{SCRATCH, VECTOR_SCRATCH};
 use crate::value::{Home, Value};
-use crate::x64::Width::{W32, W64};
-use crate::x64::avx::*;
-use crate::x64::{Alu, Cond, Reg, Rip, Rotate};
 
 const TWO_TO_THE_63: f64 = (1u64 << 63) as f64;
 

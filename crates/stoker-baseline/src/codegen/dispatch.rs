@@ -1,11 +1,11 @@
 //! The way from each instruction to its emitter.
 
+use stoker_asm::x64::Cond;
 use stoker_module::instr::Instr;
 use stoker_module::{Opcode, Sink};
 
 use super::Codegen;
 use super::float::scalar;
-use crate::x64::Cond;
 
 impl<'m> Sink<'m> for Codegen<'m> {
     // Unoptimised, the `match` is not folded, and each opcode would have a whole copy of the compiler.

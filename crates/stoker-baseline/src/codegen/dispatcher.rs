@@ -3,8 +3,8 @@
 //! Go makes each function a loop that begins with a `br_table` on a local, and each jump a constant for that local and a
 //! branch to the loop. If the arm for that constant is still ahead, the branch goes straight there.
 
+use stoker_abi::probe::When;
 use stoker_module::instr::{BrTable, arms};
-use stoker_module::probe::When;
 
 use super::Codegen;
 use super::control::{Carried, Kind};

@@ -1,14 +1,15 @@
 //! Integer division.
 
+use stoker_abi::Trap;
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::{Alu, Cond, Mem, MulDiv, RAX, RDX, Reg, Rotate};
+use stoker_module::Repr;
 use stoker_module::instr::Division::{self, Quotient, Remainder};
 use stoker_module::instr::Sign::{self, Signed, Unsigned};
-use stoker_module::{Repr, Trap};
 
 use super::{Codegen, width};
 use crate::registers::SCRATCH;
 use crate::value::Value;
-use crate::x64::Width::{W32, W64};
-use crate::x64::{Alu, Cond, Mem, MulDiv, RAX, RDX, Reg, Rotate};
 
 impl Codegen<'_> {
     pub(super) fn divide(&mut self, repr: Repr, division: Division, sign: Sign) {

@@ -6,16 +6,17 @@
 //! The frames that are discarded on the way may have changed the registers that this one must keep for its caller. So it
 //! saves them at the bottom of its frame when it enters a `try_table`, and a landing loads them again.
 
+use stoker_abi::layout::Object;
+use stoker_abi::probe::When;
+use stoker_abi::{Builtin, List, tag_entry};
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::{Alu, Cond, Mem, R12, R13, R14, RAX, RDI, RSI, RSP, Reg};
 use stoker_module::instr::{BlockType, Catch};
-use stoker_module::layout::Object;
-use stoker_module::probe::When;
-use stoker_module::{Builtin, Contents, List, Repr};
+use stoker_module::{Contents, Repr};
 
 use super::Codegen;
 use super::control::Kind;
 use crate::registers::{CONTEXT, METER, SCRATCH};
-use crate::x64::Width::{W32, W64};
-use crate::x64::{Alu, Cond, Mem, R12, R13, R14, RAX, RDI, RSI, RSP, Reg};
 
 /// The context comes first, where the runtime looks for it.
 const SAVED: [Reg; 5] = [CONTEXT, R12, R13, R14, METER];
@@ -57,7 +58,7 @@ impl Codegen<'_> {
         for (clause, catch) in (0..).zip(self.module.catches(self.position)) {
             self.truncate(height);
             self.catch(clause, catch);
-            tags = self.frames.prepend(catch.entry(), tags);
+            tags = self.frames.prepend(tag_entry(catch), tags);
         }
         // The runtime comes here only if some clause matches, so the last of all never falls through.
         if let Some(outer) = self.tries.last() {
@@ -78,7 +79,7 @@ impl Codegen<'_> {
         self.regs.cache.clear();
         let other = catch.tag.map(|tag| {
             self.asm.mov(W32, SCRATCH, Mem::at(RAX, Object::EXTRA));
-            self.asm.alu(Alu::Cmp, W32, SCRATCH, Mem::at(CONTEXT, self.module.layout.tag(tag)));
+            self.asm.alu(Alu::Cmp, W32, SCRATCH, Mem::at(CONTEXT, self.layout.tag(tag)));
             self.detour(Cond::NOT_EQUAL)
         });
         self.probe(self.position, When::Caught(clause));
@@ -96,7 +97,7 @@ impl Codegen<'_> {
 
     pub(super) fn throw(&mut self, tag: u32) {
         self.new_object(self.module.tags[tag as usize], Contents::Fields);
-        self.asm.mov(W32, SCRATCH, Mem::at(CONTEXT, self.module.layout.tag(tag)));
+        self.asm.mov(W32, SCRATCH, Mem::at(CONTEXT, self.layout.tag(tag)));
         self.asm.store(W32, Mem::at(RAX, Object::EXTRA), SCRATCH);
         self.throw_ref();
     }

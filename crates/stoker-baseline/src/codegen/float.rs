@@ -1,14 +1,14 @@
 //! Float arithmetic and comparisons, on scalars and vectors alike.
 
+use stoker_asm::x64::Width::W32;
+use stoker_asm::x64::avx::Format::{Pd, Ps, Sd, Ss};
+use stoker_asm::x64::avx::*;
+use stoker_asm::x64::{Cond, Reg, Rip};
 use stoker_module::Repr;
 use stoker_module::instr::{Cmp, FloatBinary, FloatUnary};
 
 use super::Codegen;
 use crate::registers::{SCRATCH, VECTOR_SCRATCH};
-use crate::x64::Width::W32;
-use crate::x64::avx::Format::{Pd, Ps, Sd, Ss};
-use crate::x64::avx::*;
-use crate::x64::{Cond, Reg, Rip};
 
 pub(super) fn scalar(repr: Repr) -> Format {
     if repr == Repr::F64 { Sd } else { Ss }

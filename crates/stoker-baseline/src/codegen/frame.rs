@@ -10,19 +10,20 @@
 //!  rsp     │ saved registers, if the function has handlers
 //! ```
 
-use stoker_module::abi::{self, Passed};
-use stoker_module::layout::Header;
-use stoker_module::probe::When;
-use stoker_module::{Builtin, Countdown, MAX_OPERANDS, Repr, Target, Trap};
+use stoker_abi::convention::{self, Passed};
+use stoker_abi::layout::Header;
+use stoker_abi::probe::When;
+use stoker_abi::{Builtin, Countdown, Target, Trap};
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::avx::{VMOVUPS_OUT, VXORPS};
+use stoker_asm::x64::{Alu, Cond, Mem, RBP, RDI, RSP, Reg, Rip, Slot, xmm};
+use stoker_module::{MAX_OPERANDS, Repr};
 
 use super::Codegen;
 use super::call::{ARGUMENT_GPRS, RESULT_GPRS};
 use super::cold::Cold;
 use super::exception::SAVED_SIZE;
 use crate::registers::{CONTEXT, SCRATCH, VECTOR_SCRATCH};
-use crate::x64::Width::{W32, W64};
-use crate::x64::avx::{VMOVUPS_OUT, VXORPS};
-use crate::x64::{Alu, Cond, Mem, RBP, RDI, RSP, Reg, Rip, Slot, xmm};
 
 /// Where the caller's context register is kept. The frame image lies below it.
 pub(super) const IMAGE_TOP: Slot = Slot(-8);
@@ -31,7 +32,9 @@ pub(super) const IMAGE_TOP: Slot = Slot(-8);
 const MAX_LOCALS: u32 = 50_000;
 
 // No valid function has too large a frame, even with a payload on top of all its operands.
-const _: () = assert!(16 * (MAX_LOCALS + MAX_OPERANDS + abi::MAX_ARITY as u32 + 2) + SAVED_SIZE <= abi::MAX_FRAME_SIZE);
+const _: () = assert!(
+    16 * (MAX_LOCALS + MAX_OPERANDS + convention::MAX_ARITY as u32 + 2) + SAVED_SIZE <= convention::MAX_FRAME_SIZE
+);
 
 /// The size of the widest store.
 const YMM: i32 = 32;
@@ -71,7 +74,7 @@ impl Codegen<'_> {
         if self.settings.countdowns {
             self.count_down(Countdown::Entries);
             let expired = self.detour(Cond::SIGN);
-            self.defer(expired, Cold::Hook(Builtin::EntryExpired, self.function));
+            self.defer(expired, Cold::Call(Builtin::EntryExpired, self.function));
         }
         frame_size
     }
@@ -93,7 +96,7 @@ impl Codegen<'_> {
     /// Stores the arguments in their slots, and returns how many there are.
     fn receive_arguments(&mut self) -> usize {
         let params = self.module.function_type(self.function).params();
-        for (local, (repr, passed)) in (0..).zip(abi::arguments(params)) {
+        for (local, (repr, passed)) in (0..).zip(convention::arguments(params)) {
             let slot = self.local(local).1;
             let reg = match passed {
                 Passed::Gpr(number) => ARGUMENT_GPRS[usize::from(number)],
@@ -184,7 +187,7 @@ impl Codegen<'_> {
     pub(super) fn return_(&mut self) {
         self.probe(self.position, When::Leaving);
         let results = self.module.function_type(self.function).results();
-        self.send(results.len(), abi::results(results), &RESULT_GPRS);
+        self.send(results.len(), convention::results(results), &RESULT_GPRS);
         self.finish_moves();
         self.tear_down();
         self.asm.ret();

@@ -1,5 +1,7 @@
 //! Integer arithmetic and comparisons, but for division.
 
+use stoker_asm::x64::avx::{Op, RORX, SARX, SHLX, SHRX};
+use stoker_asm::x64::{Alu, BitCount, Cond, Mem, RCX, Rotate};
 use stoker_module::Repr;
 use stoker_module::instr::Sign::{Signed, Unsigned};
 use stoker_module::instr::{Cmp, IntBinary, IntUnary, Shift};
@@ -7,8 +9,6 @@ use stoker_module::instr::{Cmp, IntBinary, IntUnary, Shift};
 use super::{Codegen, width};
 use crate::registers::SCRATCH;
 use crate::value::{Home, Value};
-use crate::x64::avx::{Op, RORX, SARX, SHLX, SHRX};
-use crate::x64::{Alu, BitCount, Cond, Mem, RCX, Rotate};
 
 #[inline(always)]
 fn condition(cmp: Cmp) -> Cond {

@@ -3,15 +3,16 @@
 //! A 32-bit memory has more than 8 GiB reserved. A zero-extended address and an offset are each below
 //! 4 GiB, so their sum cannot leave the reservation, and whatever is out of bounds faults.
 
+use stoker_abi::Trap;
+use stoker_abi::layout::Extent;
+use stoker_asm::x64::Width::W64;
+use stoker_asm::x64::{Alu, Cond, Mem, Reg, Rotate};
 use stoker_module::instr::{Access, MemArg, Sign};
-use stoker_module::layout::Extent;
-use stoker_module::{PAGE_SIZE, Repr, Trap};
+use stoker_module::{PAGE_SIZE, Repr};
 
 use super::{Codegen, width};
 use crate::registers::{CONTEXT, SCRATCH};
 use crate::value::{Source, Value};
-use crate::x64::Width::W64;
-use crate::x64::{Alu, Cond, Mem, Reg, Rotate};
 
 /// The highest constant address that becomes a displacement. It leaves room to step through a short copy.
 const MAX_ABSOLUTE: i32 = 1 << 30;
@@ -22,7 +23,7 @@ impl Codegen<'_> {
     pub(super) fn pop_address(&mut self, at: MemArg, bytes: u8) -> Mem {
         let address = self.pop();
         match i32::try_from(at.offset) {
-            Ok(offset) if address.repr() == Repr::I32 && self.module.layout.is_at_context(at.memory) => {
+            Ok(offset) if address.repr() == Repr::I32 && self.layout.is_at_context(at.memory) => {
                 if let Some(address @ 0..=MAX_ABSOLUTE) = address.constant()
                     && let Some(sum) = address.checked_add(offset)
                 {
@@ -37,10 +38,10 @@ impl Codegen<'_> {
 
     /// The register that holds a memory's base. Unless that is the context, it is loaded into `spare`.
     pub(super) fn memory_base(&mut self, memory: u32, spare: Reg) -> Reg {
-        if self.module.layout.is_at_context(memory) {
+        if self.layout.is_at_context(memory) {
             return CONTEXT;
         }
-        let extent = self.locate(self.module.layout.memory(memory), spare);
+        let extent = self.locate(self.layout.memory(memory), spare);
         self.asm.mov(W64, spare, extent.plus(Extent::BASE));
         spare
     }
@@ -83,7 +84,7 @@ impl Codegen<'_> {
 
     /// Traps if `end` is [above](Cond::ABOVE) a memory's length.
     pub(super) fn check_end(&mut self, memory: u32, end: Reg) {
-        let extent = self.locate(self.module.layout.memory(memory), SCRATCH);
+        let extent = self.locate(self.layout.memory(memory), SCRATCH);
         self.asm.alu(Alu::Cmp, W64, end, extent.plus(Extent::LEN));
         self.trap_if(Cond::ABOVE, Trap::MemoryOutOfBounds);
     }
@@ -134,7 +135,7 @@ impl Codegen<'_> {
 
     pub(super) fn memory_size(&mut self, memory: u32) {
         let size = self.result(Repr::I64);
-        let extent = self.locate(self.module.layout.memory(memory), size);
+        let extent = self.locate(self.layout.memory(memory), size);
         self.asm.mov(W64, size, extent.plus(Extent::LEN));
         self.asm.rotate_imm(Rotate::Shr, W64, size, PAGE_SIZE.ilog2() as u8);
         self.push_reg(self.module.address_repr(memory), size);

@@ -33,11 +33,11 @@ mod variables;
 
 use std::mem::take;
 
-use stoker_module::probe::{Probes, When};
-use stoker_module::{
-    CompiledFunction, Decoder, Error, FrameImage, FrameTables, Job, Module, Relocation, Repr, Result, Scratch,
-    Settings, Site, Target, Trap,
-};
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::{Probes, When};
+use stoker_abi::{CodeSite, CompiledFunction, FrameImage, FrameTables, Job, Relocation, Settings, Target, Trap};
+use stoker_asm::x64::{Assembler, Cond, Reg, Width};
+use stoker_module::{Decoder, Error, Module, Repr, Result, Scratch};
 
 use self::cold::{ColdPath, Literal};
 use self::control::{Block, Otherwise};
@@ -46,7 +46,6 @@ use self::exception::Try;
 use self::safepoint::StackMap;
 use crate::registers::Registers;
 use crate::value::{Source, Value};
-use crate::x64::{Assembler, Cond, Reg, Width};
 
 /// The most machine code that one function may have. It keeps every jump within 32 bits.
 const MAX_CODE_SIZE: u32 = 512 << 20;
@@ -75,6 +74,7 @@ pub struct Buffers {
 /// It owns the buffers meanwhile: to borrow them would put another load before every use.
 struct Codegen<'m> {
     module: &'m Module,
+    layout: &'m ContextLayout,
     function: u32,
     probes: &'m Probes,
     settings: Settings,
@@ -86,7 +86,7 @@ struct Codegen<'m> {
 
     asm: Assembler,
     relocations: Vec<Relocation>,
-    sites: Vec<Site>,
+    sites: Vec<CodeSite>,
     cold: Vec<ColdPath>,
     literals: Vec<Literal>,
     frames: FrameTables,
@@ -139,6 +139,7 @@ impl<'m> Codegen<'m> {
         buffers.regs.reset(buffers.image.locals().len());
         Self {
             module: job.module,
+            layout: job.layout,
             function: job.function,
             probes: job.probes,
             settings: job.settings,
@@ -222,13 +223,13 @@ impl<'m> Codegen<'m> {
     /// Notes that a fault in the next machine instruction means `trap`.
     #[inline(always)]
     fn may_trap(&mut self, trap: Trap) {
-        self.sites.push(Site { code: self.asm.offset(), position: self.position, trap: Some(trap) });
+        self.sites.push(CodeSite { code: self.asm.offset(), position: self.position, trap: Some(trap) });
     }
 
     /// Notes that the last machine instruction was a call.
     #[inline(always)]
     fn called(&mut self) {
-        self.sites.push(Site { code: self.asm.offset() - 1, position: self.position, trap: None });
+        self.sites.push(CodeSite { code: self.asm.offset() - 1, position: self.position, trap: None });
     }
 
     /// Points the last machine instruction's `Rip` operand at `target`. `trailing` bytes follow that field.

@@ -1,12 +1,12 @@
 //! Moving a value of any type between registers and memory. None of this changes the flags.
 
+use stoker_asm::x64::avx::{VMOVAPS, VMOVSD, VMOVSD_OUT, VMOVSS, VMOVSS_OUT, VMOVUPS, VMOVUPS_OUT};
+use stoker_asm::x64::{Mem, Operand, Reg, Slot};
 use stoker_module::Repr;
 
 use super::{Codegen, width};
 use crate::registers::{RegSet, SCRATCH, VECTOR_SCRATCH};
 use crate::value::Source;
-use crate::x64::avx::{VMOVAPS, VMOVSD, VMOVSD_OUT, VMOVSS, VMOVSS_OUT, VMOVUPS, VMOVUPS_OUT};
-use crate::x64::{Mem, Operand, Reg, Slot};
 
 #[inline(always)]
 fn scratch(repr: Repr) -> Reg {

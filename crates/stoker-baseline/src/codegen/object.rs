@@ -2,17 +2,18 @@
 //!
 //! A null reference traps by the first access through it.
 
-use stoker_module::abi::ArrayStatus;
+use stoker_abi::convention::ArrayStatus;
+use stoker_abi::layout::{Header, HeapHead, Object};
+use stoker_abi::{Builtin, List, Trap};
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::{Alu, Cond, Mem, R8, R9, RAX, RCX, RDI, RDX, RSI, Rotate};
 use stoker_module::instr::{Gc, Sign};
-use stoker_module::layout::{Header, HeapHead, Object};
-use stoker_module::{Builtin, Contents, Field, Kind, List, Repr, Trap};
+use stoker_module::{Contents, Field, Kind, Repr};
 
 use super::Codegen;
 use super::cold::Cold;
 use crate::registers::{CONTEXT, SCRATCH};
 use crate::value::Source;
-use crate::x64::Width::{W32, W64};
-use crate::x64::{Alu, Cond, Mem, R8, R9, RAX, RCX, RDI, RDX, RSI, Rotate};
 
 /// A larger struct is zeroed by a call.
 const MAX_UNROLLED_ZEROING: u32 = 128;
@@ -130,7 +131,7 @@ impl Codegen<'_> {
         } else if contents == Contents::Default {
             (Object::SIZE..definition.size).step_by(8).for_each(|at| self.asm.store_imm(8, Mem::at(RAX, at as i32), 0));
         }
-        self.asm.mov(W32, SCRATCH, Mem::at(CONTEXT, self.module.layout.type_id(ty)));
+        self.asm.mov(W32, SCRATCH, Mem::at(CONTEXT, self.layout.type_id(ty)));
         self.asm.store(W32, Mem::at(RAX, Object::TYPE_ID), SCRATCH);
         if has_len_operand {
             let len = self.pop();

@@ -3,12 +3,12 @@
 //! An emitter pops its operands, asks for each in the form that it needs, and pushes its result. Every
 //! register that it is handed stays locked until the next instruction, so it has none to give back.
 
+use stoker_asm::x64::{Cond, Reg, Rm};
 use stoker_module::Repr;
 
 use super::{Codegen, width};
 use crate::registers::RegSet;
 use crate::value::{Home, Source, Value};
-use crate::x64::{Cond, Reg, Rm};
 
 /// Only this many operands, from the bottom, may be a [`Home::Local`] or a [`Home::Const`]. Real code is
 /// hardly ever deeper, and the limit bounds the search for them at every assignment and every block.

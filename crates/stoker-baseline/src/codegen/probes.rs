@@ -1,19 +1,20 @@
-//! Probes, and calls to hooks.
+//! Probes, and calls to preserving builtins.
 //!
 //! Neither changes which register holds what, so the code around a probe is the same as without it, and
 //! a probe can sit on one side of a branch.
 
-use stoker_module::probe::{Action, When};
-use stoker_module::{Builtin, List, Repr, Target, Trap};
+use stoker_abi::probe::{Action, When};
+use stoker_abi::{Builtin, List, Target, Trap};
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::avx::{VMOVD_OUT, VMOVQ_OUT};
+use stoker_asm::x64::{Alu, Cond, METER, Mem, RDI, RDX, RSI, Reg, Rip};
+use stoker_module::Repr;
 
 use super::Codegen;
-use crate::registers::{CONTEXT, METER, SCRATCH};
+use crate::registers::{CONTEXT, SCRATCH};
 use crate::value::Source;
-use crate::x64::Width::{W32, W64};
-use crate::x64::avx::{VMOVD_OUT, VMOVQ_OUT};
-use crate::x64::{Alu, Cond, Mem, RDI, RDX, RSI, Reg, Rip};
 
-/// What a hook is passed besides the context.
+/// What a preserving builtin is passed besides the context.
 #[derive(Clone, Copy)]
 pub(super) enum Argument {
     None,
@@ -39,17 +40,17 @@ impl Codegen<'_> {
     #[inline(never)]
     fn act(&mut self, offset: u32, action: Action) {
         let position = std::mem::replace(&mut self.position, offset);
-        let layout = &self.module.layout;
+        let layout = self.layout;
         match action {
             Action::Count(slot) => self.asm.alu_imm(Alu::Add, W64, Mem::at(CONTEXT, layout.slot(slot)), 1),
             Action::AddOperand(slot) => {
                 self.copy_top_bits(SCRATCH);
                 self.asm.add_to_memory(W64, Mem::at(CONTEXT, layout.slot(slot)), SCRATCH);
             }
-            Action::ObserveOperand(id) => self.call_hook(Builtin::Observe, Argument::Operand(id)),
+            Action::ObserveOperand(id) => self.call_preserving(Builtin::Observe, Argument::Operand(id)),
             // At a call, the target is kept on top of the arguments.
-            Action::CountTarget => self.call_hook(Builtin::CountTarget, Argument::Operand(offset)),
-            Action::CountType => self.call_hook(Builtin::CountType, Argument::Operand(offset)),
+            Action::CountTarget => self.call_preserving(Builtin::CountTarget, Argument::Operand(offset)),
+            Action::CountType => self.call_preserving(Builtin::CountType, Argument::Operand(offset)),
             Action::Profile(slot) => {
                 // The carry of an overflow takes the addition back.
                 for (op, amount) in [(Alu::Add, 1), (Alu::Sbb, 0)] {
@@ -57,9 +58,9 @@ impl Codegen<'_> {
                     self.relocate(Target::ProfileSlot(slot), 1);
                 }
             }
-            Action::ProfileTarget(slot) => self.call_hook(Builtin::ProfileTarget, Argument::Operand(slot)),
-            Action::ProfileType(slot) => self.call_hook(Builtin::ProfileType, Argument::Operand(slot)),
-            Action::Hook(hook, id) => self.call_hook(hook, Argument::Id(id)),
+            Action::ProfileTarget(slot) => self.call_preserving(Builtin::ProfileTarget, Argument::Operand(slot)),
+            Action::ProfileType(slot) => self.call_preserving(Builtin::ProfileType, Argument::Operand(slot)),
+            Action::Call(builtin, id) => self.call_preserving(builtin, Argument::Id(id)),
             Action::Charge(amount) => self.asm.alu_imm(Alu::Sub, W64, METER, amount),
             Action::CheckFuel => {
                 self.asm.test(W64, METER, METER);
@@ -80,12 +81,12 @@ impl Codegen<'_> {
         }
     }
 
-    /// A hook keeps every register, so only those that carry its arguments have to be saved.
-    pub(super) fn call_hook(&mut self, hook: Builtin, argument: Argument) {
-        self.call_mapped_hook(hook, argument, List::default());
+    /// A preserving builtin keeps every register, so only those that carry its arguments have to be saved.
+    pub(super) fn call_preserving(&mut self, builtin: Builtin, argument: Argument) {
+        self.call_preserving_with_map(builtin, argument, List::default());
     }
 
-    pub(super) fn call_mapped_hook(&mut self, hook: Builtin, argument: Argument, references: List) {
+    pub(super) fn call_preserving_with_map(&mut self, builtin: Builtin, argument: Argument, references: List) {
         // An even number of them keeps the stack aligned.
         let saved: &[Reg] = match argument {
             Argument::None | Argument::Id(_) => &[RDI, RSI],
@@ -99,7 +100,7 @@ impl Codegen<'_> {
             self.asm.mov_imm(RSI, id.into());
         }
         self.asm.mov(W64, RDI, CONTEXT);
-        self.call_builtin(hook);
+        self.call_builtin(builtin);
         self.add_stack_map(references);
         saved.iter().rev().for_each(|&reg| self.asm.pop(reg));
     }

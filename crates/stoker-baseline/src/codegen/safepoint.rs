@@ -3,7 +3,8 @@
 //! At a call every value is in its slot, or is a constant or a copy of a local. So a map lists the locals that are
 //! references, and the operands in slots that are. It shares with the map before it all that has not been popped since.
 
-use stoker_module::{List, Repr, Safepoint};
+use stoker_abi::{List, Safepoint};
+use stoker_module::Repr;
 
 use super::Codegen;
 use crate::value::Home;

@@ -1,12 +1,13 @@
 //! Tables.
 
-use stoker_module::layout::Extent;
-use stoker_module::{Repr, Trap};
+use stoker_abi::Trap;
+use stoker_abi::layout::Extent;
+use stoker_asm::x64::Width::W64;
+use stoker_asm::x64::{Alu, Cond, Mem, Reg};
+use stoker_module::Repr;
 
 use super::Codegen;
 use crate::registers::SCRATCH;
-use crate::x64::Width::W64;
-use crate::x64::{Alu, Cond, Mem, Reg};
 
 impl Codegen<'_> {
     /// Pops an index, checks it, and returns its element's address. That is based on a new register.
@@ -16,7 +17,7 @@ impl Codegen<'_> {
     fn pop_element_address(&mut self, table: u32, trap: Trap) -> Mem {
         let index = self.pop_reg();
         let base = self.allocate(Repr::I64);
-        let extent = self.locate(self.module.layout.table(table), base);
+        let extent = self.locate(self.layout.table(table), base);
         match self.module.fixed_table_size(table) {
             Some(size) => self.asm.alu_imm(Alu::Cmp, W64, index, size),
             None => self.asm.alu(Alu::Cmp, W64, index, extent.plus(Extent::LEN)),
@@ -48,7 +49,7 @@ impl Codegen<'_> {
 
     pub(super) fn table_size(&mut self, table: u32) {
         let size = self.result(Repr::I64);
-        let extent = self.locate(self.module.layout.table(table), size);
+        let extent = self.locate(self.layout.table(table), size);
         self.asm.mov(W64, size, extent.plus(Extent::LEN));
         self.push_reg(self.module.index_repr(table), size);
     }

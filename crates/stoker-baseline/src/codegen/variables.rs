@@ -1,14 +1,14 @@
 //! Locals, globals, `drop` and `select`.
 
+use stoker_abi::layout::ContextPlace;
+use stoker_asm::x64::Width::W64;
+use stoker_asm::x64::{Mem, Reg};
 use stoker_module::Repr;
-use stoker_module::layout::Place;
 
 use super::operands::LAZY_HEIGHT;
 use super::{Codegen, width};
 use crate::registers::{CONTEXT, SCRATCH};
 use crate::value::{Home, Value};
-use crate::x64::Width::W64;
-use crate::x64::{Mem, Reg};
 
 impl Codegen<'_> {
     #[inline(always)]
@@ -77,10 +77,10 @@ impl Codegen<'_> {
 
     /// The address of something in the context. If it is imported, the address is based on `pointer`.
     #[inline]
-    pub(super) fn locate(&mut self, place: Place, pointer: Reg) -> Mem {
+    pub(super) fn locate(&mut self, place: ContextPlace, pointer: Reg) -> Mem {
         match place {
-            Place::Inline(offset) => Mem::at(CONTEXT, offset),
-            Place::Imported(offset) => {
+            ContextPlace::Inline(offset) => Mem::at(CONTEXT, offset),
+            ContextPlace::Imported(offset) => {
                 self.asm.mov(W64, pointer, Mem::at(CONTEXT, offset));
                 Mem::at(pointer, 0)
             }
@@ -94,7 +94,7 @@ impl Codegen<'_> {
     pub(super) fn global_get(&mut self, global: u32) {
         let repr = self.global_repr(global);
         let reg = self.result(repr);
-        let address = self.locate(self.module.layout.global(global), SCRATCH);
+        let address = self.locate(self.layout.global(global), SCRATCH);
         self.load(repr, reg, address);
         self.push_reg(repr, reg);
     }
@@ -102,7 +102,7 @@ impl Codegen<'_> {
     pub(super) fn global_set(&mut self, global: u32) {
         let value = self.pop();
         let source = self.const_or_reg(value);
-        let address = self.locate(self.module.layout.global(global), SCRATCH);
+        let address = self.locate(self.layout.global(global), SCRATCH);
         self.move_to_memory(value.repr(), address, source);
     }
 

@@ -1,7 +1,7 @@
 //! The code of small functions. `INSTA_UPDATE=always cargo test` refreshes it: read the difference.
 
-use stoker_module::probe::{Action, Point, Probes, When};
-use stoker_module::{Builtin, Settings};
+use stoker_abi::probe::{Action, Point, Probes, When};
+use stoker_abi::{Builtin, Settings};
 
 use crate::listing::listing;
 use crate::{compile, parse};
@@ -53,7 +53,7 @@ fn countdowns_and_yieldpoints() {
 #[test]
 fn probes_of_every_kind() {
     let probes = [
-        (0, When::Before, Action::Hook(Builtin::EnterContext, 7)),
+        (0, When::Before, Action::Call(Builtin::EnterContext, 7)),
         (3, When::BackEdge, Action::Charge(12)),
         (3, When::BackEdge, Action::CheckFuel),
         (12, When::Before, Action::AddOperand(0)),

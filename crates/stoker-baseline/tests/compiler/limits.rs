@@ -1,8 +1,10 @@
 //! Functions at the edges of what is valid, and past them.
 
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::Probes;
+use stoker_abi::{Job, Settings};
 use stoker_baseline::Compiler;
-use stoker_module::probe::Probes;
-use stoker_module::{Job, MAX_OPERANDS, Settings};
+use stoker_module::MAX_OPERANDS;
 
 use crate::{compile, parse};
 
@@ -69,7 +71,8 @@ fn a_compiler_is_as_new_after_an_error() {
         "(func (param f32) (result i32) block (result i32) f32.const 1 local.get 0 f32.lt if local.get 0 i32.eqz end end)
          (func (param i32) (result f32) local.get 0 if unreachable end f32.const 2)",
     );
-    let job = |function| Job { module: &module, function, probes: Probes::NONE, settings: EVERYTHING };
+    let layout = &ContextLayout::new(&module);
+    let job = |function| Job { module: &module, layout, function, probes: Probes::NONE, settings: EVERYTHING };
     let mut used = Compiler::default();
     assert!(used.compile(job(0)).unwrap_err().to_string().contains("type mismatch"));
     assert_eq!(used.compile(job(1)).unwrap(), Compiler::default().compile(job(1)).unwrap());
@@ -78,7 +81,8 @@ fn a_compiler_is_as_new_after_an_error() {
 #[test]
 fn a_compiler_can_move_to_another_thread() {
     let (module, mut compiler) = (parse("(func)"), Compiler::default());
-    let job = Job { module: &module, function: 0, probes: Probes::NONE, settings: EVERYTHING };
+    let layout = &ContextLayout::new(&module);
+    let job = Job { module: &module, layout, function: 0, probes: Probes::NONE, settings: EVERYTHING };
     let elsewhere = std::thread::scope(|scope| scope.spawn(|| compiler.compile(job).cloned()).join().unwrap());
     assert_eq!(elsewhere, compile(&module, Probes::NONE, EVERYTHING));
 }

@@ -1,7 +1,7 @@
 //! A compiled function as text.
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
-use stoker_module::CompiledFunction;
+use stoker_abi::CompiledFunction;
 
 /// Disassembles a function, and notes its relocations and sites. Positions are counted from `body`.
 pub fn listing(function: &CompiledFunction, body: u32) -> String {

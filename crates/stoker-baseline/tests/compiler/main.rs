@@ -5,9 +5,11 @@ mod limits;
 mod listing;
 mod random;
 
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::Probes;
+use stoker_abi::{CompiledFunction, Job, Settings};
 use stoker_baseline::Compiler;
-use stoker_module::probe::Probes;
-use stoker_module::{CompiledFunction, Job, Module, Result, Settings};
+use stoker_module::{Module, Result};
 
 fn parse(text: &str) -> Module {
     Module::parse(Box::new(wat::parse_str(text).unwrap())).unwrap()
@@ -15,5 +17,6 @@ fn parse(text: &str) -> Module {
 
 /// Compiles a module's first defined function.
 fn compile(module: &Module, probes: &Probes, settings: Settings) -> Result<CompiledFunction> {
-    Compiler::default().compile(Job { module, function: module.imported.functions, probes, settings }).cloned()
+    let layout = &ContextLayout::new(module);
+    Compiler::default().compile(Job { module, layout, function: module.imported.functions, probes, settings }).cloned()
 }

@@ -1,10 +1,12 @@
 //! Random modules: whatever the input, the compiler agrees with the validator and its tables are sound.
 
 use arbitrary::Unstructured;
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::{Action, Probes};
+use stoker_abi::{CompiledFunction, Job, Settings};
 use stoker_baseline::Compiler;
 use stoker_module::flow::Flow;
-use stoker_module::probe::{Action, Probes};
-use stoker_module::{CompiledFunction, Job, Module, Scratch, Settings};
+use stoker_module::{Module, Scratch};
 
 const MODULES: u64 = 400;
 
@@ -53,8 +55,9 @@ fn every_edge_of_a_valid_function_can_be_counted() {
     let (mut compiler, mut scratch) = (Compiler::default(), Scratch::default());
     for seed in 0..MODULES {
         let module = Module::parse(Box::new(generate(seed))).unwrap();
+        let layout = &ContextLayout::new(&module);
         for function in module.defined_functions() {
-            let job = Job { module: &module, function, probes: Probes::NONE, settings: settings(seed) };
+            let job = Job { module: &module, layout, function, probes: Probes::NONE, settings: settings(seed) };
             assert_sound(compiler.compile(job).unwrap(), job);
 
             let points = Flow::new(&module, function, &mut scratch).unwrap().points;
@@ -87,8 +90,9 @@ fn a_damaged_function_is_refused_only_if_it_is_invalid() {
             bytes[body.start as usize + (random >> 8) as usize % body.len()] = random as u8;
         }
         let module = Module::parse(Box::new(bytes)).unwrap();
+        let layout = &ContextLayout::new(&module);
         for function in module.defined_functions() {
-            let job = Job { module: &module, function, probes: Probes::NONE, settings: settings(seed) };
+            let job = Job { module: &module, layout, function, probes: Probes::NONE, settings: settings(seed) };
             assert_eq!(compiler.compile(job).err(), Flow::new(&module, function, &mut scratch).err());
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, MemFlagsData};
-use stoker_module::{Inlined, Job};
+use stoker_abi::{Inlined, Job};
 
 use crate::Advisor;
 
@@ -27,7 +27,7 @@ pub fn count_instructions(function: &mut Function, job: Job<'_>, inlined: &[Inli
             position = located.map_or(position, |loc| loc.bits());
             let offset = Inlined::expand(inlined, position).next().expect("a position has a frame");
             if let Some(slot) = advisor.count_ir(offset, &Vec::from_iter(opcodes)) {
-                count_before(function, run[0], job.module.layout.slot(slot));
+                count_before(function, run[0], job.layout.slot(slot));
             }
         }
     }

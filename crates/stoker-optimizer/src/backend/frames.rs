@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::StackSlot;
 use cranelift_codegen::{CompiledCode, FinalizedMachExceptionHandler};
-use stoker_module::{FrameTables, List, Safepoint};
+use stoker_abi::{FrameTables, List, Safepoint};
 
 /// What the translator knows of a function's frame.
 #[derive(Default)]

@@ -12,17 +12,18 @@ mod separate;
 mod steps;
 pub mod trap_codes;
 mod widen;
+mod x64;
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 use cranelift_codegen::{CodegenError, Context};
-use stoker_module::{CompiledFunction, Job};
+use stoker_abi::{CompiledFunction, Job};
 
 pub use self::frames::FrameFacts;
 use crate::compiler::Translated;
-use crate::{Advisor, Level, Processor, Refusal, tighten};
+use crate::{Advisor, Level, Processor, Refusal};
 
 pub struct Backend {
     processor: Processor,
@@ -99,10 +100,10 @@ impl Backend {
         let frames = frames::convert(&code, frame).ok_or(Refusal::BackEndFailed)?;
         let body = job.module.body(job.function).start;
         let mut compiled = output::convert(&code, &context.func, &targets, frames, body)?;
-        if advisor.tactics().tighten {
+        if advisor.tactics().relax_branches {
             let spans: Vec<_> = code.buffer.get_srclocs_sorted().iter().map(|span| span.start..span.end).collect();
-            let avoids_boundaries = *self.has_jump_erratum.get_or_insert_with(tighten::has_jump_erratum);
-            let done = tighten::tighten(&mut compiled, &spans, avoids_boundaries);
+            let avoids_boundaries = *self.has_jump_erratum.get_or_insert_with(x64::has_jump_erratum);
+            let done = x64::relax_branches(&mut compiled, &spans, avoids_boundaries);
             debug_assert!(done.is_some(), "Cranelift's code is not as expected");
         }
         Ok(CompiledFunction { inlined, ..compiled })

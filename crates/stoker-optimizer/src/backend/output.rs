@@ -3,8 +3,8 @@
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{ExternalName, Function, LibCall};
 use cranelift_codegen::{CompiledCode, FinalizedMachReloc, FinalizedRelocTarget};
-use stoker_module::abi::MAX_FRAME_SIZE;
-use stoker_module::{Builtin, CompiledFunction, FrameTables, Relocation, Routine, Site, Target};
+use stoker_abi::convention::MAX_FRAME_SIZE;
+use stoker_abi::{Builtin, CodeSite, CompiledFunction, FrameTables, Relocation, Routine, Target};
 
 use super::trap_codes;
 use crate::Refusal;
@@ -58,10 +58,10 @@ fn stand_in(call: LibCall) -> Option<Builtin> {
     })
 }
 
-fn sites(code: &CompiledCode, body: u32) -> Vec<Site> {
+fn sites(code: &CompiledCode, body: u32) -> Vec<CodeSite> {
     let traps = code.buffer.traps().iter().map(|trap| (trap.offset, Some(trap_codes::decode(trap.code))));
     let calls = code.buffer.call_sites().map(|call| (call.ret_addr - 1, None));
-    let mut sites: Vec<_> = traps.chain(calls).map(|(code, trap)| Site { code, position: body, trap }).collect();
+    let mut sites: Vec<_> = traps.chain(calls).map(|(code, trap)| CodeSite { code, position: body, trap }).collect();
     sites.sort_by_key(|site| site.code);
 
     // An instruction that Cranelift's optimiser made has no position, and takes that of the code before it.

@@ -7,7 +7,7 @@ use std::iter;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode};
-use stoker_module::Inlined;
+use stoker_abi::Inlined;
 
 /// Keeps each load that may trap a machine instruction of its own.
 pub fn separate_loads(function: &mut Function) {

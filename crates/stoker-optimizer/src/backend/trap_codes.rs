@@ -1,7 +1,7 @@
 //! Stoker's traps as Cranelift's trap codes.
 
 use cranelift_codegen::ir::TrapCode;
-use stoker_module::Trap;
+use stoker_abi::Trap;
 
 /// The codes from this one up to Cranelift's own all mean [`Trap::MemoryOutOfBounds`].
 const FIRST_STORE_CODE: u8 = 64;

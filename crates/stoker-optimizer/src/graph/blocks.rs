@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use stoker_abi::probe::When;
 use stoker_module::instr::{BlockType, BrTable, Instr, arms};
-use stoker_module::probe::When;
 use stoker_module::{Cast, Repr};
 
 use super::build::Builder;

@@ -1,8 +1,9 @@
 //! Decodes a body into a graph, a node at a time.
 
+use stoker_abi::probe::{Action, When};
+use stoker_abi::{FrameImage, Job};
 use stoker_module::instr::{BlockType, Callee, Gc, Instr, Simd};
-use stoker_module::probe::{Action, When};
-use stoker_module::{Decoder, FrameImage, Job, Module, Opcode, Result, Scratch, Sink};
+use stoker_module::{Decoder, Module, Opcode, Result, Scratch, Sink};
 
 use super::blocks::{Kind, Label};
 use super::exceptions::Handler;

@@ -12,8 +12,8 @@
 //! element there is still the function. A hit then needs no check of bounds, and no load that waits for the index.
 
 use smallvec::SmallVec;
+use stoker_abi::probe::When;
 use stoker_module::instr::{BlockType, Callee, Instr};
-use stoker_module::probe::When;
 use stoker_module::{Repr, ValType};
 
 use super::build::Builder;

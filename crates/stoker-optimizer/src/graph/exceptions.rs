@@ -3,9 +3,10 @@
 //! A call within a `try_table` ends its node, and has the **landing** of the innermost one as a second successor. That
 //! tries each clause in turn, and then goes on to the landing of the `try_table` around it.
 
+use stoker_abi::probe::When;
+use stoker_abi::{List, tag_entry};
+use stoker_module::Repr;
 use stoker_module::instr::{BlockType, Catch, Instr};
-use stoker_module::probe::When;
-use stoker_module::{List, Repr};
 
 use super::blocks::Kind;
 use super::build::Builder;
@@ -31,7 +32,7 @@ impl<'m> Builder<'m, '_> {
             self.operands.reset(base, &[]);
             self.begin(next);
             next = self.catch(clause, catch);
-            tags = self.graph.frames.prepend(catch.entry(), tags);
+            tags = self.graph.frames.prepend(tag_entry(catch), tags);
         }
         self.operands.reset(base, &[]);
         self.begin(next);

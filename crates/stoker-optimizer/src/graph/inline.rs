@@ -4,9 +4,10 @@
 
 use std::sync::Arc;
 
+use stoker_abi::Inlined;
+use stoker_abi::probe::Probes;
 use stoker_module::instr::{BlockType, Instr};
-use stoker_module::probe::Probes;
-use stoker_module::{Decoder, Inlined, Module, Opcode, Repr, Scratch, Sink};
+use stoker_module::{Decoder, Module, Opcode, Repr, Scratch, Sink};
 use stoker_profile::MethodProfile;
 
 use super::Op;

@@ -18,9 +18,10 @@ mod thread;
 
 use std::ops::Range;
 
+use stoker_abi::probe::Action;
+use stoker_abi::{FrameImage, FrameTables, Inlined, List};
 use stoker_module::instr::{Callee, Catch, Instr};
-use stoker_module::probe::Action;
-use stoker_module::{Cast, FrameImage, FrameTables, Inlined, List, Repr};
+use stoker_module::{Cast, Repr};
 
 /// An index into [`Graph::nodes`].
 pub type NodeId = usize;

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use stoker_module::{FrameImage, Repr, ValType};
+use stoker_abi::FrameImage;
+use stoker_module::{Repr, ValType};
 
 use super::{Op, Variable, VariableId};
 

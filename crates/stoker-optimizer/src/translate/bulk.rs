@@ -5,8 +5,9 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Type, Value, types};
+use stoker_abi::{Builtin, Trap};
+use stoker_module::Repr;
 use stoker_module::instr::MemArg;
-use stoker_module::{Builtin, Repr, Trap};
 
 use super::Translator;
 use super::stack::Values;

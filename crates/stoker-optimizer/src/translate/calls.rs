@@ -1,12 +1,13 @@
-//! Calls and returns, by the convention of [`stoker_module::abi`].
+//! Calls and returns, by the convention of [`stoker_abi::convention`].
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature, Value, types};
 use cranelift_codegen::isa::CallConv;
-use stoker_module::abi::{self, Passed};
+use stoker_abi::convention::{self, Passed};
+use stoker_abi::layout::{Extent, FuncRef, Header};
+use stoker_abi::{Builtin, Routine, Trap};
 use stoker_module::instr::{Callee, RuntimeOp};
-use stoker_module::layout::{Extent, FuncRef, Header};
-use stoker_module::{Builtin, Repr, Routine, Trap, ValType};
+use stoker_module::{Repr, ValType};
 
 use super::context::Region;
 use super::exceptions::Code;
@@ -18,8 +19,11 @@ use super::{POINTER, Translator, ir_type};
 pub fn signature(params: &[ValType], results: &[ValType]) -> Signature {
     let in_register = |(repr, passed)| (!matches!(passed, Passed::Buffer(_))).then(|| AbiParam::new(ir_type(repr)));
     Signature {
-        params: [AbiParam::new(POINTER)].into_iter().chain(abi::arguments(params).filter_map(in_register)).collect(),
-        returns: abi::results(results).filter_map(in_register).collect(),
+        params: [AbiParam::new(POINTER)]
+            .into_iter()
+            .chain(convention::arguments(params).filter_map(in_register))
+            .collect(),
+        returns: convention::results(results).filter_map(in_register).collect(),
         call_conv: CallConv::Tail,
     }
 }
@@ -44,7 +48,7 @@ impl Translator<'_> {
             }
         };
         let (registers, types) = (self.invoke(code, &arguments), self.module.types[ty as usize].results());
-        let results = self.receive(types, abi::results(types), &registers);
+        let results = self.receive(types, convention::results(types), &registers);
         self.stack.extend(results);
     }
 
@@ -64,7 +68,7 @@ impl Translator<'_> {
     }
 
     pub fn leave(&mut self, results: &[ValType]) {
-        let registers = self.send(abi::results(results), results.len());
+        let registers = self.send(convention::results(results), results.len());
         self.ins().return_(&registers);
     }
 
@@ -90,7 +94,7 @@ impl Translator<'_> {
 
     /// The address that this instance's reference to one of the module's functions has.
     pub fn own_reference(&mut self, function: u32) -> Value {
-        let (context, offset) = (self.context, self.module.layout.func_ref(function));
+        let (context, offset) = (self.context, self.layout.func_ref(function));
         self.ins().iadd_imm_s(context, i64::from(offset))
     }
 
@@ -103,7 +107,7 @@ impl Translator<'_> {
     /// Pushes the same of an element that is within a table's least size.
     pub fn holds(&mut self, table: u32, index: u32, function: u32) {
         let (base, expected) =
-            (self.extent_field(self.module.layout.table(table), Extent::BASE), self.own_reference(function));
+            (self.extent_field(self.layout.table(table), Extent::BASE), self.own_reference(function));
         let (flags, address) =
             (self.flags(Region::Tables), self.ins().iadd_imm_s(base, i64::from(index) * i64::from(POINTER.bytes())));
         let element = self.ins().load(POINTER, flags, address, 0);
@@ -119,7 +123,7 @@ impl Translator<'_> {
         let due = self.ins().icmp_imm_s(IntCC::SignedLessThan, after, 0);
         self.rarely(due, |this| {
             let arguments = [this.word_constant(u64::from(function) << 32 | u64::from(offset)), this.peek(0)];
-            this.call_hook(Builtin::GuardMissed, &arguments);
+            this.call_preserving(Builtin::GuardMissed, &arguments);
         });
     }
 
@@ -147,7 +151,7 @@ impl Translator<'_> {
             Callee::Direct(function) if function >= self.module.imported.functions => {
                 return Resolved::Defined(function);
             }
-            Callee::Direct(import) => self.load_field(POINTER, self.module.layout.imported_function(import)),
+            Callee::Direct(import) => self.load_field(POINTER, self.layout.imported_function(import)),
             Callee::Ref { .. } | Callee::Indirect { .. } => self.pop(),
         };
         let flags = self.flags(Region::Context);
@@ -164,7 +168,7 @@ impl Translator<'_> {
     /// Pops a call's arguments, and returns those for the registers, the context first.
     fn arguments(&mut self, ty: u32, callee: Resolved) -> Values {
         let params = self.module.types[ty as usize].params();
-        let mut registers = self.send(abi::arguments(params), params.len());
+        let mut registers = self.send(convention::arguments(params), params.len());
         let context = match callee {
             Resolved::Defined(_) => self.context,
             Resolved::Reference { context, .. } => context,

@@ -2,8 +2,9 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
-use stoker_module::layout::{HeapHead, Lineage, Object};
-use stoker_module::{Cast, Test, Trap, TypeTest};
+use stoker_abi::Trap;
+use stoker_abi::layout::{HeapHead, Lineage, Object, tested_type_id};
+use stoker_module::{Cast, Test, TypeTest};
 
 use super::context::Region;
 use super::{POINTER, Translator};
@@ -20,7 +21,7 @@ impl Translator<'_> {
                     self.trap_if(is_i31, Trap::CastFailure);
                 }
                 let flags = self.trapping_flags(Region::Headers, Trap::CastFailure);
-                let actual = self.ins().load(types::I32, flags, reference, test.actual);
+                let actual = self.ins().load(types::I32, flags, reference, tested_type_id(test));
                 self.compare_type(IntCC::Equal, test, actual)
             }
             _ => self.passes(cast, reference),
@@ -46,7 +47,7 @@ impl Translator<'_> {
                 }
             }
             Test::Type(test) => {
-                let actual = self.type_id_of(reference, test.actual, !test.is_func);
+                let actual = self.type_id_of(reference, tested_type_id(test), !test.is_func);
                 self.compare_type(IntCC::Equal, test, actual)
             }
         };
@@ -67,7 +68,7 @@ impl Translator<'_> {
     pub fn has_type(&mut self, ty: u32) {
         let (flags, object) = (self.flags(Region::Headers), self.peek(0));
         let actual = self.ins().load(types::I32, flags, object, Object::TYPE_ID);
-        let expected = self.load_field(types::I32, self.module.layout.type_id(ty));
+        let expected = self.load_field(types::I32, self.layout.type_id(ty));
         self.nullary(|this| this.ins().icmp(IntCC::Equal, actual, expected));
     }
 
@@ -101,7 +102,7 @@ impl Translator<'_> {
             }
             self.ins().load(types::I32, flags, lineage, Lineage::id(depth))
         });
-        let expected = self.load_field(types::I32, test.expected);
+        let expected = self.load_field(types::I32, self.layout.type_id(test.ty));
         self.ins().icmp(cond, candidate, expected)
     }
 

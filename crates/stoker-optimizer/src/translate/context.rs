@@ -2,8 +2,9 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{AliasRegion, AliasRegionData, Function, InstBuilder, MemFlagsData, Type, Value};
-use stoker_module::layout::{Extent, Header, Place};
-use stoker_module::{ConstExpr, ConstOp, GlobalType, Trap, ValType};
+use stoker_abi::Trap;
+use stoker_abi::layout::{ContextPlace, Extent, Header};
+use stoker_module::{ConstExpr, ConstOp, GlobalType, ValType};
 
 use super::{POINTER, Translator, ir_type};
 use crate::backend::trap_codes;
@@ -70,15 +71,15 @@ impl Translator<'_> {
     }
 
     /// A place as a base and an offset.
-    pub fn locate(&mut self, place: Place) -> (Value, i32) {
+    pub fn locate(&mut self, place: ContextPlace) -> (Value, i32) {
         match place {
-            Place::Inline(offset) => (self.context, offset),
-            Place::Imported(offset) => (self.load_constant(POINTER, self.context, offset), 0),
+            ContextPlace::Inline(offset) => (self.context, offset),
+            ContextPlace::Imported(offset) => (self.load_constant(POINTER, self.context, offset), 0),
         }
     }
 
     /// The present value of a field of an [`Extent`].
-    pub fn extent_field(&mut self, extent: Place, field: i32) -> Value {
+    pub fn extent_field(&mut self, extent: ContextPlace, field: i32) -> Value {
         let (flags, (base, offset)) = (self.flags(Region::Context), self.locate(extent));
         self.ins().load(POINTER, flags, base, offset + field)
     }
@@ -99,7 +100,7 @@ impl Translator<'_> {
             Some(&ConstExpr::One(ConstOp::Vector(bytes))) => self.constant(content.repr(), u128::from_le_bytes(bytes)),
             _ => {
                 let (ty, flags) = (ir_type(content.repr()), self.flags(Region::Globals));
-                let (base, offset) = self.locate(module.layout.global(index));
+                let (base, offset) = self.locate(self.layout.global(index));
                 // The collector changes even an immutable global.
                 let changes = mutable || content.is_traced();
                 let value = if changes {
@@ -116,19 +117,19 @@ impl Translator<'_> {
 
     pub fn global_set(&mut self, index: u32) {
         let (value, flags) = (self.pop(), self.flags(Region::Globals));
-        let (base, offset) = self.locate(self.module.layout.global(index));
+        let (base, offset) = self.locate(self.layout.global(index));
         self.ins().store(flags, value, base, offset);
     }
 
     fn table_len(&mut self, table: u32) -> Value {
         match self.module.fixed_table_size(table) {
             Some(size) => self.word_constant(size as u64),
-            None => self.extent_field(self.module.layout.table(table), Extent::LEN),
+            None => self.extent_field(self.layout.table(table), Extent::LEN),
         }
     }
 
     fn element_address(&mut self, table: u32, index: Value) -> Value {
-        let base = self.extent_field(self.module.layout.table(table), Extent::BASE);
+        let base = self.extent_field(self.layout.table(table), Extent::BASE);
         let (index, len) = (self.word(index), self.table_len(table));
         let out_of_bounds = self.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, index, len);
         let offset = self.ins().ishl_imm_u(index, i64::from(POINTER.bytes().ilog2()));

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, BlockArg, BlockCall, InstBuilder, JumpTableData, Value};
 use smallvec::SmallVec;
-use stoker_module::{Repr, Trap};
+use stoker_abi::Trap;
+use stoker_module::Repr;
 
 use super::exceptions::Protection;
 use super::{Frame, Translator, ir_type};

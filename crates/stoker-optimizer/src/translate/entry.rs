@@ -2,10 +2,11 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
-use stoker_module::abi;
-use stoker_module::layout::Header;
-use stoker_module::probe::When;
-use stoker_module::{Builtin, Countdown, Repr, Target, Trap, back_edge_weight};
+use stoker_abi::convention;
+use stoker_abi::layout::Header;
+use stoker_abi::probe::When;
+use stoker_abi::{Builtin, Countdown, Target, Trap, back_edge_weight};
+use stoker_module::Repr;
 
 use super::context::Region;
 use super::{Frame, POINTER, Translator, calls, ir_type};
@@ -26,7 +27,7 @@ impl Translator<'_> {
         let graph = frame.graph;
         self.set_position(self.module.body(frame.function).start);
         let params = self.module.function_type(frame.function).params();
-        let arguments = self.receive(params, abi::arguments(params), registers);
+        let arguments = self.receive(params, convention::arguments(params), registers);
         let argument = |variable: Variable| arguments.get(variable.local? as usize).copied();
         if frame.plan.is_none() {
             let size = graph.image.size(0);
@@ -57,7 +58,7 @@ impl Translator<'_> {
             let expired = self.count_down(Target::Countdown(frame.function, Countdown::Entries), 1);
             self.rarely(expired, |this| {
                 let function = this.word_constant(frame.function);
-                this.call_hook(Builtin::EntryExpired, &[function]);
+                this.call_preserving(Builtin::EntryExpired, &[function]);
             });
         }
     }
@@ -81,7 +82,7 @@ impl Translator<'_> {
         let (pointer, limit) = (self.ins().get_stack_pointer(POINTER), self.load_field(POINTER, Header::STACK_LIMIT));
         let past_limit = self.ins().icmp(IntCC::UnsignedLessThan, pointer, limit);
         if self.settings.yieldpoints || self.settings.sampled {
-            self.rarely(past_limit, |this| this.call_hook(Builtin::Yield, &[]));
+            self.rarely(past_limit, |this| this.call_preserving(Builtin::Yield, &[]));
         } else {
             self.trap_if(past_limit, Trap::StackOverflow);
         }
@@ -90,11 +91,11 @@ impl Translator<'_> {
     /// The frame has not grown since it was entered, so all that can have happened is that an interrupt has
     /// raised the limit to the top of the address space. Its sign tells, and needs no register.
     ///
-    /// Cranelift reads the limit anew each time, since the hook of the poll before may have changed it.
+    /// Cranelift reads the limit anew each time, since the builtin of the poll before may have changed it.
     pub fn poll(&mut self) {
         let limit = self.load_field(POINTER, Header::STACK_LIMIT);
         let raised = self.ins().icmp_imm_s(IntCC::SignedLessThan, limit, 0);
-        self.rarely(raised, |this| this.call_hook(Builtin::Yield, &[]));
+        self.rarely(raised, |this| this.call_preserving(Builtin::Yield, &[]));
     }
 
     /// Takes `weight` from a countdown, and tells whether it has expired.

@@ -5,9 +5,10 @@ use cranelift_codegen::ir::{
     Block, BlockArg, ExceptionTableData, ExceptionTableItem, ExceptionTag, FuncRef, InstBuilder, SigRef, StackSlot,
     StackSlotData, StackSlotKind, Value, types,
 };
+use stoker_abi::layout::Object;
+use stoker_abi::{Builtin, List, Routine};
+use stoker_module::Contents;
 use stoker_module::instr::{Catch, Sign};
-use stoker_module::layout::Object;
-use stoker_module::{Builtin, Contents, List, Routine};
 
 use super::context::Region;
 use super::stack::Values;
@@ -78,7 +79,7 @@ impl Translator<'_> {
 
     pub fn throw(&mut self, tag: u32) {
         self.new_object(self.module.tags[tag as usize], Contents::Fields);
-        let (exception, id) = (self.peek(0), self.load_field(types::I32, self.module.layout.tag(tag)));
+        let (exception, id) = (self.peek(0), self.load_field(types::I32, self.layout.tag(tag)));
         let flags = self.flags(Region::Headers);
         self.ins().store(flags, id, exception, Object::EXTRA);
         self.throw_ref();
@@ -99,7 +100,7 @@ impl Translator<'_> {
     pub fn has_tag(&mut self, tag: u32) -> Value {
         let (flags, exception) = (self.flags(Region::Headers), self.caught());
         let actual = self.ins().load(types::I32, flags, exception, Object::EXTRA);
-        let expected = self.load_field(types::I32, self.module.layout.tag(tag));
+        let expected = self.load_field(types::I32, self.layout.tag(tag));
         self.ins().icmp(IntCC::Equal, actual, expected)
     }
 

@@ -5,9 +5,10 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
+use stoker_abi::Trap;
+use stoker_abi::layout::Extent;
+use stoker_module::PAGE_SIZE;
 use stoker_module::instr::{Access, MemArg, Sign};
-use stoker_module::layout::Extent;
-use stoker_module::{PAGE_SIZE, Trap};
 
 use super::context::Region;
 use super::recent::Location;
@@ -16,16 +17,16 @@ use crate::backend::trap_codes;
 
 impl Translator<'_> {
     pub fn memory_base(&mut self, memory: u32) -> Value {
-        if self.module.layout.is_at_context(memory) {
+        if self.layout.is_at_context(memory) {
             return self.context;
         }
-        let (extent, offset) = self.locate(self.module.layout.memory(memory));
+        let (extent, offset) = self.locate(self.layout.memory(memory));
         self.load_constant(POINTER, extent, offset + Extent::BASE)
     }
 
     /// A memory's size in bytes.
     pub fn memory_len(&mut self, memory: u32) -> Value {
-        self.extent_field(self.module.layout.memory(memory), Extent::LEN)
+        self.extent_field(self.layout.memory(memory), Extent::LEN)
     }
 
     pub fn memory_size(&mut self, memory: u32) {

@@ -23,9 +23,11 @@ mod symbols;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, Function, InstBuilder, SourceLoc, Type, Value, types};
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::Probes;
+use stoker_abi::{Job, Settings, Target, Trap};
 use stoker_module::instr::Instr;
-use stoker_module::probe::Probes;
-use stoker_module::{Job, Module, Repr, Settings, Target, Trap};
+use stoker_module::{Module, Repr};
 
 use self::context::Regions;
 pub use self::entry::Entry;
@@ -43,6 +45,7 @@ const POINTER: Type = types::I64;
 
 struct Translator<'a> {
     module: &'a Module,
+    layout: &'a ContextLayout,
     settings: Settings,
     probes: &'a Probes,
     cursor: FuncCursor<'a>,
@@ -85,6 +88,7 @@ pub fn translate(
     let mut frame = Frame::new(function, job.function, graph, plan, job.settings.countdowns);
     let mut translator = Translator {
         module: job.module,
+        layout: job.layout,
         // A trap that moved to a neighbouring instruction could move to another function.
         settings: Settings { exact_traps: job.settings.exact_traps || !graph.inlined.is_empty(), ..job.settings },
         probes: job.probes,

@@ -5,10 +5,11 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
-use stoker_module::abi::ArrayStatus;
+use stoker_abi::convention::ArrayStatus;
+use stoker_abi::layout::{HeapHead, Object};
+use stoker_abi::{Builtin, Trap};
 use stoker_module::instr::{Gc, Sign};
-use stoker_module::layout::{HeapHead, Object};
-use stoker_module::{Builtin, Contents, Field, Kind, Trap};
+use stoker_module::{Contents, Field, Kind};
 
 use super::context::Region;
 use super::{POINTER, Translator};
@@ -133,8 +134,7 @@ impl Translator<'_> {
             }
             _ => {}
         }
-        let (headers, type_id) =
-            (self.flags(Region::Headers), self.load_field(types::I32, self.module.layout.type_id(ty)));
+        let (headers, type_id) = (self.flags(Region::Headers), self.load_field(types::I32, self.layout.type_id(ty)));
         self.ins().store(headers, type_id, object, Object::TYPE_ID);
         if let Some(len) = len {
             self.ins().store(headers, len, object, Object::EXTRA);
@@ -170,7 +170,7 @@ impl Translator<'_> {
         let is_full = self.ins().icmp(IntCC::UnsignedGreaterThan, end, limit);
         self.rarely(is_full, |this| {
             let ty = this.word_constant(ty);
-            this.call_hook(Builtin::Reserve, &[ty, size]);
+            this.call_preserving(Builtin::Reserve, &[ty, size]);
             this.mark_safepoint();
         });
         let object = self.ins().load(POINTER, flags, store, HeapHead::TOP);

@@ -2,8 +2,8 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
-use stoker_module::probe::Action;
-use stoker_module::{Builtin, Trap};
+use stoker_abi::probe::Action;
+use stoker_abi::{Builtin, Trap};
 
 use super::context::Region;
 use super::{POINTER, Translator};
@@ -26,9 +26,9 @@ impl Translator<'_> {
             Action::Profile(_) | Action::ProfileTarget(_) | Action::ProfileType(_) => {
                 unreachable!("only baseline code fills a profile")
             }
-            Action::Hook(hook, argument) => {
+            Action::Call(builtin, argument) => {
                 let argument = self.word_constant(argument);
-                self.call_hook(hook, &[argument]);
+                self.call_preserving(builtin, &[argument]);
             }
             Action::Charge(cost) => {
                 let before = self.ins().get_pinned_reg(POINTER);
@@ -46,12 +46,12 @@ impl Translator<'_> {
     /// Passes a number and the top operand to a builtin.
     fn pass_operand(&mut self, builtin: Builtin, number: u32) {
         let arguments = [self.word_constant(number), self.top_bits()];
-        self.call_hook(builtin, &arguments);
+        self.call_preserving(builtin, &arguments);
     }
 
     /// Cranelift selects one `add` to memory for this, and moves no store across what may trap.
     fn add_to_slot(&mut self, slot: u32, amount: Value) {
-        let (flags, context, offset) = (self.flags(Region::Counters), self.context, self.module.layout.slot(slot));
+        let (flags, context, offset) = (self.flags(Region::Counters), self.context, self.layout.slot(slot));
         let before = self.ins().load(types::I64, flags, context, offset);
         let after = self.ins().iadd(before, amount);
         self.ins().store(flags, after, context, offset);

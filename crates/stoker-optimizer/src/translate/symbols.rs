@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{
     UserExternalName, Value,
 };
 use cranelift_codegen::isa::CallConv;
-use stoker_module::{Builtin, Routine, Target};
+use stoker_abi::{Builtin, Routine, Target};
 
 use super::stack::Values;
 use super::{POINTER, Translator, calls};
@@ -29,8 +29,8 @@ pub enum Convention {
     C(usize),
     /// As [`Builtin::Throw`]. Only under `Tail` does Cranelift expect a throw to destroy every register.
     Throw,
-    /// As a hook that takes this many words.
-    Hook(usize),
+    /// As a preserving builtin that takes this many words.
+    Preserving(usize),
 }
 
 impl Translator<'_> {
@@ -46,7 +46,7 @@ impl Translator<'_> {
                 Convention::Wasm(ty) => calls::signature(types[ty as usize].params(), types[ty as usize].results()),
                 Convention::C(params) => words(CallConv::SystemV, params, 1),
                 Convention::Throw => words(CallConv::Tail, 2, 0),
-                Convention::Hook(params) => words(CallConv::PreserveAll, params, 0),
+                Convention::Preserving(params) => words(CallConv::PreserveAll, params, 0),
             })
         })
     }
@@ -81,11 +81,11 @@ impl Translator<'_> {
         self.cursor.func.dfg.first_result(call)
     }
 
-    /// Calls a hook with the context and these words.
-    pub fn call_hook(&mut self, hook: Builtin, arguments: &[Value]) {
+    /// Calls a preserving builtin with the context and these words.
+    pub fn call_preserving(&mut self, builtin: Builtin, arguments: &[Value]) {
         self.recent.clear();
         let arguments: Values = [self.context].iter().chain(arguments).copied().collect();
-        let callee = self.routine(Routine::Builtin(hook), Convention::Hook(arguments.len()));
+        let callee = self.routine(Routine::Builtin(builtin), Convention::Preserving(arguments.len()));
         self.ins().call(callee, &arguments);
     }
 }

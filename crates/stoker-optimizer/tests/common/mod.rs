@@ -2,14 +2,17 @@
 
 #![allow(dead_code, reason = "each test program uses its own part")]
 
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::Probes;
+use stoker_abi::{CompiledFunction, Job, Settings};
 use stoker_module::flow::Flow;
-use stoker_module::probe::Probes;
-use stoker_module::{CompiledFunction, Job, Module, Opcode, Scratch, Settings};
+use stoker_module::{Module, Opcode, Scratch};
 use stoker_optimizer::{Compiler, Level, Processor, Tactics};
 
 /// A module, of which the last function is under test.
 pub struct Subject {
     pub module: Module,
+    pub layout: ContextLayout,
     pub probes: Probes,
     pub settings: Settings,
 }
@@ -17,12 +20,12 @@ pub struct Subject {
 impl Subject {
     pub fn new(text: &str) -> Self {
         let module = Module::parse(Box::new(wat::parse_str(text).unwrap())).unwrap();
-        Self { module, probes: Probes::default(), settings: Settings::default() }
+        Self { layout: ContextLayout::new(&module), module, probes: Probes::default(), settings: Settings::default() }
     }
 
     pub fn job(&self) -> Job<'_> {
         let function = self.module.defined_functions().end - 1;
-        Job { module: &self.module, function, probes: &self.probes, settings: self.settings }
+        Job { module: &self.module, layout: &self.layout, function, probes: &self.probes, settings: self.settings }
     }
 
     pub fn body(&self) -> std::ops::Range<u32> {

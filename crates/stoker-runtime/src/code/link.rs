@@ -14,7 +14,7 @@ use std::ptr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use stoker_module::{Builtin, CompiledFunction, Routine, Target};
+use stoker_abi::{Builtin, CompiledFunction, Routine, Target};
 
 use super::region::Body;
 use super::{CodeKind, FIRST_CALL, LoadedModule, NEWEST, OPTIMIZED, REGION_SIZE, State, THUNK};

@@ -18,7 +18,9 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
-use stoker_module::{Builtin, Entity, ExternType, FrameTables, Inlined, Module, OPTIMIZED_ALIGNMENT, Safepoint, Trap};
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::{Builtin, FrameTables, Inlined, OPTIMIZED_ALIGNMENT, Safepoint, Trap};
+use stoker_module::{Entity, ExternType, Module};
 use stoker_profile::Countdowns;
 
 use self::evict::Evictions;
@@ -77,6 +79,7 @@ pub(crate) struct Place {
 /// A module, with room for its machine code. Any number of stores and threads may share it.
 pub struct LoadedModule {
     module: Module,
+    layout: ContextLayout,
     pub(crate) types: Arc<TypeRegistry>,
     pub(crate) type_ids: TypeIds,
     pub(crate) template: LazyTemplate,
@@ -135,6 +138,7 @@ impl LoadedModule {
             type_ids: types.intern_module(&module),
             types: types.clone(),
             template: LazyTemplate::default(),
+            layout: ContextLayout::new(&module),
             module,
             profiles_start: space.start() + table_size,
             next_profile_slot: AtomicU32::new(0),
@@ -151,6 +155,11 @@ impl LoadedModule {
     /// The module.
     pub fn module(&self) -> &Module {
         &self.module
+    }
+
+    /// Where its instances keep their state.
+    pub fn layout(&self) -> &ContextLayout {
+        &self.layout
     }
 
     /// The type of an import or export, with references numbered as in the engine's registry.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use stoker_module::{FrameTables, Inlined, Site};
+use stoker_abi::{CodeSite, FrameTables, Inlined};
 
 use super::CodeKind;
 use crate::mapping::PAGE;
@@ -18,11 +18,11 @@ pub(super) struct Body {
     pub kind: CodeKind,
     /// Where the function's next older body starts, or zero.
     pub previous: u32,
-    pub sites: Box<[Site]>,
+    pub sites: Box<[CodeSite]>,
     pub inlined: Box<[Inlined]>,
     /// Absent if there are no safepoints.
     pub frames: Option<Box<FrameTables>>,
-    /// For baseline code, what [`stoker_module::CompiledFunction::loop_expiries`] gives.
+    /// For baseline code, what [`stoker_abi::CompiledFunction::loop_expiries`] gives.
     pub loop_expiries: Box<[(u32, u32)]>,
 }
 

@@ -2,9 +2,9 @@
 
 use std::slice;
 
-use stoker_module::Trap;
-use stoker_module::abi::ArrayStatus;
-use stoker_module::layout::Object;
+use stoker_abi::Trap;
+use stoker_abi::convention::ArrayStatus;
+use stoker_abi::layout::Object;
 
 use super::header;
 use crate::table::span;

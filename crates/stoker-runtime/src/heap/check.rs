@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stoker_module::layout::Object;
+use stoker_abi::layout::Object;
 use stoker_policy::{MapCheck, StackSlot};
 
 use super::header;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::time::Instant;
 
+use stoker_abi::layout::Object;
 use stoker_module::Kind;
-use stoker_module::layout::Object;
 
 use super::{Heap, MIN_ROOM, ROOM_PER_LIVE_BYTE, header};
 use crate::mapping::{HUGE_PAGE, PAGE};

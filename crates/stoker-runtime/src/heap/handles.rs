@@ -7,7 +7,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use stoker_module::layout::Object;
+use stoker_abi::layout::Object;
 use stoker_module::{Field, HeapType, Kind, ValType};
 
 use super::header;

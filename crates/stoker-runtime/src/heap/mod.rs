@@ -16,8 +16,8 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use stoker_module::Trap;
-use stoker_module::layout::Object;
+use stoker_abi::Trap;
+use stoker_abi::layout::Object;
 
 pub(crate) use self::arrays::{Source, copy_array, fill_array};
 pub(crate) use self::handles::{Handles, i31};

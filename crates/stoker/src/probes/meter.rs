@@ -4,8 +4,8 @@
 //! **debt** that is the same on every path to an instruction, and so is known at compile time. A block with no call
 //! then costs nothing, and where paths join, all but the likeliest pay the difference.
 
+use stoker_abi::probe::{Action, Point, When};
 use stoker_module::flow::Flow;
-use stoker_module::probe::{Action, Point, When};
 use stoker_module::{Module, Opcode, Scratch};
 use stoker_profile::{Edge, Node};
 

@@ -10,12 +10,13 @@ mod tests;
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
+use stoker_abi::Builtin;
+use stoker_abi::probe::{Action, Point, Probes, When};
 use stoker_cache::Key;
 use stoker_counters::{Aggregation, By, Counters, SlotMap};
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
-use stoker_module::probe::{Action, Point, Probes, When};
-use stoker_module::{Builtin, Module, Scratch};
+use stoker_module::{Module, Scratch};
 use stoker_profile::Node;
 use stoker_runtime::CodeKind;
 
@@ -108,7 +109,7 @@ impl Instrumentation {
             false => self.probes(module, function, CodeKind::Optimized)?,
         };
         // It has no frame, so it crosses no tiers.
-        let is_needed = |action| !matches!(action, Action::Hook(Builtin::CountCrossing, _));
+        let is_needed = |action| !matches!(action, Action::Call(Builtin::CountCrossing, _));
         Ok(Probed { probes: Some(Arc::new(own.get().filtered(is_needed))), ..own })
     }
 
@@ -137,8 +138,8 @@ impl Instrumentation {
         let mut list = List::new();
         let entry = flow.points[0];
         if config.deterministic {
-            list.push((entry, Action::Hook(Builtin::EnterDepth, 0)));
-            list.extend(exits(flow).map(|exit| (exit, Action::Hook(Builtin::LeaveDepth, 0))));
+            list.push((entry, Action::Call(Builtin::EnterDepth, 0)));
+            list.extend(exits(flow).map(|exit| (exit, Action::Call(Builtin::LeaveDepth, 0))));
         }
         if config.fuel {
             list.extend([entry].into_iter().chain(back_edges(flow)).map(|point| (point, Action::CheckFuel)));
@@ -147,8 +148,8 @@ impl Instrumentation {
             meter::charge(flow, &mut list);
         }
         if config.stacks {
-            list.push((entry, Action::Hook(Builtin::EnterContext, function)));
-            list.extend(exits(flow).map(|exit| (exit, Action::Hook(Builtin::LeaveContext, 0))));
+            list.push((entry, Action::Call(Builtin::EnterContext, function)));
+            list.extend(exits(flow).map(|exit| (exit, Action::Call(Builtin::LeaveContext, 0))));
         }
         if let Some(plan) = plan {
             plan.add_probes(&mut list);

@@ -1,7 +1,7 @@
 //! Which edges of a function are counted, and how every other count follows from theirs.
 
+use stoker_abi::probe::Action;
 use stoker_module::flow::Flow;
-use stoker_module::probe::Action;
 use stoker_profile::{FlowCounts, ProbePlan};
 
 use super::List;

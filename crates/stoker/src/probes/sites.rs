@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
+use stoker_abi::Builtin;
+use stoker_abi::probe::{Action, Point, When};
 use stoker_counters::{Aggregation, Counters, Family, Kind, Location, Request, Site, Step};
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
-use stoker_module::probe::{Action, Point, When};
-use stoker_module::{Builtin, Entity, Module, Opcode};
+use stoker_module::{Entity, Module, Opcode};
 use stoker_policy::Topic;
 use stoker_runtime::CodeKind;
 
@@ -154,7 +155,7 @@ impl<'a> Sites<'a> {
     fn crossing(&mut self, point: Point) -> Result<()> {
         let request =
             Request { static_delta: 0, ..Request::new(CALL_CROSS_TIER.template(), CALL_CROSS_TIER.fidelity()) };
-        self.insert(point, Step::Constant, &[request], |slot| Action::Hook(Builtin::CountCrossing, slot))
+        self.insert(point, Step::Constant, &[request], |slot| Action::Call(Builtin::CountCrossing, slot))
     }
 
     fn add_operand(&mut self, point: Point, family: &Family, name: &str) -> Result<()> {

@@ -7,8 +7,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use stoker_abi::layout::ContextLayout;
 use stoker_module::Module;
-use stoker_module::layout::ContextLayout;
 
 use crate::{Error, ErrorKind, Result};
 

@@ -1,7 +1,7 @@
 //! Counters cost nothing until one is on.
 
+use stoker_abi::Job;
 use stoker_counters::Options;
-use stoker_module::Job;
 use stoker_optimizer::Level;
 use stoker_runtime::CodeKind;
 
@@ -24,8 +24,13 @@ fn machine_code(tier: Tier, counters: Options) -> [Vec<u8>; 3] {
     let Module(module) = Module::new(&engine, SOURCE).unwrap();
     [CodeKind::Baseline, CodeKind::Portable, CodeKind::Optimized].map(|kind| {
         let probes = module.probes(FUNCTION, kind).unwrap();
-        let job =
-            Job { module: module.parsed(), function: FUNCTION, probes: probes.get(), settings: engine.0.settings };
+        let job = Job {
+            module: module.parsed(),
+            layout: module.code.layout(),
+            function: FUNCTION,
+            probes: probes.get(),
+            settings: engine.0.settings,
+        };
         let cranelift = |level| stoker_optimizer::Compiler::new(engine.0.processor()).compile(job, level).unwrap().code;
         match kind {
             CodeKind::Baseline => stoker_baseline::Compiler::default().compile(job).unwrap().code.clone(),

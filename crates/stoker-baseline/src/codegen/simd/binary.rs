@@ -1,5 +1,8 @@
 //! Operations on two vectors, and shifts.
 
+use stoker_asm::x64::Width::W32;
+use stoker_asm::x64::avx::*;
+use stoker_asm::x64::{Alu, Reg};
 use stoker_module::Repr;
 use stoker_module::instr::Sign::{self, Signed, Unsigned};
 use stoker_module::instr::{Cmp, Shape, Shift, VectorBinary};
@@ -9,9 +12,6 @@ use crate::codegen::Codegen;
 use crate::codegen::float::{predicate, splat};
 use crate::registers::{SCRATCH, VECTOR_SCRATCH};
 use crate::value::Value;
-use crate::x64::Width::W32;
-use crate::x64::avx::*;
-use crate::x64::{Alu, Reg};
 
 fn minimum(shape: Shape, sign: Sign) -> Op {
     by_lane(shape, 1, by_sign(sign, [VPMINSB, VPMINSW, VPMINSD], [VPMINUB, VPMINUW, VPMINUD]))

@@ -1,14 +1,15 @@
 //! Moving lanes: to and from memory, to and from scalars, and among vectors.
 
+use stoker_abi::Trap;
+use stoker_asm::x64::Cond;
+use stoker_asm::x64::Width::W32;
+use stoker_asm::x64::avx::*;
+use stoker_module::Repr;
 use stoker_module::instr::{MemArg, Shape, Sign};
-use stoker_module::{Repr, Trap};
 
 use super::{by_lane, equal};
 use crate::codegen::{Codegen, width};
 use crate::registers::VECTOR_SCRATCH;
-use crate::x64::Cond;
-use crate::x64::Width::W32;
-use crate::x64::avx::*;
 
 /// An index that makes `vpshufb` yield zero.
 const ZERO_BYTE: u8 = 0x80;

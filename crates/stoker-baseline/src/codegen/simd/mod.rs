@@ -8,12 +8,12 @@ mod lanes;
 mod relaxed;
 mod unary;
 
+use stoker_asm::x64::Reg;
+use stoker_asm::x64::avx::*;
 use stoker_module::Repr;
 use stoker_module::instr::{Shape, Sign, Simd};
 
 use super::Codegen;
-use crate::x64::Reg;
-use crate::x64::avx::*;
 
 /// The one of `choices` for a shape's lanes. They are listed from the narrowest that has the operation.
 fn by_lane<const N: usize>(shape: Shape, narrowest: u8, choices: [Op; N]) -> Op {

@@ -1,5 +1,7 @@
 //! The relaxed operators that are not just other names for exact ones.
 
+use stoker_asm::x64::Reg;
+use stoker_asm::x64::avx::*;
 use stoker_module::Repr;
 use stoker_module::instr::{FloatBinary, Shape};
 
@@ -7,8 +9,6 @@ use super::packed;
 use crate::codegen::Codegen;
 use crate::codegen::float::splat;
 use crate::registers::VECTOR_SCRATCH;
-use crate::x64::Reg;
-use crate::x64::avx::*;
 
 impl Codegen<'_> {
     pub(super) fn mul_add(&mut self, shape: Shape, op: FloatBinary) {

@@ -1,5 +1,8 @@
 //! Operations on one vector, conversions among them.
 
+use stoker_asm::x64::Reg;
+use stoker_asm::x64::avx::Format::{Pd, Ps};
+use stoker_asm::x64::avx::*;
 use stoker_module::Repr;
 use stoker_module::instr::Sign::{self, Signed, Unsigned};
 use stoker_module::instr::{Half, Shape, VectorUnary};
@@ -8,9 +11,6 @@ use super::{by_lane, packed, subtract, widen};
 use crate::codegen::Codegen;
 use crate::codegen::float::{float_bits, splat};
 use crate::registers::VECTOR_SCRATCH;
-use crate::x64::Reg;
-use crate::x64::avx::Format::{Pd, Ps};
-use crate::x64::avx::*;
 
 const TWO_TO_THE_31: f64 = (1u64 << 31) as f64;
 

@@ -1,0 +1,130 @@
+//! The parts of the runtime that generated code calls.
+
+use stoker_module::instr::RuntimeOp;
+
+macro_rules! builtins {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// A part of the runtime that generated code calls.
+        ///
+        /// A **preserving** one takes the context and up to two more integers, returns nothing, and keeps every
+        /// register (Cranelift's `PreserveAll`). The others follow the C convention.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Builtin {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Builtin {
+            /// Every builtin, each at the index that is its number.
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+builtins! {
+    /// `memory.grow`. Like the next twelve, it takes the context, both immediates in one word, and its operands.
+    MemoryGrow,
+    /// `memory.init`.
+    MemoryInit,
+    /// `data.drop`.
+    DataDrop,
+    /// `table.grow`.
+    TableGrow,
+    /// `table.fill`.
+    TableFill,
+    /// `table.copy`.
+    TableCopy,
+    /// `table.init`.
+    TableInit,
+    /// `elem.drop`.
+    ElemDrop,
+    /// `ref.func`.
+    RefFunc,
+    /// `array.new_data`.
+    ArrayNewData,
+    /// `array.new_elem`.
+    ArrayNewElem,
+    /// `array.init_data`.
+    ArrayInitData,
+    /// `array.init_elem`.
+    ArrayInitElem,
+    /// `(array, start, length, logarithm of an element's size, address of a value)`. Like the next, it returns an
+    /// [`ArrayStatus`](crate::convention::ArrayStatus).
+    FillArray,
+    /// The operands of `array.copy`, and then the logarithm of an element's size.
+    CopyArray,
+    /// `(context, exception)`: throws it, or traps if it is null.
+    Throw,
+    /// Preserving, `(type, size)`: makes room for an object at the top of the heap. Others may move.
+    Reserve,
+    /// C's `memmove`.
+    MemMove,
+    /// C's `memset`.
+    MemSet,
+    /// `(context, loop's offset, top of the frame image, its size)`: a loop countdown has expired. Returns
+    /// zero, or code to tail-call with the context; the buffer's first word then leads to a copy of the image.
+    LoopExpired,
+    /// Preserving, `(function)`: an entry countdown has expired.
+    EntryExpired,
+    /// Preserving: the stack pointer is below the limit at a yieldpoint.
+    Yield,
+    /// Preserving, `(function)`: descends in the calling-context tree.
+    EnterContext,
+    /// Preserving: climbs back.
+    LeaveContext,
+    /// Preserving: counts one more level of calls, and traps past the limit.
+    EnterDepth,
+    /// Preserving: counts one less.
+    LeaveDepth,
+    /// Preserving, `(call's offset, function reference)`: counts a call's target.
+    CountTarget,
+    /// Preserving, `(cast's offset, reference)`: counts the type that a cast is given.
+    CountType,
+    /// Preserving, `(profile slot, function reference)`: counts a call's target in a method profile.
+    ProfileTarget,
+    /// Preserving, `(profile slot, reference)`: counts the type that a cast is given in a method profile.
+    ProfileType,
+    /// Preserving, `(slot)`: adds one to a counter slot if this frame and its caller's are in different tiers.
+    CountCrossing,
+    /// Preserving, `(id, value)`: shows the engine a value.
+    Observe,
+    /// Preserving, `(call's offset, and above it the function; function reference)`: a countdown of misses has expired.
+    GuardMissed,
+    /// `f32.ceil`. This and the rest stand in for instructions that the oldest processors lack.
+    CeilF32,
+    /// `f64.ceil`.
+    CeilF64,
+    /// `f32.floor`.
+    FloorF32,
+    /// `f64.floor`.
+    FloorF64,
+    /// `f32.trunc`.
+    TruncF32,
+    /// `f64.trunc`.
+    TruncF64,
+    /// `f32.nearest`.
+    NearestF32,
+    /// `f64.nearest`.
+    NearestF64,
+    /// `pshufb`.
+    ShuffleBytes,
+}
+
+impl From<RuntimeOp> for Builtin {
+    fn from(op: RuntimeOp) -> Self {
+        match op {
+            RuntimeOp::MemoryGrow => Self::MemoryGrow,
+            RuntimeOp::MemoryInit => Self::MemoryInit,
+            RuntimeOp::DataDrop => Self::DataDrop,
+            RuntimeOp::TableGrow => Self::TableGrow,
+            RuntimeOp::TableFill => Self::TableFill,
+            RuntimeOp::TableCopy => Self::TableCopy,
+            RuntimeOp::TableInit => Self::TableInit,
+            RuntimeOp::ElemDrop => Self::ElemDrop,
+            RuntimeOp::RefFunc => Self::RefFunc,
+            RuntimeOp::ArrayNewData => Self::ArrayNewData,
+            RuntimeOp::ArrayNewElem => Self::ArrayNewElem,
+            RuntimeOp::ArrayInitData => Self::ArrayInitData,
+            RuntimeOp::ArrayInitElem => Self::ArrayInitElem,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a compiler gives back.
+
+use stoker_profile::Countdown;
+
+use crate::{Builtin, FrameTables, Inlined, Trap};
+
+/// What the start of optimised code is aligned to.
+pub const OPTIMIZED_ALIGNMENT: u32 = 32;
+
+/// Machine code, and what the runtime needs to place it and to make sense of its frames.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CompiledFunction {
+    /// The code. It is entered at its first byte, which must be aligned to 16.
+    pub code: Vec<u8>,
+    /// The fields to fill in once the code has an address.
+    pub relocations: Vec<Relocation>,
+    /// Its calls and the instructions that may trap, in order of address.
+    pub sites: Vec<CodeSite>,
+    /// Its stack maps and handlers.
+    pub frames: FrameTables,
+    /// The calls that have been inlined, in order of virtual position.
+    pub inlined: Vec<Inlined>,
+}
+
+impl CompiledFunction {
+    /// For each loop of unoptimised code that keeps its countdowns: its offset, and where its call of
+    /// [`Builtin::LoopExpired`] returns to.
+    pub fn loop_expiries(&self) -> impl Iterator<Item = (u32, u32)> {
+        let expiry = Routine::Builtin(Builtin::LoopExpired);
+        let calls = self
+            .relocations
+            .iter()
+            .filter(move |it| matches!(it.target, Target::Cell(to) | Target::Code(to) if to == expiry));
+        calls.map(|call| (self.sites[self.sites.partition_point(|site| site.code < call.at)].position, call.at + 4))
+    }
+}
+
+/// A 32-bit field that takes `target + addend - the field's address`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    /// The field's offset in the code.
+    pub at: u32,
+    /// Usually minus the distance from the field to the end of its instruction.
+    pub addend: i32,
+    /// What it refers to.
+    pub target: Target,
+}
+
+/// Something whose address only the runtime knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    /// Code that runs a routine.
+    Code(Routine),
+    /// The word that holds the address of a routine's best code.
+    Cell(Routine),
+    /// One of a function's countdowns.
+    Countdown(u32, Countdown),
+    /// One of the module's 32-bit slots for method profiles.
+    ProfileSlot(u32),
+}
+
+/// Something that generated code calls by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Routine {
+    /// A function that the module defines.
+    Function(u32),
+    /// A part of the runtime.
+    Builtin(Builtin),
+}
+
+/// A place in machine code where a frame can be seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CodeSite {
+    /// The offset of the first byte of an instruction that traps, or of the last byte of a call.
+    pub code: u32,
+    /// The offset in the module of the instruction under way. In a prologue it is that of the body,
+    /// and on a back edge that of the `loop`. In inlined code it is [virtual](Inlined).
+    pub position: u32,
+    /// What a fault here means, or `None` for a call.
+    pub trap: Option<Trap>,
+}

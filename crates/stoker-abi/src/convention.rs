@@ -1,0 +1,73 @@
+//! The calling convention of every tier: Cranelift's `Tail`, with nothing passed on the stack.
+//!
+//! Each processor's folder [lists the registers](crate::x64). What does not fit in them goes through a buffer in the store,
+//! so a tail call never has to resize a frame. The receiver empties the buffer before it runs any other guest or host
+//! code. The upper half of a register that holds an `i32` is undefined.
+
+use stoker_module::{Repr, ValType};
+
+use crate::x64::{ARGUMENT_GPRS, PASSING_XMMS, RESULT_GPRS};
+
+/// The most parameters, or results, that a function may have.
+pub const MAX_ARITY: usize = 1000;
+
+/// The size of the store's buffer.
+pub const BUFFER_SIZE: usize = MAX_ARITY * 16;
+
+/// The largest frame that a compiler may make. A function checks the stack only once it has its frame,
+/// and a leaf never does, so the runtime keeps room for two of these beyond the limit.
+pub const MAX_FRAME_SIZE: u32 = 4 << 20;
+
+/// What the builtins that fill and copy arrays return. One comparison with `Null` tells the three apart.
+#[derive(Clone, Copy, Debug)]
+#[repr(u64)]
+pub enum ArrayStatus {
+    /// The work is done.
+    Done,
+    /// An array was null.
+    Null,
+    /// A range was out of bounds.
+    OutOfBounds,
+}
+
+/// Where an argument or a result travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passed {
+    /// In this one of the integer registers for arguments, or for results.
+    Gpr(u8),
+    /// In this vector register.
+    Xmm(u8),
+    /// At this offset in the store's buffer.
+    Buffer(i32),
+}
+
+/// Where each argument travels.
+#[inline]
+pub fn arguments(types: &[ValType]) -> impl Iterator<Item = (Repr, Passed)> {
+    assign(types, ARGUMENT_GPRS.len() as u8)
+}
+
+/// Where each result travels.
+#[inline]
+pub fn results(types: &[ValType]) -> impl Iterator<Item = (Repr, Passed)> {
+    assign(types, RESULT_GPRS.len() as u8)
+}
+
+#[inline]
+fn assign(types: &[ValType], gpr_limit: u8) -> impl Iterator<Item = (Repr, Passed)> {
+    let (mut gprs, mut xmms, mut buffered) = (0, 0, 0);
+    types.iter().map(move |ty| {
+        let repr = ty.repr();
+        let passed = if repr.is_int() && gprs < gpr_limit {
+            gprs += 1;
+            Passed::Gpr(gprs - 1)
+        } else if !repr.is_int() && xmms < PASSING_XMMS {
+            xmms += 1;
+            Passed::Xmm(xmms - 1)
+        } else {
+            buffered += 16;
+            Passed::Buffer(buffered - 16)
+        };
+        (repr, passed)
+    })
+}

@@ -1,0 +1,45 @@
+//! What a compiler is given.
+
+use stoker_module::Module;
+
+use crate::layout::ContextLayout;
+use crate::probe::Probes;
+
+/// A function to compile.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    /// Its module.
+    pub module: &'a Module,
+    /// Where that module's instances keep their state.
+    pub layout: &'a ContextLayout,
+    /// Its index in the module.
+    pub function: u32,
+    /// What to do besides running it.
+    pub probes: &'a Probes,
+    /// What else shapes the code.
+    pub settings: Settings,
+}
+
+/// The choices that affect generated code. All code of one engine is made with the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Settings {
+    /// Unoptimised code keeps its countdowns, and can leave by on-stack replacement.
+    pub countdowns: bool,
+    /// Entries and back edges are yieldpoints.
+    pub yieldpoints: bool,
+    /// Entries are yieldpoints even if back edges are not, since a sampler may raise the stack's limit.
+    pub sampled: bool,
+    /// A register is kept for the meter.
+    pub metered: bool,
+    /// Every trap is attributed to its own instruction, even where that costs speed.
+    pub exact_traps: bool,
+    /// Arithmetic that yields a NaN yields the canonical one.
+    pub canonical_nans: bool,
+}
+
+/// How much a back edge takes from the loop countdown, given the loop's size in bytes.
+///
+/// A large loop is mostly branches, of which one turn runs few, so size counts only up to a point.
+pub fn back_edge_weight(loop_size: u32) -> i8 {
+    (loop_size / 8).clamp(1, 32) as i8
+}

@@ -1,0 +1,30 @@
+//! What Stoker's generated code and its runtime agree on.
+//!
+//! Both compilers are pure functions from a [`Job`] to a [`CompiledFunction`], which holds no address. The code follows the
+//! calling [`convention`], finds its instance by the [`layout`], carries out its [`probe`]s, and calls [`Builtin`]s.
+//!
+//! This crate is internal to Stoker, and makes no promise of stability.
+
+#![forbid(unsafe_code)]
+
+mod builtin;
+mod compiled;
+pub mod convention;
+mod frames;
+mod image;
+mod inlined;
+mod job;
+pub mod layout;
+pub mod probe;
+mod stored;
+mod trap;
+pub mod x64;
+
+pub use builtin::Builtin;
+pub use compiled::{CodeSite, CompiledFunction, OPTIMIZED_ALIGNMENT, Relocation, Routine, Target};
+pub use frames::{ANY_TAG, FrameTables, List, Safepoint, tag_entry};
+pub use image::FrameImage;
+pub use inlined::Inlined;
+pub use job::{Job, Settings, back_edge_weight};
+pub use stoker_profile::Countdown;
+pub use trap::Trap;

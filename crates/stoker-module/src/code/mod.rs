@@ -1,0 +1,13 @@
+//! Function bodies: the opcode table, the decoder, control structure and the flow graph.
+
+mod cast;
+mod decode;
+pub mod flow;
+pub mod instr;
+mod opcode;
+mod opcodes;
+pub mod probe;
+
+pub use self::cast::{Cast, Test, TypeTest};
+pub use self::decode::{Decoder, MAX_OPERANDS, Scratch, Sink};
+pub use self::opcode::Opcode;

@@ -1,0 +1,7 @@
+//! What a module tells people and debuggers: its names and its DWARF. None of it is read until it is asked for.
+
+pub mod dwarf;
+mod names;
+
+pub(crate) use self::names::Names;
+pub use self::names::demangled;
