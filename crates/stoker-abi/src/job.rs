@@ -25,10 +25,8 @@ pub struct Job<'a> {
 pub struct Settings {
     /// Unoptimised code keeps its countdowns, and can leave by on-stack replacement.
     pub countdowns: bool,
-    /// Entries and back edges are yieldpoints.
+    /// Back edges are yieldpoints, as every check of the stack is.
     pub yieldpoints: bool,
-    /// Entries are yieldpoints even if back edges are not, since a sampler may raise the stack's limit.
-    pub sampled: bool,
     /// A register is kept for the meter.
     pub metered: bool,
     /// Every trap is attributed to its own instruction, even where that costs speed.

@@ -6,3 +6,5 @@
 #![allow(missing_docs, reason = "most items are named as in the processor's manual")]
 
 pub mod x64;
+
+pub use x64::disassemble;

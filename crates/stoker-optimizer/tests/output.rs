@@ -32,8 +32,8 @@ fn a_call_has_a_site_at_its_last_byte_and_a_stack_check_before_it() {
     for level in LEVELS {
         let compiled = subject.compile(level);
         let call = subject.offsets(Opcode::Call)[0];
-        assert_eq!(sites(&compiled), [(subject.body().start, Some(Trap::StackOverflow)), (call, None)]);
-        assert_eq!(targets(&compiled), [Target::Code(Routine::Function(0))]);
+        assert_eq!(sites(&compiled), [(subject.body().start, None), (call, None)]);
+        assert_eq!(targets(&compiled), [Target::Code(Routine::Function(0)), builtin(Builtin::Yield)]);
 
         let relocation = compiled.relocations[0];
         assert_eq!((compiled.code[relocation.at as usize - 1], relocation.addend), (0xe8, -4));
@@ -125,7 +125,7 @@ fn a_loop_entry_checks_the_stack_at_its_loop() {
     let offset = subject.loops()[0];
     assert_eq!(
         sites(&compiler().optimize(subject.job(), Some(offset), &mut Tactics::default()).unwrap()),
-        [(offset, Some(Trap::StackOverflow))]
+        [(offset, None)]
     );
 }
 

@@ -60,7 +60,6 @@ fn every_function_and_loop_compiles() {
         let settings = Settings {
             countdowns: bit(0),
             yieldpoints: bit(1),
-            sampled: bit(6),
             metered: bit(2),
             exact_traps: bit(3),
             canonical_nans: bit(4),

@@ -82,8 +82,10 @@ impl ModuleInner {
     ) -> Result<R> {
         let engine = &*self.engine.0;
         // A sampler has to find frames that stay in a loop.
-        let settings =
-            Settings { yieldpoints: engine.settings.yieldpoints || engine.settings.sampled, ..engine.settings };
+        let settings = Settings {
+            yieldpoints: engine.settings.yieldpoints || engine.adaptive.options.sampler(),
+            ..engine.settings
+        };
         let job = Job { module: self.parsed(), layout: self.code.layout(), function, probes, settings };
         match kind {
             CodeKind::Portable => match self.run_cranelift(|cranelift| cranelift.compile(job, Level::Portable)) {

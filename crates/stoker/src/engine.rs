@@ -87,7 +87,6 @@ impl Engine {
             settings: Settings {
                 countdowns: !matches!(config.tier, Tier::Baseline | Tier::Opt),
                 yieldpoints: config.interruptible,
-                sampled: adaptive.options.sampler(),
                 metered,
                 exact_traps: counting || metered,
                 canonical_nans: config.deterministic,

@@ -1,9 +1,6 @@
 //! Printing a function's IR and machine code, for `print-ir` and `print-code`.
 
-use std::fmt::Write;
-
-use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter, Mnemonic};
-use stoker_abi::{CompiledFunction, Inlined, Routine, Target};
+use stoker_abi::{CompiledFunction, Routine, Target};
 use stoker_policy::Topic;
 use stoker_runtime::CodeKind;
 
@@ -20,47 +17,7 @@ impl ModuleInner {
 
     /// Each instruction with its offset, what it refers to, and the Wasm instruction that it calls or may trap for.
     pub fn disassemble(&self, compiled: &CompiledFunction) -> String {
-        let mut formatter = IntelFormatter::new();
-        let options = formatter.options_mut();
-        options.set_hex_prefix("0x");
-        options.set_hex_suffix("");
-        options.set_uppercase_hex(false);
-        options.set_branch_leading_zeros(false);
-        options.set_space_after_operand_separator(true);
-
-        let mut relocations = compiled.relocations.clone();
-        relocations.sort_by_key(|relocation| relocation.at);
-        let (mut relocations, mut sites) = (relocations.iter().peekable(), compiled.sites.iter().peekable());
-        let mut table = None;
-        let (mut decoder, mut listing) = (Decoder::new(64, &compiled.code, DecoderOptions::NONE), String::new());
-        while decoder.can_decode() {
-            let (start, mut text) = (decoder.position(), String::new());
-            if table.take_if(|table| *table == start).is_some() {
-                let entries = table_entries(&compiled.code, start);
-                let end = start + ENTRY * entries;
-                let _ = writeln!(listing, "{start:6x}  a table of {entries} jumps");
-                decoder.set_position(end).expect("the table is within the code");
-                decoder.set_ip(end as u64);
-                continue;
-            }
-            let instruction = decoder.decode();
-            let end = decoder.position() as u32;
-            formatter.format(&instruction, &mut text);
-            let mut line = format!("{start:6x}  {text:44}");
-            match relocations.next_if(|relocation| relocation.at < end) {
-                Some(relocation) => line += &format!(" ; {}", self.describe(relocation.target)),
-                None if instruction.mnemonic() == Mnemonic::Lea && instruction.is_ip_rel_memory_operand() => {
-                    table = Some(instruction.ip_rel_memory_address() as usize);
-                }
-                None => {}
-            }
-            while let Some(site) = sites.next_if(|site| site.code < end) {
-                let offset = Inlined::expand(&compiled.inlined, site.position).next().expect("a position has a frame");
-                let _ = write!(line, " ; at {offset:#x}");
-            }
-            let _ = writeln!(listing, "{}", line.trim_end());
-        }
-        listing
+        stoker_asm::disassemble(compiled, &|target| self.describe(target))
     }
 
     fn describe(&self, target: Target) -> String {
@@ -73,14 +30,4 @@ impl ModuleInner {
             Target::ProfileSlot(slot) => format!("profile slot {slot}"),
         }
     }
-}
-
-/// The size of an entry in a table of jumps.
-const ENTRY: usize = 4;
-
-/// Both compilers put a table of jumps among the instructions, just after those that take its address and use it. Each
-/// entry is a distance within the function, which four bytes of instructions hardly ever are.
-fn table_entries(code: &[u8], start: usize) -> usize {
-    let is_entry = |bytes: &&[u8; ENTRY]| (i32::from_le_bytes(**bytes).unsigned_abs() as usize) < code.len();
-    code[start..].as_chunks().0.iter().take_while(is_entry).count()
 }

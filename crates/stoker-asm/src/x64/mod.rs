@@ -8,6 +8,7 @@ mod copy;
 pub mod fixed;
 mod integer;
 mod jump;
+mod listing;
 mod operand;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ mod tests;
 pub use copy::Narrowable;
 pub use integer::{Alu, BitCount, MulDiv, Rotate};
 pub use jump::{Cond, JumpSize, Label, Skip};
+pub use listing::disassemble;
 pub use operand::*;
 pub use stoker_abi::x64::*;
 

@@ -5,7 +5,7 @@ use stoker_abi::layout::{FuncRef, Header};
 use stoker_abi::probe::When;
 use stoker_abi::{Builtin, Routine, Target, Trap};
 use stoker_asm::x64::Width::{W32, W64};
-use stoker_asm::x64::{ARGUMENT_GPRS, Cond, Mem, R8, R9, RAX, RCX, RDI, RDX, RESULT_GPRS, RSI, Reg, Rip, xmm};
+use stoker_asm::x64::{ARGUMENT_GPRS, Cond, Mem, RAX, RDI, RESULT_GPRS, RSI, Reg, Rip, xmm};
 use stoker_module::instr::{Callee, RuntimeOp};
 use stoker_module::{FuncType, Repr};
 

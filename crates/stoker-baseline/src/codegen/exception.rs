@@ -10,13 +10,13 @@ use stoker_abi::layout::Object;
 use stoker_abi::probe::When;
 use stoker_abi::{Builtin, List, tag_entry};
 use stoker_asm::x64::Width::{W32, W64};
-use stoker_asm::x64::{Alu, Cond, Mem, R12, R13, R14, RAX, RDI, RSI, RSP, Reg};
+use stoker_asm::x64::{Alu, Cond, METER, Mem, R12, R13, R14, RAX, RDI, RSI, RSP, Reg};
 use stoker_module::instr::{BlockType, Catch};
 use stoker_module::{Contents, Repr};
 
 use super::Codegen;
 use super::control::Kind;
-use crate::registers::{CONTEXT, METER, SCRATCH};
+use crate::registers::{CONTEXT, SCRATCH};
 
 /// The context comes first, where the runtime looks for it.
 const SAVED: [Reg; 5] = [CONTEXT, R12, R13, R14, METER];

@@ -13,14 +13,13 @@
 use stoker_abi::convention::{self, Passed};
 use stoker_abi::layout::Header;
 use stoker_abi::probe::When;
-use stoker_abi::{Builtin, Countdown, Target, Trap};
+use stoker_abi::{Builtin, Countdown, Target};
 use stoker_asm::x64::Width::{W32, W64};
 use stoker_asm::x64::avx::{VMOVUPS_OUT, VXORPS};
-use stoker_asm::x64::{Alu, Cond, Mem, RBP, RDI, RSP, Reg, Rip, Slot, xmm};
+use stoker_asm::x64::{ARGUMENT_GPRS, Alu, Cond, Mem, RBP, RDI, RESULT_GPRS, RSP, Reg, Rip, Slot, xmm};
 use stoker_module::{MAX_OPERANDS, Repr};
 
 use super::Codegen;
-use super::call::{ARGUMENT_GPRS, RESULT_GPRS};
 use super::cold::Cold;
 use super::exception::SAVED_SIZE;
 use crate::registers::{CONTEXT, SCRATCH, VECTOR_SCRATCH};
@@ -160,16 +159,12 @@ impl Codegen<'_> {
         self.asm.jump_back(Cond::NOT_EQUAL, again);
     }
 
-    /// At a yieldpoint, this is also the poll for interrupts.
+    /// This is also the poll for interrupts. The runtime tells the two apart.
     pub(super) fn check_stack(&mut self) {
         self.asm.alu(Alu::Cmp, W64, RSP, Mem::at(CONTEXT, Header::STACK_LIMIT));
-        if self.settings.yieldpoints || self.settings.sampled {
-            let below = self.detour(Cond::BELOW);
-            let references = self.references();
-            self.defer(below, Cold::Yield(references));
-        } else {
-            self.trap_if(Cond::BELOW, Trap::StackOverflow);
-        }
+        let below = self.detour(Cond::BELOW);
+        let references = self.references();
+        self.defer(below, Cold::Yield(references));
     }
 
     /// Subtracts from a countdown. The amount is the instruction's last byte, and is one unless patched.

@@ -8,14 +8,8 @@ use stoker_module::MAX_OPERANDS;
 
 use crate::{compile, parse};
 
-const EVERYTHING: Settings = Settings {
-    countdowns: true,
-    yieldpoints: true,
-    sampled: true,
-    metered: true,
-    exact_traps: true,
-    canonical_nans: true,
-};
+const EVERYTHING: Settings =
+    Settings { countdowns: true, yieldpoints: true, metered: true, exact_traps: true, canonical_nans: true };
 
 /// Asserts that a module's function compiles to at most `factor` times its size.
 fn assert_linear(text: &str, factor: usize) {

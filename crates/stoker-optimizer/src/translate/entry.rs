@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{InstBuilder, Value, types};
 use stoker_abi::convention;
 use stoker_abi::layout::Header;
 use stoker_abi::probe::When;
-use stoker_abi::{Builtin, Countdown, Target, Trap, back_edge_weight};
+use stoker_abi::{Builtin, Countdown, Target, back_edge_weight};
 use stoker_module::Repr;
 
 use super::context::Region;
@@ -81,11 +81,7 @@ impl Translator<'_> {
     fn check_stack(&mut self) {
         let (pointer, limit) = (self.ins().get_stack_pointer(POINTER), self.load_field(POINTER, Header::STACK_LIMIT));
         let past_limit = self.ins().icmp(IntCC::UnsignedLessThan, pointer, limit);
-        if self.settings.yieldpoints || self.settings.sampled {
-            self.rarely(past_limit, |this| this.call_preserving(Builtin::Yield, &[]));
-        } else {
-            self.trap_if(past_limit, Trap::StackOverflow);
-        }
+        self.rarely(past_limit, |this| this.call_preserving(Builtin::Yield, &[]));
     }
 
     /// The frame has not grown since it was entered, so all that can have happened is that an interrupt has

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use cranelift_codegen::ir::{
-    AbiParam, ExtFuncData, ExternalName, FuncRef, Function, GlobalValueData, InstBuilder, SigRef, Signature,
-    UserExternalName, Value,
+    AbiParam, ExtFuncData, ExternalName, FuncRef, GlobalValueData, InstBuilder, SigRef, Signature, UserExternalName,
+    Value,
 };
 use cranelift_codegen::isa::CallConv;
 use stoker_abi::{Builtin, Routine, Target};
