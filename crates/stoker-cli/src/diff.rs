@@ -1,8 +1,9 @@
 //! `stoker diff`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
+use anyhow::anyhow;
 use stoker_report::{Budget, Diff, Style};
 
 use crate::{Status, output, progress, saved, terminal};
@@ -15,7 +16,7 @@ pub struct Args {
     old: PathBuf,
     /// The profile from after, which may be of another build
     new: PathBuf,
-    /// Exit with status 1 if the total grew by more than this: a percentage such as 2%, or a number of instructions
+    /// Exit with status 1 if the total grew by more than this, such as 2% or a number of instructions, or if a run did not do its work
     #[arg(long, value_name = "BUDGET")]
     fail_above: Option<Budget>,
     /// How to write it
@@ -48,5 +49,9 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         Format::Text => diff.write_text(out, style),
         Format::Markdown => diff.write_markdown(out, args.top),
     })?;
+    // The report has them too, but a job that fails should say why in its log.
+    if args.output.is_some() || !io::stdout().is_terminal() {
+        diff.objections().iter().for_each(|objection| terminal::error(&anyhow!("{objection}")));
+    }
     Ok(if diff.is_over_budget() { OVER_BUDGET } else { 0 })
 }

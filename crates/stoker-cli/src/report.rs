@@ -92,6 +92,13 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         report.note(format!("{error:#}, so there is no code or source; give the module with --module"));
     }
     if let Some((pattern, found)) = &found {
+        if let Some(error) = modules.iter().find_map(|module| module.as_ref().err()) {
+            let search = format!("cannot look for `{pattern}` among inlined functions");
+            ensure!(
+                !found.functions.is_empty(),
+                "{search}: {error:#}; give the module that was profiled with --module"
+            );
+        }
         ensure!(!found.functions.is_empty(), "no function that ran matches `{pattern}`");
     }
 

@@ -9,43 +9,24 @@
 
 #![forbid(unsafe_code)]
 
-mod calls;
-mod code;
-mod counted;
-mod diff;
-mod file;
-mod formats;
-mod function;
-mod html;
-mod listing;
-mod merge;
-mod notes;
+// Each folder imports only from those before it: `source`, `profile`, `report`, `views`.
+mod numbers;
 mod printable;
 mod profile;
 mod report;
-mod run;
-mod search;
 mod source;
-mod stacks;
 mod sums;
-mod text;
-mod wire;
+mod views;
 
 #[doc(hidden)]
-pub use counted::Counted;
-pub use diff::{Budget, Diff};
-pub use file::ReadError;
-pub use function::{Block, Branch, CallSite, FunctionId, FunctionProfile, Loop, Stop, Switch, Target};
-pub use merge::DifferentModules;
-#[doc(hidden)]
 pub use printable::printable;
+pub use profile::{
+    Block, Bound, Branch, CallSite, Context, DifferentModules, Ending, FunctionId, FunctionProfile, Loop, ModuleInfo,
+    Profile, ReadError, Run, Stacks, Stop, Switch, Target,
+};
 #[doc(hidden)]
-pub use profile::Source;
-pub use profile::{ModuleInfo, Profile};
-pub use report::Report;
-pub use run::{Ending, Run};
-pub use search::Found;
+pub use profile::{Counted, Source};
+pub use report::{Found, Report};
 pub use source::SourceFiles;
-pub use stacks::{Bound, Context, Stacks};
 use sums::{add, apportion, costliest, summed, total};
-pub use text::Style;
+pub use views::{Budget, Diff, Style};

@@ -1,4 +1,4 @@
-// The data that `src/html` puts in the page. Functions and files are known by their places in the index.
+// The data that `src/views/html` puts in the page. Functions and files are known by their positions in the index.
 
 /** How many ran, and how many there are. */
 type Tally = [ran: number, all: number];
@@ -49,11 +49,11 @@ interface FileChunk {
 
 interface FunctionChunk {
   excerpts: { name: string; file: number | null; inlined: boolean; shown: number[]; lines: Line[] }[];
-  unplaced: number;
+  unlocated: number;
   text: string;
   gaps: number[];
   counts: [row: number, count: number][];
-  places: [row: number, file: number, line: number][];
+  locations: [row: number, file: number, line: number][];
   choices: [row: number, ways: Ways][];
   calls: [row: number, targets: [func: number, count: number][]][];
   /** The commonest type first. */

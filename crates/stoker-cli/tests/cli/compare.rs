@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::consumers::{installed, line_with};
-use crate::support::Folder;
+use crate::support::{Folder, TRAPPED};
 
 /// A program whose second function has a name and turns so many times, after some functions that do nothing.
 fn build(folder: &Folder, output: &str, name: &str, turns: u32, padding: usize) {
@@ -76,4 +76,46 @@ fn different_modules_are_not_merged() {
     build(&folder, "b", "", 2, 0);
     folder.stoker("merge -o sum a b").refuses(&["cannot add b to a", "different module"]);
     assert!(!folder.path("sum").exists());
+}
+
+/// Exits with the status that it is given, traps if that is negative, and returns if it is 100.
+const ENDS: &str = r#"(module
+    (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+    (memory (export "memory") 1)
+    (func $setup (nop))
+    (start $setup)
+    (func (export "end") (param i32)
+        (if (i32.lt_s (local.get 0) (i32.const 0)) (then (unreachable)))
+        (if (i32.ne (local.get 0) (i32.const 100)) (then (call $exit (local.get 0))))))"#;
+
+#[test]
+fn a_budget_passes_only_runs_that_did_their_work_and_ended_alike() {
+    let folder = Folder::with_app(ENDS);
+    for (name, argument, status) in [("returned", 100, 0), ("zero", 0, 0), ("three", 3, 3), ("trap", -1, TRAPPED)] {
+        folder.stoker(&format!("profile -o {name} --invoke end app.wat {argument}")).status(status);
+    }
+    folder.stoker("profile -o fuel --fuel 3 --invoke end app.wat 0").status(TRAPPED);
+    for line in ["good returned zero", "hidden good trap zero", "mixed good three"] {
+        folder.stoker(&format!("merge -o {line}")).status(0);
+    }
+    let gate = |old: &str, new: &str| folder.stoker(&format!("diff {old} {new} --fail-above 1000000"));
+    for (old, new) in [("returned", "zero"), ("three", "three"), ("zero", "good"), ("mixed", "mixed")] {
+        assert!(gate(old, new).status(0).stdout.contains("within the budget"));
+    }
+    for (broken, reason) in [
+        ("trap", "run trapped: "),
+        ("fuel", "run ran out of fuel"),
+        ("three", "with status 3"),
+        ("hidden", "runs trapped: "),
+        ("mixed", "status 3 in 1 run"),
+    ] {
+        for (old, new) in [("returned", broken), (broken, "returned")] {
+            let text = gate(old, new).status(1).says(&[reason]).stdout;
+            assert!(text.contains(reason) && !text.contains("within"), "{text}");
+            folder.stoker(&format!("diff {old} {new}")).status(0);
+        }
+    }
+    gate("trap", "trap").status(1);
+    let markdown = folder.stoker("diff good hidden --fail-above 500% --format markdown").status(1).stdout;
+    assert!(markdown.contains("- `1 of the 4 new runs trapped: "), "{markdown}");
 }

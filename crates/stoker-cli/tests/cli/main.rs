@@ -6,6 +6,8 @@ mod cache_faults;
 mod compare;
 mod consumers;
 mod counters;
+mod coverage;
+mod edited;
 mod events;
 mod examples;
 mod formats;

@@ -92,7 +92,7 @@ fn source_is_read_only_where_the_user_says() {
     let root = fs::canonicalize(built.path("")).unwrap().display().to_string();
     assert!(show(&format!("--source-root {root}")).contains("the hot line"));
     let legacy = include_str!("../../../../examples/words.c").replace('\n', "\r\n").into_bytes();
-    elsewhere.write("moved/words.c", [b"/* caf\xe9 */", &legacy[..]].concat());
+    elsewhere.write("moved/words.c", [&legacy[..], b"/* caf\xe9 */"].concat());
     assert!(show(&format!("--remap {root}=moved")).contains("23    while (*a && *a == *b) { // the hot line  ["));
 }
 
@@ -117,6 +117,7 @@ fn a_module_that_has_moved_must_be_the_same() {
     folder.stoker("profile app.wat").status(0);
     fs::rename(folder.path("app.wat"), folder.path("moved.wat")).unwrap();
     assert!(folder.text("report").contains("app.wat is gone"));
+    folder.stoker("report --function helper").refuses(&["inlined", "app.wat is gone", "--module"]);
     folder.write("app.wat", "(module)");
     folder.stoker("report --function _start").refuses(&["has changed", "--module"]);
     folder.stoker("report --module app.wat").refuses(&["a different module"]);

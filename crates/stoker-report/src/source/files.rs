@@ -4,28 +4,25 @@
 //! under a root that the user chose.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
-use crate::text::quantity;
+use stoker_module::Module;
+
+use super::{Text, TextHash, Units};
 
 /// Anything longer was not written to be read.
 const MAX_FILE_SIZE: u64 = 32 << 20;
-
-/// A file's lines. The first is line 1.
-pub(crate) type Lines = Rc<[String]>;
 
 /// Where source may be read from. The default reads none.
 #[derive(Debug, Default)]
 pub struct SourceFiles {
     roots: Vec<PathBuf>,
     remaps: Vec<(PathBuf, PathBuf)>,
-    texts: RefCell<HashMap<String, Option<Lines>>>,
     presence: RefCell<HashMap<Rc<str>, bool>>,
-    missing: RefCell<BTreeSet<String>>,
 }
 
 impl SourceFiles {
@@ -59,39 +56,44 @@ impl SourceFiles {
         self.roots.first().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(&path).to_string_lossy().into()
     }
 
-    fn find(&self, path: &str) -> Option<PathBuf> {
-        let is_allowed = |real: &PathBuf| self.roots.iter().any(|root| real.starts_with(root));
-        let is_text = |real: &PathBuf| fs::metadata(real).is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_SIZE);
-        let mut candidates = self.roots.iter().filter_map(|root| fs::canonicalize(root.join(path)).ok());
-        candidates.find(|real| is_allowed(real) && is_text(real))
+    /// Where each file that a module's DWARF names would be, whether or not it is there or may be read.
+    pub fn files_of(&self, module: &Module) -> Vec<PathBuf> {
+        let Some(units) = Units::new(module) else { return Vec::new() };
+        let remapped = units.paths().map(|recorded| self.remapped(recorded));
+        let mut files: Vec<_> = remapped.flat_map(|path| self.roots.iter().map(move |root| root.join(&path))).collect();
+        files.dedup();
+        files
     }
 
-    /// Whether a file may be read. Asking does not count as wanting it.
+    /// The files that a path may mean and that may be read, in the order of the roots.
+    pub(crate) fn find(&self, path: &str) -> impl Iterator<Item = PathBuf> {
+        let candidates = self.roots.iter().filter_map(move |root| fs::canonicalize(root.join(path)).ok());
+        candidates.filter(|real| self.roots.iter().any(|root| real.starts_with(root)) && real.is_file())
+    }
+
+    /// Whether a file may be read, which tells the user's own from a library's.
     pub(crate) fn has(&self, path: &Rc<str>) -> bool {
-        *self.presence.borrow_mut().entry(path.clone()).or_insert_with(|| self.find(path).is_some())
+        *self.presence.borrow_mut().entry(path.clone()).or_insert_with(|| self.find(path).next().is_some())
     }
+}
 
-    /// Where a file is, if it may be read.
-    pub(crate) fn locate(&self, path: &str) -> Option<PathBuf> {
-        let found = self.find(path);
-        if found.is_none() {
-            self.missing.borrow_mut().insert(path.into());
-        }
-        found
+/// Reads a file that [`SourceFiles::find`] gave.
+pub(crate) fn read(path: &Path) -> io::Result<Text> {
+    if fs::metadata(path)?.len() > MAX_FILE_SIZE {
+        return Err(io::Error::other(format!("a source file may have at most {} MiB", MAX_FILE_SIZE >> 20)));
     }
+    fs::read(path).map(Text)
+}
 
-    pub(crate) fn read(&self, path: &str) -> Option<Lines> {
-        let read = || Some(lines(&fs::read(self.locate(path)?).ok()?));
-        self.texts.borrow_mut().entry(path.into()).or_insert_with(read).clone()
-    }
-
-    /// Says which files were asked for in vain since this was last called.
-    pub(crate) fn take_note(&self) -> Option<String> {
-        let missing = self.missing.take();
-        let (first, others) = (missing.first()?, missing.len() as u64 - 1);
-        let others = if others == 0 { String::new() } else { format!(" and {}", quantity(others, "other file")) };
-        Some(format!("no source under the current folder for {first}{others}; see --source-root and --remap"))
-    }
+/// The hash of each file under the current folder that a module's DWARF names, by the path that it recorded.
+pub(crate) fn hash_sources(module: &Module) -> BTreeMap<String, TextHash> {
+    let Some(units) = Units::new(module) else { return BTreeMap::new() };
+    let sources = SourceFiles::here();
+    let hash = |recorded: &str| {
+        let path = sources.find(&sources.remapped(recorded)).next()?;
+        Some((recorded.into(), read(&path).ok()?.hash()))
+    };
+    units.paths().filter_map(hash).collect()
 }
 
 /// A path without its `.` parts, or those that a `..` undoes.
@@ -107,25 +109,9 @@ fn tidy(path: &Path) -> PathBuf {
     tidy
 }
 
-/// Splits text where a compiler would. Text that is not Unicode is read as Windows-1252, which like every other legacy
-/// encoding keeps its line ends where ASCII has them.
-fn lines(bytes: &[u8]) -> Lines {
-    let encoding = if str::from_utf8(bytes).is_ok() { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
-    let (text, ..) = encoding.decode(bytes);
-    text.lines().flat_map(|line| line.split('\r')).map(String::from).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_encoding_keeps_its_line_numbers() {
-        let utf16: Vec<u8> = "\u{feff}a\r\n\r\né\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in ["a\n\né".as_bytes(), "\u{feff}a\r\n\r\né\r\n".as_bytes(), b"a\r\r\xe9", &utf16] {
-            assert_eq!(*lines(bytes), ["a", "", "é"], "{bytes:?}");
-        }
-    }
 
     #[test]
     fn a_remap_replaces_whole_parts() {
@@ -147,10 +133,9 @@ mod tests {
         let mut sources = SourceFiles::default();
         sources.add_root(&outside).unwrap_err();
         sources.add_root(&root).unwrap();
-        assert_eq!(*sources.read("inside.c").unwrap(), ["inside"]);
+        assert_eq!(read(&sources.find("inside.c").next().unwrap()).unwrap().lines(), ["inside"]);
         for path in ["../outside.c", "link.c", outside.to_str().unwrap(), "."] {
-            assert_eq!(sources.read(path), None, "{path}");
+            assert_eq!(sources.find(path).next(), None, "{path}");
         }
-        assert!(sources.take_note().unwrap().contains("and 3 other files"));
     }
 }

@@ -1,12 +1,12 @@
-//! From instructions to the source lines that they came from.
+//! A module's source: what its DWARF says, and the files themselves. Nothing here knows a count.
 
-mod coverage;
-mod executions;
+mod debug_info;
 mod files;
-mod lines;
-mod places;
+mod text;
+mod units;
 
-pub(crate) use self::coverage::FileCoverage;
+pub(crate) use self::debug_info::{DebugInfo, Declaration, SourceLocation, SourceLocations};
 pub use self::files::SourceFiles;
-pub(crate) use self::lines::{Excerpt, LineCounts};
-pub(crate) use self::places::{DebugInfo, Place, Places};
+pub(crate) use self::files::{hash_sources, read};
+pub(crate) use self::text::{Text, TextHash};
+pub(crate) use self::units::{Entry, Units};

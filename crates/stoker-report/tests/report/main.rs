@@ -2,5 +2,6 @@
 
 mod counts;
 mod file;
+mod gate;
 mod support;
 mod views;

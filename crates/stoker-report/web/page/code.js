@@ -92,7 +92,7 @@ async function excerptRows(profile, func, code) {
       );
     }
   }
-  if (code.unplaced) rows.push(captionRow(`${percent(code.unplaced, func.own)} of the instructions have no line`));
+  if (code.unlocated) rows.push(captionRow(`${percent(code.unlocated, func.own)} of the instructions have no line`));
   return rows;
 }
 
@@ -100,7 +100,7 @@ async function excerptRows(profile, func, code) {
 function instructionRows(profile, code) {
   const [counts, choices, calls] = [new Map(code.counts), new Map(code.choices), new Map(code.calls)];
   const casts = new Map(code.casts);
-  const places = new Map(code.places.map(([row, file, line]) => [row, { file, line }]));
+  const places = new Map(code.locations.map(([row, file, line]) => [row, { file, line }]));
   const lines = code.text.split("\n");
   let [offset, running] = [0, 0];
 

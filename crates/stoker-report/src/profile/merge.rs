@@ -1,0 +1,161 @@
+//! Summing the profiles of several runs of one program.
+
+use std::collections::HashMap;
+
+use crate::{CallSite, Context, Ending, FunctionProfile, ModuleInfo, Profile, Run, Stacks, Stop, add, summed};
+
+/// The error for profiles that cannot be summed.
+#[derive(Debug, thiserror::Error)]
+#[error("it is the profile of a different module; `stoker diff` compares those")]
+#[non_exhaustive]
+pub struct DifferentModules;
+
+impl Profile {
+    /// Adds another profile's counts to these, in time and memory that do not depend on how many went before.
+    ///
+    /// The stacks are kept only if both have them. After an error nothing has changed.
+    pub fn merge(&mut self, mut other: Self) -> Result<(), DifferentModules> {
+        let identity = |module: &ModuleInfo| (module.hash, module.preload.clone());
+        let is_alike = |theirs: &FunctionProfile| self.function(theirs.id).is_none_or(|ours| ours.has_shape_of(theirs));
+        if !self.modules.iter().map(identity).eq(other.modules.iter().map(identity))
+            || !other.functions.iter().all(is_alike)
+        {
+            return Err(DifferentModules);
+        }
+
+        (self.run.idle, other.run.idle) = (self.idle_runs(), other.idle_runs());
+        self.adopt_mnemonics(&mut other);
+        let mut new = Vec::new();
+        for theirs in other.functions {
+            match self.functions.binary_search_by_key(&theirs.id, |function| function.id) {
+                Ok(ours) => self.functions[ours].merge(theirs),
+                Err(_) => new.push(theirs),
+            }
+        }
+        self.functions.append(&mut new);
+        self.functions.sort_by_key(|function| function.id);
+        self.callee_names.append(&mut other.callee_names);
+        self.callee_names.retain(|id, _| self.functions.binary_search_by_key(id, |function| function.id).is_err());
+        for (site, theirs) in other.casts {
+            let ours = self.casts.entry(site).or_default();
+            theirs.into_iter().for_each(|(name, count)| add(ours.entry(name).or_default(), count));
+        }
+        for (path, theirs) in other.source_hashes {
+            let ours = self.source_hashes.entry(path).or_insert(theirs);
+            ours.take_if(|ours| Some(*ours) != theirs);
+        }
+        self.run.merge(other.run);
+        self.stacks = self.stacks.take().zip(other.stacks).map(|(ours, theirs)| ours.merged(&theirs));
+        Ok(())
+    }
+
+    /// Renumbers the other's opcodes by this profile's table, which gains those that it lacks.
+    fn adopt_mnemonics(&mut self, other: &mut Self) {
+        let mut indices: HashMap<String, usize> = self.mnemonics.iter().cloned().zip(0..).collect();
+        let index = |mnemonic| {
+            *indices.entry(mnemonic).or_insert_with_key(|mnemonic: &String| {
+                self.mnemonics.push(mnemonic.clone());
+                self.mnemonics.len() - 1
+            })
+        };
+        let indices: Vec<usize> = other.mnemonics.drain(..).map(index).collect();
+        for (opcode, _) in other.functions.iter_mut().flat_map(|function| &mut function.opcodes) {
+            *opcode = indices[usize::from(*opcode)] as u16;
+        }
+    }
+}
+
+impl Run {
+    fn merge(&mut self, other: Self) {
+        let mut endings = self.endings();
+        other.endings().into_iter().for_each(|(ending, runs)| add(endings.entry(ending).or_default(), runs));
+        if self.ending != other.ending || self.ending == Ending::Unknown {
+            (self.ending, self.merged_endings) = (Ending::Unknown, endings);
+        }
+        add(&mut self.count, other.count);
+        add(&mut self.idle, other.idle);
+        self.deterministic &= other.deterministic;
+        self.read_clock |= other.read_clock;
+        self.read_random |= other.read_random;
+        self.read_metadata |= other.read_metadata;
+        self.sample_period = self.sample_period.max(other.sample_period);
+    }
+}
+
+impl FunctionProfile {
+    /// Whether the records pair off one to one, as those of one function do.
+    fn has_shape_of(&self, other: &Self) -> bool {
+        let shape =
+            |it: &Self| [it.blocks.len(), it.branches.len(), it.switches.len(), it.loops.len(), it.call_sites.len()];
+        shape(self) == shape(other)
+    }
+
+    fn merge(&mut self, other: Self) {
+        add(&mut self.calls, other.calls);
+        add(&mut self.instructions, other.instructions);
+        self.opcodes = summed(self.opcodes.drain(..).chain(other.opcodes));
+        let stops = self.stops.drain(..).chain(other.stops).map(|stop| (stop.offset, stop.frames));
+        self.stops = summed(stops).into_iter().map(|(offset, frames)| Stop { offset, frames }).collect();
+        for (ours, theirs) in self.blocks.iter_mut().zip(other.blocks) {
+            add(&mut ours.count, theirs.count);
+        }
+        for (ours, theirs) in self.branches.iter_mut().zip(other.branches) {
+            add(&mut ours.taken, theirs.taken);
+            add(&mut ours.not_taken, theirs.not_taken);
+        }
+        for (ours, theirs) in self.switches.iter_mut().zip(other.switches) {
+            ours.arms.iter_mut().zip(theirs.arms).for_each(|(ours, theirs)| add(ours, theirs));
+        }
+        for (ours, theirs) in self.loops.iter_mut().zip(other.loops) {
+            add(&mut ours.entries, theirs.entries);
+            add(&mut ours.iterations, theirs.iterations);
+            add(&mut ours.instructions, theirs.instructions);
+        }
+        self.call_sites.iter_mut().zip(other.call_sites).for_each(|(ours, theirs)| ours.merge(theirs));
+    }
+}
+
+impl CallSite {
+    fn merge(&mut self, other: Self) {
+        for theirs in other.targets {
+            match self.targets.binary_search_by_key(&theirs.function, |target| target.function) {
+                Ok(ours) => add(&mut self.targets[ours].count, theirs.count),
+                Err(gap) => self.targets.insert(gap, theirs),
+            }
+        }
+    }
+}
+
+impl Stacks {
+    /// The tree keeps to its bound on size, so a context that finds no room is charged to its caller, as in a run.
+    fn merged(mut self, other: &Self) -> Self {
+        for (ours, theirs) in [(&mut self.depth_bound, other.depth_bound), (&mut self.size_bound, other.size_bound)] {
+            ours.limit = ours.limit.max(theirs.limit);
+            ours.reached |= theirs.reached;
+        }
+        let mut children: HashMap<_, u32> = self.contexts.iter().map(|it| (it.parent, it.function)).zip(0..).collect();
+        // For each of the other's contexts, where its instructions go, and whether that is its equal.
+        let mut indices: Vec<(u32, bool)> = Vec::with_capacity(other.contexts.len());
+        for (at, theirs) in other.contexts.iter().enumerate() {
+            let above = other.parent(at).map(|parent| indices[parent]);
+            let parent = above.map(|(index, _)| index);
+            let is_full = self.contexts.len() >= self.size_bound.limit as usize;
+            let (index, is_equal) = match (above, children.get(&(parent, theirs.function))) {
+                (Some((caller, false)), _) => (caller, false),
+                (_, Some(&index)) => (index, true),
+                (Some((caller, _)), None) if is_full => (caller, false),
+                _ => {
+                    children.insert((parent, theirs.function), self.contexts.len() as u32);
+                    self.contexts.push(Context { parent, function: theirs.function, calls: 0, instructions: 0 });
+                    (self.contexts.len() as u32 - 1, true)
+                }
+            };
+            let ours = &mut self.contexts[index as usize];
+            add(&mut ours.calls, if is_equal { theirs.calls } else { 0 });
+            add(&mut ours.instructions, theirs.instructions);
+            self.size_bound.reached |= !is_equal;
+            indices.push((index, is_equal));
+        }
+        self
+    }
+}

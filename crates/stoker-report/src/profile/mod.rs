@@ -1,0 +1,214 @@
+//! The model of a profile, and its file: which modules ran, what their functions did, and how the run went.
+//!
+//! All that can be worked out from counts alone belongs here. What needs the module's code is in `report`.
+
+mod calls;
+mod counted;
+mod file;
+mod function;
+mod merge;
+mod notes;
+mod run;
+mod stacks;
+mod wire;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use stoker_module::{Module, Opcode};
+
+pub(crate) use self::calls::CallGraph;
+pub use self::counted::Counted;
+pub use self::file::ReadError;
+pub use self::function::{Block, Branch, CallSite, FunctionId, FunctionProfile, Loop, Stop, Switch, Target};
+pub use self::merge::DifferentModules;
+pub use self::run::{Ending, Run};
+pub use self::stacks::{Bound, Context, Stacks};
+use crate::source::{TextHash, hash_sources};
+use crate::{add, total};
+
+/// What a program executed. It holds no times, so runs that do the same give equal profiles.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// How the run went.
+    pub run: Run,
+    /// The main module and those that were preloaded.
+    pub modules: Vec<ModuleInfo>,
+    /// The functions that ran, in order of id.
+    pub functions: Vec<FunctionProfile>,
+    /// The calling-context tree, if one was recorded.
+    pub stacks: Option<Stacks>,
+    /// For each cast or test that ran, by its function and offset: how often it was given each type, by name.
+    pub casts: BTreeMap<(FunctionId, u32), BTreeMap<String, u64>>,
+    /// The opcodes that ran, by the numbers that the functions give them.
+    pub(crate) mnemonics: Vec<String>,
+    /// The names of functions that were called but have no counts, such as imports.
+    pub(crate) callee_names: BTreeMap<FunctionId, String>,
+    /// The text that each source file had, by its path in DWARF, or `None` if the runs that were summed saw several.
+    pub(crate) source_hashes: BTreeMap<String, Option<TextHash>>,
+}
+
+/// A module that took part in a run.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    /// The module.
+    pub module: &'a Module,
+    /// Where a later report should look for it.
+    pub path: &'a Path,
+    /// The name that it was preloaded under, or `None` for the main module.
+    pub preload: Option<&'a str>,
+}
+
+/// How a profile names a module.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModuleInfo {
+    /// The BLAKE3 hash of its binary encoding.
+    pub hash: [u8; 32],
+    /// Where it was.
+    #[serde(with = "crate::profile::wire::path_bytes")]
+    pub path: PathBuf,
+    /// The name that it was preloaded under, or `None` for the main module.
+    pub preload: Option<String>,
+    /// How many functions it imports.
+    pub imported_functions: u32,
+    /// How many it defines, whether or not they ran.
+    pub defined_functions: u32,
+}
+
+impl Profile {
+    /// Gathers what [`FunctionProfile::new`] made, in any order. Functions that never ran are left out.
+    /// It reads and hashes the source files that the modules' DWARF names under the current folder.
+    ///
+    /// Each [`FunctionId::module`] is an index of `sources`.
+    #[doc(hidden)]
+    pub fn new(run: Run, sources: &[Source<'_>], mut functions: Vec<FunctionProfile>, stacks: Option<Stacks>) -> Self {
+        functions.retain(|function| function.calls != 0 || function.instructions != 0);
+        functions.sort_by_key(|function| function.id);
+        let mnemonics = renumber_opcodes(&mut functions);
+        let modules = sources.iter().map(ModuleInfo::new).collect();
+        let hashes = sources.iter().flat_map(|source| hash_sources(source.module));
+        let source_hashes = hashes.map(|(path, hash)| (path, Some(hash))).collect();
+        let (casts, callee_names) = Default::default();
+        let mut profile = Self { run, modules, functions, stacks, casts, mnemonics, callee_names, source_hashes };
+        profile.callee_names = profile.name_callees(sources);
+        profile
+    }
+
+    /// How many instructions were executed in all.
+    pub fn instructions(&self) -> u64 {
+        total(self.functions.iter().map(|function| function.instructions))
+    }
+
+    /// How often each opcode was executed, by mnemonic. Those that never ran are left out.
+    pub fn opcodes(&self) -> BTreeMap<&str, u64> {
+        let mut counts = vec![0u64; self.mnemonics.len()];
+        for &(opcode, count) in self.functions.iter().flat_map(|function| &function.opcodes) {
+            if let Some(sum) = counts.get_mut(usize::from(opcode)) {
+                add(sum, count);
+            }
+        }
+        self.mnemonics.iter().map(String::as_str).zip(counts).filter(|opcode| opcode.1 != 0).collect()
+    }
+
+    /// The same for one of this profile's functions.
+    pub fn opcodes_of(&self, function: &FunctionProfile) -> BTreeMap<&str, u64> {
+        let named = |&(opcode, count): &(u16, u64)| Some((self.mnemonics.get(usize::from(opcode))?.as_str(), count));
+        function.opcodes.iter().filter_map(named).collect()
+    }
+
+    /// A function's counts, if it ran.
+    pub fn function(&self, id: FunctionId) -> Option<&FunctionProfile> {
+        let found = self.functions.binary_search_by_key(&id, |function| function.id).ok()?;
+        Some(&self.functions[found])
+    }
+
+    /// The name of a function that ran or was called. It may hold any character.
+    pub fn name(&self, id: FunctionId) -> Cow<'_, str> {
+        let name = self.function(id).map(|function| &function.name).or_else(|| self.callee_names.get(&id));
+        name.map_or_else(|| format!("func[{}]", id.index).into(), Cow::from)
+    }
+
+    /// The source files whose text it has taken note of, as DWARF names them.
+    pub fn source_paths(&self) -> impl Iterator<Item = &Path> {
+        self.source_hashes.keys().map(Path::new)
+    }
+
+    /// How many of its runs did no work.
+    pub(crate) fn idle_runs(&self) -> u64 {
+        if self.instructions() == 0 { self.run.count } else { self.run.idle }
+    }
+
+    /// The name that a function's module was preloaded under, or `None` for the main module.
+    pub(crate) fn preload(&self, id: FunctionId) -> Option<&str> {
+        self.modules.get(id.module as usize)?.preload.as_deref()
+    }
+
+    /// A function's name, followed by its module's if that was preloaded.
+    pub(crate) fn label(&self, id: FunctionId) -> Cow<'_, str> {
+        match self.preload(id) {
+            Some(module) => format!("{} [{module}]", self.name(id)).into(),
+            None => self.name(id),
+        }
+    }
+
+    /// What to call the program: the name of the main module's file.
+    pub(crate) fn title(&self) -> Cow<'_, str> {
+        let main = self.modules.iter().find(|module| module.preload.is_none());
+        main.and_then(|module| module.path.file_name()).map_or("The program".into(), |name| name.to_string_lossy())
+    }
+
+    fn name_callees(&self, sources: &[Source<'_>]) -> BTreeMap<FunctionId, String> {
+        let mut is_seen: Vec<_> = sources.iter().map(|source| vec![false; source.module.functions.len()]).collect();
+        let mut names = BTreeMap::new();
+        for id in self.callees() {
+            let module = id.module as usize;
+            let Some(is_seen) = is_seen.get_mut(module).and_then(|it| it.get_mut(id.index as usize)) else { continue };
+            if !*is_seen && self.function(id).is_none() {
+                names.insert(id, sources[module].module.function_name(id.index));
+            }
+            *is_seen = true;
+        }
+        names
+    }
+
+    /// The functions that call sites and contexts refer to, with repeats.
+    pub(crate) fn callees(&self) -> impl Iterator<Item = FunctionId> {
+        let sites = self.functions.iter().flat_map(|function| &function.call_sites);
+        let contexts = self.stacks.iter().flat_map(|stacks| &stacks.contexts);
+        sites.flat_map(|site| &site.targets).map(|target| target.function).chain(contexts.map(|it| it.function))
+    }
+}
+
+impl ModuleInfo {
+    /// Whether this is the module that was profiled.
+    pub fn describes(&self, module: &Module) -> bool {
+        module.hash() == self.hash
+    }
+
+    fn new(&Source { module, path, preload }: &Source<'_>) -> Self {
+        Self {
+            hash: module.hash(),
+            path: path.into(),
+            preload: preload.map(str::to_owned),
+            imported_functions: module.imported.functions,
+            defined_functions: module.defined_functions().len() as u32,
+        }
+    }
+}
+
+/// Replaces this release's opcode numbers by indices of a table of mnemonics, and returns the table.
+fn renumber_opcodes(functions: &mut [FunctionProfile]) -> Vec<String> {
+    let mut mnemonics = Vec::new();
+    let mut indices = [None; Opcode::ALL.len()];
+    for (opcode, _) in functions.iter_mut().flat_map(|function| &mut function.opcodes) {
+        let number = usize::from(*opcode);
+        *opcode = *indices[number].get_or_insert_with(|| {
+            mnemonics.push(Opcode::ALL[number].mnemonic());
+            mnemonics.len() as u16 - 1
+        });
+    }
+    mnemonics
+}

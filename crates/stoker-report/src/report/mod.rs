@@ -1,0 +1,140 @@
+//! A profile, joined to whatever can be had of its modules and their source.
+//!
+//! What needs both counts and code belongs here, such as the count of a line, unless it is particular to one of the `views`.
+
+mod code;
+mod coverage;
+mod executions;
+mod lines;
+mod listing;
+mod search;
+mod texts;
+
+use std::cell::{OnceCell, RefCell};
+
+use stoker_module::Module;
+
+pub(crate) use self::code::Code;
+pub(crate) use self::coverage::{Covered, FileCoverage};
+pub(crate) use self::lines::{Excerpt, LineCounts};
+pub use self::search::Found;
+use self::texts::Texts;
+use crate::source::{DebugInfo, SourceFiles, SourceLocation};
+use crate::{FunctionId, Profile};
+
+/// Writes a profile in any format. Every writer that it is given should be buffered.
+///
+/// The profile is enough by itself. A module adds its instructions, the module's DWARF adds lines, and the source adds
+/// their text. Whatever of these is missing, damaged or edited is left out, with a [note](Self::take_notes).
+pub struct Report<'a> {
+    pub(crate) profile: &'a Profile,
+    pub(crate) sources: SourceFiles,
+    modules: Vec<Option<Attached<'a>>>,
+    texts: Texts,
+    notes: RefCell<Vec<String>>,
+}
+
+struct Attached<'a> {
+    module: &'a Module,
+    debug_info: OnceCell<Option<DebugInfo<'a>>>,
+}
+
+impl<'a> Report<'a> {
+    /// A report that has no modules yet, and reads source only from `sources`.
+    pub fn new(profile: &'a Profile, sources: SourceFiles) -> Self {
+        let modules = profile.modules.iter().map(|_| None).collect();
+        Self { profile, sources, modules, texts: Texts::default(), notes: RefCell::default() }
+    }
+
+    /// Supplies the module at an index of [`Profile::modules`]. The entry there must [describe](crate::ModuleInfo::describes) it.
+    pub fn attach(&mut self, index: usize, module: &'a Module) {
+        self.modules[index] = Some(Attached { module, debug_info: OnceCell::new() });
+    }
+
+    /// What has been left out so far, and why, unless a format that has room for notes has already said so.
+    pub fn take_notes(&self) -> Vec<String> {
+        let mut notes = self.notes.take();
+        if self.modules.iter().flatten().filter_map(|it| it.debug_info.get()?.as_ref()).any(DebugInfo::take_damage) {
+            notes.push("the module's DWARF is damaged, so some source lines are missing".into());
+        }
+        notes.extend(self.texts.take_notes());
+        notes
+    }
+
+    /// Records something that a reader of the report should know.
+    pub fn note(&self, note: impl Into<String>) {
+        let (mut notes, note) = (self.notes.borrow_mut(), note.into());
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    /// For a format that has no room for notes, so that estimates are never taken for exact counts.
+    pub(crate) fn note_if_estimated(&self) {
+        self.profile.estimate_note().into_iter().for_each(|note| self.note(note));
+    }
+
+    pub(crate) fn has_module(&self, id: FunctionId) -> bool {
+        self.modules.get(id.module as usize).is_some_and(Option::is_some)
+    }
+
+    fn debug_info(&self, module: u32) -> Option<&DebugInfo<'a>> {
+        let Attached { module, debug_info } = self.modules.get(module as usize)?.as_ref()?;
+        debug_info.get_or_init(|| DebugInfo::new(module)).as_ref()
+    }
+
+    /// A function's instructions, with their counts and locations. It need not have run.
+    pub(crate) fn code(&self, id: FunctionId) -> Option<Code<'a>> {
+        let module = self.modules.get(id.module as usize)?.as_ref()?.module;
+        let mut code = Code::new(module, id.index, self.profile.function(id))?;
+        if let Some(debug_info) = self.debug_info(id.module) {
+            code.locations = debug_info.locations(id.index, &code.flow, &self.sources);
+        }
+        Some(code)
+    }
+
+    /// The same, but only if it has source lines.
+    pub(crate) fn code_with_lines(&self, id: FunctionId) -> Option<Code<'a>> {
+        self.debug_info(id.module).filter(|debug_info| debug_info.covers(id.index))?;
+        self.code(id).filter(|code| !code.locations.all.is_empty())
+    }
+
+    /// The innermost location of one instruction whose source is at hand, or failing that the innermost.
+    pub(crate) fn location(&self, id: FunctionId, offset: u32) -> Option<SourceLocation> {
+        let frames = self.debug_info(id.module)?.frames(offset, &self.sources);
+        frames.iter().find(|location| self.sources.has(&location.file)).or(frames.first()).cloned()
+    }
+
+    /// Where a function begins in its source.
+    pub(crate) fn home(&self, id: FunctionId) -> Option<SourceLocation> {
+        self.debug_info(id.module)?.home(id.index, &self.sources)
+    }
+
+    /// The index and the DWARF of each module that has any.
+    fn debug_infos(&self) -> impl Iterator<Item = (u32, &DebugInfo<'a>)> {
+        (0..self.modules.len() as u32).filter_map(|index| Some((index, self.debug_info(index)?)))
+    }
+
+    /// A tool that rewrites a module may leave DWARF behind that describes none of it.
+    fn has_lines(&self) -> bool {
+        self.debug_infos().any(|(_, it)| it.module.defined_functions().any(|function| it.covers(function)))
+    }
+
+    /// The standard libraries bring DWARF of their own, so a program that was compiled without it still has some lines.
+    pub(crate) fn note_if_hottest_is_undescribed(&self) {
+        let hottest = self.profile.functions.iter().max_by_key(|function| function.instructions).map(|it| it.id);
+        if hottest.is_some_and(|id| self.debug_info(id.module).is_some_and(|it| !it.covers(id.index))) {
+            match self.has_lines() {
+                true => self.note("the hottest function has no DWARF, so its lines are missing; compile it with -g"),
+                false => self.note_if_undescribed(),
+            }
+        }
+    }
+
+    /// Explains the lack of source lines, if a module that is at hand has no DWARF.
+    pub(crate) fn note_if_undescribed(&self) {
+        if self.modules.iter().any(Option::is_some) && !self.has_lines() {
+            self.note("the module has no DWARF for its code, so there are no source lines; compile it with -g, and give -g to wasm-opt if that runs");
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Finding the functions that a user means.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use stoker_counters::Pattern;
+
+use super::Excerpt;
+use crate::{FunctionId, Report, costliest, total};
+
+/// What [`Report::find_functions`] found.
+#[derive(Debug)]
+pub struct Found {
+    /// Functions of the modules, the costliest first.
+    pub functions: Vec<FunctionId>,
+    /// If these are only the functions that something was inlined into, the names of what was.
+    pub(crate) inlined: Option<BTreeSet<Rc<str>>>,
+}
+
+impl Found {
+    pub(crate) fn wants(&self, excerpt: &Excerpt) -> bool {
+        self.inlined.as_ref().is_none_or(|names| names.contains(&excerpt.function))
+    }
+}
+
+impl Report<'_> {
+    /// The functions that ran and that some text picks.
+    ///
+    /// It picks those with exactly that name, or that `func[N]` index; failing that, those that it matches as a pattern;
+    /// and failing that, those whose names contain it. If there are still none, it picks in the same way among the functions
+    /// that DWARF says were inlined.
+    pub fn find_functions(&self, text: &str) -> Found {
+        let functions = || self.profile.functions.iter();
+        let is_indexed = |id: FunctionId| format!("func[{}]", id.index) == text;
+        let names = match functions().any(|function| is_indexed(function.id)) {
+            true => BTreeSet::new(),
+            false => pick(text, functions().map(|function| &*function.name).collect()),
+        };
+        let mut found: Vec<_> = functions().filter(|it| is_indexed(it.id) || names.contains(&*it.name)).collect();
+        found.sort_by_key(|function| std::cmp::Reverse(function.instructions));
+        match found.is_empty() {
+            true => self.find_inlined(text),
+            false => Found { functions: found.iter().map(|function| function.id).collect(), inlined: None },
+        }
+    }
+
+    fn find_inlined(&self, text: &str) -> Found {
+        let mut costs = Vec::new();
+        for function in &self.profile.functions {
+            let excerpts = self.code_with_lines(function.id).into_iter().flat_map(|code| code.excerpts());
+            let ran = excerpts.filter(|excerpt| excerpt.is_inlined && excerpt.instructions() != 0);
+            costs.extend(ran.map(|excerpt| (function.id, excerpt.instructions(), excerpt.function)));
+        }
+        let names = pick(text, costs.iter().map(|cost| cost.2.clone()).collect());
+        costs.retain(|cost| names.contains(&cost.2));
+        let callers = costs.chunk_by(|a, b| a.0 == b.0).map(|all| (all[0].0, total(all.iter().map(|cost| cost.1))));
+        let functions = costliest(callers, usize::MAX).into_iter().map(|caller| caller.0).collect();
+        Found { functions, inlined: Some(names) }
+    }
+}
+
+/// C++ and Rust put `*`, `,` and brackets in their names, so text that is no pattern, or matches nothing as one, is no error.
+fn pick<N: AsRef<str> + Clone + Ord>(text: &str, names: Vec<N>) -> BTreeSet<N> {
+    let pattern = text.parse::<Pattern>().ok();
+    let rules: [&dyn Fn(&str) -> bool; 3] =
+        [&|name| name == text, &|name| pattern.as_ref().is_some_and(|it| it.matches(name)), &|name| {
+            name.contains(text)
+        }];
+    let mut by_rule = rules.iter().map(|rule| names.iter().filter(|name| rule(name.as_ref())).cloned().collect());
+    by_rule.find(|picked: &BTreeSet<N>| !picked.is_empty()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_comes_before_a_pattern_and_a_pattern_before_a_part() {
+        let names = ["find", "find(char*)", "find(char, int*)", "map<int, char>::at", "operator[]"];
+        for (text, expected) in [
+            ("find", &[0][..]),
+            ("find(char*)", &[1]),
+            ("find(*", &[1, 2]),
+            ("f[h-j]n?|map*", &[0, 3]),
+            ("^find*", &[3, 4]),
+            ("int, char", &[3]),
+            ("r[]", &[4]),
+            ("Find", &[]),
+        ] {
+            assert!(super::pick(text, names.to_vec()).into_iter().eq(expected.iter().map(|&it| names[it])), "{text}");
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A module's compilation units, for what `addr2line` does not tell: the files that they name, and their entries.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use gimli::{AttributeValue, ColumnType, DwAt, UnitRef};
+use stoker_module::Module;
+use stoker_module::dwarf::Reader;
+
+use super::text::Position;
+
+/// A debugging information entry, by its offset in the section.
+pub(crate) type Entry = gimli::DebugInfoOffset;
+
+/// How many entries may lie between a function's code and its declaration. Compilers need two.
+const MAX_REFERENCES: usize = 8;
+
+pub(crate) struct Units<'a> {
+    dwarf: gimli::Dwarf<Reader<'a>>,
+    /// In order of offset.
+    units: Vec<Unit<'a>>,
+    /// Whether any could not be read.
+    pub is_damaged: bool,
+    /// For each path, the index of each unit that names it, and the file's number there.
+    files: OnceCell<BTreeMap<String, Vec<(usize, u64)>>>,
+}
+
+struct Unit<'a> {
+    unit: gimli::Unit<Reader<'a>>,
+    /// The positions in its line table, by the number of their file.
+    positions: OnceCell<HashMap<u64, BTreeSet<Position>>>,
+}
+
+impl<'a> Units<'a> {
+    /// `None` if the module has no DWARF. It reads only the first entry of each unit and the header of its line table.
+    pub fn new(module: &'a Module) -> Option<Self> {
+        let dwarf = module.dwarf()?;
+        let (mut headers, mut units, mut is_damaged) = (dwarf.units(), Vec::new(), false);
+        while let Ok(Some(header)) = headers.next() {
+            match dwarf.unit(header) {
+                Ok(unit) => units.push(Unit { unit, positions: OnceCell::new() }),
+                Err(_) => is_damaged = true,
+            }
+        }
+        Some(Self { dwarf, units, is_damaged, files: OnceCell::new() })
+    }
+
+    /// Every source file, as the compiler recorded it.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files().keys().map(String::as_str)
+    }
+
+    /// The MD5 checksums that DWARF 5 has for a file. There are several if it was edited in the course of the build.
+    pub fn checksums(&self, path: &str) -> BTreeSet<[u8; 16]> {
+        let checksum =
+            |(unit, file): (&Unit<'a>, u64)| Some(*unit.unit.line_program.as_ref()?.header().file(file)?.md5());
+        self.mentions(path).filter_map(checksum).filter(|&checksum| checksum != [0; 16]).collect()
+    }
+
+    /// Where in a file the line tables have code.
+    pub fn positions(&self, path: &str) -> BTreeSet<Position> {
+        self.mentions(path).filter_map(|(unit, file)| unit.positions().get(&file)).flatten().copied().collect()
+    }
+
+    fn mentions(&self, path: &str) -> impl Iterator<Item = (&Unit<'a>, u64)> {
+        self.files().get(path).into_iter().flatten().map(|&(unit, file)| (&self.units[unit], file))
+    }
+
+    fn files(&self) -> &BTreeMap<String, Vec<(usize, u64)>> {
+        self.files.get_or_init(|| {
+            let mut files: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            for (index, Unit { unit, .. }) in self.units.iter().enumerate() {
+                // DWARF 5 numbers them from 0, and earlier versions from 1.
+                let count = unit.line_program.as_ref().map_or(0, |program| program.header().file_names().len());
+                for file in 0..=count as u64 {
+                    if let Some(path) = path(unit.unit_ref(&self.dwarf), file) {
+                        files.entry(path).or_default().push((index, file));
+                    }
+                }
+            }
+            files
+        })
+    }
+
+    /// The entry that all the copies of a function share, and whether this copy was inlined.
+    pub fn origin(&self, entry: Entry) -> Option<(Entry, bool)> {
+        let (unit, found) = self.entry(entry)?;
+        let origin = found.attr_value(gimli::DW_AT_abstract_origin).and_then(|it| reference(unit, it));
+        Some((origin.unwrap_or(entry), found.tag() == gimli::DW_TAG_inlined_subroutine))
+    }
+
+    /// An attribute of a function that is a string.
+    pub fn string(&self, function: Entry, name: DwAt) -> Option<&'a [u8]> {
+        let (unit, value) = self.attribute(function, name)?;
+        Some(unit.attr_string(value).ok()?.slice())
+    }
+
+    /// The file and the line at which a function is defined.
+    pub fn declared_at(&self, function: Entry) -> Option<(String, u32)> {
+        let line = self.attribute(function, gimli::DW_AT_decl_line)?.1.udata_value()?;
+        let (unit, AttributeValue::FileIndex(file)) = self.attribute(function, gimli::DW_AT_decl_file)? else {
+            return None;
+        };
+        Some((path(unit, file)?, u32::try_from(line).ok().filter(|&line| line != 0)?))
+    }
+
+    /// An entry takes what it does not say from the one that it completes.
+    fn attribute(&self, mut entry: Entry, name: DwAt) -> Option<(UnitRef<'_, Reader<'a>>, AttributeValue<Reader<'a>>)> {
+        for _ in 0..MAX_REFERENCES {
+            let (unit, found) = self.entry(entry)?;
+            if let Some(value) = found.attr_value(name) {
+                return Some((unit, value));
+            }
+            let next = found.attr_value(gimli::DW_AT_abstract_origin).or(found.attr_value(gimli::DW_AT_specification));
+            entry = reference(unit, next?)?;
+        }
+        None
+    }
+
+    fn entry(&self, entry: Entry) -> Option<(UnitRef<'_, Reader<'a>>, gimli::DebuggingInformationEntry<Reader<'a>>)> {
+        let after = self.units.partition_point(|it| it.unit.header.offset().0 <= entry.0);
+        let unit = &self.units[after.checked_sub(1)?].unit;
+        Some((unit.unit_ref(&self.dwarf), unit.entry(entry.to_unit_offset(&unit.header)?).ok()?))
+    }
+}
+
+impl Unit<'_> {
+    fn positions(&self) -> &HashMap<u64, BTreeSet<Position>> {
+        self.positions.get_or_init(|| {
+            let mut positions: HashMap<_, BTreeSet<_>> = HashMap::new();
+            let Some(mut rows) = self.unit.line_program.clone().map(|program| program.rows()) else { return positions };
+            let narrow = |number: u64| u32::try_from(number).unwrap_or(u32::MAX);
+            while let Ok(Some((_, row))) = rows.next_row() {
+                let column = if let ColumnType::Column(column) = row.column() { column.get() } else { 0 };
+                if let Some(line) = row.line().filter(|_| !row.end_sequence()) {
+                    positions.entry(row.file_index()).or_default().insert((narrow(line.get()), narrow(column)));
+                }
+            }
+            positions
+        })
+    }
+}
+
+/// Link-time optimisation makes references between units.
+fn reference(unit: UnitRef<'_, Reader<'_>>, value: AttributeValue<Reader<'_>>) -> Option<Entry> {
+    match value {
+        AttributeValue::UnitRef(offset) => offset.to_debug_info_offset(&unit.header),
+        AttributeValue::DebugInfoRef(entry) => Some(entry),
+        _ => None,
+    }
+}
+
+/// The path of one of a unit's files, spelt as `addr2line` spells it. The compiler may have run on Windows.
+fn path(unit: UnitRef<'_, Reader<'_>>, file: u64) -> Option<String> {
+    let header = unit.line_program.as_ref()?.header();
+    let file = header.file(file)?;
+    let folder = file.directory(header).filter(|_| file.directory_index() != 0);
+    let is_rooted =
+        |path: &str, slash| path.starts_with(slash) || path.get(1..3).is_some_and(|it| it.chars().eq([':', slash]));
+    let mut path = unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default();
+    for part in folder.into_iter().chain([file.path_name()]) {
+        let part = unit.attr_string(part).ok()?.to_string_lossy();
+        let slash = if is_rooted(&path, '\\') { '\\' } else { '/' };
+        if is_rooted(&part, '/') || is_rooted(&part, '\\') {
+            path.clear();
+        } else if !path.is_empty() && !path.ends_with(slash) {
+            path.push(slash);
+        }
+        path.push_str(&part);
+    }
+    Some(path)
+}

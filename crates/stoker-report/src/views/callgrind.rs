@@ -1,0 +1,139 @@
+//! Valgrind's callgrind format, which KCachegrind and `callgrind_annotate` read.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::rc::Rc;
+
+use crate::profile::CallGraph;
+use crate::report::Code;
+use crate::source::SourceLocation;
+use crate::{FunctionId, FunctionProfile, Report, add, apportion, printable, total};
+
+/// What callgrind calls a file that it does not know.
+const UNKNOWN: &str = "???";
+
+impl Report<'_> {
+    /// Writes each function's costs by offset and line, and its calls.
+    pub fn write_callgrind(&self, out: &mut dyn Write) -> io::Result<()> {
+        let profile = self.profile;
+        writeln!(out, "# callgrind format\nversion: 1\ncreator: stoker {}", env!("CARGO_PKG_VERSION"))?;
+        writeln!(out, "cmd: {}", printable(&profile.title()))?;
+        let estimated = profile.stacks.is_none().then(|| "without --stacks, inclusive costs are estimates".into());
+        profile
+            .notes()
+            .iter()
+            .chain(&estimated)
+            .try_for_each(|note| writeln!(out, "desc: Note: {}", printable(note)))?;
+        writeln!(out, "positions: instr line\nevents: Instructions\nsummary: {}", profile.instructions())?;
+
+        let (files, functions, homes) = Default::default();
+        let mut writer = Writer { report: self, out, graph: profile.call_graph(), files, functions, homes };
+        profile.functions.iter().try_for_each(|function| writer.function(function))
+    }
+}
+
+/// A name is written once, and by its number after that.
+#[derive(Default)]
+struct Names(HashMap<String, usize>);
+
+impl Names {
+    fn refer(&mut self, name: &str) -> String {
+        if let Some(number) = self.0.get(name) {
+            return format!("({number})");
+        }
+        self.0.insert(name.into(), self.0.len() + 1);
+        format!("({}) {}", self.0.len(), if name.trim().is_empty() { UNKNOWN.into() } else { printable(name) })
+    }
+}
+
+struct Writer<'a, 'r> {
+    report: &'a Report<'r>,
+    out: &'a mut dyn Write,
+    /// What is left to share among the sites that have not been written.
+    graph: CallGraph,
+    files: Names,
+    functions: Names,
+    homes: HashMap<FunctionId, Option<SourceLocation>>,
+}
+
+impl Writer<'_, '_> {
+    fn function(&mut self, function: &FunctionProfile) -> io::Result<()> {
+        let (home, _) = self.home(function.id);
+        let name = self.functions.refer(&self.report.profile.label(function.id));
+        let file = self.file(&home);
+        writeln!(self.out, "\nfl={file}\nfn={name}")?;
+
+        let code = self.report.code_with_lines(function.id);
+        let location_at = |offset| {
+            let code = code.as_ref()?;
+            Some(&code.locations.all[code.locations.chain(code.locations.of(code.instr_at(offset)?)).last()?])
+        };
+        // Calls go under the function's own lines, so that an inlined caller does not split its inclusive cost.
+        for site in &function.call_sites {
+            let line =
+                location_at(site.offset).filter(|location| location.file == home).map_or(0, |location| location.line);
+            for target in &site.targets {
+                let calls = self.graph.entry((function.id, target.function)).or_default();
+                let cost = apportion(calls.instructions, target.count, calls.count);
+                (calls.instructions, calls.count) =
+                    (calls.instructions - cost, calls.count.saturating_sub(target.count));
+                let (file, first_line) = self.home(target.function);
+                let name = self.functions.refer(&self.report.profile.label(target.function));
+                let file = self.file(&file);
+                writeln!(self.out, "cfi={file}\ncfn={name}\ncalls={} 0 {first_line}", target.count)?;
+                writeln!(self.out, "{:#x} {line} {cost}", site.offset)?;
+            }
+        }
+        match &code {
+            Some(code) => self.costs_by_line(code, &home),
+            None => self.costs_by_block(function),
+        }
+    }
+
+    fn costs_by_line(&mut self, code: &Code<'_>, home: &Rc<str>) -> io::Result<()> {
+        let (mut current_file, mut instrs) = (home, (0..code.counts.len()).peekable());
+        while let Some(first) = instrs.next() {
+            let (location, mut cost) = (code.locations.of(first), code.counts[first]);
+            while let Some(instr) = instrs.next_if(|&instr| code.locations.of(instr) == location) {
+                add(&mut cost, code.counts[instr]);
+            }
+            let (file, line) = location.map(|it| &code.locations.all[it]).map_or((home, 0), |it| (&it.file, it.line));
+            if cost != 0 {
+                if file != current_file {
+                    current_file = file;
+                    let (key, name) = (if file == home { "fe" } else { "fi" }, self.file(file));
+                    writeln!(self.out, "{key}={name}")?;
+                }
+                writeln!(self.out, "{:#x} {line} {cost}", code.flow.instrs[first].0)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The profile alone does not say how far into its block a frame had come when it stopped, only how many instructions
+    /// the function lost that way. They come off the blocks in which frames stopped.
+    fn costs_by_block(&mut self, function: &FunctionProfile) -> io::Result<()> {
+        let whole = |block: &crate::Block| block.count.saturating_mul(block.length.into());
+        let mut lost = total(function.blocks.iter().map(whole)).saturating_sub(function.instructions);
+        let mut stops = function.stops.iter().peekable();
+        for (index, block) in function.blocks.iter().enumerate() {
+            let end = function.blocks.get(index + 1).map_or(u32::MAX, |next| next.offset);
+            let frames = total(std::iter::from_fn(|| stops.next_if(|stop| stop.offset < end)).map(|stop| stop.frames));
+            let lost_here = frames.saturating_mul(block.length.into()).min(lost).min(whole(block));
+            lost -= lost_here;
+            if whole(block) != lost_here {
+                writeln!(self.out, "{:#x} 0 {}", block.offset, whole(block) - lost_here)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, file: &Rc<str>) -> String {
+        self.files.refer(&self.report.name_for_tools(file))
+    }
+
+    fn home(&mut self, id: FunctionId) -> (Rc<str>, u32) {
+        let home = self.homes.entry(id).or_insert_with(|| self.report.home(id));
+        home.as_ref().map_or((UNKNOWN.into(), 0), |home| (home.file.clone(), home.line))
+    }
+}

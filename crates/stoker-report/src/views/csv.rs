@@ -1,0 +1,36 @@
+//! A row for each function that ran, as RFC 4180 has it.
+
+use std::io::{self, Write};
+
+use crate::{Report, printable};
+
+impl Report<'_> {
+    /// Writes a table of the functions, the costliest first.
+    pub fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.note_if_estimated();
+        let profile = self.profile;
+        let inclusive = profile.stacks.as_ref().map(|stacks| stacks.inclusive()).unwrap_or_default();
+        let mut functions: Vec<_> = profile.functions.iter().collect();
+        functions.sort_by_key(|function| std::cmp::Reverse(function.instructions));
+
+        write!(out, "module,index,name,calls,instructions,inclusive,file,line\r\n")?;
+        for function in functions {
+            let (module, name) = (cell(profile.preload(function.id).unwrap_or_default()), cell(&function.name));
+            let inclusive = inclusive.get(&function.id).map(u64::to_string).unwrap_or_default();
+            let home = self.home(function.id).inspect(|home| self.note_if_edited(&home.file));
+            let home = home.map_or(",".into(), |home| format!("{},{}", cell(&home.file), home.line));
+            let (index, calls, instructions) = (function.id.index, function.calls, function.instructions);
+            write!(out, "{module},{index},{name},{calls},{instructions},{inclusive},{home}\r\n")?;
+        }
+        Ok(())
+    }
+}
+
+/// A spreadsheet runs a cell that begins like a formula, quoted or not. An apostrophe in front makes it text.
+fn cell(text: &str) -> String {
+    let mut text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        text.insert(0, '\'');
+    }
+    if text.contains([',', ';', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+}

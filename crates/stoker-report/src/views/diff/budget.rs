@@ -1,0 +1,70 @@
+//! How much a program's total may grow.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::numbers::quantity;
+
+/// The most growth that is no regression. It is written `2%`, or as a number of instructions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Budget {
+    /// A percentage of the old total.
+    Percent(f64),
+    /// A number of instructions.
+    Instructions(u64),
+}
+
+impl Budget {
+    pub(super) fn is_exceeded(self, old: u64, new: u64) -> bool {
+        // In whole millionths of a percent, so that growth of exactly the budget is never rounded over it.
+        const SCALE: u128 = 1_000_000;
+        let growth = new.saturating_sub(old);
+        match self {
+            Self::Percent(percent) => {
+                let allowed = ((percent * SCALE as f64).round() as u128).saturating_mul(old.into());
+                u128::from(growth) * 100 * SCALE > allowed
+            }
+            Self::Instructions(allowed) => growth > allowed,
+        }
+    }
+}
+
+impl FromStr for Budget {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let budget = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0).map(Self::Percent),
+            None => text.parse().ok().map(Self::Instructions),
+        };
+        budget.ok_or("expected a percentage such as 2%, or a whole number of instructions")
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Percent(percent) => write!(f, "{percent}%"),
+            Self::Instructions(count) => f.write_str(&quantity(count, "instruction")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Budget;
+
+    #[test]
+    fn growth_of_exactly_the_budget_is_within_it() {
+        for (budget, old, most) in [("2%", 100, 102), ("0.7%", 1000, 1007), ("0%", 5, 5), ("30", 0, 30), ("9%", 0, 0)] {
+            let budget: Budget = budget.parse().unwrap();
+            assert!(!budget.is_exceeded(old, most) && budget.is_exceeded(old, most + 1), "{budget}");
+        }
+    }
+
+    #[test]
+    fn nonsense_is_refused() {
+        assert!(["", "%", "-1%", "nan%", "inf%", "1.5", "2x"].iter().all(|text| text.parse::<Budget>().is_err()));
+    }
+}

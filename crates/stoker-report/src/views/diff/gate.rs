@@ -1,0 +1,67 @@
+//! Whether two totals can be held to a budget at all. A run that did not do the work is cheap, and must not pass.
+
+use std::collections::BTreeMap;
+
+use crate::numbers::{grouped, quantity};
+use crate::{Ending, Profile, Run, add};
+
+/// Each reason why the totals are not those of the same work.
+pub(super) fn objections(old: &Profile, new: &Profile) -> Vec<String> {
+    let mut objections = [faults(old, "old"), faults(new, "new")].concat();
+    let (before, after) = (statuses(&old.run), statuses(&new.run));
+    if objections.is_empty() && !are_alike(&before, &after) {
+        let (before, after) = (describe(&before), describe(&after));
+        objections.push(format!("the runs ended in different ways: the old {before}, and the new {after}"));
+    }
+    objections
+}
+
+fn faults(profile: &Profile, side: &str) -> Vec<String> {
+    let run = &profile.run;
+    let subject = |runs| match run.count {
+        1 => format!("the {side} run"),
+        all => format!("{} of the {} {side} runs", grouped(runs), grouped(all)),
+    };
+    let cut_short = run.endings().into_iter().filter(|(ending, _)| status(ending).is_none());
+    let mut faults: Vec<_> = cut_short.map(|(ending, runs)| format!("{} {ending}", subject(runs))).collect();
+    if run.sample_period.is_some() {
+        faults.push(format!("the {side} counts are estimates"));
+    } else if faults.is_empty() && profile.idle_runs() != 0 {
+        faults.push(format!("{} executed nothing, or had no `_start` to call", subject(profile.idle_runs())));
+    }
+    if run.has_lost_endings() {
+        faults.push(format!("the {side} profile was merged without its runs' endings; merge the runs again"));
+    }
+    faults
+}
+
+/// The exit status of a run that ended normally. One whose ending nobody saw is taken to have succeeded.
+fn status(ending: &Ending) -> Option<u32> {
+    match *ending {
+        Ending::Returned | Ending::Unknown => Some(0),
+        Ending::Exited(status) => Some(status),
+        _ => None,
+    }
+}
+
+/// How many runs ended with each status.
+fn statuses(run: &Run) -> BTreeMap<u32, u64> {
+    let mut statuses = BTreeMap::new();
+    for (ending, runs) in run.endings() {
+        status(&ending).into_iter().for_each(|status| add(statuses.entry(status).or_default(), runs));
+    }
+    statuses
+}
+
+/// A suite may gain or lose a run. But where statuses are mixed, one more failure must not hide among those expected.
+fn are_alike(old: &BTreeMap<u32, u64>, new: &BTreeMap<u32, u64>) -> bool {
+    old.keys().eq(new.keys()) && (old.len() == 1 || old.range(1..).eq(new.range(1..)))
+}
+
+fn describe(statuses: &BTreeMap<u32, u64>) -> String {
+    let part = |(status, &runs)| match statuses.len() {
+        1 => format!("status {status}"),
+        _ => format!("status {status} in {}", quantity(runs, "run")),
+    };
+    format!("with {}", statuses.iter().map(part).collect::<Vec<_>>().join(" and "))
+}

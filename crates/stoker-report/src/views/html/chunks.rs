@@ -1,0 +1,141 @@
+//! The parts of the page that are unpacked on demand: a function's code, and a file's lines.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use super::pack;
+use crate::report::{Code, Excerpt, FileCoverage, LineCounts};
+use crate::{FunctionId, Profile, costliest, printable, total};
+
+/// How many of a line's branches the page has room for.
+const MAX_CHOICES: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Chunks {
+    pub packed: Vec<String>,
+    size: usize,
+}
+
+impl Chunks {
+    /// Adds a chunk and gives its number, unless the chunks have grown to `limit` bytes.
+    pub fn add<T: Serialize>(&mut self, limit: usize, make: impl FnOnce() -> Option<T>) -> Option<usize> {
+        let packed = pack(&(self.size < limit).then(make)??);
+        (self.size + packed.len() <= limit).then(|| {
+            self.size += packed.len();
+            self.packed.push(packed);
+            self.packed.len() - 1
+        })
+    }
+}
+
+/// The numbers by which the page knows functions and files.
+pub(super) struct Numbers {
+    pub functions: HashMap<FunctionId, usize>,
+    pub files: HashMap<Rc<str>, usize>,
+}
+
+/// A line's number, executions, instructions and busiest branches.
+type Line = (u32, u64, u64, Vec<Vec<u64>>);
+
+fn lines(lines: &BTreeMap<u32, LineCounts>) -> Vec<Line> {
+    let line = |(&number, counts): (&u32, &LineCounts)| {
+        let busiest = costliest(counts.choices.iter().map(|ways| (ways, total(ways.iter().copied()))), MAX_CHOICES);
+        (number, counts.executions, counts.instructions, busiest.into_iter().map(|it| it.0.clone()).collect())
+    };
+    lines.iter().map(line).collect()
+}
+
+#[derive(Serialize)]
+pub(super) struct FileChunk {
+    text: Vec<String>,
+    lines: Vec<Line>,
+}
+
+impl FileChunk {
+    pub fn new(text: Option<&[String]>, file: &FileCoverage) -> Self {
+        Self { text: text.unwrap_or_default().to_vec(), lines: lines(&file.lines) }
+    }
+}
+
+#[derive(Serialize)]
+struct ExcerptChunk {
+    name: String,
+    file: Option<usize>,
+    inlined: bool,
+    shown: Vec<u32>,
+    lines: Vec<Line>,
+}
+
+/// A large program has millions of instructions, so they are held by column, and what seldom changes only where it does.
+#[derive(Default, Serialize)]
+pub(super) struct FunctionChunk {
+    excerpts: Vec<ExcerptChunk>,
+    unlocated: u64,
+    /// The instructions, one to a line.
+    text: String,
+    /// The distance of each from the one before, or of the first its offset.
+    gaps: Vec<u32>,
+    /// A row, and the count from there on. Rows that only mark structure have none of their own.
+    counts: Vec<(usize, u64)>,
+    /// A row, and the file and line that begin there.
+    locations: Vec<(usize, usize, u32)>,
+    /// A row, and how often its branch went each way.
+    choices: Vec<(usize, Vec<u64>)>,
+    /// A row, and each function that it called, with a count.
+    calls: Vec<(usize, Vec<(usize, u64)>)>,
+    /// A row, and the name of each type that its cast was given, with a count.
+    casts: Vec<(usize, Vec<(String, u64)>)>,
+}
+
+impl FunctionChunk {
+    pub fn new(code: &Code<'_>, profile: &Profile, numbers: &Numbers) -> Self {
+        let mut chunk = Self::default();
+        if !code.locations.all.is_empty() {
+            let excerpt = |excerpt: Excerpt| ExcerptChunk {
+                name: excerpt.function.to_string(),
+                file: numbers.files.get(&excerpt.file).copied(),
+                inlined: excerpt.is_inlined,
+                shown: excerpt.shown_lines().collect(),
+                lines: lines(&excerpt.lines),
+            };
+            let ran = code.excerpts().into_iter().filter(|excerpt| excerpt.instructions() != 0);
+            chunk.excerpts = ran.map(excerpt).collect();
+            chunk.unlocated = code.unlocated_instructions();
+        }
+
+        let mut choices = code.choices().into_iter().filter(|it| it.1.iter().any(|&way| way != 0)).peekable();
+        let sites = code.profile.iter().flat_map(|profile| &profile.call_sites);
+        let mut sites = sites.filter(|site| !site.targets.is_empty()).peekable();
+        let (mut last_offset, mut last_count, mut last_location) = (0, 0, None);
+        code.list(|row| {
+            let at = chunk.gaps.len();
+            chunk.gaps.push(row.offset - std::mem::replace(&mut last_offset, row.offset));
+            chunk.text.extend([row.text, "\n"]);
+            let count = row.instr.map_or(0, |instr| code.counts[instr]);
+            if row.counts && std::mem::replace(&mut last_count, count) != count {
+                chunk.counts.push((at, count));
+            }
+            let location = row.instr.and_then(|instr| code.locations.of(instr));
+            if location.is_some() && std::mem::replace(&mut last_location, location) != location {
+                let location = location.map(|location| &code.locations.all[location]);
+                chunk.locations.extend(
+                    location.and_then(|location| Some((at, *numbers.files.get(&location.file)?, location.line))),
+                );
+            }
+            chunk.choices.extend(choices.next_if(|choice| choice.0 == row.offset).map(|choice| (at, choice.1)));
+            if let Some(types) = code.profile.and_then(|function| profile.casts.get(&(function.id, row.offset))) {
+                chunk
+                    .casts
+                    .push((at, costliest(types.iter().map(|(name, &count)| (printable(name), count)), usize::MAX)));
+            }
+            if let Some(site) = sites.next_if(|site| site.offset == row.offset) {
+                chunk
+                    .calls
+                    .push((at, site.targets.iter().map(|it| (numbers.functions[&it.function], it.count)).collect()));
+            }
+        });
+        chunk
+    }
+}

@@ -1,0 +1,69 @@
+//! The report as one page that needs no network.
+//!
+//! The page's script and style are in `web/`. Its data is JSON, compressed and in base 64, so nothing that a module or its
+//! source says can be taken for markup. Each function's code and each file is a chunk of its own, which the page unpacks
+//! only when it is opened. The chunks come last, so the page can be used while they load.
+//! `web/types.d.ts` has the shapes.
+
+mod chunks;
+mod index;
+
+use std::io::{self, Write};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
+use serde::Serialize;
+
+use crate::{Report, printable};
+
+/// The scripts share one scope, in this order.
+const SCRIPTS: [&str; 8] = [
+    include_str!("../../../web/page/dom.js"),
+    include_str!("../../../web/page/data.js"),
+    include_str!("../../../web/page/list.js"),
+    include_str!("../../../web/page/code.js"),
+    include_str!("../../../web/page/functions.js"),
+    include_str!("../../../web/page/flame.js"),
+    include_str!("../../../web/page/views.js"),
+    include_str!("../../../web/page/main.js"),
+];
+
+impl Report<'_> {
+    /// Writes the page.
+    pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut chunks = chunks::Chunks::default();
+        let index = pack(&index::Index::new(self, &mut chunks));
+        let title = printable(&self.profile.title()).replace('&', "&amp;").replace('<', "&lt;");
+        let style = include_str!("../../../web/page/style.css");
+        // Nothing may be fetched, whatever goes wrong.
+        let policy = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
+        write!(
+            out,
+            r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title} · Stoker</title>
+<link rel="icon" href="data:,">
+<style>{style}</style>
+<body>
+<noscript>This report needs JavaScript.</noscript>
+<script id="index" type="text/plain">{index}</script>
+<script>"use strict";{}</script>
+<script id="chunks" type="text/plain">{}</script>
+</html>
+"#,
+            SCRIPTS.concat(),
+            chunks.packed.join(" ")
+        )
+    }
+}
+
+fn pack(value: &impl Serialize) -> String {
+    let json = serde_json::to_vec(value).expect("every key is a string");
+    let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(3));
+    STANDARD.encode(encoder.write_all(&json).and_then(|()| encoder.finish()).expect("a vector takes any bytes"))
+}
