@@ -84,11 +84,11 @@ options! {
     "level" level: Level = Level::Hot, "How hard to optimise ordinary code: warm or hot";
     "print-ir" print_ir: bool = false, "Print the optimiser's IR, once it is optimised";
     "print-code" print_code: bool = false, "Print the machine code of each tier, as it is installed";
-    "dlt" dlt: bool = true, "Transfer running loops into optimised code";
-    "dlt-at" dlt_at: Option<u32> = None, "Transfer only at the loop with this offset, as soon as it is seen";
-    "no-dlt-at" no_dlt_at: Option<u32> = None, "Never transfer at the loop with this offset";
-    "dlt-once" dlt_once: bool = false, "Compile at most one loop entry";
-    "dlt-level" dlt_level: Option<Level> = None, "How hard to optimise a loop entry [default: by the samples]";
+    "dlt" osr: bool = true, "Transfer running loops into optimised code";
+    "dlt-at" osr_at: Option<u32> = None, "Transfer only at the loop with this offset, as soon as it is seen";
+    "no-dlt-at" no_osr_at: Option<u32> = None, "Never transfer at the loop with this offset";
+    "dlt-once" osr_once: bool = false, "Compile at most one loop entry";
+    "dlt-level" osr_level: Option<Level> = None, "How hard to optimise a loop entry [default: by the samples]";
 }
 
 options! {
@@ -148,12 +148,12 @@ options! {
     "retry" retry: bool = true, "Try a failed compilation once more, later";
     "code-limit" code_limit: Option<Bytes> = None, "Evict cold code to keep machine code within this size, such as 16M";
 
-    // Loop transfer.
-    "dlt-countdown" dlt_countdown: bool = true, "Transfer a frame that the back-edge countdown finds stuck";
-    "dlt-patience" dlt_patience: u32 = 1, "For how many further expiries it must be seen stuck";
+    // On-stack replacement.
+    "dlt-countdown" osr_countdown: bool = true, "Transfer a frame that the back-edge countdown finds stuck";
+    "dlt-patience" osr_patience: u32 = 1, "For how many further expiries it must be seen stuck";
     // The countdown finds the same loops, and needs no clock.
-    "dlt-sampling" dlt_sampling: bool = false, "Transfer a frame that samples find stuck";
-    "dlt-count" dlt_count: u32 = 3, "It must fill this many samples in a row, or more than this of the last 16";
+    "dlt-sampling" osr_sampling: bool = false, "Transfer a frame that samples find stuck";
+    "dlt-count" osr_count: u32 = 3, "It must fill this many samples in a row, or more than this of the last 16";
 
     // The sampler and the profiler.
     "sampler" sampler: bool = true, "Sample running guests";
@@ -213,8 +213,8 @@ impl FunctionOptions {
 }
 
 impl Options {
-    /// For testing a VM: methods are profiled and optimised, and loops transferred, almost at once and on the guest's
-    /// own thread.
+    /// For testing a VM: methods are profiled and optimised, and OSR entries compiled, almost at once and on the
+    /// guest's own thread.
     pub fn stress() -> Self {
         Self {
             base_count: 2,
@@ -228,7 +228,7 @@ impl Options {
             early: false,
             threads: Some(0),
             cost_benefit: false,
-            dlt_patience: 0,
+            osr_patience: 0,
             sampler: false,
             profiler: true,
             profile_share: 100,

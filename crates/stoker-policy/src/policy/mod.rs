@@ -8,9 +8,9 @@
 //! Eviction takes a method from any stage back to the start, but its history is kept.
 
 mod eviction;
+mod osr;
 mod queue;
 mod record;
-mod transfer;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -166,7 +166,7 @@ impl Policy {
         }
         let reaction = self.advance(method, verdict);
         match expiry {
-            Expiry::Loop { offset, .. } => self.transfer_by_countdown(method, offset),
+            Expiry::Loop { offset, .. } => self.osr_by_countdown(method, offset),
             Expiry::Entry if matches!(reaction, Reaction::StartProfile | Reaction::Load) => {}
             Expiry::Entry => countdowns.wind(which, countdowns.budget(which).max(MIN_WAIT - 1)),
         }
@@ -238,7 +238,7 @@ impl Policy {
         self.events.push(Event::Sampled { method: id, cut });
         ring.push(record.facts.loopy.then_some(Sample { method: id, at_loop }));
         if let Some(offset) = at_loop.filter(|_| record.count.rule != Rule::Deferred) {
-            self.transfer_by_samples(method, offset, ring);
+            self.osr_by_samples(method, offset, ring);
         }
     }
 

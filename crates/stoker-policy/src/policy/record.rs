@@ -3,7 +3,7 @@
 use stoker_profile::{Countdown, Countdowns};
 
 use super::eviction::Usage;
-use super::transfer::Loops;
+use super::osr::Loops;
 use crate::count::scale;
 use crate::{Facts, FunctionOptions, InitialCount, Method, Options, Rule};
 
@@ -79,7 +79,7 @@ impl Record {
         self.stage != Stage::Evicted && !countdowns.is_compilation_disabled()
     }
 
-    /// A frame that was transferred stops counting, so its method may never ask for ordinary code.
+    /// A frame that has entered OSR code stops counting, so its method may never ask for ordinary code.
     pub fn is_unfinished(&self) -> bool {
         match self.stage {
             Stage::Requested => true,

@@ -4,7 +4,7 @@ mod counts;
 mod eviction;
 mod hooks;
 mod options;
+mod osr;
 mod queue;
 mod sampling;
-mod transfer;
 mod vm;

@@ -1,4 +1,4 @@
-//! Finding a frame that is stuck in a loop, and steering it into the code that was compiled for it.
+//! On-stack replacement: finding a frame that is stuck in a loop, and steering it into the code compiled for it.
 
 use stoker_profile::{Countdown, Countdowns};
 
@@ -75,29 +75,29 @@ impl Loops {
 impl Hot {
     fn allows(&self, offset: u32) -> bool {
         let (options, requested) = (&self.options, &self.loops.requested);
-        options.dlt
-            && options.dlt_at.is_none_or(|only| only == offset)
-            && options.no_dlt_at != Some(offset)
-            && (requested.is_empty() || !options.dlt_once)
+        options.osr
+            && options.osr_at.is_none_or(|only| only == offset)
+            && options.no_osr_at != Some(offset)
+            && (requested.is_empty() || !options.osr_once)
             && !requested.iter().any(|known| known.0 == offset || known.1 == State::Pending)
     }
 }
 
 impl Policy {
-    pub(super) fn transfer_by_countdown(&mut self, method: &impl Method, offset: u32) {
+    pub(super) fn osr_by_countdown(&mut self, method: &impl Method, offset: u32) {
         if self.check_limits(method.size()).is_err() {
             return;
         }
         let record = self.methods.get_mut(&method.id()).expect("the caller has found it");
         let is_worth_it = matches!(record.stage, Stage::Requested | Stage::Optimized);
         let hot = record.hot(&self.options, method);
-        let is_stuck = self.options.dlt_countdown && hot.loops.streak >= hot.loops.wait(self.options.dlt_patience);
-        if hot.allows(offset) && (hot.options.dlt_at.is_some() || is_worth_it && is_stuck) {
-            self.request_transfer(method, offset, Level::Hot, Trigger::Countdown);
+        let is_stuck = self.options.osr_countdown && hot.loops.streak >= hot.loops.wait(self.options.osr_patience);
+        if hot.allows(offset) && (hot.options.osr_at.is_some() || is_worth_it && is_stuck) {
+            self.request_osr(method, offset, Level::Hot, Trigger::Countdown);
         }
     }
 
-    pub(super) fn transfer_by_samples(&mut self, method: &impl Method, offset: u32, ring: &Ring) {
+    pub(super) fn osr_by_samples(&mut self, method: &impl Method, offset: u32, ring: &Ring) {
         let is_worth_it = self.judge(method.id()).is_ok();
         let record = self.methods.get_mut(&method.id()).expect("the caller has found it");
         let stage = record.stage;
@@ -105,25 +105,20 @@ impl Policy {
         let entries = method.countdowns().remaining(Countdown::Entries);
         let is_being_called = hot.loops.entries_at_sample.replace(entries) != Some(entries);
 
-        let (presence, needed) = (ring.presence(method.id()), hot.loops.wait(self.options.dlt_count));
+        let (presence, needed) = (ring.presence(method.id()), hot.loops.wait(self.options.osr_count));
         let was_left_behind = stage == Stage::Optimized && hot.loops.requested.is_empty();
         let is_stuck = presence.in_a_row >= needed || presence.total > needed || was_left_behind;
         let is_ready = is_worth_it && stage != Stage::Profiling && (!is_being_called || presence.fills_half());
-        if self.options.dlt_sampling && is_stuck && is_ready && hot.allows(offset) {
-            self.request_transfer(
-                method,
-                offset,
-                if presence.tight { Level::Hot } else { Level::Warm },
-                Trigger::Samples,
-            );
+        if self.options.osr_sampling && is_stuck && is_ready && hot.allows(offset) {
+            self.request_osr(method, offset, if presence.tight { Level::Hot } else { Level::Warm }, Trigger::Samples);
         }
     }
 
-    fn request_transfer(&mut self, method: &impl Method, offset: u32, level: Level, trigger: Trigger) {
+    fn request_osr(&mut self, method: &impl Method, offset: u32, level: Level, trigger: Trigger) {
         let hot = self.methods.get_mut(&method.id()).expect("the caller has found it").hot(&self.options, method);
         hot.loops.requested.push((offset, State::Pending));
         let request =
-            Request { method: method.id(), entry: Some(offset), level: hot.options.dlt_level.unwrap_or(level) };
+            Request { method: method.id(), entry: Some(offset), level: hot.options.osr_level.unwrap_or(level) };
         self.events.push(Event::Stuck { request, trigger });
         self.enqueue(request);
     }
