@@ -1,4 +1,4 @@
-//! `--jit`, `stoker options`, and the guide's table of them. `STOKER_BLESS=1` refreshes that table.
+//! `--jit`, `stoker options`, and the reference's table of them. `STOKER_BLESS=1` refreshes that table.
 
 use std::{env, fs};
 
@@ -7,15 +7,15 @@ use stoker::policy::{Options, Topic};
 use crate::cache::{program, run};
 use crate::support::Folder;
 
-const GUIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/tuning.md");
+const GUIDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/options.md");
 /// The tables are the rest of the guide.
-const HEADING: &str = "### For all functions, or some\n";
+const HEADING: &str = "## For all functions, or some\n";
 
 #[test]
 fn the_guide_and_the_command_list_every_option() {
     let listing = Folder::new().stoker("options").status(0).stdout;
     let mut tables =
-        [HEADING, "\n### For the engine\n"].map(|it| format!("{it}\n| Key | Default | Meaning |\n|---|---|---|\n"));
+        [HEADING, "\n## For the engine\n"].map(|it| format!("{it}\n| Key | Default | Meaning |\n|---|---|---|\n"));
     for option in Options::default().help() {
         let line = listing.lines().find(|line| line.split_whitespace().next() == Some(option.key)).unwrap();
         assert!(line.contains(&format!(" {} ", option.default)) && line.ends_with(option.help), "{line}");
@@ -28,9 +28,10 @@ fn the_guide_and_the_command_list_every_option() {
     if env::var_os("STOKER_BLESS").is_some() {
         fs::write(GUIDE, expected).unwrap();
     } else {
-        assert!(guide == expected, "docs/tuning.md is out of date: run this test with STOKER_BLESS=1");
+        assert!(guide == expected, "docs/options.md is out of date: run this test with STOKER_BLESS=1");
     }
-    Topic::ALL.iter().for_each(|topic| assert!(guide.contains(&format!("| `{}` |", topic.1)), "{}", topic.1));
+    let watching = include_str!("../../../../docs/watching.md");
+    Topic::ALL.iter().for_each(|topic| assert!(watching.contains(&format!("| `{}` |", topic.1)), "{}", topic.1));
 }
 
 #[test]
