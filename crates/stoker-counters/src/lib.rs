@@ -1,36 +1,26 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod aggregation;
-mod breakdown;
+// Each folder imports only those before it: syntax, sites, totals, selection, report, counters.
 mod counters;
-mod error;
-mod escape;
-mod family;
-mod fidelity;
-mod histogram;
-mod name;
-mod options;
-mod pattern;
-mod registry;
-mod relocation;
 mod report;
 mod selection;
-mod site;
-mod slots;
+mod sites;
+mod syntax;
+mod totals;
 
-pub use aggregation::{Action, Aggregation};
-pub use breakdown::{Breakdown, By};
 pub use counters::{Counters, Harvester};
-pub use error::Error;
-pub use escape::{escape, is_unprintable, printable};
-pub use family::Family;
-pub use fidelity::Fidelity;
-pub use name::check_name;
-pub use options::Options;
-pub use pattern::Pattern;
-pub use registry::Kind;
-pub use relocation::Relocation;
 pub use report::{Format, Report, Reportable};
-pub use site::{Location, Request, Site, Step};
-pub use slots::{SlotMap, Slots};
+pub use selection::breakdown::{Breakdown, By};
+pub use selection::options::Options;
+pub use sites::family::Family;
+pub use sites::fidelity::Fidelity;
+pub use sites::relocation::Relocation;
+pub use sites::site::{Location, Request, Site, Step};
+pub use syntax::error::Error;
+pub use syntax::escape::{escape, is_unprintable, printable};
+pub use syntax::name::check_name;
+pub use syntax::pattern::Pattern;
+pub use totals::aggregation::{Action, Aggregation};
+pub use totals::registry::Kind;
+pub use totals::slots::{SlotMap, Slots};

@@ -1,13 +1,13 @@
 //! The compiler's side: sites, relocations and the gate.
 
 use super::Counters;
-use crate::aggregation::Aggregation;
-use crate::error::Error;
-use crate::name;
-use crate::registry::Kind;
-use crate::relocation::Relocation;
 use crate::selection::Candidate;
-use crate::site::Site;
+use crate::sites::relocation::Relocation;
+use crate::sites::site::Site;
+use crate::syntax::error::Error;
+use crate::syntax::name;
+use crate::totals::aggregation::Aggregation;
+use crate::totals::registry::Kind;
 
 #[derive(Clone, Copy)]
 enum Origin {

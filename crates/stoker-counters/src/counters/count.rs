@@ -3,14 +3,14 @@
 use std::fmt::Display;
 
 use super::Counters;
-use crate::aggregation::Aggregation;
-use crate::error::Error;
-use crate::family::Family;
-use crate::fidelity::Fidelity;
-use crate::name;
-use crate::registry::Kind;
 use crate::selection::Candidate;
-use crate::site::{Location, Request};
+use crate::sites::family::Family;
+use crate::sites::fidelity::Fidelity;
+use crate::sites::site::{Location, Request};
+use crate::syntax::error::Error;
+use crate::syntax::name;
+use crate::totals::aggregation::Aggregation;
+use crate::totals::registry::Kind;
 
 impl Counters {
     /// Adds 1 to a dynamic counter of a declared family, if it is on. `fill` is as for [`Family::name`], and the name

@@ -4,13 +4,13 @@ use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use super::{Counters, State};
-use crate::error::{Error, Fault};
-use crate::fidelity::Fidelity;
-use crate::name;
-use crate::pattern::Pattern;
-use crate::registry::{Kind, Registry};
 use crate::report::{Report, Reportable, Tree};
-use crate::slots::{Feed, SlotMap, Slots};
+use crate::sites::fidelity::Fidelity;
+use crate::syntax::error::{Error, Fault};
+use crate::syntax::name;
+use crate::syntax::pattern::Pattern;
+use crate::totals::registry::{Kind, Registry};
+use crate::totals::slots::{Feed, SlotMap, Slots};
 
 /// Keeps one instance's slots attached to the totals.
 ///

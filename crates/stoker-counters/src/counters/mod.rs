@@ -11,13 +11,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use self::harvest::Harvester;
-use crate::family::Family;
-use crate::fidelity::Fidelity;
-use crate::options::Options;
-use crate::registry::{Kind, Registry};
 use crate::report::Reportable;
+use crate::selection::options::Options;
 use crate::selection::{Candidate, Selection};
-use crate::slots::Feed;
+use crate::sites::family::Family;
+use crate::sites::fidelity::Fidelity;
+use crate::totals::registry::{Kind, Registry};
+use crate::totals::slots::Feed;
 
 /// The counters of one engine. Clones are handles to the same counters, for any thread.
 ///

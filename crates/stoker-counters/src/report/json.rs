@@ -5,7 +5,7 @@ use std::fmt::{self, Formatter};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::Report;
-use crate::registry::Kind;
+use crate::totals::registry::Kind;
 
 pub(super) fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     writeln!(f, "{}", serde_json::to_string_pretty(report).expect("every key is a string"))

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use self::table::Reportable;
 use self::table::Table;
 pub(crate) use self::tree::Tree;
-use crate::registry::Kind;
+use crate::totals::registry::Kind;
 
 /// How to print a [`Report`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -7,38 +7,52 @@
 
 use std::fmt::{self, Formatter};
 
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
 use super::Report;
-use crate::registry::Kind;
+use crate::totals::registry::Kind;
 
 pub(super) fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
-    writeln!(f, "# TYPE stoker_events gauge")?;
-    writeln!(f, "# HELP stoker_events Debug counters. A parent includes the children that roll up into it.")?;
-    for kind in Kind::BOTH {
-        for (name, count) in report.counts(kind) {
-            writeln!(f, "stoker_events{{registry={},name={}}} {count}", quoted(kind.label()), quoted(name))?;
-        }
-    }
-    if !report.tables.is_empty() {
-        writeln!(f, "# TYPE stoker_table gauge")?;
-        writeln!(f, "# HELP stoker_table Rows of the tables registered for reporting.")?;
-    }
-    for table in &report.tables {
-        for (label, count) in &table.rows {
-            writeln!(f, "stoker_table{{table={},row={}}} {count}", quoted(&table.title), quoted(label))?;
-        }
-    }
-    writeln!(f, "# EOF")
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(Gauges(report.clone())));
+    text::encode(f, &registry)
 }
 
-/// A label's value. No text in a report has a control character, so only the quote and the backslash need an escape.
-fn quoted(text: &str) -> impl fmt::Display {
-    fmt::from_fn(move |f| {
-        f.write_str("\"")?;
-        let mut written = 0;
-        for (at, _) in text.match_indices(['"', '\\']) {
-            write!(f, "{}\\", &text[written..at])?;
-            written = at;
+#[derive(Debug)]
+struct Gauges(Report);
+
+impl Collector for Gauges {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let Self(report) = self;
+        let help = "Debug counters. A parent includes the children that roll up into it.";
+        let mut events = encoder.encode_descriptor("stoker_events", help, None, MetricType::Gauge)?;
+        for kind in Kind::BOTH {
+            for (name, count) in report.counts(kind) {
+                gauge(&mut events, [("registry", kind.label()), ("name", name)], count)?;
+            }
         }
-        write!(f, "{}\"", &text[written..])
-    })
+        if report.tables.is_empty() {
+            return Ok(());
+        }
+        let help = "Rows of the tables registered for reporting.";
+        let mut rows = encoder.encode_descriptor("stoker_table", help, None, MetricType::Gauge)?;
+        for table in &report.tables {
+            for (label, count) in &table.rows {
+                gauge(&mut rows, [("table", &table.title), ("row", label)], *count)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A count beyond 64 bits is written as a float, which is how Prometheus reads them all.
+fn gauge(metric: &mut MetricEncoder<'_>, labels: [(&str, &str); 2], count: i128) -> fmt::Result {
+    let mut series = metric.encode_family(&labels)?;
+    match i64::try_from(count) {
+        Ok(count) => series.encode_gauge(&count),
+        Err(_) => series.encode_gauge(&(count as f64)),
+    }
 }

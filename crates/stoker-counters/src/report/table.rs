@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::escape::printable;
+use crate::syntax::escape::printable;
 
 /// A table of counts to include in every report. See [`Counters::register`](crate::Counters::register).
 ///

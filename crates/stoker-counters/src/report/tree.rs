@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::registry::{Counter, Registry};
+use crate::totals::registry::{Counter, Registry};
 
 /// Rows in the order of a report: a counter, its buckets, then its descendants.
 #[derive(Clone, Debug)]

@@ -20,13 +20,13 @@ fn print(counters: &Counters, format: Format) -> String {
     counters.report().display(format).to_string()
 }
 
-struct Tally(String, Mutex<Vec<(String, i128)>>);
+struct Rows(String, Mutex<Vec<(String, i128)>>);
 
-fn tally(title: &str, rows: &[(&str, i128)]) -> Arc<Tally> {
-    Arc::new(Tally(title.into(), Mutex::new(rows.iter().map(|&(label, count)| (label.into(), count)).collect())))
+fn table(title: &str, rows: &[(&str, i128)]) -> Arc<Rows> {
+    Arc::new(Rows(title.into(), Mutex::new(rows.iter().map(|&(label, count)| (label.into(), count)).collect())))
 }
 
-impl Reportable for Tally {
+impl Reportable for Rows {
     fn title(&self) -> &str {
         &self.0
     }
@@ -44,7 +44,7 @@ impl Reportable for Tally {
 fn text_is_a_tree_with_the_share_of_each_ancestor() {
     let counters = counted(&[("call/host/(w)", 25), ("call/host/(r)", 75), ("call/direct", 900), ("call/never", 0)]);
     counters.add(Static, "inline/accepted", Fidelity::FREE, 3).unwrap();
-    counters.register(tally("Samples", &[("main", 120), ("idle", -4)]));
+    counters.register(table("Samples", &[("main", 120), ("idle", -4)]));
     let expected = "\
 Static counters
   3  inline/accepted
@@ -118,14 +118,14 @@ fn json_has_parents_and_zeros() {
 fn open_metrics_escapes_labels_and_ends_with_eof() {
     let counters = counted(&[("a/\"b\"\\\n", -2)]);
     counters.add(Static, "s", Fidelity::FREE, 1).unwrap();
-    counters.register(tally("Samples", &[("main", 120)]));
-    let expected = r#"# TYPE stoker_events gauge
-# HELP stoker_events Debug counters. A parent includes the children that roll up into it.
+    counters.register(table("Samples", &[("main", 120)]));
+    let expected = r#"# HELP stoker_events Debug counters. A parent includes the children that roll up into it.
+# TYPE stoker_events gauge
 stoker_events{registry="static",name="s"} 1
 stoker_events{registry="dynamic",name="a"} -2
 stoker_events{registry="dynamic",name="a/\"b\"\\\\u{a}"} -2
-# TYPE stoker_table gauge
 # HELP stoker_table Rows of the tables registered for reporting.
+# TYPE stoker_table gauge
 stoker_table{table="Samples",row="main"} 120
 # EOF
 "#;
@@ -135,8 +135,8 @@ stoker_table{table="Samples",row="main"} 120
 #[test]
 fn tables_merge_by_title_and_label_and_hear_of_resets() {
     let counters = Counters::default();
-    counters.register(tally("Samples", &[("main", 1), ("f", 2)]));
-    counters.register(tally("Samples", &[("g", 4), ("main", 8)]));
+    counters.register(table("Samples", &[("main", 1), ("f", 2)]));
+    counters.register(table("Samples", &[("g", 4), ("main", 8)]));
     assert_eq!(print(&counters, Format::Text), "Samples\n  9  main\n  2  f\n  4  g\n");
     let json: Value = print(&counters, Format::Json).parse().unwrap();
     assert_eq!(json["tables"], json!({"Samples": {"main": 9, "f": 2, "g": 4}}));
@@ -167,7 +167,7 @@ proptest! {
     #[test]
     fn text_from_a_guest_stays_text(text in r#"[a"\\{}\n\r\t\x00\x1b\x7f\u{9b}\u{2028}\u{202e}é]{1,10}"#) {
         let counters = counted(&[(&text, 1), (&format!("entry/({})", escape(&text)), 1)]);
-        counters.register(tally(&text, &[(&text, 1)]));
+        counters.register(table(&text, &[(&text, 1)]));
         for (format, lines) in [(Format::Text, 6), (Format::Json, 13), (Format::OpenMetrics, 9)] {
             let output = print(&counters, format);
             prop_assert_eq!(output.lines().count(), lines);

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::breakdown::Breakdown;
-use crate::fidelity::Fidelity;
-use crate::pattern::Pattern;
+use crate::selection::breakdown::Breakdown;
+use crate::sites::fidelity::Fidelity;
+use crate::syntax::pattern::Pattern;
 
 /// Which counters are on, and in how much detail. The default selects nothing and allocates nothing.
 ///

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Fault};
+use crate::syntax::error::{Error, Fault};
 
 /// How little a counter disturbs the program: the ratio of useful work to counting, in decibels. Higher is cheaper.
 ///

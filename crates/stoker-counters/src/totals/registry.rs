@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::fidelity::Fidelity;
-use crate::histogram::Bucket;
-use crate::name::{self, Link, SortKey};
-use crate::pattern::Pattern;
+use crate::sites::fidelity::Fidelity;
+use crate::syntax::name::{self, Link, SortKey};
+use crate::syntax::pattern::Pattern;
+use crate::totals::histogram::Bucket;
 
 /// Which of the two registries a counter is in. One name may be in both, as two counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::fidelity::Fidelity;
-use crate::site::{Location, Request, Site, Step};
+use crate::sites::fidelity::Fidelity;
+use crate::sites::site::{Location, Request, Site, Step};
 
 /// A [`Site`] in a form that outlives the process: names and numbers, with no address or index.
 ///

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::error::{Error, Fault};
-use crate::escape::printable;
+use crate::syntax::error::{Error, Fault};
+use crate::syntax::escape::printable;
 
 /// Reports spell out every ancestor of a name, so their size is the name's length times its depth. Bounding the depth
 /// keeps that linear in what a guest supplies.

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::escape::printable;
-use crate::fidelity::Fidelity;
+use crate::sites::fidelity::Fidelity;
+use crate::syntax::escape::printable;
 
 /// Where a site is. Give the names as they are: they are escaped if they become part of a counter's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

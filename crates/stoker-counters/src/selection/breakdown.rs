@@ -3,11 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::{Error, Fault};
-use crate::escape::{escape, quote};
-use crate::name;
-use crate::pattern::Pattern;
-use crate::site::Location;
+use crate::sites::site::Location;
+use crate::syntax::error::{Error, Fault};
+use crate::syntax::escape::{escape, quote};
+use crate::syntax::name;
+use crate::syntax::pattern::Pattern;
 
 /// What a [`Breakdown`] splits by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::histogram::Bucket;
-use crate::registry::{CounterId, Registry};
-use crate::site::Step;
+use crate::sites::site::Step;
+use crate::totals::histogram::Bucket;
+use crate::totals::registry::{CounterId, Registry};
 
 /// One counter that a hit feeds.
 #[derive(Clone, Copy, Debug)]
@@ -22,8 +22,8 @@ impl Term {
         counter.own = counter.own.saturating_add(delta.saturating_mul(hits.into()));
         if self.bucketed && hits > 0 {
             let bucket = Bucket::of(value.saturating_mul(self.weight), granularity);
-            let tally = counter.buckets.entry(bucket).or_default();
-            *tally = tally.saturating_add(hits.into());
+            let count = counter.buckets.entry(bucket).or_default();
+            *count = count.saturating_add(hits.into());
         }
     }
 }
@@ -59,8 +59,12 @@ impl Aggregation {
         // apart, since each is a hit of its own.
         terms.sort_unstable_by_key(|term| (term.counter, term.bucketed));
         terms.dedup_by(|term, kept| {
-            let mergeable = term.counter == kept.counter && !term.bucketed;
-            kept.weight.checked_add(term.weight).filter(|_| mergeable).map(|sum| kept.weight = sum).is_some()
+            if term.counter != kept.counter || term.bucketed {
+                return false;
+            }
+            let Some(sum) = kept.weight.checked_add(term.weight) else { return false };
+            kept.weight = sum;
+            true
         });
         terms.retain(|term| term.weight != 0 || term.bucketed);
         let action = match step {

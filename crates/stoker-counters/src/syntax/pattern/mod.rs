@@ -6,8 +6,8 @@ mod parse;
 use std::fmt;
 use std::str::FromStr;
 
-use self::glob::{Case, Glob};
-use crate::error::{Error, Fault};
+use self::glob::{Case, Glob, Token};
+use crate::syntax::error::{Error, Fault};
 
 /// A glob that must match a whole name.
 ///
@@ -47,6 +47,30 @@ impl Pattern {
     /// Whether the pattern matches in any case. This is the rule for counter names.
     pub fn matches_ignoring_case(&self, name: &str) -> bool {
         self.matches_in(Case::Ignore, name)
+    }
+
+    /// Matches every name that starts with one of the `prefixes`, and whatever `other` matches. If `other` begins with `^`,
+    /// the result is just that: it matches those names already, unless it was written to leave them out.
+    ///
+    /// ```
+    /// use stoker_counters::Pattern;
+    ///
+    /// let pattern = Pattern::prefixes_or(["gc/", "cache/"], Some("{call/direct}".parse()?));
+    /// assert!(pattern.matches("gc/bytes") && pattern.matches("call/direct") && !pattern.matches("call/host"));
+    /// assert!(!Pattern::prefixes_or(["gc/"], Some("^gc/*".parse()?)).matches("gc/bytes"));
+    /// # Ok::<(), stoker_counters::Error>(())
+    /// ```
+    pub fn prefixes_or<'a>(prefixes: impl IntoIterator<Item = &'a str>, other: Option<Self>) -> Self {
+        let (mut sources, mut alternatives) = match other {
+            Some(other) if other.negated => return other,
+            Some(other) => (vec![other.source.into_string()], other.alternatives),
+            None => Default::default(),
+        };
+        for prefix in prefixes {
+            sources.push(format!("{prefix}*"));
+            alternatives.push(Glob(prefix.chars().map(Token::Literal).chain([Token::Star]).collect()));
+        }
+        Self { source: sources.join(",").into(), negated: false, alternatives }
     }
 
     fn matches_in(&self, case: Case, name: &str) -> bool {

@@ -1,8 +1,8 @@
 //! Declaring a VM's counters, one line each.
 
-use crate::escape::{escape, quote};
-use crate::fidelity::Fidelity;
-use crate::name;
+use crate::sites::fidelity::Fidelity;
+use crate::syntax::escape::{escape, quote};
+use crate::syntax::name;
 
 /// A counter, or a set of them whose names differ only where a `<placeholder>` stands. Declare them with
 /// [`families!`](crate::families).

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::escape::printable;
+use crate::syntax::escape::printable;
 
 /// How many characters a message quotes on each side of the fault. A guest chooses how long its names are.
 const CONTEXT: usize = 40;

@@ -1,16 +1,19 @@
-//! Applies the options to a request: whether its counter is on, and what else each hit feeds.
+//! What the user chose, and applying it to a request: whether its counter is on, and what else each hit feeds.
+
+pub(crate) mod breakdown;
+pub(crate) mod options;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::aggregation::Term;
-use crate::breakdown::By;
-use crate::escape::printable;
-use crate::fidelity::Fidelity;
-use crate::name;
-use crate::options::Options;
-use crate::pattern::Pattern;
-use crate::registry::{Kind, Registry};
-use crate::site::Location;
+use crate::selection::breakdown::By;
+use crate::selection::options::Options;
+use crate::sites::fidelity::Fidelity;
+use crate::sites::site::Location;
+use crate::syntax::escape::printable;
+use crate::syntax::name;
+use crate::syntax::pattern::Pattern;
+use crate::totals::aggregation::Term;
+use crate::totals::registry::{Kind, Registry};
 
 /// A pattern that remembers whether it ever had an effect.
 struct Watched {

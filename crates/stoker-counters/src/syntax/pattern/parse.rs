@@ -1,7 +1,7 @@
 //! The syntax of patterns.
 
 use super::glob::{Glob, Token};
-use crate::error::Fault;
+use crate::syntax::error::Fault;
 
 /// Returns whether the pattern is negated, and its alternatives.
 pub(super) fn parse(source: &str) -> Result<(bool, Vec<Glob>), Fault> {

@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use crate::aggregation::Aggregation;
+use crate::totals::aggregation::Aggregation;
 
 /// The slots of one running instance, which start at zero. The VM owns them, and this crate only reads.
 ///
