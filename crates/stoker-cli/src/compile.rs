@@ -6,7 +6,7 @@ use anyhow::Context;
 use stoker::{Engine, Module, Precompiled};
 
 use crate::terminal::{self, named};
-use crate::{Status, events, progress, saved, tuning};
+use crate::{Status, events, inputs, progress, saved, tuning};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,14 +39,13 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let mut config = args.tuning.config();
     config.consume_fuel(has(Feature::Fuel)).deterministic(has(Feature::Deterministic));
     config.profile(counts).stacks(has(Feature::Stacks)).interruptible(counts || has(Feature::Timeout));
-    let log = args
-        .events
-        .subscribe(&mut config, &Vec::from_iter(args.profile.as_deref().into_iter().chain([&*args.module])))?;
+    let modules = saved::Modules { moved: vec![args.module.clone()] };
+    args.profile.iter().chain([&args.module]).for_each(|path| inputs::add(path));
+    let profile = args.profile.as_ref().map(|path| modules.profile(path)).transpose()?;
+    let log = args.events.subscribe(&mut config)?;
     let engine = Engine::new(&config);
 
     let module = Module::from_file(&engine, &args.module).with_context(named(&args.module))?;
-    let modules = saved::Modules { moved: vec![args.module.clone()] };
-    let profile = args.profile.as_ref().map(|path| modules.profile(path)).transpose()?;
     let result = module.precompile(profile.as_ref(), |done, total| progress::show(bar(done, total)));
     progress::clear();
     let Precompiled { compiled, cached, skipped, .. } = result.with_context(named(&args.module))?;

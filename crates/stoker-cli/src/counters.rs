@@ -1,6 +1,7 @@
 //! The flags that select debug counters, and `stoker counters`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use stoker::COUNTER_FAMILIES;
@@ -67,18 +68,29 @@ impl Args {
 }
 
 /// Writes the counters as they stand, to a file or to standard error.
-pub fn report(counters: &Counters, path: Option<&Path>) -> anyhow::Result<()> {
-    if !counters.is_on() {
-        terminal::warning("no counter is on; choose some with --counters or --static-counters");
+pub struct Reporter {
+    pub counters: Counters,
+    /// It is held for all of a report, so that an earlier one cannot replace a later.
+    output: Mutex<Option<OutputFile>>,
+}
+
+impl Reporter {
+    pub fn new(counters: Counters, output: Option<OutputFile>) -> Self {
+        Self { counters, output: Mutex::new(output) }
     }
-    let report = counters.report();
-    match path {
-        Some(path) => {
-            OutputFile::open(path)?.commit(|out| write!(out, "{}", report.display(Format::for_path(path))))?
+
+    pub fn report(&self) -> anyhow::Result<()> {
+        if !self.counters.is_on() {
+            terminal::warning("no counter is on; choose some with --counters or --static-counters");
         }
-        None => terminal::to_stderr(report),
+        let output = self.output.lock().expect("no holder panics");
+        let report = self.counters.report();
+        match &*output {
+            Some(file) => file.commit(|out| write!(out, "{}", report.display(Format::for_path(file.path()))))?,
+            None => terminal::to_stderr(report),
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 pub fn list() -> anyhow::Result<Status> {

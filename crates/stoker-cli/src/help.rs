@@ -66,7 +66,7 @@ pub fn manual(folder: &Path) -> anyhow::Result<Status> {
         page.render(&mut roff)?;
         // The generator has one fixed heading for whatever closes a command's help.
         let roff = String::from_utf8(roff)?.replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n");
-        output::open(&folder.join(page.get_filename()), [])?.commit(|out| out.write_all(roff.as_bytes()))?;
+        output::open_own(&folder.join(page.get_filename()))?.commit(|out| out.write_all(roff.as_bytes()))?;
     }
     Ok(0)
 }

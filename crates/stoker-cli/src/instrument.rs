@@ -33,6 +33,8 @@ enum Storage {
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     let output = output::open(&args.output, [&*args.module])?;
+    // The module replaces this file when it runs, most likely in the current folder.
+    output::check(args.profile.as_ref())?;
     progress::show("Instrumenting");
     let path = std::path::absolute(&args.module)?;
     let mut options = Options::new(&path, &args.profile);

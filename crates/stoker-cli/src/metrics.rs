@@ -1,24 +1,34 @@
 //! `--metrics`: the counters and the engine's own figures, served to Prometheus while a program runs.
 
-use std::fmt::Write as _;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::convert::Infallible;
+use std::fmt::{self, Write as _};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use hyper::header::{ALLOW, CONTENT_TYPE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use prometheus_client::encoding::text::encode_registry;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 use stoker::counters::{Counters, Fidelity, Format, Pattern};
 use stoker::{COUNTER_FAMILIES, InterruptHandle, Store};
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::{process, terminal};
 
-const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// How long a scrape waits for the guest to harvest. One that is asleep has little to add.
 const HARVEST_PATIENCE: Duration = Duration::from_millis(250);
-const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
+const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
+/// Clients must not use up the program's descriptors or its memory.
 const MAX_CLIENTS: usize = 16;
-const MAX_REQUEST_SIZE: u64 = 16 << 10;
+const MAX_REQUEST_SIZE: usize = 16 << 10;
 
 /// A port alone is on the loopback interface.
 pub fn address(text: &str) -> Result<SocketAddr, String> {
@@ -30,17 +40,9 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 /// The counters that a user chose, and those that cost nothing.
-pub fn with_engine_counters(chosen: Option<Pattern>) -> Option<Pattern> {
-    let text = chosen.as_ref().map(Pattern::to_string);
-    let unbraced =
-        text.as_deref().map(|text| text.strip_prefix('{').and_then(|it| it.strip_suffix('}')).unwrap_or(text));
-    // A pattern that excludes has them already, unless it names them.
-    if unbraced.is_some_and(|text| text.starts_with('^')) {
-        return chosen;
-    }
+pub fn with_engine_counters(chosen: Option<Pattern>) -> Pattern {
     let free = COUNTER_FAMILIES.iter().filter(|family| family.fidelity() == Fidelity::FREE);
-    let alternatives: Vec<_> = free.map(|it| format!("{}*", it.prefix())).chain(unbraced.map(String::from)).collect();
-    Some(alternatives.join(",").parse().expect("each alternative is a pattern"))
+    Pattern::prefixes_or(free.map(|family| family.prefix()), chosen)
 }
 
 struct Server {
@@ -49,61 +51,71 @@ struct Server {
     start: Instant,
 }
 
-/// Serves `/metrics` until the process ends.
+/// Serves `/metrics`, on one thread, until the process ends.
 pub fn serve<T>(address: SocketAddr, store: &Store<T>) -> anyhow::Result<()> {
-    let listener = TcpListener::bind(address).with_context(|| format!("cannot serve metrics on {address}"))?;
-    terminal::note(format_args!("metrics are at http://{}/metrics", listener.local_addr()?));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = runtime.block_on(TcpListener::bind(address));
+    let listener = listener.with_context(|| format!("cannot serve metrics on {address}"))?;
+    let address = listener.local_addr()?;
     let counters = store.engine().counters().clone();
     let server = Arc::new(Server { guest: store.interrupt_handle()?, counters, start: Instant::now() });
-    thread::Builder::new().spawn(move || {
-        for client in listener.incoming() {
-            match client {
-                Ok(client) if Arc::strong_count(&server) <= MAX_CLIENTS => {
-                    let server = server.clone();
-                    // A client's troubles are its own, and must not disturb the program.
-                    _ = thread::Builder::new().spawn(move || server.answer(client));
-                }
-                Ok(_) => {}
-                // Most likely there are no descriptors left, and trying again at once would only spin.
-                Err(_) => thread::sleep(HARVEST_PATIENCE),
-            }
-        }
-    })?;
+    match thread::Builder::new().spawn(move || runtime.block_on(server.accept(listener))) {
+        Ok(_) => terminal::note(format_args!("metrics are at http://{address}/metrics")),
+        Err(refusal) => terminal::warning(format_args!("metrics are not served, for want of a thread: {refusal}")),
+    }
     Ok(())
 }
 
 impl Server {
-    fn answer(&self, mut client: TcpStream) -> io::Result<()> {
-        client.set_read_timeout(Some(CLIENT_PATIENCE))?;
-        client.set_write_timeout(Some(CLIENT_PATIENCE))?;
-        let head = BufReader::new((&client).take(MAX_REQUEST_SIZE)).lines();
-        let head: Vec<String> =
-            head.take_while(|line| !line.as_ref().is_ok_and(String::is_empty)).collect::<io::Result<_>>()?;
-        let mut request = head.first().map_or("", String::as_str).split([' ', '?']);
-
-        let method = request.next();
-        let (status, content_type, body) = match (method, request.next()) {
-            (Some("GET" | "HEAD"), Some("/metrics" | "/")) => ("200 OK", CONTENT_TYPE, self.metrics()),
-            (Some("GET" | "HEAD"), _) => ("404 Not Found", "text/plain", "Try /metrics.\n".into()),
-            _ => ("405 Method Not Allowed", "text/plain", "Try GET.\n".into()),
-        };
-        let headers = format!("Content-Type: {content_type}\r\nContent-Length: {}\r\nAllow: GET, HEAD", body.len());
-        let body = if method == Some("HEAD") { "" } else { &body };
-        client.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\nConnection: close\r\n\r\n{body}").as_bytes())
+    async fn accept(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((client, _)) if Arc::strong_count(&self) <= MAX_CLIENTS => {
+                    _ = tokio::spawn(self.clone().talk(client))
+                }
+                Ok(_) => {}
+                // Most likely there are no descriptors left, and trying again at once would only spin.
+                Err(_) => tokio::time::sleep(HARVEST_PATIENCE).await,
+            }
+        }
     }
 
-    fn metrics(&self) -> String {
+    async fn talk(self: Arc<Self>, client: TcpStream) {
+        let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(self.answer(&request))));
+        let mut http = http1::Builder::new();
+        http.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_SIZE);
+        // A client's troubles are its own, and must not disturb the program.
+        _ = tokio::time::timeout(CLIENT_PATIENCE, http.serve_connection(TokioIo::new(client), service)).await;
+    }
+
+    fn answer<B>(&self, request: &Request<B>) -> Response<String> {
+        let (status, content_type, body) = if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            (StatusCode::METHOD_NOT_ALLOWED, "text/plain", "Try GET.\n".into())
+        } else if !matches!(request.uri().path(), "/metrics" | "/") {
+            (StatusCode::NOT_FOUND, "text/plain", "Try /metrics.\n".into())
+        } else {
+            (StatusCode::OK, OPEN_METRICS, self.metrics().expect("a string takes any text"))
+        };
+        let response = Response::builder().status(status).header(CONTENT_TYPE, content_type).header(ALLOW, "GET, HEAD");
+        response.body(body).expect("the headers are valid")
+    }
+
+    fn metrics(&self) -> Result<String, fmt::Error> {
         self.guest.harvest(HARVEST_PATIENCE);
         let gauges = [
-            ("uptime_seconds", "Time since the program was loaded.", Some(self.start.elapsed().as_secs_f64())),
-            ("resident_memory_bytes", "Memory in use, the guest's included.", process::bytes("VmRSS")),
-            ("peak_resident_memory_bytes", "The most that has been in use.", process::bytes("VmHWM")),
+            ("uptime_seconds", "Time since the program was loaded", Some(self.start.elapsed().as_secs_f64())),
+            ("resident_memory_bytes", "Memory in use, the guest's included", process::bytes("VmRSS")),
+            ("peak_resident_memory_bytes", "The most that has been in use", process::bytes("VmHWM")),
         ];
-        let mut text = String::new();
-        for (name, help, value) in gauges.into_iter().filter_map(|(name, help, value)| Some((name, help, value?))) {
-            _ = writeln!(text, "# TYPE stoker_{name} gauge\n# HELP stoker_{name} {help}\nstoker_{name} {value}");
+        let mut registry = Registry::with_prefix("stoker");
+        for (name, help, value) in gauges {
+            if let Some(value) = value {
+                registry.register(name, help, ConstGauge::new(value));
+            }
         }
-        _ = write!(text, "{}", self.counters.report().display(Format::OpenMetrics));
-        text
+        let mut text = String::new();
+        encode_registry(&mut text, &registry)?;
+        write!(text, "{}", self.counters.report().display(Format::OpenMetrics))?;
+        Ok(text)
     }
 }

@@ -4,13 +4,15 @@ use std::io;
 use std::path::PathBuf;
 use std::thread;
 
+use anyhow::bail;
 use stoker::Module;
-use stoker_report::{Profile, Report, SourceFiles, Style};
+use stoker_report::{Ending, Profile, Report, SourceFiles, Style};
 
+use crate::output::OutputFile;
 use crate::run::{self, Program};
-use crate::{Status, output, terminal};
+use crate::{FAILURE, Status, output, terminal};
 
-pub const DEFAULT_FILE: &str = "stoker.profile";
+pub const DEFAULT_FILE: &str = output::DEFAULT_PROFILE;
 const LARGE_MODULE: usize = 1 << 20;
 
 #[derive(clap::Args)]
@@ -37,13 +39,28 @@ fn prepare_for_report(module: &Module) {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
-    let output = output::open(&args.output, args.run.modules())?;
+    args.run.add_inputs();
+    let output = output::open(&args.output, [])?;
     let mut program = Program::load(&args.run, true, args.run.config().profile(true).stacks(args.stacks))?;
     program.modules().for_each(prepare_for_report);
-    let (ending, status) = program.run()?;
+    let outcome = program.run()?;
 
+    // The profile comes first, since anything else that is written may fail or wait.
+    let profile = take_profile(args, &program, outcome.ending.clone());
+    let saved = profile.as_ref().map_or(Ok(()), |profile| save(profile, &output));
+    let status = program.finish(outcome);
+    let profile = profile?;
+    let is_summarised = terminal::succeeded(summarise(&profile, &program));
+    let is_saved = terminal::succeeded(saved);
+    // The process is about to end, which frees these far faster.
+    std::mem::forget((profile, program));
+    Ok(run::final_status(if is_saved && is_summarised { status } else { FAILURE }))
+}
+
+fn take_profile(args: &Args, program: &Program<'_>, ending: Ending) -> anyhow::Result<Profile> {
     let mut profile = program.store.profile()?;
     let observed = program.store.data().observed();
+    profile.run.idle = (ending == Ending::Returned && !program.has_entry()).into();
     profile.run.ending = ending;
     profile.run.read_clock = observed.clock;
     profile.run.read_random = observed.randomness;
@@ -52,15 +69,29 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     for (module, preload) in profile.modules.iter_mut().zip(&args.run.preload) {
         module.preload = Some(preload.name.clone());
     }
+    Ok(profile)
+}
 
-    let mut report = Report::new(&profile, SourceFiles::here());
+/// If the profile's place was taken away during the run, that is an error, but the profile is kept under another name.
+fn save(profile: &Profile, output: &OutputFile) -> anyhow::Result<()> {
+    use io::ErrorKind::{AlreadyExists, IsADirectory, NotADirectory, NotFound};
+
+    let bytes = profile.to_bytes();
+    let Err(error) = output.commit(|out| out.write_all(&bytes)) else { return Ok(()) };
+    if matches!(error.kind(), NotFound | NotADirectory | IsADirectory | AlreadyExists) {
+        let name = format!("stoker-{}.profile", std::process::id());
+        if output::open_own(name.as_ref()).and_then(|other| other.commit(|out| out.write_all(&bytes))).is_ok() {
+            bail!("{error}; the profile is in {name}");
+        }
+    }
+    Err(error.into())
+}
+
+fn summarise(profile: &Profile, program: &Program<'_>) -> anyhow::Result<()> {
+    let mut report = Report::new(profile, SourceFiles::here());
     (0..profile.modules.len()).zip(program.modules()).for_each(|(place, module)| report.attach(place, module.parsed()));
     let mut summary = Vec::new();
     report.write_summary(&mut summary, Style::new(Profile::DEFAULT_TOP, terminal::takes_colour(&io::stderr())))?;
-    drop(report);
     terminal::to_stderr(String::from_utf8(summary)?);
-    output.commit(|out| out.write_all(&profile.to_bytes()))?;
-    // The process is about to end, which frees these far faster.
-    std::mem::forget((profile, program));
-    Ok(status)
+    Ok(())
 }

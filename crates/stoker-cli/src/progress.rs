@@ -5,6 +5,8 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::stream::STDOUT;
+
 /// Anything quicker is over before it could be read.
 const DELAY: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
@@ -57,13 +59,12 @@ fn tick() {
 
 /// Standard output, which takes the line away before it writes to a terminal.
 pub struct Stdout {
-    out: io::StdoutLock<'static>,
     is_terminal: bool,
 }
 
 impl Stdout {
-    pub fn lock() -> Self {
-        Self { out: io::stdout().lock(), is_terminal: io::stdout().is_terminal() }
+    pub fn new() -> Self {
+        Self { is_terminal: io::stdout().is_terminal() }
     }
 }
 
@@ -72,10 +73,10 @@ impl Write for Stdout {
         if self.is_terminal {
             clear();
         }
-        self.out.write(bytes)
+        (&STDOUT).write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+        Ok(())
     }
 }

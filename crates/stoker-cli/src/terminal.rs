@@ -9,6 +9,7 @@ use stoker::Backtrace;
 use stoker::counters::printable;
 
 use crate::progress;
+use crate::stream::STDERR;
 
 /// Whether a stream is a terminal that understands escape sequences.
 pub fn takes_escapes(stream: &impl IsTerminal) -> bool {
@@ -23,12 +24,12 @@ pub fn takes_colour(stream: &impl IsTerminal) -> bool {
 /// Writes to standard error in one piece. If that fails there is nowhere to say so.
 pub fn to_stderr(text: impl Display) {
     progress::clear();
-    let _ = io::stderr().write_all(text.to_string().as_bytes());
+    let _ = (&STDERR).write_all(text.to_string().as_bytes());
 }
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
 pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-    let mut out = BufWriter::new(progress::Stdout::lock());
+    let mut out = BufWriter::with_capacity(1 << 16, progress::Stdout::new());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
@@ -37,6 +38,11 @@ pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow
 
 pub fn error(error: &anyhow::Error) {
     error_with_backtrace(format_args!("{error:#}"), None);
+}
+
+/// Prints the error of a step that the command goes on after.
+pub fn succeeded(result: anyhow::Result<()>) -> bool {
+    result.inspect_err(error).is_ok()
 }
 
 pub fn error_with_backtrace(message: impl Display, backtrace: Option<&Backtrace>) {

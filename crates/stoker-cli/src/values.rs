@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -27,6 +27,14 @@ impl Dir {
             (host, guest) if host.is_empty() || guest.is_empty() => Err("a folder's name cannot be empty"),
             (host, guest) => Ok(Self { host: host.into(), guest: guest.into() }),
         }
+    }
+
+    /// The host's paths for what a program's argument may name in this folder, by itself or as in `--input=FILE`.
+    pub fn files_named_by(&self, argument: &OsStr) -> impl Iterator<Item = PathBuf> {
+        // A program starts in its root, so `.` and `/` are the same to it.
+        let from_root = |path: &OsStr| Path::new("/").join(path);
+        let names = [Some(argument), split_once(argument, "=").map(|(_, value)| value)].into_iter().flatten();
+        names.filter_map(move |name| Some(self.host.join(from_root(name).strip_prefix(from_root(&self.guest)).ok()?)))
     }
 }
 

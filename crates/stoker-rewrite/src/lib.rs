@@ -23,6 +23,12 @@ pub enum Error {
     /// The counts end too soon, or hold something else.
     #[error("the instrumented module's counts are truncated or damaged")]
     Damaged,
+    /// The counts are not as the module wrote them.
+    #[error("the instrumented module's counts are damaged: their checksum does not match")]
+    Altered,
+    /// The file has a line for each of several runs.
+    #[error("the file holds the counts of several runs; put each line in a file of its own, and merge those")]
+    SeveralRuns,
     /// The counts are laid out in a way that this release does not arrive at.
     #[error("the module was instrumented by another release of Stoker; instrument it again")]
     OtherRelease,

@@ -3,14 +3,15 @@
 mod perf_map;
 mod trace;
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use stoker::policy::{Topic, Topics};
 use stoker::{Config, Engine};
 
 use self::trace::Trace;
+use crate::stream::STDERR;
 use crate::{output, terminal};
 
 #[derive(clap::Args)]
@@ -41,8 +42,13 @@ fn topic() -> impl TypedValueParser<Value = Topic> {
 pub struct Log(Option<Trace>);
 
 impl Args {
-    /// Opens every output, so that one that cannot be written is found before anything runs.
-    pub fn subscribe(&self, config: &mut Config, inputs: &[&Path]) -> anyhow::Result<Log> {
+    pub fn has_outputs(&self) -> bool {
+        self.verbose_out.is_some() || self.trace_out.is_some() || self.perf_map
+    }
+
+    /// Opens every output, so that one that cannot be written is found before anything runs. The command's inputs must
+    /// have been added.
+    pub fn subscribe(&self, config: &mut Config) -> anyhow::Result<Log> {
         config.subscribe(Topic::Warnings, |notice| terminal::warning(notice.event()));
         let topics = match &self.verbose[..] {
             [] if self.verbose_out.is_some() => Topic::Hooks.into(),
@@ -50,17 +56,17 @@ impl Args {
         };
         // There are none unless `--jit` asks for them.
         let topics = topics | Topic::Listings.into();
-        let trace_out = self.trace_out.as_ref().map(|path| output::open(path, inputs.iter().copied())).transpose()?;
+        let trace_out = self.trace_out.as_ref().map(|path| output::open(path, [])).transpose()?;
         // A log is most wanted after a crash, so each line is written as it comes.
         match &self.verbose_out {
             Some(path) => {
-                let file = output::open_log(path, inputs.iter().copied())?;
+                let file = output::open_log(path)?;
                 config.subscribe(topics, move |notice| write_line(&file, notice))
             }
-            None => config.subscribe(topics, |notice| write_line(io::stderr(), notice)),
+            None => config.subscribe(topics, |notice| write_line(&STDERR, notice)),
         };
         if self.perf_map {
-            perf_map::subscribe(config, inputs)?;
+            perf_map::subscribe(config)?;
         }
         Ok(Log(trace_out.map(|output| Trace::subscribe(config, topics | Topic::Hooks.into(), output))))
     }

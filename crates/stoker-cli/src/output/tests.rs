@@ -9,10 +9,17 @@ use std::process::Command;
 
 use tempfile::tempdir;
 
-use super::OutputFile;
+use super::{OPENED, OutputFile};
+
+/// Opens an output as a new command would.
+fn open(path: impl AsRef<Path>) -> io::Result<OutputFile> {
+    let output = super::open(path.as_ref(), [])?;
+    OPENED.lock().unwrap().retain(|other| *other != output.place.path);
+    Ok(output)
+}
 
 fn save(path: impl AsRef<Path>, contents: &str) -> io::Result<()> {
-    OutputFile::open(path.as_ref())?.commit(|out| out.write_all(contents.as_bytes()))
+    open(path)?.commit(|out| out.write_all(contents.as_bytes()))
 }
 
 fn read(path: impl AsRef<Path>) -> String {
@@ -30,7 +37,7 @@ fn mode(path: impl AsRef<Path>) -> u32 {
 #[test]
 fn nothing_is_on_disk_until_the_commit() {
     let folder = tempdir().unwrap();
-    let output = OutputFile::open(folder.path().join("out")).unwrap();
+    let output = open(folder.path().join("out")).unwrap();
     assert_eq!(entries(&folder), 0);
     output.commit(|out| out.write_all(b"new")).unwrap();
     assert_eq!((read(folder.path().join("out")).as_str(), entries(&folder)), ("new", 1));
@@ -41,9 +48,10 @@ fn an_earlier_file_survives_a_failed_write() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("out");
     save(&path, "earlier").unwrap();
-    let failed = OutputFile::open(&path).unwrap().commit(|out| {
+    let failed = open(&path).unwrap().commit(|out| {
         out.write_all(&[b'x'; 200_000])?;
-        assert_eq!(read(&path), "earlier");
+        // So a process that is killed now leaves nothing behind.
+        assert_eq!((read(&path).as_str(), entries(&folder)), ("earlier", 1));
         Err(ErrorKind::StorageFull.into())
     });
     assert_eq!(failed.unwrap_err().kind(), ErrorKind::StorageFull);
@@ -58,10 +66,10 @@ fn a_path_that_cannot_be_written_is_refused_at_once() {
     fs::create_dir(folder.path().join("folder")).unwrap();
     for name in ["absent/out", "file/out", "folder", "folder/..", "new/", "new/.", "cycle", &"n".repeat(300)] {
         let path = folder.path().join(name);
-        let error = OutputFile::open(&path).unwrap_err().to_string();
+        let error = open(&path).unwrap_err().to_string();
         assert!(error.starts_with(&format!("cannot write {}: ", path.display())), "{error}");
     }
-    assert!(OutputFile::open("").is_err());
+    assert!(open("").is_err());
     assert_eq!(entries(&folder), 3);
 }
 
@@ -71,7 +79,7 @@ fn a_read_only_file_is_refused_as_by_any_other_writer() {
     let path = folder.path().join("out");
     save(&path, "kept").unwrap();
     fs::set_permissions(&path, Permissions::from_mode(0o444)).unwrap();
-    assert_eq!(OutputFile::open(&path).is_ok(), File::options().write(true).open(&path).is_ok());
+    assert_eq!(open(&path).is_ok(), File::options().write(true).open(&path).is_ok());
 }
 
 #[test]
@@ -127,7 +135,7 @@ fn a_descriptor_is_written_to_by_its_name() {
 fn standard_output_keeps_its_place_in_a_file() {
     const CHILD: &str = "STOKER_TEST_CHILD";
     if std::env::var_os(CHILD).is_some() {
-        let output = OutputFile::open("/dev/stdout").unwrap();
+        let output = open("/dev/stdout").unwrap();
         io::stdout().write_all(b"before\n").unwrap();
         output.commit(|out| out.write_all(b"report\n")).unwrap();
         return io::stdout().write_all(b"after\n").unwrap();

@@ -13,8 +13,9 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use stoker::Config;
 
 pub use self::program::Program;
+use crate::stop::{self, Stop};
 use crate::values::{Dir, Preload, Variable};
-use crate::{Status, counters, events, metrics, tuning};
+use crate::{Status, counters, events, inputs, metrics, tuning};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -69,9 +70,18 @@ impl Args {
         self.module_and_arguments[0].as_ref()
     }
 
-    /// The main module, and those that are preloaded.
-    pub fn modules(&self) -> impl Iterator<Item = &Path> {
-        self.preload.iter().map(|preload| &*preload.path).chain([self.module()])
+    /// Adds the modules to the command's inputs, with the program's folders, and the files there that its arguments name.
+    pub fn add_inputs(&self) {
+        inputs::add(self.module());
+        self.preload.iter().for_each(|preload| inputs::add(&preload.path));
+        for dir in &self.dir {
+            inputs::add_guest_folder(&dir.host);
+            self.arguments().iter().flat_map(|argument| dir.files_named_by(argument)).for_each(|it| inputs::add(&it));
+        }
+    }
+
+    fn has_outputs(&self) -> bool {
+        self.counters.counters_out.is_some() || self.events.has_outputs()
     }
 
     fn arguments(&self) -> &[OsString] {
@@ -81,7 +91,7 @@ impl Args {
     pub fn config(&self) -> Config {
         let mut counters = self.counters.options();
         if self.metrics.is_some() {
-            counters.counters = metrics::with_engine_counters(counters.counters);
+            counters.counters = Some(metrics::with_engine_counters(counters.counters));
         }
         let mut config = self.tuning.config();
         self.limits.apply(config.deterministic(self.deterministic).counters(counters));
@@ -90,9 +100,21 @@ impl Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
+    if args.has_outputs() {
+        args.add_inputs();
+    }
     let mut program = Program::load(args, false, &mut args.config())?;
-    let (_, status) = program.run()?;
+    let outcome = program.run()?;
+    let status = program.finish(outcome);
     // The process is about to end, which frees this far faster.
     std::mem::forget(program);
-    Ok(status)
+    Ok(final_status(status))
+}
+
+/// A signal has the last word, even if it came after the program had ended.
+pub fn final_status(status: Status) -> Status {
+    match stop::requested() {
+        Some(Stop::Signal(signal)) => 128 + signal,
+        _ => status,
+    }
 }

@@ -1,17 +1,20 @@
 //! Loading a program, running it, and saying how it ended.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Context;
-use stoker::{Config, Engine, ErrorKind, Instance, Linker, Module, Store, Trap, Val};
+use stoker::{Config, Engine, ErrorKind, ExternType, Instance, Linker, Module, Store, Trap, Val};
 use stoker_report::Ending;
 use stoker_wasi::{Cancellation, WasiCtx};
 
-use super::watcher::{Stop, Watcher};
+use super::watcher::{Canceller, Watcher};
 use super::{Args, UnknownImports, invoke};
+use crate::counters::Reporter;
 use crate::events::Log;
+use crate::stop::{self, Stop};
 use crate::terminal::{self, named};
-use crate::{FAILURE, Status, counters, metrics, output};
+use crate::{FAILURE, Status, metrics, output};
 
 /// What a shell reports of a program that has aborted.
 const TRAPPED: Status = 134;
@@ -24,21 +27,32 @@ pub struct Program<'a> {
     /// The arguments of `--invoke`.
     values: Vec<Val>,
     /// Set if anything may have to stop the program, or to look at it while it runs.
-    cancellation: Option<Cancellation>,
+    canceller: Option<Canceller>,
+    reporter: Arc<Reporter>,
     log: Option<Log>,
+}
+
+/// How a program ended. None of it has been said yet.
+pub struct Outcome {
+    pub ending: Ending,
+    status: Status,
+    results: Vec<Val>,
+    /// What went wrong, and the error that has its backtrace.
+    failure: Option<(String, anyhow::Error)>,
 }
 
 impl<'a> Program<'a> {
     /// Does all that can be found wrong before the program starts. If it `has_results` to save, a signal stops it in
     /// good order.
     pub fn load(args: &'a Args, has_results: bool, config: &mut Config) -> anyhow::Result<Self> {
-        if let Some(path) = &args.counters.counters_out {
-            output::open(path, args.modules())?;
-        }
+        // The program's own time starts later. This bounds the wait for a log's reader until then.
+        stop::start_clock(args.limits.timeout);
+        let counters_out = args.counters.counters_out.as_ref().map(|path| output::open(path, [])).transpose()?;
         let is_watched = has_results || args.counters.any() || args.limits.timeout.is_some() || args.metrics.is_some();
-        let cancellation = is_watched.then(Cancellation::new).transpose()?;
-        let log = Some(args.events.subscribe(config, &Vec::from_iter(args.modules()))?);
+        let (canceller, cancellation) = is_watched.then(Canceller::new).transpose()?.unzip();
+        let log = Some(args.events.subscribe(config)?);
         let engine = Engine::new(config.interruptible(is_watched));
+        let reporter = Arc::new(Reporter::new(engine.counters().clone(), counters_out));
         let mut store = Store::new(&engine, wasi(args, cancellation.as_ref())?);
         args.limits.fuel.map(|fuel| store.set_fuel(fuel)).transpose()?;
 
@@ -51,7 +65,7 @@ impl<'a> Program<'a> {
         };
         let values = values.with_context(named(args.module()))?;
         args.metrics.map(|address| metrics::serve(address, &store)).transpose()?;
-        Ok(Self { args, store, preloads, main, values, cancellation, log })
+        Ok(Self { args, store, preloads, main, values, canceller, reporter, log })
     }
 
     /// The modules, in the order in which they are instantiated.
@@ -59,27 +73,49 @@ impl<'a> Program<'a> {
         self.preloads.iter().chain([&self.main])
     }
 
-    /// Runs the program, and reports its trap and its counters. It is an error only if it could not be linked.
-    pub fn run(&mut self) -> anyhow::Result<(Ending, Status)> {
-        let watcher = self.cancellation.take().map(|it| Watcher::start(self.args, &self.store, it)).transpose()?;
-        let result = self.execute();
-        let stop = watcher.and_then(Watcher::finish);
-        self.log.take().map(|log| log.finish(self.store.engine())).transpose()?;
-        let outcome = match result {
-            Ok(results) => {
-                let mut lines = results.iter().map(|&it| invoke::display(it, &self.store));
-                terminal::to_stdout(|out| lines.try_for_each(|line| writeln!(out, "{line}")))?;
-                (Ending::Returned, 0)
-            }
-            Err(error) => self.explain(error, stop)?,
+    /// Whether there is any function to call, once the modules are instantiated.
+    pub fn has_entry(&self) -> bool {
+        let is_start = |(name, ty)| name == "_start" && matches!(ty, ExternType::Func(_));
+        self.args.invoke.is_some() || self.main.exports().any(is_start)
+    }
+
+    /// Runs the program. It is an error only if it could not be linked. Otherwise the caller saves what matters most, and
+    /// then calls [`finish`](Self::finish).
+    pub fn run(&mut self) -> anyhow::Result<Outcome> {
+        let watcher = match self.canceller.take() {
+            Some(it) => Some(Watcher::start(self.args, self.store.interrupt_handle()?, it, self.reporter.clone())?),
+            None => None,
         };
+        let result = self.execute();
+        watcher.inspect(|watcher| watcher.finish());
+        match result {
+            Ok(results) => Ok(Outcome { ending: Ending::Returned, status: 0, results, failure: None }),
+            Err(error) => Outcome::of_error(error).inspect_err(|_| _ = terminal::succeeded(self.finish_log())),
+        }
+    }
+
+    /// Writes the trace, the results or the trap, and the counters. One that cannot be written does not hold up the rest.
+    pub fn finish(&mut self, outcome: Outcome) -> Status {
+        let mut is_written = terminal::succeeded(self.finish_log());
+        if let Some((message, error)) = &outcome.failure {
+            let backtrace = error.downcast_ref().and_then(stoker::Error::backtrace);
+            terminal::error_with_backtrace(format_args!("{error}: {message}"), backtrace);
+        }
+        if !outcome.results.is_empty() {
+            let mut lines = outcome.results.iter().map(|&it| invoke::display(it, &self.store));
+            is_written &=
+                terminal::succeeded(terminal::to_stdout(|out| lines.try_for_each(|it| writeln!(out, "{it}"))));
+        }
         if self.args.counters.any() || self.args.counters.counters_out.is_some() {
             self.store.harvest();
-            let counters = self.store.engine().counters();
-            counters.warnings().iter().for_each(terminal::warning);
-            counters::report(counters, self.args.counters.counters_out.as_deref())?;
+            self.reporter.counters.warnings().iter().for_each(terminal::warning);
+            is_written &= terminal::succeeded(self.reporter.report());
         }
-        Ok(outcome)
+        if is_written { outcome.status } else { FAILURE }
+    }
+
+    fn finish_log(&mut self) -> anyhow::Result<()> {
+        self.log.take().map_or(Ok(()), |log| log.finish(self.store.engine()))
     }
 
     fn execute(&mut self) -> anyhow::Result<Vec<Val>> {
@@ -105,13 +141,17 @@ impl<'a> Program<'a> {
         };
         run_main().with_context(named(args.module()))
     }
+}
 
-    fn explain(&self, error: anyhow::Error, stop: Option<Stop>) -> anyhow::Result<(Ending, Status)> {
+impl Outcome {
+    /// Gives the error back if it is not the program's own.
+    fn of_error(error: anyhow::Error) -> anyhow::Result<Self> {
         let Some(cause) = error.downcast_ref::<stoker::Error>() else { return Err(error) };
         if let Some(status) = cause.exit_status() {
-            return Ok((Ending::Exited(status.cast_unsigned()), status));
+            let ending = Ending::Exited(status.cast_unsigned());
+            return Ok(Self { ending, status, results: Vec::new(), failure: None });
         }
-        let (message, ending, status) = match (cause.kind(), cause.trap(), stop) {
+        let (message, ending, status) = match (cause.kind(), cause.trap(), stop::requested()) {
             (_, Some(Trap::Interrupted), Some(Stop::Timeout(after))) => {
                 (format!("wasm trap: timed out after {}", humantime::format_duration(after)), Ending::TimedOut, TRAPPED)
             }
@@ -126,8 +166,7 @@ impl<'a> Program<'a> {
             _ if cause.backtrace().is_some() => (cause.to_string(), Ending::Failed(cause.to_string()), FAILURE),
             _ => return Err(error),
         };
-        terminal::error_with_backtrace(format_args!("{error}: {message}"), cause.backtrace());
-        Ok((ending, status))
+        Ok(Self { ending, status, results: Vec::new(), failure: Some((message, error)) })
     }
 }
 

@@ -1,117 +1,134 @@
-//! The thread that watches the clock and the signals while a program runs.
+//! Watching the clock and the signals while a program runs.
 
-use std::ffi::c_int;
-use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
-use signal_hook::iterator::Signals;
-use signal_hook::low_level::emulate_default_handler;
-use stoker::counters::Counters;
-use stoker::{InterruptHandle, Store};
-use stoker_wasi::{Cancellation, WasiCtx};
+use signal_hook::flag;
+use signal_hook::low_level::{emulate_default_handler, pipe};
+use stoker::InterruptHandle;
+use stoker_wasi::Cancellation;
 
 use super::Args;
-use crate::{counters, process, terminal};
+use crate::counters::Reporter;
+use crate::stop::{self, Stop};
+use crate::{process, terminal};
 
 /// How long a report on request waits for the guest to harvest. One that is asleep has little to add.
 const HARVEST_PATIENCE: Duration = Duration::from_secs(1);
 /// `timeout` and terminals signal a process and its group, so one request can arrive twice.
 const REPEAT_DELAY: Duration = Duration::from_millis(500);
 
-/// Why a program was stopped.
-#[derive(Clone, Copy)]
-pub enum Stop {
-    Timeout(Duration),
-    Signal(c_int),
+/// Ends a guest's waits. It is a pipe, so that a signal handler can do that too.
+pub struct Canceller(PipeWriter);
+
+impl Canceller {
+    pub fn new() -> io::Result<(Self, Cancellation)> {
+        let (reader, writer) = io::pipe()?;
+        Ok((Self(writer), Cancellation::when_readable(reader.into())?))
+    }
 }
 
-enum Event {
-    Signal(c_int),
-    Finished,
-}
-
+/// Stops a guest when the process is asked to stop, and reports its counters on request.
 pub struct Watcher {
-    events: Sender<Event>,
-    thread: JoinHandle<Option<Stop>>,
-}
-
-struct Watch {
     guest: InterruptHandle,
-    cancellation: Cancellation,
-    timeout: Option<Duration>,
-    counters: Counters,
-    counters_out: Option<PathBuf>,
+    canceller: Canceller,
+    reporter: Arc<Reporter>,
+    /// Each signal that is caught writes a byte to this.
+    signals: PipeReader,
+    wants_report: Arc<AtomicBool>,
+    wants_stop: Arc<AtomicBool>,
+    has_ended: AtomicBool,
 }
 
 impl Watcher {
-    pub fn start(args: &Args, store: &Store<WasiCtx>, cancellation: Cancellation) -> anyhow::Result<Self> {
-        let (events, inbox) = mpsc::channel();
+    pub fn start(
+        args: &Args,
+        guest: InterruptHandle,
+        canceller: Canceller,
+        reporter: Arc<Reporter>,
+    ) -> io::Result<Arc<Self>> {
+        let (signals, signalled) = io::pipe()?;
+        let (wants_report, wants_stop, has_ended) = Default::default();
+        let watcher = Arc::new(Self { guest, canceller, reporter, signals, wants_report, wants_stop, has_ended });
+
+        let mut stopping = vec![SIGINT, SIGTERM];
         // A handler would undo `nohup`.
-        let optional = [(!process::ignores(SIGHUP)).then_some(SIGHUP), args.counters.any().then_some(SIGUSR1)];
-        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(optional.into_iter().flatten()))?;
-        let forward = events.clone();
-        thread::Builder::new().spawn(move || {
-            let mut first_stop = None;
-            for signal in signals.forever() {
-                // Whoever asks twice will not wait for the results to be saved.
-                if matches!(signal, SIGINT | SIGTERM)
-                    && first_stop.get_or_insert_with(Instant::now).elapsed() > REPEAT_DELAY
-                {
-                    let _ = emulate_default_handler(signal);
-                }
-                let _ = forward.send(Event::Signal(signal));
+        stopping.extend((!process::ignores(SIGHUP)).then_some(SIGHUP));
+        for &signal in &stopping {
+            stop::catch(signal)?;
+            if signal != SIGHUP {
+                flag::register(signal, watcher.wants_stop.clone())?;
             }
-        })?;
-
-        let watch = Watch {
-            guest: store.interrupt_handle()?,
-            cancellation,
-            timeout: args.limits.timeout,
-            counters: store.engine().counters().clone(),
-            counters_out: args.counters.counters_out.clone(),
-        };
-        Ok(Self { events, thread: thread::Builder::new().spawn(move || watch.run(&inbox))? })
-    }
-
-    /// Says why the program was stopped, if it was.
-    pub fn finish(self) -> Option<Stop> {
-        let _ = self.events.send(Event::Finished);
-        self.thread.join().expect("the watcher does not panic")
-    }
-}
-
-impl Watch {
-    fn run(&self, inbox: &Receiver<Event>) -> Option<Stop> {
-        let start = Instant::now();
-        let stop = loop {
-            let (elapsed, resets) = (start.elapsed(), self.counters.resets());
-            let until_warm = self.counters.poll_warmup(elapsed);
-            if self.counters.resets() != resets {
-                self.guest.harvest(Duration::ZERO);
-            }
-            if let Some(timeout) = self.timeout.filter(|&timeout| timeout <= elapsed) {
-                break Stop::Timeout(timeout);
-            }
-            let wait = until_warm.into_iter().chain(self.timeout.map(|timeout| timeout - elapsed)).min();
-            match inbox.recv_timeout(wait.unwrap_or(Duration::MAX)) {
-                Ok(Event::Signal(SIGUSR1)) => self.report(),
-                Ok(Event::Signal(signal)) => break Stop::Signal(signal),
-                Ok(Event::Finished) | Err(RecvTimeoutError::Disconnected) => return None,
-                Err(RecvTimeoutError::Timeout) => {}
-            }
-        };
-        self.guest.interrupt();
-        self.cancellation.cancel();
-        Some(stop)
-    }
-
-    fn report(&self) {
-        self.guest.harvest(HARVEST_PATIENCE);
-        if let Err(error) = counters::report(&self.counters, self.counters_out.as_deref()) {
-            terminal::error(&error);
+            pipe::register(signal, signalled.try_clone()?)?;
         }
+        if args.counters.any() {
+            flag::register(SIGUSR1, watcher.wants_report.clone())?;
+            pipe::register(SIGUSR1, signalled)?;
+        }
+        stop::start_clock(args.limits.timeout);
+
+        let shared = watcher.clone();
+        thread::Builder::new().spawn(move || shared.watch())?;
+        Ok(watcher)
+    }
+
+    /// Says that the guest has ended, so that its counters stay as they are.
+    pub fn finish(&self) {
+        self.has_ended.store(true, SeqCst);
+    }
+
+    fn watch(&self) {
+        let start = Instant::now();
+        while stop::requested().is_none() {
+            let is_running = !self.has_ended.load(SeqCst);
+            let until_warm = if is_running { self.poll_warmup(start.elapsed()) } else { None };
+            self.wait(until_warm.into_iter().chain(stop::time_left()).min());
+            if self.wants_report.swap(false, SeqCst) && !self.has_ended.load(SeqCst) {
+                self.guest.harvest(HARVEST_PATIENCE);
+                self.reporter.report().unwrap_or_else(|error| terminal::error(&error));
+            }
+        }
+        self.stop_guest();
+
+        // Whoever asks twice will not wait for the results to be saved.
+        let mut first_request = None;
+        loop {
+            if self.wants_stop.swap(false, SeqCst)
+                && first_request.get_or_insert_with(Instant::now).elapsed() > REPEAT_DELAY
+                && let Some(Stop::Signal(signal)) = stop::requested()
+            {
+                _ = emulate_default_handler(signal);
+            }
+            self.wait(None);
+        }
+    }
+
+    fn poll_warmup(&self, elapsed: Duration) -> Option<Duration> {
+        let counters = &self.reporter.counters;
+        let resets = counters.resets();
+        let until_warm = counters.poll_warmup(elapsed);
+        if counters.resets() != resets {
+            self.guest.harvest(Duration::ZERO);
+        }
+        until_warm
+    }
+
+    /// Waits for a signal, or for at most this long.
+    fn wait(&self, limit: Option<Duration>) {
+        let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+        if poll(&mut [PollFd::new(&self.signals, PollFlags::IN)], limit.as_ref()) == Ok(1) {
+            _ = (&self.signals).read(&mut [0; 64]);
+        }
+    }
+
+    fn stop_guest(&self) {
+        self.guest.interrupt();
+        _ = (&self.canceller.0).write(&[0]);
     }
 }

@@ -43,13 +43,13 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct Totals {
     passed: u64,
     failed: u64,
     skipped: u64,
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
     }
@@ -60,18 +60,18 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     config.tier(args.tier).oldest_processor(args.oldest_processor).gc_stress(args.gc_stress);
     let engine =
         Engine::new(config.profile(args.profile).stacks(args.profile).interruptible(args.profile || args.check_maps));
-    let mut tally = Tally::default();
+    let mut totals = Totals::default();
     for path in &args.files {
-        if let Err(error) = run_file(&engine, path, args.check_maps, &mut tally).with_context(named(path)) {
+        if let Err(error) = run_file(&engine, path, args.check_maps, &mut totals).with_context(named(path)) {
             terminal::error(&error);
-            tally.failed += 1;
+            totals.failed += 1;
         }
     }
-    terminal::to_stdout(|out| writeln!(out, "{tally}"))?;
-    Ok(if tally.failed == 0 { 0 } else { FAILURE })
+    terminal::to_stdout(|out| writeln!(out, "{totals}"))?;
+    Ok(if totals.failed == 0 { 0 } else { FAILURE })
 }
 
-fn run_file(engine: &Engine, path: &Path, check_maps: bool, tally: &mut Tally) -> anyhow::Result<()> {
+fn run_file(engine: &Engine, path: &Path, check_maps: bool, totals: &mut Totals) -> anyhow::Result<()> {
     let bytes = std::fs::read(path)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "a script must be UTF-8 text");
@@ -86,11 +86,11 @@ fn run_file(engine: &Engine, path: &Path, check_maps: bool, tally: &mut Tally) -
         let (span, is_assertion) = (directive.span(), script::is_assertion(&directive));
         let checks = check_maps.then(|| Checks::start(script.store())).transpose()?;
         match script.run(directive).and_then(|()| Ok(checks.map_or(Ok(()), Checks::finish)?)) {
-            Ok(()) => tally.passed += u64::from(is_assertion),
-            Err(Outcome::Skipped) => tally.skipped += u64::from(is_assertion),
+            Ok(()) => totals.passed += u64::from(is_assertion),
+            Err(Outcome::Skipped) => totals.skipped += u64::from(is_assertion),
             Err(Outcome::Failed(error)) => {
                 terminal::error(&error.context(format!("{}:{}", path.display(), line(span))));
-                tally.failed += 1;
+                totals.failed += 1;
             }
         }
     }

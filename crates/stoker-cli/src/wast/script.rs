@@ -104,7 +104,7 @@ impl Script {
             WastDirective::AssertExhaustion { call, message, .. } => expect_trap(self.invoke(call)?, message),
             WastDirective::AssertMalformed { module, message, .. }
             | WastDirective::AssertInvalid { module, message, .. } => {
-                expect_error(self.parse(module), message, |_| true)
+                expect_error(self.parse(module), message, |error| error.kind() != ErrorKind::Resource)
             }
             WastDirective::AssertUnlinkable { module, message, .. } => {
                 let module = self.load(QuoteWat::Wat(module))??;

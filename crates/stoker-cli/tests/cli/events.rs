@@ -102,7 +102,7 @@ fn an_output_that_is_an_input_or_cannot_be_written_is_refused_before_the_run() {
         folder.stoker(&format!("run {flag} missing/out {MAIN}")).refuses(&["cannot write missing/out"]);
     }
     assert_eq!(["app.wat", "lib.wat", "stoker.profile"].map(|name| folder.read(name)), before);
-    folder.stoker(&format!("run --verbose-out out --trace-out ./out {MAIN}")).refuses(&["out twice"]);
+    folder.stoker(&format!("run --verbose-out out --trace-out ./out {MAIN}")).refuses(&["out: ", "twice"]);
 }
 
 #[test]

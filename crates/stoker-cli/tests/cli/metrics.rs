@@ -56,8 +56,10 @@ fn counters_rise_while_the_program_runs() {
     assert!(first.contains("name=\"compile/") && first.ends_with("# EOF\n"), "{first}");
     eventually(|| scrape().filter(|later| nops(later) > nops(&first)));
 
-    assert!(ask(&address, "GET /other").unwrap().starts_with("HTTP/1.1 404"));
-    assert!(ask(&address, "nonsense").unwrap().starts_with("HTTP/1.1 405"));
+    assert!(ask(&address, "GET /other").unwrap().contains(" 404 "));
+    assert!(ask(&address, "POST /metrics").unwrap().contains(" 405 "));
+    assert!(ask(&address, "nonsense").unwrap().contains(" 400 "));
+    assert!(ask(&address, "HEAD /metrics?a=b").is_some_and(|it| it.contains(" 200 ") && it.ends_with("\r\n\r\n")));
     folder.stoker(&format!("run --metrics {address} app.wat")).refuses(&["cannot serve metrics"]);
 }
 

@@ -145,3 +145,12 @@ fn the_types_at_a_cast_are_saved_merged_and_shown() {
     let listing = folder.stoker("report --function main --instructions two").status(0).stdout;
     assert!(listing.contains("box 40"), "{listing}");
 }
+
+#[test]
+fn a_run_with_nothing_to_call_passes_no_gate() {
+    let folder = Folder::with_app(r#"(func (export "_initialize") (export "f") nop)"#);
+    for (flags, status) in [("", 1), ("--invoke f", 0)] {
+        folder.stoker(&format!("profile {flags} app.wat")).status(0);
+        folder.stoker("diff stoker.profile stoker.profile --fail-above 1%").status(status);
+    }
+}

@@ -4,7 +4,7 @@ use serde_json::Value;
 use stoker::{Engine, Module};
 
 use crate::consumers::{installed, script};
-use crate::support::{Folder, TRAPPED};
+use crate::support::Folder;
 
 /// Every kind of branch and call, with and without operands. It exits from two calls deep, through a table.
 const TANGLE: &str = r#"(module
@@ -133,16 +133,6 @@ fn node_gives_the_same_counts_after_a_return_and_an_exit() {
         folder.tool_with(&node).status(status).prints(&ours.stdout);
         assert_eq!(counted(&folder), folder.profile());
     }
-}
-
-#[test]
-fn a_trap_leaves_no_counts() {
-    let folder = Folder::with_app(r#"(module (func (export "_start") (unreachable)))"#);
-    folder.stoker("instrument app.wat -o counting.wasm").status(0);
-    folder.stoker("run --dir . counting.wasm").status(TRAPPED);
-    assert!(!folder.path("stoker.profile").exists());
-    folder.stoker("run --dir . --invoke stoker_save counting.wasm").status(0);
-    assert_eq!(folder.profile()["run"]["ending"], "unknown");
 }
 
 #[test]

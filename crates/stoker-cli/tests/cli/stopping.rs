@@ -1,7 +1,8 @@
 //! Timeouts and signals.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use crate::support::{Folder, Ran, TRAPPED, WASI, in_every_tier};
 
@@ -46,6 +47,22 @@ impl Running {
         self.0.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
         Ran { code: self.0.wait().unwrap().code(), stdout: String::new(), stderr }
     }
+}
+
+/// Waits for something that a busy machine may be slow to do.
+fn wait_until(mut has_happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A pipe with no room, whose reader reads nothing.
+fn full_pipe() -> (PipeReader, PipeWriter) {
+    let (reader, mut writer) = io::pipe().unwrap();
+    writer.write_all(&vec![0; rustix::pipe::fcntl_getpipe_size(&writer).unwrap()]).unwrap();
+    (reader, writer)
 }
 
 impl Drop for Running {
@@ -99,6 +116,31 @@ fn a_signal_saves_an_exact_profile() {
             assert_eq!((count("nop"), count("unreachable")), (2 * count("br"), 0));
         }
     });
+}
+
+#[test]
+fn a_full_standard_error_holds_up_neither_the_profile_nor_the_end() {
+    let cases = [
+        ("--timeout 100ms --invoke spin", None, TRAPPED, "timed_out"),
+        ("--timeout 100ms --verbose hooks --counters entry/* --metrics 0 --invoke spin", None, TRAPPED, "timed_out"),
+        ("--timeout 3s --invoke finish", None, 0, "returned"),
+        ("--invoke spin", Some("TERM"), 143, "interrupted"),
+        ("--counters entry/* --invoke spin", Some("USR1 TERM"), 143, "interrupted"),
+        ("--invoke finish", Some("TERM"), 143, "returned"),
+    ];
+    for (flags, signals, status, ending) in cases {
+        let (folder, (_reader, stderr)) = (program(), full_pipe());
+        let mut command = folder.command(&format!("profile {flags} app.wat"));
+        let mut running = Running(command.stdout(Stdio::piped()).stderr(stderr).spawn().unwrap());
+        if let Some(signals) = signals {
+            running = running.announced();
+            wait_until(|| ending != "returned" || folder.path("stoker.profile").exists());
+            signals.split(' ').for_each(|signal| running.signal(signal));
+        }
+        wait_until(|| running.0.try_wait().unwrap().is_some());
+        assert_eq!(running.0.wait().unwrap().code(), Some(status));
+        assert_eq!(folder.profile()["run"]["ending"], ending);
+    }
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! What an instrumented module writes, and making a profile of it.
 //!
-//! It is one line of text, so that it can be cut from a log. Every field after the first is in hexadecimal:
+//! It is one line of text, so that it can be cut from a log. Every field between the words is in hexadecimal:
 //!
 //! ```text
-//! stoker-counts HASH PATH FINGERPRINT ENDING SLOT VALUE SLOT VALUE ... end
+//! stoker-counts v2 HASH PATH FINGERPRINT ENDING SLOT VALUE SLOT VALUE ... CHECKSUM end
 //! ```
+//!
+//! The checksum is the 64-bit FNV-1a of all that is before its space. A line of version 1 has neither `v2` nor a checksum.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -24,10 +26,32 @@ pub(super) const UNKNOWN_ENDING: u64 = 0;
 pub(super) const RETURNED: u64 = 1;
 /// The exit status is added to this.
 pub(super) const EXITED: u64 = 2;
+/// A host saved the counts while one of its calls had not returned.
+pub(super) const UNFINISHED: u64 = u64::MAX;
+pub(super) const CHECKSUM_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+pub(super) const CHECKSUM_PRIME: u64 = 0x100_0000_01b3;
+
+const MARK: &str = "stoker-counts ";
+const VERSION: &str = "v2 ";
 
 pub(super) fn header(module: &Module, path: &Path, fingerprint: u64) -> String {
     let (hash, path) = (hex::encode(module.hash()), hex::encode(path.as_os_str().as_bytes()));
-    format!("{}{hash} {path} {fingerprint:x}", Counts::MARK)
+    format!("{MARK}{VERSION}{hash} {path} {fingerprint:x}")
+}
+
+/// The line as the module wrote it, whatever a shell or an editor has made of its encoding and its ends.
+fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.trim().into()
+}
+
+/// A line's fields from its hash to its last value, if it is whole.
+fn checked_fields(line: &str) -> Result<&str, Error> {
+    let fields = line.strip_prefix(MARK).and_then(|rest| rest.strip_suffix(TRAILER)).ok_or(Error::Damaged)?;
+    let Some(fields) = fields.strip_prefix(VERSION) else { return Ok(fields) };
+    let (fields, checksum) = fields.rsplit_once(' ').ok_or(Error::Damaged)?;
+    let summed = [MARK, VERSION, fields].into_iter().flat_map(str::bytes);
+    let expected = summed.fold(CHECKSUM_BASIS, |sum, byte| (sum ^ u64::from(byte)).wrapping_mul(CHECKSUM_PRIME));
+    if checksum == format!("{expected:x}") { Ok(fields) } else { Err(Error::Altered) }
 }
 
 /// The slots of an instrumented module, as it saved them.
@@ -42,14 +66,23 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// What the text begins with.
-    pub const MARK: &str = "stoker-counts ";
+    /// How many of a file's first bytes [`begin`](Self::begin) needs.
+    pub const HEAD_SIZE: u64 = 64;
+
+    /// Whether a file with these first bytes holds counts.
+    pub fn begin(head: &[u8]) -> bool {
+        decode(head).starts_with(MARK)
+    }
 
     /// Reads one run's line.
     pub fn parse(text: &[u8]) -> Result<Self, Error> {
+        let line = decode(text);
+        if line.lines().skip(1).any(|other| other.starts_with(MARK)) {
+            return Err(Error::SeveralRuns);
+        }
+        let fields = checked_fields(&line)?;
         let parse = || {
-            let mut fields =
-                str::from_utf8(text).ok()?.trim_end().strip_prefix(Self::MARK)?.strip_suffix(TRAILER)?.split(' ');
+            let mut fields = fields.split(' ');
             let hash = hex::decode(fields.next()?).ok()?.try_into().ok()?;
             let path = OsString::from_vec(hex::decode(fields.next()?).ok()?).into();
             let numbers: Vec<u64> = fields.map(|field| u64::from_str_radix(field, 16).ok()).collect::<Option<_>>()?;
@@ -57,6 +90,7 @@ impl Counts {
             let ending = match *ending {
                 UNKNOWN_ENDING => Ending::Unknown,
                 RETURNED => Ending::Returned,
+                UNFINISHED => Ending::Failed("a call into the module had not returned, as after a trap".into()),
                 exited => Ending::Exited((exited - EXITED).try_into().ok()?),
             };
             let slots = slots.iter().map(|&[slot, value]| (slot, value)).collect();

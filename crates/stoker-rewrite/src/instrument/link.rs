@@ -35,7 +35,9 @@ pub(super) fn link(
     }
 
     let is_exit = |function| {
-        let mut exits = module.imports.iter().filter(|import| import.module == WASI && import.name == "proc_exit");
+        let from_wasi =
+            module.imports.iter().filter(|import| import.module == WASI || import.module == "wasi_unstable");
+        let mut exits = from_wasi.filter(|import| import.name == "proc_exit");
         let takes_status = module.function_type(function).params() == [stoker_module::ValType::I32];
         takes_status && exits.any(|import| import.entity == Entity::Func(function))
     };
@@ -79,23 +81,47 @@ pub(super) fn link(
         let before = |code: &mut we::InstructionSink<'_>| {
             indices.record_target(code, import);
             if is_exit(import) {
-                code.local_get(0).i64_extend_i32_u().i64_const(EXITED.cast_signed()).i64_add().call(symbols["save"]);
+                code.local_get(0).i64_extend_i32_u().i64_const(EXITED.cast_signed()).i64_add().call(symbols["end"]);
             }
         };
         sections.add_wrapper(module, import, import, before, |_| {});
     }
+    // A host need not offer WASI until it calls `_start`, so a command's start function waits for the first call too. If it
+    // ran sooner and trapped, an earlier run's counts would stay.
+    let is_command = module.exports.iter().any(|it| it.name == "_start" && matches!(it.entity, Entity::Func(_)));
+    let start = sections.start.take_if(|_| is_command);
+    let mut next_wrapper = first_wrapper + indices.wrappers.len() as u32;
+    let mut wrap_export = |sections: &mut Sections<'_>, function: u32, ends_program: bool| {
+        let before = |code: &mut we::InstructionSink<'_>| {
+            code.call(symbols["enter"]).if_(we::BlockType::Empty);
+            if let Some(start) = &start {
+                code.call(start.function_index);
+            }
+            code.end();
+        };
+        let after = |code: &mut we::InstructionSink<'_>| {
+            code.call(symbols["leave"]);
+            if ends_program {
+                code.i64_const(RETURNED.cast_signed()).call(symbols["end"]);
+            }
+        };
+        sections.add_wrapper(module, function, indices.function(function), before, after);
+        // Its export may have been all that allowed a `ref.func` of it.
+        if survey.has_ref_func {
+            sections.elements.declared(we::Elements::Functions(vec![indices.function(function)].into()));
+        }
+        next_wrapper += 1;
+        next_wrapper - 1
+    };
+    let mut wrapped_exports = HashMap::new();
     for export in &module.exports {
         let (kind, index) = match export.entity {
-            Entity::Func(start) if export.name == "_start" => {
-                let save = |code: &mut we::InstructionSink<'_>| {
-                    _ = code.i64_const(RETURNED.cast_signed()).call(symbols["save"])
-                };
-                sections.add_wrapper(module, start, indices.function(start), |_| {}, save);
-                // Its export may have been all that allowed a `ref.func` of it.
-                if survey.has_ref_func {
-                    sections.elements.declared(we::Elements::Functions(vec![indices.function(start)].into()));
-                }
-                (we::ExportKind::Func, first_wrapper + indices.wrappers.len() as u32)
+            Entity::Func(function) if export.name == "_start" => {
+                (we::ExportKind::Func, wrap_export(&mut sections, function, true))
+            }
+            Entity::Func(function) if function >= module.imported.functions => {
+                let wrapper = wrapped_exports.entry(function);
+                (we::ExportKind::Func, *wrapper.or_insert_with(|| wrap_export(&mut sections, function, false)))
             }
             Entity::Func(function) => (we::ExportKind::Func, indices.function(function)),
             Entity::Table(table) => (we::ExportKind::Table, table),

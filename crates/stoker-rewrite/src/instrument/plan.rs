@@ -73,7 +73,8 @@ impl Plan {
             // The frame of a tail call is gone before its callee can exit.
             if matches!(flow.instrs[rest.start - 1].1, Opcode::Call | Opcode::CallIndirect | Opcode::CallRef) {
                 let after = graph.add_node();
-                cuts.push((offset, node, std::mem::replace(&mut last_parts[node.index()], after), after));
+                let before = std::mem::replace(&mut last_parts[node.index()], after);
+                cuts.push((offset, node, before, after));
             }
         }
 
@@ -152,7 +153,11 @@ impl Plan {
 }
 
 fn assign_slots(points: &[Point], probed: &[Edge], next: &mut u32) -> Vec<u32> {
-    let mut take = |slots: usize| std::mem::replace(next, *next + slots as u32);
+    let mut take = |slots: usize| {
+        let first = *next;
+        *next += slots as u32;
+        first
+    };
     let mut arms: Vec<u32> = points.iter().filter(|it| matches!(it.when, When::Arm(_))).map(|it| it.offset).collect();
     arms.sort_unstable();
     let tables: Vec<(u32, u32)> = arms.chunk_by(u32::eq).map(|arms| (arms[0], take(arms.len()))).collect();

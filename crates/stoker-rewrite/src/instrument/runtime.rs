@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::Storage;
-use super::counts::{TRAILER, UNKNOWN_ENDING};
+use super::counts::{CHECKSUM_BASIS, CHECKSUM_PRIME, EXITED, TRAILER, UNFINISHED, UNKNOWN_ENDING};
 
 /// How many bytes of the program's memory are borrowed, and so how much is written at a time.
 const BORROWED: usize = 4096;
@@ -25,13 +25,17 @@ impl Runtime {
         let slots = first_pair + 2 * pairs;
 
         let words = || (0..BORROWED / 8).map(|word| (word + 1, format!("$program (i32.const {})", 8 * word)));
-        let put = |text: &str| text.bytes().map(|byte| format!("(call $put (i32.const {byte}))")).collect();
         let parts: [(&str, String); _] = [
             ("first_pair", first_pair.to_string()),
             ("pair_mask", (pairs - 1).to_string()),
             ("max_pairs", (pairs / 4 * 3).to_string()),
             ("slots", slots.to_string()),
             ("unknown_ending", UNKNOWN_ENDING.to_string()),
+            ("unfinished", UNFINISHED.to_string()),
+            ("exited", EXITED.to_string()),
+            ("checksum_basis", CHECKSUM_BASIS.to_string()),
+            ("checksum_prime", CHECKSUM_PRIME.to_string()),
+            ("put_complaint", put_complaint(name)),
             ("name_length", name.len().to_string()),
             ("put_name", put(name)),
             ("put_header", put(header)),
@@ -46,6 +50,27 @@ impl Runtime {
         let text = parts.iter().fold(include_str!("runtime.wat").into(), fill);
         Self { bytes: wat::parse_str(text).expect("the runtime is well formed"), storage }
     }
+}
+
+/// The code that writes some text.
+fn put(text: &str) -> String {
+    text.bytes().map(|byte| format!("(call $put (i32.const {byte}))")).collect()
+}
+
+/// The code that says why the file cannot be written, by the number in `$error`.
+fn put_complaint(name: &str) -> String {
+    let reasons = [
+        (19, "the disk quota is used up"),
+        (20, "what has that name cannot be removed"),
+        (22, "the file is too large"),
+        (44, "there is no such folder"),
+        (51, "the disk is full"),
+    ];
+    let mut code = put(&format!("error: cannot save the counts in {name:?}: ")) + "block ";
+    for (number, reason) in reasons {
+        code += &format!("(if (i32.eq (local.get $error) (i32.const {number})) (then {} (br 1)))", put(reason));
+    }
+    code + &put("WASI's error, in hexadecimal, is") + "(call $put_number (i64.extend_i32_u (local.get $error))) end"
 }
 
 const ADD: &str = "(param $slot i32) (param $amount i64) (result i64)";

@@ -23,7 +23,7 @@ pub(super) struct Sections<'a> {
     tags: we::TagSection,
     globals: we::GlobalSection,
     pub exports: we::ExportSection,
-    start: Option<we::StartSection>,
+    pub start: Option<we::StartSection>,
     pub elements: we::ElementSection,
     data_count: Option<we::DataCountSection>,
     pub code: we::CodeSection,

@@ -1,0 +1,99 @@
+//! The files that this command depends on, which no output may replace.
+//!
+//! They are standard input, whatever is [added](add), and the sources that a module among those names. A file is known by
+//! its device and inode, so it is the same under any name.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+use stoker_report::{Profile, ReadError};
+
+static INPUTS: Mutex<Inputs> = Mutex::new(Inputs { files: Vec::new(), unread: Vec::new(), guest_folders: Vec::new() });
+
+struct Inputs {
+    files: Vec<FileId>,
+    /// The regular files among them that may be modules, and whose sources are not yet among them.
+    unread: Vec<PathBuf>,
+    guest_folders: Vec<PathBuf>,
+}
+
+fn inputs() -> MutexGuard<'static, Inputs> {
+    INPUTS.lock().expect("no holder panics")
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+impl FileId {
+    pub fn new(file: &Metadata) -> Self {
+        Self { device: file.dev(), inode: file.ino() }
+    }
+
+    pub fn of_stream(stream: impl AsFd) -> Option<Self> {
+        let file = File::from(stream.as_fd().try_clone_to_owned().ok()?);
+        Some(Self::new(&file.metadata().ok()?))
+    }
+}
+
+/// Adds the file that a path leads to, if there is one.
+pub fn add(path: &Path) {
+    let Ok(file) = path.metadata() else { return };
+    let (mut inputs, id) = (inputs(), FileId::new(&file));
+    if !inputs.files.contains(&id) {
+        inputs.files.push(id);
+        inputs.unread.extend(file.is_file().then(|| path.into()));
+    }
+}
+
+/// Adds a folder that a guest is given, and so may have left links in.
+pub fn add_guest_folder(path: &Path) {
+    inputs().guest_folders.extend(fs::canonicalize(path));
+}
+
+/// Whether a guest can write at a path, which is absolute and has no links before its last part.
+pub fn is_in_guest_folder(path: &Path) -> bool {
+    inputs().guest_folders.iter().any(|folder| path.starts_with(folder))
+}
+
+/// Whether `file`, which is at `path`, is an input.
+pub fn contains(path: &Path, file: &Metadata) -> io::Result<bool> {
+    // A terminal or a socket is read and written apart.
+    if file.file_type().is_char_device() || file.file_type().is_socket() {
+        return Ok(false);
+    }
+    let (mut inputs, id) = (inputs(), FileId::new(file));
+    // Finding the sources means reading the modules, which the usual case of an earlier profile is spared.
+    if file.is_file() && !inputs.files.contains(&id) && !is_profile(path) {
+        while let Some(input) = inputs.unread.pop() {
+            let sources = sources(&input)?.into_iter().flat_map(fs::metadata);
+            inputs.files.extend(sources.map(|source| FileId::new(&source)));
+        }
+    }
+    Ok(inputs.files.contains(&id) || FileId::of_stream(io::stdin()) == Some(id))
+}
+
+fn head(path: &Path) -> Option<[u8; 32]> {
+    let mut head = [0; 32];
+    File::open(path).ok()?.read_exact(&mut head).ok()?;
+    Some(head)
+}
+
+fn is_profile(path: &Path) -> bool {
+    head(path).is_some_and(|head| matches!(Profile::read(&head[..]), Err(ReadError::Truncated(_))))
+}
+
+/// The files that the DWARF of a module names. Any other kind of file has none.
+fn sources(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !head(path).is_some_and(|head| head.starts_with(b"\0asm")) {
+        return Ok(Vec::new());
+    }
+    let module = stoker_module::Module::parse(Box::new(fs::read(path)?));
+    Ok(module.map(|module| stoker_report::SourceFiles::here().files_of(&module)).unwrap_or_default())
+}
