@@ -1,34 +1,20 @@
 //! The `stoker` command.
+//!
+//! Each folder imports only those before it: `process`, `terminal`, `files`, `flags`, `run`, `commands`.
 
 #![forbid(unsafe_code)]
 
-mod cache;
-mod compile;
-mod counters;
-mod diff;
-mod events;
-mod help;
-mod hints;
-mod inputs;
-mod instrument;
-mod merge;
-mod metrics;
-mod output;
+mod commands;
+mod files;
+mod flags;
 mod process;
-mod profile;
-mod progress;
-mod report;
 mod run;
-mod saved;
-mod stop;
-mod stream;
 mod terminal;
-mod tuning;
-mod validate;
-mod values;
-mod wast;
 
 use clap::{Parser, Subcommand};
+
+use self::commands::{cache, compile, diff, help, hints, instrument, lists, merge, profile, report, validate, wast};
+use self::terminal::progress;
 
 /// The exit status of the command.
 type Status = i32;
@@ -116,10 +102,10 @@ fn main() {
         Command::Merge(args) => merge::main(&args),
         Command::Instrument(args) => instrument::main(&args),
         Command::Hints(args) => hints::main(&args),
-        Command::Counters => counters::list(),
+        Command::Counters => lists::counters(),
         Command::Compile(args) => compile::main(&args),
         Command::Cache(args) => cache::main(&args),
-        Command::Options => tuning::list(),
+        Command::Options => lists::options(),
         Command::Validate(args) => Ok(validate::main(&args)),
         Command::Wast(args) => wast::main(&args),
         Command::Completions { shell } => help::completions(shell),

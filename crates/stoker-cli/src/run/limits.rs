@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use stoker::Config;
 
-use crate::values;
+use crate::flags::values;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Limits")]

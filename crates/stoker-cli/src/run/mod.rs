@@ -13,9 +13,11 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use stoker::Config;
 
 pub use self::program::Program;
-use crate::stop::{self, Stop};
-use crate::values::{Dir, Preload, Variable};
-use crate::{Status, counters, events, inputs, metrics, tuning};
+use crate::Status;
+use crate::files::inputs;
+use crate::flags::values::{Dir, Preload, Variable};
+use crate::flags::{counters, events, metrics, tuning};
+use crate::process::stop::{self, Stop};
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -10,11 +10,13 @@ use stoker_wasi::{Cancellation, WasiCtx};
 
 use super::watcher::{Canceller, Watcher};
 use super::{Args, UnknownImports, invoke};
-use crate::counters::Reporter;
-use crate::events::Log;
-use crate::stop::{self, Stop};
+use crate::files::output;
+use crate::flags::counters::Reporter;
+use crate::flags::events::Log;
+use crate::flags::metrics;
+use crate::process::stop::{self, Stop};
 use crate::terminal::{self, named};
-use crate::{FAILURE, Status, metrics, output};
+use crate::{FAILURE, Status};
 
 /// What a shell reports of a program that has aborted.
 const TRAPPED: Status = 134;

@@ -15,8 +15,8 @@ use stoker::InterruptHandle;
 use stoker_wasi::Cancellation;
 
 use super::Args;
-use crate::counters::Reporter;
-use crate::stop::{self, Stop};
+use crate::flags::counters::Reporter;
+use crate::process::stop::{self, Stop};
 use crate::{process, terminal};
 
 /// How long a report on request waits for the guest to harvest. One that is asleep has little to add.

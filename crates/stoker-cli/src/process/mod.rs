@@ -1,4 +1,6 @@
-//! What Linux says of this process.
+//! This process: what Linux says of it, and whether it has been asked to stop.
+
+pub mod stop;
 
 use std::ffi::c_int;
 

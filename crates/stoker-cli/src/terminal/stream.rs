@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::pipe::PIPE_BUF;
 
-use crate::stop;
+use crate::process::stop;
 
 /// How long a stream may take nothing before a request to stop gives it up.
 const PATIENCE: Duration = Duration::from_secs(1);

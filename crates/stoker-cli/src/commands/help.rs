@@ -7,7 +7,8 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use crate::{Status, Stoker, output, terminal};
+use crate::files::output;
+use crate::{Status, Stoker, terminal};
 
 /// Makes the closing section of a command's help. The tests run every line, in the order of the commands.
 macro_rules! examples {

@@ -11,8 +11,9 @@ use stoker::policy::{Topic, Topics};
 use stoker::{Config, Engine};
 
 use self::trace::Trace;
-use crate::stream::STDERR;
-use crate::{output, terminal};
+use crate::files::output;
+use crate::terminal;
+use crate::terminal::stream::STDERR;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Watching the engine")]

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anyhow::Context;
 use stoker_rewrite::Hinted;
 
-use crate::{Status, output, progress, saved, terminal};
+use crate::Status;
+use crate::files::{output, saved};
+use crate::terminal::{self, progress};
 
 #[derive(clap::Args)]
 pub struct Args {

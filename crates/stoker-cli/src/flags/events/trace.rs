@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use stoker::policy::Topics;
 use stoker::{Config, Notice};
 
-use crate::output::OutputFile;
+use crate::files::output::OutputFile;
 
 /// The events so far, and where they will be saved.
 pub struct Trace {

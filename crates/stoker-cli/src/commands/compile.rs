@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use anyhow::Context;
 use stoker::{Engine, Module, Precompiled};
 
-use crate::terminal::{self, named};
-use crate::{Status, events, inputs, progress, saved, tuning};
+use crate::Status;
+use crate::files::{inputs, saved};
+use crate::flags::{events, tuning};
+use crate::terminal::{self, named, progress};
 
 #[derive(clap::Args)]
 pub struct Args {

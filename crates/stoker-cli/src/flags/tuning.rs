@@ -1,9 +1,9 @@
-//! The flags that steer the compilers, and `stoker options`.
+//! The flags that steer the compilers.
 
 use stoker::policy::Options;
 use stoker::{Config, Tier};
 
-use crate::{Status, cache, terminal, values};
+use crate::flags::{cache, values};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compilation")]
@@ -34,23 +34,4 @@ impl Args {
         }
         config
     }
-}
-
-pub fn list() -> anyhow::Result<Status> {
-    terminal::to_stdout(|out| {
-        let mut section = None;
-        for option in Options::default().help() {
-            if section.replace(option.per_function) != Some(option.per_function) {
-                let title = if option.per_function {
-                    "For all functions, or some as {PATTERN}(OPTIONS)"
-                } else {
-                    "\nFor the engine"
-                };
-                writeln!(out, "{title}:")?;
-            }
-            writeln!(out, "  {:16} {:6} {}", option.key, option.default, option.help)?;
-        }
-        writeln!(out, "\nSwitch one that is on off with no-KEY.")
-    })?;
-    Ok(0)
 }

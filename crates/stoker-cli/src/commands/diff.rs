@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use stoker_report::{Budget, Diff, Style};
 
-use crate::{Status, output, progress, saved, terminal};
+use crate::Status;
+use crate::files::{output, saved};
+use crate::terminal::{self, progress};
 
 const OVER_BUDGET: Status = 1;
 

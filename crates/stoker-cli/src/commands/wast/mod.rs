@@ -16,8 +16,8 @@ use wast::parser::{self, ParseBuffer};
 
 use self::maps::Checks;
 use self::script::{Outcome, Script};
+use crate::flags::values::tier;
 use crate::terminal::{self, named};
-use crate::values::tier;
 use crate::{FAILURE, Status};
 
 #[derive(clap::Args)]

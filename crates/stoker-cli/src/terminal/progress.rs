@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::stream::STDOUT;
+use crate::terminal::stream::STDOUT;
 
 /// Anything quicker is over before it could be read.
 const DELAY: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ fn line() -> std::sync::MutexGuard<'static, Line> {
 pub fn show(activity: impl Into<String>) {
     let mut line = line();
     line.activity = Some(activity.into());
-    if !std::mem::replace(&mut line.is_ticking, true) && crate::terminal::takes_escapes(&io::stderr()) {
+    if !std::mem::replace(&mut line.is_ticking, true) && super::takes_escapes(&io::stderr()) {
         // The command works as well without it.
         _ = thread::Builder::new().spawn(tick);
     }

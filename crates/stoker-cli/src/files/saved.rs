@@ -9,7 +9,7 @@ use stoker::{Config, Engine, ErrorKind, Module};
 use stoker_report::Profile;
 use stoker_rewrite::Counts;
 
-use crate::inputs;
+use crate::files::inputs;
 use crate::terminal::{self, named};
 
 #[derive(clap::Args)]

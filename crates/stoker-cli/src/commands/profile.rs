@@ -8,17 +8,17 @@ use anyhow::bail;
 use stoker::Module;
 use stoker_report::{Ending, Profile, Report, SourceFiles, Style};
 
-use crate::output::OutputFile;
+use crate::files::output;
+use crate::files::output::OutputFile;
 use crate::run::{self, Program};
-use crate::{FAILURE, Status, output, terminal};
+use crate::{FAILURE, Status, terminal};
 
-pub const DEFAULT_FILE: &str = output::DEFAULT_PROFILE;
 const LARGE_MODULE: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to save the profile
-    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
+    #[arg(short, long, value_name = "FILE", default_value = output::DEFAULT_PROFILE)]
     output: PathBuf,
     /// Also record the calling-context tree, which gives inclusive costs
     #[arg(long)]

@@ -1,5 +1,8 @@
 //! Writing to the standard streams, which may be closed, with text that may come from anywhere.
 
+pub mod progress;
+pub mod stream;
+
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
@@ -8,8 +11,7 @@ use anyhow::Context;
 use stoker::Backtrace;
 use stoker::counters::printable;
 
-use crate::progress;
-use crate::stream::STDERR;
+use self::stream::STDERR;
 
 /// Whether a stream is a terminal that understands escape sequences.
 pub fn takes_escapes(stream: &impl IsTerminal) -> bool {

@@ -1,14 +1,14 @@
-//! The flags that select debug counters, and `stoker counters`.
+//! The flags that select debug counters.
 
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use stoker::COUNTER_FAMILIES;
 use stoker::counters::{Breakdown, Counters, Fidelity, Format, Options, Pattern};
 
-use crate::output::OutputFile;
-use crate::{Status, terminal, values};
+use crate::files::output::OutputFile;
+use crate::flags::values;
+use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Debug counters (`stoker counters` lists them)")]
@@ -91,15 +91,4 @@ impl Reporter {
         }
         Ok(())
     }
-}
-
-pub fn list() -> anyhow::Result<Status> {
-    let width = COUNTER_FAMILIES.iter().map(|family| family.template().len()).max().unwrap_or(0);
-    terminal::to_stdout(|out| {
-        writeln!(out, "{:width$}  {:10}  COUNTS", "FAMILY", "FIDELITY")?;
-        COUNTER_FAMILIES.iter().try_for_each(|family| {
-            writeln!(out, "{:width$}  {:10}  {}", family.template(), family.fidelity().to_string(), family.meaning())
-        })
-    })?;
-    Ok(0)
 }

@@ -5,7 +5,7 @@ use stoker::counters::printable;
 use stoker::policy::{Event, Topic};
 
 use super::write_line;
-use crate::output;
+use crate::files::output;
 
 pub fn subscribe(config: &mut Config) -> anyhow::Result<()> {
     // `perf` looks here and nowhere else.

@@ -17,9 +17,9 @@ use rustix::fs::OFlags;
 
 use self::replace::Replacement;
 use self::resolve::{NamedBy, Resolved, resolve};
-use crate::inputs::{self, FileId};
-use crate::stream::Stream;
+use crate::files::inputs::{self, FileId};
 use crate::terminal;
+use crate::terminal::stream::Stream;
 
 /// The name that a profile has unless it is given another. A link of this name is never followed.
 pub const DEFAULT_PROFILE: &str = "stoker.profile";

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Context;
 use stoker_rewrite::{Instrumented, Options};
 
-use crate::terminal::{self, named};
-use crate::{Status, output, progress, saved};
+use crate::Status;
+use crate::files::{output, saved};
+use crate::terminal::{self, named, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,7 +17,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// The file that it writes when it ends, within the first folder that it is given
-    #[arg(long, value_name = "NAME", default_value = crate::profile::DEFAULT_FILE)]
+    #[arg(long, value_name = "NAME", default_value = output::DEFAULT_PROFILE)]
     profile: String,
     /// Where it keeps its counts [default: globals for a small module, else memory]
     #[arg(long, value_enum)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::DEFAULT_PROFILE;
-use crate::inputs;
+use crate::files::inputs;
 
 /// The most links that Linux follows in one path.
 const MAX_LINKS: usize = 40;

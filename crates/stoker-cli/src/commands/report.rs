@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use stoker_report::{Profile, Report, SourceFiles, Style};
 
-use crate::{Status, output, progress, saved, terminal};
+use crate::Status;
+use crate::files::{output, saved};
+use crate::terminal::{self, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A profile that `stoker profile` or an instrumented module saved
-    #[arg(default_value = crate::profile::DEFAULT_FILE)]
+    #[arg(default_value = output::DEFAULT_PROFILE)]
     file: PathBuf,
     /// What to make of it
     #[arg(long, value_enum, default_value_t)]

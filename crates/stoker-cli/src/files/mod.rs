@@ -1,0 +1,5 @@
+//! The files that a command reads and writes, and the rule that keeps the two apart.
+
+pub mod inputs;
+pub mod output;
+pub mod saved;
