@@ -1,10 +1,9 @@
 //! The compiler's public face, and the order of its stages.
 
-use cranelift_codegen::settings::{self, Flags};
-use stoker_abi::{CompiledFunction, Inlined, Job, Settings, Target};
+use stoker_abi::{CompiledFunction, Job, Settings};
 use stoker_module::Scratch;
 
-use crate::backend::{Backend, FrameFacts};
+use crate::backend::{Backend, Level, Processor, Translated};
 use crate::graph::Graph;
 use crate::ssa::Plan;
 use crate::translate::{self, Entry};
@@ -13,48 +12,10 @@ use crate::{Advisor, Error, Refusal, Tactics};
 /// The largest body, in bytes, that is optimised. One of this size takes Cranelift several seconds.
 const MAX_OPTIMIZED_SIZE: usize = 2 << 20;
 
-/// How hard to try.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
-    /// Stand in for the baseline compiler: optimise nothing, and keep the countdowns.
-    Portable,
-    /// Make the best code.
-    Optimized,
-}
-
-/// What the code must run on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Processor {
-    /// This machine, with every extension that it has.
-    #[default]
-    Host,
-    /// Plain x86-64, which has SSE2 and nothing later.
-    Oldest,
-}
-
-impl Processor {
-    /// The extensions that code for it may use, in an encoding that belongs to this build.
-    pub fn features(self) -> Vec<u8> {
-        let builder = cranelift_native::builder_with_options(self == Self::Host).ok();
-        let isa = builder.and_then(|builder| builder.finish(Flags::new(settings::builder())).ok());
-        isa.map(|isa| isa.isa_flags().iter().map(|flag| flag.as_bool().unwrap_or_default().into()).collect())
-            .unwrap_or_default()
-    }
-}
-
 /// Compiles functions one after another, reusing its memory. Making one costs almost nothing.
 pub struct Compiler {
     scratch: Scratch,
     backend: Backend,
-}
-
-/// What the back end needs to know of the IR that has been left in it.
-pub(crate) struct Translated {
-    /// What each of the function's external names stands for.
-    pub targets: Vec<Target>,
-    pub inlined: Vec<Inlined>,
-    pub frame: FrameFacts,
-    pub level: Level,
 }
 
 impl Compiler {
@@ -70,14 +31,14 @@ impl Compiler {
         Ok(self.backend.compile(job, translated, advisor)?)
     }
 
-    /// Validates and optimises a function. With `loop_offset`, the code takes over a running frame at that loop's header.
+    /// Validates and optimises a function. With `osr_offset`, the code takes over a running frame at that loop's header.
     pub fn optimize(
         &mut self,
         job: Job<'_>,
-        loop_offset: Option<u32>,
+        osr_offset: Option<u32>,
         advisor: &mut dyn Advisor,
     ) -> Result<CompiledFunction, Error> {
-        let translated = self.translate(job, Level::Optimized, loop_offset, advisor)?;
+        let translated = self.translate(job, Level::Optimized, osr_offset, advisor)?;
         Ok(self.backend.compile(job, translated, advisor)?)
     }
 
@@ -87,10 +48,10 @@ impl Compiler {
         &mut self,
         job: Job<'_>,
         level: Level,
-        loop_offset: Option<u32>,
+        osr_offset: Option<u32>,
         advisor: &mut dyn Advisor,
     ) -> Result<String, Error> {
-        self.translate(job, level, loop_offset, advisor)?;
+        self.translate(job, level, osr_offset, advisor)?;
         Ok(self.backend.function().to_string())
     }
 
@@ -98,7 +59,7 @@ impl Compiler {
         &mut self,
         job: Job<'_>,
         level: Level,
-        loop_offset: Option<u32>,
+        osr_offset: Option<u32>,
         advisor: &mut dyn Advisor,
     ) -> Result<Translated, Error> {
         let countdowns = job.settings.countdowns && level == Level::Portable;
@@ -108,8 +69,8 @@ impl Compiler {
             return Err(Refusal::TooLarge.into());
         }
 
-        let entry = match loop_offset {
-            Some(offset) => Entry::Loop(graph.enter_at_loop(offset).ok_or(Refusal::UnsuitableLoop)?),
+        let entry = match osr_offset {
+            Some(offset) => Entry::Osr(graph.enter_at_loop(offset).ok_or(Refusal::UnsuitableLoop)?),
             None => Entry::Call,
         };
         graph.bypass_empty_nodes();

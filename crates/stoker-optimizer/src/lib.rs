@@ -2,8 +2,8 @@
 //!
 //! A function goes through four stages:
 //!
-//! 1. `graph` decodes and validates the body into basic blocks over variables, inlines calls and places the probes. A
-//!    loop entry is the same graph with another first node.
+//! 1. `graph` decodes and validates the body into basic blocks over variables, inlines calls and places the probes. An
+//!    entry for on-stack replacement (OSR) is the same graph with another first node.
 //! 2. `ssa` decides which variables need a block parameter where.
 //! 3. `translate` writes the IR in one walk of the dominator tree.
 //! 4. `backend` runs Cranelift's passes, turns its tables into Stoker's, and relaxes the branches of its machine code.
@@ -21,5 +21,6 @@ mod ssa;
 mod translate;
 
 pub use advisor::{Advisor, Decision, Misses, Reason, Tactics};
-pub use compiler::{Compiler, Level, Processor};
+pub use backend::{Level, Processor};
+pub use compiler::Compiler;
 pub use error::{Error, Refusal};

@@ -1,4 +1,4 @@
-//! Runs Cranelift.
+//! Runs Cranelift, and holds all that knows its insides.
 //!
 //! Its passes are called one by one. Those that tidy up after a front end have nothing to do here, and
 //! those of our own must come between its optimiser and its instruction selector.
@@ -10,24 +10,34 @@ mod output;
 mod reload;
 mod separate;
 mod steps;
+mod target;
 pub mod trap_codes;
 mod widen;
 mod x64;
 
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::{self, OwnedTargetIsa};
-use cranelift_codegen::settings::{self, Configurable, Flags};
+use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::{CodegenError, Context};
-use stoker_abi::{CompiledFunction, Job};
+use stoker_abi::{CompiledFunction, Inlined, Job, Target};
 
 pub use self::frames::FrameFacts;
-use crate::compiler::Translated;
-use crate::{Advisor, Level, Processor, Refusal};
+use self::target::new_isa;
+pub use self::target::{Level, Processor};
+use crate::{Advisor, Refusal};
+
+/// What the back end needs to know of the IR that has been left in it.
+pub struct Translated {
+    /// What each of the function's external names stands for.
+    pub targets: Vec<Target>,
+    pub inlined: Vec<Inlined>,
+    pub frame: FrameFacts,
+    pub level: Level,
+}
 
 pub struct Backend {
     processor: Processor,
-    /// By level, and by whether `r15` is the meter. Each is made when it is first needed.
+    /// By level, and by whether there is a meter. Each is made when it is first needed.
     isas: [[Option<OwnedTargetIsa>; 2]; 2],
     has_jump_erratum: Option<bool>,
     context: Context,
@@ -116,26 +126,4 @@ fn refusal(error: CodegenError) -> Refusal {
         CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge => Refusal::TooLarge,
         _ => Refusal::BackEndFailed,
     }
-}
-
-fn new_isa(processor: Processor, level: Level, metered: bool) -> Option<OwnedTargetIsa> {
-    let flag = |on| if on { "true" } else { "false" };
-    let mut flags = settings::builder();
-    for (name, value) in [
-        ("opt_level", if level == Level::Optimized { "speed" } else { "none" }),
-        // Even for portable code. The single-pass allocator saves a third of the time, but makes code nearly
-        // twice as large, and is quadratic in the number of loops.
-        ("regalloc_algorithm", "backtracking"),
-        ("enable_verifier", flag(cfg!(debug_assertions))),
-        ("enable_pinned_reg", flag(metered)),
-        ("preserve_frame_pointers", "true"),
-        ("use_colocated_libcalls", "true"),
-        ("unwind_info", "false"),
-        // The runtime keeps room for the largest frame beyond the stack's limit.
-        ("enable_probestack", "false"),
-    ] {
-        flags.set(name, value).ok()?;
-    }
-    let builder: isa::Builder = cranelift_native::builder_with_options(processor == Processor::Host).ok()?;
-    builder.finish(Flags::new(flags)).ok()
 }

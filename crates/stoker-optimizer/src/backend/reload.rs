@@ -1,6 +1,6 @@
 //! Keeps the context pointer from living across calls.
 //!
-//! Left as one value, it is live everywhere, and every call both wants it in `rdi` and destroys that
+//! Left as one value, it is live everywhere, and every call both wants it in one register and destroys that
 //! register. The allocator splits it to pieces, and reloads it on the edges between them, each of which then
 //! needs a block and a jump. Here it is kept in a stack slot, and loaded when it is next used after a call.
 //! That takes no callee-saved register, and leaves the allocator only short ranges.

@@ -61,9 +61,9 @@ impl Plan {
                 budget.spend(webs[variable] / Budget::MERGES_PER_STEP)?;
             }
             budget.spend((graph.ops(node).len() + 1) * graph.nodes[node].depth as usize / Budget::LOOPS_PER_STEP)?;
-            // A loop transfer stores every live variable.
-            let transfers = graph.ops(node).iter().filter(|(_, op)| matches!(op, Op::Countdown(_))).count();
-            let arguments = params.len(node) * dominators.predecessors(node).len() + live.len(node) * transfers;
+            // On-stack replacement stores every live variable.
+            let osr_exits = graph.ops(node).iter().filter(|(_, op)| matches!(op, Op::Countdown(_))).count();
+            let arguments = params.len(node) * dominators.predecessors(node).len() + live.len(node) * osr_exits;
             budget.spend(live.len(node) + arguments * Budget::ARGUMENT)?;
         }
         Some(Self { order: dominators.preorder(), live, params })

@@ -18,7 +18,7 @@ pub enum Entry {
     /// By a call.
     Call,
     /// From unoptimised code that stands at this loop's header, and has left a copy of its frame image.
-    Loop(Loop),
+    Osr(Loop),
 }
 
 impl Translator<'_> {
@@ -123,9 +123,9 @@ impl Translator<'_> {
             let size = this.word_constant(frame.graph.image.size(turning.height));
             let code = this.call_c(Builtin::LoopExpired, &[context, offset, top, size]);
 
-            let (transfer, stay) = (this.new_block(), this.new_block());
-            this.ins().brif(code, transfer, &[], stay, &[]);
-            this.begin_cold_block(transfer);
+            let (leave, stay) = (this.new_block(), this.new_block());
+            this.ins().brif(code, leave, &[], stay, &[]);
+            this.begin_cold_block(leave);
             let signature = calls::signature(&[], this.module.function_type(frame.function).results());
             let signature = this.cursor.func.import_signature(signature);
             this.ins().return_call_indirect(signature, code, &[context]);

@@ -36,9 +36,9 @@ impl<'a> Frame<'a> {
         function: u32,
         graph: &'a Graph<'a>,
         plan: Option<&'a Plan>,
-        transfers: bool,
+        has_osr_exits: bool,
     ) -> Self {
-        let image = (plan.is_none() || (transfers && !graph.loops.is_empty())).then(|| {
+        let image = (plan.is_none() || (has_osr_exits && !graph.loops.is_empty())).then(|| {
             let at_loops = graph.loops.iter().map(|each| graph.image.size(each.height));
             let homes = graph.variables.iter().map(|variable| variable.home.unsigned_abs());
             let size = at_loops.chain(homes).fold(graph.image.size(0), u32::max);

@@ -107,7 +107,7 @@ pub fn translate(
     let context = graph.has_handlers().then(|| translator.save_context());
     match entry {
         Entry::Call => translator.enter_function(&mut frame, &registers[1..]),
-        Entry::Loop(entered) => translator.enter_loop(&mut frame, entered),
+        Entry::Osr(entered) => translator.enter_loop(&mut frame, entered),
     }
     translator.walk(&mut frame);
     translator.map_references();

@@ -1,92 +1,17 @@
-//! Branch relaxation: lays Cranelift's machine code out again, shorter and better placed.
-//!
-//! Cranelift gives every jump and most constants four bytes, where one would often do. And on Intel's Skylake family, a
-//! jump that crosses or ends at a multiple of 32 bytes keeps those bytes out of the cache of decoded instructions, which can
-//! halve the speed of a loop. No instruction changes its meaning here, and code that is not understood is left as it is.
+//! Passes over the machine code that Cranelift makes for x86-64.
 
-mod place;
-mod read;
-#[cfg(test)]
-mod tests;
+mod relax;
 
-use std::ops::Range;
+pub use self::relax::relax_branches;
 
-use stoker_abi::CompiledFunction;
-use stoker_asm::x64::{Cond, JumpSize};
-
-pub use self::place::has_jump_erratum;
-
-/// An instruction, or some data among them.
-#[derive(Clone, Copy)]
-struct Piece {
-    /// Where it was.
-    old: u32,
-    old_len: u32,
-    /// Where it will be.
-    new: u32,
-    len: u32,
-    kind: Kind,
-    /// Whether the processor may fuse it with a conditional jump that follows.
-    fuses: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Plain,
-    /// A call, a return or an indirect jump, whose bytes stay the same.
-    Transfer,
-    /// A jump to an old offset. It begins short, and grows if it must.
-    Jump {
-        target: u32,
-        cond: Cond,
-        size: JumpSize,
-    },
-    /// An instruction with the distance from its end to an old offset, in a field that is so many bytes in.
-    Refers {
-        target: u32,
-        field: u8,
-    },
-    /// An arithmetic instruction whose constant fits one byte.
-    Narrowed,
-    /// The instructions that tear a frame down, as one `leave`.
-    Leave,
-    /// The distances from its own start to some jumps' targets.
-    Table,
-    Constants,
-}
-
-/// The pieces of one function, in order.
-struct Pieces(Vec<Piece>);
-
-impl Pieces {
-    fn holding(&self, old: u32) -> usize {
-        self.0.partition_point(|piece| piece.old <= old) - 1
+/// Whether this is one of the models in Intel's "Mitigations for Jump Conditional Code Erratum".
+pub fn has_jump_erratum() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let (vendor, signature) = (std::arch::x86_64::__cpuid(0).ebx, std::arch::x86_64::__cpuid(1).eax);
+        let (family, model) = (signature >> 8 & 0xf, (signature >> 12 & 0xf0) | (signature >> 4 & 0xf));
+        vendor.to_le_bytes() == *b"Genu" && family == 6 && [0x4e, 0x55, 0x5e, 0x8e, 0x9e, 0xa5, 0xa6].contains(&model)
     }
-
-    /// The piece that begins at an old offset.
-    fn at(&self, old: u32) -> Option<usize> {
-        self.0.binary_search_by_key(&old, |piece| piece.old).ok()
-    }
-
-    /// Where a byte goes, if it begins a piece or is in one that keeps its length.
-    fn moved(&self, old: u32) -> u32 {
-        let piece = self.0[self.holding(old)];
-        piece.new + (old - piece.old)
-    }
-}
-
-/// `spans` are the ranges of instructions that share a position.
-pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>], avoids_boundaries: bool) -> Option<()> {
-    let mut pieces = read::read(compiled, spans)?;
-    place::place(&mut pieces, avoids_boundaries)?;
-    compiled.code = place::write(&pieces, &compiled.code)?;
-
-    compiled.relocations.iter_mut().for_each(|relocation| relocation.at = pieces.moved(relocation.at));
-    compiled.sites.iter_mut().for_each(|site| site.code = pieces.moved(site.code));
-    for safepoint in &mut compiled.frames.safepoints {
-        // Padding may come between a call and what follows it.
-        safepoint.returns_to = pieces.moved(safepoint.returns_to - 1) + 1;
-        safepoint.landing = pieces.moved(safepoint.landing);
-    }
-    Some(())
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }

@@ -1,0 +1,83 @@
+//! What is known of the open blocks, and of the branches to them.
+//!
+//! Every operand is put in its slot when a block begins, so the paths that meet at its label can differ only
+//! in the values that they carry there, and in what they have cached. A single result arrives in the register
+//! that a function would return it in. Several results, and a loop's parameters, arrive in their slots.
+
+use stoker_asm::x64::{Label, RAX, Reg, xmm};
+use stoker_module::instr::BlockType;
+use stoker_module::{Repr, ValType};
+
+use super::registers::Cache;
+
+/// The jumps to one place ahead.
+#[derive(Clone, Copy, Default)]
+pub struct Arrivals {
+    pub label: Label,
+    /// What is cached on every one of them.
+    pub cache: Cache,
+}
+
+impl Arrivals {
+    /// Notes one more, from a point with this cache, and returns the label for it to jump to.
+    #[inline(always)]
+    pub fn add(&mut self, cache: &Cache) -> &mut Label {
+        if self.label.is_used() {
+            self.cache.meet(cache);
+        } else {
+            self.cache = *cache;
+        }
+        &mut self.label
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Plain,
+    /// An `if` whose `else` has not come yet.
+    Then,
+    Try,
+    Loop {
+        /// The offset of the `loop` in the module.
+        position: u32,
+        /// Where in the code a branch to it goes.
+        back_edge: u32,
+        /// The end of the instruction that subtracts its weight from the countdown, if there is one.
+        weight_field: u32,
+    },
+}
+
+/// Where a branch leaves the values that it carries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Carried {
+    Nothing,
+    InReg(Repr, Reg),
+    InSlots(u16),
+}
+
+pub struct Block {
+    pub kind: Kind,
+    pub ty: BlockType,
+    pub carried: Carried,
+    /// The height of the stack below its parameters.
+    pub height: u32,
+    pub end: Arrivals,
+    /// Whether it is the loop of a dispatcher, or a target of its table.
+    pub is_dispatched: bool,
+}
+
+/// The jump that an `if` takes when its condition is zero.
+pub struct Otherwise {
+    pub arrivals: Arrivals,
+    /// The offset of the `if` in the module.
+    pub position: u32,
+}
+
+#[inline(always)]
+pub fn carried_to_end(results: &[ValType]) -> Carried {
+    match results {
+        [] => Carried::Nothing,
+        [only] => Carried::InReg(only.repr(), if only.repr().is_int() { RAX } else { xmm(0) }),
+        _ => Carried::InSlots(results.len() as u16),
+    }
+}

@@ -1,0 +1,232 @@
+//! Branches.
+//!
+//! The code on the taken side of a branch may move values, but must not change the compiler's record of
+//! where they are: that record goes on to describe the side that is not taken.
+
+use stoker_abi::Trap;
+use stoker_abi::probe::When;
+use stoker_asm::x64::Width::{W32, W64};
+use stoker_asm::x64::{Alu, Cond, Label, Mem, RBP, Rip};
+use stoker_module::Repr;
+use stoker_module::instr::{BrTable, arms};
+
+use crate::front::blocks::{Block, Carried, Kind};
+use crate::front::registers::{SCRATCH, VECTOR_SCRATCH};
+use crate::front::value::{Home, Source};
+use crate::x64::Codegen;
+
+/// A branch that carries more values than this moves them with a loop, so that its code stays small.
+const MAX_UNROLLED_MOVES: usize = 4;
+
+/// The size of an operand's slot.
+const SLOT: i32 = 16;
+
+/// The size of an entry in a jump table.
+const ENTRY: u32 = 4;
+
+impl Codegen<'_> {
+    /// The index of the block that a branch goes to.
+    #[inline(always)]
+    pub fn target(&self, depth: u32) -> usize {
+        self.blocks.len() - 1 - depth as usize
+    }
+
+    /// Does what [`carry`](Self::carry) needs done before the ways part.
+    #[inline(always)]
+    pub fn prepare_branch(&mut self, target: usize) {
+        if let Carried::InSlots(_) = self.blocks[target].carried {
+            self.settle_all();
+        }
+    }
+
+    /// Whether the values that a branch carries are already where its target wants them.
+    #[inline(always)]
+    fn is_in_place(&self, target: usize) -> bool {
+        let block = &self.blocks[target];
+        match block.carried {
+            Carried::Nothing => true,
+            Carried::InReg(_, reg) => self.source(self.top()) == Source::Reg(reg),
+            Carried::InSlots(count) => block.height as usize + usize::from(count) == self.stack.len(),
+        }
+    }
+
+    /// Moves the values that a branch carries to where its target wants them.
+    #[inline]
+    pub fn carry(&mut self, target: usize) {
+        let Block { carried, height, .. } = self.blocks[target];
+        match carried {
+            Carried::Nothing => {}
+            Carried::InReg(repr, reg) => self.move_to_reg(repr, reg, self.source(self.top())),
+            Carried::InSlots(count) => self.lower_operands(count.into(), height as usize),
+        }
+    }
+
+    /// Copies the top `count` operands, which are in their slots, to those from `height` up.
+    fn lower_operands(&mut self, count: usize, height: usize) {
+        let first = self.stack.len() - count;
+        if first == height {
+            return;
+        }
+        if count <= MAX_UNROLLED_MOVES {
+            for index in 0..count {
+                let (value, slot) = (self.stack[first + index], self.operand_slot(height + index));
+                self.move_to_slot(value.repr(), slot, self.source(value));
+            }
+            return;
+        }
+        // The ranges may overlap, so the deepest goes first. It has the highest address.
+        let (from, to) = (self.operand_slot(first + count - 1), self.operand_slot(height + count - 1));
+        self.asm.mov_imm(SCRATCH, (count as u64 - 1) * SLOT as u64);
+        let again = self.asm.offset();
+        self.load(Repr::V128, VECTOR_SCRATCH[0], Mem::indexed(RBP, SCRATCH, 0, from.0));
+        self.store(Repr::V128, Mem::indexed(RBP, SCRATCH, 0, to.0), VECTOR_SCRATCH[0]);
+        self.asm.alu_imm(Alu::Sub, W32, SCRATCH, SLOT);
+        self.asm.jump_back(Cond::ABOVE_OR_EQUAL, again);
+    }
+
+    #[inline(always)]
+    fn jump_to(&mut self, cond: Cond, target: usize) {
+        let block = &mut self.blocks[target];
+        match block.kind {
+            Kind::Loop { back_edge, .. } => self.asm.jump_back(cond, back_edge),
+            Kind::Plain | Kind::Then | Kind::Try => self.asm.jump(cond, block.end.add(&self.regs.cache)),
+        }
+    }
+
+    pub fn br(&mut self, depth: u32) {
+        let mut target = self.target(depth);
+        if self.blocks[target].is_dispatched {
+            target = self.dispatch(target);
+        }
+        self.branch(target);
+    }
+
+    /// Goes to a block's label, whatever came before. A `catch` clause is emitted far from where it is reached.
+    #[inline]
+    pub fn branch(&mut self, target: usize) {
+        self.prepare_branch(target);
+        self.carry(target);
+        self.jump_to(Cond::ALWAYS, target);
+        self.reachable = false;
+    }
+
+    pub fn br_if(&mut self, depth: u32) {
+        let cond = self.pop_condition();
+        self.fork(cond, depth);
+        self.probe(self.position, When::NotTaken);
+    }
+
+    /// Branches if the flags meet a condition.
+    #[inline(always)]
+    pub fn fork(&mut self, cond: Cond, depth: u32) {
+        let target = self.target(depth);
+        self.prepare_branch(target);
+        if self.is_in_place(target) && !self.has_probes(self.position, When::Taken) {
+            return self.jump_to(cond, target);
+        }
+        let not_taken = self.detour(!cond);
+        self.take(When::Taken, target);
+        self.asm.bind(not_taken);
+    }
+
+    /// The taken side of a branch that needs more than a jump.
+    #[inline(never)]
+    fn take(&mut self, when: When, target: usize) {
+        self.probe(self.position, when);
+        self.carry(target);
+        self.jump_to(Cond::ALWAYS, target);
+    }
+
+    /// Sets the zero flag if the reference on top of the stack is null.
+    fn test_reference(&mut self) {
+        match self.source(self.top()) {
+            Source::Slot(slot) => self.asm.alu_imm(Alu::Cmp, W64, slot, 0),
+            Source::Reg(reg) => self.asm.test(W64, reg, reg),
+            Source::Const(_) => self.asm.zero(SCRATCH),
+        }
+    }
+
+    pub fn ref_as_non_null(&mut self) {
+        self.test_reference();
+        self.trap_if(Cond::EQUAL, Trap::NullReference);
+    }
+
+    /// Branches if the comparison of a reference with null meets `cond`. Only a null is dropped.
+    pub fn br_on_null(&mut self, depth: u32, cond: Cond) {
+        self.test_reference();
+        if cond == Cond::EQUAL {
+            let reference = self.pop();
+            self.fork(cond, depth);
+            match reference.home() {
+                Home::Reg(reg) => self.push_reg(Repr::Ref, reg),
+                _ => self.stack.push(reference),
+            }
+        } else {
+            self.fork(cond, depth);
+            self.pop();
+        }
+        self.probe(self.position, When::NotTaken);
+    }
+
+    /// Each entry of the table is the distance from its own end to its target, like the field of a jump,
+    /// so labels treat both alike. The default is the last entry, and the index is clamped to it without a
+    /// branch, so that not even a misprediction reads past the table.
+    pub fn br_table(&mut self, table: &BrTable<'_>) {
+        let is_dispatcher = self.note_dispatcher(table);
+        let index = self.pop_reg();
+        if is_dispatcher && !self.has_probes(self.position, When::Arm(0)) {
+            // What comes this way has mostly come from above, with the selector as yet unset.
+            self.asm.test(W32, index, index);
+            self.jump_to(Cond::EQUAL, self.target(arms(table).next().expect("a table has a default")));
+        }
+        // One arm may be a loop, which takes in a slot what the others take in a register.
+        if self.blocks[self.target(table.default())].carried != Carried::Nothing {
+            self.settle_all();
+        }
+        let entry = self.result(Repr::I64);
+        self.asm.mov_imm(SCRATCH, table.len().into());
+        self.asm.alu(Alu::Cmp, W32, index, SCRATCH);
+        self.asm.cmov(Cond::BELOW, W32, SCRATCH, index);
+        let mut start = Label::default();
+        self.asm.lea(W64, entry, Rip);
+        self.asm.refer(&mut start);
+        self.asm.lea(W64, entry, Mem::indexed(entry, SCRATCH, ENTRY.ilog2() as u8, ENTRY as i32));
+        self.asm.movsx(W64, ENTRY as u8, SCRATCH, Mem::at(entry, -(ENTRY as i32)));
+        self.asm.alu(Alu::Add, W64, entry, SCRATCH);
+        self.asm.jump_indirect(entry);
+        self.asm.bind(start);
+        self.emit_jump_table(table);
+        self.reachable = false;
+    }
+
+    fn emit_jump_table(&mut self, table: &BrTable<'_>) {
+        let start = self.asm.offset();
+        let is_direct =
+            |this: &Self, arm, target| this.is_in_place(target) && !this.has_probes(this.position, When::Arm(arm));
+        let mut all_direct = true;
+        for (arm, depth) in (0..).zip(arms(table)) {
+            self.asm.data(0, ENTRY);
+            let target = self.target(depth);
+            if !is_direct(self, arm, target) {
+                all_direct = false;
+                continue;
+            }
+            let block = &mut self.blocks[target];
+            match block.kind {
+                Kind::Loop { back_edge, .. } => self.asm.refer_back(back_edge),
+                Kind::Plain | Kind::Then | Kind::Try => self.asm.refer(block.end.add(&self.regs.cache)),
+            }
+        }
+        if all_direct {
+            return;
+        }
+        for (arm, depth) in (0..).zip(arms(table)) {
+            let target = self.target(depth);
+            if !is_direct(self, arm, target) {
+                let end = start + ENTRY * (arm + 1);
+                self.asm.patch(end, (self.asm.offset() - end).to_le_bytes());
+                self.take(When::Arm(arm), target);
+            }
+        }
+    }
+}

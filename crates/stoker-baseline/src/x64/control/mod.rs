@@ -1,0 +1,10 @@
+//! The instructions that transfer control: blocks, branches, calls and exceptions.
+
+mod blocks;
+mod branch;
+mod call;
+mod dispatcher;
+mod exception;
+
+pub use self::dispatcher::Dispatcher;
+pub use self::exception::{SAVED_SIZE, Try};

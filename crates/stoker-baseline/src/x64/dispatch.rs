@@ -1,0 +1,81 @@
+//! The way from each instruction to its emitter.
+
+use stoker_asm::x64::Cond;
+use stoker_module::instr::Instr;
+use stoker_module::{Opcode, Sink};
+
+use super::Codegen;
+use super::numeric::scalar;
+
+impl<'m> Sink<'m> for Codegen<'m> {
+    // Unoptimised, the `match` is not folded, and each opcode would have a whole copy of the compiler.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn instr(&mut self, offset: u32, _: Opcode, instr: Instr<'m>) {
+        self.position = offset;
+        self.regs.unlock_all();
+        if !self.reachable {
+            return match instr {
+                Instr::Block(_) | Instr::Loop(_) | Instr::If(_) | Instr::TryTable(_) => self.dead_blocks += 1,
+                Instr::End if self.dead_blocks > 0 => self.dead_blocks -= 1,
+                Instr::End => self.end(),
+                Instr::Else if self.dead_blocks == 0 => self.begin_else(),
+                _ => {}
+            };
+        }
+        match instr {
+            Instr::Unreachable => self.unreachable(),
+            Instr::Nop => {}
+            Instr::Block(ty) => self.begin_block(ty),
+            Instr::Loop(ty) => self.begin_loop(ty),
+            Instr::If(ty) => self.begin_if(ty),
+            Instr::Else => self.begin_else(),
+            Instr::End => self.end(),
+            Instr::Br(depth) => self.br(depth),
+            Instr::BrIf(depth) => self.br_if(depth),
+            Instr::BrTable(table) => self.br_table(&table),
+            Instr::BrOnNull(depth) => self.br_on_null(depth, Cond::EQUAL),
+            Instr::BrOnNonNull(depth) => self.br_on_null(depth, Cond::NOT_EQUAL),
+            Instr::BrOnCast { depth, cast, on_success } => self.br_on_cast(depth, cast, on_success),
+            Instr::TryTable(ty) => self.begin_try(ty),
+            Instr::Throw(tag) => self.throw(tag),
+            Instr::ThrowRef => self.throw_ref(),
+            Instr::Return => self.return_(),
+            Instr::Call(callee) => self.call(callee),
+            Instr::ReturnCall(callee) => self.return_call(callee),
+
+            Instr::Drop => self.drop_operand(),
+            Instr::Select => self.select(),
+            Instr::LocalGet(local) => self.local_get(local as u16),
+            Instr::LocalSet(local) => self.local_set(local as u16),
+            Instr::LocalTee(local) => self.local_tee(local as u16),
+            Instr::GlobalGet(global) => self.global_get(global),
+            Instr::GlobalSet(global) => self.global_set(global),
+
+            Instr::Load(access, at) => self.memory_load(access, at),
+            Instr::Store(access, at) => self.memory_store(access, at),
+            Instr::MemorySize(memory) => self.memory_size(memory),
+            Instr::MemoryCopy { to, from } => self.memory_copy(to, from),
+            Instr::MemoryFill(memory) => self.memory_fill(memory),
+            Instr::TableGet(table) => self.table_get(table),
+            Instr::TableSet(table) => self.table_set(table),
+            Instr::TableSize(table) => self.table_size(table),
+            Instr::RefAsNonNull => self.ref_as_non_null(),
+            Instr::Runtime(op, immediates) => self.call_runtime(op, immediates),
+
+            Instr::Const(repr, bits) if repr.is_int() => self.int_const(repr, bits),
+            Instr::Const(repr, bits) => self.float_const(repr, bits.into()),
+            Instr::Eqz(_) => self.eqz(),
+            Instr::Compare(repr, cmp) if repr.is_int() => self.int_compare(repr, cmp),
+            Instr::Compare(repr, cmp) => self.float_compare(repr, cmp),
+            Instr::IntUnary(repr, op) => self.int_unary(repr, op),
+            Instr::IntBinary(repr, op) => self.int_binary(repr, op),
+            Instr::Shift(repr, op) => self.shift(repr, op),
+            Instr::Divide(repr, division, sign) => self.divide(repr, division, sign),
+            Instr::FloatUnary(repr, op) => self.float_unary(scalar(repr), op),
+            Instr::FloatBinary(repr, op) => self.float_binary(scalar(repr), op),
+            Instr::Convert { to, from, how } => self.convert(to, from, how),
+            Instr::Simd(instr) => self.simd(instr),
+            Instr::Gc(instr) => self.gc(instr),
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! The code generator for x86-64: its state, the pass over a function, and an emitter for each instruction.
+//!
+//! Two rules hold throughout:
+//! - An `i32` in a register is zero-extended, so it can be used as an address or an `i64` as it is.
+//! - Moving an operand keeps the flags, so a comparison can wait in them for the instruction that uses it.
+//!
+//! Nothing is reordered, so traps are exact whatever the settings ask.
+
+mod bulk;
+mod cast;
+mod cold;
+mod control;
+mod dispatch;
+mod frame;
+mod memory;
+mod moves;
+mod numeric;
+mod object;
+mod operands;
+mod probes;
+mod safepoint;
+mod simd;
+mod table;
+mod variables;
+
+use std::mem::take;
+
+use stoker_abi::layout::ContextLayout;
+use stoker_abi::probe::{Probes, When};
+use stoker_abi::{CodeSite, CompiledFunction, FrameImage, FrameTables, Job, Relocation, Settings, Target, Trap};
+use stoker_asm::x64::{Assembler, Cond, Reg, Width};
+use stoker_module::{Decoder, Error, Module, Repr, Result, Scratch};
+
+use self::cold::{ColdPath, Literal};
+use self::control::{Dispatcher, Try};
+use crate::front::blocks::{Block, Otherwise};
+use crate::front::lookahead::Lookahead;
+use crate::front::registers::Registers;
+use crate::front::stack_map::StackMap;
+use crate::front::value::{Source, Value};
+
+/// The most machine code that one function may have. It keeps every jump within 32 bits.
+const MAX_CODE_SIZE: u32 = 512 << 20;
+
+/// How many bytes of Wasm are compiled between two checks of the size. Two of them, a call with a
+/// thousand arguments and as many results, make at most 40 KB.
+const SIZE_CHECK_INTERVAL: u32 = 4096;
+
+/// Whether this processor can run what [`Compiler`] makes.
+pub fn is_supported() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("lzcnt")
+        && is_x86_feature_detected!("popcnt");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// The memory that one compilation leaves for the next.
+#[derive(Default)]
+pub struct Buffers {
+    scratch: Scratch,
+    output: CompiledFunction,
+    image: FrameImage,
+    regs: Registers,
+    stack: Vec<Value>,
+    blocks: Vec<Block>,
+    otherwise: Vec<Otherwise>,
+    moves: Vec<(Repr, Reg, Source)>,
+    cold: Vec<ColdPath>,
+    literals: Vec<Literal>,
+}
+
+/// One function in the course of being compiled.
+///
+/// It owns the buffers meanwhile: to borrow them would put another load before every use.
+struct Codegen<'m> {
+    module: &'m Module,
+    layout: &'m ContextLayout,
+    function: u32,
+    probes: &'m Probes,
+    settings: Settings,
+
+    /// The offset of the instruction under way.
+    position: u32,
+    /// The module's bytes up to the next probe: instructions may not be fused across one.
+    visible: &'m [u8],
+
+    asm: Assembler,
+    relocations: Vec<Relocation>,
+    sites: Vec<CodeSite>,
+    cold: Vec<ColdPath>,
+    literals: Vec<Literal>,
+    frames: FrameTables,
+    map: StackMap,
+
+    image: FrameImage,
+    /// How many operand slots the frame needs.
+    slots: usize,
+    regs: Registers,
+    stack: Vec<Value>,
+    /// An operand above the top of the stack, which is in the flags. It is about to be taken.
+    condition: Option<Cond>,
+    /// The registers that a call or a return has yet to fill.
+    moves: Vec<(Repr, Reg, Source)>,
+
+    /// The open blocks that began in reachable code.
+    blocks: Vec<Block>,
+    /// The way past the first arm of each `if` that is still in it.
+    otherwise: Vec<Otherwise>,
+    tries: Vec<Try>,
+    dispatcher: Dispatcher,
+    has_handlers: bool,
+    reachable: bool,
+    /// How many open blocks began in unreachable code.
+    dead_blocks: u32,
+}
+
+pub fn compile<'b>(job: Job<'_>, buffers: &'b mut Buffers) -> Result<&'b CompiledFunction> {
+    buffers.image.clear();
+    let declare = |count, repr| buffers.image.declare(count, repr);
+    let decoder = Decoder::new(job.module, job.function, &mut buffers.scratch, declare)?;
+    let mut codegen = Codegen::new(job, buffers);
+    let outcome = codegen.run(decoder, &mut buffers.scratch);
+    codegen.return_buffers(buffers);
+    outcome.map(|()| &buffers.output)
+}
+
+fn emptied<T>(buffer: &mut Vec<T>) -> Vec<T> {
+    buffer.clear();
+    take(buffer)
+}
+
+#[inline(always)]
+fn width(repr: Repr) -> Width {
+    if matches!(repr, Repr::I64 | Repr::Ref) { Width::W64 } else { Width::W32 }
+}
+
+impl<'m> Codegen<'m> {
+    fn new(job: Job<'m>, buffers: &mut Buffers) -> Self {
+        buffers.regs.reset(buffers.image.locals().len());
+        Self {
+            module: job.module,
+            layout: job.layout,
+            function: job.function,
+            probes: job.probes,
+            settings: job.settings,
+            position: job.module.body(job.function).start,
+            visible: &[],
+            asm: Assembler::new(take(&mut buffers.output.code)),
+            relocations: emptied(&mut buffers.output.relocations),
+            sites: emptied(&mut buffers.output.sites),
+            cold: emptied(&mut buffers.cold),
+            literals: emptied(&mut buffers.literals),
+            frames: FrameTables::default(),
+            map: StackMap::new(),
+            image: take(&mut buffers.image),
+            slots: 0,
+            regs: take(&mut buffers.regs),
+            stack: emptied(&mut buffers.stack),
+            condition: None,
+            moves: emptied(&mut buffers.moves),
+            blocks: emptied(&mut buffers.blocks),
+            otherwise: emptied(&mut buffers.otherwise),
+            tries: Vec::new(),
+            dispatcher: Dispatcher::default(),
+            has_handlers: false,
+            reachable: true,
+            dead_blocks: 0,
+        }
+    }
+
+    fn return_buffers(self, buffers: &mut Buffers) {
+        let (code, relocations, sites) = (self.asm.finish(), self.relocations, self.sites);
+        buffers.output =
+            CompiledFunction { code, relocations, sites, frames: self.frames, ..CompiledFunction::default() };
+        buffers.image = self.image;
+        buffers.regs = self.regs;
+        buffers.stack = self.stack;
+        buffers.blocks = self.blocks;
+        buffers.otherwise = self.otherwise;
+        buffers.moves = self.moves;
+        buffers.cold = self.cold;
+        buffers.literals = self.literals;
+    }
+
+    fn run(&mut self, mut decoder: Decoder<'m>, scratch: &mut Scratch) -> Result<()> {
+        let body = self.module.body(self.function);
+        self.map_locals();
+        let frame_size = self.prologue();
+        self.begin_body();
+
+        // Stopping the decoder at each probe spares every other instruction the question.
+        let mut done = body.start;
+        for offset in self.probes.offsets_before() {
+            if offset > done && offset < body.end {
+                self.run_to(offset, &mut decoder)?;
+                if self.reachable {
+                    self.probe(offset, When::Before);
+                }
+                done = offset;
+            }
+        }
+        self.run_to(body.end, &mut decoder)?;
+        decoder.finish(self, scratch)?;
+
+        self.size_frame(frame_size);
+        self.emit_cold_paths();
+        self.emit_literals();
+        Ok(())
+    }
+
+    fn run_to(&mut self, limit: u32, decoder: &mut Decoder<'m>) -> Result<()> {
+        self.visible = &self.module.bytes()[..limit as usize];
+        while decoder.offset() < limit {
+            decoder.run_to(limit.min(decoder.offset().saturating_add(SIZE_CHECK_INTERVAL)), self)?;
+            if self.asm.offset() > MAX_CODE_SIZE {
+                let message = format!("a function may not need more than {} MiB of code", MAX_CODE_SIZE >> 20);
+                return Err(Error::limit(message, self.position.into()));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn next(&self) -> Lookahead<'_> {
+        Lookahead { visible: self.visible, position: self.position }
+    }
+
+    /// Notes that a fault in the next machine instruction means `trap`.
+    #[inline(always)]
+    fn may_trap(&mut self, trap: Trap) {
+        self.sites.push(CodeSite { code: self.asm.offset(), position: self.position, trap: Some(trap) });
+    }
+
+    /// Notes that the last machine instruction was a call.
+    #[inline(always)]
+    fn called(&mut self) {
+        self.sites.push(CodeSite { code: self.asm.offset() - 1, position: self.position, trap: None });
+    }
+
+    /// Points the last machine instruction's `Rip` operand at `target`. `trailing` bytes follow that field.
+    #[inline(always)]
+    fn relocate(&mut self, target: Target, trailing: u8) {
+        let distance = 4 + trailing;
+        let at = self.asm.offset() - u32::from(distance);
+        self.relocations.push(Relocation { at, addend: -i32::from(distance), target });
+    }
+}

@@ -1,0 +1,8 @@
+//! The instructions on scalar numbers.
+
+mod convert;
+mod divide;
+mod float;
+mod integer;
+
+pub use self::float::{float_bits, predicate, scalar, splat};

@@ -1,0 +1,56 @@
+//! Tables.
+
+use stoker_abi::Trap;
+use stoker_abi::layout::Extent;
+use stoker_asm::x64::Width::W64;
+use stoker_asm::x64::{Alu, Cond, Mem, Reg};
+use stoker_module::Repr;
+
+use super::Codegen;
+use crate::front::registers::SCRATCH;
+
+impl Codegen<'_> {
+    /// Pops an index, checks it, and returns its element's address. That is based on a new register.
+    ///
+    /// The borrow from the comparison becomes a mask for the index, so a processor that mispredicts the
+    /// check goes on with element zero.
+    fn pop_element_address(&mut self, table: u32, trap: Trap) -> Mem {
+        let index = self.pop_reg();
+        let base = self.allocate(Repr::I64);
+        let extent = self.locate(self.layout.table(table), base);
+        match self.module.fixed_table_size(table) {
+            Some(size) => self.asm.alu_imm(Alu::Cmp, W64, index, size),
+            None => self.asm.alu(Alu::Cmp, W64, index, extent.plus(Extent::LEN)),
+        }
+        self.trap_if(Cond::ABOVE_OR_EQUAL, trap);
+        self.asm.alu(Alu::Sbb, W64, SCRATCH, SCRATCH);
+        self.asm.alu(Alu::And, W64, SCRATCH, index);
+        self.asm.mov(W64, base, extent.plus(Extent::BASE));
+        Mem::indexed(base, SCRATCH, size_of::<u64>().ilog2() as u8, 0)
+    }
+
+    /// Pops an index, and loads its element into a new register.
+    pub fn pop_element(&mut self, table: u32, trap: Trap) -> Reg {
+        let address = self.pop_element_address(table, trap);
+        self.asm.mov(W64, address.base, address);
+        address.base
+    }
+
+    pub fn table_get(&mut self, table: u32) {
+        let element = self.pop_element(table, Trap::TableOutOfBounds);
+        self.push_reg(Repr::Ref, element);
+    }
+
+    pub fn table_set(&mut self, table: u32) {
+        let element = self.pop_reg();
+        let address = self.pop_element_address(table, Trap::TableOutOfBounds);
+        self.asm.store(W64, address, element);
+    }
+
+    pub fn table_size(&mut self, table: u32) {
+        let size = self.result(Repr::I64);
+        let extent = self.locate(self.layout.table(table), size);
+        self.asm.mov(W64, size, extent.plus(Extent::LEN));
+        self.push_reg(self.module.index_repr(table), size);
+    }
+}

@@ -1,0 +1,132 @@
+//! Locals, globals, `drop` and `select`.
+
+use stoker_abi::layout::ContextPlace;
+use stoker_asm::x64::Width::W64;
+use stoker_asm::x64::{Mem, Reg};
+use stoker_module::Repr;
+
+use super::operands::LAZY_HEIGHT;
+use super::{Codegen, width};
+use crate::front::registers::{CONTEXT, SCRATCH};
+use crate::front::value::{Home, Value};
+
+impl Codegen<'_> {
+    #[inline(always)]
+    pub fn local_get(&mut self, local: u16) {
+        self.push_lazy(Value::new(self.local(local).0, Home::Local(local)));
+    }
+
+    #[inline(always)]
+    pub fn local_tee(&mut self, local: u16) {
+        self.local_set(local);
+        self.local_get(local);
+    }
+
+    pub fn local_set(&mut self, local: u16) {
+        let value = self.pop();
+        let (repr, slot) = self.local(local);
+        let old = Value::new(repr, Home::Local(local));
+        if self.stack.iter().take(LAZY_HEIGHT).any(|&operand| operand == old) {
+            self.preserve(old);
+        }
+        if let Home::Const(constant) = value.home() {
+            self.regs.forget(local);
+            self.dispatcher.latest_constant = (self.position, local, constant);
+            return self.asm.store_imm(repr.size() as u8, slot, constant);
+        }
+        let reg = self.readable(value);
+        self.store(repr, slot, reg);
+        self.regs.forget(local);
+        self.regs.remember(local, reg);
+    }
+
+    /// Gives each operand that stands for a local a copy of its own, before the local changes.
+    #[inline(never)]
+    fn preserve(&mut self, local: Value) {
+        let mut copies = 0;
+        for height in 0..self.stack.len().min(LAZY_HEIGHT) {
+            if self.stack[height] != local {
+                continue;
+            }
+            // There may be more of them than registers, and hardly ever is there a second.
+            if copies == 0 {
+                let reg = self.copy(local);
+                self.regs.hold(reg, height);
+                self.stack[height] = Value::new(local.repr(), Home::Reg(reg));
+            } else {
+                self.settle(height);
+            }
+            copies += 1;
+        }
+    }
+
+    /// The left operand of a one-byte instruction, in a register that its result may overwrite.
+    ///
+    /// In `x = x op y` that can be the register which caches `x`.
+    #[inline(always)]
+    pub fn accumulator(&mut self, value: Value) -> Reg {
+        if let Home::Local(local) = value.home()
+            && self.next().feeds_local(local)
+            && let Some(reg) = self.regs.find(local)
+        {
+            self.regs.cache.evict(reg);
+            return reg;
+        }
+        self.writable(value)
+    }
+
+    /// The address of something in the context. If it is imported, the address is based on `pointer`.
+    #[inline]
+    pub fn locate(&mut self, place: ContextPlace, pointer: Reg) -> Mem {
+        match place {
+            ContextPlace::Inline(offset) => Mem::at(CONTEXT, offset),
+            ContextPlace::Imported(offset) => {
+                self.asm.mov(W64, pointer, Mem::at(CONTEXT, offset));
+                Mem::at(pointer, 0)
+            }
+        }
+    }
+
+    fn global_repr(&self, global: u32) -> Repr {
+        self.module.globals[global as usize].content.repr()
+    }
+
+    pub fn global_get(&mut self, global: u32) {
+        let repr = self.global_repr(global);
+        let reg = self.result(repr);
+        let address = self.locate(self.layout.global(global), SCRATCH);
+        self.load(repr, reg, address);
+        self.push_reg(repr, reg);
+    }
+
+    pub fn global_set(&mut self, global: u32) {
+        let value = self.pop();
+        let source = self.const_or_reg(value);
+        let address = self.locate(self.layout.global(global), SCRATCH);
+        self.move_to_memory(value.repr(), address, source);
+    }
+
+    #[inline(always)]
+    pub fn drop_operand(&mut self) {
+        self.pop();
+    }
+
+    pub fn select(&mut self) {
+        let mut keep = self.pop_condition();
+        let (mut other, mut kept) = (self.pop(), self.pop());
+        if other.is_temporary() && !kept.is_temporary() {
+            (keep, kept, other) = (!keep, other, kept);
+        }
+        let repr = kept.repr();
+        let reg = self.writable(kept);
+        if repr.is_int() {
+            let other = self.reg_or_slot(other);
+            self.asm.cmov(!keep, width(repr), reg, other);
+        } else {
+            let done = self.asm.skip(keep);
+            self.move_to_reg(repr, reg, self.source(other));
+            self.asm.land(done);
+        }
+        self.push_reg(repr, reg);
+    }
+}

@@ -1,0 +1,90 @@
+//! Branch relaxation: lays Cranelift's machine code out again, shorter and better placed.
+//!
+//! Cranelift gives every jump and most constants four bytes, where one would often do. And on Intel's Skylake family, a
+//! jump that crosses or ends at a multiple of 32 bytes keeps those bytes out of the cache of decoded instructions, which can
+//! halve the speed of a loop. No instruction changes its meaning here, and code that is not understood is left as it is.
+
+mod place;
+mod read;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use stoker_abi::CompiledFunction;
+use stoker_asm::x64::{Cond, JumpSize};
+
+/// An instruction, or some data among them.
+#[derive(Clone, Copy)]
+struct Piece {
+    /// Where it was.
+    old: u32,
+    old_len: u32,
+    /// Where it will be.
+    new: u32,
+    len: u32,
+    kind: Kind,
+    /// Whether the processor may fuse it with a conditional jump that follows.
+    fuses: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Plain,
+    /// A call, a return or an indirect jump, whose bytes stay the same.
+    Transfer,
+    /// A jump to an old offset. It begins short, and grows if it must.
+    Jump {
+        target: u32,
+        cond: Cond,
+        size: JumpSize,
+    },
+    /// An instruction with the distance from its end to an old offset, in a field that is so many bytes in.
+    Refers {
+        target: u32,
+        field: u8,
+    },
+    /// An arithmetic instruction whose constant fits one byte.
+    Narrowed,
+    /// The instructions that tear a frame down, as one `leave`.
+    Leave,
+    /// The distances from its own start to some jumps' targets.
+    Table,
+    Constants,
+}
+
+/// The pieces of one function, in order.
+struct Pieces(Vec<Piece>);
+
+impl Pieces {
+    fn holding(&self, old: u32) -> usize {
+        self.0.partition_point(|piece| piece.old <= old) - 1
+    }
+
+    /// The piece that begins at an old offset.
+    fn at(&self, old: u32) -> Option<usize> {
+        self.0.binary_search_by_key(&old, |piece| piece.old).ok()
+    }
+
+    /// Where a byte goes, if it begins a piece or is in one that keeps its length.
+    fn moved(&self, old: u32) -> u32 {
+        let piece = self.0[self.holding(old)];
+        piece.new + (old - piece.old)
+    }
+}
+
+/// `spans` are the ranges of instructions that share a position.
+pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>], avoids_boundaries: bool) -> Option<()> {
+    let mut pieces = read::read(compiled, spans)?;
+    place::place(&mut pieces, avoids_boundaries)?;
+    compiled.code = place::write(&pieces, &compiled.code)?;
+
+    compiled.relocations.iter_mut().for_each(|relocation| relocation.at = pieces.moved(relocation.at));
+    compiled.sites.iter_mut().for_each(|site| site.code = pieces.moved(site.code));
+    for safepoint in &mut compiled.frames.safepoints {
+        // Padding may come between a call and what follows it.
+        safepoint.returns_to = pieces.moved(safepoint.returns_to - 1) + 1;
+        safepoint.landing = pieces.moved(safepoint.landing);
+    }
+    Some(())
+}
