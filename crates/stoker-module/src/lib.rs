@@ -16,7 +16,10 @@ mod module;
 mod parse;
 mod types;
 
-pub use code::{Cast, Decoder, MAX_OPERANDS, Opcode, Scratch, Sink, Test, TypeTest, flow, instr, probe};
+pub use code::{
+    Block, BlockKind, Cast, ControlStack, Decoder, MAX_OPERANDS, Opcode, Scratch, Sink, Test, TypeTest, flow, instr,
+    probe,
+};
 pub use constant::{ConstExpr, ConstOp, Contents};
 pub use debug::{demangled, dwarf};
 pub use error::{Error, Result};

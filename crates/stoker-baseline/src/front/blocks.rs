@@ -5,7 +5,6 @@
 //! that a function would return it in. Several results, and a loop's parameters, arrive in their slots.
 
 use stoker_asm::x64::{Label, RAX, Reg, xmm};
-use stoker_module::instr::BlockType;
 use stoker_module::{Repr, ValType};
 
 use super::registers::Cache;
@@ -31,22 +30,6 @@ impl Arrivals {
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Kind {
-    Plain,
-    /// An `if` whose `else` has not come yet.
-    Then,
-    Try,
-    Loop {
-        /// The offset of the `loop` in the module.
-        position: u32,
-        /// Where in the code a branch to it goes.
-        back_edge: u32,
-        /// The end of the instruction that subtracts its weight from the countdown, if there is one.
-        weight_field: u32,
-    },
-}
-
 /// Where a branch leaves the values that it carries.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Carried {
@@ -55,22 +38,27 @@ pub enum Carried {
     InSlots(u16),
 }
 
-pub struct Block {
-    pub kind: Kind,
-    pub ty: BlockType,
+/// What a branch to an open block must know.
+#[derive(Clone, Copy)]
+pub struct Join {
     pub carried: Carried,
     /// The height of the stack below its parameters.
     pub height: u32,
     pub end: Arrivals,
+    /// In a loop, where in the code a branch to it goes.
+    pub back_edge: u32,
+    /// In a loop that has a countdown, the end of the instruction that subtracts its weight.
+    pub weight_field: u32,
     /// Whether it is the loop of a dispatcher, or a target of its table.
     pub is_dispatched: bool,
 }
 
-/// The jump that an `if` takes when its condition is zero.
-pub struct Otherwise {
-    pub arrivals: Arrivals,
-    /// The offset of the `if` in the module.
-    pub position: u32,
+impl Join {
+    #[inline(always)]
+    pub fn new(carried: Carried, height: usize) -> Self {
+        let end = Arrivals::default();
+        Self { carried, height: height as u32, end, back_edge: 0, weight_field: 0, is_dispatched: false }
+    }
 }
 
 #[inline(always)]

@@ -1,7 +1,6 @@
 //! Casts. Each test leaves flags that are [equal](Cond::EQUAL) if the reference passes.
 
 use stoker_abi::layout::{Header, HeapHead, Lineage, Object, tested_type_id};
-use stoker_abi::probe::When;
 use stoker_asm::x64::Width::{W32, W64};
 use stoker_asm::x64::{Alu, Cond, Mem, Reg};
 use stoker_module::{Cast, Repr, Test, TypeTest};
@@ -19,7 +18,6 @@ impl Codegen<'_> {
     pub fn br_on_cast(&mut self, depth: u32, cast: Cast, on_success: bool) {
         self.test_cast(cast);
         self.fork(if on_success { Cond::EQUAL } else { Cond::NOT_EQUAL }, depth);
-        self.probe(self.position, When::NotTaken);
     }
 
     /// Tests the top operand, which stays.

@@ -1,7 +1,6 @@
 //! The way from each instruction to its emitter.
 
-use stoker_asm::x64::Cond;
-use stoker_module::instr::Instr;
+use stoker_module::instr::{Control, Instr};
 use stoker_module::{Opcode, Sink};
 
 use super::Codegen;
@@ -13,36 +12,27 @@ impl<'m> Sink<'m> for Codegen<'m> {
     fn instr(&mut self, offset: u32, _: Opcode, instr: Instr<'m>) {
         self.position = offset;
         self.regs.unlock_all();
-        if !self.reachable {
-            return match instr {
-                Instr::Block(_) | Instr::Loop(_) | Instr::If(_) | Instr::TryTable(_) => self.dead_blocks += 1,
-                Instr::End if self.dead_blocks > 0 => self.dead_blocks -= 1,
-                Instr::End => self.end(),
-                Instr::Else if self.dead_blocks == 0 => self.begin_else(),
-                _ => {}
-            };
+        if !self.reachable && self.blocks.skips(&instr) {
+            return;
         }
         match instr {
-            Instr::Unreachable => self.unreachable(),
-            Instr::Nop => {}
-            Instr::Block(ty) => self.begin_block(ty),
-            Instr::Loop(ty) => self.begin_loop(ty),
-            Instr::If(ty) => self.begin_if(ty),
-            Instr::Else => self.begin_else(),
-            Instr::End => self.end(),
-            Instr::Br(depth) => self.br(depth),
-            Instr::BrIf(depth) => self.br_if(depth),
-            Instr::BrTable(table) => self.br_table(&table),
-            Instr::BrOnNull(depth) => self.br_on_null(depth, Cond::EQUAL),
-            Instr::BrOnNonNull(depth) => self.br_on_null(depth, Cond::NOT_EQUAL),
-            Instr::BrOnCast { depth, cast, on_success } => self.br_on_cast(depth, cast, on_success),
-            Instr::TryTable(ty) => self.begin_try(ty),
-            Instr::Throw(tag) => self.throw(tag),
-            Instr::ThrowRef => self.throw_ref(),
-            Instr::Return => self.return_(),
-            Instr::Call(callee) => self.call(callee),
-            Instr::ReturnCall(callee) => self.return_call(callee),
+            Instr::Control(Control::Block(ty)) => self.begin_block(ty),
+            Instr::Control(Control::Loop(ty)) => self.begin_loop(ty),
+            Instr::Control(Control::If(ty)) => self.begin_if(ty),
+            Instr::Control(Control::TryTable(ty)) => self.begin_try(ty),
+            Instr::Control(Control::Else) => self.begin_else(),
+            Instr::Control(Control::End) => self.end(),
+            Instr::Control(Control::Br(depth)) => self.br(depth),
+            Instr::Control(Control::BrIf(depth, condition)) => self.br_on(condition, depth),
+            Instr::Control(Control::BrTable(table)) => self.br_table(&table),
+            Instr::Control(Control::Call(callee)) => self.call(callee),
+            Instr::Control(Control::ReturnCall(callee)) => self.return_call(callee),
+            Instr::Control(Control::Return) => self.return_(),
+            Instr::Control(Control::Throw { tag }) => self.throw(tag),
+            Instr::Control(Control::ThrowRef) => self.throw_ref(),
+            Instr::Control(Control::Unreachable) => self.unreachable(),
 
+            Instr::Nop => {}
             Instr::Drop => self.drop_operand(),
             Instr::Select => self.select(),
             Instr::LocalGet(local) => self.local_get(local as u16),

@@ -29,11 +29,11 @@ use stoker_abi::layout::ContextLayout;
 use stoker_abi::probe::{Probes, When};
 use stoker_abi::{CodeSite, CompiledFunction, FrameImage, FrameTables, Job, Relocation, Settings, Target, Trap};
 use stoker_asm::x64::{Assembler, Cond, Reg, Width};
-use stoker_module::{Decoder, Error, Module, Repr, Result, Scratch};
+use stoker_module::{ControlStack, Decoder, Error, Module, Repr, Result, Scratch};
 
 use self::cold::{ColdPath, Literal};
 use self::control::{Dispatcher, Try};
-use crate::front::blocks::{Block, Otherwise};
+use crate::front::blocks::{Arrivals, Join};
 use crate::front::lookahead::Lookahead;
 use crate::front::registers::Registers;
 use crate::front::stack_map::StackMap;
@@ -66,8 +66,8 @@ pub struct Buffers {
     image: FrameImage,
     regs: Registers,
     stack: Vec<Value>,
-    blocks: Vec<Block>,
-    otherwise: Vec<Otherwise>,
+    blocks: ControlStack<Join>,
+    otherwise: Vec<Arrivals>,
     moves: Vec<(Repr, Reg, Source)>,
     cold: Vec<ColdPath>,
     literals: Vec<Literal>,
@@ -107,15 +107,13 @@ struct Codegen<'m> {
     moves: Vec<(Repr, Reg, Source)>,
 
     /// The open blocks that began in reachable code.
-    blocks: Vec<Block>,
-    /// The way past the first arm of each `if` that is still in it.
-    otherwise: Vec<Otherwise>,
+    blocks: ControlStack<Join>,
+    /// The jump past the first arm of each `if` that is still in it.
+    otherwise: Vec<Arrivals>,
     tries: Vec<Try>,
     dispatcher: Dispatcher,
     has_handlers: bool,
     reachable: bool,
-    /// How many open blocks began in unreachable code.
-    dead_blocks: u32,
 }
 
 pub fn compile<'b>(job: Job<'_>, buffers: &'b mut Buffers) -> Result<&'b CompiledFunction> {
@@ -140,6 +138,7 @@ fn width(repr: Repr) -> Width {
 
 impl<'m> Codegen<'m> {
     fn new(job: Job<'m>, buffers: &mut Buffers) -> Self {
+        buffers.blocks.clear();
         buffers.regs.reset(buffers.image.locals().len());
         Self {
             module: job.module,
@@ -162,13 +161,12 @@ impl<'m> Codegen<'m> {
             stack: emptied(&mut buffers.stack),
             condition: None,
             moves: emptied(&mut buffers.moves),
-            blocks: emptied(&mut buffers.blocks),
+            blocks: take(&mut buffers.blocks),
             otherwise: emptied(&mut buffers.otherwise),
             tries: Vec::new(),
             dispatcher: Dispatcher::default(),
             has_handlers: false,
             reachable: true,
-            dead_blocks: 0,
         }
     }
 

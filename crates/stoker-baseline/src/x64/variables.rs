@@ -5,6 +5,7 @@ use stoker_asm::x64::Width::W64;
 use stoker_asm::x64::{Mem, Reg};
 use stoker_module::Repr;
 
+use super::control::ConstantSet;
 use super::operands::LAZY_HEIGHT;
 use super::{Codegen, width};
 use crate::front::registers::{CONTEXT, SCRATCH};
@@ -31,7 +32,7 @@ impl Codegen<'_> {
         }
         if let Home::Const(constant) = value.home() {
             self.regs.forget(local);
-            self.dispatcher.latest_constant = (self.position, local, constant);
+            self.dispatcher.latest_constant = ConstantSet { position: self.position, local, constant };
             return self.asm.store_imm(repr.size() as u8, slot, constant);
         }
         let reg = self.readable(value);

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use stoker_profile::{Edge, FlowGraph, Node};
 
-use crate::instr::{Callee, Gc, Instr};
+use crate::instr::{BlockType, Callee, Condition, Control, Gc, Instr};
 use crate::probe::{Point, When};
-use crate::{Decoder, Module, Opcode, Result, Scratch, Sink};
+use crate::{BlockKind, Cast, ControlStack, Decoder, Module, Opcode, Result, Scratch, Sink};
 
 /// How many turns a loop is guessed to make for each time that it is entered.
 const TURNS: f32 = 8.0;
@@ -35,8 +35,16 @@ pub struct Flow {
     pub loops: Vec<Node>,
     /// For each loop, the offset of the instruction after its `loop`.
     pub loop_bodies: Vec<u32>,
-    /// For each node but the outside, its offset and the index of its first instruction.
-    blocks: Vec<(u32, u32)>,
+    /// For each node but the outside.
+    blocks: Vec<Start>,
+}
+
+/// Where a basic block begins.
+#[derive(Clone, Copy, Debug)]
+struct Start {
+    offset: u32,
+    /// An index into [`Flow::instrs`].
+    instr: u32,
 }
 
 impl Flow {
@@ -45,7 +53,9 @@ impl Flow {
         let decoder = Decoder::new(module, function, scratch, |_, _| {})?;
         let body = module.body(function);
         let mut builder =
-            Builder { module, flow: Self::default(), frames: vec![Frame::default()], here: None, fresh: false };
+            Builder { module, flow: Self::default(), control: ControlStack::default(), here: None, fresh: false };
+        let ty = BlockType::Func(module.functions[function as usize]);
+        builder.control.open(BlockKind::Plain, ty, body.start, Label::default());
         builder.flow.instrs.reserve(body.len() / 2);
         let entry = Exit { from: Node::OUTSIDE, point: Point { offset: body.start, when: When::Before }, share: 1.0 };
         builder.begin_block([entry]);
@@ -60,19 +70,19 @@ impl Flow {
 
     /// The offset at which a block begins. A loop's header begins at its `loop`.
     pub fn offset(&self, node: Node) -> u32 {
-        self.blocks[node.index() - 1].0
+        self.blocks[node.index() - 1].offset
     }
 
     /// Which of [`instrs`](Self::instrs) a block holds.
     pub fn span(&self, node: Node) -> Range<usize> {
-        let end = self.blocks.get(node.index()).map_or(self.instrs.len(), |next| next.1 as usize);
-        self.blocks[node.index() - 1].1 as usize..end
+        let end = self.blocks.get(node.index()).map_or(self.instrs.len(), |next| next.instr as usize);
+        self.blocks[node.index() - 1].instr as usize..end
     }
 
     /// The block of a frame that stands at `position`, and the instructions in it that have not begun.
     /// A frame that is still in its prologue has no block.
     pub fn locate(&self, position: u32) -> Option<(Node, Range<usize>)> {
-        let node = Node::new(self.blocks.partition_point(|block| block.0 <= position));
+        let node = Node::new(self.blocks.partition_point(|block| block.offset <= position));
         (node != Node::OUTSIDE)
             .then(|| (node, self.instrs.partition_point(|instr| instr.0 <= position)..self.span(node).end))
     }
@@ -94,7 +104,7 @@ struct Exit {
 }
 
 #[derive(Default)]
-struct Frame {
+struct Label {
     /// The header, if this is a loop.
     header: Option<Node>,
     /// How many loops are open, this one included.
@@ -105,12 +115,19 @@ struct Frame {
     exits: Vec<Exit>,
 }
 
+#[derive(Clone, Copy)]
+struct Here {
+    node: Node,
+    /// How often it is guessed to run in one call of the function.
+    runs: f32,
+}
+
 struct Builder<'m> {
     module: &'m Module,
     flow: Flow,
-    frames: Vec<Frame>,
-    /// The current block and how often it is guessed to run, or `None` in unreachable code.
-    here: Option<(Node, f32)>,
+    control: ControlStack<Label>,
+    /// The current block, or `None` in unreachable code.
+    here: Option<Here>,
     /// Whether the current block is waiting to learn its offset from the next instruction.
     fresh: bool,
 }
@@ -118,61 +135,64 @@ struct Builder<'m> {
 impl<'m> Sink<'m> for Builder<'_> {
     #[inline(always)]
     fn instr(&mut self, offset: u32, opcode: Opcode, instr: Instr<'m>) {
-        self.record(offset, opcode);
-        if let Instr::Gc(Gc::Test(cast) | Gc::Cast(cast)) | Instr::BrOnCast { cast, .. } = instr
-            && self.here.is_some()
-            && cast.sees_objects(self.module)
-        {
-            self.flow.casts.push(offset);
+        if self.here.is_none() && self.control.skips(&instr) {
+            return;
         }
-        match instr {
-            Instr::Block(_) => self.open(None, None),
-            Instr::Loop(_) => self.begin_loop(offset),
-            Instr::If(_) => self.begin_if(offset),
-            Instr::TryTable(_) => self.begin_try(offset),
-            Instr::Else => self.begin_else(offset),
-            Instr::End => self.end(offset),
-            Instr::Br(depth) => self.jump(depth, offset),
-            Instr::BrIf(depth) | Instr::BrOnNull(depth) | Instr::BrOnNonNull(depth) | Instr::BrOnCast { depth, .. } => {
-                self.fork(depth, offset)
-            }
-            Instr::BrTable(table) => self.switch(&table, offset),
-            Instr::Return => self.leave(offset),
-            Instr::Unreachable | Instr::Throw(_) | Instr::ThrowRef => self.here = None,
-            Instr::Call(callee) => self.call(offset, callee),
-            Instr::ReturnCall(callee) => {
-                self.call(offset, callee);
-                self.leave(offset);
-            }
-            _ => {}
+        self.record(offset, opcode);
+        if let Instr::Control(control) = instr {
+            self.transfer(offset, control);
+        } else if let Instr::Gc(Gc::Test(cast) | Gc::Cast(cast)) = instr {
+            self.cast(offset, cast);
         }
     }
 }
 
 impl Builder<'_> {
     #[inline]
+    fn transfer(&mut self, offset: u32, control: Control<'_>) {
+        match control {
+            Control::Block(ty) => self.open(BlockKind::Plain, ty, offset),
+            Control::Loop(ty) => self.begin_loop(ty, offset),
+            Control::If(ty) => self.begin_if(ty, offset),
+            Control::TryTable(ty) => self.begin_try(ty, offset),
+            Control::Else => self.begin_else(offset),
+            Control::End => self.end(offset),
+            Control::Br(depth) => self.jump(depth, offset),
+            Control::BrIf(depth, condition) => self.fork(depth, condition, offset),
+            Control::BrTable(table) => self.switch(&table, offset),
+            Control::Call(callee) => self.flow.calls.push((offset, callee)),
+            Control::ReturnCall(callee) => {
+                self.flow.calls.push((offset, callee));
+                self.leave(offset);
+            }
+            Control::Return => self.leave(offset),
+            Control::Throw { .. } | Control::ThrowRef | Control::Unreachable => self.here = None,
+        }
+    }
+
+    #[inline]
     fn record(&mut self, offset: u32, opcode: Opcode) {
         if self.fresh {
             self.fresh = false;
-            self.flow.blocks.push((offset, self.flow.instrs.len() as u32));
+            self.flow.blocks.push(Start { offset, instr: self.flow.instrs.len() as u32 });
         }
         if self.flow.loop_bodies.len() < self.flow.loops.len() {
             self.flow.loop_bodies.push(offset);
         }
-        if opcode.counts() && self.here.is_some() {
+        if opcode.counts() {
             self.flow.instrs.push((offset, opcode));
         }
     }
 
-    fn call(&mut self, offset: u32, callee: Callee) {
-        if self.here.is_some() {
-            self.flow.calls.push((offset, callee));
+    fn cast(&mut self, offset: u32, cast: Cast) {
+        if cast.sees_objects(self.module) {
+            self.flow.casts.push(offset);
         }
     }
 
     /// A way out of the current block, taken with some probability.
     fn exit(&self, offset: u32, when: When, probability: f32) -> Option<Exit> {
-        self.here.map(|(from, runs)| Exit { from, point: Point { offset, when }, share: runs * probability })
+        self.here.map(|here| Exit { from: here.node, point: Point { offset, when }, share: here.runs * probability })
     }
 
     fn connect(&mut self, exit: Exit, to: Node) {
@@ -184,64 +204,67 @@ impl Builder<'_> {
     fn begin_block(&mut self, entries: impl IntoIterator<Item = Exit>) {
         self.here = None;
         for entry in entries {
-            let (node, runs) = self.here.unwrap_or_else(|| (self.flow.graph.add_node(), 0.0));
+            let Here { node, runs } = self.here.unwrap_or_else(|| Here { node: self.flow.graph.add_node(), runs: 0.0 });
             self.connect(entry, node);
-            self.here = Some((node, (runs + entry.share).clamp(1e-20, 1e20)));
+            self.here = Some(Here { node, runs: (runs + entry.share).clamp(1e-20, 1e20) });
         }
         self.fresh = self.here.is_some();
     }
 
-    fn open(&mut self, header: Option<Node>, otherwise: Option<Exit>) {
-        let loop_depth = self.frames[self.frames.len() - 1].loop_depth + u32::from(header.is_some());
-        self.frames.push(Frame { header, loop_depth, otherwise, exits: Vec::new() });
+    fn open(&mut self, kind: BlockKind, ty: BlockType, offset: u32) {
+        let loop_depth = self.control.label(0).data.loop_depth + u32::from(kind == BlockKind::Loop);
+        self.control.open(kind, ty, offset, Label { loop_depth, ..Label::default() });
     }
 
-    fn begin_loop(&mut self, offset: u32) {
+    fn begin_loop(&mut self, ty: BlockType, offset: u32) {
         self.begin_block(self.exit(offset, When::Before, 1.0));
         self.record(offset, Opcode::Loop);
-        self.here = self.here.map(|(header, runs)| (header, runs * TURNS));
-        let header = self.here.map(|here| here.0);
-        self.flow.loops.extend(header);
-        self.open(header, None);
+        self.open(BlockKind::Loop, ty, offset);
+        let header = self.here.as_mut().expect("the loop is reachable");
+        header.runs *= TURNS;
+        self.flow.loops.push(header.node);
+        self.control.label(0).data.header = Some(header.node);
     }
 
-    fn begin_try(&mut self, offset: u32) {
+    fn begin_try(&mut self, ty: BlockType, offset: u32) {
         for (clause, catch) in (0..).zip(self.module.catches(offset)) {
             let caught = self.exit(offset, When::Caught(clause), CAUGHT);
             self.branch(catch.depth, caught.map(|exit| Exit { from: Node::OUTSIDE, ..exit }));
         }
-        self.open(None, None);
+        self.open(BlockKind::Try, ty, offset);
     }
 
-    fn begin_if(&mut self, offset: u32) {
-        self.open(None, self.exit(offset, When::NotTaken, 0.5));
+    fn begin_if(&mut self, ty: BlockType, offset: u32) {
+        self.open(BlockKind::Then, ty, offset);
+        self.control.label(0).data.otherwise = self.exit(offset, When::NotTaken, 0.5);
         self.begin_block(self.exit(offset, When::Taken, 0.5));
     }
 
     fn begin_else(&mut self, offset: u32) {
         self.jump(0, offset);
-        let otherwise = self.frames.last_mut().and_then(|frame| frame.otherwise.take());
+        let otherwise = self.control.enter_else().data.otherwise.take();
         self.begin_block(otherwise);
     }
 
     fn end(&mut self, offset: u32) {
-        let Frame { otherwise, mut exits, .. } = self.frames.pop().expect("the block was validated");
+        let Label { otherwise, mut exits, .. } = self.control.close().data;
         exits.extend(otherwise);
         if !exits.is_empty() {
             exits.extend(self.exit(offset, When::Before, 1.0));
             self.begin_block(exits);
         }
-        if self.frames.is_empty() {
+        if self.control.is_empty() {
             self.record(offset + 1, Opcode::End);
             self.leave(offset);
         }
     }
 
     fn branch(&mut self, depth: u32, exit: Option<Exit>) {
-        let target = self.frames.len() - 1 - depth as usize;
-        match (exit, self.frames[target].header) {
-            (Some(exit), Some(header)) => self.connect(exit, header),
-            (exit, _) => self.frames[target].exits.extend(exit),
+        let Some(exit) = exit else { return };
+        let label = &mut self.control.label(depth).data;
+        match label.header {
+            Some(header) => self.connect(exit, header),
+            None => label.exits.push(exit),
         }
     }
 
@@ -250,13 +273,18 @@ impl Builder<'_> {
         self.here = None;
     }
 
-    fn fork(&mut self, depth: u32, offset: u32) {
-        let (target, innermost) =
-            (&self.frames[self.frames.len() - 1 - depth as usize], &self.frames[self.frames.len() - 1]);
-        let taken = match (target.loop_depth < innermost.loop_depth, target.header) {
-            (true, _) => 1.0 / TURNS,
-            (false, Some(_)) => 1.0 - 1.0 / TURNS,
-            (false, None) => 0.5,
+    fn fork(&mut self, depth: u32, condition: Condition, offset: u32) {
+        if let Condition::Cast { cast, .. } = condition {
+            self.cast(offset, cast);
+        }
+        let loop_depth = self.control.label(0).data.loop_depth;
+        let target = self.control.label(depth);
+        let taken = if target.data.loop_depth < loop_depth {
+            1.0 / TURNS
+        } else if target.kind == BlockKind::Loop {
+            1.0 - 1.0 / TURNS
+        } else {
+            0.5
         };
         self.branch(depth, self.exit(offset, When::Taken, taken));
         self.begin_block(self.exit(offset, When::NotTaken, 1.0 - taken));

@@ -10,32 +10,9 @@ use crate::{Cast, Contents, Field, Kind, Module, RefType, Repr, ValType};
 /// One instruction. `opcodes.rs` maps each opcode to its form here.
 #[derive(Clone, Debug)]
 pub enum Instr<'a> {
-    Unreachable,
-    Nop,
-    Block(BlockType),
-    Loop(BlockType),
-    If(BlockType),
-    Else,
-    End,
-    Br(u32),
-    BrIf(u32),
-    BrTable(BrTable<'a>),
-    BrOnNull(u32),
-    BrOnNonNull(u32),
-    /// Branches if the outcome of the cast is `on_success`.
-    BrOnCast {
-        depth: u32,
-        cast: Cast,
-        on_success: bool,
-    },
-    /// [`Module::catches`] gives its clauses, so that no instruction owns memory.
-    TryTable(BlockType),
-    Throw(u32),
-    ThrowRef,
-    Return,
-    Call(Callee),
-    ReturnCall(Callee),
+    Control(Control<'a>),
 
+    Nop,
     Drop,
     Select,
     LocalGet(u32),
@@ -78,6 +55,60 @@ pub enum Instr<'a> {
     Gc(Gc),
 }
 
+impl Instr<'_> {
+    /// How many values it pushes, unless it transfers control. The validator's heights tell how many it pops.
+    pub fn results(&self, module: &Module) -> Option<usize> {
+        use Instr::*;
+        Some(match *self {
+            Control(_) => return None,
+            Runtime(op, [immediate, _]) => op.result(module, immediate).is_some().into(),
+            Simd(op) => op.has_result().into(),
+            Gc(op) => op.has_result().into(),
+            Nop | Drop | LocalSet(_) | GlobalSet(_) | TableSet(_) | Store(..) | MemoryCopy { .. } | MemoryFill(_) => 0,
+            Select | LocalGet(_) | LocalTee(_) | GlobalGet(_) | TableGet(_) | TableSize(_) | RefAsNonNull => 1,
+            Load(..) | MemorySize(_) | Const(..) | Eqz(_) | Compare(..) | Convert { .. } => 1,
+            IntUnary(..) | IntBinary(..) | Shift(..) | Divide(..) | FloatUnary(..) | FloatBinary(..) => 1,
+        })
+    }
+}
+
+/// An instruction that opens or closes a block, or after which execution may go on elsewhere. A plain number is the depth
+/// of a label.
+#[derive(Clone, Debug)]
+pub enum Control<'a> {
+    Block(BlockType),
+    Loop(BlockType),
+    If(BlockType),
+    /// [`Module::catches`] gives its clauses, so that no instruction owns memory.
+    TryTable(BlockType),
+    Else,
+    End,
+    Br(u32),
+    BrIf(u32, Condition),
+    BrTable(BrTable<'a>),
+    Call(Callee),
+    ReturnCall(Callee),
+    Return,
+    Throw {
+        tag: u32,
+    },
+    ThrowRef,
+    Unreachable,
+}
+
+/// When a conditional branch is taken. Flow graphs and probes are the same for all, so only the compilers ask.
+#[derive(Clone, Copy, Debug)]
+pub enum Condition {
+    /// The top operand, which is dropped, is not zero.
+    NonZero,
+    /// It is null. Only a null is dropped.
+    Null,
+    /// It is not null. Only a null is dropped.
+    NonNull,
+    /// The outcome of a cast of it is `on_success`. It stays.
+    Cast { cast: Cast, on_success: bool },
+}
+
 /// A clause of a `try_table`.
 #[derive(Clone, Copy, Debug)]
 pub struct Catch {
@@ -111,6 +142,16 @@ pub enum Gc {
     Cast(Cast),
     I31New,
     I31Get(Sign),
+}
+
+impl Gc {
+    fn has_result(self) -> bool {
+        use Gc::*;
+        match self {
+            StructSet { .. } | ArraySet(_) | ArrayFill(_) | ArrayCopy(_) => false,
+            New(..) | StructGet { .. } | ArrayGet(..) | ArrayLen | Test(_) | Cast(_) | I31New | I31Get(_) => true,
+        }
+    }
 }
 
 impl Contents {
@@ -228,7 +269,8 @@ impl RuntimeOp {
             Self::MemoryGrow => Some(module.address_repr(immediate)),
             Self::TableGrow => Some(module.index_repr(immediate)),
             Self::RefFunc | Self::ArrayNewData | Self::ArrayNewElem => Some(Repr::Ref),
-            _ => None,
+            Self::MemoryInit | Self::DataDrop | Self::TableFill | Self::TableCopy | Self::TableInit => None,
+            Self::ElemDrop | Self::ArrayInitData | Self::ArrayInitElem => None,
         }
     }
 }
@@ -383,6 +425,20 @@ pub enum Simd {
     DotBytes,
     /// The same, with neighbouring sums added to each other and to a third operand.
     DotBytesAdd,
+}
+
+impl Simd {
+    fn has_result(self) -> bool {
+        use Simd::*;
+        match self {
+            StoreLane(..) => false,
+            Const(_) | LoadExtend(..) | LoadSplat(..) | LoadZero(..) | LoadLane(..) => true,
+            Shuffle(_) | Splat(_) | ExtractLane(..) | ReplaceLane(..) | Bitselect | AnyTrue | AllTrue(_)
+            | Bitmask(_) => true,
+            Compare(..) | Shift(..) | Unary(..) | Binary(..) | FloatUnary(..) | FloatBinary(..) => true,
+            MulAdd(..) | DotBytes | DotBytesAdd => true,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Function bodies: the opcode table, the decoder, control structure and the flow graph.
 
 mod cast;
+mod control;
 mod decode;
 pub mod flow;
 pub mod instr;
@@ -9,5 +10,6 @@ mod opcodes;
 pub mod probe;
 
 pub use self::cast::{Cast, Test, TypeTest};
+pub use self::control::{Block, BlockKind, ControlStack};
 pub use self::decode::{Decoder, MAX_OPERANDS, Scratch, Sink};
 pub use self::opcode::Opcode;

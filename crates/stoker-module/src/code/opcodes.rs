@@ -21,25 +21,25 @@ macro_rules! opcodes {
 }
 
 opcodes! { 'a;
-    Unreachable => Instr::Unreachable;
+    Unreachable => Instr::Control(Control::Unreachable);
     Nop => Instr::Nop;
-    Else => Instr::Else;
-    End => Instr::End;
-    Return => Instr::Return;
-    Block(ty: wp::BlockType) => Instr::Block(block_type(ty));
-    Loop(ty: wp::BlockType) => Instr::Loop(block_type(ty));
-    If(ty: wp::BlockType) => Instr::If(block_type(ty));
-    Br(depth: u32) => Instr::Br(depth);
-    BrIf(depth: u32) => Instr::BrIf(depth);
-    BrOnNull(depth: u32) => Instr::BrOnNull(depth);
-    BrOnNonNull(depth: u32) => Instr::BrOnNonNull(depth);
-    BrTable(table: wp::BrTable<'a>) => Instr::BrTable(table);
-    Call(function: u32) => Instr::Call(Callee::Direct(function));
-    CallIndirect(ty: u32, table: u32) => Instr::Call(Callee::Indirect { ty, table });
-    CallRef(ty: u32) => Instr::Call(Callee::Ref { ty });
-    ReturnCall(function: u32) => Instr::ReturnCall(Callee::Direct(function));
-    ReturnCallIndirect(ty: u32, table: u32) => Instr::ReturnCall(Callee::Indirect { ty, table });
-    ReturnCallRef(ty: u32) => Instr::ReturnCall(Callee::Ref { ty });
+    Else => Instr::Control(Control::Else);
+    End => Instr::Control(Control::End);
+    Return => Instr::Control(Control::Return);
+    Block(ty: wp::BlockType) => Instr::Control(Control::Block(block_type(ty)));
+    Loop(ty: wp::BlockType) => Instr::Control(Control::Loop(block_type(ty)));
+    If(ty: wp::BlockType) => Instr::Control(Control::If(block_type(ty)));
+    Br(depth: u32) => Instr::Control(Control::Br(depth));
+    BrIf(depth: u32) => Instr::Control(Control::BrIf(depth, Condition::NonZero));
+    BrOnNull(depth: u32) => Instr::Control(Control::BrIf(depth, Condition::Null));
+    BrOnNonNull(depth: u32) => Instr::Control(Control::BrIf(depth, Condition::NonNull));
+    BrTable(table: wp::BrTable<'a>) => Instr::Control(Control::BrTable(table));
+    Call(function: u32) => Instr::Control(Control::Call(Callee::Direct(function)));
+    CallIndirect(ty: u32, table: u32) => Instr::Control(Control::Call(Callee::Indirect { ty, table }));
+    CallRef(ty: u32) => Instr::Control(Control::Call(Callee::Ref { ty }));
+    ReturnCall(function: u32) => Instr::Control(Control::ReturnCall(Callee::Direct(function)));
+    ReturnCallIndirect(ty: u32, table: u32) => Instr::Control(Control::ReturnCall(Callee::Indirect { ty, table }));
+    ReturnCallRef(ty: u32) => Instr::Control(Control::ReturnCall(Callee::Ref { ty }));
 
     Drop => Instr::Drop;
     Select => Instr::Select;
@@ -69,9 +69,9 @@ opcodes! { 'a;
     RefIsNull => Instr::Eqz(I64);
     RefAsNonNull => Instr::RefAsNonNull;
 
-    TryTable(table: wp::TryTable) => Instr::TryTable(block_type(table.ty));
-    Throw(tag: u32) => Instr::Throw(tag);
-    ThrowRef => Instr::ThrowRef;
+    TryTable(table: wp::TryTable) => Instr::Control(Control::TryTable(block_type(table.ty)));
+    Throw(tag: u32) => Instr::Control(Control::Throw { tag });
+    ThrowRef => Instr::Control(Control::ThrowRef);
 
     StructNew(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Fields));
     StructNewDefault(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Default));
@@ -543,7 +543,8 @@ opcodes! { 'a;
 }
 
 fn br_on_cast<'a>(depth: u32, to: wp::RefType, on_success: bool) -> Instr<'a> {
-    Instr::BrOnCast { depth, cast: Cast::new(to.heap_type(), to.is_nullable()), on_success }
+    let cast = Cast::new(to.heap_type(), to.is_nullable());
+    Instr::Control(Control::BrIf(depth, Condition::Cast { cast, on_success }))
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use stoker_abi::probe::When;
 use stoker_module::instr::{BlockType, BrTable, Instr, arms};
-use stoker_module::{Cast, Repr};
+use stoker_module::{Block, BlockKind, Cast, Repr};
 
 use super::build::Builder;
 use super::inline::Activation;
@@ -13,10 +13,9 @@ use super::{Exit, Loop, NodeId, Op};
 /// How much likelier a branch hint is taken to make its side.
 const HINTED_ODDS: u32 = 100;
 
-/// A block that is open.
+/// What a branch to an open block must know.
+#[derive(Clone, Copy)]
 pub(super) struct Label {
-    kind: Kind,
-    ty: BlockType,
     /// How many operands lie beneath it.
     base: usize,
     /// How many a branch to it carries.
@@ -25,64 +24,51 @@ pub(super) struct Label {
     target: NodeId,
     /// Whether there has been one.
     reached: bool,
+    /// The second arm of an `if`, until that begins.
+    otherwise: Option<NodeId>,
+    /// A loop's index in [`Graph::loops`](super::Graph::loops), unless it is inlined.
+    loop_index: Option<usize>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Kind {
-    Block,
-    /// The innermost of [`Builder::handlers`].
-    Try,
-    /// One of [`Graph::loops`], unless it is inlined.
-    Loop(Option<usize>),
-    /// An `if` before its `else`.
-    If {
-        offset: u32,
-        otherwise: NodeId,
-    },
-}
-
-impl<'m> Builder<'m, '_> {
-    pub fn unreachable(&mut self, instr: Instr<'m>) {
-        match instr {
-            Instr::Block(_) | Instr::Loop(_) | Instr::If(_) | Instr::TryTable(_) => self.dead_blocks += 1,
-            Instr::End if self.dead_blocks > 0 => self.dead_blocks -= 1,
-            Instr::End => self.end(),
-            Instr::Else if self.dead_blocks == 0 => self.begin_else(),
-            _ => {}
-        }
-    }
-
+impl Builder<'_, '_> {
     pub fn leave(&mut self) {
         self.probes(self.offset, When::Leaving);
-        match self.is_inlining() {
-            true => self.jump((self.labels.len() - self.current().labels) as u32),
-            false => self.stop(Exit::Return, self.job.module.function_type(self.job.function).results().len()),
+        if self.is_inlining() {
+            self.jump((self.labels.len() - self.current().labels) as u32);
+        } else {
+            self.stop(Exit::Return, self.job.module.function_type(self.job.function).results().len());
         }
     }
 
-    pub fn begin_block(&mut self, kind: Kind, ty: BlockType) {
-        let params = ty.params(self.job.module).len();
-        let arity = if matches!(kind, Kind::Loop(_)) { params } else { ty.results(self.job.module).len() };
-        let target = self.node();
-        self.labels.push(Label { kind, ty, base: self.operands.height() - params, arity, target, reached: false });
+    fn open_block(&mut self, kind: BlockKind, ty: BlockType, base: usize) {
+        let (arity, target) = (kind.label_types(ty, self.job.module).len(), self.node());
+        let label = Label { base, arity, target, reached: false, otherwise: None, loop_index: None };
+        self.labels.open(kind, ty, self.offset, label);
+    }
+
+    pub fn begin_block(&mut self, kind: BlockKind, ty: BlockType) {
+        self.open_block(kind, ty, self.operands.height() - ty.params(self.job.module).len());
     }
 
     /// Begins a block that has no parameters, whatever its type says, on the operands below `base`.
     pub fn begin_block_above(&mut self, base: usize, ty: BlockType) {
-        let (arity, target) = (ty.results(self.job.module).len(), self.node());
-        self.labels.push(Label { kind: Kind::Block, ty, base, arity, target, reached: false });
+        self.open_block(BlockKind::Plain, ty, base);
     }
 
     /// Back edges meet at a latch, which does whatever entering the loop from above does not.
     pub fn begin_loop(&mut self, ty: BlockType) {
-        let (header, height, span) = (self.node(), self.operands.height(), (self.order, self.order));
+        let (header, height) = (self.node(), self.operands.height());
         let index = (!self.is_inlining()).then_some(self.graph.loops.len());
-        self.graph.loops.extend(index.map(|_| Loop { start: self.offset, end: self.offset, height, header, span }));
+        if index.is_some() {
+            let (start, order) = (self.offset, self.order);
+            self.graph.loops.push(Loop { start, end: start, height, header, start_order: order, end_order: order });
+        }
         self.goto(header, height, 0);
-        self.begin_block(Kind::Loop(index), ty);
+        self.begin_block(BlockKind::Loop, ty);
+        self.label(0).loop_index = index;
         self.depth += 1;
 
-        let latch = self.labels[self.labels.len() - 1].target;
+        let latch = self.label(0).target;
         self.begin(latch);
         self.probes(self.offset, When::BackEdge);
         if self.job.settings.yieldpoints {
@@ -102,33 +88,35 @@ impl<'m> Builder<'m, '_> {
         let (then, otherwise) = (self.node(), self.node());
         self.graph.connect(node, Exit::Branch, &[then, otherwise]);
         self.weigh_branch(node);
-        self.begin_block(Kind::If { offset: self.offset, otherwise }, ty);
+        self.begin_block(BlockKind::Then, ty);
+        self.label(0).otherwise = Some(otherwise);
         self.begin(then);
         self.probes(self.offset, When::Taken);
     }
 
     /// Begins the second arm, if the innermost block is an `if` that still lacks one.
     pub fn begin_else(&mut self) {
-        let Some(&Label { kind: Kind::If { offset, otherwise }, ty, base, .. }) = self.labels.last() else { return };
+        let Some(otherwise) = self.label(0).otherwise.take() else { return };
         if self.open.is_some() {
             self.jump(0);
         }
-        self.label(0).kind = Kind::Block;
-        self.operands.reset(base, ty.params(self.job.module));
+        let Block { ty, offset, data: label, .. } = *self.labels.enter_else();
+        self.operands.reset(label.base, ty.params(self.job.module));
         self.begin(otherwise);
         self.probes(offset, When::NotTaken);
     }
 
     pub fn end(&mut self) {
         self.begin_else();
-        let Label { kind, ty, base, arity, target, reached } = self.labels.pop().expect("the block was validated");
-        if let Kind::Try = kind {
+        let Block { kind, ty, data: Label { base, arity, target, reached, loop_index, .. }, .. } = self.labels.close();
+        if kind == BlockKind::Try {
             self.handlers.pop();
         }
-        if let Kind::Loop(index) = kind {
+        if kind == BlockKind::Loop {
             self.depth -= 1;
-            if let Some(ended) = index.map(|index| &mut self.graph.loops[index]) {
-                (ended.end, ended.span.1) = (self.offset, self.order);
+            if let Some(index) = loop_index {
+                self.graph.loops[index].end = self.offset;
+                self.graph.loops[index].end_order = self.order;
             }
         } else if reached {
             if self.open.is_some() {
@@ -140,8 +128,7 @@ impl<'m> Builder<'m, '_> {
     }
 
     fn label(&mut self, depth: u32) -> &mut Label {
-        let index = self.labels.len() - 1 - depth as usize;
-        &mut self.labels[index]
+        &mut self.labels.label(depth).data
     }
 
     pub fn jump(&mut self, depth: u32) {

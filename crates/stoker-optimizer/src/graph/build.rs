@@ -2,10 +2,10 @@
 
 use stoker_abi::probe::{Action, When};
 use stoker_abi::{FrameImage, Job};
-use stoker_module::instr::{BlockType, Callee, Gc, Instr, Simd};
-use stoker_module::{Decoder, Module, Opcode, Result, Scratch, Sink};
+use stoker_module::instr::{BlockType, Callee, Condition, Control, Gc, Instr};
+use stoker_module::{BlockKind, ControlStack, Decoder, Opcode, Result, Scratch, Sink};
 
-use super::blocks::{Kind, Label};
+use super::blocks::Label;
 use super::exceptions::Handler;
 use super::inline::Activation;
 use super::operands::Operands;
@@ -23,11 +23,9 @@ pub(super) struct Builder<'m, 'a> {
     /// The size of all the bodies that have been inlined.
     pub inlined_size: u32,
     pub handlers: Vec<Handler>,
-    pub labels: Vec<Label>,
+    pub labels: ControlStack<Label>,
     /// The node that takes new ops, or `None` in unreachable code.
     pub open: Option<NodeId>,
-    /// How many blocks have begun in unreachable code and not yet ended.
-    pub dead_blocks: usize,
     /// The offset of the instruction in hand.
     pub offset: u32,
     /// What a node that ends here has for its `order` and its `depth`.
@@ -61,9 +59,8 @@ impl<'m> Graph<'m> {
             advisor,
             inlined_size: 0,
             handlers: Vec::new(),
-            labels: Vec::new(),
+            labels: ControlStack::default(),
             open: None,
-            dead_blocks: 0,
             offset: 0,
             order: 0,
             depth: 0,
@@ -91,11 +88,13 @@ impl<'m> Builder<'m, '_> {
             // The step of two leaves room for a latch.
             (self.offset, self.order) = (decoder.offset(), self.order + 2);
             decoder.run_to(self.offset + 1, &mut latest)?;
-            match latest.0.take() {
-                Some(instr) if self.is_reachable() => self.reachable(instr, &decoder),
-                Some(instr) => self.unreachable(instr),
-                None => break,
+            let Some(instr) = latest.0.take() else { break };
+            if self.is_reachable() {
+                self.probes(self.offset, When::Before);
+            } else if self.labels.skips(&instr) {
+                continue;
             }
+            self.instr(instr, &decoder);
         }
         decoder.finish(&mut latest, scratch)?;
         if self.is_inlining() && self.is_reachable() {
@@ -123,58 +122,68 @@ impl<'m> Builder<'m, '_> {
         self.offset + self.current().shift
     }
 
-    fn reachable(&mut self, instr: Instr<'m>, decoder: &Decoder<'m>) {
-        self.probes(self.offset, When::Before);
+    fn control(&mut self, control: Control<'m>) {
         let module = self.job.module;
-        match instr {
-            Instr::Nop => {}
-            Instr::Block(ty) => self.begin_block(Kind::Block, ty),
-            Instr::Loop(ty) => self.begin_loop(ty),
-            Instr::If(ty) => self.begin_if(ty),
-            Instr::Else => self.begin_else(),
-            Instr::End => self.end(),
-            Instr::Br(depth) => self.jump(depth),
-            Instr::BrIf(depth) => self.branch_if(depth),
-            Instr::BrOnNull(depth) => self.branch_on_null(depth),
-            Instr::BrOnNonNull(depth) => self.branch_on_non_null(depth),
-            Instr::BrOnCast { depth, cast, on_success } => self.branch_on_cast(depth, cast, on_success),
-            Instr::TryTable(ty) => self.begin_try(ty),
-            Instr::Throw(tag) => self.throw(instr, module.tag_definition(tag).fields.len()),
-            Instr::ThrowRef => self.throw(instr, 1),
-            Instr::BrTable(table) => self.switch(&table),
-            Instr::Unreachable => self.stop(Exit::Unreachable, 0),
-            Instr::Return => self.leave(),
-            Instr::ReturnCall(Callee::Direct(function)) if module.counter(function).is_some() => self.leave(),
-            Instr::ReturnCall(callee) => self.tail_call(callee),
-            Instr::Call(callee) => self.call(callee),
-            Instr::Gc(Gc::Test(cast)) => self.cast(cast, |this, outcome| match outcome {
+        match control {
+            Control::Block(ty) => self.begin_block(BlockKind::Plain, ty),
+            Control::Loop(ty) => self.begin_loop(ty),
+            Control::If(ty) => self.begin_if(ty),
+            Control::TryTable(ty) => self.begin_try(ty),
+            Control::Else => self.begin_else(),
+            Control::End => self.end(),
+            Control::Br(depth) => self.jump(depth),
+            Control::BrIf(depth, Condition::NonZero) => self.branch_if(depth),
+            Control::BrIf(depth, Condition::Null) => self.branch_on_null(depth),
+            Control::BrIf(depth, Condition::NonNull) => self.branch_on_non_null(depth),
+            Control::BrIf(depth, Condition::Cast { cast, on_success }) => self.branch_on_cast(depth, cast, on_success),
+            Control::BrTable(table) => self.switch(&table),
+            Control::Call(callee) => self.call(callee),
+            Control::ReturnCall(Callee::Direct(function)) if module.counter(function).is_some() => self.leave(),
+            Control::ReturnCall(callee) => self.tail_call(callee),
+            Control::Return => self.leave(),
+            Control::Throw { tag } => self.throw(Op::Throw(tag), module.tag_definition(tag).fields.len()),
+            Control::ThrowRef => self.throw(Op::ThrowRef, 1),
+            Control::Unreachable => self.stop(Exit::Unreachable, 0),
+        }
+    }
+
+    fn instr(&mut self, instr: Instr<'m>, decoder: &Decoder<'m>) {
+        if let Instr::Control(control) = instr {
+            self.control(control);
+        } else if let Instr::Gc(Gc::Test(cast)) = instr {
+            self.cast(cast, |this, outcome| match outcome {
                 Some(passes) => {
                     this.discard();
                     this.push_outcome(passes);
                 }
                 None => this.straight(instr.clone(), decoder),
-            }),
-            Instr::Gc(Gc::Cast(cast)) => self.cast(cast, |this, outcome| {
+            });
+        } else if let Instr::Gc(Gc::Cast(cast)) = instr {
+            self.cast(cast, |this, outcome| {
                 if outcome != Some(true) {
                     this.straight(instr.clone(), decoder);
                 }
-            }),
-            _ => self.straight(instr, decoder),
+            });
+        } else if !matches!(instr, Instr::Nop) {
+            self.straight(instr, decoder);
         }
     }
 
     /// An instruction after which the node goes on.
     fn straight(&mut self, instr: Instr<'m>, decoder: &Decoder<'m>) {
-        let results = result_count(&instr, self.job.module);
+        let results = instr.results(self.job.module).expect("it does not transfer control");
         let types = (0..results).rev().map(|depth| decoder.operand(depth).expect("the code is reachable"));
         let &Activation { operands, locals, .. } = self.current();
         self.operands.replace(operands + decoder.height() - results, types);
         let mut local = |index: u32| self.operands.local(locals + index as usize);
-        let op = match instr {
-            Instr::LocalGet(index) => Op::Get(local(index)),
-            Instr::LocalSet(index) => Op::Set(local(index)),
-            Instr::LocalTee(index) => Op::Keep { depth: 0, variable: local(index) },
-            _ => Op::Instr(instr),
+        let op = if let Instr::LocalGet(index) = instr {
+            Op::Get(local(index))
+        } else if let Instr::LocalSet(index) = instr {
+            Op::Set(local(index))
+        } else if let Instr::LocalTee(index) = instr {
+            Op::Keep { depth: 0, variable: local(index) }
+        } else {
+            Op::Instr(instr)
         };
         self.emit(op);
     }
@@ -237,16 +246,5 @@ impl<'m> Builder<'m, '_> {
         self.operands.fetch(operands);
         let node = self.close(0, 0);
         self.graph.connect(node, exit, &[]);
-    }
-}
-
-/// How many values an instruction that does not branch pushes. The validator's heights tell the rest.
-fn result_count(instr: &Instr<'_>, module: &Module) -> usize {
-    match *instr {
-        Instr::Runtime(op, [immediate, _]) => op.result(module, immediate).iter().len(),
-        Instr::Drop | Instr::LocalSet(_) | Instr::GlobalSet(_) | Instr::TableSet(_) => 0,
-        Instr::Store(..) | Instr::Simd(Simd::StoreLane(..)) | Instr::MemoryCopy { .. } | Instr::MemoryFill(_) => 0,
-        Instr::Gc(Gc::StructSet { .. } | Gc::ArraySet(_) | Gc::ArrayFill(_) | Gc::ArrayCopy(_)) => 0,
-        _ => 1,
     }
 }

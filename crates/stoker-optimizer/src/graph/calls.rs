@@ -55,7 +55,7 @@ impl Builder<'_, '_> {
             self.check(callee);
         }
         self.probes(self.offset, When::Leaving);
-        self.emit(Op::Instr(Instr::ReturnCall(callee)));
+        self.emit(Op::TailCall(callee));
         self.stop(Exit::TailCall, self.signature(callee).0.len() + usize::from(!is_direct));
     }
 
@@ -75,7 +75,7 @@ impl Builder<'_, '_> {
         let ty = &self.job.module.types[callee.type_index(self.job.module) as usize];
         let base = self.operands.height() - ty.params().len() - extra;
         self.operands.replace(base, ty.results().iter().map(|result| result.repr()));
-        self.emit_throwing(Instr::Call(callee));
+        self.emit_throwing(Op::Call(callee));
     }
 
     pub(super) fn discard(&mut self) {

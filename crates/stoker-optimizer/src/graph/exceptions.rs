@@ -5,10 +5,9 @@
 
 use stoker_abi::probe::When;
 use stoker_abi::{List, tag_entry};
-use stoker_module::Repr;
-use stoker_module::instr::{BlockType, Catch, Instr};
+use stoker_module::instr::{BlockType, Catch};
+use stoker_module::{BlockKind, Repr};
 
-use super::blocks::Kind;
 use super::build::Builder;
 use super::{Exit, NodeId, Op};
 
@@ -44,7 +43,7 @@ impl<'m> Builder<'m, '_> {
 
         self.operands.reset(base, ty.params(module));
         self.begin(body);
-        self.begin_block(Kind::Try, ty);
+        self.begin_block(BlockKind::Try, ty);
         self.handlers.push(Handler { landing, tags });
     }
 
@@ -66,19 +65,19 @@ impl<'m> Builder<'m, '_> {
         next
     }
 
-    pub(super) fn throw(&mut self, instr: Instr<'m>, operands: usize) {
+    pub(super) fn throw(&mut self, op: Op<'m>, operands: usize) {
         self.operands.replace(self.operands.height() - operands, []);
-        self.emit_throwing(instr);
+        self.emit_throwing(op);
         self.stop(Exit::Unreachable, 0);
     }
 
-    /// Emits an instruction that may throw, whose effect on the operands has been noted.
-    pub(super) fn emit_throwing(&mut self, instr: Instr<'m>) {
+    /// Emits an op that may throw, whose effect on the operands has been noted.
+    pub(super) fn emit_throwing(&mut self, op: Op<'m>) {
         let Some(&Handler { landing, tags }) = self.handlers.last().filter(|handler| !handler.tags.is_empty()) else {
-            return self.emit(Op::Instr(instr));
+            return self.emit(op);
         };
         self.emit(Op::Protect(tags));
-        self.emit(Op::Instr(instr));
+        self.emit(op);
         let (node, next) = (self.close(self.operands.height(), 0), self.node());
         self.graph.connect(node, Exit::Invoke, &[next, landing]);
         self.begin(next);

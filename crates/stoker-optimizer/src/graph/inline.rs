@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use stoker_abi::Inlined;
 use stoker_abi::probe::Probes;
-use stoker_module::instr::{BlockType, Instr};
+use stoker_module::instr::{BlockType, Control, Instr};
 use stoker_module::{Decoder, Module, Opcode, Repr, Scratch, Sink};
 use stoker_profile::MethodProfile;
 
@@ -62,8 +62,8 @@ struct Survey {
 impl Sink<'_> for Survey {
     #[inline(always)]
     fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'_>) {
-        self.has_loop |= matches!(instr, Instr::Loop(_));
-        self.needs_frame |= matches!(instr, Instr::ReturnCall(_) | Instr::TryTable(_));
+        self.has_loop |= matches!(instr, Instr::Control(Control::Loop(_)));
+        self.needs_frame |= matches!(instr, Instr::Control(Control::ReturnCall(_) | Control::TryTable(_)));
     }
 }
 

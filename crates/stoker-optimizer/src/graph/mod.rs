@@ -68,8 +68,16 @@ pub struct Node {
 
 /// A step within a node.
 pub enum Op<'m> {
-    /// An instruction that neither branches nor names a local.
+    /// An instruction that neither transfers control nor names a local.
     Instr(Instr<'m>),
+    /// A call that is not inlined.
+    Call(Callee),
+    /// A tail call. Its node's exit is [`Exit::TailCall`].
+    TailCall(Callee),
+    /// Throws a new exception with this tag.
+    Throw(u32),
+    /// Throws the top operand.
+    ThrowRef,
     /// Pushes a variable.
     Get(VariableId),
     /// Pops into a variable.
@@ -149,8 +157,10 @@ pub struct Loop {
     /// How many operands are on the stack at its header.
     pub height: usize,
     header: NodeId,
-    /// The [`Node::order`] of its `loop` and of its `end`.
-    span: (u32, u32),
+    /// The [`Node::order`] of its `loop`.
+    start_order: u32,
+    /// That of its `end`.
+    end_order: u32,
 }
 
 impl<'m> Graph<'m> {
@@ -175,7 +185,7 @@ impl<'m> Graph<'m> {
     /// Whether the function calls neither another function nor the runtime.
     pub fn is_leaf(&self) -> bool {
         let mut ops = (0..self.nodes.len()).flat_map(|node| self.ops(node));
-        !ops.any(|(_, op)| matches!(op, Op::Instr(Instr::Call(_) | Instr::ReturnCall(_) | Instr::Runtime(..))))
+        !ops.any(|(_, op)| matches!(op, Op::Call(_) | Op::TailCall(_) | Op::Instr(Instr::Runtime(..))))
     }
 
     /// Whether any of its calls has a handler.

@@ -35,7 +35,7 @@ impl Graph<'_> {
     pub fn enter_at_loop(&mut self, offset: u32) -> Option<Loop> {
         let index = self.loops.binary_search_by_key(&offset, |candidate| candidate.start).ok()?;
         let entered = self.loops[index];
-        self.nodes[ENTRY] = Node { position: offset, order: entered.span.0, ..Node::default() };
+        self.nodes[ENTRY] = Node { position: offset, order: entered.start_order, ..Node::default() };
         self.connect(ENTRY, Exit::Goto, &[entered.header]);
 
         let enclosing: Vec<Loop> = self.loops[..index].iter().copied().filter(|outer| outer.end > offset).collect();
@@ -59,7 +59,7 @@ impl Graph<'_> {
             for &successor in self.successors(node) {
                 let order = self.nodes[successor].order;
                 let in_first_turn =
-                    |outer: &&Loop| successor != outer.header && outer.span.0 < order && order < outer.span.1;
+                    |outer: &&Loop| successor != outer.header && outer.start_order < order && order < outer.end_order;
                 let copy = (successor, enclosing[..version].iter().take_while(in_first_turn).count());
                 peeled.successors.push(*numbers.entry(copy).or_insert_with(|| {
                     found.push(copy);

@@ -61,6 +61,10 @@ impl Translator<'_> {
     fn op(&mut self, frame: &mut Frame<'_>, node: NodeId, op: &Op<'_>) {
         match *op {
             Op::Instr(ref instr) => self.instr(instr),
+            Op::Call(callee) => self.call(callee),
+            Op::TailCall(callee) => self.tail_call(callee),
+            Op::Throw(tag) => self.throw(tag),
+            Op::ThrowRef => self.throw_ref(),
             Op::Get(variable) => self.nullary(|this| this.get(frame, variable)),
             Op::Set(variable) => {
                 let value = self.pop();

@@ -168,13 +168,7 @@ impl Translator<'_> {
 
     fn instr(&mut self, instr: &Instr<'_>) {
         match *instr {
-            Instr::Call(callee) => self.call(callee),
-            Instr::ReturnCall(callee) => self.tail_call(callee),
             Instr::Runtime(op, immediates) => self.call_runtime(op, immediates),
-
-            Instr::Throw(tag) => self.throw(tag),
-            Instr::ThrowRef => self.throw_ref(),
-
             Instr::Drop => drop(self.pop_condition()),
             Instr::Select => self.select(),
             Instr::GlobalGet(index) => self.global_get(index),
@@ -203,7 +197,9 @@ impl Translator<'_> {
             Instr::Simd(op) => self.simd(op),
             Instr::Gc(op) => self.gc(op),
 
-            _ => unreachable!("the graph has its own forms for control flow and locals"),
+            Instr::Control(_) | Instr::Nop | Instr::LocalGet(_) | Instr::LocalSet(_) | Instr::LocalTee(_) => {
+                unreachable!("the graph has its own forms for control flow and locals")
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::OnceLock;
 
-use stoker_module::instr::{Callee, Gc, Instr, MemArg, RuntimeOp, Simd, arms};
+use stoker_module::instr::{Callee, Control, Gc, Instr, MemArg, RuntimeOp, Simd, arms};
 use stoker_module::{Decoder, Opcode, Repr, Scratch, Sink};
 
 use super::Code;
@@ -46,17 +46,16 @@ struct Lister<'c, V> {
 impl<'m, V: FnMut(Row<'_>)> Sink<'m> for Lister<'_, V> {
     #[inline(never)]
     fn instr(&mut self, offset: u32, opcode: Opcode, instr: Instr<'m>) {
-        self.depth = self.depth.saturating_sub(matches!(instr, Instr::Else | Instr::End).into());
+        self.depth = self.depth.saturating_sub(matches!(instr, Instr::Control(Control::Else | Control::End)).into());
         self.text.clear();
         self.text.extend(std::iter::repeat_n(' ', self.depth.min(MAX_INDENT)));
         self.text.push_str(mnemonic(opcode));
         if opcode != Opcode::RefNull {
             self.immediates(&instr).expect("a string takes any text");
         }
-        self.depth += usize::from(matches!(
-            instr,
-            Instr::Block(_) | Instr::Loop(_) | Instr::If(_) | Instr::TryTable(_) | Instr::Else
-        ));
+        if let Instr::Control(control) = &instr {
+            self.depth += usize::from(control.opens().is_some() || matches!(control, Control::Else));
+        }
 
         let is_next = self.code.flow.instrs.get(self.next).is_some_and(|next| next.0 == offset);
         (self.visit)(Row { offset, counts: opcode.counts(), instr: is_next.then_some(self.next), text: &self.text });
@@ -69,23 +68,23 @@ impl<V> Lister<'_, V> {
     fn immediates(&mut self, instr: &Instr<'_>) -> std::fmt::Result {
         let out = &mut self.text;
         match *instr {
-            Instr::Br(number) | Instr::BrIf(number) | Instr::BrOnNull(number) | Instr::BrOnNonNull(number) => {
-                write!(out, " {number}")
+            Instr::Control(Control::Br(depth) | Control::BrIf(depth, _)) => {
+                write!(out, " {depth}")
             }
             Instr::LocalGet(index) | Instr::LocalSet(index) | Instr::LocalTee(index) => write!(out, " {index}"),
             Instr::GlobalGet(index) | Instr::GlobalSet(index) => write!(out, " {index}"),
-            Instr::BrOnCast { depth, .. } => write!(out, " {depth}"),
-            Instr::Throw(tag) => write!(out, " {}", printable::name(&self.code.module.tag_name(tag), MAX_NAME_WIDTH)),
+            Instr::Control(Control::Throw { tag }) => {
+                write!(out, " {}", printable::name(&self.code.module.tag_name(tag), MAX_NAME_WIDTH))
+            }
             Instr::Gc(Gc::New(ty, _)) => {
                 write!(out, " {}", printable::name(&self.code.module.type_name(ty), MAX_NAME_WIDTH))
             }
             Instr::Gc(Gc::StructGet { field, .. } | Gc::StructSet { field, .. }) => write!(out, " {field}"),
-            Instr::BrTable(ref table) => {
+            Instr::Control(Control::BrTable(ref table)) => {
                 arms(table).take(MAX_ARMS).try_for_each(|depth| write!(out, " {depth}"))?;
                 out.write_str(if table.len() as usize >= MAX_ARMS { " …" } else { "" })
             }
-            Instr::Call(Callee::Direct(function))
-            | Instr::ReturnCall(Callee::Direct(function))
+            Instr::Control(Control::Call(Callee::Direct(function)) | Control::ReturnCall(Callee::Direct(function)))
             | Instr::Runtime(RuntimeOp::RefFunc, [function, _]) => {
                 write!(out, " {}", printable::name(&self.code.module.function_name(function), MAX_NAME_WIDTH))
             }

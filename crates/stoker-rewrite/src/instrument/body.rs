@@ -1,8 +1,8 @@
 //! Copying a function's body, with probes between its instructions.
 
-use stoker_module::instr::{Callee, Instr, RuntimeOp};
+use stoker_module::instr::{self, Callee, Condition, Control, Instr, RuntimeOp};
 use stoker_module::probe::When;
-use stoker_module::{Decoder, Module, Opcode, Scratch, Sink};
+use stoker_module::{BlockKind, ControlStack, Decoder, Module, Opcode, Scratch, Sink};
 use wasm_encoder::{BlockType, Encode, InstructionSink, MemArg, MemArgTarget, ValType};
 use wasmparser::BinaryReader;
 
@@ -32,20 +32,14 @@ pub(super) fn rewrite(module: &Module, function: u32, probes: &[Probe], survey: 
         indices.record_target(&mut InstructionSink::new(&mut out), function);
     }
 
-    let labels = vec![Label { has_values: !module.function_type(function).results().is_empty(), otherwise: None }];
+    let mut labels = ControlStack::default();
+    labels.open(BlockKind::Plain, instr::BlockType::Func(module.functions[function as usize]), body.start, None);
     let mut rewriter =
         Rewriter { module, survey, indices, probes, spare_locals, labels, out, after: Vec::new(), pending: None };
     rewriter.take_probes(body.start).iter().for_each(|probe| count(&mut rewriter.out, indices, probe.1, 1));
     decoder.finish(&mut rewriter, scratch).expect(VALID);
     rewriter.flush(body.end);
     rewriter.out
-}
-
-struct Label {
-    /// Whether a branch to it takes operands along.
-    has_values: bool,
-    /// The slot for the way past the first arm of an `if`, until its `else`.
-    otherwise: Option<u32>,
 }
 
 struct Rewriter<'a> {
@@ -55,7 +49,8 @@ struct Rewriter<'a> {
     /// Those not yet reached.
     probes: &'a [Probe],
     spare_locals: Option<[u32; 2]>,
-    labels: Vec<Label>,
+    /// Each with the slot for the way past the first arm of an `if`, until its `else`.
+    labels: ControlStack<Option<u32>>,
     out: Vec<u8>,
     /// An instruction's length is known only when the next one comes. Until then, this is where it began, unless it has
     /// been replaced.
@@ -74,34 +69,36 @@ impl<'m> Sink<'m> for Rewriter<'_> {
             match (point.when, &instr) {
                 (When::Taken, _) => taken = Some(slot),
                 (When::NotTaken, _) => not_taken = Some(slot),
-                (When::Arm(_), Instr::BrTable(table)) => self.count_arm(slot, table.len()),
+                (When::Arm(_), Instr::Control(Control::BrTable(table))) => self.count_arm(slot, table.len()),
                 _ => count(&mut self.out, self.indices, slot, 1),
             }
         }
 
+        if let Instr::Runtime(RuntimeOp::RefFunc, [function, _]) = instr {
+            self.renumber(offset, function);
+        }
+        let Instr::Control(control) = instr else { return };
         let mut then = not_taken;
-        match instr {
-            Instr::Block(ty) | Instr::TryTable(ty) => self.open(ty.results(self.module).len(), None),
-            Instr::Loop(ty) => self.open(ty.params(self.module).len(), None),
-            Instr::If(ty) => {
-                self.open(ty.results(self.module).len(), not_taken);
+        match control {
+            Control::Block(ty) => self.labels.open(BlockKind::Plain, ty, offset, None),
+            Control::Loop(ty) => self.labels.open(BlockKind::Loop, ty, offset, None),
+            Control::TryTable(ty) => self.labels.open(BlockKind::Try, ty, offset, None),
+            Control::If(ty) => {
+                self.labels.open(BlockKind::Then, ty, offset, not_taken);
                 then = taken;
             }
-            Instr::Else => then = self.labels.last_mut().and_then(|label| label.otherwise.take()),
-            Instr::End => self.end(),
-            Instr::BrIf(depth) => taken.into_iter().for_each(|slot| self.count_br_if(depth, slot)),
-            Instr::BrOnNull(_) | Instr::BrOnNonNull(_) | Instr::BrOnCast { .. } => {
-                taken.into_iter().for_each(|slot| self.count_jump(slot))
+            Control::Else => then = self.labels.enter_else().data.take(),
+            Control::End => self.end(),
+            Control::BrIf(depth, Condition::NonZero) => {
+                taken.into_iter().for_each(|slot| self.count_br_if(depth, slot))
             }
-            Instr::Call(Callee::Direct(function))
-            | Instr::ReturnCall(Callee::Direct(function))
-            | Instr::Runtime(RuntimeOp::RefFunc, [function, _]) => {
-                self.pending = None;
-                self.out.push(self.module.bytes()[offset as usize]);
-                self.indices.function(function).encode(&mut self.out);
+            Control::BrIf(..) => taken.into_iter().for_each(|slot| self.count_jump(slot)),
+            Control::Call(Callee::Direct(function)) | Control::ReturnCall(Callee::Direct(function)) => {
+                self.renumber(offset, function)
             }
-            Instr::Call(_) | Instr::ReturnCall(_) => self.announce_call(offset, opcode),
-            _ => {}
+            Control::Call(_) | Control::ReturnCall(_) => self.announce_call(offset, opcode),
+            Control::Br(_) | Control::BrTable(_) | Control::Return => {}
+            Control::Throw { .. } | Control::ThrowRef | Control::Unreachable => {}
         }
         then.into_iter().for_each(|slot| count(&mut self.after, self.indices, slot, 1));
     }
@@ -120,19 +117,23 @@ impl<'a> Rewriter<'a> {
         self.probes.split_off(..here).unwrap_or_default()
     }
 
-    fn open(&mut self, values: usize, otherwise: Option<u32>) {
-        self.labels.push(Label { has_values: values != 0, otherwise });
+    /// Replaces an instruction whose one immediate is a function.
+    fn renumber(&mut self, offset: u32, function: u32) {
+        self.pending = None;
+        self.out.push(self.module.bytes()[offset as usize]);
+        self.indices.function(function).encode(&mut self.out);
     }
 
     fn end(&mut self) {
-        if let Some(slot) = self.labels.pop().and_then(|label| label.otherwise) {
+        if let Some(slot) = self.labels.close().data {
             InstructionSink::new(&mut self.out).else_();
             count(&mut self.out, self.indices, slot, 1);
         }
     }
 
     fn count_br_if(&mut self, depth: u32, slot: u32) {
-        if self.labels[self.labels.len() - 1 - depth as usize].has_values {
+        let label = self.labels.label(depth);
+        if !label.kind.label_types(label.ty, self.module).is_empty() {
             return self.count_jump(slot);
         }
         self.pending = None;

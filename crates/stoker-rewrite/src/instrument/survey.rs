@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use stoker_module::instr::{Callee, Instr, RuntimeOp};
+use stoker_module::instr::{Callee, Control, Instr, RuntimeOp};
 use stoker_module::{ConstOp, Decoder, Entity, Module, Opcode, Result, Scratch, Sink};
 
 use super::WASI;
@@ -107,8 +107,8 @@ impl Sink<'_> for Reader<'_> {
     #[inline(always)]
     fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'_>) {
         match instr {
-            Instr::Call(callee) | Instr::ReturnCall(callee) => self.call(callee),
-            Instr::Throw(_) | Instr::ThrowRef => self.survey.may_exit[self.function] = true,
+            Instr::Control(Control::Call(callee) | Control::ReturnCall(callee)) => self.call(callee),
+            Instr::Control(Control::Throw { .. } | Control::ThrowRef) => self.survey.may_exit[self.function] = true,
             Instr::Runtime(RuntimeOp::RefFunc, [function, _]) => {
                 self.survey.is_address_taken[function as usize] = true;
                 self.survey.has_ref_func = true;

@@ -4,8 +4,10 @@ use stoker_abi::probe::When;
 use stoker_abi::{Countdown, Trap, back_edge_weight};
 use stoker_asm::x64::Cond;
 use stoker_module::instr::BlockType;
+use stoker_module::{Block, BlockKind};
 
-use crate::front::blocks::{Arrivals, Block, Carried, Kind, Otherwise, carried_to_end};
+use super::dispatcher::LatestLoop;
+use crate::front::blocks::{Arrivals, Carried, Join, carried_to_end};
 use crate::x64::Codegen;
 use crate::x64::cold::Cold;
 
@@ -18,31 +20,25 @@ impl Codegen<'_> {
     pub fn begin_body(&mut self) {
         let ty = BlockType::Func(self.module.functions[self.function as usize]);
         let carried = carried_to_end(ty.results(self.module));
-        self.blocks.push(Block {
-            kind: Kind::Plain,
-            ty,
-            carried,
-            height: 0,
-            end: Arrivals::default(),
-            is_dispatched: false,
-        });
+        self.blocks.open(BlockKind::Plain, ty, self.position, Join::new(carried, 0));
     }
 
+    /// A block that begins here.
     #[inline(always)]
-    fn open(&mut self, kind: Kind, ty: BlockType, carried: Carried) {
-        let height = (self.stack.len() - ty.params(self.module).len()) as u32;
-        self.blocks.push(Block { kind, ty, carried, height, end: Arrivals::default(), is_dispatched: false });
+    fn join(&self, ty: BlockType, carried: Carried) -> Join {
+        Join::new(carried, self.stack.len() - ty.params(self.module).len())
     }
 
     /// Opens a block whose label is at its end.
     #[inline(always)]
-    pub fn open_block(&mut self, kind: Kind, ty: BlockType) {
-        self.open(kind, ty, carried_to_end(ty.results(self.module)));
+    pub fn open_block(&mut self, kind: BlockKind, ty: BlockType) {
+        let join = self.join(ty, carried_to_end(ty.results(self.module)));
+        self.blocks.open(kind, ty, self.position, join);
     }
 
     pub fn begin_block(&mut self, ty: BlockType) {
         self.settle_all();
-        self.open_block(Kind::Plain, ty);
+        self.open_block(BlockKind::Plain, ty);
     }
 
     /// What every back edge must do is emitted once, just before the header, and the way in jumps over it.
@@ -76,26 +72,26 @@ impl Codegen<'_> {
             0 => Carried::Nothing,
             count => Carried::InSlots(count as u16),
         };
-        self.dispatcher.latest_loop = (self.asm.offset(), self.blocks.len());
-        self.open(Kind::Loop { position, back_edge, weight_field }, ty, carried);
+        self.dispatcher.latest_loop = LatestLoop { header: self.asm.offset(), block: self.blocks.len() };
+        let join = Join { back_edge, weight_field, ..self.join(ty, carried) };
+        self.blocks.open(BlockKind::Loop, ty, position, join);
     }
 
     pub fn begin_if(&mut self, ty: BlockType) {
         let cond = self.pop_condition();
         self.settle_all();
         let arrivals = Arrivals { label: self.detour(!cond), cache: self.regs.cache };
-        self.otherwise.push(Otherwise { arrivals, position: self.position });
-        self.open_block(Kind::Then, ty);
+        self.otherwise.push(arrivals);
+        self.open_block(BlockKind::Then, ty);
         self.probe(self.position, When::Taken);
     }
 
     pub fn begin_else(&mut self) {
         if self.reachable {
-            self.branch(self.target(0));
+            self.branch(self.blocks.target(0));
         }
-        let block = self.blocks.last_mut().expect("the `if` was validated");
-        block.kind = Kind::Plain;
-        let (height, params) = (block.height, block.ty.params(self.module));
+        let block = self.blocks.enter_else();
+        let (height, params) = (block.data.height, block.ty.params(self.module));
         self.truncate(height as usize);
         params.iter().for_each(|param| self.push_slot(param.repr()));
         self.take_otherwise();
@@ -104,7 +100,8 @@ impl Codegen<'_> {
     /// Lands the jump past the first arm of the innermost `if`.
     #[inline]
     fn take_otherwise(&mut self) {
-        let Otherwise { arrivals, position } = self.otherwise.pop().expect("each `if` has one");
+        let arrivals = self.otherwise.pop().expect("each `if` has one");
+        let position = self.blocks.label(0).offset;
         self.arrive(&arrivals);
         self.probe(position, When::NotTaken);
     }
@@ -121,23 +118,24 @@ impl Codegen<'_> {
     }
 
     pub fn end(&mut self) {
-        let innermost = self.blocks.len() - 1;
+        let innermost = self.blocks.target(0);
         let block = &self.blocks[innermost];
         match block.kind {
-            Kind::Plain => {}
-            Kind::Try => drop(self.tries.pop()),
-            Kind::Then => self.end_then(block.carried, block.height),
-            Kind::Loop { position, weight_field, .. } => {
+            BlockKind::Plain => {}
+            BlockKind::Try => drop(self.tries.pop()),
+            BlockKind::Then => self.end_then(block.offset, block.data.carried, block.data.height),
+            BlockKind::Loop => {
                 if self.settings.countdowns {
-                    self.asm.patch(weight_field, back_edge_weight(self.position - position).to_le_bytes());
+                    let weight = back_edge_weight(self.position - block.offset);
+                    self.asm.patch(block.data.weight_field, weight.to_le_bytes());
                 }
             }
         }
         // With no branch to the end there is nothing to agree on, and the operands stay where they are.
-        if self.blocks[innermost].end.label.is_used() {
+        if self.blocks[innermost].data.end.label.is_used() {
             self.merge(innermost);
         }
-        self.blocks.pop();
+        self.blocks.close();
         if innermost == 0 && self.reachable {
             self.return_();
         }
@@ -145,9 +143,8 @@ impl Codegen<'_> {
 
     /// An `if` with no `else` needs an empty one only if there is work to do in it.
     #[inline]
-    fn end_then(&mut self, carried: Carried, height: u32) {
-        let is_probed = self.otherwise.last().is_some_and(|way| self.has_probes(way.position, When::NotTaken));
-        if carried != Carried::Nothing || is_probed {
+    fn end_then(&mut self, position: u32, carried: Carried, height: u32) {
+        if carried != Carried::Nothing || self.has_probes(position, When::NotTaken) {
             return self.begin_else();
         }
         self.truncate(height as usize);
@@ -157,7 +154,7 @@ impl Codegen<'_> {
     /// Joins the branches to a block's end with the way in from above.
     #[inline]
     fn merge(&mut self, index: usize) {
-        let Block { ty, carried, height, end, .. } = self.blocks[index];
+        let Block { ty, data: Join { carried, height, end, .. }, .. } = self.blocks[index];
         if self.reachable && carried != Carried::Nothing {
             self.prepare_branch(index);
             self.carry(index);

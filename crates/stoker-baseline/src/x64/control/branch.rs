@@ -7,10 +7,10 @@ use stoker_abi::Trap;
 use stoker_abi::probe::When;
 use stoker_asm::x64::Width::{W32, W64};
 use stoker_asm::x64::{Alu, Cond, Label, Mem, RBP, Rip};
-use stoker_module::Repr;
-use stoker_module::instr::{BrTable, arms};
+use stoker_module::instr::{BrTable, Condition, arms};
+use stoker_module::{BlockKind, Repr};
 
-use crate::front::blocks::{Block, Carried, Kind};
+use crate::front::blocks::{Carried, Join};
 use crate::front::registers::{SCRATCH, VECTOR_SCRATCH};
 use crate::front::value::{Home, Source};
 use crate::x64::Codegen;
@@ -25,16 +25,10 @@ const SLOT: i32 = 16;
 const ENTRY: u32 = 4;
 
 impl Codegen<'_> {
-    /// The index of the block that a branch goes to.
-    #[inline(always)]
-    pub fn target(&self, depth: u32) -> usize {
-        self.blocks.len() - 1 - depth as usize
-    }
-
     /// Does what [`carry`](Self::carry) needs done before the ways part.
     #[inline(always)]
     pub fn prepare_branch(&mut self, target: usize) {
-        if let Carried::InSlots(_) = self.blocks[target].carried {
+        if let Carried::InSlots(_) = self.blocks[target].data.carried {
             self.settle_all();
         }
     }
@@ -42,7 +36,7 @@ impl Codegen<'_> {
     /// Whether the values that a branch carries are already where its target wants them.
     #[inline(always)]
     fn is_in_place(&self, target: usize) -> bool {
-        let block = &self.blocks[target];
+        let block = &self.blocks[target].data;
         match block.carried {
             Carried::Nothing => true,
             Carried::InReg(_, reg) => self.source(self.top()) == Source::Reg(reg),
@@ -53,7 +47,7 @@ impl Codegen<'_> {
     /// Moves the values that a branch carries to where its target wants them.
     #[inline]
     pub fn carry(&mut self, target: usize) {
-        let Block { carried, height, .. } = self.blocks[target];
+        let Join { carried, height, .. } = self.blocks[target].data;
         match carried {
             Carried::Nothing => {}
             Carried::InReg(repr, reg) => self.move_to_reg(repr, reg, self.source(self.top())),
@@ -87,15 +81,16 @@ impl Codegen<'_> {
     #[inline(always)]
     fn jump_to(&mut self, cond: Cond, target: usize) {
         let block = &mut self.blocks[target];
-        match block.kind {
-            Kind::Loop { back_edge, .. } => self.asm.jump_back(cond, back_edge),
-            Kind::Plain | Kind::Then | Kind::Try => self.asm.jump(cond, block.end.add(&self.regs.cache)),
+        if block.kind == BlockKind::Loop {
+            self.asm.jump_back(cond, block.data.back_edge);
+        } else {
+            self.asm.jump(cond, block.data.end.add(&self.regs.cache));
         }
     }
 
     pub fn br(&mut self, depth: u32) {
-        let mut target = self.target(depth);
-        if self.blocks[target].is_dispatched {
+        let mut target = self.blocks.target(depth);
+        if self.blocks[target].data.is_dispatched {
             target = self.dispatch(target);
         }
         self.branch(target);
@@ -110,16 +105,26 @@ impl Codegen<'_> {
         self.reachable = false;
     }
 
-    pub fn br_if(&mut self, depth: u32) {
+    #[inline(always)]
+    pub fn br_on(&mut self, condition: Condition, depth: u32) {
+        match condition {
+            Condition::NonZero => self.br_if(depth),
+            Condition::Null => self.br_on_null(depth, Cond::EQUAL),
+            Condition::NonNull => self.br_on_null(depth, Cond::NOT_EQUAL),
+            Condition::Cast { cast, on_success } => self.br_on_cast(depth, cast, on_success),
+        }
+        self.probe(self.position, When::NotTaken);
+    }
+
+    fn br_if(&mut self, depth: u32) {
         let cond = self.pop_condition();
         self.fork(cond, depth);
-        self.probe(self.position, When::NotTaken);
     }
 
     /// Branches if the flags meet a condition.
     #[inline(always)]
     pub fn fork(&mut self, cond: Cond, depth: u32) {
-        let target = self.target(depth);
+        let target = self.blocks.target(depth);
         self.prepare_branch(target);
         if self.is_in_place(target) && !self.has_probes(self.position, When::Taken) {
             return self.jump_to(cond, target);
@@ -152,7 +157,7 @@ impl Codegen<'_> {
     }
 
     /// Branches if the comparison of a reference with null meets `cond`. Only a null is dropped.
-    pub fn br_on_null(&mut self, depth: u32, cond: Cond) {
+    fn br_on_null(&mut self, depth: u32, cond: Cond) {
         self.test_reference();
         if cond == Cond::EQUAL {
             let reference = self.pop();
@@ -165,7 +170,6 @@ impl Codegen<'_> {
             self.fork(cond, depth);
             self.pop();
         }
-        self.probe(self.position, When::NotTaken);
     }
 
     /// Each entry of the table is the distance from its own end to its target, like the field of a jump,
@@ -177,10 +181,10 @@ impl Codegen<'_> {
         if is_dispatcher && !self.has_probes(self.position, When::Arm(0)) {
             // What comes this way has mostly come from above, with the selector as yet unset.
             self.asm.test(W32, index, index);
-            self.jump_to(Cond::EQUAL, self.target(arms(table).next().expect("a table has a default")));
+            self.jump_to(Cond::EQUAL, self.blocks.target(arms(table).next().expect("a table has a default")));
         }
         // One arm may be a loop, which takes in a slot what the others take in a register.
-        if self.blocks[self.target(table.default())].carried != Carried::Nothing {
+        if self.blocks[self.blocks.target(table.default())].data.carried != Carried::Nothing {
             self.settle_all();
         }
         let entry = self.result(Repr::I64);
@@ -206,22 +210,23 @@ impl Codegen<'_> {
         let mut all_direct = true;
         for (arm, depth) in (0..).zip(arms(table)) {
             self.asm.data(0, ENTRY);
-            let target = self.target(depth);
+            let target = self.blocks.target(depth);
             if !is_direct(self, arm, target) {
                 all_direct = false;
                 continue;
             }
             let block = &mut self.blocks[target];
-            match block.kind {
-                Kind::Loop { back_edge, .. } => self.asm.refer_back(back_edge),
-                Kind::Plain | Kind::Then | Kind::Try => self.asm.refer(block.end.add(&self.regs.cache)),
+            if block.kind == BlockKind::Loop {
+                self.asm.refer_back(block.data.back_edge);
+            } else {
+                self.asm.refer(block.data.end.add(&self.regs.cache));
             }
         }
         if all_direct {
             return;
         }
         for (arm, depth) in (0..).zip(arms(table)) {
-            let target = self.target(depth);
+            let target = self.blocks.target(depth);
             if !is_direct(self, arm, target) {
                 let end = start + ENTRY * (arm + 1);
                 self.asm.patch(end, (self.asm.offset() - end).to_le_bytes());

@@ -4,9 +4,10 @@
 //! branch to the loop. If the arm for that constant is still ahead, the branch goes straight there.
 
 use stoker_abi::probe::When;
+use stoker_module::BlockKind;
 use stoker_module::instr::{BrTable, arms};
 
-use crate::front::blocks::{Carried, Kind};
+use crate::front::blocks::Carried;
 use crate::front::value::Home;
 use crate::x64::Codegen;
 
@@ -16,10 +17,8 @@ const LOCAL_SET_SIZE: u32 = 2;
 /// The latest loop to have begun with a `br_table` on a local.
 #[derive(Default)]
 pub struct Dispatcher {
-    /// Where in the code the header of the latest loop of any kind is, and which block that is.
-    pub latest_loop: (u32, usize),
-    /// The offset of the latest `local.set` of a constant, its local, and the constant.
-    pub latest_constant: (u32, u16, i32),
+    pub latest_loop: LatestLoop,
+    pub latest_constant: ConstantSet,
     block: usize,
     selector: u16,
     /// The offset of the `br_table`.
@@ -28,19 +27,35 @@ pub struct Dispatcher {
     arms: Vec<usize>,
 }
 
+/// A loop of any kind.
+#[derive(Clone, Copy, Default)]
+pub struct LatestLoop {
+    /// Where in the code its header is.
+    pub header: u32,
+    pub block: usize,
+}
+
+/// A `local.set` of a constant.
+#[derive(Clone, Copy, Default)]
+pub struct ConstantSet {
+    pub position: u32,
+    pub local: u16,
+    pub constant: i32,
+}
+
 impl Codegen<'_> {
     /// Says whether the `br_table` in hand is all that its loop has done so far, and if so remembers it.
     pub fn note_dispatcher(&mut self, table: &BrTable<'_>) -> bool {
-        let ((header, block), Home::Local(selector)) = (self.dispatcher.latest_loop, self.top().home()) else {
-            return false;
-        };
-        let is_plain = |index: usize| self.blocks[index].carried == Carried::Nothing;
-        let is_loop = self.blocks.get(block).is_some_and(|block| matches!(block.kind, Kind::Loop { .. }));
-        if header != self.asm.offset() || !is_loop || !is_plain(block) || !is_plain(self.target(table.default())) {
+        let Home::Local(selector) = self.top().home() else { return false };
+        let LatestLoop { header, block } = self.dispatcher.latest_loop;
+        let is_plain = |index: usize| self.blocks[index].data.carried == Carried::Nothing;
+        let is_loop = self.blocks.get(block).is_some_and(|block| block.kind == BlockKind::Loop);
+        if header != self.asm.offset() || !is_loop || !is_plain(block) || !is_plain(self.blocks.target(table.default()))
+        {
             return false;
         }
-        let arms: Vec<usize> = arms(table).map(|depth| self.target(depth)).collect();
-        arms.iter().chain([&block]).for_each(|&index| self.blocks[index].is_dispatched = true);
+        let arms: Vec<usize> = arms(table).map(|depth| self.blocks.target(depth)).collect();
+        arms.iter().chain([&block]).for_each(|&index| self.blocks[index].data.is_dispatched = true);
         self.dispatcher = Dispatcher { block, selector, position: self.position, arms, ..self.dispatcher };
         true
     }
@@ -48,18 +63,17 @@ impl Codegen<'_> {
     /// Where the `br` in hand to a marked block may go instead. The probes on the way there are emitted.
     #[inline(never)]
     pub fn dispatch(&mut self, target: usize) -> usize {
-        let Dispatcher { latest_constant: (set_at, local, constant), block, selector, position, ref arms, .. } =
-            self.dispatcher;
-        let Kind::Loop { position: loop_position, .. } = self.blocks[target].kind else { return target };
-        if (target, local, set_at + LOCAL_SET_SIZE) != (block, selector, self.position) {
+        let Dispatcher { latest_constant: set, block, selector, position, ref arms, .. } = self.dispatcher;
+        let has_set_selector = set.local == selector && set.position + LOCAL_SET_SIZE == self.position;
+        if target != block || self.blocks[target].kind != BlockKind::Loop || !has_set_selector {
             return target;
         }
-        let arm = (constant.cast_unsigned() as usize).min(arms.len() - 1);
+        let arm = (set.constant.cast_unsigned() as usize).min(arms.len() - 1);
         let destination = arms[arm];
-        if !self.blocks.get(destination).is_some_and(|block| block.is_dispatched) {
+        if !self.blocks.get(destination).is_some_and(|block| block.data.is_dispatched) {
             return target;
         }
-        self.probe(loop_position, When::BackEdge);
+        self.probe(self.blocks[target].offset, When::BackEdge);
         self.probe(position, When::Arm(arm as u32));
         destination
     }

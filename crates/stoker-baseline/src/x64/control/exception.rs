@@ -12,9 +12,8 @@ use stoker_abi::{Builtin, List, tag_entry};
 use stoker_asm::x64::Width::{W32, W64};
 use stoker_asm::x64::{Alu, Cond, METER, Mem, R12, R13, R14, RAX, RDI, RSI, RSP, Reg};
 use stoker_module::instr::{BlockType, Catch};
-use stoker_module::{Contents, Repr};
+use stoker_module::{BlockKind, Contents, Repr};
 
-use crate::front::blocks::Kind;
 use crate::front::registers::{CONTEXT, SCRATCH};
 use crate::x64::Codegen;
 
@@ -71,7 +70,7 @@ impl Codegen<'_> {
         self.regs.restore(&cache);
         self.reachable = true;
         self.tries.push(Try { tags, landing, clauses });
-        self.open_block(Kind::Try, ty);
+        self.open_block(BlockKind::Try, ty);
     }
 
     /// Tries one clause on the exception in `rax`.
@@ -91,7 +90,7 @@ impl Codegen<'_> {
         if catch.by_reference {
             self.push_reg(Repr::Ref, RAX);
         }
-        self.branch(self.target(catch.depth));
+        self.branch(self.blocks.target(catch.depth));
         self.asm.bind(other.unwrap_or_default());
     }
 

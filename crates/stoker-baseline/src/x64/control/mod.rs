@@ -6,5 +6,5 @@ mod call;
 mod dispatcher;
 mod exception;
 
-pub use self::dispatcher::Dispatcher;
+pub use self::dispatcher::{ConstantSet, Dispatcher};
 pub use self::exception::{SAVED_SIZE, Try};
