@@ -192,9 +192,12 @@ impl ContextLayout {
             next
         };
         let mut places = |imported: u32, sizes: &mut dyn Iterator<Item = usize>| -> Vec<ContextPlace> {
-            let place = |(index, size)| match index < imported {
-                true => ContextPlace::Imported(allocate(8)),
-                false => ContextPlace::Inline(allocate(size)),
+            let place = |(index, size)| {
+                if index < imported {
+                    ContextPlace::Imported(allocate(8))
+                } else {
+                    ContextPlace::Inline(allocate(size))
+                }
             };
             (0..).zip(sizes).map(place).collect()
         };

@@ -47,9 +47,17 @@ impl Action {
 pub struct Probes {
     points: Vec<Point>,
     actions: Vec<Action>,
-    /// For each 32 offsets from the first point's on: a bit for each that has any, and the index of the first of those. A
-    /// compiler asks at every branch or more.
-    occupied: Vec<(u32, u32)>,
+    /// From the first point's offset on. A compiler asks at every branch or more.
+    occupied: Vec<Occupied>,
+}
+
+/// What there is at 32 offsets in a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Occupied {
+    /// A bit for each that has probes.
+    offsets: u32,
+    /// The index of the first of those probes.
+    first: u32,
 }
 
 impl Probes {
@@ -62,8 +70,8 @@ impl Probes {
         let (points, actions): (Vec<Point>, _) = probes.into_iter().unzip();
         let mut occupied = Vec::new();
         for (index, bit) in (0..).zip(points.iter().map(|point| (point.offset - points[0].offset) as usize)) {
-            occupied.resize(bit / 32 + 1, (0, index));
-            occupied[bit / 32].0 |= 1 << (bit % 32);
+            occupied.resize(bit / 32 + 1, Occupied { offsets: 0, first: index });
+            occupied[bit / 32].offsets |= 1 << (bit % 32);
         }
         Self { points, actions, occupied }
     }
@@ -96,16 +104,18 @@ impl Probes {
 
     fn find(&self, point: Point) -> &[Action] {
         let bit = point.offset.wrapping_sub(self.points[0].offset) as usize;
-        let Some(&(_, first)) = self.occupied.get(bit / 32).filter(|word| word.0 >> (bit % 32) & 1 == 1) else {
+        let Some(&Occupied { offsets, first }) = self.occupied.get(bit / 32) else { return &[] };
+        if offsets & (1 << (bit % 32)) == 0 {
             return &[];
-        };
+        }
         // A `br_table` may have very many, so the search widens only as far as it must.
         let (rest, mut reach) = (&self.points[first as usize..], 4);
         while rest.get(reach).is_some_and(|&other| other < point) {
             reach *= 4;
         }
         let start = first as usize + rest[..reach.min(rest.len())].partition_point(|&other| other < point);
-        &self.actions[start..][..self.points[start..].iter().take_while(|&&other| other == point).count()]
+        let count = self.points[start..].iter().take_while(|&&other| other == point).count();
+        &self.actions[start..start + count]
     }
 
     /// The offsets that have probes [`When::Before`] them, in order and with repeats.

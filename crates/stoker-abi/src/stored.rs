@@ -7,12 +7,27 @@ use crate::{Builtin, CodeSite, CompiledFunction, Countdown, FrameTables, Inlined
 /// Offsets are stored as differences, most of which then fit a byte.
 #[derive(Serialize, Deserialize)]
 struct Tables {
-    /// Where, the addend, the kind of target and its number.
-    relocations: Vec<(i32, i32, u8, u32)>,
-    /// Where, the position, and one more than the trap's number.
-    sites: Vec<(u32, i32, u8)>,
+    relocations: Vec<StoredRelocation>,
+    sites: Vec<StoredSite>,
     frames: FrameTables,
     inlined: Vec<Inlined>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredRelocation {
+    at: i32,
+    addend: i32,
+    /// The kind of target, as [`encode`] numbers them.
+    kind: u8,
+    number: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredSite {
+    code: u32,
+    position: i32,
+    /// One more than the trap's number, or zero for a call.
+    trap: u8,
 }
 
 fn encode(target: Target) -> (u8, u32) {
@@ -54,14 +69,14 @@ impl CompiledFunction {
     /// Its tables, then its code.
     pub fn to_bytes(&self) -> Vec<u8> {
         let (mut at, mut code, mut position) = (0, 0, 0);
-        let relocation =
-            |it: &Relocation| (difference(&mut at, it.at) as i32, it.addend, encode(it.target).0, encode(it.target).1);
-        let site = |it: &CodeSite| {
-            (
-                difference(&mut code, it.code),
-                difference(&mut position, it.position) as i32,
-                it.trap.map_or(0, |trap| trap as u8 + 1),
-            )
+        let relocation = |it: &Relocation| {
+            let (kind, number) = encode(it.target);
+            StoredRelocation { at: difference(&mut at, it.at) as i32, addend: it.addend, kind, number }
+        };
+        let site = |it: &CodeSite| StoredSite {
+            code: difference(&mut code, it.code),
+            position: difference(&mut position, it.position) as i32,
+            trap: it.trap.map_or(0, |trap| trap as u8 + 1),
         };
         let tables = Tables {
             relocations: self.relocations.iter().map(relocation).collect(),
@@ -78,13 +93,17 @@ impl CompiledFunction {
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (tables, machine_code): (Tables, _) = postcard::take_from_bytes(bytes).ok()?;
         let (mut at, mut code, mut position) = (0, 0, 0);
-        let relocation = |(step, addend, kind, number): (i32, _, _, _)| {
-            Some(Relocation { at: advance(&mut at, step as u32), addend, target: decode(kind, number)? })
+        let relocation = |it: StoredRelocation| {
+            Some(Relocation {
+                at: advance(&mut at, it.at as u32),
+                addend: it.addend,
+                target: decode(it.kind, it.number)?,
+            })
         };
-        let site = |(step, moved, trap): (u32, i32, u8)| CodeSite {
-            code: advance(&mut code, step),
-            position: advance(&mut position, moved as u32),
-            trap: Trap::ALL.get(usize::from(trap).wrapping_sub(1)).copied(),
+        let site = |it: StoredSite| CodeSite {
+            code: advance(&mut code, it.code),
+            position: advance(&mut position, it.position as u32),
+            trap: Trap::ALL.get(usize::from(it.trap).wrapping_sub(1)).copied(),
         };
         Some(Self {
             code: machine_code.to_vec(),

@@ -21,14 +21,17 @@ pub fn convert(code: &CompiledCode, FrameFacts { mut tables, context, resident }
     if let Some(slot) = context {
         (tables.frame_size, tables.context) = (layout.frame_to_fp_offset, from_fp(layout.stackslots[slot].offset));
     }
-    let resident =
-        resident.iter().flat_map(|&(slot, count)| (0..count).map(move |it| layout.stackslots[slot].offset + 8 * it));
-    let resident = resident.fold(List::default(), |list, offset| tables.prepend(from_fp(offset), list));
+    let mut always = List::default();
+    if let Some((slot, count)) = resident {
+        for index in 0..count {
+            always = tables.prepend(from_fp(layout.stackslots[slot].offset + 8 * index), always);
+        }
+    }
 
     let mut maps = code.buffer.user_stack_maps().iter().peekable();
     for call in code.buffer.call_sites() {
         let entries = maps.next_if(|map| map.0 == call.ret_addr).into_iter().flat_map(|map| map.2.entries());
-        let references = entries.fold(resident, |list, (_, offset)| tables.prepend(from_fp(offset), list));
+        let references = entries.fold(always, |list, (_, offset)| tables.prepend(from_fp(offset), list));
         let (tags, landing) = match call.exception_handlers {
             [FinalizedMachExceptionHandler::Tag(tags, landing)] => (List(tags.as_u32()), *landing),
             _ => (List::default(), 0),

@@ -15,6 +15,8 @@ pub mod trap_codes;
 mod widen;
 mod x64;
 
+use std::collections::hash_map::{Entry, HashMap};
+
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::OwnedTargetIsa;
@@ -22,8 +24,8 @@ use cranelift_codegen::{CodegenError, Context};
 use stoker_abi::{CompiledFunction, Inlined, Job, Target};
 
 pub use self::frames::FrameFacts;
-use self::target::new_isa;
 pub use self::target::{Level, Processor};
+use self::target::{Variant, new_isa};
 use crate::{Advisor, Refusal};
 
 /// What the back end needs to know of the IR that has been left in it.
@@ -37,8 +39,8 @@ pub struct Translated {
 
 pub struct Backend {
     processor: Processor,
-    /// By level, and by whether there is a meter. Each is made when it is first needed.
-    isas: [[Option<OwnedTargetIsa>; 2]; 2],
+    /// Each is made when it is first needed.
+    isas: HashMap<Variant, OwnedTargetIsa>,
     has_jump_erratum: Option<bool>,
     context: Context,
     allocator: regalloc2::Ctx,
@@ -73,9 +75,10 @@ impl Backend {
         advisor: &mut dyn Advisor,
     ) -> Result<CompiledFunction, Refusal> {
         let (context, settings) = (&mut self.context, job.settings);
-        let isa = match &mut self.isas[level as usize][usize::from(settings.metered)] {
-            Some(isa) => &**isa,
-            empty => &**empty.insert(new_isa(self.processor, level, settings.metered).ok_or(Refusal::BackEndFailed)?),
+        let variant = Variant { level, metered: settings.metered };
+        let isa = match self.isas.entry(variant) {
+            Entry::Occupied(known) => &**known.into_mut(),
+            Entry::Vacant(new) => &**new.insert(new_isa(self.processor, variant).ok_or(Refusal::BackEndFailed)?),
         };
         let control = &mut ControlPlane::default();
 

@@ -4,7 +4,7 @@ use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
 
 /// How hard to try.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Level {
     /// Stand in for the baseline compiler: optimise nothing, and keep the countdowns.
     Portable,
@@ -32,7 +32,14 @@ impl Processor {
     }
 }
 
-pub fn new_isa(processor: Processor, level: Level, metered: bool) -> Option<OwnedTargetIsa> {
+/// The choices for which Cranelift needs settings of their own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub level: Level,
+    pub metered: bool,
+}
+
+pub fn new_isa(processor: Processor, Variant { level, metered }: Variant) -> Option<OwnedTargetIsa> {
     let flag = |on| if on { "true" } else { "false" };
     let mut flags = settings::builder();
     for (name, value) in [

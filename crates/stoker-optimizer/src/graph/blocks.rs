@@ -224,8 +224,8 @@ impl Builder<'_, '_> {
         let seen = profile.as_ref().and_then(|profile| profile.branch(self.offset)).map(|it| [it.taken, it.not_taken]);
         let hinted = || {
             let hints = self.job.module.branch_hints(*function);
-            let hint = hints[hints.binary_search_by_key(&self.offset, |hint| hint.offset).ok()?];
-            Some(if hint.taken { [HINTED_ODDS, 1] } else { [1, HINTED_ODDS] })
+            let index = hints.binary_search_by_key(&self.offset, |hint| hint.offset).ok()?;
+            Some(if hints[index].taken { [HINTED_ODDS, 1] } else { [1, HINTED_ODDS] })
         };
         if let Some(odds) = seen.filter(|&odds| odds != [0, 0]).or_else(hinted) {
             self.graph.weigh(node, &odds);

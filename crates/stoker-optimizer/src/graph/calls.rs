@@ -17,6 +17,7 @@ use stoker_module::instr::{BlockType, Callee, Instr};
 use stoker_module::{Repr, ValType};
 
 use super::build::Builder;
+use super::guards::Odds;
 use super::{Exit, Op};
 use crate::Decision;
 
@@ -122,7 +123,7 @@ impl Builder<'_, '_> {
                 let (index, selected) = (indices[rank], self.node());
                 self.guard(Op::Equals(index), [selected, miss], odds);
                 self.begin(selected);
-                self.guard(Op::Holds { table, index, function }, [hit, miss], [1, 0]);
+                self.guard(Op::Holds { table, index, function }, [hit, miss], Odds { hits: 1, misses: 0 });
                 self.begin(hit);
                 self.discard();
                 self.operands.replace(self.operands.height(), [Repr::Ref]);
@@ -180,7 +181,7 @@ impl Builder<'_, '_> {
         let mut rest = u32::try_from(total).unwrap_or(u32::MAX);
         let guess = |&(function, count): &(u32, u32)| {
             rest = rest.saturating_sub(count);
-            Guess { function, count: seen.is_some().then_some(count), odds: [count, rest] }
+            Guess { function, count: seen.is_some().then_some(count), odds: Odds { hits: count, misses: rest } }
         };
         let mut guesses: SmallVec<[Guess; 2]> = targets[..guards].iter().map(guess).collect();
 
@@ -190,7 +191,7 @@ impl Builder<'_, '_> {
             if let Some(function) = misses.usual_target.filter(is_new) {
                 guesses.insert(0, Guess { function, ..guesses[0] });
             }
-            guesses.iter_mut().for_each(|guess| guess.odds = [1, 1]);
+            guesses.iter_mut().for_each(|guess| guess.odds = Odds { hits: 1, misses: 1 });
         }
         guesses
     }
@@ -201,6 +202,5 @@ struct Guess {
     function: u32,
     /// How often the profile saw it called.
     count: Option<u32>,
-    /// How often its guard would have hit and missed.
-    odds: [u32; 2],
+    odds: Odds,
 }

@@ -16,15 +16,22 @@ const MIN_TABLE: usize = 5;
 /// The share of a cast's operands that a type must have.
 const TYPE_SHARE: f64 = 0.8;
 
+/// How often a guard is expected to go each way.
+#[derive(Clone, Copy)]
+pub(super) struct Odds {
+    pub hits: u32,
+    pub misses: u32,
+}
+
 impl Builder<'_, '_> {
     /// Ends the open node with a branch on `test`, which pushes a truth value and may read the top operand.
-    pub(super) fn guard(&mut self, test: Op<'static>, [pass, fail]: [NodeId; 2], odds: [u32; 2]) {
+    pub(super) fn guard(&mut self, test: Op<'static>, [pass, fail]: [NodeId; 2], odds: Odds) {
         self.operands.fetch(1);
         self.operands.replace(self.operands.height(), [Repr::I32]);
         self.emit(test);
         let node = self.close_with_test(false);
         self.graph.connect(node, Exit::Branch, &[pass, fail]);
-        self.graph.weigh(node, &odds);
+        self.graph.weigh(node, &[odds.hits, odds.misses]);
     }
 
     /// Tests for the usual arms of the `br_table` in hand. `take` must end the open node with a jump to an arm.
@@ -42,7 +49,7 @@ impl Builder<'_, '_> {
             }
             left -= u64::from(count);
             let (hit, miss, below) = (self.node(), self.node(), self.operands.height() - 1);
-            self.guard(Op::Equals(arm), [hit, miss], [count, left.try_into().unwrap_or(u32::MAX)]);
+            self.guard(Op::Equals(arm), [hit, miss], Odds { hits: count, misses: left.try_into().unwrap_or(u32::MAX) });
             self.operands.reset(below, &[]);
             self.begin(hit);
             self.decide(Decision::HotArm(arm));
@@ -55,7 +62,7 @@ impl Builder<'_, '_> {
     /// The usual type at the cast in hand, whether it passes, and how often it was and was not seen.
     ///
     /// A cast to a final type is one comparison already.
-    fn usual_type(&self, cast: Cast) -> Option<(u32, bool, [u32; 2])> {
+    fn usual_type(&self, cast: Cast) -> Option<(u32, bool, Odds)> {
         let module = self.job.module;
         let reads_lineage = matches!(
             cast.test(module),
@@ -65,7 +72,7 @@ impl Builder<'_, '_> {
         let seen = profile.types(self.offset)?;
         let (ty, count) = (seen.hot(1, TYPE_SHARE)?, seen.ids[0].1);
         let others = (seen.samples() - u64::from(count)).try_into().unwrap_or(u32::MAX);
-        Some((ty, cast.admits(module, ty)?, [count, others]))
+        Some((ty, cast.admits(module, ty)?, Odds { hits: count, misses: others }))
     }
 
     /// Emits a cast of the top operand: by `emit` with the outcome for its usual type if it has one, and by `emit` with

@@ -28,8 +28,14 @@ impl Trial<'_, '_> {
     fn run(&mut self, node: NodeId) -> Option<NodeId> {
         let (ops, successors) = (self.graph.ops(node), self.graph.successors(node));
         let mut stack = SmallVec::<[Option<u32>; 4]>::new();
-        for (_, op) in Some(ops).filter(|ops| ops.len() <= MAX_OPS)? {
-            let mut binary = |op: fn(u32, u32) -> u32| Some(stack.pop()?.zip(stack.pop()?).map(|(b, a)| op(a, b)));
+        if ops.len() > MAX_OPS {
+            return None;
+        }
+        for (_, op) in ops {
+            let mut binary = |op: fn(u32, u32) -> u32| {
+                let (right, left) = (stack.pop()?, stack.pop()?);
+                Some(left.zip(right).map(|(left, right)| op(left, right)))
+            };
             let result = match *op {
                 Op::Instr(Instr::Compare(Repr::I32, Cmp::Eq)) => binary(|a, b| (a == b).into())?,
                 Op::Instr(Instr::Compare(Repr::I32, Cmp::Ne)) => binary(|a, b| (a != b).into())?,

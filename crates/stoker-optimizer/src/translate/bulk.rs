@@ -89,10 +89,11 @@ impl Translator<'_> {
     /// The address of `len` bytes of a memory. Traps unless they are all in bounds.
     fn checked_range(&mut self, memory: u32, index: Value, len: Value) -> Value {
         let start = self.word(index);
-        let end = match self.module.memories[memory as usize].is_64 {
-            true => self.ins().uadd_overflow_trap(start, len, trap_codes::encode(Trap::MemoryOutOfBounds)),
+        let end = if self.module.memories[memory as usize].is_64 {
+            self.ins().uadd_overflow_trap(start, len, trap_codes::encode(Trap::MemoryOutOfBounds))
+        } else {
             // Both are below 2³²: a length is 64 bits wide only if every memory involved is.
-            false => self.ins().iadd(start, len),
+            self.ins().iadd(start, len)
         };
         let limit = self.memory_len(memory);
         let out_of_bounds = self.ins().icmp(IntCC::UnsignedGreaterThan, end, limit);

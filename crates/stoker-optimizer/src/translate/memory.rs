@@ -62,9 +62,10 @@ impl Translator<'_> {
     fn is_out_of_bounds(&mut self, memory: u32, index: Value, reach: u64) -> Value {
         let never_shorter = reach <= self.module.memories[memory as usize].min.saturating_mul(PAGE_SIZE);
         let (len, reach) = (self.memory_len(memory), self.word_constant(reach));
-        let (index, limit) = match never_shorter {
-            true => (index, self.ins().isub(len, reach)),
-            false => (self.ins().uadd_overflow_trap(index, reach, trap_codes::encode(Trap::MemoryOutOfBounds)), len),
+        let (index, limit) = if never_shorter {
+            (index, self.ins().isub(len, reach))
+        } else {
+            (self.ins().uadd_overflow_trap(index, reach, trap_codes::encode(Trap::MemoryOutOfBounds)), len)
         };
         self.ins().icmp(IntCC::UnsignedGreaterThan, index, limit)
     }

@@ -34,10 +34,13 @@ pub fn read(compiled: &CompiledFunction, spans: &[Range<u32>]) -> Option<Pieces>
             data.retain(|&Reverse(next)| next >= end);
             (kind, end, false)
         } else {
-            let instruction = Some(decoder.decode()).filter(|it| !it.is_invalid())?;
+            let instruction = decoder.decode();
+            if instruction.is_invalid() {
+                return None;
+            }
             let end = decoder.position() as u32;
-            let is_relocated =
-                relocated.get(relocated.partition_point(|&field| field < old)).is_some_and(|&it| it < end);
+            let next_field = relocated.get(relocated.partition_point(|&field| field < old));
+            let is_relocated = next_field.is_some_and(|&field| field < end);
             match tear_down_len(&instruction, &code[at..]) {
                 Some(len) => (Kind::Leave, old + len, false),
                 None => (classify(&decoder, &instruction, &code[at..], is_relocated), end, fuses(&instruction)),
