@@ -9,36 +9,77 @@
 //! an operand's place depends on its depth alone. On-stack replacement copies the image, and the optimised
 //! code reads it by these same offsets.
 
-use stoker_module::Repr;
+use stoker_module::{Decoder, Module, Repr, Result, Scratch};
+
+/// A function with more locals than this is read twice, first to merge them. Its frame would else be many times the size of
+/// optimised code's, and the same program would overflow the stack in one tier and not in another.
+const MANY_LOCALS: usize = 512;
 
 /// The offsets within one function's frame image. All are negative, from its top.
 #[derive(Clone, Debug, Default)]
 pub struct FrameImage {
-    locals: Vec<(Repr, i32)>,
+    locals: Vec<Local>,
     bottom_of_locals: i32,
 }
 
+/// A local's place in a [`FrameImage`].
+#[derive(Clone, Copy, Debug)]
+pub struct Local {
+    /// Its type.
+    pub repr: Repr,
+    /// The local that a compiler must use in its stead. Unless they have been [merged](Module::merge_locals), that is itself.
+    pub owner: u16,
+    /// The offset of its owner's slot.
+    pub offset: i32,
+}
+
 impl FrameImage {
-    /// Forgets every local, and keeps the allocation.
-    pub fn clear(&mut self) {
+    /// Lays out a function's locals in place of any others, and returns a decoder for its instructions.
+    #[inline]
+    pub fn begin<'m>(&mut self, module: &'m Module, function: u32, scratch: &mut Scratch) -> Result<Decoder<'m>> {
         self.locals.clear();
         self.bottom_of_locals = 0;
+        let decoder = Decoder::new(module, function, scratch, |count, repr| {
+            for _ in 0..count {
+                let offset = self.allocate(repr);
+                self.locals.push(Local { repr, owner: self.locals.len() as u16, offset });
+            }
+        })?;
+        if self.locals.len() > MANY_LOCALS {
+            self.merge(&module.merge_locals(function)?);
+        }
+        Ok(decoder)
     }
 
-    /// Appends `count` locals of one type.
     #[inline]
-    pub fn declare(&mut self, count: u32, repr: Repr) {
+    fn allocate(&mut self, repr: Repr) -> i32 {
         let size = repr.size() as i32;
-        for _ in 0..count {
-            self.bottom_of_locals = (self.bottom_of_locals - size) & -size.min(8);
-            self.locals.push((repr, self.bottom_of_locals));
+        self.bottom_of_locals = (self.bottom_of_locals - size) & -size.min(8);
+        self.bottom_of_locals
+    }
+
+    fn merge(&mut self, owners: &[u16]) {
+        self.bottom_of_locals = 0;
+        for (index, &owner) in owners.iter().enumerate() {
+            if usize::from(owner) == index {
+                self.locals[index].offset = self.allocate(self.locals[index].repr);
+            }
+        }
+        for (index, &owner) in owners.iter().enumerate() {
+            self.locals[index] = self.locals[usize::from(owner)];
         }
     }
 
-    /// Each local's type and offset.
+    /// Each local, parameters first.
     #[inline]
-    pub fn locals(&self) -> &[(Repr, i32)] {
+    pub fn locals(&self) -> &[Local] {
         &self.locals
+    }
+
+    /// The lowest offset of any local.
+    #[inline]
+    pub fn bottom_of_locals(&self) -> i32 {
+        self.bottom_of_locals
     }
 
     /// The offset of the operand with `height` others below it.

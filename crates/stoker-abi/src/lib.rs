@@ -23,7 +23,7 @@ pub mod x64;
 pub use builtin::Builtin;
 pub use compiled::{CodeSite, CompiledFunction, OPTIMIZED_ALIGNMENT, Relocation, Routine, Target};
 pub use frames::{ANY_TAG, FrameTables, List, Safepoint, tag_entry};
-pub use image::FrameImage;
+pub use image::{FrameImage, Local};
 pub use inlined::Inlined;
 pub use job::{Job, Settings, back_edge_weight};
 pub use stoker_profile::Countdown;

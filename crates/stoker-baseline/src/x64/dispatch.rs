@@ -35,9 +35,9 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::Nop => {}
             Instr::Drop => self.drop_operand(),
             Instr::Select => self.select(),
-            Instr::LocalGet(local) => self.local_get(local as u16),
-            Instr::LocalSet(local) => self.local_set(local as u16),
-            Instr::LocalTee(local) => self.local_tee(local as u16),
+            Instr::LocalGet(local) => self.local_get(self.owner(local)),
+            Instr::LocalSet(local) => self.local_set(self.owner(local)),
+            Instr::LocalTee(local) => self.local_tee(self.owner(local)),
             Instr::GlobalGet(global) => self.global_get(global),
             Instr::GlobalSet(global) => self.global_set(global),
 

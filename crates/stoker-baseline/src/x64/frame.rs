@@ -13,7 +13,7 @@
 use stoker_abi::convention::{self, Passed};
 use stoker_abi::layout::Header;
 use stoker_abi::probe::When;
-use stoker_abi::{Builtin, Countdown, Target};
+use stoker_abi::{Builtin, Countdown, Local, Target};
 use stoker_asm::x64::Width::{W32, W64};
 use stoker_asm::x64::avx::{VMOVUPS_OUT, VXORPS};
 use stoker_asm::x64::{ARGUMENT_GPRS, Alu, Cond, Mem, RBP, RDI, RESULT_GPRS, RSP, Reg, Rip, Slot, xmm};
@@ -47,7 +47,7 @@ pub struct FrameSize(u32);
 impl Codegen<'_> {
     #[inline(always)]
     pub fn local(&self, local: u16) -> (Repr, Slot) {
-        let (repr, offset) = self.image.locals()[usize::from(local)];
+        let Local { repr, offset, .. } = self.image.locals()[usize::from(local)];
         (repr, Slot(IMAGE_TOP.0 + offset))
     }
 
@@ -123,9 +123,8 @@ impl Codegen<'_> {
 
     /// The stores may overshoot into the operands' slots or past the stack pointer, where nothing lives.
     fn zero_locals(&mut self, params: usize) {
-        let bottom_of = |count: usize| count.checked_sub(1).map_or(IMAGE_TOP, |last| self.local(last as u16).1).0;
-        let top = bottom_of(params);
-        let size = top - bottom_of(self.image.locals().len());
+        let top = params.checked_sub(1).map_or(IMAGE_TOP, |last| self.local(last as u16).1).0;
+        let size = top - (IMAGE_TOP.0 + self.image.bottom_of_locals());
         let zero = VECTOR_SCRATCH[0];
         match size {
             0 => {}

@@ -117,9 +117,7 @@ struct Codegen<'m> {
 }
 
 pub fn compile<'b>(job: Job<'_>, buffers: &'b mut Buffers) -> Result<&'b CompiledFunction> {
-    buffers.image.clear();
-    let declare = |count, repr| buffers.image.declare(count, repr);
-    let decoder = Decoder::new(job.module, job.function, &mut buffers.scratch, declare)?;
+    let decoder = buffers.image.begin(job.module, job.function, &mut buffers.scratch)?;
     let mut codegen = Codegen::new(job, buffers);
     let outcome = codegen.run(decoder, &mut buffers.scratch);
     codegen.return_buffers(buffers);

@@ -7,8 +7,10 @@ use super::Codegen;
 
 impl Codegen<'_> {
     pub fn map_locals(&mut self) {
-        for local in 0..self.image.locals().len() {
-            if let (Repr::Ref, slot) = self.local(local as u16) {
+        for local in 0..self.image.locals().len() as u16 {
+            if let (Repr::Ref, slot) = self.local(local)
+                && self.owner(local.into()) == local
+            {
                 self.map.add_local(slot, &mut self.frames);
             }
         }

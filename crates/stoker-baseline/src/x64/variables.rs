@@ -12,6 +12,12 @@ use crate::front::registers::{CONTEXT, SCRATCH};
 use crate::front::value::{Home, Value};
 
 impl Codegen<'_> {
+    /// The local that stands for one that an instruction names. The rest of the compiler knows no others.
+    #[inline(always)]
+    pub fn owner(&self, local: u32) -> u16 {
+        self.image.locals()[local as usize].owner
+    }
+
     #[inline(always)]
     pub fn local_get(&mut self, local: u16) {
         self.push_lazy(Value::new(self.local(local).0, Home::Local(local)));

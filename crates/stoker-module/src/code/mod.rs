@@ -5,6 +5,7 @@ mod control;
 mod decode;
 pub mod flow;
 pub mod instr;
+mod locals;
 mod opcode;
 mod opcodes;
 pub mod probe;

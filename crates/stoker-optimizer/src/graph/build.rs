@@ -47,7 +47,7 @@ impl<'m> Graph<'m> {
     /// Reads and validates a function.
     pub fn build(job: Job<'m>, advisor: &mut dyn Advisor, scratch: &mut Scratch) -> Result<Self> {
         let mut image = FrameImage::default();
-        let decoder = Decoder::new(job.module, job.function, scratch, |count, repr| image.declare(count, repr))?;
+        let decoder = image.begin(job.module, job.function, scratch)?;
         let tactics = advisor.tactics();
         let ops = Vec::with_capacity(job.module.body(job.function).len() / 2);
         let mut builder = Builder {

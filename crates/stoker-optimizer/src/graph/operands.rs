@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use stoker_abi::FrameImage;
+use stoker_abi::{FrameImage, Local};
 use stoker_module::{Repr, ValType};
 
 use super::{Op, Variable, VariableId};
@@ -34,8 +34,9 @@ impl Operands {
     }
 
     pub fn local(&mut self, index: usize) -> VariableId {
+        let index = self.image.locals().get(index).map_or(index, |outer| outer.owner.into());
         *self.of_local[index].get_or_insert_with(|| {
-            let (repr, home) = self.image.locals()[index];
+            let Local { repr, offset: home, .. } = self.image.locals()[index];
             self.variables.push(Variable { repr, local: Some(index as u32), home });
             self.variables.len() - 1
         })

@@ -18,6 +18,7 @@ mod inlining;
 mod instances;
 mod limits;
 mod loading;
+mod locals;
 mod profiles;
 mod resets;
 mod sandbox;
