@@ -113,8 +113,8 @@ pub fn tested_type_id(test: TypeTest) -> i32 {
     if test.is_func { FuncRef::TYPE_ID } else { Object::TYPE_ID }
 }
 
-/// What a cast reads of a type: an array of 32-bit numbers. They are its [`Kind`](stoker_module::Kind), its depth, and the id of
-/// each type from its topmost supertype down to itself.
+/// What a cast reads of a type: an array of 32-bit numbers. They are its [`Kind`](stoker_module::Kind), its depth, and
+/// the id of each type from its topmost supertype down to itself.
 pub struct Lineage;
 
 impl Lineage {

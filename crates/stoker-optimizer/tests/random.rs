@@ -2,7 +2,7 @@
 
 use arbitrary::Unstructured;
 use stoker_abi::layout::ContextLayout;
-use stoker_abi::probe::{Action, Probes};
+use stoker_abi::probe::{Action, Probes, When};
 use stoker_abi::{Builtin, CodeSite, Inlined, Job, Settings};
 use stoker_module::flow::Flow;
 use stoker_module::{Module, Scratch};
@@ -96,4 +96,32 @@ fn every_function_and_loop_compiles() {
         }
     }
     assert!(loops > 100, "only {loops} loops were tried");
+}
+
+/// Counts are exact only if the optimiser's graph has every edge of the flow graph, once.
+#[test]
+fn every_edge_of_the_flow_graph_is_probed_once() {
+    const MARK: &str = "iconst.i64 0x5a5a_";
+    let (mut compiler, mut edges) = (Compiler::new(Processor::Host), 0);
+    for seed in 0..MODULES {
+        let Some(module) = module(&mut Unstructured::new(&noise(seed))) else { continue };
+        let layout = &ContextLayout::new(&module);
+        for function in module.defined_functions() {
+            let points = Flow::new(&module, function, &mut Scratch::default()).unwrap().points;
+            let marks = (0x5a5a_0000..).map(|mark| Action::Call(Builtin::Observe, mark));
+            let probes = &Probes::new(points.iter().copied().zip(marks).collect());
+            let job = Job { module: &module, layout, function, probes, settings: Settings::default() };
+            let ir = compiler.ir(job, Level::Portable, None, &mut Tactics::default()).unwrap();
+            let edge = |rest: &str| usize::from_str_radix(&rest[..4], 16).unwrap();
+            let mut found: Vec<usize> = ir.split(MARK).skip(1).map(edge).collect();
+            found.sort_unstable();
+            assert!(found.is_sorted_by(|one, next| one < next), "seed {seed}, function {function}");
+            // The optimiser leaves out a handler that nothing can throw to.
+            if !points.iter().any(|point| matches!(point.when, When::Caught(_))) {
+                assert_eq!(found, Vec::from_iter(0..points.len()), "seed {seed}, function {function}");
+                edges += points.len();
+            }
+        }
+    }
+    assert!(edges > 500, "only {edges} edges were tried");
 }
