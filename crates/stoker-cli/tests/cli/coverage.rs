@@ -47,9 +47,9 @@ fn check_program(name: &str, source: &str, compiler: &str, levels: &[&str], run:
             assert_eq!(calls, expected, "{tracefile}");
             unoptimised = functions(&tracefile);
         }
-        // An optimiser may leave nothing of a function, and may fuse its calls.
+        // An optimiser may leave nothing of a function.
         assert!(calls.len() >= expected.len() / 2, "{level}: {tracefile}");
-        assert!(calls.iter().all(|(line, &count)| (count == 0) == (expected[line] == 0)), "{level}: {tracefile}");
+        assert!(calls.iter().all(|(line, &count)| count == expected[line]), "{level}: {tracefile}");
     }
     unoptimised
 }

@@ -8,6 +8,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use stoker_module::Opcode;
 use stoker_module::probe::When;
 use stoker_profile::Node;
 
@@ -22,7 +23,7 @@ const MAX_GAP: usize = 32;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Member {
     node: Node,
-    /// How many frames entered the block and stopped short of the region's instructions.
+    /// How many frames entered the block and stopped short of the region's instructions. All do if it only fills a gap.
     stopped: u64,
 }
 
@@ -44,7 +45,7 @@ impl Code<'_> {
             let counts_turns = |header| !calls.contains(&location) || self.location_of_header(header) == Some(location);
             count(line, &arrivals, counts_turns)
         };
-        self.lines(&arrivals).iter().enumerate().map(executions).collect()
+        self.lines(&arrivals, |_| true).iter().enumerate().map(executions).collect()
     }
 
     /// How often each scope of the function's locations was entered, if the function ran and anything was inlined into it.
@@ -54,18 +55,31 @@ impl Code<'_> {
             return HashMap::new();
         }
         let arrivals = self.arrivals();
-        let mut scopes: HashMap<Entry, Region> = HashMap::new();
-        for (location, line) in all.iter().zip(self.lines(&arrivals)) {
-            location.scope.into_iter().for_each(|scope| scopes.entry(scope).or_default().extend(&line));
-        }
-        let calls = |(scope, mut region): (Entry, Region)| {
+        // An optimiser repeats a constant or a move wherever it is needed, under the line that needed it first.
+        let mut scopes = self.scopes(&arrivals, |_| true);
+        scopes.extend(self.scopes(&arrivals, |opcode| !is_constant_or_move(opcode)));
+        let calls = |(scope, region): (Entry, Region)| {
             let is_callers_loop =
                 |header| self.locations.chain(self.location_of_header(header)).all(|it| all[it].scope != Some(scope));
-            region.sort_unstable();
-            region.dedup_by_key(|member| member.node);
-            (scope, count(&without_gaps(&region, &arrivals, is_callers_loop), &arrivals, is_callers_loop))
+            let counts_turns = |header| position(&region, header).is_some() && is_callers_loop(header);
+            (scope, count(&without_gaps(&region, &arrivals, is_callers_loop), &arrivals, counts_turns))
         };
         scopes.into_iter().map(calls).collect()
+    }
+
+    /// The region of each scope that has any of the chosen instructions.
+    fn scopes(&self, arrivals: &Arrivals, is_chosen: fn(Opcode) -> bool) -> HashMap<Entry, Region> {
+        let mut scopes: HashMap<Entry, Region> = HashMap::new();
+        for (location, line) in self.locations.all.iter().zip(self.lines(arrivals, is_chosen)) {
+            if let Some(scope) = location.scope.filter(|_| !line.is_empty()) {
+                scopes.entry(scope).or_default().extend(line);
+            }
+        }
+        for region in scopes.values_mut() {
+            region.sort_unstable();
+            region.dedup_by_key(|member| member.node);
+        }
+        scopes
     }
 
     fn arrivals(&self) -> Arrivals {
@@ -84,8 +98,8 @@ impl Code<'_> {
         arrivals
     }
 
-    /// The region of each location. A line at which a call was inlined has all the blocks of that call.
-    fn lines(&self, arrivals: &Arrivals) -> Vec<Region> {
+    /// The region of each location, by the chosen instructions. The line of an inlined call has all the blocks of that call.
+    fn lines(&self, arrivals: &Arrivals, is_chosen: fn(Opcode) -> bool) -> Vec<Region> {
         let mut lines = vec![Region::new(); self.locations.all.len()];
         let mut include = |innermost, member: Member| {
             for location in self.locations.chain(innermost) {
@@ -97,7 +111,7 @@ impl Code<'_> {
         let mut last_locations = vec![None; arrivals.len()];
         for node in self.flow.nodes() {
             let mut last = None;
-            for instr in self.flow.span(node) {
+            for instr in self.flow.span(node).filter(|&instr| is_chosen(self.flow.instrs[instr].1)) {
                 let location = self.locations.of(instr);
                 if location.is_some() && location != last {
                     last = location;
@@ -119,6 +133,11 @@ impl Code<'_> {
     }
 }
 
+fn is_constant_or_move(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(opcode, I32Const | I64Const | F32Const | F64Const | V128Const | LocalGet | LocalSet | LocalTee)
+}
+
 /// A compiler puts blocks with no line, or with the caller's, in the middle of an inlined call, and coming back from one is
 /// not a new call. So the region gains each block between its members that control can reach only from inside it.
 fn without_gaps(region: &[Member], arrivals: &Arrivals, is_callers_loop: impl Fn(Node) -> bool) -> Region {
@@ -126,13 +145,13 @@ fn without_gaps(region: &[Member], arrivals: &Arrivals, is_callers_loop: impl Fn
     for (index, member) in region.iter().enumerate() {
         whole.push(*member);
         let gap = member.node.index() + 1..region.get(index + 1).map_or(0, |next| next.node.index());
-        for node in gap.take(MAX_GAP).map(Node::new) {
+        for node in gap.clone().take(MAX_GAP).map(Node::new) {
             let is_inside = |&(from, _): &(Node, u64)| match from < node {
                 true => position(&whole, from).is_some(),
-                false => !is_callers_loop(node),
+                false => gap.contains(&from.index()) || !is_callers_loop(node),
             };
             if arrivals[node.index()].iter().all(is_inside) {
-                whole.push(Member { node, stopped: 0 });
+                whole.push(Member { node, stopped: u64::MAX });
             }
         }
     }
