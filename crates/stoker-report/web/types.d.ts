@@ -28,7 +28,7 @@ interface Func {
   own: number;
   inclusive: number | null;
   blocks: Tally;
-  home: [file: number, line: number] | null;
+  definition: [file: number, line: number] | null;
   chunk: number | null;
 }
 

@@ -126,10 +126,11 @@ fn the_page_works_in_a_browser() {
     if !installed(&["clang", "node", "chromium", &script("../node_modules/playwright-core")]) {
         return;
     }
-    let [_, words, hostile] = profiles();
+    let [edited, words, hostile] = profiles();
+    edited.write("words.c", [b"/* An edit. */", &edited.read("words.c")[..]].concat());
     let casts = Folder::with_app(crate::profile::CASTS);
     casts.stoker("profile app.wat").status(0);
-    for (scenario, folder) in [("words", words), ("hostile", hostile), ("casts", casts)] {
+    for (scenario, folder) in [("words", words), ("edited", edited), ("hostile", hostile), ("casts", casts)] {
         folder.stoker("report --format html -o out.html").status(0);
         folder.tool_with(&["node", &script("page.js"), scenario, "out.html"]).status(0);
     }

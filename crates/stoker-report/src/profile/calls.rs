@@ -79,10 +79,14 @@ fn cycles(successors: &[Vec<usize>]) -> Vec<usize> {
     }
     let (mut is_seen, mut finished, mut path) = (vec![false; successors.len()], Vec::new(), Vec::new());
     for root in 0..successors.len() {
-        path.extend((!std::mem::replace(&mut is_seen[root], true)).then_some(root));
+        if !is_seen[root] {
+            path.push(root);
+        }
         while let Some(&node) = path.last() {
+            is_seen[node] = true;
             match unexplored[node].pop() {
-                Some(next) => path.extend((!std::mem::replace(&mut is_seen[next], true)).then_some(next)),
+                Some(next) if is_seen[next] => {}
+                Some(next) => path.push(next),
                 None => finished.extend(path.pop()),
             }
         }

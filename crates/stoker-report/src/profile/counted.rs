@@ -33,7 +33,7 @@ pub struct Counted<'a> {
 impl Counted<'_> {
     /// How often each opcode was executed, for those that were. Each is [canonical](Opcode::canonical).
     pub fn opcodes(&self) -> Vec<(Opcode, u64)> {
-        self.tally(&self.sorted_stops(), |opcode| opcode)
+        self.sum_opcodes(&self.sorted_stops(), |opcode| opcode)
     }
 
     fn sorted_stops(&self) -> Vec<Stop> {
@@ -43,21 +43,27 @@ impl Counted<'_> {
 
     /// Calls `visit` with each stretch of instructions that all ran equally often, unless they never ran.
     ///
-    /// A stretch is a block, or the part of one between places where frames stopped or resumed. They come in order.
+    /// A stretch is a block, or the part of one between positions where frames stopped or resumed. They come in order.
     fn for_each_stretch(&self, stops: &[Stop], mut visit: impl FnMut(Node, Range<usize>, u64)) {
-        let resumed = self.resumed.iter().map(|&(offset, frames)| (offset, 0, frames));
-        let mut changes: Vec<_> = stops.iter().map(|stop| (stop.offset, stop.frames, 0)).chain(resumed).collect();
+        #[derive(PartialEq, Eq, PartialOrd, Ord)]
+        struct Change {
+            offset: u32,
+            stopped: u64,
+            resumed: u64,
+        }
+        let stopped = stops.iter().map(|stop| Change { offset: stop.offset, stopped: stop.frames, resumed: 0 });
+        let resumed = self.resumed.iter().map(|&(offset, resumed)| Change { offset, stopped: 0, resumed });
+        let mut changes: Vec<_> = stopped.chain(resumed).collect();
         changes.sort_unstable();
-        let located =
-            changes.into_iter().filter_map(|(at, stopped, resumed)| Some((self.flow.locate(at)?, stopped, resumed)));
-        let mut changes = located.peekable();
+        let mut changes = changes.iter().filter_map(|it| Some((self.flow.locate(it.offset)?, it))).peekable();
         for node in self.flow.nodes() {
             let (mut rest, mut count) = (self.flow.span(node), self.counts.node(node));
-            while let Some(((_, not_begun), stopped, resumed)) = changes.next_if(|((at, _), ..)| *at == node) {
+            while let Some(((_, not_begun), change)) = changes.next_if(|((block, _), _)| *block == node) {
                 if count != 0 {
                     visit(node, rest.start..not_begun.start, count);
                 }
-                (rest, count) = (not_begun, count.saturating_add(resumed).saturating_sub(stopped));
+                rest = not_begun;
+                count = count.saturating_add(change.resumed).saturating_sub(change.stopped);
             }
             if count != 0 {
                 visit(node, rest, count);
@@ -65,7 +71,7 @@ impl Counted<'_> {
         }
     }
 
-    fn tally<K>(&self, stops: &[Stop], key: impl Fn(Opcode) -> K) -> Vec<(K, u64)> {
+    fn sum_opcodes<K>(&self, stops: &[Stop], key: impl Fn(Opcode) -> K) -> Vec<(K, u64)> {
         let mut counts = [0u64; Opcode::ALL.len()];
         self.for_each_stretch(stops, |_, stretch, count| {
             for &(_, opcode) in &self.flow.instrs[stretch] {
@@ -83,28 +89,28 @@ impl Counted<'_> {
     }
 
     /// An edge is numbered when its target is reached, so one instruction's edges may be far apart.
-    /// But a block ends in at most one branch, so filing them under their blocks puts them in order.
     fn branches_and_switches(&self) -> (Vec<Branch>, Vec<Switch>) {
-        let mut ways = vec![[0, 0]; self.flow.graph.node_count()];
-        let (mut forks, mut arms) = (Vec::new(), Vec::new());
+        // A block ends in at most one branch.
+        let mut taken_from = vec![0; self.flow.graph.node_count()];
+        let (mut not_taken, mut arms) = (Vec::new(), Vec::new());
         for (edge, &Point { offset, when }) in self.flow.graph.edges().zip(&self.flow.points) {
             let (from, count) = (self.flow.graph.ends(edge).0.index(), self.counts.edge(edge));
             match when {
-                When::Taken => ways[from][0] = count,
-                When::NotTaken => {
-                    ways[from][1] = count;
-                    forks.push((offset, from));
-                }
+                When::Taken => taken_from[from] = count,
+                When::NotTaken => not_taken.push((offset, from, count)),
                 When::Arm(arm) => arms.push((offset, arm, count)),
                 _ => {}
             }
         }
-        forks.sort_unstable();
+        not_taken.sort_unstable();
         arms.sort_unstable();
-        let branch = |&(offset, from): &(u32, usize)| Branch { offset, taken: ways[from][0], not_taken: ways[from][1] };
-        let switch =
-            |arms: &[(u32, u32, u64)]| Switch { offset: arms[0].0, arms: arms.iter().map(|arm| arm.2).collect() };
-        (forks.iter().map(branch).collect(), arms.chunk_by(|a, b| a.0 == b.0).map(switch).collect())
+        let branch =
+            |(offset, from, not_taken): (u32, usize, u64)| Branch { offset, taken: taken_from[from], not_taken };
+        let switches = arms.chunk_by(|a, b| a.0 == b.0).map(|arms| {
+            let (offset, ..) = arms[0];
+            Switch { offset, arms: arms.iter().map(|&(.., count)| count).collect() }
+        });
+        (not_taken.into_iter().map(branch).collect(), switches.collect())
     }
 
     fn loops(&self, stops: &[Stop]) -> Vec<Loop> {
@@ -190,7 +196,7 @@ impl FunctionProfile {
     #[doc(hidden)]
     pub fn new(module: &Module, id: FunctionId, counted: Counted<'_>) -> Self {
         let stops = counted.sorted_stops();
-        let opcodes = counted.tally(&stops, |opcode| opcode as u16);
+        let opcodes = counted.sum_opcodes(&stops, |opcode| opcode as u16);
         let (branches, switches) = counted.branches_and_switches();
         Self {
             id,

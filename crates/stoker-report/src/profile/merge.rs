@@ -126,6 +126,14 @@ impl CallSite {
     }
 }
 
+/// The context of a sum that one of an added tree's is charged to.
+#[derive(Clone, Copy)]
+struct Mapped {
+    index: u32,
+    /// Whether it has the same chain of calls. If not, it is a caller.
+    is_equal: bool,
+}
+
 impl Stacks {
     /// The tree keeps to its bound on size, so a context that finds no room is charged to its caller, as in a run.
     fn merged(mut self, other: &Self) -> Self {
@@ -134,27 +142,29 @@ impl Stacks {
             ours.reached |= theirs.reached;
         }
         let mut children: HashMap<_, u32> = self.contexts.iter().map(|it| (it.parent, it.function)).zip(0..).collect();
-        // For each of the other's contexts, where its instructions go, and whether that is its equal.
-        let mut indices: Vec<(u32, bool)> = Vec::with_capacity(other.contexts.len());
+        let mut mapped: Vec<Mapped> = Vec::with_capacity(other.contexts.len());
         for (at, theirs) in other.contexts.iter().enumerate() {
-            let above = other.parent(at).map(|parent| indices[parent]);
-            let parent = above.map(|(index, _)| index);
-            let is_full = self.contexts.len() >= self.size_bound.limit as usize;
-            let (index, is_equal) = match (above, children.get(&(parent, theirs.function))) {
-                (Some((caller, false)), _) => (caller, false),
-                (_, Some(&index)) => (index, true),
-                (Some((caller, _)), None) if is_full => (caller, false),
+            let caller = other.parent(at).map(|parent| mapped[parent]);
+            let parent = caller.map(|caller| caller.index);
+            let is_known = children.contains_key(&(parent, theirs.function));
+            let has_room = is_known || self.contexts.len() < self.size_bound.limit as usize;
+            let index = match caller {
+                Some(caller) if !caller.is_equal || !has_room => {
+                    self.size_bound.reached = true;
+                    mapped.push(Mapped { index: caller.index, is_equal: false });
+                    caller.index
+                }
                 _ => {
-                    children.insert((parent, theirs.function), self.contexts.len() as u32);
-                    self.contexts.push(Context { parent, function: theirs.function, calls: 0, instructions: 0 });
-                    (self.contexts.len() as u32 - 1, true)
+                    let index = *children.entry((parent, theirs.function)).or_insert_with(|| {
+                        self.contexts.push(Context { parent, function: theirs.function, calls: 0, instructions: 0 });
+                        self.contexts.len() as u32 - 1
+                    });
+                    add(&mut self.contexts[index as usize].calls, theirs.calls);
+                    mapped.push(Mapped { index, is_equal: true });
+                    index
                 }
             };
-            let ours = &mut self.contexts[index as usize];
-            add(&mut ours.calls, if is_equal { theirs.calls } else { 0 });
-            add(&mut ours.instructions, theirs.instructions);
-            self.size_bound.reached |= !is_equal;
-            indices.push((index, is_equal));
+            add(&mut self.contexts[index as usize].instructions, theirs.instructions);
         }
         self
     }

@@ -88,8 +88,11 @@ impl Stacks {
         let mut next_sibling = vec![None; self.contexts.len()];
         let mut next = None;
         for index in (0..self.contexts.len()).rev() {
-            next_sibling[index] =
-                self.parent(index).map_or(&mut next, |parent| &mut first_child[parent]).replace(index);
+            let first = match self.parent(index) {
+                Some(parent) => &mut first_child[parent],
+                None => &mut next,
+            };
+            next_sibling[index] = first.replace(index);
         }
         let mut above: Vec<usize> = Vec::new();
         std::iter::from_fn(move || {

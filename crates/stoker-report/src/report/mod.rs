@@ -15,7 +15,7 @@ use std::cell::{OnceCell, RefCell};
 use stoker_module::Module;
 
 pub(crate) use self::code::Code;
-pub(crate) use self::coverage::{Covered, FileCoverage};
+pub(crate) use self::coverage::{Covered, FileCoverage, FunctionCoverage};
 pub(crate) use self::lines::{Excerpt, LineCounts};
 pub use self::search::Found;
 use self::texts::Texts;
@@ -106,8 +106,8 @@ impl<'a> Report<'a> {
     }
 
     /// Where a function begins in its source.
-    pub(crate) fn home(&self, id: FunctionId) -> Option<SourceLocation> {
-        self.debug_info(id.module)?.home(id.index, &self.sources)
+    pub(crate) fn definition(&self, id: FunctionId) -> Option<SourceLocation> {
+        self.debug_info(id.module)?.definition(id.index, &self.sources)
     }
 
     /// The index and the DWARF of each module that has any.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use stoker_counters::Pattern;
 
 use super::Excerpt;
-use crate::{FunctionId, Report, costliest, total};
+use crate::{FunctionId, Report, costliest, summed};
 
 /// What [`Report::find_functions`] found.
 #[derive(Debug)]
@@ -45,16 +45,15 @@ impl Report<'_> {
     }
 
     fn find_inlined(&self, text: &str) -> Found {
-        let mut costs = Vec::new();
-        for function in &self.profile.functions {
-            let excerpts = self.code_with_lines(function.id).into_iter().flat_map(|code| code.excerpts());
+        let mut inlined = Vec::new();
+        for caller in &self.profile.functions {
+            let excerpts = self.code_with_lines(caller.id).into_iter().flat_map(|code| code.excerpts());
             let ran = excerpts.filter(|excerpt| excerpt.is_inlined && excerpt.instructions() != 0);
-            costs.extend(ran.map(|excerpt| (function.id, excerpt.instructions(), excerpt.function)));
+            inlined.extend(ran.map(|excerpt| (caller.id, excerpt.instructions(), excerpt.function)));
         }
-        let names = pick(text, costs.iter().map(|cost| cost.2.clone()).collect());
-        costs.retain(|cost| names.contains(&cost.2));
-        let callers = costs.chunk_by(|a, b| a.0 == b.0).map(|all| (all[0].0, total(all.iter().map(|cost| cost.1))));
-        let functions = costliest(callers, usize::MAX).into_iter().map(|caller| caller.0).collect();
+        let names = pick(text, inlined.iter().map(|(.., name)| name.clone()).collect());
+        let costs = inlined.iter().filter(|(.., name)| names.contains(name)).map(|&(caller, cost, _)| (caller, cost));
+        let functions = costliest(summed(costs), usize::MAX).into_iter().map(|(caller, _)| caller).collect();
         Found { functions, inlined: Some(names) }
     }
 }
@@ -62,12 +61,14 @@ impl Report<'_> {
 /// C++ and Rust put `*`, `,` and brackets in their names, so text that is no pattern, or matches nothing as one, is no error.
 fn pick<N: AsRef<str> + Clone + Ord>(text: &str, names: Vec<N>) -> BTreeSet<N> {
     let pattern = text.parse::<Pattern>().ok();
-    let rules: [&dyn Fn(&str) -> bool; 3] =
-        [&|name| name == text, &|name| pattern.as_ref().is_some_and(|it| it.matches(name)), &|name| {
-            name.contains(text)
-        }];
-    let mut by_rule = rules.iter().map(|rule| names.iter().filter(|name| rule(name.as_ref())).cloned().collect());
-    by_rule.find(|picked: &BTreeSet<N>| !picked.is_empty()).unwrap_or_default()
+    let picked = |rule: &dyn Fn(&str) -> bool| {
+        let picked: BTreeSet<N> = names.iter().filter(|name| rule(name.as_ref())).cloned().collect();
+        (!picked.is_empty()).then_some(picked)
+    };
+    picked(&|name| name == text)
+        .or_else(|| picked(&|name| pattern.as_ref().is_some_and(|pattern| pattern.matches(name))))
+        .or_else(|| picked(&|name| name.contains(text)))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -88,7 +88,7 @@ impl<'a> DebugInfo<'a> {
         self.rows(function).next().is_some()
     }
 
-    pub fn home(&self, function: u32, sources: &SourceFiles) -> Option<SourceLocation> {
+    pub fn definition(&self, function: u32, sources: &SourceFiles) -> Option<SourceLocation> {
         self.rows(function).find_map(|(start, _)| self.frames(start, sources).pop())
     }
 

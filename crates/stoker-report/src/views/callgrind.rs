@@ -26,8 +26,8 @@ impl Report<'_> {
             .try_for_each(|note| writeln!(out, "desc: Note: {}", printable(note)))?;
         writeln!(out, "positions: instr line\nevents: Instructions\nsummary: {}", profile.instructions())?;
 
-        let (files, functions, homes) = Default::default();
-        let mut writer = Writer { report: self, out, graph: profile.call_graph(), files, functions, homes };
+        let (files, functions, definitions) = Default::default();
+        let mut writer = Writer { report: self, out, graph: profile.call_graph(), files, functions, definitions };
         profile.functions.iter().try_for_each(|function| writer.function(function))
     }
 }
@@ -53,14 +53,14 @@ struct Writer<'a, 'r> {
     graph: CallGraph,
     files: Names,
     functions: Names,
-    homes: HashMap<FunctionId, Option<SourceLocation>>,
+    definitions: HashMap<FunctionId, Option<SourceLocation>>,
 }
 
 impl Writer<'_, '_> {
     fn function(&mut self, function: &FunctionProfile) -> io::Result<()> {
-        let (home, _) = self.home(function.id);
+        let (own_file, _) = self.definition(function.id);
         let name = self.functions.refer(&self.report.profile.label(function.id));
-        let file = self.file(&home);
+        let file = self.file(&own_file);
         writeln!(self.out, "\nfl={file}\nfn={name}")?;
 
         let code = self.report.code_with_lines(function.id);
@@ -70,14 +70,15 @@ impl Writer<'_, '_> {
         };
         // Calls go under the function's own lines, so that an inlined caller does not split its inclusive cost.
         for site in &function.call_sites {
-            let line =
-                location_at(site.offset).filter(|location| location.file == home).map_or(0, |location| location.line);
+            let line = location_at(site.offset)
+                .filter(|location| location.file == own_file)
+                .map_or(0, |location| location.line);
             for target in &site.targets {
                 let calls = self.graph.entry((function.id, target.function)).or_default();
                 let cost = apportion(calls.instructions, target.count, calls.count);
                 (calls.instructions, calls.count) =
                     (calls.instructions - cost, calls.count.saturating_sub(target.count));
-                let (file, first_line) = self.home(target.function);
+                let (file, first_line) = self.definition(target.function);
                 let name = self.functions.refer(&self.report.profile.label(target.function));
                 let file = self.file(&file);
                 writeln!(self.out, "cfi={file}\ncfn={name}\ncalls={} 0 {first_line}", target.count)?;
@@ -85,23 +86,24 @@ impl Writer<'_, '_> {
             }
         }
         match &code {
-            Some(code) => self.costs_by_line(code, &home),
+            Some(code) => self.costs_by_line(code, &own_file),
             None => self.costs_by_block(function),
         }
     }
 
-    fn costs_by_line(&mut self, code: &Code<'_>, home: &Rc<str>) -> io::Result<()> {
-        let (mut current_file, mut instrs) = (home, (0..code.counts.len()).peekable());
+    fn costs_by_line(&mut self, code: &Code<'_>, own_file: &Rc<str>) -> io::Result<()> {
+        let (mut current_file, mut instrs) = (own_file, (0..code.counts.len()).peekable());
         while let Some(first) = instrs.next() {
             let (location, mut cost) = (code.locations.of(first), code.counts[first]);
             while let Some(instr) = instrs.next_if(|&instr| code.locations.of(instr) == location) {
                 add(&mut cost, code.counts[instr]);
             }
-            let (file, line) = location.map(|it| &code.locations.all[it]).map_or((home, 0), |it| (&it.file, it.line));
+            let (file, line) =
+                location.map(|it| &code.locations.all[it]).map_or((own_file, 0), |it| (&it.file, it.line));
             if cost != 0 {
                 if file != current_file {
                     current_file = file;
-                    let (key, name) = (if file == home { "fe" } else { "fi" }, self.file(file));
+                    let (key, name) = (if file == own_file { "fe" } else { "fi" }, self.file(file));
                     writeln!(self.out, "{key}={name}")?;
                 }
                 writeln!(self.out, "{:#x} {line} {cost}", code.flow.instrs[first].0)?;
@@ -132,8 +134,8 @@ impl Writer<'_, '_> {
         self.files.refer(&self.report.name_for_tools(file))
     }
 
-    fn home(&mut self, id: FunctionId) -> (Rc<str>, u32) {
-        let home = self.homes.entry(id).or_insert_with(|| self.report.home(id));
-        home.as_ref().map_or((UNKNOWN.into(), 0), |home| (home.file.clone(), home.line))
+    fn definition(&mut self, id: FunctionId) -> (Rc<str>, u32) {
+        let definition = self.definitions.entry(id).or_insert_with(|| self.report.definition(id));
+        definition.as_ref().map_or((UNKNOWN.into(), 0), |definition| (definition.file.clone(), definition.line))
     }
 }

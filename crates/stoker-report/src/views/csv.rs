@@ -17,10 +17,11 @@ impl Report<'_> {
         for function in functions {
             let (module, name) = (cell(profile.preload(function.id).unwrap_or_default()), cell(&function.name));
             let inclusive = inclusive.get(&function.id).map(u64::to_string).unwrap_or_default();
-            let home = self.home(function.id).inspect(|home| self.note_if_edited(&home.file));
-            let home = home.map_or(",".into(), |home| format!("{},{}", cell(&home.file), home.line));
+            let definition = self.definition(function.id).inspect(|definition| self.note_if_edited(&definition.file));
+            let definition =
+                definition.map_or(",".into(), |definition| format!("{},{}", cell(&definition.file), definition.line));
             let (index, calls, instructions) = (function.id.index, function.calls, function.instructions);
-            write!(out, "{module},{index},{name},{calls},{instructions},{inclusive},{home}\r\n")?;
+            write!(out, "{module},{index},{name},{calls},{instructions},{inclusive},{definition}\r\n")?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
-use crate::report::{Covered, FileCoverage};
+use crate::report::{Covered, FileCoverage, FunctionCoverage};
 use crate::{Report, printable};
 
 /// A function's record.
@@ -57,15 +57,17 @@ fn write_record(out: &mut dyn Write, file: &FileCoverage) -> io::Result<()> {
 /// cannot add two tracefiles that have one function at different lines.
 fn under_outermost(file: &FileCoverage) -> Functions<'_> {
     let mut functions = Functions::new();
-    let mut outermost = None;
+    // Of the functions so far, the first line of the one that reaches furthest, and that function.
+    let mut outermost: Option<(u32, &FunctionCoverage)> = None;
     for ((line, name), function) in &file.functions {
-        let is_around =
-            |&(_, last_line, identifier): &(u32, u32, &str)| *line <= last_line && name.contains(identifier);
-        let around = outermost.filter(is_around);
-        if around.is_none() && outermost.is_none_or(|(_, last_line, _)| function.last_line > last_line) {
-            outermost = Some((*line, function.last_line, &*function.identifier));
+        let mut listed_at = *line;
+        match outermost {
+            Some((first_line, outer)) if *line <= outer.last_line && name.contains(&*outer.identifier) => {
+                listed_at = first_line;
+            }
+            Some((_, outer)) if function.last_line <= outer.last_line => {}
+            _ => outermost = Some((*line, function)),
         }
-        let listed_at = around.map_or(*line, |(first_line, ..)| first_line);
         functions.entry(listed_at).or_default().push(Function { name, line: *line, calls: function.calls });
     }
     functions

@@ -66,7 +66,7 @@ async function showFunction(profile, detail, func, wanted, anchor) {
   ];
   const hadFocus = detail.contains(document.activeElement);
   detail.replaceChildren(
-    el("header", "", el("h2", "name", func.name), func.home && profile.lineLink(...func.home)),
+    el("header", "", el("h2", "name", func.name), func.definition && profile.lineLink(...func.definition)),
     func.blocks[1]
       ? el("div", "figures", ...figures)
       : el("p", "empty", "This function is imported, so it has no counts."),

@@ -1,4 +1,4 @@
-// Uses a report in Chromium as a person would: node page.js words|hostile|casts REPORT
+// Uses a report in Chromium as a person would: node page.js words|edited|hostile|casts REPORT
 import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
 import { pathToFileURL } from "node:url";
@@ -54,6 +54,15 @@ const scenarios = {
     assert.notEqual(await background(), light);
     await page.getByRole("button", { name: "light and dark" }).click();
     assert.equal(await background(), light);
+  },
+
+  async edited(page) {
+    await sees(page, "main", "words.c changed since");
+    await page.keyboard.press("2");
+    await sees(page, ".instructions", "i32.load8_u");
+    await page.getByRole("link", { name: "Source" }).click();
+    await sees(page, ".code", "(no source)");
+    assert.equal(await page.getByText("the hot line").count(), 0);
   },
 
   async casts(page) {

@@ -4,6 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::{FunctionProfile, Profile, add};
 
+/// The indices of a pair that has something of each profile.
+const OLD: usize = 0;
+const NEW: usize = 1;
+
 /// A function's instructions in each profile in which it ran.
 pub(super) struct Change {
     pub name: String,
@@ -19,7 +23,7 @@ pub(super) fn pair(old: &Profile, new: &Profile) -> Vec<Change> {
     let mut changes = Vec::new();
     let mut shapes: HashMap<_, [Vec<&FunctionProfile>; 2]> = HashMap::new();
     let mut by_name = Vec::new();
-    for (side, profile) in [old, new].into_iter().enumerate() {
+    for (side, profile) in [(OLD, old), (NEW, new)] {
         for function in &profile.functions {
             match function.name == format!("func[{}]", function.id.index) {
                 true => shapes.entry(shape(profile, function)).or_default()[side].push(function),
@@ -33,7 +37,7 @@ pub(super) fn pair(old: &Profile, new: &Profile) -> Vec<Change> {
             let name = format!("{}{moved}", new.label(is.id));
             changes.push(Change { name, old: Some(was.instructions), new: Some(is.instructions) });
         } else {
-            by_name.extend(olds.into_iter().map(|it| (0, old, it)).chain(news.into_iter().map(|it| (1, new, it))));
+            by_name.extend(olds.into_iter().map(|it| (OLD, old, it)).chain(news.into_iter().map(|it| (NEW, new, it))));
         }
     }
 
@@ -67,11 +71,14 @@ fn stable_name(mut name: &str) -> String {
 
     let is_hash = |text: &str| (8..=16).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     let mut parts = name.split('[');
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |stable, part| match part.split_once(']') {
-        Some((hash, rest)) if is_hash(hash) => stable + rest,
-        _ => stable + "[" + part,
-    })
+    let mut stable = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        match part.split_once(']') {
+            Some((hash, rest)) if is_hash(hash) => stable.push_str(rest),
+            _ => stable.extend(["[", part]),
+        }
+    }
+    stable
 }
 
 #[cfg(test)]

@@ -21,12 +21,16 @@ pub(super) struct Chunks {
 impl Chunks {
     /// Adds a chunk and gives its number, unless the chunks have grown to `limit` bytes.
     pub fn add<T: Serialize>(&mut self, limit: usize, make: impl FnOnce() -> Option<T>) -> Option<usize> {
-        let packed = pack(&(self.size < limit).then(make)??);
-        (self.size + packed.len() <= limit).then(|| {
-            self.size += packed.len();
-            self.packed.push(packed);
-            self.packed.len() - 1
-        })
+        if self.size >= limit {
+            return None;
+        }
+        let packed = pack(&make()?);
+        if self.size + packed.len() > limit {
+            return None;
+        }
+        self.size += packed.len();
+        self.packed.push(packed);
+        Some(self.packed.len() - 1)
     }
 }
 
@@ -111,14 +115,17 @@ impl FunctionChunk {
         let (mut last_offset, mut last_count, mut last_location) = (0, 0, None);
         code.list(|row| {
             let at = chunk.gaps.len();
-            chunk.gaps.push(row.offset - std::mem::replace(&mut last_offset, row.offset));
+            chunk.gaps.push(row.offset - last_offset);
+            last_offset = row.offset;
             chunk.text.extend([row.text, "\n"]);
             let count = row.instr.map_or(0, |instr| code.counts[instr]);
-            if row.counts && std::mem::replace(&mut last_count, count) != count {
+            if row.counts && count != last_count {
+                last_count = count;
                 chunk.counts.push((at, count));
             }
             let location = row.instr.and_then(|instr| code.locations.of(instr));
-            if location.is_some() && std::mem::replace(&mut last_location, location) != location {
+            if location.is_some() && location != last_location {
+                last_location = location;
                 let location = location.map(|location| &code.locations.all[location]);
                 chunk.locations.extend(
                     location.and_then(|location| Some((at, *numbers.files.get(&location.file)?, location.line))),
@@ -126,14 +133,12 @@ impl FunctionChunk {
             }
             chunk.choices.extend(choices.next_if(|choice| choice.0 == row.offset).map(|choice| (at, choice.1)));
             if let Some(types) = code.profile.and_then(|function| profile.casts.get(&(function.id, row.offset))) {
-                chunk
-                    .casts
-                    .push((at, costliest(types.iter().map(|(name, &count)| (printable(name), count)), usize::MAX)));
+                let types = types.iter().map(|(name, &count)| (printable(name), count));
+                chunk.casts.push((at, costliest(types, usize::MAX)));
             }
             if let Some(site) = sites.next_if(|site| site.offset == row.offset) {
-                chunk
-                    .calls
-                    .push((at, site.targets.iter().map(|it| (numbers.functions[&it.function], it.count)).collect()));
+                let targets = site.targets.iter().map(|target| (numbers.functions[&target.function], target.count));
+                chunk.calls.push((at, targets.collect()));
             }
         });
         chunk

@@ -44,7 +44,7 @@ struct Function {
     own: u64,
     inclusive: Option<u64>,
     blocks: Covered,
-    home: Option<(usize, u32)>,
+    definition: Option<(usize, u32)>,
     chunk: Option<usize>,
 }
 
@@ -140,7 +140,9 @@ fn functions(report: &Report<'_>, ids: &[FunctionId], numbers: &Numbers, chunks:
             own: counts.map_or(0, |counts| counts.instructions),
             inclusive: inclusive.get(&id).copied(),
             blocks: Covered::of(blocks.iter().map(|block| block.count)),
-            home: report.home(id).and_then(|home| Some((*numbers.files.get(&home.file)?, home.line))),
+            definition: report
+                .definition(id)
+                .and_then(|definition| Some((*numbers.files.get(&definition.file)?, definition.line))),
             chunk,
         }
     };

@@ -113,7 +113,8 @@ impl<W: Write> Writer<'_, '_, W> {
     }
 
     fn function_location(&mut self, id: FunctionId) -> u64 {
-        let (file, line) = self.report.home(id).map_or(("".into(), 0), |home| (home.file, home.line));
+        let (file, line) =
+            self.report.definition(id).map_or(("".into(), 0), |definition| (definition.file, definition.line));
         let line = self.line(&self.report.profile.label(id), &file, line);
         self.location(id, vec![line])
     }

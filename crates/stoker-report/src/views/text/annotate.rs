@@ -105,7 +105,8 @@ impl Page<'_, '_> {
             remarks.extend(ways.filter(|ways| ways.iter().any(|&way| way != 0)).map(|ways| describe(&ways)));
             remarks.extend(self.targets(row.offset).or_else(|| self.types(row.offset)));
             let location = row.instr.and_then(|instr| code.locations.of(instr));
-            if location.is_some() && std::mem::replace(&mut last_location, location) != location {
+            if location.is_some() && location != last_location {
+                last_location = location;
                 remarks.extend(location.map(|location| printable(&code.locations.all[location].short())));
             }
             let remarks: String = remarks.iter().map(|remark| format!("  ;; {remark}")).collect();
