@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use stoker_report::{Profile, Report, SourceFiles, Style};
 
 use crate::Status;
-use crate::files::{output, saved};
+use crate::files::{inputs, output, saved};
 use crate::terminal::{self, progress};
 
 #[derive(clap::Args)]
@@ -80,16 +80,23 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     profile.stacks.take_if(|_| args.no_stacks);
 
     let uses_modules = !matches!(args.format, Format::Json | Format::Folded | Format::Openmetrics);
-    let modules =
-        if uses_modules || !args.modules.moved.is_empty() { args.modules.find(&profile)? } else { Vec::new() };
-    let mut report = Report::new(&profile, args.sources()?);
-    for (place, module) in modules.iter().enumerate() {
-        module.iter().for_each(|module| report.attach(place, module.parsed()));
+    // The sources that DWARF and the profile name are inputs already, but not where the options say that they now are.
+    let may_replace_source = args.output.is_some() && !(args.source_root.is_empty() && args.remap.is_empty());
+    let needs_modules = uses_modules || may_replace_source || !args.modules.moved.is_empty();
+    let modules = if needs_modules { args.modules.find(&profile)? } else { Vec::new() };
+    let sources = args.sources()?;
+    if may_replace_source {
+        let files = modules.iter().flatten().flat_map(|module| sources.files_of(module.parsed()));
+        files.for_each(|file| inputs::add(&file));
+    }
+    let mut report = Report::new(&profile, sources);
+    for (index, module) in modules.iter().enumerate() {
+        module.iter().for_each(|module| report.attach(index, module.parsed()));
     }
     let found = args.function.as_ref().map(|pattern| (pattern, report.find_functions(pattern)));
-    for (place, error) in modules.iter().enumerate().filter_map(|(place, it)| Some((place, it.as_ref().err()?))) {
+    for (index, error) in modules.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_ref().err()?))) {
         let is_needed = args.format == Format::Lcov
-            || found.iter().flat_map(|(_, found)| &found.functions).any(|function| function.module as usize == place);
+            || found.iter().flat_map(|(_, found)| &found.functions).any(|function| function.module as usize == index);
         ensure!(!is_needed, "{error:#}; give the module that was profiled with --module");
         report.note(format!("{error:#}, so there is no code or source; give the module with --module"));
     }
@@ -118,9 +125,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         (Format::Lcov, _) => report.write_lcov(out),
         (Format::Openmetrics, _) => report.write_open_metrics(out),
     };
-    let recorded = profile.modules.iter().map(|module| &module.path);
-    let inputs = [&args.file].into_iter().chain(&args.modules.moved).chain(recorded).map(PathBuf::as_path);
-    output::write(args.output.as_deref(), inputs, write)?;
+    output::write(args.output.as_deref(), [&*args.file], write)?;
     report.take_notes().iter().for_each(terminal::note);
     Ok(0)
 }

@@ -95,7 +95,8 @@ fn a_budget_passes_only_runs_that_did_their_work_and_ended_alike() {
         folder.stoker(&format!("profile -o {name} --invoke end app.wat {argument}")).status(status);
     }
     folder.stoker("profile -o fuel --fuel 3 --invoke end app.wat 0").status(TRAPPED);
-    for line in ["good returned zero", "hidden good trap zero", "mixed good three"] {
+    folder.stoker("profile -o idle app.wat").status(0);
+    for line in ["good returned zero", "hidden good trap zero", "hidden_idle zero idle", "mixed good three"] {
         folder.stoker(&format!("merge -o {line}")).status(0);
     }
     let gate = |old: &str, new: &str| folder.stoker(&format!("diff {old} {new} --fail-above 1000000"));
@@ -106,7 +107,9 @@ fn a_budget_passes_only_runs_that_did_their_work_and_ended_alike() {
         ("trap", "run trapped: "),
         ("fuel", "run ran out of fuel"),
         ("three", "with status 3"),
+        ("idle", "no `_start`"),
         ("hidden", "runs trapped: "),
+        ("hidden_idle", "no `_start`"),
         ("mixed", "status 3 in 1 run"),
     ] {
         for (old, new) in [("returned", broken), (broken, "returned")] {

@@ -123,5 +123,9 @@ fn with_no_source_at_hand_no_library_is_listed() {
     let (built, elsewhere) = (Folder::with_words(), Folder::new());
     elsewhere.write("app.wasm", built.read("app.wasm"));
     elsewhere.stoker("profile app.wasm").status(0);
-    elsewhere.stoker("report --format lcov").status(0).prints("").says(&["no source", "--source-root"]);
+    elsewhere.stoker("report --format lcov").status(0).prints("").says(&[
+        "tracefile is empty",
+        "no source",
+        "--source-root",
+    ]);
 }

@@ -94,6 +94,12 @@ fn source_is_read_only_where_the_user_says() {
     let legacy = include_str!("../../../../examples/words.c").replace('\n', "\r\n").into_bytes();
     elsewhere.write("moved/words.c", [&legacy[..], b"/* caf\xe9 */"].concat());
     assert!(show(&format!("--remap {root}=moved")).contains("23    while (*a && *a == *b) { // the hot line  ["));
+
+    for format in ["html", "json"] {
+        let line = format!("report --format {format} --remap {root}=moved -o moved/words.c");
+        elsewhere.stoker(&line).refuses(&["moved/words.c", "inputs"]);
+    }
+    assert!(elsewhere.read("moved/words.c").starts_with(&legacy));
 }
 
 #[test]

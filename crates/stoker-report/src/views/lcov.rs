@@ -27,11 +27,16 @@ impl Report<'_> {
     /// It has only the files whose text is at hand, which those of the standard libraries seldom are.
     pub fn write_lcov(&self, out: &mut dyn Write) -> io::Result<()> {
         self.note_if_estimated();
+        let mut is_empty = true;
         for (name, file) in self.coverage() {
             if let Some(text) = self.text(&name) {
+                is_empty = false;
                 writeln!(out, "TN:\nSF:{}", printable(&text.path.to_string_lossy()))?;
                 write_record(out, &file)?;
             }
+        }
+        if is_empty {
+            self.note("the tracefile is empty, as it has only the files whose source is at hand");
         }
         Ok(())
     }
