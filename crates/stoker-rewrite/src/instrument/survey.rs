@@ -106,14 +106,17 @@ impl Reader<'_> {
 impl Sink<'_> for Reader<'_> {
     #[inline(always)]
     fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'_>) {
-        match instr {
-            Instr::Control(Control::Call(callee) | Control::ReturnCall(callee)) => self.call(callee),
-            Instr::Control(Control::Throw { .. } | Control::ThrowRef) => self.survey.may_exit[self.function] = true,
-            Instr::Runtime(RuntimeOp::RefFunc, [function, _]) => {
-                self.survey.is_address_taken[function as usize] = true;
-                self.survey.has_ref_func = true;
-            }
-            _ => {}
+        if let Instr::Runtime(RuntimeOp::RefFunc, [function, _]) = instr {
+            self.survey.is_address_taken[function as usize] = true;
+            self.survey.has_ref_func = true;
+        }
+        let Instr::Control(control) = instr else { return };
+        match control {
+            Control::Call(callee) | Control::ReturnCall(callee) => self.call(callee),
+            Control::Throw { .. } | Control::ThrowRef => self.survey.may_exit[self.function] = true,
+            Control::Block(_) | Control::Loop(_) | Control::If(_) | Control::TryTable(_) | Control::Else => {}
+            Control::End | Control::Br(_) | Control::BrIf(..) | Control::BrTable(_) => {}
+            Control::Return | Control::Unreachable => {}
         }
     }
 }
