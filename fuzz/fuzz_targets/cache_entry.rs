@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use stoker_abi::{CodeSite, CompiledFunction, Relocation, Routine, Target, Trap};
-use stoker_cache::{Folder, Key, Kind, Shelf};
+use stoker_cache::{Folder, Key, Kind, ModuleCache};
 use stoker_fuzz::{Edit, edited};
 
 const SHELF: Key = [1; 32];
@@ -24,17 +24,17 @@ fn contents(function: u32, kind: Kind) -> Vec<u8> {
     compiled.to_bytes()
 }
 
-fn open(path: &Path) -> Shelf {
-    Shelf::open(&Arc::new(Folder::open(path, 1 << 20).unwrap()), SHELF)
+fn open(path: &Path) -> ModuleCache {
+    ModuleCache::open(&Arc::new(Folder::open(path, 1 << 20).unwrap()), SHELF)
 }
 
 /// The name and the contents of each file of a sound cache.
 static FILES: LazyLock<Vec<(PathBuf, Vec<u8>)>> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
-    let shelf = open(folder.path());
+    let cache = open(folder.path());
     RECORDS
         .into_iter()
-        .for_each(|(function, kind)| shelf.put(function, kind, &SOURCE, contents(function, kind)).unwrap());
+        .for_each(|(function, kind)| cache.put(function, kind, &SOURCE, contents(function, kind)).unwrap());
     let files = fs::read_dir(folder.path()).unwrap().map(Result::unwrap);
     let mut files: Vec<_> = files.map(|file| (file.file_name().into(), fs::read(file.path()).unwrap())).collect();
     files.sort();
@@ -48,9 +48,9 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Edit<'_>>)| {
         let edits = if chosen >> place & 1 != 0 { &edits[..] } else { &[] };
         fs::write(folder.path().join(name), edited(bytes, edits)).unwrap();
     }
-    let shelf = open(folder.path());
+    let cache = open(folder.path());
     for (function, kind) in RECORDS {
-        match shelf.get(function, kind, &SOURCE) {
+        match cache.get(function, kind, &SOURCE) {
             Ok(found) => assert_eq!(found, contents(function, kind)),
             Err(miss) => assert!(!edits.is_empty(), "{miss:?}"),
         }

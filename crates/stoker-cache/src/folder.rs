@@ -13,11 +13,11 @@ use crate::index::ENTRY_SIZE;
 
 pub(crate) const INDEX: &str = "index";
 pub(crate) const DATA: &str = "data";
-/// How many hexadecimal digits of its key name a shelf. Its checksums depend on all of the key.
+/// How many hexadecimal digits of its key name a module cache. Its checksums depend on all of the key.
 pub(crate) const NAME_LEN: usize = 32;
-/// A writer looks at every shelf, so their number is limited too: to one for this many bytes of the limit on size.
-const BYTES_PER_SHELF: u64 = 256 << 10;
-const MIN_SHELVES: u64 = 64;
+/// A writer looks at every module cache, so their number is limited too: to one for this many bytes of the limit on size.
+const BYTES_PER_MODULE: u64 = 256 << 10;
+const MIN_MODULES: u64 = 64;
 
 /// Why a folder is not used.
 #[derive(Debug, thiserror::Error)]
@@ -46,8 +46,8 @@ pub struct Folder {
 /// How much a cache holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    /// How many shelves there are: one for each module and each way of compiling it.
-    pub shelves: u64,
+    /// How many module caches there are: one for each module and each way of compiling it.
+    pub modules: u64,
     /// How many records they hold.
     pub records: u64,
     /// The size of their files.
@@ -92,8 +92,8 @@ impl Folder {
         self.max_size
     }
 
-    /// Opens a shelf's file for reading, or for appending and made if need be.
-    pub(crate) fn file(&self, shelf: &str, extension: &str, append: bool) -> io::Result<File> {
+    /// Opens a module cache's file for reading, or for appending and made if need be.
+    pub(crate) fn file(&self, cache: &str, extension: &str, append: bool) -> io::Result<File> {
         if self.handle.get().is_none() {
             if append {
                 DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
@@ -104,7 +104,7 @@ impl Folder {
         let handle = self.handle.get().expect("it has just been set");
         let access = if append { OFlags::RDWR | OFlags::APPEND | OFlags::CREATE } else { OFlags::RDONLY };
         let flags = access | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-        let name = format!("{shelf}.{extension}");
+        let name = format!("{cache}.{extension}");
         let file = File::from(rustix::fs::openat(handle, &name, flags, Mode::from(0o644))?);
         let about = file.metadata()?;
         if !about.is_file() {
@@ -113,10 +113,10 @@ impl Folder {
         check_private(&about).map(|()| file).map_err(|error| io::Error::other(format!("{name}: {error}")))
     }
 
-    /// Every shelf, by name. Other files are not ours to count or remove.
+    /// Every module cache, by name. Other files are not ours to count or remove.
     fn list(&self) -> io::Result<BTreeMap<String, Found>> {
-        let mut shelves = BTreeMap::<String, Found>::new();
-        let Some(handle) = self.handle.get() else { return Ok(shelves) };
+        let mut modules = BTreeMap::<String, Found>::new();
+        let Some(handle) = self.handle.get() else { return Ok(modules) };
         for entry in Dir::read_from(handle)? {
             let entry = entry?;
             let Some((name, extension @ (INDEX | DATA))) =
@@ -129,20 +129,20 @@ impl Folder {
             if let (true, Ok(stat)) =
                 (is_ours, rustix::fs::statat(handle, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW))
             {
-                let found = shelves.entry(name.into()).or_default();
+                let found = modules.entry(name.into()).or_default();
                 found.last_used = found.last_used.max((stat.st_mtime, stat.st_mtime_nsec));
                 found.usage.bytes += stat.st_size as u64;
                 found.usage.records += if extension == INDEX { stat.st_size as u64 / ENTRY_SIZE as u64 } else { 0 };
             }
         }
-        Ok(shelves)
+        Ok(modules)
     }
 
     /// A process that has the files open goes on with its own copy.
-    pub(crate) fn remove(&self, shelf: &str) -> io::Result<()> {
+    pub(crate) fn remove(&self, cache: &str) -> io::Result<()> {
         let Some(handle) = self.handle.get() else { return Ok(()) };
         [INDEX, DATA].into_iter().try_for_each(|extension| {
-            match rustix::fs::unlinkat(handle, format!("{shelf}.{extension}"), AtFlags::empty()) {
+            match rustix::fs::unlinkat(handle, format!("{cache}.{extension}"), AtFlags::empty()) {
                 Err(rustix::io::Errno::NOENT) => Ok(()),
                 result => Ok(result?),
             }
@@ -152,29 +152,29 @@ impl Folder {
     /// How much it holds.
     pub fn usage(&self) -> io::Result<Usage> {
         Ok(self.list()?.values().fold(Usage::default(), |sum, found| Usage {
-            shelves: sum.shelves + 1,
+            modules: sum.modules + 1,
             records: sum.records + found.usage.records,
             bytes: sum.bytes + found.usage.bytes,
         }))
     }
 
-    /// Removes every shelf, and says how much that was.
+    /// Removes every module cache, and says how much that was.
     pub fn clean(&self) -> io::Result<Usage> {
         let usage = self.usage()?;
-        self.list()?.keys().try_for_each(|shelf| self.remove(shelf))?;
+        self.list()?.keys().try_for_each(|cache| self.remove(cache))?;
         Ok(usage)
     }
 
-    /// Removes the shelves that were used longest ago, other than `keep`, until `wanted` more bytes fit, of which some are
+    /// Removes the module caches that were used longest ago, other than `keep`, until `wanted` more bytes fit, of which some are
     /// `needed` now. Returns how many do.
     pub(crate) fn make_room(&self, keep: &str, needed: u64, wanted: u64) -> io::Result<u64> {
-        let mut shelves = self.list()?;
-        let own = shelves.remove(keep).map_or(0, |found| found.usage.bytes);
-        let mut others = Vec::from_iter(shelves);
-        others.sort_by_key(|shelf| shelf.1.last_used);
-        let mut used = own + others.iter().map(|shelf| shelf.1.usage.bytes).sum::<u64>();
-        let max_shelves = (self.max_size / BYTES_PER_SHELF).max(MIN_SHELVES);
-        let excess = (others.len() as u64 + 1).saturating_sub(max_shelves);
+        let mut modules = self.list()?;
+        let own = modules.remove(keep).map_or(0, |found| found.usage.bytes);
+        let mut others = Vec::from_iter(modules);
+        others.sort_by_key(|cache| cache.1.last_used);
+        let mut used = own + others.iter().map(|cache| cache.1.usage.bytes).sum::<u64>();
+        let max_modules = (self.max_size / BYTES_PER_MODULE).max(MIN_MODULES);
+        let excess = (others.len() as u64 + 1).saturating_sub(max_modules);
         // Nothing is removed for the sake of what would not fit anyway.
         let wanted = if own + needed > self.max_size { 0 } else { wanted };
         for (place, (name, found)) in (0..).zip(&others) {

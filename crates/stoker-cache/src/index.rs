@@ -1,4 +1,4 @@
-//! A shelf's index: a run of entries, of which the last for a function and kind is the one that counts.
+//! A module cache's index: a run of entries, of which the last for a function and kind is the one that counts.
 //!
 //! | Bytes | Field, little-endian |
 //! |---|---|
@@ -6,7 +6,7 @@
 //! | 4 | The [`Kind`] |
 //! | 4, 4 | The offset and the length of the record in the data file |
 //! | 8 | The start of the key of what the record was made from |
-//! | 8 | A checksum of the above and of the shelf's key |
+//! | 8 | A checksum of the above and of the module cache's key |
 
 use std::collections::HashMap;
 
@@ -54,26 +54,26 @@ pub(crate) struct Index {
 }
 
 /// This only has to tell an entry from rubbish, quickly: a record has a strong hash of its own.
-fn checksum(shelf: &Key, words: [u64; 3]) -> u64 {
+fn checksum(cache: &Key, words: [u64; 3]) -> u64 {
     words
         .into_iter()
-        .fold(abbreviate(shelf) | 1, |sum, word| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29))
+        .fold(abbreviate(cache) | 1, |sum, word| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29))
 }
 
-pub(crate) fn encode(shelf: &Key, (function, kind): (u32, Kind), entry: Entry) -> [u8; ENTRY_SIZE] {
+pub(crate) fn encode(cache: &Key, (function, kind): (u32, Kind), entry: Entry) -> [u8; ENTRY_SIZE] {
     let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
     let [a, b, c] = [pair(function, kind as u32), pair(entry.offset, entry.len), entry.source];
-    let words = [a, b, c, checksum(shelf, [a, b, c])].map(u64::to_le_bytes);
+    let words = [a, b, c, checksum(cache, [a, b, c])].map(u64::to_le_bytes);
     words.as_flattened().try_into().expect("an entry is four words")
 }
 
 impl Index {
     /// Reads more of the file. After an entry that was cut short, the next may start at any byte.
-    pub fn extend(&mut self, shelf: &Key, mut bytes: &[u8]) {
+    pub fn extend(&mut self, cache: &Key, mut bytes: &[u8]) {
         self.entries.reserve(bytes.len() / ENTRY_SIZE);
         while bytes.len() >= ENTRY_SIZE {
             let [a, b, c, sum] = [0, 1, 2, 3].map(|index| word(bytes, index));
-            let kind = KINDS.get((a >> 32) as usize).filter(|_| sum == checksum(shelf, [a, b, c]));
+            let kind = KINDS.get((a >> 32) as usize).filter(|_| sum == checksum(cache, [a, b, c]));
             if let Some(&kind) = kind {
                 self.entries.insert((a as u32, kind), Entry { offset: b as u32, len: (b >> 32) as u32, source: c });
                 if kind == Kind::Code {

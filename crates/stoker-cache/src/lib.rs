@@ -1,6 +1,6 @@
 //! The files of Stoker's code cache, which any number of processes share without a lock.
 //!
-//! A [`Folder`] has a [`Shelf`] for each module: an index and a data file, both only ever appended to. Nothing in either
+//! A [`Folder`] has a [`ModuleCache`] for each module: an index and a data file, both only ever appended to. Nothing in either
 //! is believed until its checksum has matched, so a process that is killed, a full disk or a damaged file loses records
 //! and does no other harm. Records are read with `pread` rather than mapped, since a mapped file that is truncated
 //! crashes its readers.
@@ -11,11 +11,11 @@
 
 mod folder;
 mod index;
-mod shelf;
+mod module;
 
 pub use folder::{Folder, FolderError, Usage};
 pub use index::Kind;
-pub use shelf::{Miss, Shelf};
+pub use module::{Miss, ModuleCache};
 
 /// A BLAKE3 hash of all that something depends on.
 pub type Key = [u8; 32];

@@ -5,7 +5,7 @@ use std::io;
 use stoker_abi::Trap;
 use stoker_module::{ExternType, ValType};
 
-use crate::{Bits, Frame};
+use crate::Bits;
 
 /// An error of the host's, or of a compiler's.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -34,6 +34,8 @@ pub enum Error {
     Immutable,
     #[error("the module and the store belong to different engines")]
     ForeignEngine,
+    #[error(transparent)]
+    Module(#[from] stoker_module::Error),
     #[error(transparent)]
     Trap(#[from] Trap),
 }
@@ -68,6 +70,17 @@ impl From<Error> for Cause {
             other => Self::Error(other.into()),
         }
     }
+}
+
+/// A guest function that is, or was, under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// Its module's number in the store.
+    pub module: usize,
+    /// The offset in that module of the instruction under way.
+    pub position: u32,
+    /// Whether it is in optimised code.
+    pub optimized: bool,
 }
 
 /// A call that ended early, and the frames that it abandoned.

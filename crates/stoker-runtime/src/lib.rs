@@ -1,66 +1,65 @@
 //! What Stoker's generated code runs on: the code space, stores and their objects, the collector, traps and unwinding.
 //!
-//! This crate holds nearly all of Stoker's `unsafe`. Its interface is safe but for [`LoadedModule::install`], where it
-//! has to trust a compiler. Values cross that interface as [`Bits`], which are checked on the way in.
+//! Each folder imports only from those below it, and from the small files beside this one:
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `store` | The [`Store`], which joins the next four, and all that needs more than one of them |
+//! | `exec` | Stacks, activations, frames and interrupts |
+//! | `measure` | Call targets, types at casts, calling contexts and abandoned frames |
+//! | `objects` | Modules, instances, functions, memories, tables, globals and tags |
+//! | `gc` | The heap and its collector |
+//! | `code` | The code space and the code map |
+//! | `arch` | All that names a register |
+//! | `sys` | All that calls the kernel |
+//!
+//! The runtime calls up through [`Host`] alone.
+//!
+//! This crate holds all of Stoker's `unsafe` but the one call of [`CodeSpace::install`], where it has to trust a compiler.
+//! The rest of its interface is safe, and values cross it as [`Bits`], which are checked on the way in.
 //!
 //! It is internal to Stoker, and makes no promise of stability.
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("Stoker runs on x86-64 Linux only");
-
-mod activation;
-mod builtins;
+mod arch;
 mod code;
-mod contexts;
 mod error;
-mod exception;
-mod exits;
-mod file;
-mod func;
-mod global;
-mod heap;
-mod hooks;
-mod host;
-mod ids;
-mod image;
-mod imports;
-mod instance;
-mod interrupt;
-mod lease;
-mod libcalls;
-mod mapping;
-mod memory;
-mod passage;
-mod quota;
-mod segments;
-mod signals;
-mod stack;
+mod exec;
+mod gc;
+mod measure;
+mod objects;
+mod pinned;
+mod shared;
 mod store;
-mod stubs;
-mod table;
-mod tally;
-mod template;
+mod sys;
 mod types;
-mod walk;
 
-pub use code::{CodeKind, LoadedModule};
-pub use contexts::{CallTree, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS};
-pub use error::{BoxError, Cause, Error, Failure};
-pub use file::read_file;
-pub use func::Typed;
-pub use heap::{HeapOptions, MAX_HEAP_LIMIT};
-pub use host::{HostCall, HostFunc};
-pub use ids::{Extern, FuncId, GlobalId, InstanceId, MemoryId, TableId, TagId};
-pub use imports::Import;
-pub use instance::Slots;
-pub use interrupt::{Interrupts, Requests};
-pub use passage::{Bits, Passage, Places, Values};
-pub use store::{Activity, Driver, Host, Resume, Store, StoreOptions};
-pub use tally::{CallCount, Operand};
-pub use types::TypeRegistry;
-pub use walk::{BACKTRACE_FRAMES, Frame};
+pub use code::{CodeAt, CodeKind, CodeSpace, code_at};
+pub use error::{BoxError, Cause, Error, Failure, Frame};
+pub use exec::{Interrupts, Requests, StackLimit};
+pub use gc::{HeapOptions, MAX_HEAP_LIMIT};
+pub use measure::{CallCount, CallTree, CastCount, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand};
+pub use objects::{
+    CounterSlots, Extern, FuncId, GlobalId, HostFunc, Import, InstanceId, LoadedModule, MemoryId, ModuleOptions,
+    TableId, TagId,
+};
+pub use store::{
+    Activity, BACKTRACE_FRAMES, Census, Host, HostCall, Locations, Marshal, Resume, Runtime, StackWord, Store,
+    StoreOptions, Typed, Values, typed_host_func, untyped_host_func,
+};
+pub use sys::{raise_alarm_after, read_file};
+
+/// A value whose type is known from elsewhere.
+///
+/// A number or vector is its bits. A null reference is zero, and a function reference is [`FuncId::to_bits`]. Any other is
+/// an `i31`, doubled and plus one, or the even handle of an object.
+pub type Bits = u128;
 
 /// Takes a lock whose data stays consistent even if a holder panics.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// `len` items from `start`, if they are all among the first `size`.
+fn span(start: u64, len: u64, size: usize) -> Option<std::ops::Range<usize>> {
+    start.checked_add(len).filter(|&end| end <= size as u64).map(|end| start as usize..end as usize)
 }

@@ -24,7 +24,7 @@ const HOST_SIZE: u32 = 64;
 
 /// The types that an engine has met. In these, a defined type is named by its id in this registry.
 #[derive(Debug)]
-pub struct TypeRegistry(Mutex<Types>);
+pub(crate) struct TypeRegistry(Mutex<Types>);
 
 #[derive(Debug, Default)]
 struct Types {
@@ -47,6 +47,12 @@ impl TypeTable {
     #[inline]
     pub fn get(&self, id: u32) -> Option<&Type> {
         self.types.get(id as usize)?.get().map(|ty| &**ty)
+    }
+
+    /// A type that something in a store has.
+    #[inline]
+    pub fn met(&self, id: u32) -> &Type {
+        self.get(id).expect("the store has met the type of all that is in it")
     }
 
     fn set(&self, id: usize, ty: Arc<Type>) {
@@ -144,7 +150,7 @@ impl TypeRegistry {
             let first = types.intern((*start as usize..*end as usize).map(member).collect());
             ids.extend(first..first + (end - start));
         }
-        TypeIds(ids, OnceLock::new())
+        TypeIds { ids, indices: OnceLock::new() }
     }
 
     /// Whether something of type `found` satisfies an import of a table, a memory or a global.
@@ -210,25 +216,39 @@ fn renumber(definition: &Definition, signature: &FuncType, number: impl Fn(u32) 
 
 /// The registry's id for each of a module's types, and the way back once that is needed.
 #[derive(Debug)]
-pub(crate) struct TypeIds(pub Vec<u32>, OnceLock<HashMap<u32, u32>>);
+pub(crate) struct TypeIds {
+    ids: Vec<u32>,
+    indices: OnceLock<HashMap<u32, u32>>,
+}
 
 impl TypeIds {
+    /// In the order of the module's types.
+    pub fn all(&self) -> &[u32] {
+        &self.ids
+    }
+
+    /// The id of one of the module's types.
+    #[inline]
+    pub fn id(&self, index: u32) -> u32 {
+        self.ids[index as usize]
+    }
+
     /// The first of the module's types that has an id.
     pub fn index(&self, id: u32) -> Option<u32> {
-        let indices = || self.0.iter().enumerate().rev().map(|(index, &id)| (id, index as u32)).collect();
-        self.1.get_or_init(indices).get(&id).copied()
+        let indices = || self.ids.iter().enumerate().rev().map(|(index, &id)| (id, index as u32)).collect();
+        self.indices.get_or_init(indices).get(&id).copied()
     }
 
     pub fn table(&self, ty: TableType) -> TableType {
-        TableType::new(renumber_reference(ty.element, |index| self.0[index as usize]), ty.limits)
+        TableType::new(renumber_reference(ty.element, |index| self.id(index)), ty.limits)
     }
 
     pub fn global(&self, ty: GlobalType) -> GlobalType {
-        GlobalType::new(renumber_value(ty.content, |index| self.0[index as usize]), ty.mutable)
+        GlobalType::new(renumber_value(ty.content, |index| self.id(index)), ty.mutable)
     }
 
     pub fn entity(&self, ty: ExternType) -> ExternType {
-        let signature = |ty| renumber_signature(&ty, |index| self.0[index as usize]);
+        let signature = |ty| renumber_signature(&ty, |index| self.id(index));
         match ty {
             ExternType::Func(ty) => ExternType::Func(signature(ty)),
             ExternType::Tag(ty) => ExternType::Tag(signature(ty)),

@@ -24,62 +24,31 @@
 
 #![deny(unsafe_code)]
 
-mod activity;
-mod adaptive;
-mod advisor;
-mod ahead;
-mod backtrace;
-mod cache;
-mod compile;
-mod config;
-mod context;
-mod derived;
-mod engine;
-mod error;
-mod externs;
-mod families;
-mod func;
-mod instance;
-mod interrupt;
-mod linker;
-mod listing;
-mod method_profile;
-mod misses;
-mod module;
-mod notice;
-mod precompile;
-mod probes;
-mod profile;
-mod reference;
-mod store;
-mod text;
-mod tiers;
-mod typed;
-mod value;
+// Each folder imports only from those after it, and from the files that follow.
+mod api;
 
-pub use backtrace::{Backtrace, Frame};
-pub use config::{Config, Tier};
-pub use context::{AsContext, Caller};
-pub use engine::Engine;
-pub use error::{Error, ErrorKind, Result};
-pub use externs::{Extern, Global, Memory, Table};
+mod jit;
+
+mod cache;
+
+mod instrument;
+
+mod error;
+mod families;
+mod key;
+mod log;
+mod module;
+
+pub use api::*;
 pub use families::COUNTER_FAMILIES;
-pub use func::Func;
-pub use instance::Instance;
-pub use interrupt::InterruptHandle;
-pub use linker::{InstancePre, Linker};
-pub use module::Module;
-pub use notice::Notice;
-pub use precompile::Precompiled;
-pub use reference::{AnyRef, ExnRef, ExternRef, Tag};
+pub use jit::Precompiled;
 pub use stoker_abi::Trap;
 pub use stoker_counters as counters;
 pub use stoker_module::{ExternType, FuncType, GlobalType, HeapType, Limits, RefType, TableType, ValType};
 pub use stoker_policy as policy;
 pub use stoker_report::Profile;
-pub use store::Store;
-pub use typed::{IntoFunc, TypedFunc, WasmList, WasmResults, WasmTy};
-pub use value::Val;
+#[doc(hidden)]
+pub use stoker_runtime::raise_alarm_after;
 
 /// The parts of a [`Profile`].
 pub mod report {

@@ -11,6 +11,7 @@ use std::{env, fs, thread};
 
 use stoker::policy::{Event, Topic};
 use stoker::*;
+use wasm_encoder::Section;
 
 const IS_ALONE: &str = "STOKER_TEST_IS_ALONE";
 
@@ -209,13 +210,128 @@ fn a_mapping_that_fails_is_an_error_and_the_engine_goes_on() {
     });
 }
 
+const MIB: u64 = 1 << 20;
+
+/// Takes `program` through every tier, with objects, a trap and a later instance.
+fn run_in_every_tier(config: &mut Config) {
+    for tier in Tier::ALL {
+        let engine = Engine::new(config.tier(tier));
+        let module = Module::new(&engine, program()).unwrap();
+        for _ in 0..3 {
+            let mut guest = Guest::new(&engine, &module).unwrap();
+            assert_eq!(guest.call("sum", 100_000).unwrap(), 100_000);
+            assert_eq!(guest.call("grow", 10).unwrap(), 2);
+            assert_eq!(guest.call("allocate", 0).unwrap(), 0);
+            assert_eq!(guest.call("load", -1).unwrap_err().trap(), Some(Trap::MemoryOutOfBounds));
+        }
+    }
+}
+
+fn measuring_everything() -> Config {
+    let mut config = Config::new();
+    let counters = counters::Options { counters: "entry/*".parse().ok(), ..Default::default() };
+    config.profile(true).stacks(true).deterministic(true).counters(counters);
+    config
+}
+
+#[test]
+fn address_space_is_committed_only_as_it_is_used() {
+    alone(|| {
+        // A module of this size may have the most counter slots that any may.
+        let padding = format!(r#"(module (@custom "padding" "{}") (func (export "f")))"#, "0".repeat(2 << 20));
+        let padded = wat::parse_str(padding).unwrap();
+        set_limit(libc::RLIMIT_DATA, status("VmData") * 1024 + 150 * MIB);
+        run_in_every_tier(&mut Config::new());
+        run_in_every_tier(&mut measuring_everything());
+        let engine = Engine::new(&measuring_everything());
+        let Guest(mut store, instance) = Guest::new(&engine, &Module::new(&engine, padded).unwrap()).unwrap();
+        instance.get_func(&mut store, "f").unwrap().call(&mut store, &[]).unwrap();
+        assert_eq!(store.profile().unwrap().functions[0].calls, 1);
+    });
+}
+
+#[test]
+fn a_stack_or_a_heap_that_cannot_grow_says_so() {
+    alone(|| {
+        let source = r#"(type $link (struct (field (ref null $link))))
+            (func $down (export "down") (param i32) (result i32) (i32.add (call $down (local.get 0)) (local.get 0)))
+            (func (export "hoard") (param i32) (result i32) (local $list (ref null $link))
+                (loop (local.set $list (struct.new $link (local.get $list))) (br 0))
+                unreachable)
+            (func (export "same") (param i32) (result i32) (local.get 0))"#;
+        let engine = Engine::new(Config::new().tier(Tier::Baseline).max_stack(1 << 30));
+        let mut guest = Guest::new(&engine, &Module::new(&engine, source).unwrap()).unwrap();
+        set_limit(libc::RLIMIT_DATA, status("VmData") * 1024 + 60 * MIB);
+        for (name, what) in [("down", "a stack"), ("hoard", "a heap")] {
+            let error = guest.call(name, 0).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Resource);
+            assert!(error.to_string().starts_with(&format!("cannot allocate {what}")), "{error}");
+            assert_eq!(guest.call("same", 7).unwrap(), 7);
+        }
+    });
+}
+
+#[test]
+fn a_deep_stack_is_given_back() {
+    alone(|| {
+        let engine = Engine::new(Config::new().tier(Tier::Baseline).max_stack(100 * MIB));
+        let module = Module::new(&engine, r#"(func (export "down") (param i32) (result i32) (call 0 (local.get 0)))"#);
+        let (mut guest, before) = (Guest::new(&engine, &module.unwrap()).unwrap(), usage());
+        assert_eq!(guest.call("down", 0).unwrap_err().trap(), Some(Trap::StackOverflow));
+        assert!(status("VmHWM") > before.kib + 90_000 && usage().kib < before.kib + 15_000, "{:?}", usage());
+    });
+}
+
+#[test]
+fn code_runs_where_no_mapping_may_become_executable() {
+    const PR_SET_MDWE: libc::c_int = 65;
+    alone(|| {
+        // SAFETY: the call takes only numbers.
+        if unsafe { libc::prctl(PR_SET_MDWE, 1, 0, 0, 0) } != 0 {
+            return println!("skipped: the kernel is older than 6.3");
+        }
+        run_in_every_tier(&mut Config::new());
+        set_limit(libc::RLIMIT_FSIZE, 0);
+        run_in_every_tier(&mut Config::new());
+    });
+}
+
+#[test]
+fn with_no_thread_to_be_had_the_guests_own_does_the_work() {
+    alone(|| {
+        // SAFETY: the call takes only a number. It fails unless the user is root, whom the limit would not bind.
+        unsafe { libc::setuid(65534) };
+        set_limit(libc::RLIMIT_NPROC, 0);
+        assert!(thread::Builder::new().spawn(|| ()).is_err());
+
+        let mut large = program();
+        wasm_encoder::CustomSection { name: "".into(), data: vec![1; 20 << 20].into() }.append_to(&mut large);
+        let folder = tempfile::tempdir_in("/tmp").unwrap();
+        fs::write(folder.path().join("large.wasm"), large).unwrap();
+        let counters = counters::Options { counters: "compile/opt".parse().ok(), ..Default::default() };
+        let mut config = Config::new();
+        config.jit("count=2,loop-count=2").unwrap().cache(folder.path().join("cache"), 10 * MIB).counters(counters);
+        let engine = Engine::new(config.interruptible(true));
+        let module = Module::from_file(&engine, folder.path().join("large.wasm")).unwrap();
+        let mut guest = Guest::new(&engine, &module).unwrap();
+        assert_eq!(guest.call("sum", 10_000).unwrap(), 10_000);
+        assert!(engine.counters().total(counters::Kind::Dynamic, "compile/opt") > Some(0));
+        let done = module.precompile(None, |_, _| {}).unwrap();
+        assert_eq!(done.compiled + done.cached, 5);
+
+        guest.0.interrupt_handle().unwrap().interrupt_on_signal(libc::SIGALRM).unwrap();
+        raise_alarm_after(Duration::from_millis(1)).unwrap();
+        assert_eq!(guest.call("sum", 0).unwrap_err().trap(), Some(Trap::Interrupted));
+    });
+}
+
 #[test]
 fn data_is_copied_if_the_process_may_make_no_file() {
     alone(|| {
         for resource in [libc::RLIMIT_FSIZE, libc::RLIMIT_NOFILE] {
-            let engine = Engine::default();
-            let (module, descriptors) = (Module::new(&engine, program()).unwrap(), usage().descriptors);
+            let (engine, descriptors) = (Engine::default(), usage().descriptors);
             let before = set_limit(resource, 0);
+            let module = Module::new(&engine, program()).unwrap();
             (0..3).for_each(|_| assert_eq!(Guest::new(&engine, &module).unwrap().call("sum", 2).unwrap(), 2));
             set_limit(resource, before);
             assert_eq!(usage().descriptors, descriptors);
@@ -224,13 +340,16 @@ fn data_is_copied_if_the_process_may_make_no_file() {
 }
 
 #[test]
-fn a_child_of_a_fork_cannot_write_its_parents_code() {
+fn the_code_space_is_left_out_of_a_forks_child_and_of_a_core_dump() {
     alone(|| {
         let _module = Module::new(&Engine::default(), program()).unwrap();
         let maps = fs::read_to_string("/proc/self/smaps").unwrap();
         let flags = maps.lines().filter(|line| line.starts_with("VmFlags:"));
         let shared: Vec<&str> = flags.filter(|flags| flags.contains(" sh ")).collect();
-        assert!(shared.len() == 2 && shared.iter().all(|flags| flags.contains(" dc ")), "{shared:?}");
+        assert!(
+            shared.len() == 2 && shared.iter().all(|flags| flags.contains(" dc ") && flags.contains(" dd ")),
+            "{shared:?}"
+        );
     });
 }
 

@@ -30,9 +30,9 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         Folder::open(&path, args.location.max_size()).with_context(|| format!("cannot use the cache {name}"))?;
     let text = match args.action {
         Action::Stats => {
-            let Usage { shelves, records, bytes } = folder.usage().with_context(|| name.clone())?;
+            let Usage { modules, records, bytes } = folder.usage().with_context(|| name.clone())?;
             let limit = args.location.max_size();
-            format!("folder:  {name}\nmodules: {shelves}\nrecords: {records}\nbytes:   {bytes}\nlimit:   {limit}")
+            format!("folder:  {name}\nmodules: {modules}\nrecords: {records}\nbytes:   {bytes}\nlimit:   {limit}")
         }
         Action::Clean => format!("removed {} bytes from {name}", folder.clean().with_context(|| name.clone())?.bytes),
     };

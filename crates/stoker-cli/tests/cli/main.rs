@@ -13,6 +13,7 @@ mod examples;
 mod formats;
 mod generated;
 mod help;
+mod hosts;
 mod instrumented;
 mod limits;
 mod manual;

@@ -9,9 +9,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::link::UNCOMPILED;
-use super::{LoadedModule, NEWEST, OPTIMIZED, State};
-use crate::{Interrupts, lock};
+use super::CodeSpace;
+use super::space::State;
+use crate::arch::link::THUNK_FIRST_CALL;
+use crate::lock;
+
+/// A store, as other threads see it.
+pub(crate) trait Running: Send + Sync {
+    /// Whether a call into it is under way. One that this does not see cannot reach code that was evicted before.
+    fn is_running(&self) -> bool;
+}
 
 #[derive(Default)]
 pub(super) struct Evictions {
@@ -31,7 +38,7 @@ struct Ledger {
 
 /// A store that has an instance of a module whose code may be evicted.
 pub(crate) struct User {
-    store: Arc<Interrupts>,
+    store: Arc<dyn Running>,
     /// The epoch of its last report, and its return addresses then, in order.
     report: Mutex<(u64, Vec<usize>)>,
 }
@@ -46,8 +53,8 @@ impl User {
     }
 }
 
-impl LoadedModule {
-    pub(crate) fn add_user(&self, store: &Arc<Interrupts>) -> Option<Arc<User>> {
+impl CodeSpace {
+    pub(crate) fn add_user(&self, store: &Arc<impl Running + 'static>) -> Option<Arc<User>> {
         let mut ledger = lock(&self.evictions.as_ref()?.ledger);
         let user = Arc::new(User { store: store.clone(), report: Mutex::default() });
         ledger.users.retain(|user| user.strong_count() > 0);
@@ -61,19 +68,21 @@ impl LoadedModule {
         let Some(evictions) = &self.evictions else { return };
         let mut ledger = lock(&evictions.ledger);
         let (state, defined) = (&mut *lock(&self.state), self.defined(function));
-        let Ok(thunk) = self.thunk(state, function) else { return };
-        self.row(function).cell.store(self.code_start + thunk + UNCOMPILED, SeqCst);
+        self.row(function).cell.store(self.thunk(state, function) + THUNK_FIRST_CALL, SeqCst);
         ledger.epoch += 1;
         let (epoch, older) = (ledger.epoch, ledger.evicted.len());
-        ledger.evicted.extend(state.bodies(defined).map(|body| (self.addresses(body), epoch)));
-        (state.links[defined][OPTIMIZED], state.links[defined][NEWEST]) = (0, 0);
+        ledger.evicted.extend(state.bodies(defined).map(|body| (body.addresses(), epoch)));
+        (state.links[defined].optimized, state.links[defined].newest) = (0, 0);
         // A module that no store is running gets no reports.
         self.free_unneeded(&mut ledger, state, older);
         evictions.pending.store(!ledger.evicted.is_empty(), Relaxed);
     }
 
     /// Takes a store's report, if there is any use for one, and frees what no store needs.
-    pub(crate) fn release_evicted(&self, user: &User, return_addresses: impl FnOnce() -> Vec<usize>) {
+    ///
+    /// # Safety
+    /// `return_addresses` must give every address in this space that the store may yet run without going through a cell.
+    pub(crate) unsafe fn release_evicted(&self, user: &User, return_addresses: impl FnOnce() -> Vec<usize>) {
         let Some(evictions) = self.evictions.as_ref().filter(|evictions| evictions.pending.load(Relaxed)) else {
             return;
         };
@@ -94,14 +103,13 @@ impl LoadedModule {
         let users: Vec<Arc<User>> = ledger.users.iter().filter_map(Weak::upgrade).collect();
         let is_unneeded = |evicted: &mut _| !users.iter().any(|user| user.may_need(evicted));
         for (body, _) in ledger.evicted.extract_if(first.., is_unneeded) {
-            let start = (body.start - self.code_start) as u32;
-            let pages = state.region(start).free(start);
+            // SAFETY: no cell leads to the body, and no store has a frame in it.
+            let pages = unsafe { state.free(body.start - self.code_start()) };
             // A module that is running will soon fill them again.
             if !pages.is_empty() && !users.iter().any(|user| user.store.is_running()) {
-                // SAFETY: the pages are in `writable` and hold no code, and none can be put there while `state` is borrowed.
-                unsafe {
-                    libc::madvise((self.writable.start() + pages.start) as *mut _, pages.len(), libc::MADV_REMOVE)
-                };
+                let base = self.writable.start();
+                // SAFETY: the pages hold no code, and none can be put there while `state` is borrowed.
+                unsafe { self.writable.discard_shared(base + pages.start..base + pages.end) };
             }
         }
     }

@@ -1,6 +1,11 @@
 //! Modules that are refused, and when.
 
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+
 use stoker::{Config, Engine, Error, ErrorKind, Linker, Module, Store, Trap};
+use wasm_encoder::Section;
 
 use crate::support::{Guest, frame_names, in_every_tier, same_in_every_tier};
 
@@ -126,37 +131,42 @@ fn a_module_cannot_be_used_with_another_engine() {
     assert_eq!(error.kind(), ErrorKind::Usage);
 }
 
-/// Its one function, at the far end of a file that is large enough to be mapped, returns `answer`.
+/// A large module whose function adds its own `answer` to that of a passive segment. Both are at the far end of the file.
 fn padded_module(answer: u8) -> Vec<u8> {
-    let padding = "\\00".repeat(2 << 20);
     let source = format!(
-        r#"(module (@custom "padding" (before code) "{padding}") (func (export "f") (result i32) (i32.const {answer})))"#
+        r#"(memory 1) (data "\{answer:02x}")
+        (func (export "f") (result i32)
+            (memory.init 0 (i32.const 0) (i32.const 0) (i32.const 1))
+            (i32.add (i32.load8_u (i32.const 0)) (i32.const {answer})))"#
     );
-    wat::parse_str(source).unwrap()
+    let module = wat::parse_str(source).unwrap();
+    let (header, sections) = module.split_at(8);
+    let mut padded = header.to_vec();
+    let data: Vec<u8> = (0..9 << 20).map(|index: u32| (index % 251) as u8).collect();
+    wasm_encoder::CustomSection { name: "padding".into(), data: data.into() }.append_to(&mut padded);
+    [&padded, sections].concat()
 }
 
 #[test]
-fn a_large_module_is_mapped_and_outlasts_any_change_to_its_file() {
+fn a_loaded_module_does_not_depend_on_its_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("large.wasm");
-    let is_mapped = || std::fs::read_to_string("/proc/self/maps").unwrap().contains(path.to_str().unwrap());
     let engine = Engine::new(Config::new().lazy_validation(true));
-    let (original, other) = (padded_module(1), padded_module(2));
-    for replacement in [&other[..], &[]] {
-        std::fs::write(&path, &original).unwrap();
+    let (original, other) = (padded_module(65), padded_module(1));
+    let changes: [&dyn Fn(); 3] = [
+        &|| fs::File::options().write(true).open(&path).unwrap().write_all(&other).unwrap(),
+        // Linux empties a file that is opened so, and takes the opener for a reader.
+        &|| drop(fs::File::options().read(true).custom_flags(libc::O_TRUNC).open(&path).unwrap()),
+        &|| fs::remove_file(&path).unwrap(),
+    ];
+    for change in changes {
+        fs::write(&path, &original).unwrap();
         let module = Module::from_file(&engine, &path).unwrap();
-        assert!(is_mapped(), "the temporary folder must be on a local file system");
-        std::fs::write(&path, replacement).unwrap();
-        assert!(!is_mapped());
+        assert!(!fs::read_to_string("/proc/self/maps").unwrap().contains(path.to_str().unwrap()));
+        change();
+        assert!(module.parsed().bytes() == original);
         let mut store = Store::new(&engine, ());
         let instance = Linker::new().instantiate(&mut store, &module).unwrap();
-        assert_eq!(instance.get_typed_func::<(), i32>(&mut store, "f").unwrap().call(&mut store, ()).unwrap(), 1);
+        assert_eq!(instance.get_typed_func::<(), i32>(&mut store, "f").unwrap().call(&mut store, ()).unwrap(), 130);
     }
-
-    std::fs::write(&path, &original).unwrap();
-    drop(Module::from_file(&engine, &path).unwrap());
-    assert!(!is_mapped());
-    let _writer = std::fs::File::options().write(true).open(&path).unwrap();
-    let _read = Module::from_file(&engine, &path).unwrap();
-    assert!(!is_mapped());
 }

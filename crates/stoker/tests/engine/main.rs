@@ -23,6 +23,7 @@ mod profiles;
 mod resets;
 mod sandbox;
 mod soundness;
+mod stack;
 mod support;
 mod threads;
 mod tiering;

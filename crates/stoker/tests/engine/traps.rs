@@ -104,7 +104,7 @@ fn huge_frames_cannot_step_over_the_limit() {
         loads.repeat(300),
         stores.repeat(300),
     );
-    in_every_tier(|_, config| assert_overflows_and_recovers(config, &source));
+    in_every_tier(|_, config| assert_overflows_and_recovers(config.max_stack(20 << 20), &source));
 }
 
 #[test]

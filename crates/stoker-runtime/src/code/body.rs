@@ -1,0 +1,96 @@
+//! What is known of one compilation of a function.
+
+use std::ops::Range;
+
+use stoker_abi::{CodeSite, CompiledFunction, FrameTables, Inlined, Safepoint};
+
+/// What a piece of code is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CodeKind {
+    /// A function's first code, from the baseline compiler.
+    Baseline,
+    /// The same with more probes. A frame can move between the two at any loop.
+    Profiled,
+    /// A function's first code, from Cranelift.
+    Portable,
+    /// Its best code, which other optimised code may call directly.
+    Optimized,
+    /// Optimised code for on-stack replacement, which is entered at the loop with this offset.
+    Osr(u32),
+}
+
+impl CodeKind {
+    /// Whether it came from the optimiser.
+    pub fn is_optimized(self) -> bool {
+        matches!(self, Self::Optimized | Self::Osr(_))
+    }
+
+    pub(super) fn is_baseline(self) -> bool {
+        matches!(self, Self::Baseline | Self::Profiled)
+    }
+}
+
+/// It never changes once it is in the code map.
+pub(crate) struct Body {
+    pub start: usize,
+    len: u32,
+    pub function: u32,
+    pub kind: CodeKind,
+    /// The offset in the code of the function's next older body, or zero.
+    pub(super) previous: u32,
+    sites: Box<[CodeSite]>,
+    inlined: Box<[Inlined]>,
+    /// Absent if there are no safepoints.
+    frames: Option<Box<FrameTables>>,
+    /// For baseline code, what [`CompiledFunction::loop_expiries`] gives.
+    loop_expiries: Box<[(u32, u32)]>,
+}
+
+impl Body {
+    pub(super) fn new(start: usize, function: u32, kind: CodeKind, previous: u32, compiled: &CompiledFunction) -> Self {
+        Self {
+            start,
+            len: compiled.code.len() as u32,
+            function,
+            kind,
+            previous,
+            sites: compiled.sites.as_slice().into(),
+            inlined: compiled.inlined.as_slice().into(),
+            frames: (!compiled.frames.safepoints.is_empty()).then(|| Box::new(compiled.frames.clone())),
+            loop_expiries: if kind.is_baseline() { compiled.loop_expiries().collect() } else { Box::default() },
+        }
+    }
+
+    pub fn addresses(&self) -> Range<usize> {
+        self.start..self.start + self.len as usize
+    }
+
+    /// The call that returns to an address, or the instruction that has trapped a byte before it.
+    ///
+    /// Going on from an address that no compiler declared would be a guess, so that ends the process.
+    pub fn site(&self, return_address: usize) -> CodeSite {
+        let offset = (return_address - 1 - self.start) as u32;
+        let Ok(index) = self.sites.binary_search_by_key(&offset, |site| site.code) else {
+            eprintln!("stoker: generated code stopped at {return_address:#x}, where it never should; this is a bug");
+            std::process::abort()
+        };
+        self.sites[index]
+    }
+
+    /// The offset of the instruction under way in each function that is inlined there, and lastly in the outer one.
+    pub fn positions(&self, return_address: usize) -> impl Iterator<Item = u32> {
+        Inlined::expand(&self.inlined, self.site(return_address).position)
+    }
+
+    /// The safepoint that a call returns to, if it is one, and the tables that its lists are in.
+    pub fn safepoint(&self, return_address: usize) -> Option<(&FrameTables, Safepoint)> {
+        let tables = self.frames.as_deref()?;
+        Some((tables, tables.safepoint((return_address - self.start) as u32)?))
+    }
+
+    /// Where the call for the expiry of the loop at an offset returns to.
+    pub(super) fn loop_expiry(&self, offset: u32) -> Option<usize> {
+        let (_, code) = self.loop_expiries.iter().find(|expiry| expiry.0 == offset)?;
+        Some(self.start + *code as usize)
+    }
+}

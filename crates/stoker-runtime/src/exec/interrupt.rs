@@ -1,0 +1,176 @@
+//! Getting a running guest's attention from another thread.
+//!
+//! A yieldpoint compares the stack pointer with its context's limit. Raising every limit to the top of the address
+//! space makes the next one call the runtime, so a poll costs no more than the stack check.
+
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+use std::{io, mem};
+
+use crate::code::Running;
+use crate::{lock, sys};
+
+/// The requests that wait for one store's next yieldpoint. It may outlive the store.
+#[derive(Debug, Default)]
+pub struct Interrupts {
+    state: Mutex<State>,
+    attended: Condvar,
+    /// How many calls into the store are under way.
+    calls: AtomicUsize,
+    /// Whether it was running when it was last asked for a sample.
+    was_asked: AtomicBool,
+    /// Whether a signal's handler has left a stop for whoever holds the lock.
+    is_signalled: AtomicBool,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    pending: Requests,
+    /// How often the guest has attended.
+    attendances: u64,
+    /// The true limit.
+    limit: usize,
+    /// The address of each context's limit.
+    words: Vec<usize>,
+}
+
+/// What has been asked of a guest since its last yieldpoint.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Requests {
+    pub(crate) stop: bool,
+    /// [`Interrupts::attend`].
+    pub attend: bool,
+    /// [`Interrupts::ask_for_sample`].
+    pub sample: bool,
+    /// How many samples were asked for before that one, and not given in time.
+    pub missed_samples: u32,
+}
+
+impl Interrupts {
+    /// Makes the guest trap at its next yieldpoint, in this call or a later one.
+    pub fn stop(&self) {
+        self.update(|state| state.pending.stop = true);
+    }
+
+    /// Makes a signal do as [`stop`](Self::stop) does, from now on, for a process that can have no thread to wait for it.
+    pub fn stop_on_signal(self: &Arc<Self>, signal: i32) -> io::Result<()> {
+        let this = self.clone();
+        let stop = move || {
+            this.is_signalled.store(true, SeqCst);
+            this.deliver_signal();
+        };
+        // SAFETY: the action neither waits nor allocates.
+        unsafe { sys::on_signal(signal, stop) }
+    }
+
+    /// A handler may have interrupted the lock's holder, and cannot wait for it. So each holder calls this too, as it lets go.
+    fn deliver_signal(&self) {
+        while self.is_signalled.load(SeqCst)
+            && let Ok(mut state) = self.state.try_lock()
+        {
+            state.pending.stop |= self.is_signalled.swap(false, SeqCst);
+            state.publish(0);
+        }
+    }
+
+    fn unlock(&self, state: MutexGuard<'_, State>) {
+        drop(state);
+        self.deliver_signal();
+    }
+
+    /// Makes the guest run [`Host::attend`](crate::Host::attend) at its next yieldpoint. Waits at most `patience` for
+    /// that, and says whether it has happened.
+    pub fn attend(&self, patience: Duration) -> bool {
+        let before = self.update(|state| {
+            state.pending.attend = true;
+            state.attendances
+        });
+        let waited = self.attended.wait_timeout_while(lock(&self.state), patience, |state| state.attendances == before);
+        waited.is_ok_and(|(state, wait)| {
+            self.unlock(state);
+            !wait.timed_out()
+        })
+    }
+
+    /// Asks for a sample if a guest is running, and says whether one is. An earlier request that still waits is withdrawn.
+    pub fn ask_for_sample(&self) -> bool {
+        let is_running = self.is_running();
+        // Most of a service's stores are idle, and those cost no lock.
+        if !is_running && !self.was_asked.load(Relaxed) {
+            return false;
+        }
+        self.was_asked.store(is_running, Relaxed);
+        self.update(|State { pending, .. }| {
+            let missed = std::mem::replace(&mut pending.sample, is_running);
+            pending.missed_samples = pending.missed_samples.saturating_add(missed.into());
+        });
+        is_running
+    }
+
+    /// Only the thread that holds the store writes the count, so it needs no locked instruction unless code may be evicted.
+    #[inline]
+    pub(super) fn begin_call(&self, has_evictable_code: bool) {
+        self.calls.store(self.calls.load(Relaxed) + 1, Relaxed);
+        if has_evictable_code {
+            fence(SeqCst);
+        }
+    }
+
+    #[inline]
+    pub(super) fn end_call(&self) {
+        self.calls.store(self.calls.load(Relaxed) - 1, Release);
+    }
+
+    pub(crate) fn acknowledge(&self) {
+        self.update(|state| state.attendances += 1);
+        self.attended.notify_all();
+    }
+
+    pub(crate) fn take(&self) -> Requests {
+        self.update(|state| mem::take(&mut state.pending))
+    }
+
+    pub(super) fn set_limit(&self, limit: usize) {
+        self.update(|state| state.limit = limit);
+    }
+
+    /// # Safety
+    /// An `AtomicUsize` must stay at `word` until [`forget_contexts`](Self::forget_contexts).
+    pub(crate) unsafe fn add_context(&self, word: usize) {
+        let mut state = lock(&self.state);
+        state.words.push(word);
+        state.publish(state.words.len() - 1);
+        self.unlock(state);
+    }
+
+    pub(super) fn forget_contexts(&self) {
+        lock(&self.state).words.clear();
+    }
+
+    fn update<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = lock(&self.state);
+        let result = change(&mut state);
+        state.publish(0);
+        self.unlock(state);
+        result
+    }
+}
+
+impl Running for Interrupts {
+    fn is_running(&self) -> bool {
+        self.calls.load(SeqCst) > 0
+    }
+}
+
+impl State {
+    fn publish(&self, first: usize) {
+        let limit =
+            if self.pending.stop || self.pending.attend || self.pending.sample { usize::MAX } else { self.limit };
+        for &word in &self.words[first..] {
+            // SAFETY: promised to `add_context`; `forget_contexts` takes the lock that guards `self`.
+            unsafe { AtomicUsize::from_ptr(word as *mut usize) }.store(limit, Relaxed);
+        }
+    }
+}

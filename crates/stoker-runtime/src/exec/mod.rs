@@ -1,0 +1,12 @@
+//! A store's execution: the stacks that its guests run on, the calls that are under way, their frames, and interrupts.
+
+mod activation;
+mod frames;
+mod interrupt;
+mod stack;
+
+pub(crate) use self::activation::{Activation, Ending, Execution, Placement};
+pub(crate) use self::frames::{StackFrame, walk};
+pub use self::interrupt::{Interrupts, Requests};
+pub(crate) use self::stack::Stack;
+pub use self::stack::StackLimit;

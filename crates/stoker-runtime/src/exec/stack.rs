@@ -1,0 +1,136 @@
+//! The stacks that guests run on. They are the runtime's own, so that a guest's depth does not depend on the embedder's
+//! threads:
+//!
+//! ```text
+//!  guard │ reserved …  │ margin │ guest frames … │
+//!                               ▲ granted        ▲ top
+//! ```
+//!
+//! The margin takes the frames that pass their limit before they check it, and all the Rust that a guest calls. A frame that
+//! passes `granted` calls the runtime, which commits more or traps.
+
+use std::cell::Cell;
+use std::io;
+
+use stoker_abi::convention::MAX_FRAME_SIZE;
+
+use crate::Error;
+use crate::sys::{Advice, Mapping, PAGE};
+
+const MIB: usize = 1 << 20;
+const GUARD: usize = MIB;
+/// Two of the largest frames, and as much for Rust as a main thread usually has.
+const MARGIN: usize = 2 * MAX_FRAME_SIZE as usize + 8 * MIB;
+/// What a new stack grants.
+const FIRST_GRANT: usize = MIB;
+/// How much a stack keeps for its thread's next call. What is beyond is in huge pages, and is given back.
+const KEPT_GRANT: usize = 8 * MIB;
+
+/// How many calls may nest while they take less than [`USUAL_SIZE`]. It is what 8 MiB holds of the smallest frames.
+const USUAL_DEPTH: usize = 1 << 19;
+const USUAL_SIZE: usize = 256 * MIB;
+/// How many may nest while they take less than [`MAX_SIZE`]. Wasmtime's 512 KiB hold half as many of the smallest frames.
+const SURE_DEPTH: usize = 1 << 16;
+const MAX_SIZE: usize = 2048 * MIB;
+
+/// When a store's guests have run out of stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackLimit {
+    /// At a number of calls, which is the same in every tier though their frames differ in size. It is lower once frames are so
+    /// large that endless recursion would be slow to end.
+    Depth,
+    /// At this many bytes.
+    Bytes(usize),
+}
+
+impl StackLimit {
+    /// The most bytes that any limit on depth allows.
+    pub const DEPTH_BYTES: usize = MAX_SIZE;
+
+    pub(crate) fn bytes(self) -> usize {
+        match self {
+            Self::Depth => MAX_SIZE,
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
+/// How many bytes to grant to `depth` calls that have used up so many, under [`StackLimit::Depth`], unless they are too deep.
+///
+/// Counting them takes a walk. So it is done again only when frames like these would reach the limit, or have doubled.
+pub(super) fn grant_by_depth(used: usize, depth: usize) -> Option<usize> {
+    let (allowed, size) = if used < USUAL_SIZE { (USUAL_DEPTH, USUAL_SIZE) } else { (SURE_DEPTH, MAX_SIZE) };
+    let just_past_limit = used * allowed / depth.max(1) + used / 256;
+    (depth <= allowed).then(|| just_past_limit.min(size).clamp(used + used / 16, 2 * used))
+}
+
+thread_local! {
+    /// The stack of this thread's last call, which it lends to the next.
+    static SPARE: Cell<Option<Box<Stack>>> = const { Cell::new(None) };
+}
+
+pub(crate) struct Stack {
+    pages: Mapping,
+    granted: Cell<usize>,
+}
+
+impl Stack {
+    /// A new stack with `size` bytes for guest frames.
+    #[cold]
+    pub fn new(size: usize) -> Result<Box<Self>, Error> {
+        let reserve = || {
+            let pages = Mapping::reserve(GUARD + MARGIN + size.next_multiple_of(PAGE))?;
+            let stack = Self { granted: Cell::new(pages.end()), pages };
+            stack.grant(stack.top() - size.min(FIRST_GRANT))?;
+            Ok(Box::new(stack))
+        };
+        reserve().map_err(Error::allocating("a stack"))
+    }
+
+    /// Takes the thread's spare stack, if that is large enough.
+    #[inline]
+    pub fn borrow(size: usize) -> Option<Box<Self>> {
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        spare.filter(|stack| stack.top() - stack.pages.start() - (GUARD + MARGIN) >= size)
+    }
+
+    /// Makes this the thread's spare. A thread that is being destroyed keeps none.
+    #[inline]
+    pub fn give_back(self: Box<Self>) {
+        if self.top() - self.granted() <= KEPT_GRANT || self.shrink().is_ok() {
+            let _ = SPARE.try_with(|spare| spare.set(Some(self)));
+        }
+    }
+
+    #[cold]
+    fn shrink(&self) -> io::Result<()> {
+        let kept = self.top() - KEPT_GRANT;
+        // SAFETY: a stack is given back only when nothing runs on it.
+        unsafe { self.pages.decommit(self.pages.start()..kept) }?;
+        self.grant(kept)
+    }
+
+    #[inline]
+    pub fn top(&self) -> usize {
+        self.pages.end()
+    }
+
+    #[inline]
+    pub fn granted(&self) -> usize {
+        self.granted.get()
+    }
+
+    /// Lets guest frames go down to an address.
+    pub(super) fn grant(&self, address: usize) -> io::Result<()> {
+        self.pages.commit(address - MARGIN..self.top())?;
+        if address < self.top() - KEPT_GRANT {
+            self.pages.advise((address - MARGIN) / PAGE * PAGE..self.top() - KEPT_GRANT, Advice::HugePages);
+        }
+        self.granted.set(address);
+        Ok(())
+    }
+
+    pub(super) fn contains(&self, address: usize) -> bool {
+        (self.pages.start()..self.top()).contains(&address)
+    }
+}

@@ -1,0 +1,52 @@
+//! A module's data segments as a sealed file in memory, which its instances map copy-on-write.
+
+use std::fs::File;
+use std::ops::Range;
+
+use stoker_abi::layout::ContextLayout;
+use stoker_module::{ConstExpr, ConstOp, Module, PAGE_SIZE};
+
+use super::segments::data;
+use crate::sys::{PAGE, sealed_file};
+
+/// Less data than this is quicker to copy.
+const MIN_DATA: usize = 2 * PAGE;
+/// How far the gaps between segments may outweigh the data, since an image holds them too.
+const MAX_GAPS: usize = 1 << 20;
+
+/// How the first memory of an instance begins.
+pub(crate) struct Image {
+    pub file: File,
+    /// The pages of the memory that it stands for. The rest are zeros.
+    pub range: Range<usize>,
+}
+
+impl Image {
+    /// There is none unless every active segment has a fixed place within a first memory of the module's own, and the
+    /// kernel obliges.
+    pub fn new(module: &Module, layout: &ContextLayout) -> Option<Self> {
+        let limits = module.memories.first().filter(|_| layout.is_at_context(0))?;
+        let mut pieces = Vec::new();
+        for (index, segment) in (0..).zip(&module.data) {
+            let Some(place) = &segment.active else { continue };
+            let &(0, ConstExpr::One(ConstOp::Scalar(start))) = place else { return None };
+            let len = segment.items.len() as u64;
+            let end = start.checked_add(len).filter(|&end| end <= limits.min.saturating_mul(PAGE_SIZE))?;
+            pieces.extend((len > 0).then_some((start as usize..end as usize, index)));
+        }
+        let start = pieces.iter().map(|piece| piece.0.start).min()? / PAGE * PAGE;
+        let range = start..pieces.iter().map(|piece| piece.0.end).max()?.checked_next_multiple_of(PAGE)?;
+        let size: usize = pieces.iter().map(|piece| piece.0.len()).sum();
+        if size < MIN_DATA || range.len() > 2 * size + MAX_GAPS {
+            return None;
+        }
+
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(range.len()).ok()?;
+        bytes.resize(range.len(), 0);
+        for (place, segment) in pieces {
+            bytes[place.start - start..place.end - start].copy_from_slice(data(module, segment));
+        }
+        Some(Self { file: sealed_file(&bytes).ok()?, range })
+    }
+}

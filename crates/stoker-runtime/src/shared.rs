@@ -1,0 +1,100 @@
+//! What generated code and the stubs reach of a store, through a context's header.
+
+use std::cell::{Cell, UnsafeCell};
+use std::mem::{MaybeUninit, offset_of};
+use std::ops::Deref;
+use std::rc::Rc;
+
+use bytemuck::Pod;
+use stoker_abi::convention::BUFFER_SIZE;
+use stoker_abi::layout::HeapHead;
+
+use crate::pinned::Field;
+
+#[repr(C)]
+pub(crate) struct Shared {
+    buffer: UnsafeCell<MaybeUninit<[u8; BUFFER_SIZE]>>,
+    pub heap: HeapHead,
+    /// How many more calls may nest.
+    pub depth_left: Cell<i64>,
+    /// The address of the top of the stack of calling contexts. Each entry is the address of a 64-bit charge.
+    pub context_top: Cell<usize>,
+    /// How high that may go without the runtime's help.
+    pub context_limit: Cell<usize>,
+    pub context_edges: PairTableHead,
+    pub targets: PairTableHead,
+    pub casts: PairTableHead,
+}
+
+const _: () = assert!(offset_of!(Shared, heap) == HeapHead::START as usize);
+
+impl Shared {
+    /// The value at an offset that [`stoker_abi::convention`] gave. It is read only at the size at which it was written.
+    #[inline]
+    pub fn buffer<T: Pod>(&self, offset: i32) -> Field<T> {
+        assert!(offset as usize + size_of::<T>() <= BUFFER_SIZE);
+        // SAFETY: it is within the buffer, which lives as long as the store.
+        unsafe { Field::at(self.buffer.get() as usize + offset as usize) }
+    }
+}
+
+/// Each part of a store has one of these.
+#[derive(Clone)]
+pub(crate) struct SharedRef(Rc<Shared>);
+
+// SAFETY: every clone is in one store, so they all move to another thread together.
+unsafe impl Send for SharedRef {}
+
+impl SharedRef {
+    /// All but the buffer is zero. Clearing that too would be much of the cost of a small store.
+    pub fn new() -> Self {
+        let mut shared = Rc::<Shared>::new_uninit();
+        let start = Rc::get_mut(&mut shared).expect("it is new").as_mut_ptr().cast::<u8>();
+        // SAFETY: the buffer comes first and may hold anything, and all after it is integers.
+        Self(unsafe {
+            start.add(BUFFER_SIZE).write_bytes(0, size_of::<Shared>() - BUFFER_SIZE);
+            shared.assume_init()
+        })
+    }
+
+    pub fn address(&self) -> usize {
+        Rc::as_ptr(&self.0) as usize
+    }
+}
+
+impl Deref for SharedRef {
+    type Target = Shared;
+
+    #[inline]
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+/// Where the stubs find a pair table.
+#[repr(C)]
+pub(crate) struct PairTableHead {
+    /// The address of a power of two of [`PairRow`]s, of which at least one is empty.
+    pub rows: Cell<usize>,
+    /// Turns a hash into the byte offset of a row.
+    pub mask: Cell<usize>,
+}
+
+/// How often one site has met one subject.
+#[derive(Clone, Default)]
+#[repr(C)]
+pub(crate) struct PairRow {
+    /// A context, shifted by [`CONTEXT_SHIFT`](Self::CONTEXT_SHIFT), and a number in its module. Zero marks an empty row.
+    pub site: u64,
+    pub subject: u64,
+    pub count: Cell<u64>,
+    pub value: usize,
+}
+
+impl PairRow {
+    /// A context is aligned to 64 KiB and below 2^47, so after this shift it leaves the low 32 bits for a number.
+    pub const CONTEXT_SHIFT: u32 = 17;
+    /// The subjects of a cast: zero for null, this for an `i31`, and from the next one up for each id of a type.
+    pub const I31: u64 = 1;
+    pub const FIRST_TYPE: u64 = 2;
+}

@@ -1,0 +1,135 @@
+//! Collecting a store's heap, and checking the stack maps that a collection trusts.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use super::Store;
+use super::unwind::functions;
+use crate::gc::{WORD, is_i31};
+use crate::{Activity, Error, Frame, Host, InstanceId};
+
+/// Finding a frame's stack map takes about as long as copying this many words, even if the map is empty.
+const WORDS_PER_FRAME: usize = 16;
+
+/// What stands for the contents of a slot that a map places outside its frame. It is no reference of any kind.
+const OUTSIDE: u64 = 2;
+
+/// One word of a frame that waits for the caller to return.
+#[derive(Clone, Copy, Debug)]
+pub struct StackWord {
+    /// The outer function of its frame.
+    pub frame: Frame,
+    /// How many words it is below the frame pointer.
+    pub index: u32,
+    /// What it holds.
+    pub value: u64,
+    /// Whether the frame's stack map calls it a reference.
+    pub is_reference: bool,
+}
+
+/// A heap in which the start of every object has been found.
+pub struct Census<'a> {
+    store: &'a Store,
+    extent: Range<usize>,
+    /// For each word, whether an object begins there.
+    begins: Vec<bool>,
+}
+
+impl Census<'_> {
+    /// Whether a word is the address of an object.
+    pub fn is_object(&self, value: u64) -> bool {
+        let word = value as usize;
+        self.extent.contains(&word) && word.is_multiple_of(WORD) && self.begins[(word - self.extent.start) / WORD]
+    }
+
+    /// Whether it is any other kind of reference.
+    pub fn is_immediate(&self, value: u64) -> bool {
+        value == 0 || is_i31(value) && u32::try_from(value).is_ok() || self.store.objects.is_func_ref(value as usize)
+    }
+}
+
+impl Store {
+    /// Frees every object that cannot be reached from a frame, a table, a global, an element segment or a handle.
+    pub fn collect(&mut self, host: &mut dyn Host) {
+        let (start, before) = (Instant::now(), self.heap_size());
+        if self.options.heap.stress {
+            let census = self.census();
+            let is_broken = |word: &StackWord| !census.is_object(word.value) && !census.is_immediate(word.value);
+            let broken: Vec<_> = self.stack_words().into_iter().filter(|it| it.is_reference && is_broken(it)).collect();
+            assert!(broken.is_empty(), "a stack map is wrong, which is a bug in Stoker: {broken:x?}");
+        }
+        // SAFETY: the store can be changed only while every frame is at a call that has a stack map. Those maps and the
+        // objects have all the references that generated code can reach.
+        let dead = unsafe {
+            self.heap.collect(|roots| {
+                for frame in self.exec.frames() {
+                    roots.searched(WORDS_PER_FRAME);
+                    frame.references().for_each(|slot| roots.visit(slot));
+                }
+                self.objects.visit_roots(roots);
+            })
+        };
+        if dead.is_some() {
+            let (live, freed) = (self.heap_size() as u64, (before - self.heap_size()) as u64);
+            host.report(self, Activity::Collected { live, freed, took: start.elapsed() });
+        }
+    }
+
+    /// Makes the next allocation begin with a collection.
+    pub fn collect_soon(&self) {
+        self.heap.collect_soon();
+    }
+
+    /// How many bytes of the heap are in use, by objects that are dead or alive.
+    pub fn heap_size(&self) -> usize {
+        self.heap.extent().len()
+    }
+
+    /// Makes sure that an object of this size can be made at the top of the heap. Objects may move.
+    pub(super) fn reserve(&mut self, host: &mut dyn Host, size: u64) -> Result<(), Error> {
+        if !self.heap.has_room(size) {
+            self.collect(host);
+            self.heap.extend(size)?;
+        }
+        Ok(())
+    }
+
+    /// The same for an object of one of an instance's types, which a guest is about to make.
+    pub(super) fn reserve_for(&mut self, host: &mut dyn Host, id: InstanceId, ty: u32, size: u64) -> Result<(), Error> {
+        self.reserve(host, size)?;
+        if self.options.heap.observed {
+            host.report(self, Activity::Allocated { module: self.module_of(id).module(), ty, bytes: size });
+        }
+        Ok(())
+    }
+
+    /// Finds the start of every object.
+    pub fn census(&self) -> Census<'_> {
+        let extent = self.heap.extent();
+        let mut begins = vec![false; extent.len() / WORD];
+        self.heap.objects().for_each(|object| begins[(object - extent.start) / WORD] = true);
+        Census { store: self, extent, begins }
+    }
+
+    /// Every word of every frame that waits for the caller to return.
+    pub fn stack_words(&self) -> Vec<StackWord> {
+        let mut words = Vec::new();
+        for waiting in self.exec.frames() {
+            let frame = functions(&self.objects, waiting).last().expect("a site is in a function");
+            let addresses = waiting.machine.sp..waiting.machine.fp;
+            let word = |address: usize, is_reference| StackWord {
+                frame,
+                index: (addresses.end.wrapping_sub(address) / WORD) as u32,
+                // SAFETY: the frame is on the stack.
+                value: if addresses.contains(&address) { unsafe { *(address as *const u64) } } else { OUTSIDE },
+                is_reference,
+            };
+            let mut mapped: Vec<usize> = waiting.references().collect();
+            mapped.sort_unstable();
+            words.extend(mapped.iter().map(|&address| word(address, true)));
+            let others = addresses.clone().step_by(WORD).filter(|address| mapped.binary_search(address).is_err());
+            words.extend(others.map(|address| word(address, false)));
+        }
+        words
+    }
+}

@@ -1,0 +1,94 @@
+//! The one way by which the runtime calls up.
+
+use std::any::Any;
+use std::time::Duration;
+
+use stoker_module::Module;
+
+use crate::{BoxError, Requests, Store, TagId};
+
+/// The engine's side of a store, which is lent to it for the length of each call. It supplies the code, and hears what that
+/// code reports. A `module` is a number in the store.
+///
+/// Wherever a method is given the store, generated code may have references in registers, and so the store cannot be changed:
+///
+/// ```compile_fail,E0596
+/// use stoker_runtime::{BoxError, Host, Requests, Store};
+///
+/// struct Careless;
+///
+/// impl Host for Careless {
+///     fn first_call(&mut self, _: usize, _: u32) -> Result<(), BoxError> {
+///         Ok(())
+///     }
+///
+///     fn attend(&mut self, store: &Store, _: Requests) {
+///         store.collect(self);
+///     }
+/// }
+/// ```
+pub trait Host: Any {
+    /// Installs a function's first code.
+    fn first_call(&mut self, module: usize, function: u32) -> Result<(), BoxError>;
+
+    /// A function's entry countdown has expired.
+    fn entry_expired(&mut self, _module: usize, _function: u32) {}
+
+    /// A function's loop countdown has expired at the `loop` at `offset`. `frame` tells apart the frames that exist at
+    /// one time.
+    fn loop_expired(&mut self, _module: usize, _function: u32, _offset: u32, _frame: usize) -> Resume {
+        Resume::Here
+    }
+
+    /// A frame is about to move into optimised code.
+    fn osr_entered(&mut self, _module: usize, _function: u32, _offset: u32) {}
+
+    /// The guards of the call at `offset` have missed, in `function`'s code, and a report was due. `target` is
+    /// what is called, if it is of the same instance. Returns how many more misses may pass.
+    fn guard_missed(&mut self, _module: usize, _function: u32, _offset: u32, _target: Option<u32>) -> u32 {
+        u32::MAX
+    }
+
+    /// A probe has observed a value.
+    fn observe(&mut self, _module: usize, _id: u32, _value: u64) {}
+
+    /// How many instructions a frame that stands at `position` has begun and not yet taken from the meter.
+    fn uncharged(&mut self, _module: usize, _position: u32) -> i64 {
+        0
+    }
+
+    /// Runs at a yieldpoint, after [`attend`](crate::Interrupts::attend) or
+    /// [`ask_for_sample`](crate::Interrupts::ask_for_sample).
+    fn attend(&mut self, _: &Store, _: Requests) {}
+
+    /// Runs after each host function, if [`reports_host_calls`](crate::StoreOptions::reports_host_calls).
+    fn after_host_call(&mut self, _: &Store) {}
+
+    /// The runtime has done something for a guest.
+    fn report(&mut self, _: &Store, _: Activity<'_>) {}
+}
+
+/// Where a frame should go on after its loop countdown has expired. If there is no such code, it stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resume {
+    /// Where it is.
+    Here,
+    /// In the baseline code that calls of its function go to now.
+    InBaseline,
+    /// In the optimised code for its loop.
+    Optimized,
+}
+
+/// Something that the runtime has done for a guest, and that can be counted.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub enum Activity<'a> {
+    /// An exception has been thrown, and a guest's handler has been found for it or not.
+    Thrown { tag: TagId, is_caught: bool },
+    /// An object of one of a module's types is being made. This is reported only if [`observed`](crate::HeapOptions::observed).
+    Allocated { module: &'a Module, ty: u32, bytes: u64 },
+    /// An instance has been made. Its data may be mapped rather than copied, and its address space may be an earlier one's.
+    Instantiated { is_mapped: bool, is_reused: bool },
+    /// The heap has been collected. The sizes are in bytes.
+    Collected { live: u64, freed: u64, took: Duration },
+}

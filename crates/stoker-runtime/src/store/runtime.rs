@@ -1,0 +1,47 @@
+//! What the modules and the stores of one engine share.
+
+use std::sync::Arc;
+
+use stoker_module::Bytes;
+
+use super::exits::routines;
+use crate::types::TypeRegistry;
+use crate::{Error, HeapOptions, LoadedModule, ModuleOptions, StackLimit};
+
+/// What a store must know of the code that it will run.
+#[derive(Clone, Copy, Debug)]
+pub struct StoreOptions {
+    /// How much stack guests may take.
+    pub stack: StackLimit,
+    /// How deep calls may nest, exactly, if code counts that.
+    pub max_depth: Option<u32>,
+    /// Whether code keeps the meter in its register.
+    pub metered: bool,
+    /// Whether to record where abandoned frames stood.
+    pub counting: bool,
+    /// Whether code keeps calling contexts.
+    pub contexts: bool,
+    /// Whether to call [`Host::after_host_call`](crate::Host::after_host_call).
+    pub reports_host_calls: bool,
+    /// How its heap behaves.
+    pub heap: HeapOptions,
+}
+
+/// A store takes only the modules of its own runtime, so their code and its options agree.
+pub struct Runtime {
+    pub(super) types: Arc<TypeRegistry>,
+    pub(super) options: StoreOptions,
+    routines: Vec<usize>,
+}
+
+impl Runtime {
+    /// A runtime whose stores all have these options.
+    pub fn new(options: StoreOptions) -> Self {
+        Self { types: Arc::default(), options, routines: routines() }
+    }
+
+    /// Reads a binary module, validating all but its function bodies, and makes room for its code. Nothing is compiled.
+    pub fn load(&self, bytes: Bytes, options: ModuleOptions) -> Result<LoadedModule, Error> {
+        LoadedModule::new(bytes, &self.types, &self.routines, options)
+    }
+}

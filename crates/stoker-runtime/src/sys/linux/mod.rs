@@ -1,0 +1,24 @@
+//! Linux: mappings, files and signals. What also depends on the processor is in a folder for that.
+
+mod alarm;
+mod file;
+mod growable;
+mod mapping;
+mod memfd;
+mod signals;
+mod x64;
+
+pub(crate) use libc::{memmove, memset};
+
+pub(crate) use self::alarm::on_signal;
+pub use self::alarm::raise_alarm_after;
+pub use self::file::read_file;
+pub(crate) use self::growable::Growable;
+pub(crate) use self::mapping::{Advice, HUGE_PAGE, Mapping, PAGE, table_with_capacity};
+pub(crate) use self::memfd::sealed_file;
+pub(crate) use self::signals::{Faults, handle_faults};
+
+/// The error of a system call that returns a negative number for one.
+fn check(result: libc::c_int) -> std::io::Result<libc::c_int> {
+    if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
+}

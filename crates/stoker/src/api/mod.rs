@@ -1,0 +1,36 @@
+//! What users name.
+
+mod backtrace;
+mod config;
+mod context;
+mod engine;
+mod error;
+mod externs;
+mod func;
+mod instance;
+mod interrupt;
+mod linker;
+mod module;
+mod notice;
+mod reference;
+mod store;
+mod text;
+mod typed;
+mod value;
+
+pub use self::backtrace::{Backtrace, Frame};
+pub use self::config::{Config, Tier};
+pub use self::context::{AsContext, Caller};
+pub use self::engine::Engine;
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::externs::{Extern, Global, Memory, Table};
+pub use self::func::Func;
+pub use self::instance::Instance;
+pub use self::interrupt::InterruptHandle;
+pub use self::linker::{InstancePre, Linker};
+pub use self::module::{Module, read_module};
+pub use self::notice::Notice;
+pub use self::reference::{AnyRef, ExnRef, ExternRef, Tag};
+pub use self::store::Store;
+pub use self::typed::{IntoFunc, TypedFunc, WasmList, WasmResults, WasmTy};
+pub use self::value::Val;

@@ -1,0 +1,124 @@
+//! A loaded module.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use stoker_module::Bytes;
+use stoker_runtime::ModuleOptions;
+
+use super::text;
+use crate::jit::{self, Jit};
+use crate::module::ModuleInner;
+use crate::{Engine, Error, ErrorKind, ExternType, Precompiled, Profile, Result, families};
+
+/// A module, and the code that has been compiled for it so far. Clones are cheap, and any thread may use one.
+#[derive(Clone)]
+pub struct Module {
+    pub(crate) jit: Arc<Jit>,
+}
+
+/// The binary encoding of the module in a file of either format.
+fn read_binary(path: &Path) -> Result<Bytes> {
+    let bytes = stoker_runtime::read_file(path).map_err(|error| match error.kind() {
+        io::ErrorKind::OutOfMemory => Error::new(ErrorKind::Resource, error),
+        _ => Error::new(ErrorKind::Module, error),
+    })?;
+    text::to_binary(bytes)
+}
+
+/// Reads a module to be looked at and never run, for the reports and rewriters that come with Stoker.
+#[doc(hidden)]
+pub fn read_module(path: &Path) -> Result<stoker_module::Module> {
+    Ok(stoker_module::Module::parse(read_binary(path)?)?)
+}
+
+impl Module {
+    /// Loads a module from its binary or text format. Nothing is compiled until it is called.
+    pub fn new(engine: &Engine, bytes: impl AsRef<[u8]>) -> Result<Self> {
+        Self::load(engine, text::to_binary(Box::new(bytes.as_ref().to_vec()))?, None)
+    }
+
+    /// Loads a module from its binary format only.
+    pub fn from_binary(engine: &Engine, bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        Self::load(engine, Box::new(bytes.into()), None)
+    }
+
+    /// Loads a module from a file in either format. It is read whole, so the file may then change or go. An error does not
+    /// repeat the path.
+    pub fn from_file(engine: &Engine, path: impl AsRef<Path>) -> Result<Self> {
+        Self::load(engine, read_binary(path.as_ref())?, Some(path.as_ref().into()))
+    }
+
+    fn load(engine: &Engine, bytes: Bytes, path: Option<PathBuf>) -> Result<Self> {
+        let pipeline = &engine.0.pipeline;
+        let policy = &pipeline.scheduler.options;
+        let max_slots = pipeline.measures.max_slots(bytes.len());
+        let loaded =
+            engine.0.runtime.load(bytes, ModuleOptions { evictable: policy.code_limit().is_some(), max_slots })?;
+        if !engine.0.config.lazy_validation {
+            loaded.module().validate_bodies()?;
+        }
+        for (_, name) in &loaded.module().counters {
+            stoker_counters::check_name(&families::guest(name)).map_err(|error| {
+                let (at, problem) = (error.offset().saturating_sub(families::GUEST.prefix().len()), error.problem());
+                Error::new(ErrorKind::Module, format!("bad counter name {name:?}, at byte {at}: {problem}"))
+            })?;
+        }
+        Ok(Self { jit: Jit::new(pipeline, ModuleInner::new(loaded, path, policy.clone())) })
+    }
+
+    pub(super) fn inner(&self) -> &ModuleInner {
+        &self.jit.module
+    }
+
+    /// Gives every function its first code now, on this thread, so that no call waits for a compiler.
+    pub fn compile_all(&self) -> Result<()> {
+        Ok(self.parsed().defined_functions().try_for_each(|function| self.jit.compile_first(function))?)
+    }
+
+    /// Optimises functions into the engine's cache, on every processor, for engines that are configured alike.
+    ///
+    /// With a `profile` of this module, those are the functions that ran, and their counts guide the optimiser. Without,
+    /// they are all. `progress` is told how many bytes of them are done, and how many there are.
+    pub fn precompile(&self, profile: Option<&Profile>, progress: impl Fn(u64, u64) + Sync) -> Result<Precompiled> {
+        let unusable = || Error::usage("the engine has no cache that it can use; the baseline tier never has one");
+        let (cache, module) = (self.jit.cache.as_ref().ok_or_else(unusable)?, self.parsed());
+        let mut ran = None;
+        if let Some(profile) = profile {
+            let number = profile.modules.iter().position(|known| known.hash == module.hash());
+            let number = number.ok_or_else(|| Error::usage("the profile is of a different module"))? as u32;
+            let own = profile.functions.iter().filter(|function| function.id.module == number);
+            ran = Some(own.filter(|function| module.defined_functions().contains(&function.id.index)).collect());
+        }
+        Ok(jit::precompile(&self.jit, cache, ran, progress)?)
+    }
+
+    /// The file that it was loaded from.
+    pub fn path(&self) -> Option<&Path> {
+        self.inner().path.as_deref()
+    }
+
+    /// Its sections and bodies, for the reports and rewriters that come with Stoker.
+    #[doc(hidden)]
+    pub fn parsed(&self) -> &stoker_module::Module {
+        self.inner().parsed()
+    }
+
+    /// Each import's module, name and type, in order.
+    pub fn imports(&self) -> impl ExactSizeIterator<Item = (&str, &str, ExternType)> {
+        let imports = self.parsed().imports.iter();
+        imports.map(|import| (&*import.module, &*import.name, self.inner().loaded.entity_type(import.entity)))
+    }
+
+    /// Each export's name and type, in order.
+    pub fn exports(&self) -> impl ExactSizeIterator<Item = (&str, ExternType)> {
+        self.parsed().exports.iter().map(|export| (&*export.name, self.inner().loaded.entity_type(export.entity)))
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Module").field("path", &self.inner().path).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,243 @@
+//! Measuring guests: which probes a function gets, and the counts that follow from them. The compilers only emit them.
+
+mod activity;
+mod meter;
+mod opcodes;
+mod plan;
+mod profile;
+mod sites;
+mod slots;
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
+
+use stoker_abi::Builtin;
+use stoker_abi::probe::{Action, Point, Probes, When};
+use stoker_cache::Key;
+use stoker_counters::{Aggregation, By, Counters, SlotMap};
+use stoker_module::Scratch;
+use stoker_module::flow::Flow;
+use stoker_module::instr::Callee;
+use stoker_profile::Node;
+use stoker_runtime::CodeKind;
+
+pub(crate) use self::activity::{count_activity, counts_allocations};
+pub(crate) use self::meter::uncharged;
+pub(crate) use self::opcodes::{OpcodeCounts, counts_opcodes};
+use self::plan::Plan;
+pub(crate) use self::profile::{Readings, build_profile};
+pub(crate) use self::sites::Sites;
+use self::slots::SlotAllocator;
+use crate::error::Result;
+use crate::lock;
+use crate::log::Log;
+use crate::module::ModuleInner;
+
+/// Which measurements an engine takes, apart from its counters.
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct Wanted {
+    pub profile: bool,
+    pub stacks: bool,
+    pub fuel: bool,
+    /// Whether calls count their depth.
+    pub deterministic: bool,
+    /// Whether any `opcode/` counter is on.
+    pub opcodes: bool,
+}
+
+impl Wanted {
+    /// Whether each function has a probe plan, from which exact counts can be rebuilt.
+    pub fn counting(self) -> bool {
+        self.profile || self.opcodes
+    }
+
+    pub fn metered(self) -> bool {
+        self.fuel || self.stacks
+    }
+}
+
+/// All that one engine measures.
+pub(crate) struct Measures {
+    pub wanted: Wanted,
+    pub counters: Counters,
+    /// What those were made from.
+    pub options: stoker_counters::Options,
+    /// Whether functions change tier, so that a call can cross from one to another.
+    pub tiers_up: bool,
+}
+
+impl Measures {
+    /// The most counter slots that a module of some size may use.
+    pub fn max_slots(&self, module_size: usize) -> u32 {
+        if self.wanted.counting() || self.counters.is_on() { slots::capacity(module_size) } else { 0 }
+    }
+}
+
+/// What one module's probes mean.
+pub(crate) struct Instrumentation {
+    pub module: Arc<ModuleInner>,
+    measures: Arc<Measures>,
+    log: Arc<dyn Log>,
+    /// For each defined function that has been compiled, if the engine is counting.
+    plans: Box<[OnceLock<Box<Plan>>]>,
+    slots: SlotAllocator,
+    /// If there are counter sites: the probes of each function, by the body that it is in and the kind of code. Sites are
+    /// offered only once, so code that is evicted and compiled again takes no more slots.
+    offered: Mutex<HashMap<(u32, u32, CodeKind), Probed>>,
+    /// The slot of each site that the optimiser has asked for, likewise, by a hash of its place and what it counts.
+    requested: Mutex<HashMap<Key, u32>>,
+    /// The slots that feed debug counters.
+    pub slot_map: SlotMap,
+    /// The sites that pass each value to a histogram, by id.
+    observed: RwLock<Vec<Aggregation>>,
+}
+
+/// The probes of one compilation.
+#[derive(Clone)]
+pub(crate) struct Probed {
+    probes: Option<Arc<Probes>>,
+    /// Whether another run would choose the same slots, so that the code is worth caching.
+    pub is_repeatable: bool,
+}
+
+impl Probed {
+    pub const NONE: Self = Self { probes: None, is_repeatable: true };
+
+    pub fn get(&self) -> &Probes {
+        self.probes.as_deref().unwrap_or(Probes::NONE)
+    }
+
+    pub fn shared(self) -> Arc<Probes> {
+        self.probes.unwrap_or_default()
+    }
+}
+
+type List = Vec<(Point, Action)>;
+
+impl Instrumentation {
+    pub fn new(module: &Arc<ModuleInner>, measures: &Arc<Measures>, log: Arc<dyn Log>) -> Self {
+        let planned = if measures.wanted.counting() { module.parsed().defined_functions().len() } else { 0 };
+        Self {
+            module: module.clone(),
+            measures: measures.clone(),
+            log,
+            plans: (0..planned).map(|_| OnceLock::new()).collect(),
+            slots: SlotAllocator::new(&module.loaded, measures.counters.is_on()),
+            offered: Mutex::default(),
+            requested: Mutex::default(),
+            slot_map: SlotMap::new(),
+            observed: RwLock::default(),
+        }
+    }
+
+    /// Whether any counter site in the module could be selected.
+    pub fn has_sites(&self) -> bool {
+        self.measures.counters.is_on() && sites::any_is_wanted(&self.measures.counters, self.module.parsed())
+    }
+
+    /// The functions that have been compiled with a plan.
+    fn plans(&self) -> impl Iterator<Item = (u32, &Plan)> {
+        let functions = self.module.parsed().defined_functions();
+        functions.zip(&self.plans).filter_map(|(function, plan)| Some((function, &**plan.get()?)))
+    }
+
+    /// The probes for one compilation of a function.
+    pub fn probes(&self, function: u32, kind: CodeKind) -> Result<Probed> {
+        self.probes_in(function, function, kind)
+    }
+
+    fn probes_in(&self, function: u32, body: u32, kind: CodeKind) -> Result<Probed> {
+        if !self.has_sites() {
+            return self.choose(function, body, kind, false);
+        }
+        Ok(match lock(&self.offered).entry((function, body, kind)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(self.choose(function, body, kind, true)?).clone(),
+        })
+    }
+
+    /// The probes for a copy of `function` that is inlined in `body`. It shares the slots of the function's own optimised
+    /// code, unless a breakdown must tell them apart.
+    pub fn inlined_probes(&self, function: u32, body: u32, kind: CodeKind) -> Result<Probed> {
+        let by_body = self.measures.options.breakdowns.iter().any(|breakdown| breakdown.by == By::Body);
+        let own = match by_body {
+            true => self.probes_in(function, body, kind)?,
+            false => self.probes(function, CodeKind::Optimized)?,
+        };
+        // It has no frame, so it crosses no tiers.
+        let is_needed = |action| !matches!(action, Action::Call(Builtin::CountCrossing, _));
+        Ok(Probed { probes: own.probes.map(|probes| Arc::new(probes.filtered(is_needed))), ..own })
+    }
+
+    fn choose(&self, function: u32, body: u32, kind: CodeKind, has_sites: bool) -> Result<Probed> {
+        let wanted = self.measures.wanted;
+        let plan = wanted.counting().then(|| self.plan(function)).transpose()?;
+        let own_flow;
+        let flow = match plan {
+            Some(plan) => &plan.flow,
+            None if wanted.metered() || wanted.deterministic || has_sites => {
+                own_flow = Flow::new(self.module.parsed(), function, &mut Scratch::default())?;
+                &own_flow
+            }
+            None => return Ok(Probed::NONE),
+        };
+
+        // Whatever can stop a frame on entry comes first, so that such a frame is in no count.
+        let mut list = List::new();
+        let entry = flow.points[0];
+        if wanted.deterministic {
+            list.push((entry, Action::Call(Builtin::EnterDepth, 0)));
+            list.extend(exits(flow).map(|exit| (exit, Action::Call(Builtin::LeaveDepth, 0))));
+        }
+        if wanted.fuel {
+            list.extend([entry].into_iter().chain(back_edges(flow)).map(|point| (point, Action::CheckFuel)));
+        }
+        if wanted.metered() {
+            meter::charge(flow, &mut list);
+        }
+        if wanted.stacks {
+            list.push((entry, Action::Call(Builtin::EnterContext, function)));
+            list.extend(exits(flow).map(|exit| (exit, Action::Call(Builtin::LeaveContext, 0))));
+        }
+        if let Some(plan) = plan {
+            plan.add_probes(&mut list);
+        }
+        if wanted.profile {
+            let indirect = flow.calls.iter().filter(|call| !matches!(call.1, Callee::Direct(_)));
+            list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, Action::CountTarget)));
+            list.extend(flow.casts.iter().map(|&offset| (Point { offset, when: When::Before }, Action::CountType)));
+        }
+        let mut is_repeatable = plan.is_none_or(|plan| plan.is_repeatable);
+        if has_sites && let Some(sites) = Sites::new(self, function, body, kind) {
+            is_repeatable &= sites.offer(flow, &mut list)?;
+        }
+        Ok(Probed { probes: Some(Arc::new(Probes::new(list))), is_repeatable })
+    }
+
+    fn plan(&self, function: u32) -> Result<&Plan> {
+        let parsed = self.module.parsed();
+        let known = &self.plans[(function - parsed.imported.functions) as usize];
+        if let Some(plan) = known.get() {
+            return Ok(plan);
+        }
+        let mut plan = Box::new(Plan::new(Flow::new(parsed, function, &mut Scratch::default())?));
+        let slots = self.slots.take(&mut self.slots.for_plan(function), plan.slots())?;
+        (plan.first_slot, plan.is_repeatable) = (slots.first, slots.is_repeatable);
+        Ok(known.get_or_init(|| plan))
+    }
+
+    /// Takes a value from the probe with an id.
+    pub fn observe(&self, id: u32, value: u64) {
+        self.measures.counters.record(&self.observed.read().expect("no writer panics")[id as usize], value as i64);
+    }
+}
+
+/// Where frames leave a function.
+fn exits(flow: &Flow) -> impl Iterator<Item = Point> {
+    flow.graph.edges().filter(|&edge| flow.graph.ends(edge).1 == Node::OUTSIDE).map(|edge| flow.points[edge.index()])
+}
+
+/// Where frames come back to the top of a loop.
+fn back_edges(flow: &Flow) -> impl Iterator<Item = Point> {
+    flow.loops.iter().map(|&header| Point { offset: flow.offset(header), when: When::BackEdge })
+}
