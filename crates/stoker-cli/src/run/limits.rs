@@ -22,7 +22,7 @@ pub struct Args {
     /// Stop the program if its structs, arrays and exceptions need more than this
     #[arg(long, value_name = "MIB", default_value_t = 2048, value_parser = values::mebibytes(1..=16384))]
     max_heap: u32,
-    /// Stop the program if its stack needs more than this [default: 8, or 1024 with --deterministic]
+    /// Stop the program if its stack needs more than this [default: 524,288 calls within 256 MiB, or 65,536 within 2 GiB]
     #[arg(long, value_name = "MIB", value_parser = values::mebibytes(1..=65536))]
     max_stack: Option<u32>,
 }

@@ -1,5 +1,6 @@
 //! Watching the clock and the signals while a program runs.
 
+use std::ffi::c_int;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -8,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::flag;
 use signal_hook::low_level::{emulate_default_handler, pipe};
 use stoker::InterruptHandle;
@@ -74,13 +75,32 @@ impl Watcher {
         stop::start_clock(args.limits.timeout);
 
         let shared = watcher.clone();
-        thread::Builder::new().spawn(move || shared.watch())?;
+        if let Err(refusal) = thread::Builder::new().spawn(move || shared.watch()) {
+            watcher.leave_to_handlers(stopping)?;
+            if args.counters.options().warmup.is_some() {
+                terminal::warning(format_args!("the counters include the warm-up, for want of a thread: {refusal}"));
+            }
+        }
         Ok(watcher)
     }
 
     /// Says that the guest has ended, so that its counters stay as they are.
     pub fn finish(&self) {
         self.has_ended.store(true, SeqCst);
+    }
+
+    /// Without a thread, the signals stop the guest by themselves, and the timeout is one more of them.
+    fn leave_to_handlers(&self, mut signals: Vec<c_int>) -> io::Result<()> {
+        let timeout = stop::time_left();
+        signals.extend(timeout.map(|_| SIGALRM));
+        for signal in signals {
+            self.guest.interrupt_on_signal(signal)?;
+            pipe::register(signal, self.canceller.0.try_clone()?)?;
+        }
+        if stop::requested().is_some() {
+            self.stop_guest();
+        }
+        timeout.map_or(Ok(()), stoker::raise_alarm_after)
     }
 
     fn watch(&self) {

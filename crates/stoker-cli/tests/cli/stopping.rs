@@ -1,6 +1,7 @@
 //! Timeouts and signals.
 
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -140,6 +141,31 @@ fn a_full_standard_error_holds_up_neither_the_profile_nor_the_end() {
         wait_until(|| running.0.try_wait().unwrap().is_some());
         assert_eq!(running.0.wait().unwrap().code(), Some(status));
         assert_eq!(folder.profile()["run"]["ending"], ending);
+    }
+}
+
+#[test]
+fn a_run_that_is_refused_threads_still_stops_and_saves() {
+    let folder = program();
+    std::fs::set_permissions(folder.path(""), PermissionsExt::from_mode(0o777)).unwrap();
+    // The limit does not bind root.
+    let is_root = folder.path("").metadata().unwrap().uid() == 0;
+    let launcher = if is_root { "setpriv --ruid 65534 --bounding-set -sys_admin,-sys_resource" } else { "env" };
+    let start = |flags: &str| {
+        let mut words = launcher.split(' ').chain(["prlimit", "--nproc=1", env!("CARGO_BIN_EXE_stoker"), "profile"]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).args(flags.split(' ')).args(["--no-cache", "app.wat"]);
+        Running::spawn(command.current_dir(folder.path("")))
+    };
+    for name in ["spin", "sleep", "read", "flood"] {
+        start(&format!("--timeout 200ms --invoke {name}")).finish().status(TRAPPED).says(&["timed out", name]);
+        assert_eq!(folder.profile()["run"]["ending"], "timed_out");
+
+        let running = start(&format!("--metrics 0 --invoke {name}")).announced();
+        assert_eq!(std::fs::read_dir(format!("/proc/{}/task", running.0.id())).unwrap().count(), 1);
+        running.signal("TERM");
+        running.finish().status(143).says(&["warning: metrics are not served"]);
+        assert_eq!(folder.profile()["run"]["ending"], "interrupted");
     }
 }
 
