@@ -42,7 +42,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     config.consume_fuel(has(Feature::Fuel)).deterministic(has(Feature::Deterministic));
     config.profile(counts).stacks(has(Feature::Stacks)).interruptible(counts || has(Feature::Timeout));
     let modules = saved::Modules { moved: vec![args.module.clone()] };
-    args.profile.iter().chain([&args.module]).for_each(|path| inputs::add(path));
+    inputs::add(&args.module);
     let profile = args.profile.as_ref().map(|path| modules.profile(path)).transpose()?;
     let log = args.events.subscribe(&mut config)?;
     let engine = Engine::new(&config);

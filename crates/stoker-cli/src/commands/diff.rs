@@ -47,7 +47,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     progress::show("Reading the profiles");
     let diff = Diff::new(&args.modules.profile(&args.old)?, &args.modules.profile(&args.new)?, args.fail_above);
     let style = Style::new(args.top, args.output.is_none() && terminal::takes_colour(&io::stdout()));
-    output::write(args.output.as_deref(), [&*args.old, &*args.new], |out: &mut dyn Write| match args.format {
+    output::write(args.output.as_deref(), |out: &mut dyn Write| match args.format {
         Format::Text => diff.write_text(out, style),
         Format::Markdown => diff.write_markdown(out, args.top),
     })?;

@@ -21,16 +21,14 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
-    let output = output::open(&args.output, [&*args.file, &*args.module])?;
     progress::show("Adding hints");
     let profile = saved::Modules { moved: vec![args.module.clone()] }.profile(&args.file)?;
     let module = saved::module(&args.module)?;
-    let place = profile.modules.iter().position(|info| info.describes(module.parsed()));
+    let place = profile.modules.iter().position(|info| info.describes(&module));
     let place = place
         .with_context(|| format!("{} is a different module from the one that was profiled", args.module.display()))?;
-    let Hinted { bytes, branches, hot_functions, .. } =
-        stoker_rewrite::add_hints(module.parsed(), &profile, place as u32);
-    output.commit(|out| out.write_all(&bytes))?;
+    let Hinted { bytes, branches, hot_functions, .. } = stoker_rewrite::add_hints(&module, &profile, place as u32);
+    output::open(&args.output)?.commit(|out| out.write_all(&bytes))?;
     terminal::note(format_args!("hinted branches: {branches}; hot functions: {hot_functions}"));
     Ok(0)
 }

@@ -33,7 +33,8 @@ enum Storage {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
-    let output = output::open(&args.output, [&*args.module])?;
+    let module = saved::module(&args.module)?;
+    let output = output::open(&args.output)?;
     // The module replaces this file when it runs, most likely in the current folder.
     output::check(args.profile.as_ref())?;
     progress::show("Instrumenting");
@@ -43,7 +44,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         Storage::Globals => stoker_rewrite::Storage::Globals,
         Storage::Memory => stoker_rewrite::Storage::Memory,
     });
-    let instrumented = stoker_rewrite::instrument(saved::module(&args.module)?.parsed(), options);
+    let instrumented = stoker_rewrite::instrument(&module, options);
     let Instrumented { bytes, storage, .. } = instrumented.with_context(named(&args.module))?;
     output.commit(|out| out.write_all(&bytes))?;
     if args.storage.is_none() && storage == stoker_rewrite::Storage::Memory {

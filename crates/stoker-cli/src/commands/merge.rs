@@ -21,13 +21,13 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
-    let output = output::open(&args.output, args.modules.moved.iter().map(PathBuf::as_path))?;
+    let output = output::open(&args.output)?;
     let (first, others) = args.files.split_first().expect("one file is required");
-    let mut sum = args.modules.profile(first)?;
+    let mut sum = args.modules.replaceable_profile(first)?;
     let mut had_stacks = sum.stacks.is_some();
     for (path, number) in others.iter().zip(2..) {
         progress::show(format!("Merging profile {number} of {}", args.files.len()));
-        let profile = args.modules.profile(path)?;
+        let profile = args.modules.replaceable_profile(path)?;
         had_stacks |= profile.stacks.is_some();
         sum.merge(profile).with_context(|| format!("cannot add {} to {}", path.display(), first.display()))?;
     }

@@ -40,7 +40,7 @@ fn prepare_for_report(module: &Module) {
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     args.run.add_inputs();
-    let output = output::open(&args.output, [])?;
+    let output = output::open(&args.output)?;
     let mut program = Program::load(&args.run, true, args.run.config().profile(true).stacks(args.stacks))?;
     program.modules().for_each(prepare_for_report);
     let outcome = program.run()?;

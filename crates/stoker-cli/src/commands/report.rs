@@ -86,12 +86,12 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let modules = if needs_modules { args.modules.find(&profile)? } else { Vec::new() };
     let sources = args.sources()?;
     if may_replace_source {
-        let files = modules.iter().flatten().flat_map(|module| sources.files_of(module.parsed()));
+        let files = modules.iter().flatten().flat_map(|module| sources.files_of(module));
         files.for_each(|file| inputs::add(&file));
     }
     let mut report = Report::new(&profile, sources);
     for (index, module) in modules.iter().enumerate() {
-        module.iter().for_each(|module| report.attach(index, module.parsed()));
+        module.iter().for_each(|module| report.attach(index, module));
     }
     let found = args.function.as_ref().map(|pattern| (pattern, report.find_functions(pattern)));
     for (index, error) in modules.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_ref().err()?))) {
@@ -125,7 +125,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         (Format::Lcov, _) => report.write_lcov(out),
         (Format::Openmetrics, _) => report.write_open_metrics(out),
     };
-    output::write(args.output.as_deref(), [&*args.file], write)?;
+    output::write(args.output.as_deref(), write)?;
     report.take_notes().iter().for_each(terminal::note);
     Ok(0)
 }

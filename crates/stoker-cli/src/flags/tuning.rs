@@ -1,6 +1,6 @@
 //! The flags that steer the compilers.
 
-use stoker::policy::Options;
+use stoker::policy::Overrides;
 use stoker::{Config, Tier};
 
 use crate::flags::{cache, values};
@@ -13,8 +13,8 @@ pub struct Args {
     #[arg(long, default_value_t, value_parser = values::tier())]
     tier: Tier,
     /// Tune the policy, as in 'count=500,{parse_*}(count=0)'. `stoker options` lists the keys
-    #[arg(long, value_name = "OPTIONS", value_parser = |text: &str| text.parse::<Options>().map(|_| text.to_owned()))]
-    jit: Vec<String>,
+    #[arg(long, value_name = "OPTIONS")]
+    jit: Vec<Overrides>,
     /// Neither read nor write the code cache
     #[arg(long, overrides_with = "no_cache")]
     no_cache: bool,
@@ -26,8 +26,8 @@ impl Args {
     pub fn config(&self) -> Config {
         let mut config = Config::new();
         config.tier(self.tier).lazy_validation(true);
-        for options in &self.jit {
-            config.jit(options).expect("they were checked as the flag was parsed");
+        for overrides in &self.jit {
+            config.jit_overrides(overrides.clone());
         }
         if let Some(folder) = self.cache.folder().filter(|_| !self.no_cache) {
             config.cache(folder, self.cache.max_size());

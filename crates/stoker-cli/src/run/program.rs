@@ -49,7 +49,7 @@ impl<'a> Program<'a> {
     pub fn load(args: &'a Args, has_results: bool, config: &mut Config) -> anyhow::Result<Self> {
         // The program's own time starts later. This bounds the wait for a log's reader until then.
         stop::start_clock(args.limits.timeout);
-        let counters_out = args.counters.counters_out.as_ref().map(|path| output::open(path, [])).transpose()?;
+        let counters_out = args.counters.counters_out.as_ref().map(|path| output::open(path)).transpose()?;
         let is_watched = has_results || args.counters.any() || args.limits.timeout.is_some() || args.metrics.is_some();
         let (canceller, cancellation) = is_watched.then(Canceller::new).transpose()?.unzip();
         let log = Some(args.events.subscribe(config)?);

@@ -192,6 +192,21 @@ fn the_profile_is_saved_whatever_else_cannot_be_written() {
 }
 
 #[test]
+fn commands_that_run_nothing_need_little_address_space() {
+    let folder = Folder::with_app(SMALL);
+    folder.stoker("profile app.wat").status(0);
+    for line in ["report --function _start", "hints stoker.profile app.wat -o out", "instrument app.wat -o out"] {
+        let words: Vec<_> = ["prlimit", "--as=300000000", STOKER].into_iter().chain(line.split(' ')).collect();
+        assert!(!folder.tool_with(&words).status(0).stderr.contains("--module"));
+    }
+
+    // A module that does not fit is not taken for one that has gone.
+    File::options().write(true).open(folder.path("app.wat")).unwrap().set_len(900 << 20).unwrap();
+    let ran = folder.tool_with(&["prlimit", "--as=300000000", STOKER, "report", "--function", "absent"]);
+    assert!(!ran.refuses(&["app.wat", "memory"]).stderr.contains("--module"));
+}
+
+#[test]
 fn a_file_size_limit_leaves_the_earlier_file_and_nothing_else() {
     let folder = Folder::with_app(SMALL);
     folder.stoker("profile --no-cache -o p app.wat").status(0);

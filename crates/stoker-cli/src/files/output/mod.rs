@@ -41,9 +41,8 @@ pub struct OutputFile {
     stream: Option<Stream<File>>,
 }
 
-/// Checks that a path can be written, and changes nothing there. `inputs` are [added](inputs::add) first.
-pub fn open<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> io::Result<OutputFile> {
-    inputs.into_iter().for_each(inputs::add);
+/// Checks that a path can be written, and changes nothing there.
+pub fn open(path: &Path) -> io::Result<OutputFile> {
     OutputFile::open(path, NamedBy::User)
 }
 
@@ -56,10 +55,7 @@ pub fn open_own(path: &Path) -> io::Result<OutputFile> {
 pub fn open_log(path: &Path) -> io::Result<Stream<File>> {
     // Opened again, a standard stream that leads to a file would be written over.
     let shared = path.metadata().ok().and_then(|file| standard_stream(&file));
-    match shared {
-        Some(descriptor) => open(descriptor.as_ref(), [])?.into_log(),
-        None => open(path, [])?.into_log(),
-    }
+    open(shared.map_or(path, Path::new))?.into_log()
 }
 
 /// Holds to the rule a file that something else will write, and which need not be writable now.
@@ -70,13 +66,9 @@ pub fn check(path: &Path) -> io::Result<()> {
 }
 
 /// Writes to a file, or else to standard output. A reader that has seen enough is no error.
-pub fn write<'a>(
-    path: Option<&Path>,
-    inputs: impl IntoIterator<Item = &'a Path>,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> anyhow::Result<()> {
+pub fn write(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let Some(path) = path else { return terminal::to_stdout(write) };
-    match open(path, inputs)?.commit(write) {
+    match open(path)?.commit(write) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => Ok(result?),
     }

@@ -13,7 +13,7 @@ use super::{OPENED, OutputFile};
 
 /// Opens an output as a new command would.
 fn open(path: impl AsRef<Path>) -> io::Result<OutputFile> {
-    let output = super::open(path.as_ref(), [])?;
+    let output = super::open(path.as_ref())?;
     OPENED.lock().unwrap().retain(|other| *other != output.place.path);
     Ok(output)
 }

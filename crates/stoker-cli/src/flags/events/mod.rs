@@ -57,7 +57,7 @@ impl Args {
         };
         // There are none unless `--jit` asks for them.
         let topics = topics | Topic::Listings.into();
-        let trace_out = self.trace_out.as_ref().map(|path| output::open(path, [])).transpose()?;
+        let trace_out = self.trace_out.as_ref().map(|path| output::open(path)).transpose()?;
         // A log is most wanted after a crash, so each line is written as it comes.
         match &self.verbose_out {
             Some(path) => {
