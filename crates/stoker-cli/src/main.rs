@@ -1,6 +1,6 @@
 //! The `stoker` command.
 //!
-//! Each folder imports only those before it: `process`, `terminal`, `files`, `flags`, `run`, `commands`.
+//! Each folder imports only those after it: `commands`, `run`, `flags`, `files`, `terminal`, `process`.
 
 #![forbid(unsafe_code)]
 

@@ -29,7 +29,7 @@ topics! {
     HookDetails "hook-details" "Those, and each sample and each piece of code",
     Counts "counts" "Each function's initial count, and the rule that chose it",
     Compile "compile" "Expiries, the queue, compilations and evictions",
-    Dlt "dlt" "Loop transfers",
+    Dlt "dlt" "On-stack replacements",
     Profiler "profiler" "Method profiles, the profiler's state and the phase",
     Cache "cache" "The code cache",
     Inline "inline" "The optimiser's decisions at calls, casts and switches",

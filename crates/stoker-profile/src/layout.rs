@@ -40,13 +40,13 @@ impl SiteKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Site {
+struct SiteSlots {
     offset: u32,
     kind: SiteKind,
     first_slot: u32,
 }
 
-impl Site {
+impl SiteSlots {
     fn slots(&self) -> Range<usize> {
         self.first_slot as usize..self.first_slot as usize + self.kind.slots() as usize
     }
@@ -55,7 +55,7 @@ impl Site {
 /// The sites of one method, in order of offset, and their places in its block of slots.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
-    sites: Vec<Site>,
+    sites: Vec<SiteSlots>,
     slots: u32,
 }
 
@@ -89,7 +89,7 @@ impl Layout {
         }
         let first_slot = self.slots;
         self.slots = first_slot.checked_add(kind.slots()).ok_or(LayoutError::TooManySlots)?;
-        self.sites.push(Site { offset, kind, first_slot });
+        self.sites.push(SiteSlots { offset, kind, first_slot });
         Ok(first_slot)
     }
 
@@ -106,7 +106,7 @@ impl Layout {
     /// The slots of the first site at `offset` whose kind is `wanted`.
     pub(crate) fn find(&self, offset: u32, wanted: fn(SiteKind) -> bool) -> Option<Range<usize>> {
         let here = self.sites[self.sites.partition_point(|site| site.offset < offset)..].iter();
-        here.take_while(|site| site.offset == offset).find(|site| wanted(site.kind)).map(Site::slots)
+        here.take_while(|site| site.offset == offset).find(|site| wanted(site.kind)).map(SiteSlots::slots)
     }
 }
 

@@ -84,9 +84,9 @@ options! {
     "level" level: Level = Level::Hot, "How hard to optimise ordinary code: warm or hot";
     "print-ir" print_ir: bool = false, "Print the optimiser's IR, once it is optimised";
     "print-code" print_code: bool = false, "Print the machine code of each tier, as it is installed";
-    "dlt" osr: bool = true, "Transfer running loops into optimised code";
-    "dlt-at" osr_at: Option<u32> = None, "Transfer only at the loop with this offset, as soon as it is seen";
-    "no-dlt-at" no_osr_at: Option<u32> = None, "Never transfer at the loop with this offset";
+    "dlt" osr: bool = true, "Move running loops into optimised code, by on-stack replacement";
+    "dlt-at" osr_at: Option<u32> = None, "Do that only at the loop with this offset, as soon as it is seen";
+    "no-dlt-at" no_osr_at: Option<u32> = None, "Never do it at the loop with this offset";
     "dlt-once" osr_once: bool = false, "Compile at most one loop entry";
     "dlt-level" osr_level: Option<Level> = None, "How hard to optimise a loop entry [default: by the samples]";
 }
@@ -149,10 +149,10 @@ options! {
     "code-limit" code_limit: Option<Bytes> = None, "Evict cold code to keep machine code within this size, such as 16M";
 
     // On-stack replacement.
-    "dlt-countdown" osr_countdown: bool = true, "Transfer a frame that the back-edge countdown finds stuck";
+    "dlt-countdown" osr_countdown: bool = true, "Move a frame that the back-edge countdown finds stuck";
     "dlt-patience" osr_patience: u32 = 1, "For how many further expiries it must be seen stuck";
     // The countdown finds the same loops, and needs no clock.
-    "dlt-sampling" osr_sampling: bool = false, "Transfer a frame that samples find stuck";
+    "dlt-sampling" osr_sampling: bool = false, "Move a frame that samples find stuck";
     "dlt-count" osr_count: u32 = 3, "It must fill this many samples in a row, or more than this of the last 16";
 
     // The sampler and the profiler.
