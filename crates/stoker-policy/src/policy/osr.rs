@@ -8,13 +8,17 @@ use crate::{Event, Expiry, Level, Method, Reaction, Request, Ring, Trigger};
 
 /// For how many back edges a frame looks out for a loop that has code, before it goes back to counting.
 const LOOKOUT: u32 = 200;
+/// How many threads can take turns at a method's expiries, and still be seen to be stuck.
+const MAX_FRAMES: usize = 256;
 
 #[derive(Debug, Default)]
 pub(super) struct Loops {
     requested: Vec<(u32, State)>,
-    /// The frame of the last loop expiry, and what was left of the entry countdown.
-    last_expiry: Option<(usize, u32)>,
-    /// For how many loop expiries in a row that has stayed the same.
+    /// What was left of the entry countdown at the last expiry, if that was a loop's.
+    entries_at_expiry: Option<u32>,
+    /// The frames that have expired since that last changed. Threads share the countdown, so each may have one here.
+    frames: Vec<usize>,
+    /// How many loop expiries in a row have come from those.
     streak: u32,
     /// What was left of the entry countdown at the last sample.
     entries_at_sample: Option<u32>,
@@ -47,12 +51,20 @@ impl Loops {
     /// While a method is still being entered, ordinary code will serve it. Once that code is installed the entry
     /// countdown stands still, and an old frame that keeps expiring is seen to be stuck.
     pub fn observe(&mut self, expiry: Expiry, countdowns: &Countdowns) {
-        let now = match expiry {
-            Expiry::Entry => None,
-            Expiry::Loop { frame, .. } => Some((frame, countdowns.remaining(Countdown::Entries))),
+        let Expiry::Loop { frame, .. } = expiry else {
+            (self.entries_at_expiry, self.streak) = (None, 0);
+            return;
         };
-        let is_same = std::mem::replace(&mut self.last_expiry, now) == now && now.is_some();
-        self.streak = if is_same { self.streak.saturating_add(1) } else { 0 };
+        let entries = countdowns.remaining(Countdown::Entries);
+        if self.entries_at_expiry.replace(entries) != Some(entries) || self.frames.len() > MAX_FRAMES {
+            self.frames.clear();
+        }
+        if self.frames.contains(&frame) {
+            self.streak = self.streak.saturating_add(1);
+        } else {
+            self.frames.push(frame);
+            self.streak = 0;
+        }
     }
 
     pub fn finish(&mut self, offset: u32, succeeded: bool) {
