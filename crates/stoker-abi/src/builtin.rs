@@ -107,6 +107,15 @@ builtins! {
     NearestF64,
     /// `pshufb`.
     ShuffleBytes,
+    /// `memory.atomic.wait32`. Like the next two, it takes the context, the memory's index, its operands, and then its
+    /// offset, and makes every check itself.
+    MemoryWait32,
+    /// `memory.atomic.wait64`.
+    MemoryWait64,
+    /// `memory.atomic.notify`.
+    MemoryNotify,
+    /// Preserving, but for the meter, which is negative: draws more fuel from a budget that threads share, or traps.
+    Refuel,
 }
 
 impl From<RuntimeOp> for Builtin {

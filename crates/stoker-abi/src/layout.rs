@@ -1,7 +1,7 @@
 //! The structures that generated code shares with the runtime.
 //!
 //! Every function is passed a **context** pointer. An instance's state lies below that address, and the
-//! first memory that it defines begins at it:
+//! first memory begins at it, unless that is imported or shared:
 //!
 //! ```text
 //!  counter slots │ references │ type ids │ tags │ imported functions │ globals │ tables │ memories │ Header │ memory 0 …
@@ -9,7 +9,8 @@
 //! ```
 //!
 //! So one register reaches both, a memory access is `[context + address + offset]`, and a probe is
-//! `add [context - slot], 1`. Addresses are zero-extended, so no access reaches below the context.
+//! `add [context - slot], 1`. Addresses are zero-extended, so no access reaches below the context. Any other memory's
+//! base is one load away.
 
 use std::cell::Cell;
 use std::mem::offset_of;
@@ -43,6 +44,8 @@ impl Header {
 }
 
 /// Where a memory's bytes or a table's elements are. A memory's base never changes.
+///
+/// A shared memory has one for all its instances, whose length any thread may raise at any time.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Extent {
@@ -164,9 +167,11 @@ impl HeapHead {
 pub enum ContextPlace {
     /// It is at this offset.
     Inline(i32),
-    /// Its address is at this offset.
+    /// Its address is at this offset. That is so of every shared memory, even in the module that defines it.
     Imported(i32),
 }
+
+const BASE_COPY_SIZE: i32 = size_of::<usize>() as i32;
 
 /// The offsets within the contexts of one module's instances.
 #[derive(Debug)]
@@ -191,6 +196,15 @@ impl ContextLayout {
             next -= size.next_multiple_of(8) as i32;
             next
         };
+        let memories = (0..).zip(&module.memories).map(|(index, limits)| {
+            // One that is elsewhere has a copy of its base, and then its extent's address.
+            let offset = allocate(size_of::<Extent>());
+            match index < module.imported.memories || limits.is_shared {
+                true => ContextPlace::Imported(offset + BASE_COPY_SIZE),
+                false => ContextPlace::Inline(offset),
+            }
+        });
+        let memories = memories.collect();
         let mut places = |imported: u32, sizes: &mut dyn Iterator<Item = usize>| -> Vec<ContextPlace> {
             let place = |(index, size)| {
                 if index < imported {
@@ -203,7 +217,7 @@ impl ContextLayout {
         };
         let imported = module.imported;
         Self {
-            memories: places(imported.memories, &mut module.memories.iter().map(|_| size_of::<Extent>())),
+            memories,
             tables: places(imported.tables, &mut module.tables.iter().map(|_| size_of::<Extent>())),
             globals: places(imported.globals, &mut module.globals.iter().map(|ty| ty.content.repr().size() as usize)),
             imported_functions: allocate(8 * imported.functions as usize),
@@ -228,6 +242,15 @@ impl ContextLayout {
     #[inline]
     pub fn memory(&self, index: u32) -> ContextPlace {
         self.memories[index as usize]
+    }
+
+    /// The offset of a word that holds a memory's base. It does not change once the instance has been made.
+    #[inline]
+    pub fn memory_base(&self, index: u32) -> i32 {
+        match self.memory(index) {
+            ContextPlace::Inline(extent) => extent + Extent::BASE,
+            ContextPlace::Imported(address) => address - BASE_COPY_SIZE,
+        }
     }
 
     /// A table's [`Extent`].

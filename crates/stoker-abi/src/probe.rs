@@ -30,7 +30,7 @@ pub enum Action {
     Call(Builtin, u32),
     /// Subtracts from the meter.
     Charge(i32),
-    /// Traps if the meter is negative.
+    /// Calls [`Builtin::Refuel`] if the meter is negative.
     CheckFuel,
 }
 

@@ -49,6 +49,8 @@ traps! {
     StackOverflow = "call stack exhausted",
     OutOfFuel = "all fuel consumed",
     Interrupted = "interrupted",
+    UnalignedAtomic = "unaligned atomic",
+    UnsharedWait = "expected shared memory",
 }
 
 impl std::error::Error for Trap {}

@@ -4,20 +4,18 @@ use std::fmt;
 
 use wasmparser::WasmFeatures;
 
-/// What Stoker implements: WebAssembly 3.0, which `wasmparser` takes to include threads.
-pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM3.difference(WasmFeatures::THREADS);
+/// What Stoker implements: WebAssembly 3.0, which `wasmparser` takes to include threads, and a few later proposals.
+pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM3.union(WasmFeatures::COMPACT_IMPORTS);
 
 /// What it does not, by the names that users know.
 const MISSING_FEATURES: &[(WasmFeatures, &str)] = &[
     (WasmFeatures::LEGACY_EXCEPTIONS, "legacy exceptions"),
-    (WasmFeatures::THREADS, "threads"),
     (WasmFeatures::SHARED_EVERYTHING_THREADS, "shared-everything threads"),
     (WasmFeatures::STACK_SWITCHING, "stack switching"),
     (WasmFeatures::WIDE_ARITHMETIC, "wide arithmetic"),
     (WasmFeatures::CUSTOM_PAGE_SIZES, "custom page sizes"),
     (WasmFeatures::CUSTOM_DESCRIPTORS, "custom descriptors"),
     (WasmFeatures::MEMORY_CONTROL, "memory control"),
-    (WasmFeatures::COMPACT_IMPORTS, "compact imports"),
     (WasmFeatures::ACQUIRE_RELEASE_ATOMICS, "acquire-release atomics"),
     (WasmFeatures::MULTIBYTE_ARRAY_ACCESS, "multibyte array access"),
 ];

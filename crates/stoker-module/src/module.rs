@@ -172,6 +172,11 @@ impl Module {
         Repr::of_index(self.memories[memory as usize].is_64)
     }
 
+    /// Whether other threads may have one of its memories too.
+    pub fn has_shared_memory(&self) -> bool {
+        self.memories.iter().any(|limits| limits.is_shared)
+    }
+
     /// The type of an index into a table.
     pub fn index_repr(&self, table: u32) -> Repr {
         Repr::of_index(self.tables[table as usize].limits.is_64)

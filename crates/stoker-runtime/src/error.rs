@@ -28,6 +28,8 @@ pub enum Error {
     Arity { what: &'static str, expected: usize, found: usize },
     #[error("expected a value of type {0}")]
     ValueType(ValType),
+    #[error("{0}")]
+    Limits(&'static str),
     #[error("the reference has been released")]
     Released,
     #[error("the global is immutable")]

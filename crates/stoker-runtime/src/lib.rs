@@ -33,6 +33,7 @@ mod store;
 mod sys;
 mod types;
 
+pub use arch::atomics::Width;
 pub use code::{CodeAt, CodeKind, CodeSpace, code_at};
 pub use error::{BoxError, Cause, Error, Failure, Frame};
 pub use exec::{Interrupts, Requests, StackLimit};
@@ -40,10 +41,10 @@ pub use gc::{HeapOptions, MAX_HEAP_LIMIT};
 pub use measure::{CallCount, CallTree, CastCount, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand};
 pub use objects::{
     CounterSlots, Extern, FuncId, GlobalId, HostFunc, Import, InstanceId, LoadedModule, MemoryId, ModuleOptions,
-    TableId, TagId,
+    SharedMemory, TableId, TagId, WaitResult, Word,
 };
 pub use store::{
-    Activity, BACKTRACE_FRAMES, Census, Host, HostCall, Locations, Marshal, Resume, Runtime, StackWord, Store,
+    Activity, BACKTRACE_FRAMES, Budget, Census, Host, HostCall, Locations, Marshal, Resume, Runtime, StackWord, Store,
     StoreOptions, Typed, Values, typed_host_func, untyped_host_func,
 };
 pub use sys::{raise_alarm_after, read_file};

@@ -20,7 +20,7 @@
 //! of its own. The crate `stoker-wasi` adds WASI to a linker.
 //!
 //! A [`Func`], [`Memory`], [`Table`], [`Global`], [`Tag`], [`Instance`], [`ExternRef`], [`AnyRef`] or [`ExnRef`] is a
-//! handle to something in one [`Store`]. Using it with another store panics.
+//! handle to something in one [`Store`]. Using it with another store panics. A [`SharedMemory`] belongs to none.
 
 #![deny(unsafe_code)]
 
@@ -47,6 +47,7 @@ pub use stoker_counters as counters;
 pub use stoker_module::{ExternType, FuncType, GlobalType, HeapType, Limits, RefType, TableType, ValType};
 pub use stoker_policy as policy;
 pub use stoker_report::Profile;
+pub use stoker_runtime::WaitResult;
 #[doc(hidden)]
 pub use stoker_runtime::raise_alarm_after;
 

@@ -4,13 +4,14 @@
 //! a probe can sit on one side of a branch.
 
 use stoker_abi::probe::{Action, When};
-use stoker_abi::{Builtin, List, Target, Trap};
+use stoker_abi::{Builtin, List, Target};
 use stoker_asm::x64::Width::{W32, W64};
 use stoker_asm::x64::avx::{VMOVD_OUT, VMOVQ_OUT};
 use stoker_asm::x64::{Alu, Cond, METER, Mem, RDI, RDX, RSI, Reg, Rip};
 use stoker_module::Repr;
 
 use super::Codegen;
+use super::cold::Cold;
 use crate::front::registers::{CONTEXT, SCRATCH};
 use crate::front::value::Source;
 
@@ -64,7 +65,8 @@ impl Codegen<'_> {
             Action::Charge(amount) => self.asm.alu_imm(Alu::Sub, W64, METER, amount),
             Action::CheckFuel => {
                 self.asm.test(W64, METER, METER);
-                self.trap_if(Cond::SIGN, Trap::OutOfFuel);
+                let spent = self.detour(Cond::SIGN);
+                self.defer(spent, Cold::Call(Builtin::Refuel, 0));
             }
         }
         self.position = position;

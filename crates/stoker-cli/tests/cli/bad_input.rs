@@ -16,7 +16,7 @@ fn every_command_explains_a_bad_module() {
         (b"(module\r\n  (func\r\n    i32.frob))", &["line 3, column 5"]),
         (b"(module (func (call $absent)))", &["line 1", "$absent"]),
         (br#"(func (export "_start") i32.add)"#, &["offset 0x", "type mismatch"]),
-        (b"(memory 1 1 shared)", &["offset 0x", "threads"]),
+        (b"(memory 1 (pagesize 1))", &["offset 0x", "custom page sizes"]),
         (b"(component)", &["components"]),
     ];
     let folder = Folder::new();

@@ -79,9 +79,18 @@ fn a_script_that_cannot_be_read_is_a_failure_and_the_others_still_run() {
 #[test]
 fn only_what_depends_on_a_missing_feature_is_skipped() {
     let folder = script(
-        r#"(module (memory 1 1 shared) (func (export "f"))) (assert_return (invoke "f")) (register "later")
+        r#"(module (memory 1 (pagesize 1)) (func (export "f"))) (assert_return (invoke "f")) (register "later")
         (module (import "later" "f" (func)) (export "f" (func 0))) (assert_return (invoke "f"))
         (assert_return (get $first "g") (i32.const 7))"#,
     );
     folder.stoker("wast script.wast").status(0).prints("1 passed, 0 failed, 2 skipped\n");
+}
+
+#[test]
+fn what_depends_on_a_module_that_failed_fails_too() {
+    for module in [r#"(func (export "f") i32.add)"#, r#"(func $f (export "f") unreachable) (start $f)"#] {
+        let folder =
+            script(&format!(r#"(module {module}) (assert_return (invoke "f")) (assert_trap (invoke "f") "u")"#));
+        folder.stoker("wast script.wast").status(1).prints("0 passed, 3 failed, 0 skipped\n");
+    }
 }

@@ -220,5 +220,5 @@ fn data_segment(data: wp::Data<'_>) -> Result<Segment<std::ops::Range<u32>>> {
 }
 
 fn memory_type(ty: wp::MemoryType) -> Limits {
-    Limits { min: ty.initial, max: ty.maximum, is_64: ty.memory64 }
+    Limits { min: ty.initial, max: ty.maximum, is_64: ty.memory64, is_shared: ty.shared }
 }

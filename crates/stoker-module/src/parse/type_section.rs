@@ -76,7 +76,7 @@ impl Module {
     pub(crate) fn table_type(&self, ty: wp::TableType) -> TableType {
         TableType {
             element: self.ref_type(ty.element_type),
-            limits: Limits { min: ty.initial, max: ty.maximum, is_64: ty.table64 },
+            limits: Limits { min: ty.initial, max: ty.maximum, is_64: ty.table64, is_shared: false },
         }
     }
 

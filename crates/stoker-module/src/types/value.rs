@@ -180,17 +180,24 @@ pub struct Limits {
     pub max: Option<u64>,
     /// Whether indices are `i64`.
     pub is_64: bool,
+    /// Whether threads may share it. Only a memory that has a maximum can be shared.
+    pub is_shared: bool,
 }
 
 impl Limits {
     /// The limits of something whose indices are `i32`.
     pub const fn new(min: u64, max: Option<u64>) -> Self {
-        Self { min, max, is_64: false }
+        Self { min, max, is_64: false, is_shared: false }
     }
 
     /// The limits of something whose indices are `i64`.
     pub const fn new_64(min: u64, max: Option<u64>) -> Self {
-        Self { min, max, is_64: true }
+        Self { min, max, is_64: true, is_shared: false }
+    }
+
+    /// The same, for a memory that threads share.
+    pub const fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
     }
 
     /// The same, with another initial size.
@@ -201,7 +208,7 @@ impl Limits {
     /// Whether something with these limits satisfies an import that asks for `wanted`.
     pub fn satisfy(self, wanted: Self) -> bool {
         let max = wanted.max.is_none_or(|wanted| self.max.is_some_and(|max| max <= wanted));
-        self.is_64 == wanted.is_64 && self.min >= wanted.min && max
+        self.is_64 == wanted.is_64 && self.is_shared == wanted.is_shared && self.min >= wanted.min && max
     }
 }
 
@@ -311,7 +318,8 @@ impl FuncType {
 impl fmt::Display for Limits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", if self.is_64 { "i64 " } else { "" }, self.min)?;
-        self.max.map_or(Ok(()), |max| write!(f, " {max}"))
+        self.max.map_or(Ok(()), |max| write!(f, " {max}"))?;
+        f.write_str(if self.is_shared { " shared" } else { "" })
     }
 }
 

@@ -2,8 +2,8 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
+use stoker_abi::Builtin;
 use stoker_abi::probe::Action;
-use stoker_abi::{Builtin, Trap};
 
 use super::context::Region;
 use super::{POINTER, Translator};
@@ -38,7 +38,7 @@ impl Translator<'_> {
             Action::CheckFuel => {
                 let meter = self.ins().get_pinned_reg(POINTER);
                 let spent = self.ins().icmp_imm_s(IntCC::SignedLessThan, meter, 0);
-                self.trap_if(spent, Trap::OutOfFuel);
+                self.rarely(spent, |this| this.call_preserving(Builtin::Refuel, &[]));
             }
         }
     }

@@ -2,7 +2,8 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{iter, ptr};
 
 use stoker_abi::Trap;
@@ -120,6 +121,10 @@ pub(crate) struct Execution {
     pub has_evictable_code: bool,
     /// How many more instructions may be executed.
     pub meter: i64,
+    /// The fuel that it can raise the meter with, if it shares a budget with other stores.
+    pub unleased_fuel: Option<Arc<Mutex<i64>>>,
+    /// The sum of the timeouts that have run out in its guests' waits.
+    pub time_waited: Duration,
     /// The copy of a frame image that on-stack replacement hands over.
     pub frame_image: Vec<u8>,
 }
@@ -134,6 +139,8 @@ impl Execution {
             ending: None,
             has_evictable_code: false,
             meter: i64::MAX,
+            unleased_fuel: None,
+            time_waited: Duration::ZERO,
             frame_image: Vec::new(),
         }
     }

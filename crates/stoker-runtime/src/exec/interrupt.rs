@@ -1,7 +1,8 @@
 //! Getting a running guest's attention from another thread.
 //!
 //! A yieldpoint compares the stack pointer with its context's limit. Raising every limit to the top of the address
-//! space makes the next one call the runtime, so a poll costs no more than the stack check.
+//! space makes the next one call the runtime, so a poll costs no more than the stack check. A guest in
+//! `memory.atomic.wait` sleeps on a bell, which each request but the sampler's rings.
 
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
@@ -10,6 +11,7 @@ use std::time::Duration;
 use std::{io, mem};
 
 use crate::code::Running;
+use crate::sys::Bell;
 use crate::{lock, sys};
 
 /// The requests that wait for one store's next yieldpoint. It may outlive the store.
@@ -23,11 +25,24 @@ pub struct Interrupts {
     was_asked: AtomicBool,
     /// Whether a signal's handler has left a stop for whoever holds the lock.
     is_signalled: AtomicBool,
+    is_waiting: AtomicBool,
+    bell: Bell,
+}
+
+/// While this lasts, the sampler takes a store to be idle.
+pub(crate) struct Waiting<'a>(&'a Interrupts);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.is_waiting.store(false, Relaxed);
+    }
 }
 
 #[derive(Debug, Default)]
 struct State {
     pending: Requests,
+    /// Whether every yieldpoint traps, and not just the next.
+    is_halted: bool,
     /// How often the guest has attended.
     attendances: u64,
     /// The true limit.
@@ -52,6 +67,13 @@ impl Interrupts {
     /// Makes the guest trap at its next yieldpoint, in this call or a later one.
     pub fn stop(&self) {
         self.update(|state| state.pending.stop = true);
+        self.bell.ring();
+    }
+
+    /// Makes the guest trap at every yieldpoint, or no longer.
+    pub fn set_halted(&self, is_halted: bool) {
+        self.update(|state| state.is_halted = is_halted);
+        self.bell.ring();
     }
 
     /// Makes a signal do as [`stop`](Self::stop) does, from now on, for a process that can have no thread to wait for it.
@@ -72,6 +94,7 @@ impl Interrupts {
         {
             state.pending.stop |= self.is_signalled.swap(false, SeqCst);
             state.publish(0);
+            self.bell.ring();
         }
     }
 
@@ -83,10 +106,21 @@ impl Interrupts {
     /// Makes the guest run [`Host::attend`](crate::Host::attend) at its next yieldpoint. Waits at most `patience` for
     /// that, and says whether it has happened.
     pub fn attend(&self, patience: Duration) -> bool {
+        self.await_attendance(self.ask_to_attend(), patience)
+    }
+
+    /// The first half of [`attend`](Self::attend), so that many guests can be asked at once. Its result is for the second.
+    pub fn ask_to_attend(&self) -> u64 {
         let before = self.update(|state| {
             state.pending.attend = true;
             state.attendances
         });
+        self.bell.ring();
+        before
+    }
+
+    /// The second half of [`attend`](Self::attend).
+    pub fn await_attendance(&self, before: u64, patience: Duration) -> bool {
         let waited = self.attended.wait_timeout_while(lock(&self.state), patience, |state| state.attendances == before);
         waited.is_ok_and(|(state, wait)| {
             self.unlock(state);
@@ -96,7 +130,7 @@ impl Interrupts {
 
     /// Asks for a sample if a guest is running, and says whether one is. An earlier request that still waits is withdrawn.
     pub fn ask_for_sample(&self) -> bool {
-        let is_running = self.is_running();
+        let is_running = self.is_running() && !self.is_waiting.load(Relaxed);
         // Most of a service's stores are idle, and those cost no lock.
         if !is_running && !self.was_asked.load(Relaxed) {
             return false;
@@ -123,13 +157,27 @@ impl Interrupts {
         self.calls.store(self.calls.load(Relaxed) - 1, Release);
     }
 
-    pub(crate) fn acknowledge(&self) {
+    pub(crate) fn begin_wait(&self) -> Waiting<'_> {
+        self.is_waiting.store(true, Relaxed);
+        Waiting(self)
+    }
+
+    /// Whether a call into the store is under way.
+    pub fn is_in_call(&self) -> bool {
+        self.is_running()
+    }
+
+    /// Tells those who wait for the guest to [`attend`](Self::attend) that it has.
+    pub fn acknowledge(&self) {
         self.update(|state| state.attendances += 1);
         self.attended.notify_all();
     }
 
     pub(crate) fn take(&self) -> Requests {
-        self.update(|state| mem::take(&mut state.pending))
+        self.update(|state| {
+            state.pending.stop |= state.is_halted;
+            mem::take(&mut state.pending)
+        })
     }
 
     pub(super) fn set_limit(&self, limit: usize) {
@@ -158,6 +206,12 @@ impl Interrupts {
     }
 }
 
+impl AsRef<Bell> for Interrupts {
+    fn as_ref(&self) -> &Bell {
+        &self.bell
+    }
+}
+
 impl Running for Interrupts {
     fn is_running(&self) -> bool {
         self.calls.load(SeqCst) > 0
@@ -166,8 +220,8 @@ impl Running for Interrupts {
 
 impl State {
     fn publish(&self, first: usize) {
-        let limit =
-            if self.pending.stop || self.pending.attend || self.pending.sample { usize::MAX } else { self.limit };
+        let Requests { stop, attend, sample, .. } = self.pending;
+        let limit = if stop || attend || sample || self.is_halted { usize::MAX } else { self.limit };
         for &word in &self.words[first..] {
             // SAFETY: promised to `add_context`; `forget_contexts` takes the lock that guards `self`.
             unsafe { AtomicUsize::from_ptr(word as *mut usize) }.store(limit, Relaxed);

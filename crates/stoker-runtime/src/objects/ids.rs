@@ -55,6 +55,7 @@ pub enum Extern {
     Func(FuncId),
     Table(TableId),
     Memory(MemoryId),
+    SharedMemory(MemoryId),
     Global(GlobalId),
     Tag(TagId),
 }

@@ -106,9 +106,10 @@ pub(crate) unsafe fn link(objects: &mut Objects, id: InstanceId, imports: &[Impo
                 instance.tables.push(table);
                 (layout.table(index), objects.tables[table].address())
             }
-            Import::Extern(Extern::Memory(memory)) => {
-                instance.memories.push(memory);
-                (layout.memory(index), objects.memories[memory].address())
+            Import::Extern(Extern::Memory(memory) | Extern::SharedMemory(memory)) => {
+                // SAFETY: promised by the caller.
+                unsafe { instance.link_memory(memory, &objects.memories) };
+                continue;
             }
             Import::Extern(Extern::Global(global)) => {
                 instance.globals.push(global);

@@ -96,7 +96,7 @@ impl Instance {
         let template = module.template.for_instance(module);
         let size = module.memory_at_context().map_or(Ok(0), initial_size)?;
         let (reservation, is_reused) =
-            memories.quota.spend(size, || match template.as_ref().and_then(|template| template.take_spare()) {
+            memories.spend(size, || match template.as_ref().and_then(|template| template.take_spare()) {
                 Some(spare) => Ok((spare, true)),
                 None => Ok((Reservation::for_instance(module, template.as_deref())?, false)),
             })?;
@@ -181,6 +181,12 @@ impl Instance {
     }
 
     pub fn define_memory(&mut self, limits: Limits, memories: &mut Memories) -> Result<(), Error> {
+        if limits.is_shared {
+            let memory = memories.add_shared(limits)?;
+            // SAFETY: it has just been made with this type.
+            unsafe { self.link_memory(memory, memories) };
+            return Ok(());
+        }
         let (layout, index) = (self.module.layout(), self.memories.len() as u32);
         let extent = self.extent(layout.memory(index));
         self.memories.push(match layout.is_at_context(index) {
@@ -188,6 +194,18 @@ impl Instance {
             false => memories.add(limits, extent)?,
         });
         Ok(())
+    }
+
+    /// Gives it its next memory, whose extent is elsewhere.
+    ///
+    /// # Safety
+    /// The memory must be of the same store, and have the type that the module asks for.
+    pub(super) unsafe fn link_memory(&mut self, id: MemoryId, memories: &Memories) {
+        let (layout, index) = (self.module.layout(), self.memories.len() as u32);
+        self.field(layout.memory_base(index)).set(memories[id].base());
+        // SAFETY: promised by the caller.
+        unsafe { self.link(layout.memory(index), memories[id].address()) };
+        self.memories.push(id);
     }
 
     /// Points an import at what it has been given.

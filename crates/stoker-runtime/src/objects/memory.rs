@@ -1,20 +1,23 @@
 //! Linear memories.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::slice;
 use std::sync::Arc;
 
+use stoker_abi::Trap;
 use stoker_abi::layout::Extent;
 use stoker_module::{Limits, PAGE_SIZE};
 
-use super::MemoryId;
 use super::ids::Arena;
-use super::quota::Quota;
+use super::quota::{Quota, Room};
 use super::reservation::Reservation;
-use crate::Error;
+use super::{MemoryId, SharedMemory};
 use crate::pinned::Field;
 use crate::sys::Mapping;
+use crate::{Error, Width, span};
 
+pub(super) const LINEAR_MEMORY: &str = "linear memory";
 pub(super) const MAX_PAGES_32: u64 = 1 << 16;
 /// 64 GiB.
 const MAX_PAGES_64: u64 = 1 << 20;
@@ -31,54 +34,136 @@ pub(super) fn initial_size(limits: Limits) -> Result<u64, Error> {
     }
 }
 
-pub(crate) struct Memory {
-    limits: Limits,
-    pages: Arc<Mapping>,
-    extent: Field<Extent>,
+/// The size in bytes of a memory of `len` once it has more pages, unless that is too large.
+pub(super) fn grown_size(limits: Limits, len: u64, delta: u64) -> Result<u64, Error> {
+    initial_size(limits.with_min((len / PAGE_SIZE).saturating_add(delta)))
+}
+
+pub(super) fn commit_growth(pages: &Mapping, Extent { base, len }: Extent, grown: u64) -> Result<(), Error> {
+    pages.commit(base + len as usize..base + grown as usize).map_err(Error::allocating("a memory"))
+}
+
+/// Checks an atomic access to a memory of some size.
+pub(crate) fn atomic_offset(offset: u64, width: Width, size: u64) -> Result<usize, Trap> {
+    if !offset.is_multiple_of(width as u64) {
+        return Err(Trap::UnalignedAtomic);
+    }
+    span(offset, width as u64, size as usize).map(|range| range.start).ok_or(Trap::MemoryOutOfBounds)
+}
+
+pub(crate) enum Memory {
+    /// One that only this store has.
+    Own {
+        limits: Limits,
+        pages: Arc<Mapping>,
+        extent: Field<Extent>,
+    },
+    Shared(Arc<SharedMemory>),
 }
 
 impl Memory {
     /// Its type, with its present size as the minimum.
     pub fn ty(&self) -> Limits {
-        self.limits.with_min(self.extent.get().len / PAGE_SIZE)
+        match self {
+            Self::Own { limits, extent, .. } => limits.with_min(extent.get().len / PAGE_SIZE),
+            Self::Shared(memory) => memory.ty(),
+        }
+    }
+
+    pub(super) fn base(&self) -> usize {
+        match self {
+            Self::Own { extent, .. } => extent.get().base,
+            Self::Shared(memory) => memory.base(),
+        }
     }
 
     /// Where generated code finds its [`Extent`].
     pub(super) fn address(&self) -> usize {
-        self.extent.address()
+        match self {
+            Self::Own { extent, .. } => extent.address(),
+            Self::Shared(memory) => memory.address(),
+        }
+    }
+
+    pub fn shared(&self) -> Option<&Arc<SharedMemory>> {
+        if let Self::Shared(memory) = self { Some(memory) } else { None }
+    }
+
+    #[inline]
+    fn own_extent(&self) -> Extent {
+        let Self::Own { extent, .. } = self else { panic!("a shared memory does not lend its bytes") };
+        extent.get()
     }
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        let Extent { base, len } = self.extent.get();
+        let Extent { base, len } = self.own_extent();
         // SAFETY: so much is committed, and nothing writes it while the store is borrowed.
         unsafe { slice::from_raw_parts(base as *const u8, len as usize) }
     }
 
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        let Extent { base, len } = self.extent.get();
+        let Extent { base, len } = self.own_extent();
         // SAFETY: so much is committed, and no guest code runs while the store is borrowed.
         unsafe { slice::from_raw_parts_mut(base as *mut u8, len as usize) }
+    }
+
+    pub(super) fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Trap> {
+        if let Some(memory) = self.shared() {
+            return memory.write(offset, bytes);
+        }
+        let all = self.bytes_mut();
+        let range = span(offset, bytes.len() as u64, all.len()).ok_or(Trap::MemoryOutOfBounds)?;
+        all[range].copy_from_slice(bytes);
+        Ok(())
     }
 }
 
 /// One store's memories.
 pub(crate) struct Memories {
     all: Arena<MemoryId, Memory>,
+    /// The id of each shared one, by its address.
+    shared_ids: BTreeMap<usize, MemoryId>,
+    /// The shared ones that instances here have. They count against the limit, at whatever size they have reached.
+    charged: Vec<Arc<SharedMemory>>,
     pub quota: Quota,
 }
 
 impl Default for Memories {
     fn default() -> Self {
-        Self { all: Arena::default(), quota: Quota::unlimited("linear memory") }
+        let quota = Quota::unlimited(LINEAR_MEMORY);
+        Self { all: Arena::default(), shared_ids: BTreeMap::new(), charged: Vec::new(), quota }
     }
 }
 
+fn total_size<'a>(memories: impl IntoIterator<Item = &'a Arc<SharedMemory>>) -> u64 {
+    memories.into_iter().map(|memory| memory.size()).sum()
+}
+
 impl Memories {
+    /// The size of all that count against the limit, in bytes.
+    pub fn size(&self) -> u64 {
+        self.with_room(None, |room| room.used)
+    }
+
+    /// Shows `decide` how much room there is, with one shared memory left out.
+    fn with_room<T>(&self, except: Option<&Arc<SharedMemory>>, decide: impl FnOnce(Room) -> T) -> T {
+        let others = self.charged.iter().filter(|memory| !except.is_some_and(|except| Arc::ptr_eq(memory, except)));
+        self.quota.with_room(|room| decide(Room { used: room.used + total_size(others), ..room }))
+    }
+
+    /// Lets `allocate` take some more bytes for a memory of the store's own, if there is room for them.
+    pub(super) fn spend<T>(&mut self, bytes: u64, allocate: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        self.quota.spend_beside(|| total_size(&self.charged), bytes, allocate)
+    }
+
     /// Adds a memory that is apart from any context.
     pub fn add(&mut self, limits: Limits, extent: Field<Extent>) -> Result<MemoryId, Error> {
-        let reservation = self.quota.spend(initial_size(limits)?, || Reservation::for_memory(limits))?;
+        if limits.is_shared {
+            return Err(Error::Limits("shared limits are for a `SharedMemory`, which belongs to no store"));
+        }
+        let reservation = self.spend(initial_size(limits)?, || Reservation::for_memory(limits))?;
         Ok(self.add_reserved(limits, &reservation, extent))
     }
 
@@ -91,20 +176,46 @@ impl Memories {
     ) -> MemoryId {
         let Reservation { pages, base, initial_end } = reservation;
         extent.set(Extent { base: *base, len: (initial_end - base) as u64 });
-        self.all.add(Memory { limits, pages: pages.clone(), extent })
+        self.all.add(Memory::Own { limits, pages: pages.clone(), extent })
+    }
+
+    /// The id of a shared memory, which the store keeps from now on.
+    pub fn adopt(&mut self, memory: &Arc<SharedMemory>) -> MemoryId {
+        *self.shared_ids.entry(memory.address()).or_insert_with(|| self.all.add(Memory::Shared(memory.clone())))
+    }
+
+    /// Makes the shared memory that an instance defines.
+    pub(super) fn add_shared(&mut self, limits: Limits) -> Result<MemoryId, Error> {
+        let memory = self.with_room(None, |room| SharedMemory::within(limits, room))?;
+        self.charged.push(memory.clone());
+        Ok(self.adopt(&memory))
+    }
+
+    /// Sees that an imported memory counts against the limit.
+    pub fn charge(&mut self, id: MemoryId) -> Result<(), Error> {
+        if let Some(memory) = self.all[id].shared()
+            && !self.charged.iter().any(|charged| Arc::ptr_eq(charged, memory))
+        {
+            self.with_room(None, |room| room.check(memory.size()))?;
+            self.charged.push(memory.clone());
+        }
+        Ok(())
     }
 
     /// Adds pages to a memory, and returns how many it had.
     pub fn grow(&mut self, id: MemoryId, delta: u64) -> Result<u64, Error> {
-        let Memory { limits, pages, extent } = &self.all[id];
-        let Extent { base, len } = extent.get();
-        let grown = initial_size(limits.with_min((len / PAGE_SIZE).saturating_add(delta)))?;
+        let (limits, pages, field) = match &self.all[id] {
+            Memory::Own { limits, pages, extent } => (*limits, pages, extent),
+            Memory::Shared(memory) => return self.with_room(Some(memory), |room| memory.grow_within(delta, room)),
+        };
+        let extent = field.get();
+        let grown = grown_size(limits, extent.len, delta)?;
         if delta > 0 {
-            let added = base + len as usize..base + grown as usize;
-            self.quota.spend(grown - len, || pages.commit(added).map_err(Error::allocating("a memory")))?;
-            extent.set(Extent { base, len: grown });
+            let shared = || total_size(&self.charged);
+            self.quota.spend_beside(shared, grown - extent.len, || commit_growth(pages, extent, grown))?;
+            field.set(Extent { len: grown, ..extent });
         }
-        Ok(len / PAGE_SIZE)
+        Ok(extent.len / PAGE_SIZE)
     }
 }
 

@@ -14,9 +14,11 @@ mod module;
 mod quota;
 mod reservation;
 mod segments;
+mod shared_memory;
 mod slots;
 mod table;
 mod template;
+mod waiters;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -32,11 +34,15 @@ pub use self::ids::{Extern, FuncId, GlobalId, InstanceId, MemoryId, TableId, Tag
 pub use self::imports::Import;
 pub(crate) use self::imports::{check_imports, link};
 pub(crate) use self::instance::{ContextPtr, Instance, Progress};
-pub(crate) use self::memory::Memories;
+pub(crate) use self::memory::{Memories, Memory, atomic_offset};
 pub use self::module::{LoadedModule, ModuleOptions};
+pub(crate) use self::quota::Pool;
 pub(crate) use self::segments::{Elements, Init, Source, apply_segments, init_memory, init_table};
+pub use self::shared_memory::{SharedMemory, Word};
 pub use self::slots::CounterSlots;
 pub(crate) use self::table::Tables;
+pub use self::waiters::WaitResult;
+use crate::Error;
 use crate::code::User;
 use crate::gc::{Heap, Roots};
 use crate::pinned::{Field, Pinned};
@@ -85,11 +91,19 @@ impl Objects {
         field
     }
 
+    /// Sees that the shared memories among an instance's imports count against the store's limit.
+    pub fn charge_imports(&mut self, imports: &[Import<'_>]) -> Result<(), Error> {
+        imports.iter().try_for_each(|import| match import {
+            Import::Extern(Extern::SharedMemory(id)) => self.memories.charge(*id),
+            _ => Ok(()),
+        })
+    }
+
     pub fn extern_type(&self, heap: &Heap, item: Extern) -> ExternType {
         match item {
             Extern::Func(id) => ExternType::Func((*self.funcs[id].ty).clone()),
             Extern::Table(id) => ExternType::Table(self.tables[id].ty()),
-            Extern::Memory(id) => ExternType::Memory(self.memories[id].ty()),
+            Extern::Memory(id) | Extern::SharedMemory(id) => ExternType::Memory(self.memories[id].ty()),
             Extern::Global(id) => ExternType::Global(self.globals[id].ty),
             Extern::Tag(id) => ExternType::Tag((*heap.ty(self.tags[id].type_id).signature).clone()),
         }
@@ -102,7 +116,10 @@ impl Objects {
         match entity {
             Entity::Func(index) => Extern::Func(self.funcs.id(heap, instance.func_ref(index))),
             Entity::Table(index) => Extern::Table(instance.tables[index as usize]),
-            Entity::Memory(index) => Extern::Memory(instance.memories[index as usize]),
+            Entity::Memory(index) => match instance.memories[index as usize] {
+                id if self.memories[id].shared().is_some() => Extern::SharedMemory(id),
+                id => Extern::Memory(id),
+            },
             Entity::Global(index) => Extern::Global(instance.globals[index as usize]),
             Entity::Tag(index) => Extern::Tag(instance.tags[index as usize]),
         }

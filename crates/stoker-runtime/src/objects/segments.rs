@@ -122,10 +122,8 @@ pub(crate) unsafe fn init_table(objects: &mut Objects, id: InstanceId, init: Ini
 
 pub(crate) fn init_memory(objects: &mut Objects, id: InstanceId, init: Init) -> Result<(), Trap> {
     let instance = &objects.instances[id];
-    let bytes = objects.memories[instance.memories[init.target as usize]].bytes_mut();
-    let to = span(init.to, init.len, bytes.len()).ok_or(Trap::MemoryOutOfBounds)?;
-    bytes[to].copy_from_slice(Source { instance, segment: init.segment, from: init.from }.bytes(init.len)?);
-    Ok(())
+    let bytes = Source { instance, segment: init.segment, from: init.from }.bytes(init.len)?;
+    objects.memories[instance.memories[init.target as usize]].write(init.to, bytes)
 }
 
 /// Copies an instance's active segments. After a trap, those before it stay copied, as the specification asks.

@@ -11,7 +11,7 @@ use crate::objects::{Global, Tag};
 use crate::types::HOST_TYPE;
 use crate::{
     Bits, CallCount, CallTree, CastCount, CounterSlots, Error, Extern, FuncId, GlobalId, Host, HostFunc, InstanceId,
-    LoadedModule, MemoryId, TableId, TagId, gc,
+    LoadedModule, MemoryId, SharedMemory, TableId, TagId, gc,
 };
 
 /// Instances.
@@ -103,18 +103,28 @@ impl Store {
         self.objects.memories.add(limits, extent)
     }
 
+    /// The id of a shared memory, which the store keeps from now on.
+    pub fn adopt_memory(&mut self, memory: &Arc<SharedMemory>) -> MemoryId {
+        self.objects.memories.adopt(memory)
+    }
+
+    /// A memory, if it is shared.
+    pub fn shared_memory(&self, id: MemoryId) -> Option<&Arc<SharedMemory>> {
+        self.objects.memories[id].shared()
+    }
+
     /// A memory's type, with its present size as the minimum.
     pub fn memory_type(&self, id: MemoryId) -> Limits {
         self.objects.memories[id].ty()
     }
 
-    /// A memory's contents.
+    /// The contents of a memory that is not shared.
     #[inline]
     pub fn memory(&self, id: MemoryId) -> &[u8] {
         self.objects.memories[id].bytes()
     }
 
-    /// A memory's contents.
+    /// The same.
     #[inline]
     pub fn memory_mut(&mut self, id: MemoryId) -> &mut [u8] {
         self.objects.memories[id].bytes_mut()
@@ -132,7 +142,7 @@ impl Store {
 
     /// The size of all linear memories together, in bytes.
     pub fn memory_size(&self) -> u64 {
-        self.objects.memories.quota.used
+        self.objects.memories.size()
     }
 }
 
@@ -140,6 +150,9 @@ impl Store {
 impl Store {
     /// Makes a table that belongs to no instance.
     pub fn new_table(&mut self, ty: TableType, fill: Bits) -> Result<TableId, Error> {
+        if ty.limits.is_shared {
+            return Err(Error::Limits("a table cannot be shared"));
+        }
         let (fill, extent) = (self.lower(ValType::Ref(ty.element), fill)?, self.objects.new_field());
         // SAFETY: `lower` has checked the value.
         unsafe { self.objects.tables.add(ty, fill as u64, extent) }

@@ -200,7 +200,7 @@ impl Store {
         if self.options.metered {
             self.exec.meter = registers.meter();
         }
-        if self.exec.meter < 0 { Err(Error::Trap(Trap::OutOfFuel).into()) } else { Ok(()) }
+        if self.exec.meter < 0 { self.refuel().map_err(|trap| Error::Trap(trap).into()) } else { Ok(()) }
     }
 
     #[cold]

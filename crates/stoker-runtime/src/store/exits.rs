@@ -14,7 +14,7 @@ use crate::exec::walk;
 use crate::measure::CastSubject;
 use crate::objects::{ContextPtr, FuncRefPtr};
 use crate::sys::{self, Faults};
-use crate::{Cause, Error, Host, InstanceId, Operand, Resume, gc};
+use crate::{Cause, Error, Host, InstanceId, Operand, Requests, Resume, gc};
 
 /// Where the stubs and the signal handler come to.
 pub(super) struct Exits;
@@ -37,7 +37,7 @@ fn address(builtin: Builtin) -> usize {
     addresses! {
         exits: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
             LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing GuardMissed
-            ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Reserve Throw;
+            ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Reserve Throw MemoryWait32 MemoryWait64 MemoryNotify Refuel;
         others:
             EnterContext = counting::enter_context::<Exits>,
             LeaveContext = counting::leave_context,
@@ -186,6 +186,7 @@ impl Store {
             }
             Builtin::Observe => host.observe(module, number, value),
             Builtin::Yield => self.attend(host, top.sp)?,
+            Builtin::Refuel => self.refuel()?,
             Builtin::Reserve => self.reserve_for(host, id, number, value)?,
             Builtin::Throw if first == 0 => Err(Trap::NullException)?,
             // SAFETY: it is passed an exception.
@@ -236,9 +237,13 @@ impl Store {
     /// A yieldpoint has found its stack pointer below the limit: truly, or because the limit was raised.
     fn attend(&mut self, host: &mut dyn Host, sp: usize) -> Result<(), Error> {
         self.exec.check_stack(sp)?;
+        self.serve_requests(host, self.exec.interrupts.take())
+    }
+
+    /// Does what other threads have asked of a guest that is at a yieldpoint, or waiting.
+    pub(super) fn serve_requests(&self, host: &mut dyn Host, requests: Requests) -> Result<(), Error> {
         // SAFETY: the frame will go on where it is.
         unsafe { self.release_evicted() };
-        let requests = self.exec.interrupts.take();
         if requests.attend || requests.sample {
             host.attend(self, requests);
         }

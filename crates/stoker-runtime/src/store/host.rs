@@ -58,11 +58,14 @@ pub trait Host: Any {
     }
 
     /// Runs at a yieldpoint, after [`attend`](crate::Interrupts::attend) or
-    /// [`ask_for_sample`](crate::Interrupts::ask_for_sample).
+    /// [`ask_for_sample`](crate::Interrupts::ask_for_sample). A guest that waits serves the first too.
     fn attend(&mut self, _: &Store, _: Requests) {}
 
     /// Runs after each host function, if [`reports_host_calls`](crate::StoreOptions::reports_host_calls).
     fn after_host_call(&mut self, _: &Store) {}
+
+    /// Runs after each `memory.atomic.wait`, however that ends.
+    fn after_wait(&mut self, _: &Store) {}
 
     /// The runtime has done something for a guest.
     fn report(&mut self, _: &Store, _: Activity<'_>) {}

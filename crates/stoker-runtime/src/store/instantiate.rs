@@ -24,6 +24,7 @@ impl Store {
         }
         self.heap.meet_type(module.type_ids.all().iter().copied().max().unwrap_or_default());
         check_imports(&self.objects, &self.heap, self.host_type, module, imports)?;
+        self.objects.charge_imports(imports)?;
         // Constant expressions collect only at the heap's limit.
         if self.heap.is_nearly_full() {
             self.collect(host);

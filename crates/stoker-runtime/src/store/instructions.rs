@@ -7,6 +7,8 @@ use stoker_abi::layout::Object;
 use stoker_abi::{Builtin, Trap};
 
 use super::Store;
+use super::wait::WaitTarget;
+use crate::Width::{W32, W64};
 use crate::gc::locate_elements;
 use crate::objects::{Elements, Init, Source, init_memory, init_table};
 use crate::{Error, Host, InstanceId};
@@ -55,6 +57,16 @@ impl Store {
                     return Ok(objects.memories.grow(instance.memories[index], a).unwrap_or(REFUSED));
                 }
                 Builtin::TableGrow => return Ok(objects.tables.grow(instance.tables[index], b, a).unwrap_or(REFUSED)),
+                Builtin::MemoryNotify => {
+                    let target = WaitTarget { memory: instance.memories[index], address: a, offset: c, width: W32 };
+                    return Ok(self.notify(target, b as u32)?.into());
+                }
+                Builtin::MemoryWait32 | Builtin::MemoryWait64 => {
+                    let (width, expected) =
+                        if instruction == Builtin::MemoryWait32 { (W32, (b as u32).into()) } else { (W64, b) };
+                    let target = WaitTarget { memory: instance.memories[index], address: a, offset: d, width };
+                    return Ok(self.wait(host, target, expected, c as i64)? as u64);
+                }
                 Builtin::RefFunc => return Ok(instance.func_ref(first).address() as u64),
                 Builtin::ArrayNewData | Builtin::ArrayNewElem => return self.new_array(host, id, array_init(a, b)),
                 Builtin::ArrayInitData | Builtin::ArrayInitElem => {

@@ -1,6 +1,7 @@
 //! The store, and all that needs more than one of its parts: instantiating, calls in and out, throws and collections.
 
 mod access;
+mod budget;
 mod call;
 mod collect;
 mod exits;
@@ -11,11 +12,13 @@ mod instructions;
 mod marshal;
 mod runtime;
 mod unwind;
+mod wait;
 
 use std::any::TypeId;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+pub use self::budget::Budget;
 pub use self::call::Typed;
 pub use self::collect::{Census, StackWord};
 pub use self::host::{Activity, Host, Resume};
@@ -84,13 +87,8 @@ impl Store {
         &self.exec.interrupts
     }
 
-    /// How many more instructions may be executed. It is negative once more than that have been.
-    pub fn meter(&self) -> i64 {
-        self.exec.meter
-    }
-
-    /// Sets the [`meter`](Self::meter).
-    pub fn set_meter(&mut self, meter: i64) {
+    /// Makes a change to the meter that no instruction has made.
+    fn set_meter(&mut self, meter: i64) {
         if let Some(contexts) = &self.measurements.contexts {
             contexts.rebase(meter.wrapping_sub(self.exec.meter));
         }

@@ -1,9 +1,11 @@
 //! What a [`Store`] and the [`Caller`] of a host function have in common.
 
+use std::time::Duration;
+
 use stoker_runtime::InstanceId;
 
 use super::store::State;
-use crate::{Backtrace, Engine, Error, Extern, Instance, InterruptHandle, Profile, Result, Store};
+use crate::{Backtrace, Engine, Error, Extern, Instance, InterruptHandle, Profile, Result, Store, ThreadGroup};
 
 /// Access to a store: the [`Store`] itself, or the [`Caller`] that a host function is given.
 pub trait AsContext {
@@ -109,14 +111,14 @@ macro_rules! shared_methods {
             /// or the end of the call. That is the same place in every tier.
             pub fn set_fuel(&mut self, fuel: u64) -> Result<()> {
                 self.fuel()?;
-                self.parts_mut().0.set_meter(i64::try_from(fuel).unwrap_or(i64::MAX));
+                self.parts_mut().0.set_fuel(i64::try_from(fuel).unwrap_or(i64::MAX));
                 Ok(())
             }
 
             /// How much fuel is left.
             pub fn fuel(&self) -> Result<u64> {
                 match self.engine().0.config.fuel {
-                    true => Ok(u64::try_from(self.parts().0.meter()).unwrap_or(0)),
+                    true => Ok(u64::try_from(self.parts().0.fuel()).unwrap_or(0)),
                     false => Err(Error::usage("the engine was not configured to consume fuel")),
                 }
             }
@@ -129,6 +131,12 @@ macro_rules! shared_methods {
             /// The size of all of the store's linear memories, in bytes.
             pub fn memory_size(&self) -> u64 {
                 self.parts().0.memory_size()
+            }
+
+            /// The sum of the timeouts that have run out while the store's guests were in `memory.atomic.wait`, for a host whose
+            /// clock is not the real one.
+            pub fn time_waited(&self) -> Duration {
+                self.parts().0.time_waited()
             }
 
             /// How many bytes of the heap are in use, by objects that are alive or have yet to be collected.
@@ -151,8 +159,15 @@ macro_rules! shared_methods {
                 }
             }
 
+            /// The group in which this store and those of the program's other threads are one run. The first call makes it.
+            pub fn thread_group(&mut self) -> ThreadGroup {
+                let (core, state) = self.parts_mut();
+                ThreadGroup::of(core, &mut state.common)
+            }
+
             /// Exactly what the store's guests have executed since it was made, or since the last
-            /// [`reset_profile`](Self::reset_profile). Modules are listed in order of first instantiation.
+            /// [`reset_profile`](Self::reset_profile). Modules are listed in order of first instantiation. In a
+            /// [`ThreadGroup`], it is of all the stores.
             pub fn profile(&self) -> Result<Profile> {
                 let (core, state) = self.parts();
                 state.common.profile(core)
@@ -166,8 +181,8 @@ macro_rules! shared_methods {
                 state.common.reset_profile(core)
             }
 
-            /// Brings the engine's `opcode/` counters up to date with the store, as dropping it also does. Every other
-            /// counter is always up to date.
+            /// Brings the engine's `opcode/` counters, and the profile of its [`ThreadGroup`], up to date with the store, as
+            /// dropping it also does. Every other counter is always up to date.
             pub fn harvest(&mut self) {
                 let (core, state) = self.parts_mut();
                 state.common.harvest(core);

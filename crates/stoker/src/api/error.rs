@@ -171,7 +171,7 @@ impl From<stoker_runtime::Error> for Error {
             Module(error) => return error.into(),
             Allocation { .. } | TooLarge { .. } | OverQuota { .. } | CodeSpaceFull => ErrorKind::Resource,
             ImportType { .. } | Arity { .. } => ErrorKind::Link,
-            ValueType(_) | Released | Immutable | ForeignEngine => ErrorKind::Usage,
+            ValueType(_) | Limits(_) | Released | Immutable | ForeignEngine => ErrorKind::Usage,
         };
         Self::new(kind, error)
     }

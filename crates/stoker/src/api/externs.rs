@@ -6,7 +6,10 @@ use stoker_runtime::{self as runtime, GlobalId, MemoryId, TableId};
 
 use super::context::Parts;
 use super::store::{StoreId, Stored};
-use crate::{AsContext, Error, ExternType, Func, GlobalType, Limits, Result, TableType, Tag, Val, ValType};
+use crate::{
+    AsContext, Error, ExternType, Func, GlobalType, Limits, Result, SharedMemory, SharedMemoryHandle, TableType, Tag,
+    Val, ValType,
+};
 
 macro_rules! externs {
     ($($kind:ident $into:ident,)*) => {
@@ -16,6 +19,7 @@ macro_rules! externs {
         #[non_exhaustive]
         pub enum Extern {
             $($kind($kind),)*
+            SharedMemory(SharedMemoryHandle),
         }
 
         impl Extern {
@@ -29,12 +33,14 @@ macro_rules! externs {
             pub(crate) fn from_runtime(store: StoreId, item: runtime::Extern) -> Self {
                 match item {
                     $(runtime::Extern::$kind(id) => Self::$kind($kind(store.tag(id))),)*
+                    runtime::Extern::SharedMemory(id) => Self::SharedMemory(SharedMemoryHandle(store.tag(id))),
                 }
             }
 
             pub(crate) fn to_runtime(self, store: StoreId) -> runtime::Extern {
                 match self {
                     $(Self::$kind(item) => runtime::Extern::$kind(item.0.of(store)),)*
+                    Self::SharedMemory(item) => runtime::Extern::SharedMemory(item.0.of(store)),
                 }
             }
         }
@@ -56,6 +62,11 @@ externs! {
 }
 
 impl Extern {
+    /// The [`SharedMemory`], if this is one.
+    pub fn into_shared_memory(self, store: &impl AsContext) -> Option<SharedMemory> {
+        if let Self::SharedMemory(handle) = self { Some(SharedMemory::from_handle(store, handle)) } else { None }
+    }
+
     /// Its type. That of a memory or a table has its present size as the minimum.
     pub fn ty(self, store: &impl AsContext) -> ExternType {
         let (core, state) = store.parts();
@@ -63,7 +74,7 @@ impl Extern {
     }
 }
 
-/// A linear memory.
+/// A linear memory that one store has to itself. One that threads share is a [`SharedMemory`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Memory(Stored<MemoryId>);
 
@@ -126,8 +137,11 @@ impl Memory {
 
 fn within(size: usize, offset: usize, len: usize) -> Result<Range<usize>> {
     let end = offset.checked_add(len).filter(|&end| end <= size);
-    let outside = || Error::usage(format!("{len} bytes at {offset:#x} are outside a memory of {size} bytes"));
-    end.map(|end| offset..end).ok_or_else(outside)
+    end.map(|end| offset..end).ok_or_else(|| outside(size, offset, len))
+}
+
+pub(super) fn outside(size: usize, offset: usize, len: usize) -> Error {
+    Error::usage(format!("{len} bytes at {offset:#x} are outside a memory of {size} bytes"))
 }
 
 /// A table of references.

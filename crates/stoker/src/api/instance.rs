@@ -5,7 +5,9 @@ use stoker_runtime::{Import, InstanceId};
 
 use super::context::Parts;
 use super::store::Stored;
-use crate::{AsContext, Error, Extern, Func, Global, Memory, Module, Result, Table, Tag, TypedFunc, WasmList};
+use crate::{
+    AsContext, Error, Extern, Func, Global, Memory, Module, Result, SharedMemory, Table, Tag, TypedFunc, WasmList,
+};
 
 /// A module that has been given its imports, and has state of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,9 +84,14 @@ impl Instance {
         self.get_func(store, name).ok_or_else(missing)?.typed(store)
     }
 
-    /// An exported memory.
+    /// An exported memory, unless it is shared.
     pub fn get_memory(self, store: &mut impl AsContext, name: &str) -> Option<Memory> {
         self.get_export(store, name)?.into_memory()
+    }
+
+    /// An exported memory that is shared.
+    pub fn get_shared_memory(self, store: &mut impl AsContext, name: &str) -> Option<SharedMemory> {
+        self.get_export(store, name)?.into_shared_memory(store)
     }
 
     /// An exported table.

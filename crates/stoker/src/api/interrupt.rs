@@ -1,6 +1,6 @@
 //! Acting on a running guest from another thread.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -8,27 +8,43 @@ use stoker_policy::{MapCheck, StackSlot};
 use stoker_runtime::{Census, Interrupts, StackWord, Store};
 
 use super::store::Common;
+use super::threads::Group;
 use crate::{Backtrace, Module, Profile, Result, lock};
 
 type Visitor = Box<dyn FnOnce(&Store, &mut Common) + Send>;
 
-/// The asynchronous hooks that wait for a yieldpoint.
-pub(crate) type Visitors = Arc<Mutex<Vec<Visitor>>>;
+/// What a store shares with its handles.
+#[derive(Default)]
+pub(super) struct Mailbox {
+    /// The asynchronous hooks that wait for a yieldpoint.
+    pub visitors: Mutex<Vec<Visitor>>,
+    /// The store's group of threads, once it has one.
+    pub group: OnceLock<Weak<Group>>,
+}
 
-/// Acts on a store's guest at its next yieldpoint: the entry of a function that makes calls, or a back edge. If no guest is
-/// running, the request waits for the next that does.
+/// Acts on a store's guest at its next yieldpoint: the entry of a function that makes calls, or a back edge. A guest that
+/// is in `memory.atomic.wait` responds at once. If no guest is running, the request waits for the next that does.
 #[derive(Clone)]
-pub struct InterruptHandle(Arc<Interrupts>, Visitors);
+pub struct InterruptHandle(Arc<Interrupts>, Arc<Mailbox>);
 
 impl InterruptHandle {
     pub(crate) fn new(store: &Store, common: &Common) -> Self {
-        Self(store.interrupts().clone(), common.visitors.clone())
+        Self(store.interrupts().clone(), common.mailbox.clone())
+    }
+
+    fn group(&self) -> Option<Arc<Group>> {
+        self.1.group.get()?.upgrade()
     }
 
     /// Makes the guest trap with [`Trap::Interrupted`](crate::Trap::Interrupted), once. A host function that is waiting for
     /// something has to be woken separately.
+    ///
+    /// If the store is in a [`ThreadGroup`](crate::ThreadGroup), this [stops](crate::ThreadGroup::stop) that instead.
     pub fn interrupt(&self) {
-        self.0.stop();
+        match self.group() {
+            Some(group) => group.set_stopped(true),
+            None => self.0.stop(),
+        }
     }
 
     /// Makes a signal do the same from now on, for the command, when it can have no thread to wait for one.
@@ -50,7 +66,7 @@ impl InterruptHandle {
     /// The same, and [resets](crate::Store::reset_profile) the profile at that instant. So each instruction is in just one
     /// of a series of these.
     pub fn take_profile(&self, hook: impl FnOnce(Result<Profile>) + Send + 'static) {
-        self.visit(|store, common| hook(common.profile(store).and_then(|it| common.reset_profile(store).map(|()| it))));
+        self.visit(|store, common| hook(common.take_profile(store)));
     }
 
     /// Checks the guest's stack maps against its heap, once, and gives `hook` what was found. If `collect` is set, the
@@ -63,14 +79,17 @@ impl InterruptHandle {
     }
 
     /// Makes the guest do as [`Store::harvest`](crate::Store::harvest) does, and go on. Waits at most `patience` for that,
-    /// and says whether it has.
+    /// and says whether it has. In a [`ThreadGroup`](crate::ThreadGroup), so does every other guest that is running.
     pub fn harvest(&self, patience: Duration) -> bool {
-        self.0.attend(patience)
+        match self.group() {
+            Some(group) => group.harvest(|store| store.is_in_call() || Arc::ptr_eq(store, &self.0), patience),
+            None => self.0.attend(patience),
+        }
     }
 
     fn visit(&self, visitor: impl FnOnce(&Store, &mut Common) + Send + 'static) {
-        lock(&self.1).push(Box::new(visitor));
-        self.0.attend(Duration::ZERO);
+        lock(&self.1.visitors).push(Box::new(visitor));
+        self.0.ask_to_attend();
     }
 }
 

@@ -15,21 +15,43 @@ use super::func::untyped_host_func;
 use super::typed::Seal;
 use crate::{
     AsContext, Caller, Error, ErrorKind, Extern, ExternType, Func, FuncType, Global, Instance, IntoFunc, Memory,
-    Module, Result, Table, Tag, Val, ValType, families,
+    Module, Result, SharedMemory, Table, Tag, Val, ValType, families,
 };
 
 /// Definitions by module and name, for stores whose data is a `T`. A later definition replaces an earlier one.
 ///
-/// Host functions serve any number of stores. Every other definition belongs to one.
+/// Host functions and shared memories serve any number of stores. Every other definition belongs to one.
 pub struct Linker<T> {
-    modules: HashMap<String, HashMap<String, Definition>>,
+    modules: HashMap<String, HashMap<String, Item>>,
     data: PhantomData<fn(T)>,
 }
 
 #[derive(Clone)]
-enum Definition {
+enum Item {
     Host(Arc<HostFunc>),
     Extern(Extern),
+    SharedMemory(SharedMemory),
+}
+
+/// What [`Linker::define`] takes: a [`SharedMemory`], or anything that can be an [`Extern`].
+pub struct Definition(Item);
+
+impl<E: Into<Extern>> From<E> for Definition {
+    fn from(item: E) -> Self {
+        Self(Item::Extern(item.into()))
+    }
+}
+
+impl From<SharedMemory> for Definition {
+    fn from(memory: SharedMemory) -> Self {
+        Self(Item::SharedMemory(memory))
+    }
+}
+
+impl fmt::Debug for Definition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Definition").finish_non_exhaustive()
+    }
 }
 
 impl<T: 'static> Linker<T> {
@@ -38,26 +60,27 @@ impl<T: 'static> Linker<T> {
         Self { modules: HashMap::new(), data: PhantomData }
     }
 
-    fn insert(&mut self, module: &str, name: &str, definition: Definition) -> &mut Self {
+    fn insert(&mut self, module: &str, name: &str, definition: Item) -> &mut Self {
         self.modules.entry(module.into()).or_default().insert(name.into(), definition);
         self
     }
 
-    fn find(&self, module: &str, name: &str) -> Option<&Definition> {
+    fn find(&self, module: &str, name: &str) -> Option<&Item> {
         self.modules.get(module)?.get(name)
     }
 
     /// A definition, as something in a store.
     pub fn get(&self, store: &mut impl AsContext<Data = T>, module: &str, name: &str) -> Option<Extern> {
         Some(match self.find(module, name)? {
-            Definition::Host(func) => Func::from_host(store, func.clone()).into(),
-            Definition::Extern(item) => *item,
+            Item::Host(func) => Func::from_host(store, func.clone()).into(),
+            Item::Extern(item) => *item,
+            Item::SharedMemory(memory) => memory.to_extern(store),
         })
     }
 
-    /// Defines something that is in a store.
-    pub fn define(&mut self, module: &str, name: &str, item: impl Into<Extern>) -> &mut Self {
-        self.insert(module, name, Definition::Extern(item.into()))
+    /// Defines something that is in a store, or a shared memory.
+    pub fn define(&mut self, module: &str, name: &str, item: impl Into<Definition>) -> &mut Self {
+        self.insert(module, name, item.into().0)
     }
 
     /// Defines a host function, as [`Func::new`] makes one.
@@ -68,19 +91,20 @@ impl<T: 'static> Linker<T> {
         ty: FuncType,
         func: impl Fn(Caller<'_, T>, &[Val], &mut [Val]) -> Result<()> + Send + Sync + 'static,
     ) -> &mut Self {
-        self.insert(module, name, Definition::Host(Arc::new(untyped_host_func(ty, func))))
+        self.insert(module, name, Item::Host(Arc::new(untyped_host_func(ty, func))))
     }
 
     /// Defines a host function, as [`Func::wrap`] makes one.
     pub fn func_wrap<Signature>(&mut self, module: &str, name: &str, func: impl IntoFunc<T, Signature>) -> &mut Self {
-        self.insert(module, name, Definition::Host(Arc::new(func.into_host_func(Seal))))
+        self.insert(module, name, Item::Host(Arc::new(func.into_host_func(Seal))))
     }
 
     /// Defines each export of an instance under `module`.
     pub fn instance(&mut self, store: &mut impl AsContext<Data = T>, module: &str, instance: Instance) -> &mut Self {
         for (name, _) in instance.module(store).exports() {
             if let Some(export) = instance.get_export(store, name) {
-                self.define(module, name, export);
+                let item = export.into_shared_memory(store).map_or(Item::Extern(export), Item::SharedMemory);
+                self.insert(module, name, item);
             }
         }
         self
@@ -120,6 +144,9 @@ impl<T: 'static> Linker<T> {
                 ExternType::Table(ty) => {
                     self.define(from, name, Table::new(store, ty, default(ValType::Ref(ty.element))?)?)
                 }
+                ExternType::Memory(limits) if limits.is_shared => {
+                    self.define(from, name, SharedMemory::new(&store.parts().1.common.engine, limits)?)
+                }
                 ExternType::Memory(limits) => self.define(from, name, Memory::new(store, limits)?),
                 ExternType::Global(ty) => self.define(from, name, Global::new(store, ty, default(ty.content)?)?),
                 ExternType::Tag(ty) => self.define(from, name, Tag::new(store, ty.params().iter().copied())),
@@ -140,7 +167,7 @@ impl<T: 'static> Linker<T> {
         Ok(InstancePre { module: module.clone(), imports, data: PhantomData })
     }
 
-    fn resolve(&self, module: &Module) -> Result<Vec<Cow<'_, Definition>>> {
+    fn resolve(&self, module: &Module) -> Result<Vec<Cow<'_, Item>>> {
         let resolve = |stoker_module::Import { module: from, name, entity }: &_| match self.find(from, name) {
             _ if from == COUNTER_MODULE => Ok(Cow::Owned(guest_counter::<T>(module, name))),
             Some(definition) => Ok(Cow::Borrowed(definition)),
@@ -154,31 +181,33 @@ impl<T: 'static> Linker<T> {
 }
 
 /// A direct call of a guest's counter compiles to an addition. This serves calls through a table or a reference.
-fn guest_counter<T: 'static>(module: &Module, name: &str) -> Definition {
+fn guest_counter<T: 'static>(module: &Module, name: &str) -> Item {
     let (counters, name) = (module.jit.pipeline.measures.counters.clone(), families::guest(name));
     let add =
         move |delta: i64| counters.add(Kind::Dynamic, &name, families::GUEST.fidelity(), delta).map_err(Error::host);
-    Definition::Host(Arc::new(IntoFunc::<T, _>::into_host_func(add, Seal)))
+    Item::Host(Arc::new(IntoFunc::<T, _>::into_host_func(add, Seal)))
 }
 
 fn instantiate<'a>(
     store: &mut impl AsContext,
     module: &Module,
-    imports: impl Iterator<Item = &'a Definition>,
+    imports: impl Iterator<Item = &'a Item>,
 ) -> Result<Instance> {
     let id = store.parts().1.common.id;
-    let import = |definition: &'a Definition| match definition {
-        Definition::Host(func) => Import::Host(func),
-        Definition::Extern(item) => Import::Extern(item.to_runtime(id)),
+    let import = |definition: &'a Item| match definition {
+        Item::Host(func) => Import::Host(func),
+        Item::Extern(item) => Import::Extern(item.to_runtime(id)),
+        Item::SharedMemory(memory) => Import::Extern(memory.to_extern(store).to_runtime(id)),
     };
-    Instance::with_imports(store, module, &imports.map(import).collect::<Vec<_>>())
+    let imports: Vec<_> = imports.map(import).collect();
+    Instance::with_imports(store, module, &imports)
 }
 
 /// A module and the definitions of its imports, from [`Linker::instantiate_pre`]. Clones are cheap, and any thread may use
 /// one.
 pub struct InstancePre<T> {
     module: Module,
-    imports: Arc<[Definition]>,
+    imports: Arc<[Item]>,
     data: PhantomData<fn(T)>,
 }
 

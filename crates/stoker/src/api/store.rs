@@ -1,13 +1,15 @@
 //! The store, which owns instances and the embedder's data.
 
-use std::fmt;
+use std::sync::Arc;
+use std::{fmt, mem};
 
 use stoker_counters::Harvester;
 use stoker_policy::{Expiry, Ring};
 use stoker_runtime::{Activity, BoxError, Host, Requests, Resume};
 
 use super::context::Lent;
-use super::interrupt::Visitors;
+use super::interrupt::Mailbox;
+use super::threads::Membership;
 use crate::instrument::{self, Instrumentation, OpcodeCounts, Readings};
 use crate::jit::{self, Jit};
 use crate::{AsContext, Engine, Error, Module, Profile, Result, lock};
@@ -35,9 +37,10 @@ pub(crate) struct Common {
     /// The modules that have instances here, by their numbers in the store.
     pub modules: Vec<Module>,
     pub harvesters: Vec<Harvester>,
-    /// What had been counted when the profile was last reset.
-    profile_start: Readings,
-    pub visitors: Visitors,
+    /// What had been counted when the profile was last reset. A group of threads keeps its own.
+    pub(super) profile_start: Readings,
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) membership: Option<Membership>,
     opcodes: OpcodeCounts,
     samples: Ring,
 }
@@ -83,7 +86,7 @@ impl Common {
         &self.modules[module].jit
     }
 
-    /// To be called before the host calls a function.
+    /// To be called before the host calls a function, and before a guest goes on after a wait.
     #[inline]
     pub fn before_call(&mut self, store: &stoker_runtime::Store) {
         self.catch_up(store);
@@ -103,6 +106,14 @@ impl Common {
         if measures.wanted.opcodes {
             self.opcodes.harvest(measures, store, &instrumentations(&self.modules));
         }
+        self.contribute(store);
+    }
+
+    /// Brings the profile of its group of threads up to date with it.
+    pub(super) fn contribute(&self, store: &stoker_runtime::Store) {
+        if let Some(membership) = self.membership.as_ref().filter(|_| self.engine.0.config.profile) {
+            membership.contribute(store, &self.modules);
+        }
     }
 
     fn check_profiling(&self) -> Result<()> {
@@ -115,18 +126,33 @@ impl Common {
 
     pub fn profile(&self, store: &stoker_runtime::Store) -> Result<Profile> {
         self.check_profiling()?;
-        let wanted = self.engine.0.pipeline.measures.wanted;
-        Ok(instrument::build_profile(store, &instrumentations(&self.modules), wanted, &self.profile_start))
+        if let Some(membership) = &self.membership {
+            return Ok(membership.profile(store, &self.modules, false));
+        }
+        let (wanted, modules) = (self.engine.0.pipeline.measures.wanted, instrumentations(&self.modules));
+        Ok(instrument::build_profile(&modules, wanted, &self.profile_start, Readings::of(store, &modules)))
+    }
+
+    /// The profile, which is reset at the same instant.
+    pub fn take_profile(&mut self, store: &stoker_runtime::Store) -> Result<Profile> {
+        self.check_profiling()?;
+        match &self.membership {
+            Some(membership) => Ok(membership.profile(store, &self.modules, true)),
+            None => self.profile(store).and_then(|profile| self.reset_profile(store).map(|()| profile)),
+        }
     }
 
     pub fn reset_profile(&mut self, store: &stoker_runtime::Store) -> Result<()> {
         self.check_profiling()?;
-        self.profile_start = Readings::of(store, &instrumentations(&self.modules));
+        match &self.membership {
+            Some(membership) => membership.reset_profile(store, &self.modules),
+            None => self.profile_start = Readings::of(store, &instrumentations(&self.modules)),
+        }
         Ok(())
     }
 }
 
-fn instrumentations(modules: &[Module]) -> Vec<&Instrumentation> {
+pub(super) fn instrumentations(modules: &[Module]) -> Vec<&Instrumentation> {
     modules.iter().map(|module| &*module.jit.instrumentation).collect()
 }
 
@@ -167,13 +193,17 @@ impl<T: 'static> Host for State<T> {
         }
         if requests.attend {
             common.harvest(store);
-            let visitors = std::mem::take(&mut *lock(&common.visitors));
+            let visitors = mem::take(&mut *lock(&common.mailbox.visitors));
             visitors.into_iter().for_each(|visit| visit(store, common));
         }
     }
 
     fn after_host_call(&mut self, store: &stoker_runtime::Store) {
         self.common.catch_up(store);
+    }
+
+    fn after_wait(&mut self, store: &stoker_runtime::Store) {
+        self.common.before_call(store);
     }
 
     fn report(&mut self, store: &stoker_runtime::Store, activity: Activity<'_>) {
@@ -191,7 +221,7 @@ impl<T> Store<T> {
         let mut core = stoker_runtime::Store::new::<State<T>>(&engine.0.runtime);
         core.set_max_memory(config.max_memory.unwrap_or(u64::MAX));
         if config.fuel {
-            core.set_meter(0);
+            core.set_fuel(0);
         }
         let common = Common {
             id: StoreId(core.id()),
@@ -199,7 +229,8 @@ impl<T> Store<T> {
             modules: Vec::new(),
             harvesters: Vec::new(),
             profile_start: Readings::default(),
-            visitors: Visitors::default(),
+            mailbox: Arc::default(),
+            membership: None,
             opcodes: OpcodeCounts::default(),
             samples: Ring::default(),
         };
@@ -228,6 +259,9 @@ impl<T> AsContext for Store<T> {
 impl<T> Drop for Store<T> {
     fn drop(&mut self) {
         self.harvest();
+        if let Some(membership) = self.state.common.membership.take() {
+            membership.leave(&mut self.core);
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod plan;
 mod profile;
 mod sites;
 mod slots;
+mod totals;
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
@@ -28,6 +29,7 @@ use self::plan::Plan;
 pub(crate) use self::profile::{Readings, build_profile};
 pub(crate) use self::sites::Sites;
 use self::slots::SlotAllocator;
+pub(crate) use self::totals::{Contribution, Totals};
 use crate::error::Result;
 use crate::lock;
 use crate::log::Log;

@@ -19,14 +19,14 @@ use super::{Instrumentation, Wanted};
 type Position = (usize, u32);
 
 /// All that a store has counted, as it stood at one time.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Readings {
     /// Each function's slots, summed over the instances of its module, unless all are zero.
-    slots: HashMap<FunctionId, Vec<u64>>,
-    stops: HashMap<Position, u64>,
-    targets: HashMap<(Position, FunctionId), u64>,
-    casts: HashMap<(Position, Operand), u64>,
-    tree: CallTree,
+    pub(super) slots: HashMap<FunctionId, Vec<u64>>,
+    pub(super) stops: HashMap<Position, u64>,
+    pub(super) targets: HashMap<(Position, FunctionId), u64>,
+    pub(super) casts: HashMap<(Position, Operand), u64>,
+    pub(super) tree: CallTree,
 }
 
 fn function_id((module, index): (usize, u32)) -> FunctionId {
@@ -60,8 +60,10 @@ impl Readings {
         for (number, module) in modules.iter().enumerate() {
             for (function, plan) in module.plans() {
                 let sum = |slot| instances[number].iter().map(|instance| instance.read(slot)).sum::<u64>();
-                let sums: Vec<u64> = (plan.first_slot..).take(plan.slots() as usize).map(sum).collect();
-                slots.extend(sums.iter().any(|&sum| sum != 0).then_some((function_id((number, function)), sums)));
+                let sums = (plan.first_slot..).take(plan.slots() as usize).map(sum);
+                if sums.clone().any(|sum| sum != 0) {
+                    slots.insert(function_id((number, function)), sums.collect());
+                }
             }
         }
         let calls = store.call_counts();
@@ -120,8 +122,9 @@ pub(super) fn for_each_counted(
     }
 }
 
-pub(crate) fn build_profile(store: &Store, modules: &[&Instrumentation], wanted: Wanted, start: &Readings) -> Profile {
-    let (now, mut functions) = (Readings::of(store, modules), Vec::new());
+/// The profile of what has run between two readings.
+pub(crate) fn build_profile(modules: &[&Instrumentation], wanted: Wanted, start: &Readings, now: Readings) -> Profile {
+    let mut functions = Vec::new();
     for_each_counted(modules, start, &now, |module, id, counted| {
         functions.push(FunctionProfile::new(module, id, counted));
     });

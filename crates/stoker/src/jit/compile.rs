@@ -45,7 +45,10 @@ pub(super) fn kind_of(request: Request) -> CodeKind {
 impl Jit {
     pub(super) fn job<'a>(&'a self, function: u32, probes: &'a Probes) -> Job<'a> {
         let (module, layout) = (self.module.parsed(), self.module.loaded.layout());
-        Job { module, layout, function, probes, settings: self.pipeline.settings }
+        let mut settings = self.pipeline.settings;
+        // Threads must be able to stop each other.
+        settings.yieldpoints |= module.has_shared_memory();
+        Job { module, layout, function, probes, settings }
     }
 
     /// Compiles unoptimised code, and lends it to `take`.

@@ -10,11 +10,9 @@ use wasm_encoder::Section;
 use crate::support::{Guest, frame_names, in_every_tier, same_in_every_tier};
 
 /// A feature, and a module that needs it.
-const MISSING: [(&str, &str); 8] = [
+const MISSING: [(&str, &str); 6] = [
     ("legacy exceptions", "(func try catch_all end)"),
     ("legacy exceptions", "(func try delegate 0)"),
-    ("threads", "(memory 1 1 shared)"),
-    ("threads", r#"(import "a" "b" (memory 1 1 shared))"#),
     ("threads", "(memory 1) (func (drop (i32.atomic.load (i32.const 0))))"),
     ("wide arithmetic", "(func (param i64) (result i64 i64) (i64.mul_wide_u (local.get 0) (local.get 0)))"),
     ("custom page sizes", "(memory 1 (pagesize 1))"),

@@ -1,6 +1,7 @@
 //! Linux: mappings, files and signals. What also depends on the processor is in a folder for that.
 
 mod alarm;
+mod bell;
 mod file;
 mod growable;
 mod mapping;
@@ -12,6 +13,7 @@ pub(crate) use libc::{memmove, memset};
 
 pub(crate) use self::alarm::on_signal;
 pub use self::alarm::raise_alarm_after;
+pub(crate) use self::bell::Bell;
 pub use self::file::read_file;
 pub(crate) use self::growable::Growable;
 pub(crate) use self::mapping::{Advice, HUGE_PAGE, Mapping, PAGE, table_with_capacity};

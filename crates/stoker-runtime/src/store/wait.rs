@@ -1,0 +1,72 @@
+//! `memory.atomic.wait32`, `wait64` and `notify`.
+
+use std::time::Duration;
+
+use stoker_abi::Trap;
+
+use super::Store;
+use crate::objects::{Memory, atomic_offset};
+use crate::{Error, Host, MemoryId, Requests, WaitResult, Width};
+
+/// The word that one of these instructions is for.
+#[derive(Clone, Copy)]
+pub(super) struct WaitTarget {
+    pub memory: MemoryId,
+    pub address: u64,
+    pub offset: u64,
+    pub width: Width,
+}
+
+impl WaitTarget {
+    fn checked_offset(self, memory: &Memory) -> Result<u64, Trap> {
+        let offset = self.address.checked_add(self.offset).ok_or(Trap::MemoryOutOfBounds)?;
+        let size = memory.shared().map_or_else(|| memory.bytes().len() as u64, |shared| shared.size());
+        atomic_offset(offset, self.width, size).map(|_| offset)
+    }
+}
+
+impl Store {
+    /// The sum of the timeouts that have run out in its guests' waits.
+    pub fn time_waited(&self) -> Duration {
+        self.exec.time_waited
+    }
+
+    pub(super) fn notify(&self, target: WaitTarget, count: u32) -> Result<u32, Trap> {
+        let memory = &self.objects.memories[target.memory];
+        let offset = target.checked_offset(memory)?;
+        // Nothing can wait on a memory that is not shared.
+        memory.shared().map_or(Ok(0), |memory| Ok(memory.word(offset, target.width)?.notify(count)))
+    }
+
+    /// Waits for at most some nanoseconds, or for ever if they are negative. Meanwhile the guest is as if at a yieldpoint.
+    pub(super) fn wait(
+        &mut self,
+        host: &mut dyn Host,
+        target: WaitTarget,
+        expected: u64,
+        nanoseconds: i64,
+    ) -> Result<WaitResult, Error> {
+        let memory = &self.objects.memories[target.memory];
+        let offset = target.checked_offset(memory)?;
+        let memory = memory.shared().ok_or(Trap::UnsharedWait)?.clone();
+        let timeout = u64::try_from(nanoseconds).ok().map(Duration::from_nanos);
+
+        // A debt stays, for the next checkpoint to find.
+        if self.exec.meter > 0 {
+            self.return_lease();
+        }
+        let interrupts = self.exec.interrupts.clone();
+        let waiting = interrupts.begin_wait();
+        let result = memory.word(offset, target.width)?.wait_attending(expected, timeout, interrupts.clone(), || {
+            // A sample that was asked for just before the wait would be of a function that is doing nothing.
+            self.serve_requests(host, Requests { sample: false, ..interrupts.take() })
+        });
+        drop(waiting);
+        host.after_wait(self);
+
+        if let (Ok(WaitResult::TimedOut), Some(timeout)) = (&result, timeout) {
+            self.exec.time_waited = self.exec.time_waited.saturating_add(timeout);
+        }
+        result
+    }
+}
