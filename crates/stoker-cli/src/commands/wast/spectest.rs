@@ -1,10 +1,17 @@
 //! The `spectest` module, which scripts may import from.
 
-use stoker::{Global, GlobalType, Limits, Linker, Memory, RefType, Store, Table, TableType, Val, ValType};
+use stoker::{
+    Engine, Global, GlobalType, Limits, Linker, Memory, RefType, SharedMemory, Store, Table, TableType, Val, ValType,
+};
 
 const NAME: &str = "spectest";
 
-pub fn linker(store: &mut Store<()>) -> stoker::Result<Linker<()>> {
+/// The one thing that all of a script's threads have in common.
+pub fn shared_memory(engine: &Engine) -> stoker::Result<SharedMemory> {
+    SharedMemory::new(engine, Limits::new(1, Some(2)).shared())
+}
+
+pub fn linker(store: &mut Store<()>, shared_memory: &SharedMemory) -> stoker::Result<Linker<()>> {
     let mut linker = Linker::new();
     // No assertion can see what these print.
     linker.func_wrap(NAME, "print", || {});
@@ -29,5 +36,6 @@ pub fn linker(store: &mut Store<()>) -> stoker::Result<Linker<()>> {
         linker.define(NAME, name, Table::new(store, ty, Val::FuncRef(None))?);
     }
     linker.define(NAME, "memory", Memory::new(store, Limits::new(1, Some(2)))?);
+    linker.define(NAME, "shared_memory", shared_memory.clone());
     Ok(linker)
 }
