@@ -29,10 +29,16 @@ pub struct WasiCtxBuilder {
     stdin: Option<Handle>,
     stdout: Option<Handle>,
     stderr: Option<Handle>,
-    /// Each folder, with the name by which the guest knows it.
-    preopens: Vec<(File, Vec<u8>)>,
+    preopens: Vec<Preopen>,
     deterministic: bool,
     cancellation: Option<Cancellation>,
+}
+
+#[derive(Debug)]
+struct Preopen {
+    dir: File,
+    guest_name: Vec<u8>,
+    read_only: bool,
 }
 
 impl WasiCtxBuilder {
@@ -63,8 +69,26 @@ impl WasiCtxBuilder {
     ///
     /// If `host_path` is not a folder that this process can read.
     pub fn preopen(&mut self, host_path: impl AsRef<Path>, guest_name: impl AsRef<OsStr>) -> io::Result<&mut Self> {
-        let dir = rustix::fs::open(host_path.as_ref(), OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        self.preopens.push((dir.into(), guest_name.as_ref().as_bytes().to_vec()));
+        self.add_preopen(host_path.as_ref(), guest_name.as_ref(), false)
+    }
+
+    /// The same, but the guest can only read. A call that would change anything through this folder, or link or move
+    /// anything out of it, fails with `EPERM`.
+    ///
+    /// # Errors
+    ///
+    /// If `host_path` is not a folder that this process can read.
+    pub fn preopen_read_only(
+        &mut self,
+        host_path: impl AsRef<Path>,
+        guest_name: impl AsRef<OsStr>,
+    ) -> io::Result<&mut Self> {
+        self.add_preopen(host_path.as_ref(), guest_name.as_ref(), true)
+    }
+
+    fn add_preopen(&mut self, host_path: &Path, guest_name: &OsStr, read_only: bool) -> io::Result<&mut Self> {
+        let dir = rustix::fs::open(host_path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        self.preopens.push(Preopen { dir: dir.into(), guest_name: guest_name.as_bytes().to_vec(), read_only });
         Ok(self)
     }
 
@@ -133,8 +157,8 @@ impl WasiCtxBuilder {
             table.insert(Descriptor::stdio(given.unwrap_or(Handle::Inherited(inherited)), direction));
         }
         let mut host = Host::new(deterministic, cancellation);
-        for (dir, name) in preopens {
-            table.insert(Descriptor::preopen(host.files.preopen(dir), &name));
+        for Preopen { dir, guest_name, read_only } in preopens {
+            table.insert(Descriptor::preopen(host.files.preopen(dir), &guest_name, read_only));
         }
         WasiCtx(Preview1 { host, args, environment, table })
     }

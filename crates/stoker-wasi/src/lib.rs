@@ -1,4 +1,4 @@
-//! WASI preview 1 for Stoker.
+//! WASI preview 1 for Stoker, and its predecessor `wasi_unstable`.
 //!
 //! A [`WasiCtx`] holds everything that a guest may reach: its arguments, its environment, three standard streams and
 //! the folders preopened for it. No path leads out of those folders. `docs/wasi.md` describes the behaviour in full.

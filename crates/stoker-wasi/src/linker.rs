@@ -5,31 +5,49 @@ use stoker::{Caller, Extern, Linker, Trap};
 use crate::ctx::WasiCtx;
 use crate::p1::error::{Error, Result};
 use crate::p1::memory::Memory;
+use crate::p1::{Preview1, abi, unstable};
 
-const MODULE: &str = "wasi_snapshot_preview1";
+const PREVIEW_1: &str = "wasi_snapshot_preview1";
+const UNSTABLE: &str = "wasi_unstable";
 
-/// Defines every function of `wasi_snapshot_preview1` in `linker`. `get` finds the context in the store's data.
+/// Defines every function of `wasi_snapshot_preview1` in `linker`, and of its predecessor `wasi_unstable`. `get` finds the
+/// context in the store's data.
 ///
 /// A module that calls a function with a pointer must export its memory as `memory`.
 pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut WasiCtx) {
+    /// Each row is an import, and then the method that serves it if that has another name.
     macro_rules! with_memory {
-        ($($name:ident($($param:ident: $type:ty),*);)*) => {$(
-            linker.func_wrap(MODULE, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
-                let (memory, data) = memory_and_data(&mut caller, stringify!($name))?;
-                errno(stringify!($name), get(data).0.$name(memory, $($param),*))
-            });
+        ($modules:expr; $($name:ident($($param:ident: $type:ty),*) $(=> $method:expr)?;)*) => {$(
+            for module in $modules {
+                linker.func_wrap(module, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
+                    let (memory, data) = memory_and_data(&mut caller, stringify!($name))?;
+                    errno(stringify!($name), method!($name $($method)?)(&mut get(data).0, memory, $($param),*))
+                });
+            }
         )*};
     }
 
+    macro_rules! method {
+        ($name:ident) => {
+            Preview1::$name
+        };
+        ($name:ident $method:expr) => {
+            $method
+        };
+    }
+
     macro_rules! without_memory {
-        ($($name:ident($($param:ident: $type:ty),*);)*) => {$(
-            linker.func_wrap(MODULE, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
-                errno(stringify!($name), get(caller.data_mut()).0.$name($($param),*))
-            });
+        ($modules:expr; $($name:ident($($param:ident: $type:ty),*);)*) => {$(
+            for module in $modules {
+                linker.func_wrap(module, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
+                    errno(stringify!($name), get(caller.data_mut()).0.$name($($param),*))
+                });
+            }
         )*};
     }
 
     with_memory! {
+        [PREVIEW_1, UNSTABLE];
         args_get(pointers: u32, buffer: u32);
         args_sizes_get(count_out: u32, size_out: u32);
         clock_res_get(id: u32, out: u32);
@@ -37,18 +55,15 @@ pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut
         environ_get(pointers: u32, buffer: u32);
         environ_sizes_get(count_out: u32, size_out: u32);
         fd_fdstat_get(fd: u32, out: u32);
-        fd_filestat_get(fd: u32, out: u32);
         fd_pread(fd: u32, iovs: u32, count: u32, offset: u64, out: u32);
         fd_prestat_dir_name(fd: u32, buffer: u32, len: u32);
         fd_prestat_get(fd: u32, out: u32);
         fd_pwrite(fd: u32, iovs: u32, count: u32, offset: u64, out: u32);
         fd_read(fd: u32, iovs: u32, count: u32, out: u32);
         fd_readdir(fd: u32, buffer: u32, len: u32, cookie: u64, out: u32);
-        fd_seek(fd: u32, offset: i64, whence: u32, out: u32);
         fd_tell(fd: u32, out: u32);
         fd_write(fd: u32, iovs: u32, count: u32, out: u32);
         path_create_directory(fd: u32, path: u32, len: u32);
-        path_filestat_get(fd: u32, lookup: u32, path: u32, len: u32, out: u32);
         path_filestat_set_times(fd: u32, lookup: u32, path: u32, len: u32, accessed: u64, modified: u64, flags: u32);
         path_link(old_fd: u32, lookup: u32, old_path: u32, old_len: u32, new_fd: u32, new_path: u32, new_len: u32);
         path_open(fd: u32, lookup: u32, path: u32, len: u32, how: u32, base: u64, inherit: u64, flags: u32, out: u32);
@@ -57,11 +72,11 @@ pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut
         path_rename(old_fd: u32, old_path: u32, old_len: u32, new_fd: u32, new_path: u32, new_len: u32);
         path_symlink(target: u32, target_len: u32, fd: u32, path: u32, len: u32);
         path_unlink_file(fd: u32, path: u32, len: u32);
-        poll_oneoff(subscriptions: u32, events_out: u32, count: u32, out: u32);
         random_get(buffer: u32, len: u32);
     }
 
     without_memory! {
+        [PREVIEW_1, UNSTABLE];
         fd_advise(fd: u32, offset: u64, len: u64, advice: u32);
         fd_allocate(fd: u32, offset: u64, len: u64);
         fd_close(fd: u32);
@@ -74,15 +89,39 @@ pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut
         fd_sync(fd: u32);
         proc_raise(signal: u32);
         sched_yield();
-        sock_accept(fd: u32, flags: u32, out: u32);
         sock_recv(fd: u32, iovs: u32, count: u32, flags: u32, out: u32, flags_out: u32);
         sock_send(fd: u32, iovs: u32, count: u32, flags: u32, out: u32);
         sock_shutdown(fd: u32, how: u32);
     }
 
-    linker.func_wrap(MODULE, "proc_exit", |_: Caller<'_, T>, status: i32| -> stoker::Result<()> {
-        Err(stoker::Error::exit(status))
-    });
+    with_memory! {
+        [PREVIEW_1];
+        fd_filestat_get(fd: u32, out: u32) => Preview1::fd_filestat_get::<abi::Filestat>;
+        fd_seek(fd: u32, offset: i64, whence: u32, out: u32);
+        path_filestat_get(fd: u32, lookup: u32, path: u32, len: u32, out: u32)
+            => Preview1::path_filestat_get::<abi::Filestat>;
+        poll_oneoff(subscriptions: u32, events_out: u32, count: u32, out: u32);
+    }
+
+    without_memory! {
+        [PREVIEW_1];
+        sock_accept(fd: u32, flags: u32, out: u32);
+    }
+
+    with_memory! {
+        [UNSTABLE];
+        fd_filestat_get(fd: u32, out: u32) => Preview1::fd_filestat_get::<unstable::Filestat>;
+        fd_seek(fd: u32, offset: i64, whence: u32, out: u32) => Preview1::unstable_fd_seek;
+        path_filestat_get(fd: u32, lookup: u32, path: u32, len: u32, out: u32)
+            => Preview1::path_filestat_get::<unstable::Filestat>;
+        poll_oneoff(subscriptions: u32, events_out: u32, count: u32, out: u32) => Preview1::unstable_poll_oneoff;
+    }
+
+    for module in [PREVIEW_1, UNSTABLE] {
+        linker.func_wrap(module, "proc_exit", |_: Caller<'_, T>, status: i32| -> stoker::Result<()> {
+            Err(stoker::Error::exit(status))
+        });
+    }
 }
 
 fn memory_and_data<'a, T: 'static>(

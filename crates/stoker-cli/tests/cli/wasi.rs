@@ -160,3 +160,72 @@ fn a_program_that_sets_nonblock_loses_nothing_to_a_slow_reader() {
         assert_eq!((output.status.code(), output.stdout.len()), (Some(0), 199_999));
     }
 }
+
+/// Runs `body` with `$fd` open on a file of ten digits that has two names, and returns `len` bytes from address 512.
+fn unstable(body: &str, len: usize) -> Vec<u8> {
+    let folder = Folder::with_app(format!(
+        r#"(import "wasi_unstable" "path_open" (func $open (param i32 i32 i32 i32 i32 i64 i64 i32 i32) (result i32)))
+        (import "wasi_unstable" "fd_seek" (func $seek (param i32 i64 i32 i32) (result i32)))
+        (import "wasi_unstable" "fd_tell" (func $tell (param i32 i32) (result i32)))
+        (import "wasi_unstable" "fd_filestat_get" (func $fstat (param i32 i32) (result i32)))
+        (import "wasi_unstable" "path_filestat_get" (func $stat (param i32 i32 i32 i32 i32) (result i32)))
+        (import "wasi_unstable" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))
+        (import "wasi_snapshot_preview1" "fd_filestat_get" (func $new_fstat (param i32 i32) (result i32)))
+        {WASI} (data (i32.const 64) "digits")
+        (func $ok (param i32) (if (local.get 0) (then (call $exit (local.get 0)))))
+        (func (export "_start") (local $fd i32)
+            (call $ok (call $open (i32.const 3) (i32.const 0) (i32.const 64) (i32.const 6) (i32.const 0)
+                (i64.const 2) (i64.const 0) (i32.const 0) (i32.const 16)))
+            (local.set $fd (i32.load (i32.const 16)))
+            (memory.fill (i32.const 512) (i32.const 0xaa) (i32.const {len}))
+            {body}
+            (call $print (i32.const 512) (i32.const {len})))"#
+    ));
+    folder.write("digits", "0123456789");
+    std::fs::hard_link(folder.path("digits"), folder.path("twin")).unwrap();
+    folder.prepare("run --dir . app.wat").assert().success().get_output().stdout.clone()
+}
+
+fn words(bytes: &[u8]) -> Vec<u64> {
+    bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect()
+}
+
+#[test]
+fn wasi_unstable_seeks_from_the_position_the_end_and_the_start() {
+    let body = "
+        (call $ok (call $seek (local.get $fd) (i64.const 4) (i32.const 2) (i32.const 512)))
+        (call $ok (call $seek (local.get $fd) (i64.const 1) (i32.const 0) (i32.const 520)))
+        (call $ok (call $seek (local.get $fd) (i64.const -3) (i32.const 1) (i32.const 528)))
+        (call $ok (call $tell (local.get $fd) (i32.const 536)))
+        (i64.store (i32.const 544)
+            (i64.extend_i32_u (call $seek (local.get $fd) (i64.const 0) (i32.const 3) (i32.const 544))))";
+    assert_eq!(words(&unstable(body, 40)), [4, 5, 7, 7, 28]);
+}
+
+#[test]
+fn wasi_unstable_has_a_shorter_filestat_of_the_same_descriptor() {
+    let body = "
+        (call $ok (call $new_fstat (local.get $fd) (i32.const 512)))
+        (call $ok (call $fstat (local.get $fd) (i32.const 576)))
+        (call $ok (call $stat (i32.const 3) (i32.const 0) (i32.const 64) (i32.const 6) (i32.const 640)))";
+    let all = words(&unstable(body, 192));
+    let (new, untouched) = (&all[..8], 0xaaaa_aaaa_aaaa_aaaa);
+    let (regular_file, two_links) = (4, 2 << 32);
+    let old = [new[0], new[1], regular_file | two_links, 10, new[5], new[6], new[7], untouched];
+    assert_eq!(all[8..], [old, old].concat());
+}
+
+#[test]
+fn wasi_unstable_has_longer_subscriptions() {
+    // User data, tag, then a clock's identifier, id, timeout, precision and flags, or else a descriptor.
+    let never: [i64; 7] = [11, 0, 1, 1, -1, 0, 0];
+    let long_ago = [22, 0, -1, 0, 1_000_000_000_000, -1, 1];
+    let readable = [33, 1, 4, 0, 0, 0, 0];
+    let stores = [never, long_ago, readable].concat().into_iter().zip((1024..).step_by(8));
+    let stores: String = stores.map(|(word, at)| format!("(i64.store (i32.const {at}) (i64.const {word}))")).collect();
+    let body =
+        format!("{stores} (call $ok (call $poll (i32.const 1024) (i32.const 512) (i32.const 3) (i32.const 576)))");
+    let bytes = unstable(&body, 68);
+    assert_eq!(words(&bytes[..64]), [22, 0, 0, 0, 33, 1 << 16, 10, 0]);
+    assert_eq!(bytes[64..], 2u32.to_le_bytes());
+}

@@ -4,7 +4,6 @@ use bitflags::{Flags, bitflags};
 use rustix::fs::{FileType, OFlags};
 
 use super::error::{Errno, Result};
-use super::memory::Record;
 use crate::host::clocks::ClockId;
 use crate::host::fs::metadata::Metadata;
 use crate::host::wait::Direction;
@@ -141,7 +140,7 @@ macro_rules! records {
             $(pub $field: $type,)*
         }
 
-        impl Record for $name {
+        impl crate::p1::memory::Record for $name {
             const SIZE: usize = $size;
             const ALIGN: u32 = $align;
 
@@ -154,11 +153,12 @@ macro_rules! records {
         #[cfg(test)]
         impl crate::tests::Decode for $name {
             fn decode(bytes: &[u8]) -> Self {
-                Self { $($field: <$type>::from_le_bytes(field(bytes, $offset)),)* }
+                Self { $($field: <$type>::from_le_bytes(crate::p1::abi::field(bytes, $offset)),)* }
             }
         }
     )*};
 }
+pub(super) use records;
 
 records! {
     Fdstat: 24, 8 {
@@ -222,12 +222,14 @@ pub(crate) enum Subject {
 impl Subscription {
     pub(crate) const SIZE: usize = 48;
     pub(crate) const ALIGN: u32 = 8;
+    /// The tag of a timer.
+    pub(crate) const CLOCK: u8 = 0;
 
     pub(crate) fn decode(bytes: &[u8; Self::SIZE]) -> Result<Self, Errno> {
         let tag = bytes[8];
         let id = u32::from_le_bytes(field(bytes, 16));
         let subject = match tag {
-            0 => Subject::Timer {
+            Self::CLOCK => Subject::Timer {
                 clock: clock(id)?,
                 nanos: u64::from_le_bytes(field(bytes, 24)),
                 absolute: flags::<TimerFlags>(u16::from_le_bytes(field(bytes, 40)).into())?

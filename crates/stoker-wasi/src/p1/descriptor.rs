@@ -20,6 +20,18 @@ impl Rights {
         .union(Self::FD_ALLOCATE)
         .union(Self::FD_FILESTAT_SET_SIZE)
         .union(Self::POLL_FD_READWRITE);
+    /// What changes nothing. A link's source is not among them: the file could be written under its new name.
+    const READ_ONLY: Self = Self::ANY
+        .union(Self::POSITION)
+        .union(Self::FD_READ)
+        .union(Self::FD_READDIR)
+        .union(Self::FD_ADVISE)
+        .union(Self::FD_SYNC)
+        .union(Self::FD_DATASYNC)
+        .union(Self::PATH_OPEN)
+        .union(Self::PATH_READLINK)
+        .union(Self::PATH_FILESTAT_GET)
+        .union(Self::POLL_FD_READWRITE);
 }
 
 impl From<Direction> for Rights {
@@ -39,6 +51,9 @@ pub(crate) struct Descriptor {
     /// May hold rights that mean nothing for this kind of file. The kernel refuses those operations itself.
     pub rights: Rights,
     pub inheriting: Rights,
+    /// Whether it comes from a read-only folder. The rights do not show this, because the C library leaves out of its
+    /// request whatever a folder cannot pass on: opening a file to write would succeed, and the data would be lost later.
+    pub read_only: bool,
     pub preopen_name: Option<Box<[u8]>>,
     /// The entries that the cookies of `fd_readdir` count.
     pub listing: Option<Listing>,
@@ -46,7 +61,7 @@ pub(crate) struct Descriptor {
 
 impl Descriptor {
     pub(crate) fn new(file: OpenFile, flags: FdFlags, rights: Rights, inheriting: Rights) -> Self {
-        Self { file, flags, rights, inheriting, preopen_name: None, listing: None }
+        Self { file, flags, rights, inheriting, read_only: false, preopen_name: None, listing: None }
     }
 
     /// A standard stream goes one way and has no position, whatever is behind it. So the guest cannot truncate the log
@@ -56,13 +71,20 @@ impl Descriptor {
         Self::new(OpenFile::new(handle), FdFlags::empty(), rights, Rights::empty())
     }
 
-    pub(crate) fn preopen(dir: OpenFile, name: &[u8]) -> Self {
+    pub(crate) fn preopen(dir: OpenFile, name: &[u8], read_only: bool) -> Self {
         let rights = Rights::all() - Rights::FD_WRITE;
-        Self { preopen_name: Some(name.into()), ..Self::new(dir, FdFlags::empty(), rights, Rights::all()) }
+        Self { read_only, preopen_name: Some(name.into()), ..Self::new(dir, FdFlags::empty(), rights, Rights::all()) }
+    }
+
+    /// Checks that a read-only folder does not forbid the use of these rights.
+    pub(crate) fn permit(&self, wanted: Rights) -> Result<(), Errno> {
+        if self.read_only && !Rights::READ_ONLY.contains(wanted) { Err(Errno::Perm) } else { Ok(()) }
     }
 
     /// Checks for rights. Where POSIX has an errno for the lack, programs expect that one.
     pub(crate) fn require(&self, needed: Rights) -> Result<(), Errno> {
+        // A write is `EBADF`, as on any file that is not open for it.
+        self.permit(needed - Rights::FD_WRITE)?;
         let held = if self.rights.contains(Rights::FD_SEEK) { self.rights | Rights::FD_TELL } else { self.rights };
         let missing = needed - held;
         if missing.is_empty() {

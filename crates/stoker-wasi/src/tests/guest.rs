@@ -26,8 +26,8 @@ pub(super) const MONOTONIC: u32 = 1;
 
 /// Calls a function that takes the guest's memory.
 macro_rules! call {
-    ($guest:ident.$function:ident($($arg:expr),*)) => {
-        $guest.ctx.0.$function(crate::p1::memory::Memory::new(&mut $guest.memory), $($arg),*)
+    ($guest:ident.$function:ident $(::<$record:ty>)? ($($arg:expr),*)) => {
+        $guest.ctx.0.$function$(::<$record>)?(crate::p1::memory::Memory::new(&mut $guest.memory), $($arg),*)
     };
 }
 pub(super) use call;
@@ -172,12 +172,12 @@ impl Guest {
     }
 
     pub fn fstat(&mut self, fd: u32) -> Result<Filestat> {
-        call!(self.fd_filestat_get(fd, OUT)).map(|()| self.get(OUT))
+        call!(self.fd_filestat_get::<Filestat>(fd, OUT)).map(|()| self.get(OUT))
     }
 
     pub fn stat(&mut self, lookup: u32, path: &str) -> Result<Filestat> {
         let (path, len) = self.put(path);
-        call!(self.path_filestat_get(ROOT, lookup, path, len, OUT)).map(|()| self.get(OUT))
+        call!(self.path_filestat_get::<Filestat>(ROOT, lookup, path, len, OUT)).map(|()| self.get(OUT))
     }
 
     pub fn set_modified(&mut self, lookup: u32, path: &str, time: u64) -> Result {

@@ -13,5 +13,6 @@ mod names;
 mod pointers;
 mod polling;
 mod process;
+mod read_only;
 
 pub(crate) use guest::Decode;

@@ -156,7 +156,7 @@ proptest! {
                 9 => call!(guest.path_open(ROOT, a, b, c, d, long, long, e, f)),
                 10 => call!(guest.path_readlink(ROOT, a, b, c, d, e)),
                 11 => call!(guest.path_symlink(a, b, ROOT, c, d)),
-                12 => call!(guest.path_filestat_get(ROOT, a, b, c, d)),
+                12 => call!(guest.path_filestat_get::<Filestat>(ROOT, a, b, c, d)),
                 13 => call!(guest.poll_oneoff(a, b, c, d)),
                 14 => guest.ctx.0.fd_filestat_set_times(a, long, long, b),
                 _ => call!(guest.random_get(a, b)),

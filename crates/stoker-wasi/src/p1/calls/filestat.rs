@@ -1,20 +1,26 @@
 //! A file's metadata.
 
 use crate::host::fs::Lookup;
-use crate::host::fs::metadata::{NewTime, NewTimes};
+use crate::host::fs::metadata::{Metadata, NewTime, NewTimes};
 use crate::p1::Preview1;
-use crate::p1::abi::{self, Filestat, Rights, TimeFlags};
+use crate::p1::abi::{self, Rights, TimeFlags};
 use crate::p1::error::{Errno, Result};
-use crate::p1::memory::Memory;
+use crate::p1::memory::{Memory, Record};
 
 impl Preview1 {
-    pub(crate) fn fd_filestat_get(&mut self, mut memory: Memory<'_>, fd: u32, out: u32) -> Result {
+    /// `R` is the layout of the result, which depends on the version of WASI.
+    pub(crate) fn fd_filestat_get<R: Record + From<Metadata>>(
+        &mut self,
+        mut memory: Memory<'_>,
+        fd: u32,
+        out: u32,
+    ) -> Result {
         let metadata = self.host.files.stat(&self.table.get(fd, Rights::FD_FILESTAT_GET)?.file)?;
-        memory.store(memory.slot(out)?, Filestat::from(metadata));
+        memory.store(memory.slot(out)?, R::from(metadata));
         Ok(())
     }
 
-    pub(crate) fn path_filestat_get(
+    pub(crate) fn path_filestat_get<R: Record + From<Metadata>>(
         &mut self,
         mut memory: Memory<'_>,
         fd: u32,
@@ -26,7 +32,7 @@ impl Preview1 {
         let dir = self.table.dir(fd, Rights::PATH_FILESTAT_GET)?;
         let lookup = Lookup { dir, path: memory.path(path, len)?, follow: abi::follows(lookup)? };
         let metadata = self.host.files.stat_at(lookup)?;
-        memory.store(memory.slot(out)?, Filestat::from(metadata));
+        memory.store(memory.slot(out)?, R::from(metadata));
         Ok(())
     }
 

@@ -31,9 +31,11 @@ impl Preview1 {
         let (path, out) = (memory.path(path, path_len)?, memory.slot(out)?);
         let (creation, needed) = creation_flags(how)?;
         let dir = self.table.dir(fd, needed)?;
-        let inheriting = self.table.get(fd, needed)?.inheriting;
+        let parent = self.table.get(fd, needed)?;
+        let Descriptor { inheriting, read_only, .. } = *parent;
 
         let mut access = Rights::from_bits_truncate(rights) & Rights::ACCESS;
+        parent.permit(access)?;
         if !inheriting.contains(access) {
             return Err(Errno::NotCapable.into());
         }
@@ -52,7 +54,8 @@ impl Preview1 {
 
         let file = self.host.files.open(Lookup { dir, path, follow }, mode | creation | flags.into())?;
         let rights = (inheriting - Rights::ACCESS) | access;
-        memory.store(out, self.table.insert(Descriptor::new(file, flags, rights, inheriting)));
+        let opened = Descriptor { read_only, ..Descriptor::new(file, flags, rights, inheriting) };
+        memory.store(out, self.table.insert(opened));
         Ok(())
     }
 }

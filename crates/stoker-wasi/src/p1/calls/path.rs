@@ -51,11 +51,11 @@ impl Preview1 {
         new_len: u32,
     ) -> Result {
         let (old_path, new_path) = (memory.path(old_path, old_len)?, memory.path(new_path, new_len)?);
+        let old_dir = self.table.dir(old_fd, Rights::PATH_LINK_SOURCE)?;
+        let new_dir = self.table.dir(new_fd, Rights::PATH_LINK_TARGET)?;
         if abi::follows(lookup)? {
             return Err(Errno::Inval.into());
         }
-        let old_dir = self.table.dir(old_fd, Rights::PATH_LINK_SOURCE)?;
-        let new_dir = self.table.dir(new_fd, Rights::PATH_LINK_TARGET)?;
         Ok(self.host.files.link(old_dir, old_path, new_dir, new_path)?)
     }
 

@@ -16,7 +16,20 @@ const MAX_SUBSCRIPTIONS: u32 = 1 << 20;
 impl Preview1 {
     pub(crate) fn poll_oneoff(
         &mut self,
+        memory: Memory<'_>,
+        subscriptions: u32,
+        events_out: u32,
+        count: u32,
+        out: u32,
+    ) -> Result {
+        self.poll(memory, Subscription::decode, subscriptions, events_out, count, out)
+    }
+
+    /// `decode` reads a subscription, whose layout depends on the version of WASI.
+    pub(in crate::p1) fn poll<const SIZE: usize>(
+        &mut self,
         mut memory: Memory<'_>,
+        decode: fn(&[u8; SIZE]) -> Result<Subscription, Errno>,
         subscriptions: u32,
         events_out: u32,
         count: u32,
@@ -27,7 +40,7 @@ impl Preview1 {
             return Err(Errno::Inval.into());
         }
         // The events may overwrite the subscriptions, so read all of those first.
-        let subscriptions: Vec<_> = records.iter().map(Subscription::decode).collect::<Result<_, _>>()?;
+        let subscriptions: Vec<_> = records.iter().map(decode).collect::<Result<_, _>>()?;
         let interests = subscriptions.iter().map(|it| interest(&it.subject, &self.table, &self.host.clocks));
         let interests: Vec<_> = interests.collect::<Result<_>>()?;
 
