@@ -57,11 +57,13 @@ impl StackLimit {
 
 /// How many bytes to grant to `depth` calls that have used up so many, under [`StackLimit::Depth`], unless they are too deep.
 ///
-/// Counting them takes a walk. So it is done again only when frames like these would reach the limit, or have doubled.
+/// Counting them takes a walk. So it is done again only when frames like these would reach the limit, though not so much
+/// later that smaller ones, once the function is optimised, could go far past it.
 pub(super) fn grant_by_depth(used: usize, depth: usize) -> Option<usize> {
     let (allowed, size) = if used < USUAL_SIZE { (USUAL_DEPTH, USUAL_SIZE) } else { (SURE_DEPTH, MAX_SIZE) };
     let just_past_limit = used * allowed / depth.max(1) + used / 256;
-    (depth <= allowed).then(|| just_past_limit.min(size).clamp(used + used / 16, 2 * used))
+    let least = used + used / 16;
+    (depth <= allowed).then(|| just_past_limit.min(size).clamp(least, least + used.min(KEPT_GRANT)))
 }
 
 thread_local! {

@@ -2,7 +2,7 @@
 
 use stoker::{Config, Trap};
 
-use crate::support::{Guest, in_every_tier};
+use crate::support::{Guest, in_every_tier, tiers_up};
 
 /// The most frames that Wasmtime's default stack of 512 KiB can hold.
 const WASMTIME_DEPTH: i32 = 32 << 10;
@@ -38,13 +38,15 @@ fn whatever_fits_wasmtimes_stack_runs_however_large_its_frames() {
 #[test]
 fn the_limit_is_a_depth_and_not_a_size() {
     for locals in [0, 20] {
-        in_every_tier(|_, config| {
+        in_every_tier(|tier, config| {
+            // Frames that become smaller in the middle of a call may go further before they are counted.
+            let slack = if tiers_up(tier) { 2 * USUAL_DEPTH } else { USUAL_DEPTH / 8 };
             let mut guest = Guest::new(config, recursion(locals));
             // The later calls find the function optimised, if the tier does that.
             for _ in 0..2 {
                 assert_eq!(guest.call::<_, i32>("down", USUAL_DEPTH - 1).unwrap(), USUAL_DEPTH - 1);
                 let depth = depth_of_overflow(&mut guest);
-                assert!((USUAL_DEPTH..USUAL_DEPTH + USUAL_DEPTH / 4).contains(&depth), "{depth}");
+                assert!((USUAL_DEPTH..USUAL_DEPTH + slack).contains(&depth), "{depth}");
             }
         });
     }
