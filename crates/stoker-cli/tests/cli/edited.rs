@@ -121,3 +121,47 @@ fn a_file_that_cannot_be_read_is_not_called_missing() {
         folder.text("report --function same").contains("cannot read words.c: a source file may have at most 32 MiB")
     );
 }
+
+#[test]
+fn source_outside_the_folder_of_the_run_is_known_too() {
+    if !installed(&["clang"]) {
+        return;
+    }
+    let folder = Folder::with_words();
+    folder.write("build/.keep", "");
+    folder.prepare("profile -o ../stoker.profile ../app.wasm").current_dir(folder.path("build")).assert().success();
+    assert_shown(&folder, "");
+    folder.write("words.c", reworded());
+    assert_left_out(&folder, "", "since the profile was made");
+}
+
+#[test]
+fn functions_that_changed_places_before_the_profile_are_noticed() {
+    if !installed(&["clang"]) {
+        return;
+    }
+    let function = |name: &str| format!("int {name}(int n) {{\n  return n + 1;\n}}\n");
+    let text = |first, second| function(first) + &function(second) + "int main(void) { return warm(-1); }\n";
+    let folder = Folder::new();
+    folder.write("m.c", text("warm", "cold"));
+    folder.tool("clang --target=wasm32-wasi -g m.c -o app.wasm").status(0);
+    folder.tool("touch -d yesterday app.wasm").status(0);
+    for (text, is_shown) in [(text("warm", "cold"), true), (text("cold", "warm"), false)] {
+        folder.write("m.c", text);
+        folder.stoker("profile app.wasm").status(0);
+        assert_eq!(folder.text("report --function warm").contains("return n + 1"), is_shown);
+    }
+}
+
+#[test]
+fn an_instrumented_modules_counts_know_their_text() {
+    if !installed(&["clang"]) {
+        return;
+    }
+    let folder = Folder::with_words();
+    folder.stoker("instrument app.wasm -o counting.wasm").status(0);
+    folder.stoker("run --dir . counting.wasm").status(0);
+    assert_shown(&folder, "");
+    folder.write("words.c", reworded());
+    assert_left_out(&folder, "", "since the profile was made");
+}

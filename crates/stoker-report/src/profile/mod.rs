@@ -80,7 +80,7 @@ pub struct ModuleInfo {
 
 impl Profile {
     /// Gathers what [`FunctionProfile::new`] made, in any order. Functions that never ran are left out.
-    /// It reads and hashes the source files that the modules' DWARF names under the current folder.
+    /// It reads and hashes the source files that the modules' DWARF names.
     ///
     /// Each [`FunctionId::module`] is an index of `sources`.
     #[doc(hidden)]
@@ -95,6 +95,25 @@ impl Profile {
         let mut profile = Self { run, modules, functions, stacks, casts, mnemonics, callee_names, source_hashes };
         profile.callee_names = profile.name_callees(sources);
         profile
+    }
+
+    /// For counts that are taken long before they become a profile: a few bytes for each of a module's source files, as it is now.
+    #[doc(hidden)]
+    pub fn mark_sources(module: &Module) -> Vec<u8> {
+        hash_sources(module).iter().flat_map(|(path, hash)| [short(path_hash(path)), short(*hash)]).flatten().collect()
+    }
+
+    /// Keeps the counts from the files that have changed since those [marks](Self::mark_sources) were made.
+    #[doc(hidden)]
+    pub fn check_sources(&mut self, marks: &[u8]) {
+        let marks: BTreeMap<_, _> =
+            marks.as_chunks::<4>().0.as_chunks().0.iter().map(|&[path, text]| (path, text)).collect();
+        for (path, hash) in &mut self.source_hashes {
+            if marks.get(&short(path_hash(path))).is_some_and(|&marked| Some(marked) != hash.map(short)) {
+                // The earlier text's hash is not known, and no text has this one.
+                *hash = Some(TextHash::default());
+            }
+        }
     }
 
     /// How many instructions were executed in all.
@@ -211,4 +230,12 @@ fn renumber_opcodes(functions: &mut [FunctionProfile]) -> Vec<String> {
         });
     }
     mnemonics
+}
+
+fn path_hash(path: &str) -> TextHash {
+    blake3::hash(path.as_bytes()).into()
+}
+
+fn short([a, b, c, d, ..]: TextHash) -> [u8; 4] {
+    [a, b, c, d]
 }

@@ -1,16 +1,17 @@
 //! Which text a file's counts belong to. No other is ever shown beside them.
 //!
 //! DWARF 5's checksum is of the text that was compiled, so it decides alone. Without one, a text must have the hash that
-//! the profile took, if it took one, and must fit the line table, which notices an edit from before the profile.
+//! the profile took, if it took one, and must agree with DWARF's lines, which notices an edit from before the profile.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::Report;
 use crate::numbers::quantity;
-use crate::source::{Text, Units};
+use crate::source::Text;
 
 /// A file that has the text that was compiled.
 pub(crate) struct SourceText {
@@ -72,7 +73,7 @@ impl Report<'_> {
         let mut absence = Absence::Missing;
         for path in self.sources.find(file) {
             let text = crate::source::read(&path).map_err(|error| Absence::Unreadable(error.to_string()));
-            match text.and_then(|text| self.check(file, &text).map(|()| text.lines())) {
+            match text.and_then(|text| self.check(file, &path, &text).map(|()| text.lines())) {
                 Ok(lines) => return Ok(Rc::new(SourceText { path, lines })),
                 Err(other) => absence = absence.min(other),
             }
@@ -80,24 +81,34 @@ impl Report<'_> {
         Err(absence)
     }
 
-    fn check(&self, file: &str, text: &Text) -> Result<(), Absence> {
-        let mentions = self.recorded_paths().get(file).into_iter().flatten();
-        let mut mentions = mentions.filter_map(|(module, path)| Some((&self.debug_info(*module)?.units, path)));
-        mentions.try_for_each(|(units, path)| self.check_against(units, path, text).map_err(Absence::Edited))
+    fn check(&self, file: &str, found: &Path, text: &Text) -> Result<(), Absence> {
+        let mut mentions = self.recorded_paths().get(file).into_iter().flatten();
+        mentions.try_for_each(|(module, path)| self.check_against(*module, path, found, text).map_err(Absence::Edited))
     }
 
-    fn check_against(&self, units: &Units<'_>, path: &str, text: &Text) -> Result<(), &'static str> {
+    /// `path` is what a module's DWARF calls the file that was `found`.
+    fn check_against(&self, module: u32, path: &str, found: &Path, text: &Text) -> Result<(), &'static str> {
+        let Some(units) = self.debug_info(module).map(|info| &info.units) else { return Ok(()) };
         let checksums = units.checksums(path);
         let was_compiled = if checksums.is_empty() {
             match self.profile.source_hashes.get(path) {
                 Some(None) => return Err("between the runs that were merged"),
                 Some(&Some(hash)) if hash != text.hash() => return Err("since the profile was made"),
-                _ => text.fits(Path::new(path), &units.positions(path)),
+                _ if !text.has_own_numbers(Path::new(path)) => true,
+                // Finding every function is slow, and a macro can mislead it, so that is only for a file that gives cause.
+                _ if self.is_newer_than_module(found, module) && text.has_moved(&units.functions(path)) => false,
+                _ => text.fits(&units.positions(path)),
             }
         } else {
             checksums.into_iter().all(|checksum| text.has_checksum(checksum))
         };
         if was_compiled { Ok(()) } else { Err("since the module was built") }
+    }
+
+    fn is_newer_than_module(&self, file: &Path, module: u32) -> bool {
+        let modified = |path: &Path| fs::metadata(path).and_then(|about| about.modified()).ok();
+        let built = modified(&self.profile.modules[module as usize].path);
+        built.is_some_and(|built| modified(file) > Some(built))
     }
 
     fn recorded_paths(&self) -> &HashMap<String, Vec<(u32, String)>> {

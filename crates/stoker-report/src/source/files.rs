@@ -12,6 +12,7 @@ use std::rc::Rc;
 
 use stoker_module::Module;
 
+use super::text::is_compiled_directly;
 use super::{Text, TextHash, Units};
 
 /// Anything longer was not written to be read.
@@ -85,12 +86,16 @@ pub(crate) fn read(path: &Path) -> io::Result<Text> {
     fs::read(path).map(Text)
 }
 
-/// The hash of each file under the current folder that a module's DWARF names, by the path that it recorded.
+/// The hash of each file that a module's DWARF names, by the path that it recorded.
+///
+/// A report may be made from another folder, so source outside this one is hashed too. But DWARF can name any file, and a
+/// hash would let a short secret be guessed, so that is only what has the name of source.
 pub(crate) fn hash_sources(module: &Module) -> BTreeMap<String, TextHash> {
     let Some(units) = Units::new(module) else { return BTreeMap::new() };
     let sources = SourceFiles::here();
     let hash = |recorded: &str| {
-        let path = sources.find(&sources.remapped(recorded)).next()?;
+        let elsewhere = || fs::canonicalize(recorded).ok().filter(|path| is_compiled_directly(path) && path.is_file());
+        let path = sources.find(&sources.remapped(recorded)).next().or_else(elsewhere)?;
         Some((recorded.into(), read(&path).ok()?.hash()))
     };
     units.paths().filter_map(hash).collect()

@@ -62,6 +62,28 @@ impl<'a> Units<'a> {
         self.mentions(path).filter_map(|(unit, file)| unit.positions().get(&file)).flatten().copied().collect()
     }
 
+    /// The line and the bare name of each function that is defined in a file.
+    pub fn functions(&self, path: &str) -> Vec<(u32, &'a str)> {
+        let mut functions = Vec::new();
+        for (Unit { unit, .. }, _) in self.mentions(path) {
+            let mut entries = unit.entries();
+            while let Ok(Some(entry)) = entries.next_dfs() {
+                let is_written =
+                    entry.tag() == gimli::DW_TAG_subprogram && entry.attr_value(gimli::DW_AT_decl_line).is_some();
+                let function = entry.offset().to_debug_info_offset(&unit.header).filter(|_| is_written);
+                functions.extend(function.and_then(|function| self.named_line(function, path)));
+            }
+        }
+        functions
+    }
+
+    fn named_line(&self, function: Entry, path: &str) -> Option<(u32, &'a str)> {
+        let (_, line) = self.declared_at(function).filter(|(file, _)| file == path)?;
+        let name = str::from_utf8(self.string(function, gimli::DW_AT_name)?).ok()?;
+        let is_artificial = self.attribute(function, gimli::DW_AT_artificial).is_some();
+        (!is_artificial && !name.starts_with("operator")).then_some((line, name.split('<').next()?))
+    }
+
     fn mentions(&self, path: &str) -> impl Iterator<Item = (&Unit<'a>, u64)> {
         self.files().get(path).into_iter().flatten().map(|&(unit, file)| (&self.units[unit], file))
     }

@@ -32,7 +32,7 @@ fn objections(old: &Profile, new: &Profile) -> String {
 fn a_profile_that_never_had_an_ending_is_held_to_its_total() {
     use Ending::*;
     let (one, two) = (sum(&[Unknown]), sum(&[Unknown, Unknown]));
-    assert_eq!(objections(&one, &two) + &objections(&sum(&[Exited(0), Unknown]), &one), "");
+    assert_eq!(objections(&one, &two) + &objections(&one, &sum(&[Exited(0), Unknown])), "");
     assert!(Diff::new(&one, &two, Some("2%".parse().unwrap())).is_over_budget());
     assert_eq!(objections(&one, &sum(&[Unknown, TimedOut, Unknown])), "1 of the 3 new runs timed out");
 }
@@ -41,7 +41,8 @@ fn a_profile_that_never_had_an_ending_is_held_to_its_total() {
 fn one_more_failure_does_not_hide_among_those_expected() {
     use Ending::*;
     let old = sum(&[Returned, Returned, Exited(1)]);
-    assert_eq!(objections(&old, &sum(&[Exited(1), Exited(0)])), "");
+    assert_eq!(objections(&old, &sum(&[Exited(1), Exited(0), Returned])), "");
+    assert_eq!(objections(&old, &sum(&[Exited(1), Returned])), "the old profile has 3 runs, and the new only 2 runs");
     assert!(objections(&old, &sum(&[Returned, Exited(1), Exited(1)])).ends_with("status 1 in 2 runs"));
 }
 

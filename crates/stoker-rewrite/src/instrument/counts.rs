@@ -3,10 +3,11 @@
 //! It is one line of text, so that it can be cut from a log. Every field between the words is in hexadecimal:
 //!
 //! ```text
-//! stoker-counts v2 HASH PATH FINGERPRINT ENDING SLOT VALUE SLOT VALUE ... CHECKSUM end
+//! stoker-counts v2 HASH PATH+SOURCES FINGERPRINT ENDING SLOT VALUE SLOT VALUE ... CHECKSUM end
 //! ```
 //!
-//! The checksum is the 64-bit FNV-1a of all that is before its space. A line of version 1 has neither `v2` nor a checksum.
+//! The sources are [marks](Profile::mark_sources) of the text that was instrumented. The checksum is the 64-bit FNV-1a of all that
+//! is before its space. A line of version 1 has no `v2`, no sources and no checksum.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -36,7 +37,8 @@ const VERSION: &str = "v2 ";
 
 pub(super) fn header(module: &Module, path: &Path, fingerprint: u64) -> String {
     let (hash, path) = (hex::encode(module.hash()), hex::encode(path.as_os_str().as_bytes()));
-    format!("{MARK}{VERSION}{hash} {path} {fingerprint:x}")
+    let sources = hex::encode(Profile::mark_sources(module));
+    format!("{MARK}{VERSION}{hash} {path}+{sources} {fingerprint:x}")
 }
 
 /// The line as the module wrote it, whatever a shell or an editor has made of its encoding and its ends.
@@ -59,6 +61,7 @@ fn checked_fields(line: &str) -> Result<&str, Error> {
 pub struct Counts {
     hash: [u8; 32],
     path: PathBuf,
+    sources: Vec<u8>,
     fingerprint: u64,
     ending: Ending,
     /// Those that are not zero.
@@ -84,7 +87,8 @@ impl Counts {
         let parse = || {
             let mut fields = fields.split(' ');
             let hash = hex::decode(fields.next()?).ok()?.try_into().ok()?;
-            let path = OsString::from_vec(hex::decode(fields.next()?).ok()?).into();
+            let (path, sources) = fields.next().map(|field| field.split_once('+').unwrap_or((field, "")))?;
+            let (path, sources) = (OsString::from_vec(hex::decode(path).ok()?).into(), hex::decode(sources).ok()?);
             let numbers: Vec<u64> = fields.map(|field| u64::from_str_radix(field, 16).ok()).collect::<Option<_>>()?;
             let ([[fingerprint, ending], slots @ ..], []) = numbers.as_chunks() else { return None };
             let ending = match *ending {
@@ -94,7 +98,7 @@ impl Counts {
                 exited => Ending::Exited((exited - EXITED).try_into().ok()?),
             };
             let slots = slots.iter().map(|&[slot, value]| (slot, value)).collect();
-            Some(Self { hash, path, fingerprint: *fingerprint, ending, slots })
+            Some(Self { hash, path, sources, fingerprint: *fingerprint, ending, slots })
         };
         parse().ok_or(Error::Damaged)
     }
@@ -152,7 +156,9 @@ impl Counts {
         run.read_clock = has_called("clock_time_get");
         run.read_random = has_called("random_get");
         run.read_metadata = ["fd_readdir", "fd_filestat_get", "path_filestat_get"].into_iter().any(has_called);
-        Ok(Profile::new(run, &[Source { module, path, preload: None }], functions, None))
+        let mut profile = Profile::new(run, &[Source { module, path, preload: None }], functions, None);
+        profile.check_sources(&self.sources);
+        Ok(profile)
     }
 
     fn slot(&self, slot: u64) -> u64 {

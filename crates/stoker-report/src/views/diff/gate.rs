@@ -13,6 +13,11 @@ pub(super) fn objections(old: &Profile, new: &Profile) -> Vec<String> {
         let (before, after) = (describe(&before), describe(&after));
         objections.push(format!("the runs ended in different ways: the old {before}, and the new {after}"));
     }
+    // A run that was killed has left no profile to be merged.
+    if objections.is_empty() && new.run.count < old.run.count {
+        let (before, after) = (quantity(old.run.count, "run"), quantity(new.run.count, "run"));
+        objections.push(format!("the old profile has {before}, and the new only {after}"));
+    }
     objections
 }
 
@@ -53,7 +58,7 @@ fn statuses(run: &Run) -> BTreeMap<u32, u64> {
     statuses
 }
 
-/// A suite may gain or lose a run. But where statuses are mixed, one more failure must not hide among those expected.
+/// A suite may gain a run. But where statuses are mixed, one more failure must not hide among those expected.
 fn are_alike(old: &BTreeMap<u32, u64>, new: &BTreeMap<u32, u64>) -> bool {
     old.keys().eq(new.keys()) && (old.len() == 1 || old.range(1..).eq(new.range(1..)))
 }
