@@ -8,13 +8,16 @@ use std::{iter, ptr};
 
 use stoker_abi::Trap;
 
-use super::stack::grant_by_depth;
+use super::stack::{Calls, KEPT_GRANT, LARGE_FRAME, grant_by_depth};
 use super::{Interrupts, Stack, StackFrame, StackLimit, walk};
 use crate::arch::{MachineFrame, Registers, stubs};
 use crate::{Error, Failure};
 
 /// Under a limit on depth, a call back from the host counts as this many, for its frames are as large.
 const CALLS_PER_NESTING: usize = 32;
+
+/// So many frames are taken to show all the functions of a recursion.
+const LONGEST_CYCLE: usize = 64;
 
 thread_local! {
     /// This thread's innermost activation.
@@ -261,6 +264,14 @@ impl Execution {
         Ok(())
     }
 
+    /// The unoptimised functions with large frames that are among the innermost, if the stack is deep and must grow again.
+    pub fn large_frames(&self, sp: usize) -> impl Iterator<Item = StackFrame<'_>> {
+        let is_deep = |Placement { stack, .. }: Placement<'_>| sp < stack.granted() && stack.top() - sp > KEPT_GRANT;
+        let is_due = sp < self.limit && self.activations().next().is_some_and(|it| is_deep(it.placement));
+        let innermost = self.frames().take(if is_due { LONGEST_CYCLE } else { 0 });
+        innermost.filter(|frame| !frame.body.kind.is_optimized() && frame.size() > LARGE_FRAME)
+    }
+
     fn make_room(&self, placement: &Placement<'_>, sp: usize) -> Result<(), Error> {
         let Placement { stack, floor, limits_depth, nesting, .. } = *placement;
         if sp < floor {
@@ -271,23 +282,23 @@ impl Execution {
         }
         let used = stack.top() - sp;
         let grant = match limits_depth {
-            true => grant_by_depth(used, self.depth().max(CALLS_PER_NESTING * nesting as usize))
-                .ok_or(Trap::StackOverflow)?,
+            true => grant_by_depth(used, self.calls(nesting)).ok_or(Trap::StackOverflow)?,
             false => 2 * used,
         };
         stack.grant(stack.top().saturating_sub(grant).max(floor)).map_err(Error::allocating("a stack"))
     }
 
-    /// How many of its calls are under way, inlined ones included.
-    fn depth(&self) -> usize {
-        let (mut depth, mut last_pc, mut functions) = (0, 0, 0);
+    /// Its calls that are under way, on a stack that has so many other activations.
+    fn calls(&self, nesting: u32) -> Calls {
+        let (mut calls, mut last_pc, mut functions) = (Calls::default(), 0, 0);
         for frame in self.frames() {
             if frame.machine.pc != last_pc {
                 (last_pc, functions) = (frame.machine.pc, frame.positions().count());
             }
-            depth += functions;
+            calls.depth += functions;
+            calls.optimized_bytes += if frame.body.kind.is_optimized() { frame.size() } else { 0 };
         }
-        depth
+        Calls { depth: calls.depth.max(CALLS_PER_NESTING * nesting as usize), ..calls }
     }
 }
 

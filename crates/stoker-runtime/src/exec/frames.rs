@@ -33,6 +33,12 @@ impl<'a> StackFrame<'a> {
         self.body.positions(self.machine.pc)
     }
 
+    /// How many bytes of the stack it takes, with its link to its caller.
+    pub fn size(self) -> usize {
+        // SAFETY: the frame was found by a walk.
+        unsafe { self.machine.caller() }.sp - self.machine.sp
+    }
+
     /// The address of each slot that its stack map calls a reference.
     pub fn references(self) -> impl Iterator<Item = usize> + 'a {
         let safepoint = self.body.safepoint(self.machine.pc).into_iter();

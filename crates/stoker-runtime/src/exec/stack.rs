@@ -24,14 +24,16 @@ const MARGIN: usize = 2 * MAX_FRAME_SIZE as usize + 8 * MIB;
 /// What a new stack grants.
 const FIRST_GRANT: usize = MIB;
 /// How much a stack keeps for its thread's next call. What is beyond is in huge pages, and is given back.
-const KEPT_GRANT: usize = 8 * MIB;
+pub(super) const KEPT_GRANT: usize = 8 * MIB;
 
 /// How many calls may nest while they take less than [`USUAL_SIZE`]. It is what 8 MiB holds of the smallest frames.
 const USUAL_DEPTH: usize = 1 << 19;
-const USUAL_SIZE: usize = 256 * MIB;
+const USUAL_SIZE: usize = 128 * MIB;
+/// A frame that is larger would fill that before the depth was reached.
+pub(super) const LARGE_FRAME: usize = USUAL_SIZE / USUAL_DEPTH;
 /// How many may nest while they take less than [`MAX_SIZE`]. Wasmtime's 512 KiB hold half as many of the smallest frames.
 const SURE_DEPTH: usize = 1 << 16;
-const MAX_SIZE: usize = 2048 * MIB;
+const MAX_SIZE: usize = 4096 * MIB;
 
 /// When a store's guests have run out of stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,15 +57,25 @@ impl StackLimit {
     }
 }
 
-/// How many bytes to grant to `depth` calls that have used up so many, under [`StackLimit::Depth`], unless they are too deep.
+/// What is on a stack.
+#[derive(Default)]
+pub(super) struct Calls {
+    /// How many, inlined ones included.
+    pub depth: usize,
+    /// What optimised frames take. They are no larger than another engine's, so they get no more than [`USUAL_SIZE`].
+    pub optimized_bytes: usize,
+}
+
+/// How many bytes to grant to calls that have used up so many, under [`StackLimit::Depth`], unless they are too deep.
 ///
 /// Counting them takes a walk. So it is done again only when frames like these would reach the limit, though not so much
 /// later that smaller ones, once the function is optimised, could go far past it.
-pub(super) fn grant_by_depth(used: usize, depth: usize) -> Option<usize> {
+pub(super) fn grant_by_depth(used: usize, Calls { depth, optimized_bytes }: Calls) -> Option<usize> {
     let (allowed, size) = if used < USUAL_SIZE { (USUAL_DEPTH, USUAL_SIZE) } else { (SURE_DEPTH, MAX_SIZE) };
     let just_past_limit = used * allowed / depth.max(1) + used / 256;
     let least = used + used / 16;
-    (depth <= allowed).then(|| just_past_limit.min(size).clamp(least, least + used.min(KEPT_GRANT)))
+    (depth <= allowed && optimized_bytes < USUAL_SIZE)
+        .then(|| just_past_limit.min(size).clamp(least, least + used.min(KEPT_GRANT)))
 }
 
 thread_local! {

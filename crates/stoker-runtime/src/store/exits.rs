@@ -236,6 +236,9 @@ impl Store {
 
     /// A yieldpoint has found its stack pointer below the limit: truly, or because the limit was raised.
     fn attend(&mut self, host: &mut dyn Host, sp: usize) -> Result<(), Error> {
+        for frame in self.exec.large_frames(sp) {
+            host.frames_are_large(self.objects.module_at(frame.body.start), frame.body.function);
+        }
         self.exec.check_stack(sp)?;
         self.serve_requests(host, self.exec.interrupts.take())
     }

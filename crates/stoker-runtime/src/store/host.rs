@@ -49,6 +49,9 @@ pub trait Host: Any {
         u32::MAX
     }
 
+    /// A function's unoptimised frames are filling a deep stack. Optimised ones would be far smaller.
+    fn frames_are_large(&mut self, _module: usize, _function: u32) {}
+
     /// A probe has observed a value.
     fn observe(&mut self, _module: usize, _id: u32, _value: u64) {}
 

@@ -176,7 +176,7 @@ impl Config {
     /// traps with [`Trap::StackOverflow`](crate::Trap).
     ///
     /// It is at most 64 GiB. Unless this is called the limit is one of depth, so that it is alike in every tier: 524,288 calls
-    /// within 256 MiB, and 65,536 within 2 GiB. A [deterministic](Self::deterministic) engine has its own.
+    /// within 128 MiB, and 65,536 unoptimised ones within 4 GiB. A [deterministic](Self::deterministic) engine has its own.
     ///
     /// The stack is Stoker's own, whatever the size of the calling thread's.
     pub fn max_stack(&mut self, bytes: u64) -> &mut Self {

@@ -51,7 +51,7 @@ fn policy_options(config: &Config, first_code: CodeKind) -> Options {
 fn store_options(config: &Config, Measures { wanted, counters, .. }: &Measures) -> StoreOptions {
     let stack = match config.max_stack {
         Some(bytes) => StackLimit::Bytes(bytes.min(MAX_STACK_SIZE) as usize),
-        // The exact limit on depth must come first in every tier. It does unless frames average over 20 KiB.
+        // The exact limit on depth must come first in every tier. It does unless frames average over 40 KiB.
         None if config.deterministic => StackLimit::Bytes(StackLimit::DEPTH_BYTES),
         None => StackLimit::Depth,
     };

@@ -177,6 +177,10 @@ impl<T: 'static> Host for State<T> {
         self.common.jit(module).guard_missed(function, offset, target)
     }
 
+    fn frames_are_large(&mut self, module: usize, function: u32) {
+        self.common.jit(module).shrink_frames(function);
+    }
+
     fn observe(&mut self, module: usize, id: u32, value: u64) {
         self.common.jit(module).instrumentation.observe(id, value);
     }

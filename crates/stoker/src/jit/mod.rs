@@ -15,7 +15,8 @@ mod scheduler;
 mod tests;
 mod tiers;
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 
 use stoker_cache::Kind;
 
@@ -45,6 +46,8 @@ pub(crate) struct Jit {
     method_profiles: MethodProfiles,
     missed_guards: MissedGuards,
     ahead: Ahead,
+    /// The functions that were optimised for the size of their frames.
+    shrunk: Mutex<HashSet<u32>>,
 }
 
 impl Jit {
@@ -59,6 +62,7 @@ impl Jit {
             method_profiles: MethodProfiles::default(),
             missed_guards: MissedGuards::default(),
             ahead: Ahead::default(),
+            shrunk: Mutex::default(),
         });
         pipeline.scheduler.add(&jit);
         jit

@@ -14,8 +14,8 @@ use stoker_runtime::{CodeKind, Frame, Resume, Store};
 use super::Jit;
 use super::compile::{Failure, kind_of};
 use crate::error::Result;
-use crate::families;
 use crate::module::ModuleInner;
+use crate::{families, lock};
 
 /// A function, as the policy sees it.
 struct Function<'a> {
@@ -222,6 +222,16 @@ impl Jit {
         };
         scheduler.dispatch();
         resume
+    }
+
+    /// Optimises a function at once, whatever its counts, so that its next frames are small. It is tried only once.
+    pub fn shrink_frames(&self, function: u32) {
+        let options = self.module.options(function);
+        if !options.is_excluded() && lock(&self.shrunk).insert(function) {
+            // The stack can grow if this fails.
+            let _ =
+                self.optimize(Request { method: self.module.method_id(function), entry: None, level: options.level() });
+        }
     }
 
     pub fn osr_entered(&self, function: u32, offset: u32) {

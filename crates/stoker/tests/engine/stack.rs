@@ -2,7 +2,7 @@
 
 use stoker::{Config, Trap};
 
-use crate::support::{Guest, in_every_tier, tiers_up};
+use crate::support::{Guest, counting, in_every_tier, tiers_up};
 
 /// The most frames that Wasmtime's default stack of 512 KiB can hold.
 const WASMTIME_DEPTH: i32 = 32 << 10;
@@ -36,8 +36,18 @@ fn whatever_fits_wasmtimes_stack_runs_however_large_its_frames() {
 }
 
 #[test]
+fn a_function_whose_frames_fill_the_stack_is_optimised_at_once() {
+    // Its count is never reached, and its baseline frames would take 40 GB.
+    let mut config = Config::new();
+    config.jit("count=1000000000,no-sampler").unwrap().counters(counting("compile/opt"));
+    let mut guest = Guest::new(&config, recursion(10_000));
+    assert_eq!((guest.call::<_, i32>("down", 50).unwrap(), guest.total("compile/opt")), (50, 0));
+    assert_eq!((guest.call::<_, i32>("down", 500_000).unwrap(), guest.total("compile/opt")), (500_000, 1));
+}
+
+#[test]
 fn the_limit_is_a_depth_and_not_a_size() {
-    for locals in [0, 20] {
+    for locals in [0, 12] {
         in_every_tier(|tier, config| {
             // Frames that become smaller in the middle of a call may go further before they are counted.
             let slack = if tiers_up(tier) { 2 * USUAL_DEPTH } else { USUAL_DEPTH / 8 };
