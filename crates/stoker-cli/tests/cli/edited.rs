@@ -79,9 +79,14 @@ fn a_profile_that_saw_no_source_still_notices_lines_that_have_moved() {
     }
     let (built, elsewhere) = (Folder::with_words(), Folder::new());
     elsewhere.write("app.wasm", built.read("app.wasm"));
+    built.write("notes.txt", "");
+    built.tool("ln -sf notes.txt words.c").status(0);
     elsewhere.stoker("profile app.wasm").status(0);
     let profile = stoker::Profile::load(elsewhere.path("stoker.profile")).unwrap();
-    assert_eq!(profile.source_paths().count(), 0, "a file outside the current folder is not read");
+    let is_hashed = profile.source_paths().any(|path| path.ends_with("words.c"));
+    assert!(!is_hashed, "outside the current folder, only what has the name of source is read");
+    built.tool("rm words.c").status(0);
+    built.write("words.c", WORDS);
 
     let root = format!("--source-root {}", built.path("").display());
     assert_shown(&elsewhere, &root);

@@ -80,6 +80,7 @@ fn source_is_read_only_where_the_user_says() {
         return;
     }
     let (built, elsewhere) = (Folder::with_words(), Folder::new());
+    built.write("words.c", [&built.read("words.c")[..], "/* café */".as_bytes()].concat());
     elsewhere.write("app.wasm", built.read("app.wasm"));
     elsewhere.stoker("profile app.wasm").status(0);
     let show = |options: &str| elsewhere.text(&format!("report --function same {options}"));
