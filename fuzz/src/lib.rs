@@ -26,7 +26,8 @@ impl Input {
         let seed = u64::from_le_bytes(seed);
         let (generator, suits_wasmi) = match kind % 8 {
             0 | 1 => (Generator::Smith, true),
-            2..=4 => (Generator::Busy, true),
+            2 | 3 => (Generator::Busy, true),
+            4 => (Generator::BusyWithAtomics, false),
             5 => (Generator::Expressions { first: seed as usize % STRIDE, stride: STRIDE }, true),
             6 => (Generator::SmithWithHeap, false),
             _ => (Generator::Tangled, false),

@@ -122,6 +122,9 @@ impl From<RuntimeOp> for Builtin {
     fn from(op: RuntimeOp) -> Self {
         match op {
             RuntimeOp::MemoryGrow => Self::MemoryGrow,
+            RuntimeOp::MemoryWait32 => Self::MemoryWait32,
+            RuntimeOp::MemoryWait64 => Self::MemoryWait64,
+            RuntimeOp::MemoryNotify => Self::MemoryNotify,
             RuntimeOp::MemoryInit => Self::MemoryInit,
             RuntimeOp::DataDrop => Self::DataDrop,
             RuntimeOp::TableGrow => Self::TableGrow,

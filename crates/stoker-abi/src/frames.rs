@@ -9,6 +9,9 @@ use stoker_module::instr::Catch;
 /// The entry in a list of tags that stands for every tag.
 pub const ANY_TAG: i32 = -1;
 
+/// The item of a link that only leads on to the rest of its list.
+const NO_ITEM: i32 = i32::MIN;
+
 /// A clause's entry in [`Safepoint::tags`].
 pub fn tag_entry(catch: Catch) -> i32 {
     catch.tag.map_or(ANY_TAG, u32::cast_signed)
@@ -60,14 +63,25 @@ impl FrameTables {
         List(self.links.len() as u32)
     }
 
+    /// A list that calls can be given before its items are known. It is empty until it is [defined](Self::define).
+    pub fn declare(&mut self) -> List {
+        self.prepend(NO_ITEM, List::default())
+    }
+
+    /// Makes a declared list have the items of another.
+    pub fn define(&mut self, declared: List, items: List) {
+        self.links[declared.0 as usize - 1].1 = items;
+    }
+
     /// The items of a list.
     #[inline]
     pub fn items(&self, mut list: List) -> impl Iterator<Item = i32> {
-        std::iter::from_fn(move || {
+        let links = std::iter::from_fn(move || {
             let (item, rest) = self.links[list.0.checked_sub(1)? as usize];
             list = rest;
             Some(item)
-        })
+        });
+        links.filter(|&item| item != NO_ITEM)
     }
 
     /// The call that returns to an offset in the code.

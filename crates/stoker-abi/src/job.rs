@@ -20,6 +20,15 @@ pub struct Job<'a> {
     pub settings: Settings,
 }
 
+impl Job<'_> {
+    /// If there is a first memory and it is not at the context, the offset from there of the word that holds its base.
+    #[inline]
+    pub fn distant_base(&self) -> Option<i32> {
+        let is_distant = !self.module.memories.is_empty() && !self.layout.is_at_context(0);
+        is_distant.then(|| self.layout.memory_base(0))
+    }
+}
+
 /// The choices that affect generated code. All code of one engine is made with the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Settings {

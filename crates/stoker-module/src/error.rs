@@ -5,19 +5,41 @@ use std::fmt;
 use wasmparser::WasmFeatures;
 
 /// What Stoker implements: WebAssembly 3.0, which `wasmparser` takes to include threads, and a few later proposals.
-pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM3.union(WasmFeatures::COMPACT_IMPORTS);
+pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM3
+    .union(WasmFeatures::COMPACT_IMPORTS)
+    .union(WasmFeatures::LEGACY_EXCEPTIONS)
+    .union(WasmFeatures::WIDE_ARITHMETIC);
 
-/// What it does not, by the names that users know.
-const MISSING_FEATURES: &[(WasmFeatures, &str)] = &[
-    (WasmFeatures::LEGACY_EXCEPTIONS, "legacy exceptions"),
-    (WasmFeatures::SHARED_EVERYTHING_THREADS, "shared-everything threads"),
-    (WasmFeatures::STACK_SWITCHING, "stack switching"),
-    (WasmFeatures::WIDE_ARITHMETIC, "wide arithmetic"),
-    (WasmFeatures::CUSTOM_PAGE_SIZES, "custom page sizes"),
-    (WasmFeatures::CUSTOM_DESCRIPTORS, "custom descriptors"),
-    (WasmFeatures::MEMORY_CONTROL, "memory control"),
-    (WasmFeatures::ACQUIRE_RELEASE_ATOMICS, "acquire-release atomics"),
-    (WasmFeatures::MULTIBYTE_ARRAY_ACCESS, "multibyte array access"),
+/// What it does not: the name that users know, and what they can do about it.
+const MISSING_FEATURES: &[(WasmFeatures, &str, &str)] = &[
+    (WasmFeatures::COMPONENT_MODEL, "components", "build a core module, for the target wasm32-wasip1"),
+    (
+        WasmFeatures::SHARED_EVERYTHING_THREADS,
+        "shared-everything threads",
+        "only memories can be shared, so build it for the target wasm32-wasip1-threads",
+    ),
+    (
+        WasmFeatures::STACK_SWITCHING,
+        "stack switching",
+        "build it with its coroutines compiled away, by a CPS transform or by `wasm-opt --asyncify`",
+    ),
+    (WasmFeatures::CUSTOM_PAGE_SIZES, "custom page sizes", "link it without `--page-size`, so that a page is 64 KiB"),
+    (
+        WasmFeatures::CUSTOM_DESCRIPTORS,
+        "custom descriptors",
+        "build it without them, and give wasm-opt `--disable-custom-descriptors` after any `--all-features`",
+    ),
+    (WasmFeatures::MEMORY_CONTROL, "memory control", "replace `memory.discard` with a `memory.fill` of zeros"),
+    (
+        WasmFeatures::ACQUIRE_RELEASE_ATOMICS,
+        "acquire-release atomics",
+        "build it with that feature off, so that every atomic is sequentially consistent",
+    ),
+    (
+        WasmFeatures::MULTIBYTE_ARRAY_ACCESS,
+        "multibyte array access",
+        "build it with that feature off, so that arrays are read with `array.get` and written with `array.set`",
+    ),
 ];
 
 /// The limits that `wasmparser` enforces, by part of its message. Where that message has no number, ours replaces it.
@@ -77,8 +99,12 @@ impl Error {
 impl From<wasmparser::Error> for Error {
     #[cold]
     fn from(error: wasmparser::Error) -> Self {
-        let missing = error.missing_wasm_feature().unwrap_or(WasmFeatures::empty());
-        if let Some((_, name)) = MISSING_FEATURES.iter().find(|(feature, _)| missing.contains(*feature)) {
+        let missing = match error.message() {
+            // That byte is its ordering.
+            "nonzero byte after `atomic.fence`" => WasmFeatures::ACQUIRE_RELEASE_ATOMICS,
+            _ => error.missing_wasm_feature().unwrap_or(WasmFeatures::empty()),
+        };
+        if let Some((_, name, _)) = MISSING_FEATURES.iter().find(|(feature, ..)| missing.contains(*feature)) {
             return Self::unsupported(name, error.offset());
         }
         // A message may quote one of the module's names, which could say anything.
@@ -95,7 +121,11 @@ impl fmt::Display for Error {
         let (cause, offset) = &*self.0;
         match cause {
             Cause::Invalid(message) => write!(f, "invalid module at offset {offset:#x}: {message}"),
-            Cause::Unsupported(feature) => write!(f, "unsupported feature at offset {offset:#x}: {feature}"),
+            Cause::Unsupported(feature) => {
+                write!(f, "unsupported feature at offset {offset:#x}: {feature}")?;
+                let known = MISSING_FEATURES.iter().find(|(_, name, _)| name == feature);
+                known.map_or(Ok(()), |(.., remedy)| write!(f, "; {remedy}"))
+            }
             Cause::Limit(message) => write!(f, "limit exceeded at offset {offset:#x}: {message}"),
         }
     }

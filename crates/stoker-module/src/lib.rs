@@ -17,8 +17,8 @@ mod parse;
 mod types;
 
 pub use code::{
-    Block, BlockKind, Cast, ControlStack, Decoder, MAX_OPERANDS, Opcode, Scratch, Sink, Test, TypeTest, flow, instr,
-    probe,
+    Block, BlockKind, Cast, ControlStack, Decoder, MAX_CAUGHT, MAX_OPERANDS, Opcode, Scratch, Sink, Test, TypeTest,
+    flow, instr, probe,
 };
 pub use constant::{ConstExpr, ConstOp, Contents};
 pub use debug::{demangled, dwarf};

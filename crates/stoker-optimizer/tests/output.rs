@@ -3,6 +3,7 @@
 mod common;
 
 use common::{Subject, compiler};
+use iced_x86::{Decoder, Instruction, Mnemonic, OpKind};
 use stoker_abi::probe::{Action, Point, Probes, When};
 use stoker_abi::{Builtin, CompiledFunction, Countdown, Routine, Target, Trap};
 use stoker_module::Opcode;
@@ -136,4 +137,45 @@ fn the_oldest_processors_call_builtins() {
           (f64.floor (local.get 0)) (i8x16.swizzle (local.get 1) (local.get 2))))"#,
     );
     assert_eq!(targets(&subject.compile(Level::Optimized)), [Builtin::FloorF64, Builtin::ShuffleBytes].map(builtin));
+}
+
+/// The optimised code of a module's last function, as far as its first `ret`.
+fn instructions(text: &str) -> Vec<Instruction> {
+    let code = Subject::new(text).compile(Level::Optimized).code;
+    Decoder::new(64, &code, 0).into_iter().take_while(|it| it.mnemonic() != Mnemonic::Ret).collect()
+}
+
+#[test]
+fn wide_arithmetic_is_the_processors_own() {
+    let narrow = "(local.get 0) (i64.extend_i32_u (i32.wrap_i64 (local.get 1)))";
+    let all = "(local.get 0) (local.get 1) (local.get 2) (local.get 3)";
+    for (operation, operands, expected) in [
+        ("add128", all, &[Mnemonic::Add, Mnemonic::Adc][..]),
+        ("sub128", all, &[Mnemonic::Sub, Mnemonic::Sbb]),
+        ("mul_wide_u", narrow, &[Mnemonic::Mul]),
+        ("mul_wide_s", narrow, &[Mnemonic::Imul]),
+    ] {
+        let code =
+            instructions(&format!("(func (param i64 i64 i64 i64) (result i64 i64) (i64.{operation} {operands}))"));
+        let is_work = |it: &Mnemonic| !matches!(it, Mnemonic::Mov | Mnemonic::Push | Mnemonic::Pop);
+        assert_eq!(code.iter().map(Instruction::mnemonic).filter(is_work).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn an_imported_memory_costs_a_leaf_one_load_if_it_is_used() {
+    let uses = "(if (local.get 0) (then (i32.store (local.get 0) (i32.const 1))))
+        (loop (br_if 0 (local.tee 0 (i32.load (local.get 0))))) (i32.store offset=4 (local.get 0) (i32.const 2))";
+    for (body, extra) in [(uses, 1), ("(loop (br_if 0 (local.get 0)))", 0)] {
+        let length = |memory: &str| instructions(&format!("{memory} (func (param i32) {body})")).len();
+        assert_eq!(length(r#"(import "a" "b" (memory 1))"#), length("(memory 1)") + extra);
+    }
+}
+
+#[test]
+fn an_atomic_load_is_not_answered_from_a_plain_one() {
+    let code = instructions(
+        "(memory 1) (func (param i32) (result i32 i32) (i32.load (local.get 0)) (i32.atomic.load (local.get 0)))",
+    );
+    assert_eq!(code.iter().filter(|it| it.op1_kind() == OpKind::Memory).count(), 2);
 }

@@ -29,9 +29,9 @@ fn module(source: &mut Unstructured<'_>) -> Option<Module> {
         max_element_segments: 1,
         max_exports: 0,
         max_instructions: 400,
-        threads_enabled: false,
-        wide_arithmetic_enabled: false,
-        compact_imports_enabled: false,
+        threads_enabled: true,
+        wide_arithmetic_enabled: true,
+        compact_imports_enabled: true,
         ..Default::default()
     };
     Some(Module::parse(Box::new(wasm_smith::Module::new(config, source).ok()?.to_bytes())).unwrap())

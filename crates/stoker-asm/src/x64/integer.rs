@@ -6,13 +6,14 @@ use super::Width::{W32, W64};
 use super::{Assembler, Cond, Mem, Operand, Piece, Reg, Width, is_byte, modrm};
 
 const REX: u8 = 0x40;
-const OPERAND_SIZE: u8 = 0x66;
+pub(super) const OPERAND_SIZE: u8 = 0x66;
 
 /// An arithmetic instruction, numbered as in its opcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Alu {
     Add = 0,
     Or = 1,
+    Adc = 2,
     Sbb = 3,
     And = 4,
     Sub = 5,
@@ -56,7 +57,7 @@ fn prefixed(rex: u8, opcode: u16) -> Piece {
 }
 
 #[inline(always)]
-fn rex_for_byte(operand: impl Operand) -> u8 {
+pub(super) fn rex_for_byte(operand: impl Operand) -> u8 {
     u8::from(operand.is_rex_byte()) * REX
 }
 

@@ -3,6 +3,7 @@
 //! An instruction is put together in registers, as up to three [`Piece`]s, and written with one
 //! capacity check and a whole-word store for each piece.
 
+mod atomic;
 pub mod avx;
 mod copy;
 pub mod fixed;
@@ -13,6 +14,7 @@ mod operand;
 #[cfg(test)]
 mod tests;
 
+pub use atomic::Exchange;
 pub use copy::Narrowable;
 pub use integer::{Alu, BitCount, MulDiv, Rotate};
 pub use jump::{Cond, JumpSize, Label, Skip};

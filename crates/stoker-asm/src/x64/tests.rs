@@ -106,6 +106,22 @@ fn addresses_of_every_shape() {
 }
 
 #[test]
+fn atomic_instructions() {
+    for reg in gprs() {
+        for (bytes, size) in [(1, "byte"), (2, "word"), (4, "dword"), (8, "qword")] {
+            for (op, text) in
+                [(Exchange::Plain, "xchg"), (Exchange::Add, "lock xadd"), (Exchange::Compare, "lock cmpxchg")]
+            {
+                let address = Mem::indexed(R14, RCX, 0, 8);
+                check!(exchange(op, bytes, address, reg) => "{text} {size} ptr [r14+rcx+8],{}", name(reg, bytes));
+                check!(exchange(op, bytes, Mem::at(RAX, 0), reg) => "{text} {size} ptr [rax],{}", name(reg, bytes));
+            }
+        }
+    }
+    check!(mfence() => "mfence");
+}
+
+#[test]
 fn instructions_on_two_registers() {
     for (a, b) in gprs().flat_map(|a| gprs().map(move |b| (a, b))) {
         for (width, bytes) in [(W32, 4), (W64, 8)] {
@@ -120,7 +136,7 @@ fn instructions_on_two_registers() {
             check!(cmov(Cond::LESS, width, a, b) => "cmovl {x},{y}");
             check!(avx3(avx::SARX.sized(width), a, b, a) => "sarx {x},{x},{y}");
             check!(avx2_imm(avx::RORX.sized(width), a, b, 5) => "rorx {x},{y},5");
-            for op in [Alu::Add, Alu::Or, Alu::Sbb, Alu::And, Alu::Sub, Alu::Xor, Alu::Cmp] {
+            for op in [Alu::Add, Alu::Or, Alu::Adc, Alu::Sbb, Alu::And, Alu::Sub, Alu::Xor, Alu::Cmp] {
                 check!(alu(op, width, a, b) => "{} {x},{y}", lower(op));
             }
             for op in [BitCount::Popcnt, BitCount::Tzcnt, BitCount::Lzcnt] {

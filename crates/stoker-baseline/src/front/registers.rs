@@ -7,11 +7,13 @@
 use std::hint::select_unpredictable;
 use std::ops::{BitAnd, BitOr, Sub};
 
-use stoker_asm::x64::{R8, R9, R10, R11, RAX, RBX, RCX, RDI, RDX, RSI, Reg, xmm};
+use stoker_asm::x64::{R8, R9, R10, R11, R14, RAX, RBX, RCX, RDI, RDX, RSI, Reg, xmm};
 use stoker_module::Repr;
 
-/// The context, and so the base of the first memory.
+/// The context, and so the base of the first memory, unless that is imported or shared.
 pub const CONTEXT: Reg = RBX;
+/// The base of a first memory that is. A callee keeps it, so it holds across calls to other instances too.
+pub const DISTANT_BASE: Reg = R14;
 /// For use within one instruction.
 pub const SCRATCH: Reg = R11;
 /// For use within one instruction.

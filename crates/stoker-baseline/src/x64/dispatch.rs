@@ -19,7 +19,10 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::Control(Control::Block(ty)) => self.begin_block(ty),
             Instr::Control(Control::Loop(ty)) => self.begin_loop(ty),
             Instr::Control(Control::If(ty)) => self.begin_if(ty),
-            Instr::Control(Control::TryTable(ty)) => self.begin_try(ty),
+            Instr::Control(Control::TryTable(ty)) => self.begin_try_table(ty),
+            Instr::Control(Control::Try(ty)) => self.begin_try(ty),
+            Instr::Control(Control::Catch { tag }) => self.begin_catch(tag),
+            Instr::Control(Control::Delegate(depth)) => self.delegate(depth),
             Instr::Control(Control::Else) => self.begin_else(),
             Instr::Control(Control::End) => self.end(),
             Instr::Control(Control::Br(depth)) => self.br(depth),
@@ -30,6 +33,7 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::Control(Control::Return) => self.return_(),
             Instr::Control(Control::Throw { tag }) => self.throw(tag),
             Instr::Control(Control::ThrowRef) => self.throw_ref(),
+            Instr::Control(Control::Rethrow(depth)) => self.rethrow(depth),
             Instr::Control(Control::Unreachable) => self.unreachable(),
 
             Instr::Nop => {}
@@ -43,6 +47,9 @@ impl<'m> Sink<'m> for Codegen<'m> {
 
             Instr::Load(access, at) => self.memory_load(access, at),
             Instr::Store(access, at) => self.memory_store(access, at),
+            Instr::Atomic(op, access, at) => self.atomic(op, access, at),
+            Instr::Fence => self.asm.mfence(),
+            Instr::Futex(op, at) => self.futex(op, at),
             Instr::MemorySize(memory) => self.memory_size(memory),
             Instr::MemoryCopy { to, from } => self.memory_copy(to, from),
             Instr::MemoryFill(memory) => self.memory_fill(memory),
@@ -61,6 +68,7 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::IntBinary(repr, op) => self.int_binary(repr, op),
             Instr::Shift(repr, op) => self.shift(repr, op),
             Instr::Divide(repr, division, sign) => self.divide(repr, division, sign),
+            Instr::Wide(op) => self.wide(op),
             Instr::FloatUnary(repr, op) => self.float_unary(scalar(repr), op),
             Instr::FloatBinary(repr, op) => self.float_binary(scalar(repr), op),
             Instr::Convert { to, from, how } => self.convert(to, from, how),

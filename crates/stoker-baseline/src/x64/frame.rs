@@ -4,6 +4,7 @@
 //!  rbp + 8 │ return address
 //!  rbp     │ the caller's rbp
 //!  rbp - 8 │ the caller's rbx    ◀ top of the frame image
+//!          │ the caller's r14, if this function keeps a memory's base there
 //!          │ locals
 //!          │ operands
 //!          │ padding to 16
@@ -13,26 +14,30 @@
 use stoker_abi::convention::{self, Passed};
 use stoker_abi::layout::Header;
 use stoker_abi::probe::When;
-use stoker_abi::{Builtin, Countdown, Local, Target};
+use stoker_abi::{Builtin, Countdown, FrameImage, Local, Target};
 use stoker_asm::x64::Width::{W32, W64};
 use stoker_asm::x64::avx::{VMOVUPS_OUT, VXORPS};
 use stoker_asm::x64::{ARGUMENT_GPRS, Alu, Cond, Mem, RBP, RDI, RESULT_GPRS, RSP, Reg, Rip, Slot, xmm};
-use stoker_module::{MAX_OPERANDS, Repr};
+use stoker_module::{MAX_CAUGHT, MAX_OPERANDS, Repr};
 
 use super::Codegen;
 use super::cold::Cold;
 use super::control::SAVED_SIZE;
-use crate::front::registers::{CONTEXT, SCRATCH, VECTOR_SCRATCH};
+use crate::front::registers::{CONTEXT, DISTANT_BASE, SCRATCH, VECTOR_SCRATCH};
 
 /// Where the caller's context register is kept. The frame image lies below it.
 pub const IMAGE_TOP: Slot = Slot(-8);
+
+/// Where the caller's [`DISTANT_BASE`] is kept.
+const SAVED_BASE: Slot = Slot(IMAGE_TOP.0 + FrameImage::SPARE_WORD);
 
 /// Validation's limit on locals.
 const MAX_LOCALS: u32 = 50_000;
 
 // No valid function has too large a frame, even with a payload on top of all its operands.
 const _: () = assert!(
-    16 * (MAX_LOCALS + MAX_OPERANDS + convention::MAX_ARITY as u32 + 2) + SAVED_SIZE <= convention::MAX_FRAME_SIZE
+    16 * (MAX_LOCALS + MAX_OPERANDS + MAX_CAUGHT + convention::MAX_ARITY as u32 + 2) + SAVED_SIZE
+        <= convention::MAX_FRAME_SIZE
 );
 
 /// The size of the widest store.
@@ -65,6 +70,10 @@ impl Codegen<'_> {
         self.asm.alu_imm(Alu::Sub, W64, RSP, i32::MAX);
         let frame_size = FrameSize(self.asm.offset());
         self.asm.mov(W64, CONTEXT, RDI);
+        if self.memory == DISTANT_BASE {
+            self.asm.store(W64, SAVED_BASE, DISTANT_BASE);
+            self.asm.mov(W64, DISTANT_BASE, Mem::at(RDI, self.layout.memory_base(0)));
+        }
 
         let params = self.receive_arguments();
         self.zero_locals(params);
@@ -123,7 +132,8 @@ impl Codegen<'_> {
 
     /// The stores may overshoot into the operands' slots or past the stack pointer, where nothing lives.
     fn zero_locals(&mut self, params: usize) {
-        let top = params.checked_sub(1).map_or(IMAGE_TOP, |last| self.local(last as u16).1).0;
+        let above_first = IMAGE_TOP.0 + self.image.top_of_locals();
+        let top = params.checked_sub(1).map_or(above_first, |last| self.local(last as u16).1.0);
         let size = top - (IMAGE_TOP.0 + self.image.bottom_of_locals());
         let zero = VECTOR_SCRATCH[0];
         match size {
@@ -174,6 +184,9 @@ impl Codegen<'_> {
 
     #[inline]
     pub fn tear_down(&mut self) {
+        if self.memory == DISTANT_BASE {
+            self.asm.mov(W64, DISTANT_BASE, SAVED_BASE);
+        }
         self.asm.mov(W64, CONTEXT, IMAGE_TOP);
         self.asm.leave();
     }

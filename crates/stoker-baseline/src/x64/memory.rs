@@ -23,26 +23,25 @@ impl Codegen<'_> {
     pub fn pop_address(&mut self, at: MemArg, bytes: u8) -> Mem {
         let address = self.pop();
         match i32::try_from(at.offset) {
-            Ok(offset) if address.repr() == Repr::I32 && self.layout.is_at_context(at.memory) => {
+            Ok(offset) if address.repr() == Repr::I32 && at.memory == 0 => {
                 if let Some(address @ 0..=MAX_ABSOLUTE) = address.constant()
                     && let Some(sum) = address.checked_add(offset)
                 {
-                    return Mem::at(CONTEXT, sum);
+                    return Mem::at(self.memory, sum);
                 }
-                Mem::indexed(CONTEXT, self.readable(address), 0, offset)
+                Mem::indexed(self.memory, self.readable(address), 0, offset)
             }
             _ if address.repr() == Repr::I32 => self.guarded_address(address, at),
             _ => self.checked_address(address, at, bytes),
         }
     }
 
-    /// The register that holds a memory's base. Unless that is the context, it is loaded into `spare`.
+    /// The register that holds a memory's base. Unless that is the first, it is loaded into `spare`.
     pub fn memory_base(&mut self, memory: u32, spare: Reg) -> Reg {
-        if self.layout.is_at_context(memory) {
-            return CONTEXT;
+        if memory == 0 {
+            return self.memory;
         }
-        let extent = self.locate(self.layout.memory(memory), spare);
-        self.asm.mov(W64, spare, extent.plus(Extent::BASE));
+        self.asm.mov(W64, spare, Mem::at(CONTEXT, self.layout.memory_base(memory)));
         spare
     }
 

@@ -6,6 +6,7 @@
 //!
 //! Nothing is reordered, so traps are exact whatever the settings ask.
 
+mod atomic;
 mod bulk;
 mod cast;
 mod cold;
@@ -32,10 +33,10 @@ use stoker_asm::x64::{Assembler, Cond, Reg, Width};
 use stoker_module::{ControlStack, Decoder, Error, Module, Repr, Result, Scratch};
 
 use self::cold::{ColdPath, Literal};
-use self::control::{Dispatcher, Try};
+use self::control::{Dispatcher, Handler, Try};
 use crate::front::blocks::{Arrivals, Join};
 use crate::front::lookahead::Lookahead;
-use crate::front::registers::Registers;
+use crate::front::registers::{CONTEXT, DISTANT_BASE, Registers};
 use crate::front::stack_map::StackMap;
 use crate::front::value::{Source, Value};
 
@@ -82,6 +83,8 @@ struct Codegen<'m> {
     function: u32,
     probes: &'m Probes,
     settings: Settings,
+    /// The register that holds the first memory's base.
+    memory: Reg,
 
     /// The offset of the instruction under way.
     position: u32,
@@ -110,6 +113,7 @@ struct Codegen<'m> {
     blocks: ControlStack<Join>,
     /// The jump past the first arm of each `if` that is still in it.
     otherwise: Vec<Arrivals>,
+    handlers: Vec<Handler>,
     tries: Vec<Try>,
     dispatcher: Dispatcher,
     has_handlers: bool,
@@ -117,7 +121,7 @@ struct Codegen<'m> {
 }
 
 pub fn compile<'b>(job: Job<'_>, buffers: &'b mut Buffers) -> Result<&'b CompiledFunction> {
-    let decoder = buffers.image.begin(job.module, job.function, &mut buffers.scratch)?;
+    let decoder = buffers.image.begin(job, &mut buffers.scratch)?;
     let mut codegen = Codegen::new(job, buffers);
     let outcome = codegen.run(decoder, &mut buffers.scratch);
     codegen.return_buffers(buffers);
@@ -144,6 +148,7 @@ impl<'m> Codegen<'m> {
             function: job.function,
             probes: job.probes,
             settings: job.settings,
+            memory: if job.distant_base().is_some() { DISTANT_BASE } else { CONTEXT },
             position: job.module.body(job.function).start,
             visible: &[],
             asm: Assembler::new(take(&mut buffers.output.code)),
@@ -161,6 +166,7 @@ impl<'m> Codegen<'m> {
             moves: emptied(&mut buffers.moves),
             blocks: take(&mut buffers.blocks),
             otherwise: emptied(&mut buffers.otherwise),
+            handlers: Vec::new(),
             tries: Vec::new(),
             dispatcher: Dispatcher::default(),
             has_handlers: false,

@@ -126,3 +126,8 @@ fn conversions_are_fused_away() {
   (i32.load (i32.wrap_i64 (i64.add (local.get $base) (i64.const 8)))))",
     );
 }
+
+#[test]
+fn an_imported_memory_has_its_base_in_a_register() {
+    check_plain("imported_memory", &SUM.replace("(memory 1)", r#"(import "a" "b" (memory 1))"#));
+}

@@ -29,8 +29,8 @@ fn generate(seed: u64) -> Vec<u8> {
         max_memories: 3,
         max_tables: 2,
         max_instructions: 1000,
-        threads_enabled: false,
-        wide_arithmetic_enabled: false,
+        threads_enabled: true,
+        wide_arithmetic_enabled: true,
         compact_imports_enabled: false,
         ..Default::default()
     };

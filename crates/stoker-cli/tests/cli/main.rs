@@ -20,6 +20,7 @@ mod manual;
 mod metrics;
 mod outputs;
 mod profile;
+mod proposals;
 mod rewrite;
 mod run;
 mod source;

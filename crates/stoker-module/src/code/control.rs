@@ -17,7 +17,11 @@ pub enum BlockKind {
     /// The first arm of an `if`.
     Then,
     /// A `try_table`.
+    TryTable,
+    /// The body of a `try`.
     Try,
+    /// One of its arms.
+    Catch,
 }
 
 /// A block that is open.
@@ -42,10 +46,23 @@ impl Control<'_> {
             Block(ty) => Some((BlockKind::Plain, ty)),
             Loop(ty) => Some((BlockKind::Loop, ty)),
             If(ty) => Some((BlockKind::Then, ty)),
-            TryTable(ty) => Some((BlockKind::Try, ty)),
+            TryTable(ty) => Some((BlockKind::TryTable, ty)),
+            Try(ty) => Some((BlockKind::Try, ty)),
             Else | End | Br(_) | BrIf(..) | BrTable(_) | Call(_) | ReturnCall(_) | Return => None,
-            Throw { .. } | ThrowRef | Unreachable => None,
+            Catch { .. } | Delegate(_) | Throw { .. } | ThrowRef | Rethrow(_) | Unreachable => None,
         }
+    }
+
+    /// Whether it ends an arm of the innermost block, and begins another.
+    #[inline(always)]
+    pub fn divides(&self) -> bool {
+        matches!(self, Self::Else | Self::Catch { .. })
+    }
+
+    /// Whether it ends the innermost block.
+    #[inline(always)]
+    pub fn closes(&self) -> bool {
+        matches!(self, Self::End | Self::Delegate(_))
     }
 }
 
@@ -79,16 +96,16 @@ impl<T> ControlStack<T> {
     }
 
     /// Takes an instruction that cannot be reached from the one above, and says whether to ignore it. All that matters
-    /// there is the `else` or the `end` of the innermost block, where other ways may lead in.
+    /// there is the next arm or the end of the innermost block, where other ways may lead in.
     #[inline(always)]
     pub fn skips(&mut self, instr: &Instr<'_>) -> bool {
         let Instr::Control(control) = instr else { return true };
-        if self.skipped == 0 && matches!(control, Control::Else | Control::End) {
+        if self.skipped == 0 && (control.divides() || control.closes()) {
             return false;
         }
         if control.opens().is_some() {
             self.skipped += 1;
-        } else if let Control::End = control {
+        } else if control.closes() {
             self.skipped -= 1;
         }
         true
@@ -106,6 +123,11 @@ impl<T> ControlStack<T> {
         let block = self.label(0);
         block.kind = BlockKind::Plain;
         block
+    }
+
+    /// Goes on to another arm of the innermost block, which is a `try`, and says whether that ends its body.
+    pub fn enter_catch(&mut self) -> bool {
+        std::mem::replace(&mut self.label(0).kind, BlockKind::Catch) == BlockKind::Try
     }
 
     /// Closes the innermost block.

@@ -15,6 +15,9 @@ use crate::{Error, Module, Opcode, Repr, Result};
 /// The most values that a function may have on its operand stack at once. It bounds the size of a frame.
 pub const MAX_OPERANDS: u32 = 100_000;
 
+/// The most `catch` arms that may be open at once. Each adds an operand, its exception, that validation does not see.
+pub const MAX_CAUGHT: u32 = 100_000;
+
 /// Takes a function's instructions in order.
 pub trait Sink<'m> {
     /// Takes the instruction at a byte offset in the module.
@@ -32,6 +35,7 @@ pub struct Scratch(wp::FuncValidatorAllocations);
 pub struct Decoder<'m> {
     reader: wp::BinaryReader<'m>,
     validator: wp::FuncValidator<&'m wp::ValidatorResources>,
+    arms: CatchArms,
 }
 
 impl<'m> Decoder<'m> {
@@ -59,7 +63,7 @@ impl<'m> Decoder<'m> {
             validator.define_locals(offset, count, ty)?;
             locals(count, opcodes::repr(ty));
         }
-        Ok(Self { reader, validator })
+        Ok(Self { reader, validator, arms: CatchArms::default() })
     }
 
     /// The offset of the next instruction.
@@ -90,7 +94,7 @@ impl<'m> Decoder<'m> {
 
     /// Feeds `sink` the instructions that begin before `limit`.
     pub fn run_to(&mut self, limit: u32, sink: &mut impl Sink<'m>) -> Result<()> {
-        let mut visitor = Visitor { validator: &mut self.validator, sink, offset: 0 };
+        let mut visitor = Visitor { validator: &mut self.validator, arms: &mut self.arms, sink, offset: 0 };
         loop {
             visitor.offset = self.reader.original_position();
             if self.reader.eof() || visitor.offset >= limit.into() {
@@ -115,6 +119,27 @@ impl<'m> Decoder<'m> {
 #[cold]
 fn too_many_operands(offset: u64) -> Error {
     Error::limit(format!("a function may not hold more than {MAX_OPERANDS} operands at once"), offset)
+}
+
+/// How deep in the control stack each `catch` arm is that was open at the latest one, from the outermost.
+#[derive(Default)]
+struct CatchArms(Vec<u32>);
+
+impl CatchArms {
+    /// Notes the arm that has just begun. Those that have ended are dropped only now, so that an `end` costs nothing.
+    fn enter(&mut self, validator: &wp::FuncValidator<&wp::ValidatorResources>, offset: u64) -> Result<()> {
+        let height = validator.control_stack_height();
+        let is_open = |arm: u32| {
+            let frame = height.checked_sub(arm).and_then(|depth| validator.get_control_frame(depth as usize));
+            frame.is_some_and(|frame| matches!(frame.kind, wp::FrameKind::LegacyCatch | wp::FrameKind::LegacyCatchAll))
+        };
+        while self.0.pop_if(|&mut arm| arm == height || !is_open(arm)).is_some() {}
+        self.0.push(height);
+        if self.0.len() > MAX_CAUGHT as usize {
+            return Err(Error::limit(format!("a function may not nest more than {MAX_CAUGHT} catch arms"), offset));
+        }
+        Ok(())
+    }
 }
 
 impl Module {
@@ -148,12 +173,14 @@ impl Module {
 
 struct Visitor<'v, 'm, S> {
     validator: &'v mut wp::FuncValidator<&'m wp::ValidatorResources>,
+    arms: &'v mut CatchArms,
     sink: &'v mut S,
     offset: u64,
 }
 
 impl<'m, S: Sink<'m>> Visitor<'_, 'm, S> {
-    /// The opcodes for vectors, objects and exceptions are many, and most programs have few, so they share one copy of the sink.
+    /// The opcodes for vectors, objects, atomics and exceptions are many, and most programs have few, so they share one copy of
+    /// the sink.
     #[inline(never)]
     fn shared(&mut self, opcode: Opcode, instr: Instr<'m>) {
         self.sink.instr(self.offset as u32, opcode, instr);
@@ -185,6 +212,14 @@ macro_rules! forward {
     (relaxed_simd $($rest:tt)*) => { forward!(shared $($rest)*) };
     (exceptions $($rest:tt)*) => { forward!(shared $($rest)*) };
     (gc $($rest:tt)*) => { forward!(shared $($rest)*) };
+    (threads $($rest:tt)*) => { forward!(shared $($rest)*) };
+    (wide_arithmetic $($rest:tt)*) => { forward!(shared $($rest)*) };
+    (legacy_exceptions $this:ident $opcode:ident $($arg:ident)*) => {{
+        if matches!(Opcode::$opcode, Opcode::Catch | Opcode::CatchAll) {
+            $this.arms.enter($this.validator, $this.offset)?;
+        }
+        forward!(shared $this $opcode $($arg)*)
+    }};
     ($proposal:ident $this:ident $($rest:tt)*) => {
         Err(Error::unsupported(stringify!($proposal), $this.offset))?
     };

@@ -11,7 +11,7 @@ use crate::{BlockKind, Cast, ControlStack, Decoder, Module, Opcode, Result, Scra
 /// How many turns a loop is guessed to make for each time that it is entered.
 const TURNS: f32 = 8.0;
 
-/// How often a clause is guessed to catch something, for each time that its `try_table` is entered.
+/// How often a clause is guessed to catch something, for each time that its block is entered.
 const CAUGHT: f32 = 1e-3;
 
 /// The control flow of one function. Unreachable code is left out.
@@ -111,6 +111,8 @@ struct Label {
     loop_depth: u32,
     /// The way past the first arm of an `if`, until its `else`.
     otherwise: Option<Exit>,
+    /// In a `try`, how often each clause is guessed to catch something in one call of the function.
+    caught: f32,
     /// The branches to its end.
     exits: Vec<Exit>,
 }
@@ -154,9 +156,11 @@ impl Builder<'_> {
             Control::Block(ty) => self.open(BlockKind::Plain, ty, offset),
             Control::Loop(ty) => self.begin_loop(ty, offset),
             Control::If(ty) => self.begin_if(ty, offset),
-            Control::TryTable(ty) => self.begin_try(ty, offset),
+            Control::TryTable(ty) => self.begin_try_table(ty, offset),
+            Control::Try(ty) => self.begin_try(ty, offset),
             Control::Else => self.begin_else(offset),
-            Control::End => self.end(offset),
+            Control::Catch { .. } => self.begin_catch(offset),
+            Control::End | Control::Delegate(_) => self.end(offset),
             Control::Br(depth) => self.jump(depth, offset),
             Control::BrIf(depth, condition) => self.fork(depth, condition, offset),
             Control::BrTable(table) => self.switch(&table, offset),
@@ -166,7 +170,7 @@ impl Builder<'_> {
                 self.leave(offset);
             }
             Control::Return => self.leave(offset),
-            Control::Throw { .. } | Control::ThrowRef | Control::Unreachable => self.here = None,
+            Control::Throw { .. } | Control::ThrowRef | Control::Rethrow(_) | Control::Unreachable => self.here = None,
         }
     }
 
@@ -226,12 +230,24 @@ impl Builder<'_> {
         self.control.label(0).data.header = Some(header.node);
     }
 
-    fn begin_try(&mut self, ty: BlockType, offset: u32) {
+    fn begin_try_table(&mut self, ty: BlockType, offset: u32) {
         for (clause, catch) in (0..).zip(self.module.catches(offset)) {
             let caught = self.exit(offset, When::Caught(clause), CAUGHT);
             self.branch(catch.depth, caught.map(|exit| Exit { from: Node::OUTSIDE, ..exit }));
         }
+        self.open(BlockKind::TryTable, ty, offset);
+    }
+
+    fn begin_try(&mut self, ty: BlockType, offset: u32) {
         self.open(BlockKind::Try, ty, offset);
+        self.control.label(0).data.caught = CAUGHT * self.here.expect("the `try` is reachable").runs;
+    }
+
+    fn begin_catch(&mut self, offset: u32) {
+        self.jump(0, offset);
+        self.control.enter_catch();
+        let share = self.control.label(0).data.caught;
+        self.begin_block([Exit { from: Node::OUTSIDE, point: Point { offset, when: When::Caught(0) }, share }]);
     }
 
     fn begin_if(&mut self, ty: BlockType, offset: u32) {

@@ -23,6 +23,11 @@ pub enum Instr<'a> {
 
     Load(Access, MemArg),
     Store(Access, MemArg),
+    /// An access that is sequentially consistent, and traps unless it is aligned. What it reads is zero-extended.
+    Atomic(Atomic, Access, MemArg),
+    Fence,
+    /// A wait or a notification, which the runtime carries out. It is given the offset as a last operand.
+    Futex(RuntimeOp, MemArg),
     MemorySize(u32),
     MemoryCopy {
         to: u32,
@@ -44,6 +49,7 @@ pub enum Instr<'a> {
     IntBinary(Repr, IntBinary),
     Shift(Repr, Shift),
     Divide(Repr, Division, Sign),
+    Wide(Wide),
     FloatUnary(Repr, FloatUnary),
     FloatBinary(Repr, FloatBinary),
     Convert {
@@ -62,6 +68,10 @@ impl Instr<'_> {
         Some(match *self {
             Control(_) => return None,
             Runtime(op, [immediate, _]) => op.result(module, immediate).is_some().into(),
+            Atomic(op, ..) => (op != self::Atomic::Store).into(),
+            Futex(..) => 1,
+            Fence => 0,
+            Wide(_) => 2,
             Simd(op) => op.has_result().into(),
             Gc(op) => op.has_result().into(),
             Nop | Drop | LocalSet(_) | GlobalSet(_) | TableSet(_) | Store(..) | MemoryCopy { .. } | MemoryFill(_) => 0,
@@ -74,6 +84,10 @@ impl Instr<'_> {
 
 /// An instruction that opens or closes a block, or after which execution may go on elsewhere. A plain number is the depth
 /// of a label.
+///
+/// A legacy `try` is a `try_table` whose clauses come after its body, each with an arm of its own in place of a label. Such
+/// an arm keeps its exception as one more operand beneath all that it can see, so stack maps and frame images hold it as they
+/// hold any other, and `rethrow` is a `throw_ref` of that operand.
 #[derive(Clone, Debug)]
 pub enum Control<'a> {
     Block(BlockType),
@@ -81,8 +95,15 @@ pub enum Control<'a> {
     If(BlockType),
     /// [`Module::catches`] gives its clauses, so that no instruction owns memory.
     TryTable(BlockType),
+    Try(BlockType),
     Else,
+    /// Adds a clause to the innermost block, which is a `try`, and begins its arm. With no tag, it catches all.
+    Catch {
+        tag: Option<u32>,
+    },
     End,
+    /// Ends a `try` that has no clause. Its exceptions pass over the handlers inside a label, which is counted from outside it.
+    Delegate(u32),
     Br(u32),
     BrIf(u32, Condition),
     BrTable(BrTable<'a>),
@@ -93,6 +114,7 @@ pub enum Control<'a> {
         tag: u32,
     },
     ThrowRef,
+    Rethrow(u32),
     Unreachable,
 }
 
@@ -109,7 +131,7 @@ pub enum Condition {
     Cast { cast: Cast, on_success: bool },
 }
 
-/// A clause of a `try_table`.
+/// A clause of a `try_table` or of a `try`.
 #[derive(Clone, Copy, Debug)]
 pub struct Catch {
     /// The tag that it catches, unless it catches all.
@@ -121,6 +143,14 @@ pub struct Catch {
 }
 
 impl Catch {
+    /// What gives the arm of a `try` its exception.
+    pub const EXCEPTION: Self = Self { tag: None, by_reference: true, depth: 0 };
+
+    /// A clause of a `try`. It leads to the arm that follows, so its depth means nothing.
+    pub fn of_arm(tag: Option<u32>) -> Self {
+        Self { tag, by_reference: false, depth: 0 }
+    }
+
     /// The fields of the exception that it passes on.
     pub fn payload(self, module: &Module) -> &[Field] {
         self.tag.map_or(&[], |tag| &module.tag_definition(tag).fields)
@@ -229,9 +259,40 @@ pub struct MemArg {
     pub offset: u64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomic {
+    Load,
+    Store,
+    /// A read-modify-write. Like the next, it yields what was there before.
+    Rmw(Rmw),
+    CompareExchange,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rmw {
+    Add,
+    Sub,
+    And,
+    Or,
+    Xor,
+    Exchange,
+}
+
+/// Arithmetic whose result has 128 bits. Such a number is two `i64`s, the low half first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wide {
+    Add,
+    Sub,
+    /// Of two 64-bit numbers.
+    Mul(Sign),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RuntimeOp {
     MemoryGrow,
+    MemoryWait32,
+    MemoryWait64,
+    MemoryNotify,
     MemoryInit,
     DataDrop,
     TableGrow,
@@ -253,8 +314,8 @@ impl RuntimeOp {
             Self::DataDrop | Self::ElemDrop | Self::RefFunc => 0,
             Self::MemoryGrow => 1,
             Self::TableGrow | Self::ArrayNewData | Self::ArrayNewElem => 2,
-            Self::ArrayInitData | Self::ArrayInitElem => 4,
-            Self::MemoryInit | Self::TableFill | Self::TableCopy | Self::TableInit => 3,
+            Self::ArrayInitData | Self::ArrayInitElem | Self::MemoryWait32 | Self::MemoryWait64 => 4,
+            Self::MemoryInit | Self::TableFill | Self::TableCopy | Self::TableInit | Self::MemoryNotify => 3,
         }
     }
 
@@ -268,6 +329,7 @@ impl RuntimeOp {
         match self {
             Self::MemoryGrow => Some(module.address_repr(immediate)),
             Self::TableGrow => Some(module.index_repr(immediate)),
+            Self::MemoryWait32 | Self::MemoryWait64 | Self::MemoryNotify => Some(Repr::I32),
             Self::RefFunc | Self::ArrayNewData | Self::ArrayNewElem => Some(Repr::Ref),
             Self::MemoryInit | Self::DataDrop | Self::TableFill | Self::TableCopy | Self::TableInit => None,
             Self::ElemDrop | Self::ArrayInitData | Self::ArrayInitElem => None,

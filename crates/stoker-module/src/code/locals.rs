@@ -83,9 +83,9 @@ impl Survey {
             if kind == BlockKind::Loop {
                 self.loops.push(offset);
             }
-        } else if let Control::Else = control {
-            self.blocks.enter_else().data = offset;
-        } else if let Control::End = control {
+        } else if control.divides() {
+            self.blocks.label(0).data = offset;
+        } else if control.closes() {
             let block = self.blocks.close();
             if block.kind == BlockKind::Loop {
                 self.loops.pop();

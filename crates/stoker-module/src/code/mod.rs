@@ -12,5 +12,5 @@ pub mod probe;
 
 pub use self::cast::{Cast, Test, TypeTest};
 pub use self::control::{Block, BlockKind, ControlStack};
-pub use self::decode::{Decoder, MAX_OPERANDS, Scratch, Sink};
+pub use self::decode::{Decoder, MAX_CAUGHT, MAX_OPERANDS, Scratch, Sink};
 pub use self::opcode::Opcode;

@@ -3,7 +3,7 @@
 /// The words that the text format follows with a dot.
 const NAMESPACES: &[&str] = &[
     "i32", "i64", "f32", "f64", "v128", "i8x16", "i16x8", "i32x4", "i64x2", "f32x4", "f64x2", "local", "global",
-    "memory", "table", "data", "elem", "ref", "struct", "array", "i31", "any", "extern",
+    "memory", "table", "data", "elem", "ref", "struct", "array", "i31", "any", "extern", "atomic",
 ];
 
 macro_rules! define_opcode {
@@ -36,11 +36,17 @@ impl Opcode {
             Self::RefCastNonNull => return "ref.cast".into(),
             other => other,
         };
-        let name = &VISITORS.lines().nth(opcode as usize).expect("each opcode has a line")["visit_".len()..];
-        match name.split_once('_') {
-            Some((namespace, rest)) if NAMESPACES.contains(&namespace) => format!("{namespace}.{rest}"),
-            _ => name.into(),
+        let mut name = &VISITORS.lines().nth(opcode as usize).expect("each opcode has a line")["visit_".len()..];
+        let mut mnemonic = String::new();
+        let is_namespace = |word: &str, before: &str| match before {
+            "" => NAMESPACES.contains(&word),
+            _ => word == "atomic" || (before.ends_with("atomic.") && word.starts_with("rmw")),
+        };
+        while let Some((word, rest)) = name.split_once('_').filter(|(word, _)| is_namespace(word, &mnemonic)) {
+            mnemonic.extend([word, "."]);
+            name = rest;
         }
+        mnemonic + name
     }
 
     /// The first of the opcodes that share its mnemonic.
@@ -55,6 +61,17 @@ impl Opcode {
 
     /// Whether executing it counts as an instruction. Those that only mark structure do not.
     pub fn counts(self) -> bool {
-        !matches!(self, Self::Block | Self::Loop | Self::TryTable | Self::Else | Self::End)
+        use Opcode::*;
+        !matches!(self, Block | Loop | TryTable | Else | End | Try | Catch | CatchAll | Delegate)
+    }
+
+    /// Whether it throws an exception.
+    pub fn throws(self) -> bool {
+        matches!(self, Self::Throw | Self::ThrowRef | Self::Rethrow)
+    }
+
+    /// Whether it may put its thread to sleep.
+    pub fn waits(self) -> bool {
+        matches!(self, Self::MemoryAtomicWait32 | Self::MemoryAtomicWait64)
     }
 }

@@ -72,6 +72,11 @@ opcodes! { 'a;
     TryTable(table: wp::TryTable) => Instr::Control(Control::TryTable(block_type(table.ty)));
     Throw(tag: u32) => Instr::Control(Control::Throw { tag });
     ThrowRef => Instr::Control(Control::ThrowRef);
+    Try(ty: wp::BlockType) => Instr::Control(Control::Try(block_type(ty)));
+    Catch(tag: u32) => Instr::Control(Control::Catch { tag: Some(tag) });
+    CatchAll => Instr::Control(Control::Catch { tag: None });
+    Delegate(depth: u32) => Instr::Control(Control::Delegate(depth));
+    Rethrow(depth: u32) => Instr::Control(Control::Rethrow(depth));
 
     StructNew(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Fields));
     StructNewDefault(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Default));
@@ -540,6 +545,79 @@ opcodes! { 'a;
     I16x8RelaxedQ15mulrS => I16x8Q15MulrSatS();
     I16x8RelaxedDotI8x16I7x16S => Instr::Simd(Simd::DotBytes);
     I32x4RelaxedDotI8x16I7x16AddS => Instr::Simd(Simd::DotBytesAdd);
+
+    AtomicFence(_ordering: wp::Ordering) => Instr::Fence;
+    MemoryAtomicNotify(at: wp::MemArg) => Instr::Futex(RuntimeOp::MemoryNotify, mem_arg(at));
+    MemoryAtomicWait32(at: wp::MemArg) => Instr::Futex(RuntimeOp::MemoryWait32, mem_arg(at));
+    MemoryAtomicWait64(at: wp::MemArg) => Instr::Futex(RuntimeOp::MemoryWait64, mem_arg(at));
+    I32AtomicLoad(at: wp::MemArg) => atomic(Atomic::Load, I32, 4, at);
+    I32AtomicLoad8U(at: wp::MemArg) => atomic(Atomic::Load, I32, 1, at);
+    I32AtomicLoad16U(at: wp::MemArg) => atomic(Atomic::Load, I32, 2, at);
+    I64AtomicLoad(at: wp::MemArg) => atomic(Atomic::Load, I64, 8, at);
+    I64AtomicLoad8U(at: wp::MemArg) => atomic(Atomic::Load, I64, 1, at);
+    I64AtomicLoad16U(at: wp::MemArg) => atomic(Atomic::Load, I64, 2, at);
+    I64AtomicLoad32U(at: wp::MemArg) => atomic(Atomic::Load, I64, 4, at);
+    I32AtomicStore(at: wp::MemArg) => atomic(Atomic::Store, I32, 4, at);
+    I32AtomicStore8(at: wp::MemArg) => atomic(Atomic::Store, I32, 1, at);
+    I32AtomicStore16(at: wp::MemArg) => atomic(Atomic::Store, I32, 2, at);
+    I64AtomicStore(at: wp::MemArg) => atomic(Atomic::Store, I64, 8, at);
+    I64AtomicStore8(at: wp::MemArg) => atomic(Atomic::Store, I64, 1, at);
+    I64AtomicStore16(at: wp::MemArg) => atomic(Atomic::Store, I64, 2, at);
+    I64AtomicStore32(at: wp::MemArg) => atomic(Atomic::Store, I64, 4, at);
+    I32AtomicRmwAdd(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Add), I32, 4, at);
+    I32AtomicRmw8AddU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Add), I32, 1, at);
+    I32AtomicRmw16AddU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Add), I32, 2, at);
+    I64AtomicRmwAdd(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Add), I64, 8, at);
+    I64AtomicRmw8AddU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Add), I64, 1, at);
+    I64AtomicRmw16AddU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Add), I64, 2, at);
+    I64AtomicRmw32AddU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Add), I64, 4, at);
+    I32AtomicRmwSub(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Sub), I32, 4, at);
+    I32AtomicRmw8SubU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Sub), I32, 1, at);
+    I32AtomicRmw16SubU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Sub), I32, 2, at);
+    I64AtomicRmwSub(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Sub), I64, 8, at);
+    I64AtomicRmw8SubU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Sub), I64, 1, at);
+    I64AtomicRmw16SubU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Sub), I64, 2, at);
+    I64AtomicRmw32SubU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Sub), I64, 4, at);
+    I32AtomicRmwAnd(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::And), I32, 4, at);
+    I32AtomicRmw8AndU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::And), I32, 1, at);
+    I32AtomicRmw16AndU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::And), I32, 2, at);
+    I64AtomicRmwAnd(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::And), I64, 8, at);
+    I64AtomicRmw8AndU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::And), I64, 1, at);
+    I64AtomicRmw16AndU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::And), I64, 2, at);
+    I64AtomicRmw32AndU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::And), I64, 4, at);
+    I32AtomicRmwOr(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Or), I32, 4, at);
+    I32AtomicRmw8OrU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Or), I32, 1, at);
+    I32AtomicRmw16OrU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Or), I32, 2, at);
+    I64AtomicRmwOr(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Or), I64, 8, at);
+    I64AtomicRmw8OrU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Or), I64, 1, at);
+    I64AtomicRmw16OrU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Or), I64, 2, at);
+    I64AtomicRmw32OrU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Or), I64, 4, at);
+    I32AtomicRmwXor(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Xor), I32, 4, at);
+    I32AtomicRmw8XorU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Xor), I32, 1, at);
+    I32AtomicRmw16XorU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Xor), I32, 2, at);
+    I64AtomicRmwXor(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Xor), I64, 8, at);
+    I64AtomicRmw8XorU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Xor), I64, 1, at);
+    I64AtomicRmw16XorU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Xor), I64, 2, at);
+    I64AtomicRmw32XorU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Xor), I64, 4, at);
+    I32AtomicRmwXchg(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Exchange), I32, 4, at);
+    I32AtomicRmw8XchgU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Exchange), I32, 1, at);
+    I32AtomicRmw16XchgU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Exchange), I32, 2, at);
+    I64AtomicRmwXchg(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Exchange), I64, 8, at);
+    I64AtomicRmw8XchgU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Exchange), I64, 1, at);
+    I64AtomicRmw16XchgU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Exchange), I64, 2, at);
+    I64AtomicRmw32XchgU(at: wp::MemArg) => atomic(Atomic::Rmw(Rmw::Exchange), I64, 4, at);
+    I32AtomicRmwCmpxchg(at: wp::MemArg) => atomic(Atomic::CompareExchange, I32, 4, at);
+    I32AtomicRmw8CmpxchgU(at: wp::MemArg) => atomic(Atomic::CompareExchange, I32, 1, at);
+    I32AtomicRmw16CmpxchgU(at: wp::MemArg) => atomic(Atomic::CompareExchange, I32, 2, at);
+    I64AtomicRmwCmpxchg(at: wp::MemArg) => atomic(Atomic::CompareExchange, I64, 8, at);
+    I64AtomicRmw8CmpxchgU(at: wp::MemArg) => atomic(Atomic::CompareExchange, I64, 1, at);
+    I64AtomicRmw16CmpxchgU(at: wp::MemArg) => atomic(Atomic::CompareExchange, I64, 2, at);
+    I64AtomicRmw32CmpxchgU(at: wp::MemArg) => atomic(Atomic::CompareExchange, I64, 4, at);
+
+    I64Add128 => Instr::Wide(Wide::Add);
+    I64Sub128 => Instr::Wide(Wide::Sub);
+    I64MulWideS => Instr::Wide(Wide::Mul(Signed));
+    I64MulWideU => Instr::Wide(Wide::Mul(Unsigned));
 }
 
 fn br_on_cast<'a>(depth: u32, to: wp::RefType, on_success: bool) -> Instr<'a> {
@@ -555,6 +633,11 @@ fn load<'a>(repr: Repr, bytes: u8, sign: Sign, at: wp::MemArg) -> Instr<'a> {
 #[inline(always)]
 fn store<'a>(repr: Repr, bytes: u8, at: wp::MemArg) -> Instr<'a> {
     Instr::Store(Access { repr, bytes, sign: Unsigned }, mem_arg(at))
+}
+
+#[inline(always)]
+fn atomic<'a>(op: Atomic, repr: Repr, bytes: u8, at: wp::MemArg) -> Instr<'a> {
+    Instr::Atomic(op, Access { repr, bytes, sign: Unsigned }, mem_arg(at))
 }
 
 #[inline(always)]

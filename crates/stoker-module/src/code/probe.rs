@@ -3,7 +3,7 @@
 /// A moment in the execution of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum When {
-    /// Before it. For `loop`, `else` and `end`, only when they are reached from the instruction above.
+    /// Before it. For those that only mark structure, only when they are reached from the instruction above.
     /// At the offset of the body itself: on entering the function, after the stack check.
     Before,
     /// When a conditional branch is taken, or the condition of an `if` is not zero.
@@ -12,7 +12,7 @@ pub enum When {
     NotTaken,
     /// When a `br_table` takes this arm. The default is the last.
     Arm(u32),
-    /// At a `try_table`, when this one of its clauses has caught an exception.
+    /// At a `try_table`, when this one of its clauses has caught an exception. A `catch` or a `catch_all` is its own clause 0.
     Caught(u32),
     /// At a `loop`, when any branch has come back to it.
     BackEdge,

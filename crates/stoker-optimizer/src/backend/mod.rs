@@ -96,7 +96,7 @@ impl Backend {
             census::count_instructions(&mut context.func, job, &inlined, advisor);
         }
         context.compute_loop_analysis();
-        reload::reload_context(context);
+        reload::reload_roots(context, job.distant_base());
         if settings.exact_traps {
             separate::separate_loads(&mut context.func);
         } else {

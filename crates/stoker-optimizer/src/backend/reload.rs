@@ -1,74 +1,112 @@
-//! Keeps the context pointer from living across calls.
+//! Keeps the **roots** of addresses from living across calls: the context pointer, and the base of a first memory that is
+//! not at the context.
 //!
-//! Left as one value, it is live everywhere, and every call both wants it in one register and destroys that
+//! Left as one value, the context is live everywhere, and every call both wants it in one register and destroys that
 //! register. The allocator splits it to pieces, and reloads it on the edges between them, each of which then
 //! needs a block and a jump. Here it is kept in a stack slot, and loaded when it is next used after a call.
 //! That takes no callee-saved register, and leaves the allocator only short ranges.
 //!
+//! The base is loaded on entry, and again from the context when it is next used after a call. A loop may need it and not the
+//! context, so there it has a slot of its own, and a turn costs what it would with the memory at the context.
+//!
 //! The optimiser must see one value to know that two addresses are equal, so this comes afterwards.
+
+use std::collections::BTreeMap;
 
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    Block, Function, Inst, InstBuilder, InstructionData, Opcode, StackSlot, StackSlotData, StackSlotKind, Value,
+    Block, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, StackSlot, StackSlotData, StackSlotKind,
+    Value,
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::loop_analysis::{Loop, LoopAnalysis};
 
 use super::arguments;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Root {
+    Context,
+    Base,
+}
+
+/// Something for each [`Root`].
+type ByRoot<T> = [Option<T>; 2];
+
 struct Reloader<'a> {
     cursor: FuncCursor<'a>,
     /// The function's first parameter.
     original: Value,
+    /// Where the context holds the base.
+    base_offset: Option<i32>,
+    /// The results of the optimiser's own loads of the base, which are removed.
+    bases: EntitySet<Value>,
+    /// The copies of the base that have been made in case they are needed, and have not been so far.
+    unused: BTreeMap<Value, Inst>,
     /// The copy that is at hand, if no call has come since it was made.
-    current: Option<Value>,
-    slot: Option<StackSlot>,
-    /// The sums of the context and an index. Each is made again beside its user, which will absorb it.
+    current: ByRoot<Value>,
+    slots: ByRoot<StackSlot>,
+    is_in_loop: bool,
+    /// The sums of a root and an index. Each is made again beside its user, which will absorb it.
     sums: SecondaryMap<Value, Option<Sum>>,
 }
 
 #[derive(Clone, Copy)]
 struct Sum {
+    root: Root,
     index: Value,
-    /// The copy of the context that it was last made from, in what block, and the result. An update of
+    /// The copy of the root that it was last made from, in what block, and the result. An update of
     /// memory becomes one instruction only if its load and its store have the same value for an address.
     latest: Option<(Value, Block, Value)>,
 }
 
-pub fn reload_context(Context { func, cfg, domtree, loop_analysis: loops, .. }: &mut Context) {
+pub fn reload_roots(Context { func, cfg, domtree, loop_analysis: loops, .. }: &mut Context, base_offset: Option<i32>) {
     let Some(entry) = func.layout.entry_block() else { return };
     let mut blocks = func.layout.blocks();
-    if !blocks.any(|block| func.layout.block_insts(block).any(|inst| destroys_registers(func, inst))) {
+    let has_calls = blocks.any(|block| func.layout.block_insts(block).any(|inst| destroys_registers(func, inst)));
+    if !has_calls && base_offset.is_none() {
         return;
     }
     let calling = loops_with_calls(func, loops);
     let original = func.dfg.block_params(entry)[0];
-    let cursor = FuncCursor::new(func);
-    let mut reloader = Reloader { cursor, original, current: Some(original), slot: None, sums: SecondaryMap::new() };
+    let mut reloader = Reloader {
+        cursor: FuncCursor::new(func).at_first_inst(entry),
+        original,
+        base_offset,
+        bases: EntitySet::new(),
+        unused: BTreeMap::new(),
+        current: [Some(original), None],
+        slots: [None; 2],
+        is_in_loop: false,
+        sums: SecondaryMap::new(),
+    };
+    let first = reloader.cursor.current_inst();
+    let first_base = reloader.prepare_base();
 
     // A copy may be used wherever its definition dominates. All else here is only a matter of cost.
-    let mut at_end: SecondaryMap<Block, Option<Value>> = SecondaryMap::new();
-    for &block in domtree.cfg_rpo() {
-        if let Some(parent) = domtree.idom(block) {
-            reloader.current = at_end[parent];
-            if loops.is_loop_header(block).is_some_and(|headed| !calling.contains(headed)) {
-                reloader.cursor.goto_last_inst(parent);
-                reloader.context();
-            } else if cfg.pred_iter(block).any(|edge| at_end[edge.block] != at_end[parent]) {
-                reloader.current = None;
+    let mut at_end: SecondaryMap<Block, ByRoot<Value>> = SecondaryMap::new();
+    reloader.rewrite(entry, first);
+    at_end[entry] = reloader.current;
+    for &block in domtree.cfg_rpo().skip(1) {
+        reloader.is_in_loop = base_offset.is_some() && loops.innermost_loop(block).is_some();
+        let parent = domtree.idom(block).expect("only the entry has no dominator");
+        reloader.current = at_end[parent];
+        if loops.is_loop_header(block).is_some_and(|headed| !calling.contains(headed)) {
+            reloader.cursor.goto_last_inst(parent);
+            reloader.copy(Root::Context);
+            reloader.prepare_base();
+        } else {
+            for (root, current) in reloader.current.iter_mut().enumerate() {
+                let differs = cfg.pred_iter(block).any(|edge| at_end[edge.block][root] != at_end[parent][root]);
+                current.take_if(|_| differs && has_calls);
             }
         }
-        reloader.rewrite(block);
+        reloader.rewrite(block, reloader.cursor.func.layout.first_inst(block));
         at_end[block] = reloader.current;
     }
-
-    if let Some(slot) = reloader.slot {
-        reloader.cursor.goto_first_inst(entry);
-        reloader.cursor.ins().stack_store(I64, original, slot, 0);
-    }
+    reloader.fill_slots(entry, first_base);
 }
 
 fn destroys_registers(function: &Function, inst: Inst) -> bool {
@@ -98,15 +136,13 @@ fn mark_loops_around(block: Block, loops: &LoopAnalysis, marked: &mut EntitySet<
 }
 
 impl Reloader<'_> {
-    fn rewrite(&mut self, block: Block) {
-        self.cursor.goto_top(block);
-        while let Some(inst) = self.cursor.next_inst() {
-            if let InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } = self.cursor.func.dfg.insts[inst]
-                && (a == self.original || b == self.original)
-            {
-                let index = if a == self.original { b } else { a };
-                self.sums[self.cursor.func.dfg.first_result(inst)] = Some(Sum { index, latest: None });
-                self.cursor.remove_inst_and_step_back();
+    /// Rewrites a block from its instruction `next`.
+    fn rewrite(&mut self, block: Block, mut next: Option<Inst>) {
+        while let Some(inst) = next {
+            next = self.cursor.func.layout.next_inst(inst);
+            self.cursor.goto_inst(inst);
+            if self.absorb(inst) {
+                self.cursor.func.layout.remove_inst(inst);
                 continue;
             }
             for place in 0..self.cursor.func.dfg.inst_args(inst).len() {
@@ -117,30 +153,96 @@ impl Reloader<'_> {
             }
             if destroys_registers(self.cursor.func, inst) {
                 arguments::isolate(&mut self.cursor, inst);
-                self.current = None;
+                self.current = [None; 2];
             }
         }
     }
 
-    fn replacement(&mut self, operand: Value, block: Block) -> Option<Value> {
-        if operand == self.original {
-            return Some(self.context());
+    /// Says whether an instruction makes the base or a sum, and if so notes how to make that again.
+    fn absorb(&mut self, inst: Inst) -> bool {
+        let dfg = &self.cursor.func.dfg;
+        match dfg.insts[inst] {
+            InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
+                let sum = |root, index| Some(Sum { root: self.root_of(root)?, index, latest: None });
+                let Some(sum) = sum(a, b).or_else(|| sum(b, a)) else { return false };
+                self.sums[dfg.first_result(inst)] = Some(sum);
+                true
+            }
+            InstructionData::Load { arg, offset, .. }
+                if arg == self.original && Some(offset.into()) == self.base_offset =>
+            {
+                self.bases.insert(dfg.first_result(inst));
+                true
+            }
+            _ => false,
         }
-        let Sum { index, latest } = *self.sums.get(operand)?.as_ref()?;
-        let context = self.context();
+    }
+
+    fn root_of(&self, value: Value) -> Option<Root> {
+        if value == self.original { Some(Root::Context) } else { self.bases.contains(value).then_some(Root::Base) }
+    }
+
+    fn replacement(&mut self, operand: Value, block: Block) -> Option<Value> {
+        if let Some(root) = self.root_of(operand) {
+            return Some(self.copy(root));
+        }
+        let noted @ Sum { root, index, latest } = *self.sums.get(operand)?.as_ref()?;
+        let copy = self.copy(root);
         let sum = match latest {
-            Some((from, place, sum)) if (from, place) == (context, block) => sum,
-            _ => self.cursor.ins().iadd(context, index),
+            Some((from, place, sum)) if (from, place) == (copy, block) => sum,
+            _ => self.cursor.ins().iadd(copy, index),
         };
-        self.sums[operand] = Some(Sum { index, latest: Some((context, block, sum)) });
+        self.sums[operand] = Some(Sum { latest: Some((copy, block, sum)), ..noted });
         Some(sum)
     }
 
-    fn context(&mut self) -> Value {
-        *self.current.get_or_insert_with(|| {
-            let data = StackSlotData::new(StackSlotKind::ExplicitSlot, I64.bytes(), 3);
-            let slot = *self.slot.get_or_insert_with(|| self.cursor.func.create_sized_stack_slot(data));
-            self.cursor.ins().stack_load(I64, I64, slot, 0)
-        })
+    /// A copy of a root, for the instruction at the cursor to use.
+    fn copy(&mut self, root: Root) -> Value {
+        let copy = self.current[root as usize].unwrap_or_else(|| self.load(root));
+        if root == Root::Base {
+            self.unused.remove(&copy);
+        }
+        copy
+    }
+
+    /// Has the base at hand for what follows, if there is one.
+    fn prepare_base(&mut self) -> Option<Value> {
+        self.base_offset?;
+        if self.current[Root::Base as usize].is_none() {
+            let copy = self.load(Root::Base);
+            self.unused.insert(copy, self.cursor.func.dfg.value_def(copy).unwrap_inst());
+        }
+        self.current[Root::Base as usize]
+    }
+
+    fn load(&mut self, root: Root) -> Value {
+        let has_context = self.current[Root::Context as usize].is_some();
+        let copy = match self.base_offset.filter(|_| root == Root::Base && (has_context || !self.is_in_loop)) {
+            Some(offset) => {
+                let context = self.copy(Root::Context);
+                self.cursor.ins().load(I64, MemFlagsData::trusted(), context, offset)
+            }
+            None => {
+                let data = StackSlotData::new(StackSlotKind::ExplicitSlot, I64.bytes(), 3);
+                let slot =
+                    *self.slots[root as usize].get_or_insert_with(|| self.cursor.func.create_sized_stack_slot(data));
+                self.cursor.ins().stack_load(I64, I64, slot, 0)
+            }
+        };
+        *self.current[root as usize].insert(copy)
+    }
+
+    /// Stores the roots in the slots that have been made, and removes the copies that nothing uses.
+    fn fill_slots(mut self, entry: Block, first_base: Option<Value>) {
+        if let Some((slot, base)) = self.slots[Root::Base as usize].zip(first_base) {
+            self.unused.remove(&base);
+            self.cursor.goto_after_inst(self.cursor.func.dfg.value_def(base).unwrap_inst());
+            self.cursor.ins().stack_store(I64, base, slot, 0);
+        }
+        if let Some(slot) = self.slots[Root::Context as usize] {
+            self.cursor.goto_first_inst(entry);
+            self.cursor.ins().stack_store(I64, self.original, slot, 0);
+        }
+        self.unused.into_values().for_each(|load| self.cursor.func.layout.remove_inst(load));
     }
 }

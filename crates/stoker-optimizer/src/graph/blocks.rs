@@ -17,7 +17,7 @@ const HINTED_ODDS: u32 = 100;
 #[derive(Clone, Copy)]
 pub(super) struct Label {
     /// How many operands lie beneath it.
-    base: usize,
+    pub base: usize,
     /// How many a branch to it carries.
     arity: usize,
     /// Where such a branch goes.
@@ -108,8 +108,11 @@ impl Builder<'_, '_> {
 
     pub fn end(&mut self) {
         self.begin_else();
+        if matches!(self.labels.label(0).kind, BlockKind::Try | BlockKind::Catch) {
+            self.end_try(self.labels.target(0));
+        }
         let Block { kind, ty, data: Label { base, arity, target, reached, loop_index, .. }, .. } = self.labels.close();
-        if kind == BlockKind::Try {
+        if kind == BlockKind::TryTable {
             self.handlers.pop();
         }
         if kind == BlockKind::Loop {

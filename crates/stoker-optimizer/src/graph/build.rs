@@ -6,7 +6,7 @@ use stoker_module::instr::{BlockType, Callee, Condition, Control, Gc, Instr};
 use stoker_module::{BlockKind, ControlStack, Decoder, Opcode, Result, Scratch, Sink};
 
 use super::blocks::Label;
-use super::exceptions::Handler;
+use super::exceptions::{Handler, Try};
 use super::inline::Activation;
 use super::operands::Operands;
 use super::{Exit, Graph, Node, NodeId, Op};
@@ -23,6 +23,7 @@ pub(super) struct Builder<'m, 'a> {
     /// The size of all the bodies that have been inlined.
     pub inlined_size: u32,
     pub handlers: Vec<Handler>,
+    pub tries: Vec<Try>,
     pub labels: ControlStack<Label>,
     /// The node that takes new ops, or `None` in unreachable code.
     pub open: Option<NodeId>,
@@ -47,7 +48,7 @@ impl<'m> Graph<'m> {
     /// Reads and validates a function.
     pub fn build(job: Job<'m>, advisor: &mut dyn Advisor, scratch: &mut Scratch) -> Result<Self> {
         let mut image = FrameImage::default();
-        let decoder = image.begin(job.module, job.function, scratch)?;
+        let decoder = image.begin(job, scratch)?;
         let tactics = advisor.tactics();
         let ops = Vec::with_capacity(job.module.body(job.function).len() / 2);
         let mut builder = Builder {
@@ -59,6 +60,7 @@ impl<'m> Graph<'m> {
             advisor,
             inlined_size: 0,
             handlers: Vec::new(),
+            tries: Vec::new(),
             labels: ControlStack::default(),
             open: None,
             offset: 0,
@@ -109,6 +111,10 @@ impl<'m> Builder<'m, '_> {
         self.activations.last().expect("the outer function is never popped")
     }
 
+    pub fn current_mut(&mut self) -> &mut Activation {
+        self.activations.last_mut().expect("the outer function is never popped")
+    }
+
     pub fn is_inlining(&self) -> bool {
         self.activations.len() > 1
     }
@@ -128,7 +134,10 @@ impl<'m> Builder<'m, '_> {
             Control::Block(ty) => self.begin_block(BlockKind::Plain, ty),
             Control::Loop(ty) => self.begin_loop(ty),
             Control::If(ty) => self.begin_if(ty),
-            Control::TryTable(ty) => self.begin_try(ty),
+            Control::TryTable(ty) => self.begin_try_table(ty),
+            Control::Try(ty) => self.begin_try(ty),
+            Control::Catch { tag } => self.begin_catch(tag),
+            Control::Delegate(depth) => self.delegate(depth),
             Control::Else => self.begin_else(),
             Control::End => self.end(),
             Control::Br(depth) => self.jump(depth),
@@ -143,6 +152,7 @@ impl<'m> Builder<'m, '_> {
             Control::Return => self.leave(),
             Control::Throw { tag } => self.throw(Op::Throw(tag), module.tag_definition(tag).fields.len()),
             Control::ThrowRef => self.throw(Op::ThrowRef, 1),
+            Control::Rethrow(depth) => self.rethrow(depth),
             Control::Unreachable => self.stop(Exit::Unreachable, 0),
         }
     }

@@ -35,7 +35,8 @@ pub(super) struct Activation {
     pub probes: Option<Arc<Probes>>,
     /// Turns its offsets into positions.
     pub shift: u32,
-    /// How many operands, labels and locals belong to its callers.
+    /// How many operands, labels and locals belong to its callers. The operands include those that validation does not see:
+    /// the exceptions of its own open `catch` arms.
     pub operands: usize,
     pub labels: usize,
     pub locals: usize,
@@ -55,7 +56,7 @@ impl Activation {
 struct Survey {
     locals: Vec<Repr>,
     has_loop: bool,
-    /// Whether it has a tail call or a `try_table`.
+    /// Whether it has a tail call or a handler.
     needs_frame: bool,
 }
 
@@ -63,7 +64,8 @@ impl Sink<'_> for Survey {
     #[inline(always)]
     fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'_>) {
         self.has_loop |= matches!(instr, Instr::Control(Control::Loop(_)));
-        self.needs_frame |= matches!(instr, Instr::Control(Control::ReturnCall(_) | Control::TryTable(_)));
+        self.needs_frame |=
+            matches!(instr, Instr::Control(Control::ReturnCall(_) | Control::TryTable(_) | Control::Try(_)));
     }
 }
 

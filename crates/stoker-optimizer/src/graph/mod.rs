@@ -185,7 +185,9 @@ impl<'m> Graph<'m> {
     /// Whether the function calls neither another function nor the runtime.
     pub fn is_leaf(&self) -> bool {
         let mut ops = (0..self.nodes.len()).flat_map(|node| self.ops(node));
-        !ops.any(|(_, op)| matches!(op, Op::Call(_) | Op::TailCall(_) | Op::Instr(Instr::Runtime(..))))
+        !ops.any(|(_, op)| {
+            matches!(op, Op::Call(_) | Op::TailCall(_) | Op::Instr(Instr::Runtime(..) | Instr::Futex(..)))
+        })
     }
 
     /// Whether any of its calls has a handler.

@@ -50,7 +50,7 @@ impl Operands {
         first
     }
 
-    fn operand(&mut self, height: usize, repr: Repr) -> VariableId {
+    pub fn operand(&mut self, height: usize, repr: Repr) -> VariableId {
         *self.of_operand.entry((height, repr)).or_insert_with(|| {
             self.variables.push(Variable { repr, local: None, home: self.image.operand(height) });
             self.variables.len() - 1

@@ -20,8 +20,7 @@ impl Translator<'_> {
         if self.layout.is_at_context(memory) {
             return self.context;
         }
-        let (extent, offset) = self.locate(self.layout.memory(memory));
-        self.load_constant(POINTER, extent, offset + Extent::BASE)
+        self.load_constant(POINTER, self.context, self.layout.memory_base(memory))
     }
 
     /// A memory's size in bytes.
@@ -30,7 +29,14 @@ impl Translator<'_> {
     }
 
     pub fn memory_size(&mut self, memory: u32) {
-        let bytes = self.memory_len(memory);
+        let bytes = if self.module.memories[memory as usize].is_shared {
+            // Another thread may make it grow.
+            let (flags, (extent, offset)) = (self.flags(Region::Context), self.locate(self.layout.memory(memory)));
+            let address = self.ins().iadd_imm_s(extent, i64::from(offset + Extent::LEN));
+            self.load_afresh(POINTER, flags, address)
+        } else {
+            self.memory_len(memory)
+        };
         let pages = self.ins().ushr_imm_u(bytes, i64::from(PAGE_SIZE.ilog2()));
         self.nullary(|this| this.narrow(ir_type(this.module.address_repr(memory)), pages));
     }

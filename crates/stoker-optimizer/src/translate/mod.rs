@@ -3,6 +3,7 @@
 //! What belongs to the machine function is in the [`Translator`], and what belongs to the Wasm function
 //! being read is in a [`Frame`]. Inlined functions are part of that function's graph.
 
+mod atomic;
 mod bulk;
 mod calls;
 mod casts;
@@ -20,6 +21,7 @@ mod references;
 mod simd;
 mod stack;
 mod symbols;
+mod wide;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, Function, InstBuilder, SourceLoc, Type, Value, types};
@@ -180,6 +182,9 @@ impl Translator<'_> {
 
             Instr::Load(access, at) => self.load(access, at),
             Instr::Store(access, at) => self.store(access, at),
+            Instr::Atomic(op, access, at) => self.atomic(op, access, at),
+            Instr::Fence => self.fence(),
+            Instr::Futex(op, at) => self.futex(op, at),
             Instr::MemorySize(memory) => self.memory_size(memory),
             Instr::MemoryCopy { to, from } => self.memory_copy(to, from),
             Instr::MemoryFill(memory) => self.memory_fill(memory),
@@ -191,6 +196,7 @@ impl Translator<'_> {
             Instr::IntBinary(_, op) => self.binary(|this, a, b| this.int_binary(op, a, b)),
             Instr::Shift(_, op) => self.binary(|this, a, b| this.shift(op, a, b)),
             Instr::Divide(_, op, sign) => self.binary(|this, a, b| this.divide(op, sign, a, b)),
+            Instr::Wide(op) => self.wide(op),
             Instr::FloatUnary(_, op) => self.unary(|this, a| this.float_unary(op, a)),
             Instr::FloatBinary(_, op) => self.binary(|this, a, b| this.float_binary(op, a, b)),
             Instr::Convert { to, how, .. } => self.unary(|this, a| this.convert(how, ir_type(to), a)),

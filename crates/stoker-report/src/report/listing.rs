@@ -46,7 +46,9 @@ struct Lister<'c, V> {
 impl<'m, V: FnMut(Row<'_>)> Sink<'m> for Lister<'_, V> {
     #[inline(never)]
     fn instr(&mut self, offset: u32, opcode: Opcode, instr: Instr<'m>) {
-        self.depth = self.depth.saturating_sub(matches!(instr, Instr::Control(Control::Else | Control::End)).into());
+        if let Instr::Control(control) = &instr {
+            self.depth = self.depth.saturating_sub((control.divides() || control.closes()).into());
+        }
         self.text.clear();
         self.text.extend(std::iter::repeat_n(' ', self.depth.min(MAX_INDENT)));
         self.text.push_str(mnemonic(opcode));
@@ -54,7 +56,7 @@ impl<'m, V: FnMut(Row<'_>)> Sink<'m> for Lister<'_, V> {
             self.immediates(&instr).expect("a string takes any text");
         }
         if let Instr::Control(control) = &instr {
-            self.depth += usize::from(control.opens().is_some() || matches!(control, Control::Else));
+            self.depth += usize::from(control.opens().is_some() || control.divides());
         }
 
         let is_next = self.code.flow.instrs.get(self.next).is_some_and(|next| next.0 == offset);
@@ -68,12 +70,14 @@ impl<V> Lister<'_, V> {
     fn immediates(&mut self, instr: &Instr<'_>) -> std::fmt::Result {
         let out = &mut self.text;
         match *instr {
-            Instr::Control(Control::Br(depth) | Control::BrIf(depth, _)) => {
+            Instr::Control(
+                Control::Br(depth) | Control::BrIf(depth, _) | Control::Delegate(depth) | Control::Rethrow(depth),
+            ) => {
                 write!(out, " {depth}")
             }
             Instr::LocalGet(index) | Instr::LocalSet(index) | Instr::LocalTee(index) => write!(out, " {index}"),
             Instr::GlobalGet(index) | Instr::GlobalSet(index) => write!(out, " {index}"),
-            Instr::Control(Control::Throw { tag }) => {
+            Instr::Control(Control::Throw { tag } | Control::Catch { tag: Some(tag) }) => {
                 write!(out, " {}", printable::name(&self.code.module.tag_name(tag), MAX_NAME_WIDTH))
             }
             Instr::Gc(Gc::New(ty, _)) => {
@@ -88,7 +92,10 @@ impl<V> Lister<'_, V> {
             | Instr::Runtime(RuntimeOp::RefFunc, [function, _]) => {
                 write!(out, " {}", printable::name(&self.code.module.function_name(function), MAX_NAME_WIDTH))
             }
-            Instr::Load(_, address) | Instr::Store(_, address) => displacement(out, address),
+            Instr::Load(_, address)
+            | Instr::Store(_, address)
+            | Instr::Atomic(.., address)
+            | Instr::Futex(_, address) => displacement(out, address),
             Instr::Simd(Simd::LoadExtend(.., address) | Simd::LoadSplat(_, address) | Simd::LoadZero(_, address)) => {
                 displacement(out, address)
             }

@@ -82,13 +82,14 @@ impl<'m> Sink<'m> for Rewriter<'_> {
         match control {
             Control::Block(ty) => self.labels.open(BlockKind::Plain, ty, offset, None),
             Control::Loop(ty) => self.labels.open(BlockKind::Loop, ty, offset, None),
-            Control::TryTable(ty) => self.labels.open(BlockKind::Try, ty, offset, None),
+            Control::TryTable(ty) => self.labels.open(BlockKind::TryTable, ty, offset, None),
+            Control::Try(ty) => self.labels.open(BlockKind::Try, ty, offset, None),
             Control::If(ty) => {
                 self.labels.open(BlockKind::Then, ty, offset, not_taken);
                 then = taken;
             }
             Control::Else => then = self.labels.enter_else().data.take(),
-            Control::End => self.end(),
+            Control::End | Control::Delegate(_) => self.end(),
             Control::BrIf(depth, Condition::NonZero) => {
                 taken.into_iter().for_each(|slot| self.count_br_if(depth, slot))
             }
@@ -97,8 +98,8 @@ impl<'m> Sink<'m> for Rewriter<'_> {
                 self.renumber(offset, function)
             }
             Control::Call(_) | Control::ReturnCall(_) => self.announce_call(offset, opcode),
-            Control::Br(_) | Control::BrTable(_) | Control::Return => {}
-            Control::Throw { .. } | Control::ThrowRef | Control::Unreachable => {}
+            Control::Br(_) | Control::BrTable(_) | Control::Return | Control::Catch { .. } => {}
+            Control::Throw { .. } | Control::ThrowRef | Control::Rethrow(_) | Control::Unreachable => {}
         }
         then.into_iter().for_each(|slot| count(&mut self.after, self.indices, slot, 1));
     }

@@ -31,6 +31,7 @@ use self::survey::Survey;
 use crate::Error;
 
 const WASI: &str = "wasi_snapshot_preview1";
+const THREAD_SPAWN: (&str, &str) = ("wasi", "thread-spawn");
 /// The export by which a host asks for the counts.
 const SAVE: &str = "stoker_save";
 
@@ -85,6 +86,11 @@ pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented,
     }
     if options.profile.is_empty() || options.profile.len() > runtime::MAX_NAME {
         return Err(Error::Unsuitable("the profile's name must have from 1 to 1,024 bytes"));
+    }
+    if module.imports.iter().any(|import| (&*import.module, &*import.name) == THREAD_SPAWN) {
+        return Err(Error::Unsuitable(
+            "it can start threads, and each would count in an instance that nothing saves; use `stoker profile`",
+        ));
     }
     let wasi_memory = match export("memory") {
         Some(Entity::Memory(memory)) => memory,

@@ -112,7 +112,7 @@ impl Plan {
             exits.push(graph.add_edge(before, Node::OUTSIDE, UNCOUNTABLE));
             points.extend([When::NotTaken, When::Leaving].map(|when| Point { offset, when }));
         }
-        for &(offset, _) in flow.instrs.iter().filter(|instr| matches!(instr.1, Opcode::Throw | Opcode::ThrowRef)) {
+        for &(offset, _) in flow.instrs.iter().filter(|instr| instr.1.throws()) {
             let (node, _) = flow.locate(offset).expect("a throw is in a block");
             exits.push(graph.add_edge(last_parts[node.index()], Node::OUTSIDE, UNCOUNTABLE));
             points.push(Point { offset, when: When::Leaving });

@@ -113,10 +113,13 @@ impl Sink<'_> for Reader<'_> {
         let Instr::Control(control) = instr else { return };
         match control {
             Control::Call(callee) | Control::ReturnCall(callee) => self.call(callee),
-            Control::Throw { .. } | Control::ThrowRef => self.survey.may_exit[self.function] = true,
+            Control::Throw { .. } | Control::ThrowRef | Control::Rethrow(_) => {
+                self.survey.may_exit[self.function] = true
+            }
             Control::Block(_) | Control::Loop(_) | Control::If(_) | Control::TryTable(_) | Control::Else => {}
             Control::End | Control::Br(_) | Control::BrIf(..) | Control::BrTable(_) => {}
-            Control::Return | Control::Unreachable => {}
+            Control::Try(_) | Control::Catch { .. } | Control::Delegate(_) | Control::Return | Control::Unreachable => {
+            }
         }
     }
 }

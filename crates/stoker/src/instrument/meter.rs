@@ -1,12 +1,12 @@
 //! Placing the subtractions that keep the meter, for fuel and for the calling-context tree.
 //!
-//! The meter has to be exact only where it is read: at calls, throws, back edges and returns. In between, a frame runs up a
-//! **debt** that is the same on every path to an instruction, and so is known at compile time. A block with no call
+//! The meter has to be exact only where it is read: at calls, throws, waits, back edges and returns. In between, a frame runs
+//! up a **debt** that is the same on every path to an instruction, and so is known at compile time. A block with no call
 //! then costs nothing, and where paths join, all but the likeliest pay the difference.
 
 use stoker_abi::probe::{Action, Point, When};
 use stoker_module::flow::Flow;
-use stoker_module::{Module, Opcode, Scratch};
+use stoker_module::{Module, Scratch};
 use stoker_profile::{Edge, Node};
 
 use super::List;
@@ -61,7 +61,7 @@ fn place(flow: &Flow, mut charge: impl FnMut(Point, i32), mut stretch: impl FnMu
         let mut start = span.start;
         for index in span.clone() {
             let (offset, opcode) = flow.instrs[index];
-            let is_call = calls.next_if_eq(&offset).is_some() || matches!(opcode, Opcode::Throw | Opcode::ThrowRef);
+            let is_call = calls.next_if_eq(&offset).is_some() || opcode.throws() || opcode.waits();
             if is_call || index + 1 == span.end {
                 // Paying at the start of a stretch keeps the charge from between a comparison and its branch.
                 let len = (index + 1 - start) as i32;

@@ -192,9 +192,3 @@ fn a_clause_that_leads_to_a_dispatch_loop_reads_its_selector_anew() {
         (i32.const 2))"#;
     in_every_tier(|_, config| assert_eq!(Guest::new(config, source).call::<_, i32>("f", ()).unwrap(), 2));
 }
-
-#[test]
-fn legacy_exceptions_are_refused_by_name() {
-    let error = Module::new(&Engine::default(), "(module (tag $t) (func try throw $t catch $t end))").unwrap_err();
-    assert_eq!(error.unsupported_feature(), Some("legacy exceptions"));
-}

@@ -1,4 +1,4 @@
-//! Random modules with objects, exceptions and relaxed vectors, none of which Wasmi has.
+//! Random modules with objects, exceptions, atomics and relaxed vectors, none of which Wasmi has.
 //!
 //! The two compilers are each other's oracle, and V8 is the oracle of both. Counts are compared with those of a module that
 //! has been rewritten to add 1 before every instruction.
@@ -10,26 +10,33 @@ use stoker::Config;
 
 use crate::generated::checks::{profile_and_fuel_are_exact, tiers_agree_under_collection};
 use crate::generated::oracle::Oracle;
-use crate::generated::{heap_cases, ours};
+use crate::generated::{atomic_cases, heap_cases, ours};
 
 #[test]
 fn every_tier_agrees_while_each_allocation_collects() {
     let (collections, catches): (Vec<_>, Vec<_>) =
-        heap_cases(16).map(|case| tiers_agree_under_collection(&case)).unzip();
+        heap_cases(16).chain(atomic_cases(8)).map(|case| tiers_agree_under_collection(&case)).unzip();
     let activity = [collections, catches].map(|counts| counts.iter().sum::<i128>());
     assert!(activity.iter().all(|&count| count > 0) || std::env::var_os("STOKER_SEEDS").is_some(), "{activity:?}");
 }
 
 #[test]
 fn profiles_and_fuel_are_exact() {
-    for case in heap_cases(12) {
+    for case in heap_cases(12).chain(atomic_cases(6)) {
         let Some(oracle) = Oracle::on_stoker(&case) else { continue };
         profile_and_fuel_are_exact(&case, &oracle);
     }
 }
 
 /// Prints what `run` gives for each argument.
-const SCRIPT: &str = r#"const { run } = new WebAssembly.Instance(new WebAssembly.Module(require("fs").readFileSync(0))).exports;
+const SCRIPT: &str = r#"const compiled = new WebAssembly.Module(require("fs").readFileSync(0));
+    const rotate = bits => bits << 9n | bits >> 55n;
+    const host = { mix: (left, right) => rotate(BigInt.asUintN(64, left)) ^ BigInt(right) };
+    for (const { name } of WebAssembly.Module.imports(compiled).filter(it => it.kind == "memory")) {
+        const [, address, shared] = name.split(" "), one = address == "i64" ? 1n : 1;
+        host[name] = new WebAssembly.Memory({ initial: one, maximum: one, address, shared: shared != "" });
+    }
+    const { run } = new WebAssembly.Instance(compiled, { host }).exports;
     for (const argument of process.argv.slice(1)) {
         try { console.log(String(run(Number(argument)) >>> 0)); } catch { console.log("fails"); }
     }"#;
@@ -56,9 +63,10 @@ fn results_agree_with_v8() {
     if !has_recent_node() {
         return;
     }
-    for case in heap_cases(16).filter(|case| case.seed % 2 == 1) {
+    for case in heap_cases(16).filter(|case| case.seed % 2 == 1).chain(atomic_cases(8)) {
         let mut node = Command::new("node");
-        node.args(["-e", SCRIPT]).args(case.calls.iter().map(|call| (call.1[0].1 as u32).to_string()));
+        node.args(["--wasm-allow-mixed-eh-for-testing", "-e", SCRIPT])
+            .args(case.calls.iter().map(|call| (call.1[0].1 as u32).to_string()));
         let mut node = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         node.stdin.take().unwrap().write_all(&case.wasm).unwrap();
         let output = node.wait_with_output().unwrap();

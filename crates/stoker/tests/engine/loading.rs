@@ -10,11 +10,12 @@ use wasm_encoder::Section;
 use crate::support::{Guest, frame_names, in_every_tier, same_in_every_tier};
 
 /// A feature, and a module that needs it.
-const MISSING: [(&str, &str); 6] = [
-    ("legacy exceptions", "(func try catch_all end)"),
-    ("legacy exceptions", "(func try delegate 0)"),
-    ("threads", "(memory 1) (func (drop (i32.atomic.load (i32.const 0))))"),
-    ("wide arithmetic", "(func (param i64) (result i64 i64) (i64.mul_wide_u (local.get 0) (local.get 0)))"),
+const MISSING: [(&str, &str); 7] = [
+    ("shared-everything threads", "(global (shared mut i32) (i32.const 0))"),
+    ("stack switching", "(type $f (func)) (type (cont $f))"),
+    ("stack switching", "(tag $t) (func (suspend $t))"),
+    ("custom descriptors", "(rec (type $a (descriptor $b) (struct)) (type $b (describes $a) (struct)))"),
+    ("acquire-release atomics", "(func (atomic.fence acqrel))"),
     ("custom page sizes", "(memory 1 (pagesize 1))"),
     ("memory control", "(memory 1) (func (memory.discard (i32.const 0) (i32.const 0)))"),
 ];
@@ -29,11 +30,11 @@ fn refusal(source: impl AsRef<[u8]>) -> Error {
 }
 
 #[test]
-fn a_missing_feature_is_named() {
+fn a_missing_feature_is_named_with_a_remedy() {
     for (feature, source) in MISSING {
         for error in [refusal(source), refusal(wat::parse_str(source).unwrap())] {
             assert_eq!(error.unsupported_feature(), Some(feature), "{source}: {error}");
-            assert!(error.to_string().ends_with(feature));
+            assert!(error.to_string().contains(&format!(": {feature}; ")), "{error}");
         }
     }
 }

@@ -4,6 +4,7 @@
 
 mod adaptive;
 mod api;
+mod atomics;
 mod counters;
 mod differential;
 mod eviction;
@@ -14,8 +15,10 @@ mod guesses;
 mod heap;
 mod heap_differential;
 mod hosts;
+mod imported_memory;
 mod inlining;
 mod instances;
+mod legacy_exceptions;
 mod limits;
 mod loading;
 mod locals;

@@ -122,7 +122,8 @@ impl Codegen<'_> {
         let block = &self.blocks[innermost];
         match block.kind {
             BlockKind::Plain => {}
-            BlockKind::Try => drop(self.tries.pop()),
+            BlockKind::TryTable => drop(self.handlers.pop()),
+            BlockKind::Try | BlockKind::Catch => self.end_try(innermost),
             BlockKind::Then => self.end_then(block.offset, block.data.carried, block.data.height),
             BlockKind::Loop => {
                 if self.settings.countdowns {

@@ -1,16 +1,16 @@
-//! `try_table`, `throw` and `throw_ref`.
+//! Handlers and throws.
 //!
-//! The runtime finds the frame that catches an exception, and goes to the **landing** of its innermost `try_table`. That
-//! tries each clause in turn, and then those of the `try_table` around it.
+//! The runtime finds the frame that catches an exception, and goes to the **landing** of its innermost handler. That
+//! tries each clause in turn, and then those of the handler around it.
 //!
 //! The frames that are discarded on the way may have changed the registers that this one must keep for its caller. So it
-//! saves them at the bottom of its frame when it enters a `try_table`, and a landing loads them again.
+//! saves them at the bottom of its frame when it enters a block with a handler, and a landing loads them again.
 
 use stoker_abi::layout::Object;
 use stoker_abi::probe::When;
 use stoker_abi::{Builtin, List, tag_entry};
 use stoker_asm::x64::Width::{W32, W64};
-use stoker_asm::x64::{Alu, Cond, METER, Mem, R12, R13, R14, RAX, RDI, RSI, RSP, Reg};
+use stoker_asm::x64::{Alu, Cond, Label, METER, Mem, R12, R13, R14, RAX, RDI, RSI, RSP, Reg};
 use stoker_module::instr::{BlockType, Catch};
 use stoker_module::{BlockKind, Contents, Repr};
 
@@ -21,13 +21,23 @@ use crate::x64::Codegen;
 const SAVED: [Reg; 5] = [CONTEXT, R12, R13, R14, METER];
 pub const SAVED_SIZE: u32 = 8 * SAVED.len() as u32;
 
-/// A `try_table` that is open.
-pub struct Try {
+/// A `try_table`, or the body of a `try`, that is open.
+pub struct Handler {
     /// What it and those around it catch.
     pub tags: List,
     pub landing: u32,
     /// Where its first clause is tried.
     clauses: u32,
+    /// The index of its block.
+    block: usize,
+}
+
+/// What is left to do for the clauses of an open `try` that have not been read yet.
+pub struct Try {
+    /// The jump to the first of them.
+    uncaught: Label,
+    /// What they and the handlers after them catch. It is yet to be defined.
+    tags: List,
 }
 
 impl Codegen<'_> {
@@ -40,11 +50,13 @@ impl Codegen<'_> {
         self.saved_registers().for_each(|(reg, home)| self.asm.store(W64, home, reg));
     }
 
-    /// The landing is emitted here, where the labels are those that its clauses name, and the way in jumps over it.
-    pub fn begin_try(&mut self, ty: BlockType) {
+    /// Opens a block that has a handler, whose clauses `emit_clauses` emits, and whose tags it returns.
+    ///
+    /// The landing is emitted here, where the labels are those that a `try_table` names, and the way in jumps over it.
+    fn begin_protected(&mut self, kind: BlockKind, ty: BlockType, emit_clauses: impl FnOnce(&mut Self, usize) -> List) {
         self.settle_all();
         self.has_handlers = true;
-        if self.tries.is_empty() {
+        if self.handlers.is_empty() {
             self.save_registers();
         }
         let (body, cache, params) = (self.detour(Cond::ALWAYS), self.regs.cache, ty.params(self.module));
@@ -52,29 +64,92 @@ impl Codegen<'_> {
         self.saved_registers().for_each(|(reg, home)| self.asm.mov(W64, reg, home));
         let exception = self.buffer(0);
         self.asm.mov(W64, RAX, exception);
-
-        let (clauses, mut tags) = (self.asm.offset(), self.tries.last().map_or(List::default(), |outer| outer.tags));
-        for (clause, catch) in (0..).zip(self.module.catches(self.position)) {
-            self.truncate(height);
-            self.catch(clause, catch);
-            tags = self.frames.prepend(tag_entry(catch), tags);
-        }
-        // The runtime comes here only if some clause matches, so the last of all never falls through.
-        if let Some(outer) = self.tries.last() {
-            self.asm.jump_back(Cond::ALWAYS, outer.clauses);
-        }
+        let (clauses, tags) = (self.asm.offset(), emit_clauses(self, height));
 
         self.asm.bind(body);
         self.truncate(height);
         params.iter().for_each(|param| self.push_slot(param.repr()));
         self.regs.restore(&cache);
         self.reachable = true;
-        self.tries.push(Try { tags, landing, clauses });
-        self.open_block(BlockKind::Try, ty);
+        self.handlers.push(Handler { tags, landing, clauses, block: self.blocks.len() });
+        self.open_block(kind, ty);
     }
 
-    /// Tries one clause on the exception in `rax`.
-    fn catch(&mut self, clause: u32, catch: Catch) {
+    pub fn begin_try_table(&mut self, ty: BlockType) {
+        self.begin_protected(BlockKind::TryTable, ty, |this, height| {
+            let mut tags = this.handlers.last().map_or(List::default(), |outer| outer.tags);
+            for (clause, catch) in (0..).zip(this.module.catches(this.position)) {
+                this.truncate(height);
+                let other = this.test_clause(clause, catch);
+                this.unpack(catch);
+                this.branch(this.blocks.target(catch.depth));
+                this.asm.bind(other);
+                tags = this.frames.prepend(tag_entry(catch), tags);
+            }
+            this.pass_on(this.blocks.len());
+            tags
+        });
+    }
+
+    pub fn begin_try(&mut self, ty: BlockType) {
+        self.begin_protected(BlockKind::Try, ty, |this, _| {
+            let (uncaught, tags) = (this.detour(Cond::ALWAYS), this.frames.declare());
+            this.tries.push(Try { uncaught, tags });
+            tags
+        });
+    }
+
+    /// Ends the body or the arm of the innermost `try`, and goes on where its clauses so far have not matched.
+    fn leave_arm(&mut self) -> List {
+        if self.reachable {
+            self.branch(self.blocks.target(0));
+        }
+        if self.blocks.enter_catch() {
+            self.handlers.pop();
+        }
+        let Try { uncaught, tags } = self.tries.pop().expect("each `try` has one");
+        self.asm.bind(uncaught);
+        tags
+    }
+
+    pub fn begin_catch(&mut self, tag: Option<u32>) {
+        let (catch, declared, rest) = (Catch::of_arm(tag), self.leave_arm(), self.frames.declare());
+        let tags = self.frames.prepend(tag_entry(catch), rest);
+        self.frames.define(declared, tags);
+
+        let height = self.blocks.label(0).data.height;
+        self.truncate(height as usize);
+        let uncaught = self.test_clause(0, catch);
+        self.tries.push(Try { uncaught, tags: rest });
+        self.unpack(Catch::EXCEPTION);
+        self.spill(RAX);
+        self.unpack(catch);
+        self.reachable = true;
+    }
+
+    /// Does all but close a `try`. What it does not catch goes to the handlers of the blocks up to `outer`.
+    pub fn end_try(&mut self, outer: usize) {
+        let (declared, tags) = (self.leave_arm(), self.pass_on(outer));
+        self.frames.define(declared, tags);
+        self.blocks.label(0).kind = BlockKind::Plain;
+    }
+
+    pub fn delegate(&mut self, depth: u32) {
+        self.end_try(self.blocks.target(depth + 1));
+        self.end();
+    }
+
+    /// Jumps to the clauses of the innermost handler of the blocks up to `outer`, and returns its tags. The runtime comes to a
+    /// landing only if some clause matches, so with no such handler this is never reached.
+    fn pass_on(&mut self, outer: usize) -> List {
+        let around = &self.handlers[..self.handlers.partition_point(|handler| handler.block <= outer)];
+        let Some(&Handler { clauses, tags, .. }) = around.last() else { return List::default() };
+        self.asm.jump_back(Cond::ALWAYS, clauses);
+        tags
+    }
+
+    /// Tries a clause on the exception in `rax`, and returns the jump that is taken if it does not match.
+    fn test_clause(&mut self, clause: u32, catch: Catch) -> Label {
         self.regs.cache.clear();
         let other = catch.tag.map(|tag| {
             self.asm.mov(W32, SCRATCH, Mem::at(RAX, Object::EXTRA));
@@ -82,6 +157,11 @@ impl Codegen<'_> {
             self.detour(Cond::NOT_EQUAL)
         });
         self.probe(self.position, When::Caught(clause));
+        other.unwrap_or_default()
+    }
+
+    /// Pushes what a clause passes on of the exception in `rax`.
+    fn unpack(&mut self, catch: Catch) {
         for field in catch.payload(self.module) {
             let slot = self.operand_slot(self.stack.len());
             self.copy_memory(field.repr(), slot, Mem::at(RAX, field.offset));
@@ -90,8 +170,13 @@ impl Codegen<'_> {
         if catch.by_reference {
             self.push_reg(Repr::Ref, RAX);
         }
-        self.branch(self.blocks.target(catch.depth));
-        self.asm.bind(other.unwrap_or_default());
+    }
+
+    pub fn rethrow(&mut self, depth: u32) {
+        let height = self.blocks.label(depth).data.height;
+        let exception = self.copy(self.stack[height as usize]);
+        self.push_reg(Repr::Ref, exception);
+        self.throw_ref();
     }
 
     pub fn throw(&mut self, tag: u32) {

@@ -4,5 +4,6 @@ mod convert;
 mod divide;
 mod float;
 mod integer;
+mod wide;
 
 pub use self::float::{float_bits, predicate, scalar, splat};

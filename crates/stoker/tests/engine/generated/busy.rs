@@ -12,6 +12,7 @@ const DIVISIONS: [&str; 4] = ["div_s", "div_u", "rem_s", "rem_u"];
 const COMPARISONS: [&str; 10] = ["eq", "ne", "lt_s", "lt_u", "gt_s", "gt_u", "le_s", "le_u", "ge_s", "ge_u"];
 const VECTOR: [&str; 8] =
     ["i8x16.add", "i16x8.sub", "i32x4.mul", "i64x2.mul", "v128.xor", "v128.andnot", "i8x16.swizzle", "i32x4.min_u"];
+const UPDATES: [&str; 7] = ["add", "sub", "and", "or", "xor", "xchg", "cmpxchg"];
 
 type Type = &'static str;
 
@@ -25,6 +26,9 @@ struct Writer<'a> {
     signatures: &'a [Signature],
     /// The type of an address.
     address_type: Type,
+    /// Whether to use atomics, which Wasmi lacks, or else wide arithmetic, which V8 does.
+    has_atomics: bool,
+    is_shared: bool,
     /// The function being written. It calls only those before it.
     function: usize,
     locals: Vec<Type>,
@@ -33,26 +37,35 @@ struct Writer<'a> {
     labels: usize,
 }
 
-pub fn module(random: &mut Random) -> String {
+/// With atomics, the one function that it exports is `run`, which takes an `i32` and returns one.
+pub fn module(random: &mut Random, has_atomics: bool) -> String {
     let mut list = |most| (0..random.below(most)).map(|_| random.pick(&TYPES)).collect::<Vec<_>>();
     let mut signatures: Vec<_> = (0..FUNCTIONS).map(|_| Signature { params: list(24), results: list(10) }).collect();
     // A tail call needs a callee with the same results.
     signatures[2].results = signatures[0].results.clone();
 
     let mut text = String::from(r#"(import "host" "mix" (func $mix (param i64 i32) (result i64)))"#);
-    // A module's first memory is reached in a way of its own.
-    let (other, address_type) = (random.pick(&["", "", "(memory 0)"]), random.pick(&["i32", "i32", "i64"]));
-    text +=
-        &format!(r#"{other} (memory $m (export "memory") {address_type} 1 1) (table funcref (elem $f0 $f1 $f2 $f3))"#);
+    let address_type = random.pick(&["i32", "i32", "i64"]);
+    let is_shared = has_atomics && random.below(3) != 0;
+    let shared = if is_shared { "shared" } else { "" };
+    let memory = |import: &str| format!(r#"(memory $m (export "memory") {import} {address_type} 1 1 {shared})"#);
+    // A module's first memory is reached in a way of its own, and in another if it is imported or shared.
+    text += &match random.below(5) {
+        0 | 1 => memory(""),
+        2 => format!("(memory 0) {}", memory("")),
+        _ => memory(&format!(r#"(import "host" "memory {address_type} {shared}")"#)) + "(memory 0)",
+    };
+    text += "(table funcref (elem $f0 $f1 $f2 $f3))";
     for ty in TYPES {
         let zero = if ty == "v128" { "i64x2 0 0" } else { "0" };
         text += &format!(r#"(global ${ty} (export "{ty}") (mut {ty}) ({ty}.const {zero}))"#);
     }
-    for function in 0..FUNCTIONS {
-        let locals = signatures[function].params.clone();
-        text +=
-            &Writer { random, signatures: &signatures, address_type, function, locals, exits: Vec::new(), labels: 0 }
-                .function();
+    for function in 0..FUNCTIONS + usize::from(has_atomics) {
+        let (signatures, exits) = (&signatures[..], Vec::new());
+        let locals = signatures.get(function).map_or(TYPES.into(), |signature| signature.params.clone());
+        let writer =
+            Writer { random, signatures, address_type, has_atomics, is_shared, function, locals, exits, labels: 0 };
+        text += &if function < FUNCTIONS { writer.function() } else { writer.run() };
     }
     text
 }
@@ -76,9 +89,21 @@ impl Writer<'_> {
         };
         let counters: String = (0..self.labels).map(|label| format!("(local $n{label} i32)")).collect();
         let [params, results, extra] = [params, results, &extra].map(|types| types.join(" "));
+        let export = if self.has_atomics { String::new() } else { format!(r#"(export "f{index}")"#) };
         format!(
             r#"(type $t{index} (func (param {params}) (result {results})))
-            (func $f{index} (export "f{index}") (type $t{index}) (local {extra}) {counters} {body} {stores} {ending})"#
+            (func $f{index} {export} (type $t{index}) (local {extra}) {counters} {body} {stores} {ending})"#
+        )
+    }
+
+    /// Calls the others, and yields a hash of all that they may have written.
+    fn run(mut self) -> String {
+        let (calls, address): (String, _) = ((0..6).map(|_| self.call()).collect(), self.address_type);
+        format!(
+            r#"(func (export "run") (param i32) (result i32) (local i64 f32 f64 v128) (local $at {address}) {calls}
+            (loop (local.set 0 (i32.add (i32.load $m (local.get $at)) (i32.mul (local.get 0) (i32.const 31))))
+                (br_if 0 ({address}.lt_u (local.tee $at ({address}.add (local.get $at) ({address}.const 4))) ({address}.const 4096))))
+            (local.get 0))"#
         )
     }
 
@@ -106,6 +131,7 @@ impl Writer<'_> {
                 let (to, from) = (self.address(), self.address());
                 format!("(memory.copy $m $m {to} {from} ({}.const {}))", self.address_type, self.random.below(70))
             }
+            5 if self.has_atomics => self.atomic_statement(),
             7 => {
                 let (condition, then) = (self.condition(2), self.statements(depth - 1));
                 format!("(if {condition} (then {then}) (else {}))", self.statement(depth - 1))
@@ -162,6 +188,65 @@ impl Writer<'_> {
         format!("({ty}.and {} ({ty}.const {mask}))", self.value(ty, 1))
     }
 
+    /// The part of an atomic instruction's name that gives its width, and its immediates and address. That is nearly always
+    /// aligned, though the offset alone need not be.
+    fn atomic_access(&mut self, ty: Type) -> (&'static str, String) {
+        let widths = [("8", 1), ("16", 2), ("", if ty == "i32" { 4 } else { 8 }), ("32", 4)];
+        let (width, bytes) = self.random.pick(&widths[..if ty == "i32" { 3 } else { 4 }]);
+        (width, self.aligned_address(bytes))
+    }
+
+    fn aligned_address(&mut self, bytes: i32) -> String {
+        let (ty, offset) = (self.address_type, self.random.below(12));
+        let mask = if self.random.below(300) == 0 { -1 } else { -bytes };
+        let aligned = format!("({ty}.and {} ({ty}.const {mask}))", self.address());
+        format!("$m offset={offset} ({ty}.add {aligned} ({ty}.const {}))", 16 - offset)
+    }
+
+    fn atomic_statement(&mut self) -> String {
+        let ty = self.random.pick(&TYPES[..2]);
+        match self.random.below(6) {
+            0 => "(atomic.fence)".into(),
+            1 => format!("(drop {})", self.atomic_value(ty, 1)),
+            _ => {
+                let (width, address) = self.atomic_access(ty);
+                format!("({ty}.atomic.store{width} {address} {})", self.value(ty, 2))
+            }
+        }
+    }
+
+    fn atomic_value(&mut self, ty: Type, depth: u32) -> String {
+        if ty == "i32" && self.random.below(8) == 0 {
+            let (address, operand) = (self.aligned_address(8), self.value("i32", depth));
+            return match self.random.below(if self.is_shared { 3 } else { 1 }) {
+                0 => format!("(memory.atomic.notify {address} {operand})"),
+                1 => format!("(memory.atomic.wait32 {address} {operand} (i64.const 0))"),
+                _ => format!("(memory.atomic.wait64 {address} (i64.extend_i32_u {operand}) (i64.const 0))"),
+            };
+        }
+        let (width, address) = self.atomic_access(ty);
+        let sign = if width.is_empty() { "" } else { "_u" };
+        if self.random.below(4) == 0 {
+            return format!("({ty}.atomic.load{width}{sign} {address})");
+        }
+        let update = self.random.pick(&UPDATES);
+        let operands = self.values(&[ty; 2][..1 + usize::from(update == "cmpxchg")], depth);
+        format!("({ty}.atomic.rmw{width}.{update}{sign} {address} {operands})")
+    }
+
+    /// Either half of a result of 128 bits, or both together.
+    fn wide_value(&mut self, depth: u32) -> String {
+        let (operation, operands) =
+            self.random.pick(&[("add128", 4), ("sub128", 4), ("mul_wide_s", 2), ("mul_wide_u", 2)]);
+        let mut operand = |place: usize| match self.random.below(3) {
+            0 if place % 2 == 1 => "(i64.const 0)".into(),
+            _ => self.value("i64", depth.min(1)),
+        };
+        let operands: String = (0..operands).map(&mut operand).collect();
+        let keep = format!("local.set {0} drop local.get {0}", self.local("i64"));
+        format!("(block (result i64) (i64.{operation} {operands}) {})", self.random.pick(&["drop", "i64.sub", &keep]))
+    }
+
     fn condition(&mut self, depth: u32) -> String {
         let ty = self.random.pick(&TYPES[..4]);
         let float = ["eq", "ne", "lt", "gt", "le", "ge"];
@@ -188,6 +273,8 @@ impl Writer<'_> {
                 format!("(block (result {ty}) (drop (br_if 0 {early} {condition})) {})", self.value(ty, depth))
             }
             6 if !ty.starts_with('f') => format!("({ty}.load $m offset=3 {})", self.address()),
+            9 | 10 if self.has_atomics && ty.starts_with('i') => self.atomic_value(ty, depth),
+            9 if ty == "i64" => self.wide_value(depth),
             7 | 8 => self.conversion(ty, depth),
             _ => self.arithmetic(ty, depth),
         }

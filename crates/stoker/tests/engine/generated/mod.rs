@@ -116,9 +116,11 @@ pub enum Generator {
     Smith,
     /// Ours, which keeps its code running.
     Busy,
+    /// The same, with atomics and shared memories. The one function that its modules export is `run`.
+    BusyWithAtomics,
     /// `wasm-smith`, with objects, exceptions and relaxed vectors too.
     SmithWithHeap,
-    /// Ours for objects and exceptions. Its modules export only `run`.
+    /// Ours for objects and both forms of exceptions. Its modules export only `run`.
     Tangled,
     /// One in every `stride` instructions, each with many kinds of operand.
     Expressions { first: usize, stride: usize },
@@ -134,6 +136,11 @@ pub fn heap_cases(count: u64) -> impl Iterator<Item = Case> {
     seeds(count).map(|seed| Case::new([Generator::SmithWithHeap, Generator::Tangled][seed as usize % 2], seed, &[]))
 }
 
+/// Whole programs with atomics, which Wasmi cannot run.
+pub fn atomic_cases(count: u64) -> impl Iterator<Item = Case> {
+    seeds(count).map(|seed| Case::new(Generator::BusyWithAtomics, seed, &[]))
+}
+
 /// Modules of expressions. Any `count` seeds in a row cover every instruction.
 pub fn expression_cases(count: u64) -> impl Iterator<Item = Case> {
     let generator = move |seed| Generator::Expressions { first: (seed % count) as usize, stride: count as usize };
@@ -146,7 +153,8 @@ impl Case {
         let random = &mut Random { state: seed, choices: Vec::from(choices.as_chunks().0).into_iter() };
         let wasm = match generator {
             Generator::Smith => smith(random, false),
-            Generator::Busy => wat::parse_str(busy::module(random)).unwrap(),
+            Generator::Busy => wat::parse_str(busy::module(random, false)).unwrap(),
+            Generator::BusyWithAtomics => wat::parse_str(busy::module(random, true)).unwrap(),
             Generator::SmithWithHeap => smith(random, true),
             Generator::Tangled => wat::parse_str(tangled::module(random)).unwrap(),
             Generator::Expressions { first, stride } => {
@@ -211,10 +219,10 @@ fn smith(random: &mut Random, beyond_wasmi: bool) -> Vec<u8> {
         disallow_traps: random.below(2) == 0,
         gc_enabled: beyond_wasmi,
         exceptions_enabled: beyond_wasmi,
+        // Its waits may never end.
         threads_enabled: false,
         relaxed_simd_enabled: beyond_wasmi,
-        wide_arithmetic_enabled: false,
-        compact_imports_enabled: false,
+        wide_arithmetic_enabled: true,
         ..Default::default()
     };
     let entropy: Vec<u8> = (0..4096).flat_map(|_| random.next().to_le_bytes()).collect();

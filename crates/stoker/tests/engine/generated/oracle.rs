@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use stoker::Config;
 use wasm_encoder::{CodeSection, Encode, ExportKind, InstructionSink, MemArg, MemArgTarget, MemoryType, RawSection};
-use wasmparser::{BinaryReader, FunctionBody, Operator, Parser, Payload};
+use wasmparser::{BinaryReader, FunctionBody, ImportSectionReader, Operator, Parser, Payload, TypeRef};
 
 use super::{Case, Outcome, ours, reference};
 
@@ -55,7 +55,7 @@ impl Oracle {
         let (mut functions, mut index) = (BTreeMap::new(), 0);
         for payload in Parser::new(0).parse_all(&case.wasm) {
             match payload.unwrap() {
-                Payload::ImportSection(functions) => index = functions.count(),
+                Payload::ImportSection(section) => index = count_imports(&section, |ty| matches!(ty, TypeRef::Func(_))),
                 Payload::CodeSectionEntry(body) => {
                     let ran = counted(&body).filter(|&(offset, _)| count(offset) != 0);
                     let instructions = ran.map(|(offset, name)| (offset as u32, (name, count(offset)))).collect();
@@ -86,6 +86,10 @@ impl Function {
     }
 }
 
+fn count_imports(section: &ImportSectionReader<'_>, is_counted: fn(TypeRef) -> bool) -> u32 {
+    section.clone().into_imports().filter(|import| is_counted(import.as_ref().unwrap().ty)).count() as u32
+}
+
 /// The offset and opcode of each instruction that counts.
 fn counted(body: &FunctionBody<'_>) -> impl Iterator<Item = (usize, String)> {
     let operators = body.get_operators_reader().unwrap().into_iter_with_offsets();
@@ -93,6 +97,7 @@ fn counted(body: &FunctionBody<'_>) -> impl Iterator<Item = (usize, String)> {
         Operator::Block { .. } | Operator::Loop { .. } | Operator::TryTable { .. } | Operator::Else | Operator::End => {
             None
         }
+        Operator::Try { .. } | Operator::Catch { .. } | Operator::CatchAll | Operator::Delegate { .. } => None,
         _ => Some((offset as usize, plain(format!("{operator:?}").split(' ').next().unwrap()))),
     })
 }
@@ -103,8 +108,9 @@ fn rewrite(wasm: &[u8]) -> Vec<u8> {
     for payload in Parser::new(0).parse_all(wasm).map(Result::unwrap) {
         let mut entry = Vec::new();
         match &payload {
+            Payload::ImportSection(section) => memory = count_imports(section, |ty| matches!(ty, TypeRef::Memory(_))),
             Payload::MemorySection(memories) => {
-                memory = memories.count();
+                memory += memories.count();
                 let minimum = (8 * wasm.len() as u64).div_ceil(1 << 16);
                 let ty = MemoryType { minimum, maximum: None, memory64: false, shared: false, page_size_log2: None };
                 ty.encode(&mut entry);

@@ -1,6 +1,9 @@
 //! Running a case on Stoker.
 
-use stoker::{Config, Engine, Error, Extern, Instance, Linker, Module, Store, Trap, Val, ValType};
+use stoker::{
+    Config, Engine, Error, Extern, ExternType, Instance, Linker, Memory, Module, SharedMemory, Store, Trap, Val,
+    ValType,
+};
 
 use super::{Case, Outcome, digest, mix};
 
@@ -59,7 +62,17 @@ pub fn run(case: &Case, config: &mut Config, fuel: Option<u64>) -> Run {
     fuel.into_iter().for_each(|fuel| store.set_fuel(fuel).unwrap());
     let module = Module::new(&engine, &case.wasm).unwrap();
     let mut frames = Vec::new();
-    let instance = Linker::new().func_wrap("host", "mix", mix).instantiate(&mut store, &module);
+    let mut linker = Linker::new();
+    for (from, name, ty) in module.imports() {
+        match ty {
+            ExternType::Memory(ty) if ty.is_shared => {
+                linker.define(from, name, SharedMemory::new(&engine, ty).unwrap())
+            }
+            ExternType::Memory(ty) => linker.define(from, name, Memory::new(&mut store, ty).unwrap()),
+            _ => continue,
+        };
+    }
+    let instance = linker.func_wrap("host", "mix", mix).instantiate(&mut store, &module);
     let made = instance.as_ref().ok().copied();
     let outcome = instance.map_err(|error| trap(&error)).map(|instance| {
         let call = |(name, arguments): &(String, Vec<_>)| {
@@ -75,7 +88,13 @@ pub fn run(case: &Case, config: &mut Config, fuel: Option<u64>) -> Run {
         let read = |name: &String| match instance.get_export(&mut store, name).unwrap() {
             Extern::Global(global) => vec![bits(global.get(&mut store))],
             Extern::Table(table) => (0..).map_while(|index| table.get(&mut store, index)).map(bits).collect(),
-            other => digest(other.into_memory().unwrap().data(&store)),
+            Extern::Memory(memory) => digest(memory.data(&store)),
+            other => {
+                let memory = other.into_shared_memory(&store).unwrap();
+                let mut bytes = vec![0; memory.data_size()];
+                memory.read(0, &mut bytes).unwrap();
+                digest(&bytes)
+            }
         };
         Outcome { calls, state: case.state.iter().map(read).collect() }
     });

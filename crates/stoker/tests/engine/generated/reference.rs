@@ -1,7 +1,9 @@
 //! Running a case on Wasmi, an interpreter that shares no code with Stoker's compilers or runtime.
 
 use stoker::{HeapType, Trap, ValType};
-use wasmi::{Config, Engine, Error, Extern, F32, F64, Instance, Linker, Module, Nullable, Store, TrapCode, Val};
+use wasmi::{
+    Config, Engine, Error, Extern, F32, F64, Instance, Linker, Memory, Module, Nullable, Store, TrapCode, Val,
+};
 
 use super::{Case, Outcome, digest, mix};
 
@@ -51,10 +53,18 @@ fn trap(error: Error) -> Trap {
 
 /// Makes a case's calls in `wasm`, which is its module or a rewriting of it. There is no run if a segment does not fit.
 pub fn run(case: &Case, wasm: &[u8]) -> Option<Run> {
-    let engine = Engine::new(Config::default().set_max_recursion_depth(10_000).set_max_stack_height(1 << 26));
+    let engine = Engine::new(
+        Config::default().wasm_wide_arithmetic(true).set_max_recursion_depth(10_000).set_max_stack_height(1 << 26),
+    );
     let (mut store, mut linker) = (Store::new(&engine, ()), Linker::new(&engine));
     linker.func_wrap("host", "mix", mix).unwrap();
-    let instance = linker.instantiate_and_start(&mut store, &Module::new(&engine, wasm).unwrap()).ok()?;
+    let module = Module::new(&engine, wasm).unwrap();
+    for import in module.imports() {
+        if let Some(&ty) = import.ty().memory() {
+            linker.define(import.module(), import.name(), Memory::new(&mut store, ty).unwrap()).unwrap();
+        }
+    }
+    let instance = linker.instantiate_and_start(&mut store, &module).ok()?;
     let call = |(name, arguments): &(String, Vec<_>)| {
         let func = instance.get_func(&store, name).unwrap();
         let arguments: Vec<Val> = arguments.iter().map(value).collect();

@@ -17,7 +17,7 @@ const PRELUDE: &str = r#"(type $node (sub (struct (field (mut i32)) (field (mut 
         (local.get $sum))"#;
 
 /// In a template, `I` stands for an integer, `R` for a reference and `C` for a condition that seldom holds. `K` is the
-/// number of an earlier function, and `N` the depth of the expression.
+/// number of an earlier function, `N` the depth of the expression, and `D` one of the three innermost labels.
 const INTEGERS: &[&str] = &[
     "(i32.add I I)",
     "(local.tee $x (i32.xor I (local.get $y)))",
@@ -43,6 +43,19 @@ const INTEGERS: &[&str] = &[
     "(block (result i32) (local.set $turnN (i32.const 0))
         (loop (if (i32.lt_u (local.tee $turnN (i32.add (local.get $turnN) (i32.const 1))) (i32.const 4)) (then
             (try_table (catch $b 1) (local.set $x (i32.add I (local.get $x))) (br 2))))) I)",
+    "(block (result i32) try (result i32) I catch $a (i32.add (call $weigh)) catch $b I end)",
+    "(block (result i32) I try (param i32) (result i32) (i32.sub I) catch $b I catch_all I end)",
+    "(block (result i32) try (result i32) I catch_all (drop R) (if C (then (rethrow 1))) I end)",
+    "(block (result i32) try (result i32) I catch $a drop try (param i32) (result i32) (i32.xor I)
+        catch $b (br_if 2 I C) rethrow 1 end end)",
+    "(block (result i32) try (result i32) try (result i32) try (result i32) I delegate D catch $b I end
+        catch $a drop end)",
+    "(block (result i32) (block (br 1 (try_table (result i32) (catch $b 0)
+        try (result i32) try (result i32) I delegate D catch_all I end))) I)",
+    "(block (result i32) try (result i32) I end)",
+    "(block (result i32) try (result i32) I catch_all (local.set $turnN (i32.const 0))
+        (loop (drop R) (br_if 0 (i32.lt_u (local.tee $turnN (i32.add (local.get $turnN) (i32.const 1))) (i32.const 4))))
+        rethrow 0 end)",
 ];
 
 const REFERENCES: &[&str] = &[
@@ -71,6 +84,7 @@ fn expand(random: &mut Random, template: &str, depth: usize, function: usize) ->
             'I' => INTEGERS,
             'R' => REFERENCES,
             'C' => &["(i32.eqz (i32.rem_u I (i32.const 5)))"],
+            'D' => &["0", "1", "2"],
             'K' | 'N' => {
                 text += &if letter == 'K' { random.below(function) } else { depth }.to_string();
                 continue;
