@@ -8,7 +8,7 @@ use std::{iter, ptr};
 
 use stoker_abi::Trap;
 
-use super::stack::{Calls, KEPT_GRANT, LARGE_FRAME, grant_by_depth};
+use super::stack::{Calls, KEPT_GRANT, LARGE_FRAME, grant_by_calls, grant_by_depth};
 use super::{Interrupts, Stack, StackFrame, StackLimit, walk};
 use crate::arch::{MachineFrame, Registers, stubs};
 use crate::{Error, Failure};
@@ -281,10 +281,14 @@ impl Execution {
             return Ok(());
         }
         let used = stack.top() - sp;
-        let grant = match limits_depth {
-            true => grant_by_depth(used, self.calls(nesting)).ok_or(Trap::StackOverflow)?,
-            false => 2 * used,
+        let grant = match self.stack_limit {
+            _ if limits_depth => grant_by_depth(used, self.calls(nesting)),
+            StackLimit::Calls { calls, bytes } => {
+                grant_by_calls(used, self.calls(nesting).depth, calls as usize, bytes)
+            }
+            StackLimit::Depth | StackLimit::Bytes(_) => Some(2 * used),
         };
+        let grant = grant.ok_or(Trap::StackOverflow)?;
         stack.grant(stack.top().saturating_sub(grant).max(floor)).map_err(Error::allocating("a stack"))
     }
 

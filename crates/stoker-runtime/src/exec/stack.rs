@@ -26,6 +26,8 @@ const FIRST_GRANT: usize = MIB;
 /// How much a stack keeps for its thread's next call. What is beyond is in huge pages, and is given back.
 pub(super) const KEPT_GRANT: usize = 8 * MIB;
 
+/// A return address and a frame pointer.
+const SMALLEST_FRAME: usize = 16;
 /// How many calls may nest while they take less than [`USUAL_SIZE`]. It is what 8 MiB holds of the smallest frames.
 const USUAL_DEPTH: usize = 1 << 19;
 const USUAL_SIZE: usize = 128 * MIB;
@@ -43,6 +45,13 @@ pub enum StackLimit {
     Depth,
     /// At this many bytes.
     Bytes(usize),
+    /// Soon after a chosen number of calls, or else at a number of bytes.
+    Calls {
+        /// So many always fit, if the bytes allow.
+        calls: u32,
+        /// The most that their frames may take.
+        bytes: usize,
+    },
 }
 
 impl StackLimit {
@@ -52,8 +61,17 @@ impl StackLimit {
     pub(crate) fn bytes(self) -> usize {
         match self {
             Self::Depth => MAX_SIZE,
-            Self::Bytes(bytes) => bytes,
+            Self::Bytes(bytes) | Self::Calls { bytes, .. } => bytes,
         }
+    }
+
+    /// Calls are counted only when a grant runs out, so the first must not hold too many.
+    fn first_grant(self) -> usize {
+        let most = match self {
+            Self::Calls { calls, .. } => FIRST_GRANT.min(calls as usize * SMALLEST_FRAME),
+            Self::Depth | Self::Bytes(_) => FIRST_GRANT,
+        };
+        most.min(self.bytes())
     }
 }
 
@@ -67,15 +85,19 @@ pub(super) struct Calls {
 }
 
 /// How many bytes to grant to calls that have used up so many, under [`StackLimit::Depth`], unless they are too deep.
+pub(super) fn grant_by_depth(used: usize, Calls { depth, optimized_bytes }: Calls) -> Option<usize> {
+    let (allowed, size) = if used < USUAL_SIZE { (USUAL_DEPTH, USUAL_SIZE) } else { (SURE_DEPTH, MAX_SIZE) };
+    grant_by_calls(used, depth, allowed, size).filter(|_| optimized_bytes < USUAL_SIZE)
+}
+
+/// The same, where `allowed` calls may nest within `size` bytes.
 ///
 /// Counting them takes a walk. So it is done again only when frames like these would reach the limit, though not so much
 /// later that smaller ones, once the function is optimised, could go far past it.
-pub(super) fn grant_by_depth(used: usize, Calls { depth, optimized_bytes }: Calls) -> Option<usize> {
-    let (allowed, size) = if used < USUAL_SIZE { (USUAL_DEPTH, USUAL_SIZE) } else { (SURE_DEPTH, MAX_SIZE) };
-    let just_past_limit = used * allowed / depth.max(1) + used / 256;
+pub(super) fn grant_by_calls(used: usize, depth: usize, allowed: usize, size: usize) -> Option<usize> {
+    let just_past_limit = used.saturating_mul(allowed) / depth.max(1) + used / 256;
     let least = used + used / 16;
-    (depth <= allowed && optimized_bytes < USUAL_SIZE)
-        .then(|| just_past_limit.min(size).clamp(least, least + used.min(KEPT_GRANT)))
+    (depth <= allowed).then(|| just_past_limit.min(size).clamp(least, least + used.min(KEPT_GRANT)))
 }
 
 thread_local! {
@@ -89,13 +111,13 @@ pub(crate) struct Stack {
 }
 
 impl Stack {
-    /// A new stack with `size` bytes for guest frames.
+    /// A new stack that is as large as a limit allows.
     #[cold]
-    pub fn new(size: usize) -> Result<Box<Self>, Error> {
+    pub fn new(limit: StackLimit) -> Result<Box<Self>, Error> {
         let reserve = || {
-            let pages = Mapping::reserve(GUARD + MARGIN + size.next_multiple_of(PAGE))?;
+            let pages = Mapping::reserve(GUARD + MARGIN + limit.bytes().next_multiple_of(PAGE))?;
             let stack = Self { granted: Cell::new(pages.end()), pages };
-            stack.grant(stack.top() - size.min(FIRST_GRANT))?;
+            stack.grant(stack.top() - limit.first_grant())?;
             Ok(Box::new(stack))
         };
         reserve().map_err(Error::allocating("a stack"))

@@ -128,12 +128,14 @@ pub(crate) struct Memories {
     /// The shared ones that instances here have. They count against the limit, at whatever size they have reached.
     charged: Vec<Arc<SharedMemory>>,
     pub quota: Quota,
+    /// The most bytes that each may have.
+    pub max_size: u64,
 }
 
 impl Default for Memories {
     fn default() -> Self {
         let quota = Quota::unlimited(LINEAR_MEMORY);
-        Self { all: Arena::default(), shared_ids: BTreeMap::new(), charged: Vec::new(), quota }
+        Self { all: Arena::default(), shared_ids: BTreeMap::new(), charged: Vec::new(), quota, max_size: u64::MAX }
     }
 }
 
@@ -153,8 +155,16 @@ impl Memories {
         self.quota.with_room(|room| decide(Room { used: room.used + total_size(others), ..room }))
     }
 
-    /// Lets `allocate` take some more bytes for a memory of the store's own, if there is room for them.
+    fn check_size(&self, size: u64) -> Result<(), Error> {
+        match self.max_size {
+            limit if size > limit => Err(Error::TooLarge { what: "memory", size, unit: "bytes", limit }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Lets `allocate` take the bytes for a new memory of the store's own, if there is room for them.
     pub(super) fn spend<T>(&mut self, bytes: u64, allocate: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        self.check_size(bytes)?;
         self.quota.spend_beside(|| total_size(&self.charged), bytes, allocate)
     }
 
@@ -186,6 +196,7 @@ impl Memories {
 
     /// Makes the shared memory that an instance defines.
     pub(super) fn add_shared(&mut self, limits: Limits) -> Result<MemoryId, Error> {
+        self.check_size(initial_size(limits)?)?;
         let memory = self.with_room(None, |room| SharedMemory::within(limits, room))?;
         self.charged.push(memory.clone());
         Ok(self.adopt(&memory))
@@ -196,6 +207,7 @@ impl Memories {
         if let Some(memory) = self.all[id].shared()
             && !self.charged.iter().any(|charged| Arc::ptr_eq(charged, memory))
         {
+            self.check_size(memory.size())?;
             self.with_room(None, |room| room.check(memory.size()))?;
             self.charged.push(memory.clone());
         }
@@ -206,11 +218,17 @@ impl Memories {
     pub fn grow(&mut self, id: MemoryId, delta: u64) -> Result<u64, Error> {
         let (limits, pages, field) = match &self.all[id] {
             Memory::Own { limits, pages, extent } => (*limits, pages, extent),
-            Memory::Shared(memory) => return self.with_room(Some(memory), |room| memory.grow_within(delta, room)),
+            Memory::Shared(memory) => {
+                // Another thread may grow it too, so its own limit is checked with the rest, under its lock.
+                let narrowed =
+                    |room: Room| Room { limit: room.limit.min(room.used.saturating_add(self.max_size)), ..room };
+                return self.with_room(Some(memory), |room| memory.grow_within(delta, narrowed(room)));
+            }
         };
         let extent = field.get();
         let grown = grown_size(limits, extent.len, delta)?;
         if delta > 0 {
+            self.check_size(grown)?;
             let shared = || total_size(&self.charged);
             self.quota.spend_beside(shared, grown - extent.len, || commit_growth(pages, extent, grown))?;
             field.set(Extent { len: grown, ..extent });

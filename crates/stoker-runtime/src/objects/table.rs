@@ -17,8 +17,8 @@ use crate::{Error, span};
 const MAX_ELEMENTS: u64 = 10_000_000;
 
 /// The bytes that a table of some type takes at a length, unless that is too long.
-fn size_at(ty: TableType, len: u64) -> Result<u64, Error> {
-    match ty.limits.max.unwrap_or(u64::MAX).min(MAX_ELEMENTS) {
+fn size_at(ty: TableType, len: u64, max_elements: u64) -> Result<u64, Error> {
+    match ty.limits.max.unwrap_or(u64::MAX).min(max_elements).min(MAX_ELEMENTS) {
         limit if len > limit => Err(Error::TooLarge { what: "table", size: len, unit: "elements", limit }),
         _ => Ok(len * size_of::<u64>() as u64),
     }
@@ -62,11 +62,13 @@ impl Table {
 pub(crate) struct Tables {
     all: Arena<TableId, Table>,
     pub quota: Quota,
+    /// The most that each may have.
+    pub max_elements: u64,
 }
 
 impl Default for Tables {
     fn default() -> Self {
-        Self { all: Arena::default(), quota: Quota::unlimited("tables") }
+        Self { all: Arena::default(), quota: Quota::unlimited("tables"), max_elements: u64::MAX }
     }
 }
 
@@ -80,7 +82,8 @@ impl Tables {
     pub unsafe fn add(&mut self, ty: TableType, fill: u64, extent: Field<Extent>) -> Result<TableId, Error> {
         // Zeros take memory only once they are touched.
         let allocate = || bytemuck::try_zeroed_vec(ty.limits.min as usize).map_err(|()| out_of_memory());
-        let mut table = Table { ty, elements: self.quota.spend(size_at(ty, ty.limits.min)?, allocate)?, extent };
+        let size = size_at(ty, ty.limits.min, self.max_elements)?;
+        let mut table = Table { ty, elements: self.quota.spend(size, allocate)?, extent };
         if fill != 0 {
             table.elements.fill(fill);
         }
@@ -95,7 +98,8 @@ impl Tables {
     pub unsafe fn grow(&mut self, id: TableId, delta: u64, fill: u64) -> Result<u64, Error> {
         let table = &mut self.all[id];
         let before = table.elements.len() as u64;
-        let added = size_at(table.ty, before.saturating_add(delta))? - size_at(table.ty, before)?;
+        let size = |len| size_at(table.ty, len, self.max_elements);
+        let added = size(before.saturating_add(delta))? - size(before)?;
         self.quota.spend(added, || table.elements.try_reserve(delta as usize).map_err(|_| out_of_memory()))?;
         table.elements.resize((before + delta) as usize, fill);
         table.publish();

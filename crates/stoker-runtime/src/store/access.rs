@@ -140,6 +140,11 @@ impl Store {
         (self.objects.memories.quota.limit, self.objects.tables.quota.limit) = (bytes, bytes);
     }
 
+    /// Limits the bytes of each linear memory, and the elements of each table. There must be none yet.
+    pub fn set_max_sizes(&mut self, memory_bytes: u64, table_elements: u64) {
+        (self.objects.memories.max_size, self.objects.tables.max_elements) = (memory_bytes, table_elements);
+    }
+
     /// The size of all linear memories together, in bytes.
     pub fn memory_size(&self) -> u64 {
         self.objects.memories.size()

@@ -164,7 +164,7 @@ impl Store {
         }
         // No thread runs a guest before it has been here for a stack.
         sys::handle_faults::<Exits>();
-        let stack = Stack::borrow(size).map_or_else(|| Stack::new(size), Ok)?;
+        let stack = Stack::borrow(size).map_or_else(|| Stack::new(self.exec.stack_limit), Ok)?;
         // SAFETY: promised by the caller.
         let outcome = unsafe { self.run::<true>(host, cell, registers, self.exec.place_on(&stack)) };
         stack.give_back();

@@ -73,10 +73,14 @@ pub struct Config {
     pub(super) interruptible: bool,
     pub(super) fuel: bool,
     pub(super) deterministic: bool,
+    pub(super) canonical_nans: bool,
     pub(super) profile: bool,
     pub(super) stacks: bool,
     pub(super) max_memory: Option<u64>,
+    pub(super) max_memory_size: Option<u64>,
+    pub(super) max_table_elements: Option<u64>,
     pub(super) max_stack: Option<u64>,
+    pub(super) max_call_depth: Option<u32>,
     pub(super) max_heap: Option<u64>,
     pub(super) gc_stress: bool,
     pub(super) counters: stoker_counters::Options,
@@ -163,12 +167,30 @@ impl Config {
         self
     }
 
+    /// Makes arithmetic yield only canonical NaNs, as it does in a [deterministic](Self::deterministic) engine.
+    pub fn canonical_nans(&mut self, enable: bool) -> &mut Self {
+        self.canonical_nans = enable;
+        self
+    }
+
     /// Limits the bytes that all of a store's linear memories may have together. Its tables may have as many again, at 8
     /// bytes for each element. There is no limit unless this is called.
     ///
     /// Past it, `memory.grow` and `table.grow` give -1, and instantiation fails with [`ErrorKind::Resource`].
     pub fn max_memory(&mut self, bytes: u64) -> &mut Self {
         self.max_memory = Some(bytes);
+        self
+    }
+
+    /// Limits the bytes of each linear memory, with the same effects as [`max_memory`](Self::max_memory).
+    pub fn max_memory_size(&mut self, bytes: u64) -> &mut Self {
+        self.max_memory_size = Some(bytes);
+        self
+    }
+
+    /// Limits the elements of each table, likewise.
+    pub fn max_table_elements(&mut self, elements: u64) -> &mut Self {
+        self.max_table_elements = Some(elements);
         self
     }
 
@@ -181,6 +203,15 @@ impl Config {
     /// The stack is Stoker's own, whatever the size of the calling thread's.
     pub fn max_stack(&mut self, bytes: u64) -> &mut Self {
         self.max_stack = Some(bytes);
+        self
+    }
+
+    /// Lets this many calls nest, in every tier, within 4 GiB or 1 KiB each, or within [`max_stack`](Self::max_stack).
+    ///
+    /// Calls are counted only as the stack grows, so a guest may get somewhat deeper before it traps. In a
+    /// [deterministic](Self::deterministic) engine the limit is exact.
+    pub fn max_call_depth(&mut self, calls: u32) -> &mut Self {
+        self.max_call_depth = Some(calls);
         self
     }
 

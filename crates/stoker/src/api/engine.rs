@@ -14,6 +14,8 @@ use crate::jit::{Pipeline, PipelineOptions};
 use crate::{Config, Tier};
 
 const MAX_STACK_SIZE: u64 = 64 << 30;
+/// The room for each call, when so many are allowed that the usual size would not do.
+const AMPLE_FRAME_SIZE: u64 = 1 << 10;
 const MAX_HEAP: u64 = 2 << 30;
 const DETERMINISTIC_DEPTH: u32 = 100_000;
 
@@ -49,15 +51,20 @@ fn policy_options(config: &Config, first_code: CodeKind) -> Options {
 }
 
 fn store_options(config: &Config, Measures { wanted, counters, .. }: &Measures) -> StoreOptions {
-    let stack = match config.max_stack {
-        Some(bytes) => StackLimit::Bytes(bytes.min(MAX_STACK_SIZE) as usize),
+    let within_limit = |bytes: u64| bytes.min(MAX_STACK_SIZE) as usize;
+    let stack = match (config.max_stack, config.max_call_depth) {
+        (bytes, Some(calls)) => {
+            let ample = (u64::from(calls) * AMPLE_FRAME_SIZE).max(StackLimit::DEPTH_BYTES as u64);
+            StackLimit::Calls { calls, bytes: within_limit(bytes.unwrap_or(ample)) }
+        }
+        (Some(bytes), None) => StackLimit::Bytes(within_limit(bytes)),
         // The exact limit on depth must come first in every tier. It does unless frames average over 40 KiB.
-        None if config.deterministic => StackLimit::Bytes(StackLimit::DEPTH_BYTES),
-        None => StackLimit::Depth,
+        (None, None) if config.deterministic => StackLimit::Bytes(StackLimit::DEPTH_BYTES),
+        (None, None) => StackLimit::Depth,
     };
     StoreOptions {
         stack,
-        max_depth: config.deterministic.then_some(DETERMINISTIC_DEPTH),
+        max_depth: config.deterministic.then(|| config.max_call_depth.unwrap_or(DETERMINISTIC_DEPTH)),
         metered: wanted.metered(),
         counting: wanted.counting(),
         contexts: wanted.stacks,
@@ -93,7 +100,7 @@ impl Engine {
                 yieldpoints: config.interruptible,
                 metered: wanted.metered(),
                 exact_traps: wanted.counting() || wanted.metered(),
-                canonical_nans: config.deterministic,
+                canonical_nans: config.deterministic || config.canonical_nans,
             },
             first_code,
             processor: if config.oldest_processor { Processor::Oldest } else { Processor::Host },

@@ -224,6 +224,7 @@ impl<T> Store<T> {
         let config = &engine.0.config;
         let mut core = stoker_runtime::Store::new::<State<T>>(&engine.0.runtime);
         core.set_max_memory(config.max_memory.unwrap_or(u64::MAX));
+        core.set_max_sizes(config.max_memory_size.unwrap_or(u64::MAX), config.max_table_elements.unwrap_or(u64::MAX));
         if config.fuel {
             core.set_fuel(0);
         }

@@ -47,7 +47,9 @@ impl SharedMemory {
     /// The host cannot take it past the engine's [`max_memory`](crate::Config::max_memory). It also counts against the limit of
     /// each store in which an instance has it.
     pub fn new(engine: &Engine, limits: Limits) -> Result<Self> {
-        Ok(Self(runtime::SharedMemory::new(limits, engine.0.config.max_memory.unwrap_or(u64::MAX))?))
+        let config = &engine.0.config;
+        let max_size = config.max_memory.into_iter().chain(config.max_memory_size).min();
+        Ok(Self(runtime::SharedMemory::new(limits, max_size.unwrap_or(u64::MAX))?))
     }
 
     pub(crate) fn from_handle(store: &impl AsContext, handle: SharedMemoryHandle) -> Self {
