@@ -90,7 +90,7 @@ enum Command {
 }
 
 fn main() {
-    let Stoker { command, run } = Stoker::parse();
+    let Stoker { command, run } = Stoker::try_parse().unwrap_or_else(|error| help::with_better_tip(error).exit());
     if command.is_none() {
         help::refuse_mistaken_command(run.module());
     }

@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use stoker::{Engine, Module, Precompiled};
+use stoker::{Engine, Precompiled};
 
 use crate::Status;
-use crate::files::{inputs, saved};
-use crate::flags::{events, tuning};
-use crate::terminal::{self, named, progress};
+use crate::files::{inputs, module, saved};
+use crate::flags::{events, tuning, wasmtime};
+use crate::terminal::{self, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A module, in the binary or the text format
+    /// A module, in the binary or the text format, or - for standard input
     module: PathBuf,
     /// Compile only the functions that ran in this profile, and be guided by its counts
     #[arg(long, value_name = "FILE")]
@@ -24,6 +24,8 @@ pub struct Args {
     tuning: tuning::Args,
     #[command(flatten)]
     events: events::Args,
+    #[command(flatten)]
+    wasmtime: wasmtime::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -38,19 +40,23 @@ enum Feature {
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     let has = |feature| args.features.contains(&feature);
     let counts = has(Feature::Profile) || has(Feature::Stacks);
-    let mut config = args.tuning.config();
-    config.consume_fuel(has(Feature::Fuel)).deterministic(has(Feature::Deterministic));
-    config.profile(counts).stacks(has(Feature::Stacks)).interruptible(counts || has(Feature::Timeout));
+    let wasmtime = args.wasmtime.settings();
+    let has_timeout = has(Feature::Timeout) || wasmtime.timeout.is_some();
+    let mut config = args.tuning.config(&wasmtime);
+    config.consume_fuel(has(Feature::Fuel) || wasmtime.fuel.is_some()).deterministic(has(Feature::Deterministic));
+    config.profile(counts).stacks(has(Feature::Stacks)).interruptible(counts || has_timeout);
     let modules = saved::Modules { moved: vec![args.module.clone()] };
-    inputs::add(&args.module);
+    inputs::add_module(&args.module);
     let profile = args.profile.as_ref().map(|path| modules.profile(path)).transpose()?;
     let log = args.events.subscribe(&mut config)?;
     let engine = Engine::new(&config);
 
-    let module = Module::from_file(&engine, &args.module).with_context(named(&args.module))?;
+    let name = || module::name(&args.module);
+    let module = module::load(&engine, &args.module)?;
+    wasmtime.admit(&module).with_context(name)?;
     let result = module.precompile(profile.as_ref(), |done, total| progress::show(bar(done, total)));
     progress::clear();
-    let Precompiled { compiled, cached, skipped, .. } = result.with_context(named(&args.module))?;
+    let Precompiled { compiled, cached, skipped, .. } = result.with_context(name)?;
     log.finish(&engine)?;
     terminal::to_stdout(|out| {
         writeln!(out, "{compiled} functions compiled, {cached} already cached, {skipped} skipped")

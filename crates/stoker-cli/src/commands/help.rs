@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use anyhow::Context;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
 use crate::files::output;
+use crate::flags::wasmtime;
 use crate::{Status, Stoker, terminal};
 
 /// Makes the closing section of a command's help. The tests run every line, in the order of the commands.
@@ -26,7 +28,8 @@ examples! {
         "stoker run --dir . --env LANG=C app.wasm input.txt"
         "stoker run --invoke add app.wasm 2 3"
         "stoker run --timeout 10s --fuel 1000000000 app.wasm"
-        "stoker run --counters 'opcode/*,call/*' app.wasm";
+        "stoker run --counters 'opcode/*,call/*' app.wasm"
+        "stoker run -W timeout=10s -S inherit-env --dir-ro . - < app.wasm";
     PROFILE:
         "stoker profile --stacks --dir . app.wasm input.txt"
         "stoker profile --deterministic -o old.profile app.wasm"
@@ -79,6 +82,25 @@ fn built() -> Command {
     command
 }
 
+/// For an unknown flag, `clap` suggests putting `--` before it, which would make a module of it. That tip goes, and one of
+/// Wasmtime's flags gets advice.
+pub fn with_better_tip(mut error: clap::Error) -> clap::Error {
+    let (ErrorKind::UnknownArgument, Some(flag)) = (error.kind(), error.get(ContextKind::InvalidArg)) else {
+        return error;
+    };
+    let command = std::env::args_os().nth(1).unwrap_or_default();
+    let is_like_wasmtime = Stoker::command()
+        .find_subcommand(command)
+        .is_none_or(|command| matches!(command.get_name(), "run" | "profile" | "compile" | "wast"));
+    let advice = wasmtime::advice_for_flag(&flag.to_string()).filter(|_| is_like_wasmtime);
+    error.remove(ContextKind::Suggested);
+    if let Some(advice) = advice {
+        error.remove(ContextKind::SuggestedArg);
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
+    }
+    error
+}
+
 /// Exits if what stands for the module of `stoker MODULE` is no file, and looks like a command.
 pub fn refuse_mistaken_command(module: &Path) {
     let Some(word) = module.to_str().filter(|word| !word.contains(['.', '/']) && !module.exists()) else { return };
@@ -89,5 +111,5 @@ pub fn refuse_mistaken_command(module: &Path) {
         Some((1 | 2, name)) => format!("there is no such command or file; did you mean `stoker {name}`?"),
         _ => return,
     };
-    stoker.error(clap::error::ErrorKind::InvalidSubcommand, message).exit()
+    stoker.error(ErrorKind::InvalidSubcommand, message).exit()
 }

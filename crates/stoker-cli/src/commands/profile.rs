@@ -8,8 +8,8 @@ use anyhow::bail;
 use stoker::Module;
 use stoker_report::{Ending, Profile, Report, SourceFiles, Style};
 
-use crate::files::output;
-use crate::files::output::OutputFile;
+use crate::files::module;
+use crate::files::output::{self, OutputFile};
 use crate::run::{self, Program};
 use crate::{FAILURE, Status, terminal};
 
@@ -68,6 +68,9 @@ fn take_profile(args: &Args, program: &Program<'_>, ending: Ending) -> anyhow::R
     // Preloaded modules were instantiated first, and in order.
     for (module, preload) in profile.modules.iter_mut().zip(&args.run.preload) {
         module.preload = Some(preload.name.clone());
+    }
+    for info in profile.modules.iter_mut().filter(|info| info.path.as_os_str().is_empty()) {
+        info.path = module::file_behind_stdin().unwrap_or_default();
     }
     Ok(profile)
 }

@@ -2,15 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
-use stoker::{Engine, Module};
+use stoker::Engine;
 
-use crate::terminal::{self, named};
-use crate::{FAILURE, Status};
+use crate::files::module;
+use crate::{FAILURE, Status, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Modules, in the binary or the text format
+    /// Modules, in the binary or the text format, or - for standard input
     #[arg(required = true, value_name = "MODULE")]
     modules: Vec<PathBuf>,
 }
@@ -19,7 +18,7 @@ pub fn main(args: &Args) -> Status {
     let engine = Engine::default();
     let mut status = 0;
     for path in &args.modules {
-        if let Err(error) = Module::from_file(&engine, path).with_context(named(path)) {
+        if let Err(error) = module::load(&engine, path) {
             terminal::error(&error);
             status = FAILURE;
         }

@@ -12,6 +12,8 @@ use std::sync::{Mutex, MutexGuard};
 
 use stoker_report::{Profile, ReadError};
 
+use super::module;
+
 static INPUTS: Mutex<Inputs> = Mutex::new(Inputs { files: Vec::new(), unread: Vec::new(), guest_folders: Vec::new() });
 
 struct Inputs {
@@ -48,8 +50,14 @@ pub fn add(path: &Path) {
     let (mut inputs, id) = (inputs(), FileId::new(&file));
     if !inputs.files.contains(&id) {
         inputs.files.push(id);
-        inputs.unread.extend(file.is_file().then(|| path.into()));
+        // A file may be named `-` too.
+        inputs.unread.extend(file.is_file().then(|| Path::new(".").join(path)));
     }
+}
+
+/// The same for a module, which may be on standard input.
+pub fn add_module(path: &Path) {
+    if module::is_stdin(path) { inputs().unread.push(path.into()) } else { add(path) }
 }
 
 /// Adds a folder that a guest is given, and so may have left links in.
@@ -91,9 +99,13 @@ fn is_profile(path: &Path) -> bool {
 
 /// The files that the DWARF of a module names. Any other kind of file has none.
 fn sources(path: &Path) -> io::Result<Vec<PathBuf>> {
-    if !head(path).is_some_and(|head| head.starts_with(b"\0asm")) {
+    let bytes = if module::is_stdin(path) {
+        module::stdin_bytes()?.to_vec()
+    } else if head(path).is_some_and(|head| head.starts_with(b"\0asm")) {
+        fs::read(path)?
+    } else {
         return Ok(Vec::new());
-    }
-    let module = stoker_module::Module::parse(Box::new(fs::read(path)?));
+    };
+    let module = stoker_module::Module::parse(Box::new(bytes));
     Ok(module.map(|module| stoker_report::SourceFiles::here().files_of(&module)).unwrap_or_default())
 }

@@ -31,6 +31,7 @@ pub fn module(path: &Path) -> anyhow::Result<Rc<Module>> {
 
 /// A profile can name any path, and reading a pipe or a device might never end.
 fn recorded_module(path: &Path) -> anyhow::Result<Rc<Module>> {
+    ensure!(!path.as_os_str().is_empty(), "the module was not read from a file");
     match path.metadata() {
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error).with_context(named(path)),
         found => ensure!(found.is_ok_and(|file| file.is_file()), "{} is gone", path.display()),

@@ -6,3 +6,4 @@ pub mod events;
 pub mod metrics;
 pub mod tuning;
 pub mod values;
+pub mod wasmtime;

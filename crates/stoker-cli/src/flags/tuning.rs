@@ -3,7 +3,7 @@
 use stoker::policy::Overrides;
 use stoker::{Config, Tier};
 
-use crate::flags::{cache, values};
+use crate::flags::{cache, values, wasmtime};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compilation")]
@@ -23,15 +23,16 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn config(&self) -> Config {
+    pub fn config(&self, wasmtime: &wasmtime::Settings) -> Config {
         let mut config = Config::new();
         config.tier(self.tier).lazy_validation(true);
         for overrides in &self.jit {
             config.jit_overrides(overrides.clone());
         }
-        if let Some(folder) = self.cache.folder().filter(|_| !self.no_cache) {
+        if let Some(folder) = self.cache.folder().filter(|_| !self.no_cache && !wasmtime.no_cache) {
             config.cache(folder, self.cache.max_size());
         }
+        wasmtime.apply(&mut config);
         config
     }
 }

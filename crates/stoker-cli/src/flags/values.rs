@@ -25,6 +25,9 @@ impl Dir {
     pub fn parse(text: OsString) -> Result<Self, &'static str> {
         match split_once(&text, "::").unwrap_or((&text, &text)) {
             (host, guest) if host.is_empty() || guest.is_empty() => Err("a folder's name cannot be empty"),
+            (_, guest) if guest.as_bytes().ends_with(b"::ro") => {
+                Err("for a read-only folder, use --dir-ro HOST::GUEST")
+            }
             (host, guest) => Ok(Self { host: host.into(), guest: guest.into() }),
         }
     }
@@ -66,6 +69,11 @@ impl Preload {
         let (name, path) = split_once(&text, "=").ok_or("expected NAME=MODULE, such as env=library.wasm")?;
         Ok(Self { name: name.to_str().ok_or("a module's name must be UTF-8")?.into(), path: path.into() })
     }
+}
+
+/// The limit that holds when two flags may each set one.
+pub fn tighter<T: Ord>(one: Option<T>, other: Option<T>) -> Option<T> {
+    one.into_iter().chain(other).min()
 }
 
 pub fn tier() -> impl TypedValueParser<Value = Tier> {

@@ -2,12 +2,15 @@
 
 mod invoke;
 mod limits;
+mod link;
 mod program;
+mod wasi;
 mod watcher;
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use stoker::Config;
@@ -16,7 +19,7 @@ pub use self::program::Program;
 use crate::Status;
 use crate::files::inputs;
 use crate::flags::values::{Dir, Preload, Variable};
-use crate::flags::{counters, events, metrics, tuning};
+use crate::flags::{counters, events, metrics, tuning, wasmtime};
 use crate::process::stop::{self, Stop};
 
 #[derive(clap::Args)]
@@ -25,6 +28,9 @@ pub struct Args {
     /// Let the program use a folder, under its own name or another
     #[arg(long, value_name = "HOST[::GUEST]", value_parser = OsStringValueParser::new().try_map(Dir::parse))]
     dir: Vec<Dir>,
+    /// Let it read a folder, and change nothing there
+    #[arg(long, value_name = "HOST[::GUEST]", value_parser = OsStringValueParser::new().try_map(Dir::parse))]
+    dir_ro: Vec<Dir>,
     /// Set an environment variable, or pass one on
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = OsStringValueParser::new().try_map(Variable::parse))]
     env: Vec<Variable>,
@@ -46,7 +52,7 @@ pub struct Args {
     /// Serve the counters and the engine's figures to Prometheus at PORT, on the loopback interface, or at HOST:PORT
     #[arg(long, value_name = "ADDRESS", value_parser = metrics::address)]
     metrics: Option<SocketAddr>,
-    /// A module, in the binary or the text format, then the program's own arguments
+    /// A module, in the binary or the text format, or - for standard input; then the program's own arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARG"], num_args = 1..)]
     module_and_arguments: Vec<OsString>,
     #[command(flatten)]
@@ -57,9 +63,11 @@ pub struct Args {
     tuning: tuning::Args,
     #[command(flatten)]
     events: events::Args,
+    #[command(flatten)]
+    wasmtime: wasmtime::Args,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum UnknownImports {
     /// Calling one is a trap
     Trap,
@@ -74,10 +82,10 @@ impl Args {
 
     /// Adds the modules to the command's inputs, with the program's folders, and the files there that its arguments name.
     pub fn add_inputs(&self) {
-        inputs::add(self.module());
-        self.preload.iter().for_each(|preload| inputs::add(&preload.path));
-        for dir in &self.dir {
-            inputs::add_guest_folder(&dir.host);
+        inputs::add_module(self.module());
+        self.preload.iter().for_each(|preload| inputs::add_module(&preload.path));
+        self.dir.iter().for_each(|dir| inputs::add_guest_folder(&dir.host));
+        for dir in self.dir.iter().chain(&self.dir_ro) {
             self.arguments().iter().flat_map(|argument| dir.files_named_by(argument)).for_each(|it| inputs::add(&it));
         }
     }
@@ -90,13 +98,18 @@ impl Args {
         &self.module_and_arguments[1..]
     }
 
+    fn timeout(&self) -> Option<Duration> {
+        self.limits.timeout(&self.wasmtime.settings())
+    }
+
     pub fn config(&self) -> Config {
         let mut counters = self.counters.options();
         if self.metrics.is_some() {
             counters.counters = Some(metrics::with_engine_counters(counters.counters));
         }
-        let mut config = self.tuning.config();
-        self.limits.apply(config.deterministic(self.deterministic).counters(counters));
+        let wasmtime = self.wasmtime.settings();
+        let mut config = self.tuning.config(&wasmtime);
+        self.limits.apply(&wasmtime, config.deterministic(self.deterministic).counters(counters));
         config
     }
 }

@@ -1,21 +1,21 @@
 //! Loading a program, running it, and saying how it ended.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use stoker::{Config, Engine, ErrorKind, ExternType, Instance, Linker, Module, Store, Trap, Val};
+use stoker::{Config, Engine, ErrorKind, ExternType, Linker, Module, Store, Trap, Val};
 use stoker_report::Ending;
-use stoker_wasi::{Cancellation, WasiCtx};
+use stoker_wasi::WasiCtx;
 
+use super::link::{INITIALIZE, Plan};
 use super::watcher::{Canceller, Watcher};
-use super::{Args, UnknownImports, invoke};
-use crate::files::output;
+use super::{Args, invoke, wasi};
+use crate::files::{module, output};
 use crate::flags::counters::Reporter;
 use crate::flags::events::Log;
 use crate::flags::metrics;
 use crate::process::stop::{self, Stop};
-use crate::terminal::{self, named};
+use crate::terminal;
 use crate::{FAILURE, Status};
 
 /// What a shell reports of a program that has aborted.
@@ -24,8 +24,7 @@ const TRAPPED: Status = 134;
 pub struct Program<'a> {
     args: &'a Args,
     pub store: Store<WasiCtx>,
-    preloads: Vec<Module>,
-    main: Module,
+    plan: Plan,
     /// The arguments of `--invoke`.
     values: Vec<Val>,
     /// Set if anything may have to stop the program, or to look at it while it runs.
@@ -48,37 +47,36 @@ impl<'a> Program<'a> {
     /// good order.
     pub fn load(args: &'a Args, has_results: bool, config: &mut Config) -> anyhow::Result<Self> {
         // The program's own time starts later. This bounds the wait for a log's reader until then.
-        stop::start_clock(args.limits.timeout);
+        stop::start_clock(args.timeout());
         let counters_out = args.counters.counters_out.as_ref().map(|path| output::open(path)).transpose()?;
-        let is_watched = has_results || args.counters.any() || args.limits.timeout.is_some() || args.metrics.is_some();
+        let is_watched = has_results || args.counters.any() || args.timeout().is_some() || args.metrics.is_some();
         let (canceller, cancellation) = is_watched.then(Canceller::new).transpose()?.unzip();
         let log = Some(args.events.subscribe(config)?);
         let engine = Engine::new(config.interruptible(is_watched));
         let reporter = Arc::new(Reporter::new(engine.counters().clone(), counters_out));
-        let mut store = Store::new(&engine, wasi(args, cancellation.as_ref())?);
-        args.limits.fuel.map(|fuel| store.set_fuel(fuel)).transpose()?;
+        let wasmtime = args.wasmtime.settings();
+        let mut store = Store::new(&engine, wasi::context(args, &wasmtime, cancellation.as_ref())?);
+        args.limits.fuel(&wasmtime).map(|fuel| store.set_fuel(fuel)).transpose()?;
 
-        let load = |path: &Path| Module::from_file(&engine, path).with_context(named(path));
-        let main = load(args.module())?;
-        let preloads = args.preload.iter().map(|preload| load(&preload.path)).collect::<anyhow::Result<_>>()?;
+        let plan = Plan::load(args, &wasmtime, &engine)?;
         let values = match &args.invoke {
-            Some(name) => invoke::arguments(&main, name, args.arguments()),
-            None => invoke::check_start(&main).map(|()| Vec::new()),
+            Some(name) => invoke::arguments(&plan.main, name, args.arguments()),
+            None => invoke::check_start(&plan.main).map(|()| Vec::new()),
         };
-        let values = values.with_context(named(args.module()))?;
+        let values = values.with_context(|| module::name(args.module()))?;
         args.metrics.map(|address| metrics::serve(address, &store)).transpose()?;
-        Ok(Self { args, store, preloads, main, values, canceller, reporter, log })
+        Ok(Self { args, store, plan, values, canceller, reporter, log })
     }
 
     /// The modules, in the order in which they are instantiated.
     pub fn modules(&self) -> impl Iterator<Item = &Module> {
-        self.preloads.iter().chain([&self.main])
+        self.plan.modules()
     }
 
     /// Whether there is any function to call, once the modules are instantiated.
     pub fn has_entry(&self) -> bool {
         let is_start = |(name, ty)| name == "_start" && matches!(ty, ExternType::Func(_));
-        self.args.invoke.is_some() || self.main.exports().any(is_start)
+        self.args.invoke.is_some() || self.plan.main.exports().any(is_start)
     }
 
     /// Runs the program. It is an error only if it could not be linked. Otherwise the caller saves what matters most, and
@@ -123,25 +121,24 @@ impl<'a> Program<'a> {
     fn execute(&mut self) -> anyhow::Result<Vec<Val>> {
         let args = self.args;
         let mut linker = Linker::new();
-        stoker_wasi::add_to_linker(&mut linker, |ctx| ctx);
-        for (preload, module) in args.preload.iter().zip(&self.preloads) {
-            let instance = instantiate(args, &linker, &mut self.store, module).with_context(named(&preload.path))?;
-            linker.instance(&mut self.store, &preload.name, instance);
+        if !args.wasmtime.settings().no_wasi {
+            stoker_wasi::add_to_linker(&mut linker, |ctx| ctx);
         }
+        self.plan.add_preloads(&mut linker, &mut self.store)?;
         let mut run_main = || {
-            let instance = instantiate(args, &linker, &mut self.store, &self.main)?;
+            let instance = self.plan.instantiate(&linker, &mut self.store, &self.plan.main)?;
             match instance.get_func(&mut self.store, args.invoke.as_deref().unwrap_or("_start")) {
                 // `instantiate` has just called it, and it may run only once.
                 Some(_) if args.invoke.as_deref() == Some(INITIALIZE) => Ok(Vec::new()),
                 Some(func) => func.call(&mut self.store, &self.values),
                 None => {
-                    let path = args.module().display();
+                    let path = module::name(args.module());
                     terminal::warning(format_args!("{path} exports no `_start`; call another function with --invoke"));
                     Ok(Vec::new())
                 }
             }
         };
-        run_main().with_context(named(args.module()))
+        run_main().with_context(|| module::name(args.module()))
     }
 }
 
@@ -170,45 +167,4 @@ impl Outcome {
         };
         Ok(Self { ending, status, results: Vec::new(), failure: Some((message, error)) })
     }
-}
-
-/// The export by which a library, in WASI's convention, is made ready.
-const INITIALIZE: &str = "_initialize";
-
-fn instantiate(
-    args: &Args,
-    linker: &Linker<WasiCtx>,
-    store: &mut Store<WasiCtx>,
-    module: &Module,
-) -> stoker::Result<Instance> {
-    let instance = match args.unknown_imports {
-        None => linker.instantiate(store, module),
-        Some(UnknownImports::Trap) => linker.clone().define_unknown_imports_as_traps(module).instantiate(store, module),
-        Some(UnknownImports::Default) => {
-            linker.clone().define_unknown_imports_as_default_values(store, module)?.instantiate(store, module)
-        }
-    }?;
-    if let Some(initialize) = instance.get_func(store, INITIALIZE) {
-        initialize.call(store, &[])?;
-    }
-    Ok(instance)
-}
-
-fn wasi(args: &Args, cancellation: Option<&Cancellation>) -> anyhow::Result<WasiCtx> {
-    let mut wasi = WasiCtx::builder();
-    let name = args.argv0.as_deref().or(args.module().file_name()).unwrap_or_default();
-    wasi.arg(name).args(args.arguments()).deterministic(args.deterministic);
-    for variable in &args.env {
-        if let Some(value) = &variable.value {
-            wasi.env(&variable.name, value);
-        }
-    }
-    for dir in &args.dir {
-        wasi.preopen(&dir.host, &dir.guest)
-            .with_context(|| format!("cannot open the folder {}", dir.host.display()))?;
-    }
-    if let Some(cancellation) = cancellation {
-        wasi.cancellation(cancellation);
-    }
-    Ok(wasi.build())
 }

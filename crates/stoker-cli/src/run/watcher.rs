@@ -72,7 +72,7 @@ impl Watcher {
             flag::register(SIGUSR1, watcher.wants_report.clone())?;
             pipe::register(SIGUSR1, signalled)?;
         }
-        stop::start_clock(args.limits.timeout);
+        stop::start_clock(args.timeout());
 
         let shared = watcher.clone();
         if let Err(refusal) = thread::Builder::new().spawn(move || shared.watch()) {

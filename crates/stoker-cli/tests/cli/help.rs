@@ -37,7 +37,12 @@ fn every_example_in_the_help_works() {
 fn bash_completes_commands_flags_and_values() {
     let folder = Folder::new();
     folder.write("stoker.bash", folder.text("completions bash"));
-    for (words, expected) in [("prof", "profile"), ("profile --sta", "--stacks"), ("run --tier ba", "baseline")] {
+    for (words, expected) in [
+        ("prof", "profile"),
+        ("profile --sta", "--stacks"),
+        ("run --tier ba", "baseline"),
+        ("run -W max-wa", "max-wasm-stack"),
+    ] {
         let script = format!(
             "source stoker.bash; COMP_WORDS=(stoker {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
             _stoker stoker ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[0]}}"

@@ -85,11 +85,27 @@ fn what_the_program_reads_or_prints_is_not_replaced() {
     }
     for rest in [". app.wat data/in", "data::/ app.wat in", "data::/mnt app.wat --input=/mnt/in"] {
         folder.stoker(&format!("profile -o data/in --dir {rest}")).refuses(&["inputs"]);
+        folder.stoker(&format!("profile -o data/in --dir-ro {rest}")).refuses(&["inputs"]);
     }
     assert_eq!(folder.read("data/in"), b"input");
 
     let mut command = folder.command("profile -o printed app.wat");
     Ran::from(command.stdout(File::create(folder.path("printed")).unwrap()).output().unwrap()).refuses(&["twice"]);
+}
+
+#[test]
+fn a_profile_or_a_report_may_go_to_standard_output_under_any_name() {
+    let folder = Folder::with_app(SMALL);
+    let into_file =
+        |line| Ran::from(folder.command(line).stdout(File::create(folder.path("out")).unwrap()).output().unwrap());
+    into_file("profile -o /dev/null app.wat").status(0);
+    for line in ["profile -o /dev/stdout app.wat", "profile -o /dev/fd/1 app.wat"] {
+        into_file(line).status(0);
+        fs::rename(folder.path("out"), folder.path("stoker.profile")).unwrap();
+        assert_eq!(folder.profile()["instructions"], 1);
+    }
+    into_file("report -o out").status(0);
+    assert_eq!(folder.read("out"), folder.text("report").as_bytes());
 }
 
 #[test]

@@ -166,6 +166,22 @@ fn fuel_is_enough_when_it_equals_the_count() {
 }
 
 #[test]
+fn a_read_only_folder_is_read_and_not_changed() {
+    // Opens `in` within a folder, to read it or to empty it, and gives the errno.
+    let folder = Folder::with_app(format!(
+        r#"{WASI} (data (i32.const 16) "in") (func (export "open") (param $folder i32) (param $flags i32) (param $rights i64) (result i32)
+            (call $path_open (local.get $folder) (i32.const 0) (i32.const 16) (i32.const 2) (local.get $flags)
+                (local.get $rights) (i64.const 0) (i32.const 0) (i32.const 8)))"#
+    ));
+    folder.write("kept/in", "input");
+    folder.write("open/in", "input");
+    let open = |words| folder.text(&format!("run --dir-ro kept::/data --dir open --invoke open app.wat {words}"));
+    assert_eq!([open("4 0 2"), open("3 8 64")], ["0\n", "0\n"]);
+    assert_ne!(open("4 8 64"), "0\n");
+    assert!(folder.read("kept/in") == b"input" && folder.read("open/in").is_empty());
+}
+
+#[test]
 fn a_module_can_come_from_a_pipe() {
     let folder = Folder::new();
     Ran::from(folder.prepare("run --invoke divide /dev/stdin 6 2").write_stdin(ARITHMETIC)).status(0).prints("3\n");

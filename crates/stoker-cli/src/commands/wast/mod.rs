@@ -20,6 +20,7 @@ use wast::{Wast, WastDirective, WastThread};
 use self::maps::Checks;
 use self::script::{Outcome, Script};
 use crate::flags::values::tier;
+use crate::flags::wasmtime;
 use crate::terminal::{self, named};
 use crate::{FAILURE, Status};
 
@@ -43,6 +44,8 @@ pub struct Args {
     /// Scripts
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    wasmtime: wasmtime::Args,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -69,6 +72,7 @@ impl fmt::Display for Totals {
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     let mut config = Config::new();
     config.tier(args.tier).oldest_processor(args.oldest_processor).gc_stress(args.gc_stress);
+    args.wasmtime.apply_to_scripts(&mut config)?;
     let engine =
         Engine::new(config.profile(args.profile).stacks(args.profile).interruptible(args.profile || args.check_maps));
     let mut totals = Totals::default();

@@ -53,9 +53,14 @@ pub fn open_own(path: &Path) -> io::Result<OutputFile> {
 
 /// Opens a file that is written bit by bit, and empties it. All inputs must have been added by now.
 pub fn open_log(path: &Path) -> io::Result<Stream<File>> {
-    // Opened again, a standard stream that leads to a file would be written over.
+    open_text(path)?.into_log()
+}
+
+/// Opens an output that can share a file with a standard stream, by going through that stream. Opened again, such a file
+/// would be written over.
+fn open_text(path: &Path) -> io::Result<OutputFile> {
     let shared = path.metadata().ok().and_then(|file| standard_stream(&file));
-    open(shared.map_or(path, Path::new))?.into_log()
+    open(shared.map_or(path, Path::new))
 }
 
 /// Holds to the rule a file that something else will write, and which need not be writable now.
@@ -68,7 +73,7 @@ pub fn check(path: &Path) -> io::Result<()> {
 /// Writes to a file, or else to standard output. A reader that has seen enough is no error.
 pub fn write(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let Some(path) = path else { return terminal::to_stdout(write) };
-    match open(path)?.commit(write) {
+    match open_text(path)?.commit(write) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => Ok(result?),
     }

@@ -1,0 +1,195 @@
+//! A row for each key of Wasmtime 48, and for a few that earlier releases had.
+//!
+//! A key that restricts the guest never has [`NoEffect`], unless what it restricts does not exist here.
+
+use wasmparser::WasmFeatures as Features;
+
+use super::key::Group;
+use super::key::Meaning::{Feature, Lacking, NoEffect, Number, Refused, Switch, Time};
+use super::key::Syntax::{Anything, Integer, OneOf, YesNo, YesNoOr};
+
+pub static GROUPS: [&Group; 5] = [&WASM, &WASI, &OPTIMIZE, &CODEGEN, &DEBUG];
+
+const COMPONENTS: &str = "Stoker runs core modules, not components; build for wasm32-wasip1 and leave it out";
+const PROPOSAL: &str = "Stoker lacks this proposal; build without it and leave it out";
+const INTERFACE: &str = "Stoker has WASI preview 1 and wasi-threads, and no other interface; leave it out";
+const NETWORK: &str =
+    "a guest here cannot open or listen on a socket; leave it out, or give it one as a standard stream";
+const DEBUGGER: &str = "Stoker has no debugger; leave it out";
+
+#[rustfmt::skip]
+pub static WASM: Group = Group { flag: 'W', keys: &[
+    ("fuel", Number(|it, n| it.fuel = Some(n), "As --fuel")),
+    ("timeout", Time(|it, time| it.timeout = Some(time), "As --timeout")),
+    ("max-wasm-stack", Number(|it, n| it.stack_size = Some(n), "Allow as many nested calls as N bytes hold of 16-byte frames")),
+    ("max-memory-size", Number(|it, n| it.limits.memory_size = Some(n), "The most bytes that each memory may have")),
+    ("max-table-elements", Number(|it, n| it.limits.table_elements = Some(n), "The most elements that each table may have")),
+    ("max-instances", Number(|it, n| it.limits.instances = Some(n), "The most instances, of which each thread is one")),
+    ("max-memories", Number(|it, n| it.limits.memories = Some(n), "The most memories that the instances may define")),
+    ("max-tables", Number(|it, n| it.limits.tables = Some(n), "The most tables that the instances may define")),
+    ("unknown-imports-trap", Switch(|it, on| it.traps_unknown_imports = on, "As --unknown-imports trap")),
+    ("unknown-imports-default", Switch(|it, on| it.defaults_unknown_imports = on, "As --unknown-imports default")),
+    ("nan-canonicalization", Switch(|it, on| it.canonical_nans = on, "Make arithmetic yield only canonical NaNs")),
+    ("all-proposals", Switch(|it, on| it.no_proposals = !on, "If off, so is each feature that is not turned on by name")),
+    ("shared-memory", Switch(|it, on| it.no_shared_memory = !on, "On already. If off, a module that has one is refused")),
+    ("bulk-memory", Feature(Features::BULK_MEMORY)),
+    ("exceptions", Feature(Features::EXCEPTIONS.union(Features::LEGACY_EXCEPTIONS))),
+    ("extended-const", Feature(Features::EXTENDED_CONST)),
+    ("function-references", Feature(Features::FUNCTION_REFERENCES)),
+    ("gc", Feature(Features::GC)),
+    ("gc-support", Feature(Features::GC_TYPES)),
+    ("legacy-exceptions", Feature(Features::LEGACY_EXCEPTIONS)),
+    ("memory64", Feature(Features::MEMORY64)),
+    ("multi-memory", Feature(Features::MULTI_MEMORY)),
+    ("multi-value", Feature(Features::MULTI_VALUE)),
+    ("reference-types", Feature(Features::REFERENCE_TYPES)),
+    ("relaxed-simd", Feature(Features::RELAXED_SIMD)),
+    ("simd", Feature(Features::SIMD)),
+    ("tail-call", Feature(Features::TAIL_CALL)),
+    ("threads", Feature(Features::THREADS)),
+    ("wide-arithmetic", Feature(Features::WIDE_ARITHMETIC)),
+    ("async-stack-size", NoEffect(Integer)),
+    ("async-stack-zeroing", NoEffect(YesNo)),
+    ("branch-hinting", NoEffect(YesNo)),
+    ("concurrency-support", NoEffect(YesNo)),
+    ("epoch-interruption", NoEffect(YesNo)),
+    ("relaxed-simd-deterministic", NoEffect(YesNo)),
+    ("unknown-exports-allow", NoEffect(YesNo)),
+    ("trap-on-grow-failure", Lacking("here memory.grow and table.grow give -1 when they fail; leave it out")),
+    ("wmemcheck", Lacking("Stoker does not check how a guest uses malloc; leave it out")),
+    ("custom-page-sizes", Lacking(PROPOSAL)),
+    ("shared-everything-threads", Lacking(PROPOSAL)),
+    ("stack-switching", Lacking(PROPOSAL)),
+    ("component-model", Lacking(COMPONENTS)),
+    ("component-model-async", Lacking(COMPONENTS)),
+    ("component-model-async-stackful", Lacking(COMPONENTS)),
+    ("component-model-error-context", Lacking(COMPONENTS)),
+    ("component-model-fixed-length-lists", Lacking(COMPONENTS)),
+    ("component-model-gc", Lacking(COMPONENTS)),
+    ("component-model-implements", Lacking(COMPONENTS)),
+    ("component-model-map", Lacking(COMPONENTS)),
+    ("component-model-memory64", Lacking(COMPONENTS)),
+    ("component-model-more-async-builtins", Lacking(COMPONENTS)),
+    ("component-model-threading", Lacking(COMPONENTS)),
+]};
+
+#[rustfmt::skip]
+pub static WASI: Group = Group { flag: 'S', keys: &[
+    ("inherit-env", Switch(|it, on| it.inherits_env = on, "Pass on every variable, except where --env sets it")),
+    ("inherit-stdin", Switch(|it, on| it.no_stdin = !on, "If off, the program's input is empty")),
+    ("inherit-stdout", Switch(|it, on| it.no_stdout = !on, "If off, the program's output is discarded")),
+    ("inherit-stderr", Switch(|it, on| it.no_stderr = !on, "If off, the program's error output is discarded")),
+    ("cli", Switch(|it, on| it.no_wasi = !on, "On already. If off, the program gets no WASI")),
+    ("common", Switch(|it, on| it.no_wasi = !on, "The same as cli")),
+    ("preview0", Switch(|it, on| it.no_preview0 = !on, "On already. If off, wasi_unstable is refused")),
+    ("threads", Switch(|it, on| it.no_wasi_threads = !on, "On already. If off, wasi-threads is refused")),
+    ("preview2", NoEffect(YesNo)),
+    ("cli-exit-with-code", NoEffect(YesNo)),
+    ("http-outgoing-body-buffer-chunks", NoEffect(Integer)),
+    ("http-outgoing-body-chunk-size", NoEffect(Integer)),
+    ("max-component-handles", NoEffect(Integer)),
+    ("max-http-fields-size", NoEffect(Integer)),
+    ("allow-ip-name-lookup", Lacking(NETWORK)),
+    ("http", Lacking(NETWORK)),
+    ("inherit-network", Lacking(NETWORK)),
+    ("listenfd", Lacking(NETWORK)),
+    ("network-error-code", Lacking(NETWORK)),
+    ("tcp", Lacking(NETWORK)),
+    ("tls", Lacking(NETWORK)),
+    ("udp", Lacking(NETWORK)),
+    ("tcplisten", Refused(NETWORK)),
+    ("config", Lacking(INTERFACE)),
+    ("keyvalue", Lacking(INTERFACE)),
+    ("nn", Lacking(INTERFACE)),
+    ("p3", Lacking(INTERFACE)),
+    ("config-var", Refused(INTERFACE)),
+    ("keyvalue-in-memory-data", Refused(INTERFACE)),
+    ("nn-graph", Refused(INTERFACE)),
+    ("cwd", Refused("a program of WASI preview 1 starts in its root; choose that with --dir HOST::/")),
+    ("hostcall-fuel", Refused("Stoker does not meter what a host call copies; bound the run with --timeout")),
+    ("max-random-size", Refused("Stoker does not bound a request for random bytes; bound the run with --timeout")),
+    ("max-resources", Refused("a guest's open files have only the limit of the process; set it with `ulimit -n`")),
+]};
+
+#[rustfmt::skip]
+pub static OPTIMIZE: Group = Group { flag: 'O', keys: &[
+    ("pooling-allocator", Switch(|it, on| it.is_pooling = on, "Apply the limits that are marked as pooling")),
+    ("pooling-max-memory-size", Number(|it, n| it.pool.memory_size = Some(n), "Pooling: as -W max-memory-size")),
+    ("pooling-table-elements", Number(|it, n| it.pool.table_elements = Some(n), "Pooling: as -W max-table-elements")),
+    ("pooling-total-core-instances", Number(|it, n| it.pool.instances = Some(n), "Pooling: as -W max-instances")),
+    ("pooling-total-memories", Number(|it, n| it.pool.memories = Some(n), "Pooling: as -W max-memories")),
+    ("pooling-total-tables", Number(|it, n| it.pool.tables = Some(n), "Pooling: as -W max-tables")),
+    ("pooling-max-memories-per-module", Number(|it, n| it.pool.memories_per_module = Some(n), "Pooling: for each module")),
+    ("pooling-max-tables-per-module", Number(|it, n| it.pool.tables_per_module = Some(n), "Pooling: for each module")),
+    ("memory-may-move", Switch(|it, on| it.memory.is_fixed = !on, "If off, memory-reservation limits each memory")),
+    ("static-memory-forced", Switch(|it, on| it.memory.is_fixed = on, "The opposite of memory-may-move")),
+    ("memory-reservation", Number(|it, n| it.memory.size = Some(n), "See memory-may-move")),
+    ("static-memory-maximum-size", Number(|it, n| it.memory.size = Some(n), "The same as memory-reservation")),
+    ("gc-heap-may-move", Switch(|it, on| it.heap.is_fixed = !on, "If off, gc-heap-reservation limits the heap")),
+    ("gc-heap-reservation", Number(|it, n| it.heap.size = Some(n), "See gc-heap-may-move")),
+    ("opt-level", NoEffect(OneOf(&["0", "1", "2", "s"]))),
+    ("regalloc-algorithm", NoEffect(OneOf(&["backtracking", "single-pass"]))),
+    ("guard-before-linear-memory", NoEffect(YesNo)),
+    ("memory-init-cow", NoEffect(YesNo)),
+    ("signals-based-traps", NoEffect(YesNo)),
+    ("table-lazy-init", NoEffect(YesNo)),
+    ("dynamic-memory-guard-size", NoEffect(Integer)),
+    ("dynamic-memory-reserved-for-growth", NoEffect(Integer)),
+    ("gc-heap-guard-size", NoEffect(Integer)),
+    ("gc-heap-initial-size", NoEffect(Integer)),
+    ("gc-heap-reservation-for-growth", NoEffect(Integer)),
+    ("gc-zeal-alloc-counter", NoEffect(Integer)),
+    ("memory-guaranteed-dense-image-size", NoEffect(Integer)),
+    ("memory-guard-size", NoEffect(Integer)),
+    ("memory-reservation-for-growth", NoEffect(Integer)),
+    ("static-memory-guard-size", NoEffect(Integer)),
+    ("pooling-async-stack-keep-resident", NoEffect(Integer)),
+    ("pooling-decommit-batch-size", NoEffect(Integer)),
+    ("pooling-max-component-instance-size", NoEffect(Integer)),
+    ("pooling-max-core-instance-size", NoEffect(Integer)),
+    ("pooling-max-core-instances-per-component", NoEffect(Integer)),
+    ("pooling-max-memories-per-component", NoEffect(Integer)),
+    ("pooling-max-memory-protection-keys", NoEffect(Integer)),
+    ("pooling-max-tables-per-component", NoEffect(Integer)),
+    ("pooling-max-unused-warm-slots", NoEffect(Integer)),
+    ("pooling-memory-keep-resident", NoEffect(Integer)),
+    ("pooling-table-keep-resident", NoEffect(Integer)),
+    ("pooling-total-component-instances", NoEffect(Integer)),
+    ("pooling-total-gc-heaps", NoEffect(Integer)),
+    ("pooling-total-stacks", NoEffect(Integer)),
+    ("pooling-memory-protection-keys", NoEffect(YesNoOr(&["auto"]))),
+    ("pooling-pagemap-scan", NoEffect(YesNoOr(&["auto"]))),
+]};
+
+#[rustfmt::skip]
+pub static CODEGEN: Group = Group { flag: 'C', keys: &[
+    ("cache", Switch(|it, on| it.no_cache = !on, "On already. If off, as --no-cache")),
+    ("compiler", NoEffect(OneOf(&["cranelift", "winch"]))),
+    ("collector", NoEffect(OneOf(&["drc", "null", "copying"]))),
+    ("inlining", NoEffect(YesNoOr(&["gc", "inter-module", "intrinsics"]))),
+    ("cranelift-debug-verifier", NoEffect(YesNo)),
+    ("metadata-for-gc-heap-corruption", NoEffect(YesNo)),
+    ("metadata-for-internal-asserts", NoEffect(YesNo)),
+    ("native-unwind-info", NoEffect(YesNo)),
+    ("parallel-compilation", NoEffect(YesNo)),
+    ("cranelift-enable_nan_canonicalization", Switch(|it, on| it.canonical_nans = on, "As -W nan-canonicalization")),
+    ("cranelift-*", NoEffect(Anything)),
+    ("cache-config", Refused("Stoker's cache has no such file; use --cache-dir and --cache-size")),
+]};
+
+#[rustfmt::skip]
+pub static DEBUG: Group = Group { flag: 'D', keys: &[
+    ("address-map", NoEffect(YesNo)),
+    ("debug-info", NoEffect(YesNo)),
+    ("guest-debug", NoEffect(YesNo)),
+    ("inherit-stderr", NoEffect(YesNo)),
+    ("inherit-stdin", NoEffect(YesNo)),
+    ("inherit-stdout", NoEffect(YesNo)),
+    ("log-to-files", NoEffect(YesNo)),
+    ("logging", NoEffect(YesNo)),
+    ("symbols", NoEffect(YesNo)),
+    ("max-backtrace", NoEffect(Integer)),
+    ("coredump", Refused("Stoker writes no core dump; leave it out, and a trap still prints a backtrace")),
+    ("arg", Refused(DEBUGGER)),
+    ("debugger", Refused(DEBUGGER)),
+]};
