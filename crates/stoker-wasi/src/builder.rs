@@ -112,7 +112,7 @@ impl WasiCtxBuilder {
 
     /// Gives the guest these bytes as its standard input.
     pub fn stdin_bytes(&mut self, bytes: impl Into<Vec<u8>>) -> &mut Self {
-        self.stdin = Some(Handle::Memory(Buffer::Input(io::Cursor::new(bytes.into()))));
+        self.stdin = Some(Handle::Memory(Buffer::Input(io::Cursor::new(bytes.into()).into())));
         self
     }
 
@@ -160,6 +160,6 @@ impl WasiCtxBuilder {
         for Preopen { dir, guest_name, read_only } in preopens {
             table.insert(Descriptor::preopen(host.files.preopen(dir), &guest_name, read_only));
         }
-        WasiCtx(Preview1 { host, args, environment, table })
+        WasiCtx(Preview1 { host, args: args.into(), environment: environment.into(), table })
     }
 }

@@ -38,11 +38,18 @@ mod p1;
 #[cfg(test)]
 mod tests;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use builder::WasiCtxBuilder;
 pub use ctx::{Observed, WasiCtx};
 pub use host::capture::Capture;
 pub use host::wait::Cancellation;
 pub use linker::add_to_linker;
+
+/// A panic leaves nothing in this crate half changed, so a poisoned lock is as good as any.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Runs the guide's code as tests. It needs this crate as well as `stoker`.
 #[cfg(doctest)]

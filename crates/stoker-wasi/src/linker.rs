@@ -132,7 +132,7 @@ fn memory_and_data<'a, T: 'static>(
         return Err(stoker::Error::host(format!("{call}: the module exports no memory named `memory`")));
     };
     let (bytes, data) = memory.data_and_store_mut(caller);
-    Ok((Memory::new(bytes), data))
+    Ok((Memory::Private(bytes), data))
 }
 
 /// What the guest gets back from `call`, unless its run ends here.

@@ -1,9 +1,10 @@
 //! Standard streams that are kept in memory. They need no descriptor of the host's, and never wait.
 
 use std::io::{Cursor, IoSlice, IoSliceMut, Read};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::error::{Errno, errno_of};
+use crate::lock;
 
 /// Collects what guests write to the streams that were [given it](crate::WasiCtxBuilder::capture_stdout). Clones share
 /// one buffer, which any thread may read.
@@ -21,20 +22,16 @@ impl Capture {
 
     /// A copy of what it holds.
     pub fn contents(&self) -> Vec<u8> {
-        self.bytes().clone()
+        lock(&self.bytes).clone()
     }
 
     /// Takes out what it holds, which makes room for more.
     pub fn take(&self) -> Vec<u8> {
-        std::mem::take(&mut self.bytes())
-    }
-
-    fn bytes(&self) -> MutexGuard<'_, Vec<u8>> {
-        self.bytes.lock().unwrap_or_else(PoisonError::into_inner)
+        std::mem::take(&mut lock(&self.bytes))
     }
 
     fn write(&self, sources: &[IoSlice<'_>]) -> Result<usize, Errno> {
-        let bytes = &mut *self.bytes();
+        let bytes = &mut *lock(&self.bytes);
         let before = bytes.len();
         let offered: usize = sources.iter().map(|source| source.len()).sum();
         let taken = offered.min(self.limit - before);
@@ -51,14 +48,14 @@ impl Capture {
 
 #[derive(Debug)]
 pub(crate) enum Buffer {
-    Input(Cursor<Vec<u8>>),
+    Input(Mutex<Cursor<Vec<u8>>>),
     Output(Capture),
 }
 
 impl Buffer {
-    pub(crate) fn read(&mut self, targets: &mut [IoSliceMut<'_>]) -> Result<usize, Errno> {
+    pub(crate) fn read(&self, targets: &mut [IoSliceMut<'_>]) -> Result<usize, Errno> {
         let Self::Input(input) = self else { return Err(Errno::BADF) };
-        input.read_vectored(targets).map_err(errno_of)
+        lock(input).read_vectored(targets).map_err(errno_of)
     }
 
     pub(crate) fn write(&self, sources: &[IoSlice<'_>]) -> Result<usize, Errno> {

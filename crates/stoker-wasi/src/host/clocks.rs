@@ -22,16 +22,17 @@ pub(crate) enum Clocks {
     Real {
         observed: bool,
     },
-    /// The nanoseconds spent reading the clock, and asleep.
+    /// The nanoseconds spent reading the clock, asleep, and in waits on a shared memory.
     Virtual {
         running: u64,
         asleep: u64,
+        waiting: u64,
     },
 }
 
 impl Clocks {
     pub(super) fn new(deterministic: bool) -> Self {
-        if deterministic { Self::Virtual { running: 0, asleep: 0 } } else { Self::Real { observed: false } }
+        if deterministic { Self::Virtual { running: 0, asleep: 0, waiting: 0 } } else { Self::Real { observed: false } }
     }
 
     pub(crate) fn resolution(&self, clock: ClockId) -> u64 {
@@ -53,11 +54,11 @@ impl Clocks {
 
     /// The time, for our own use: this neither advances a virtual clock nor counts as an observation.
     pub(crate) fn now(&self, clock: ClockId) -> u64 {
-        let &Self::Virtual { running, asleep } = self else {
+        let &Self::Virtual { running, asleep, waiting } = self else {
             let time = clock_gettime(clock);
             return timestamp(time.tv_sec, time.tv_nsec);
         };
-        let elapsed = running.saturating_add(asleep);
+        let elapsed = running.saturating_add(asleep).saturating_add(waiting);
         match clock {
             ClockId::Realtime => EPOCH.saturating_add(elapsed),
             ClockId::ProcessCPUTime | ClockId::ThreadCPUTime => running,

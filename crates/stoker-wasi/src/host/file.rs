@@ -3,7 +3,9 @@
 use std::fs::File;
 use std::num::NonZeroU64;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 
 use rustix::fs::{Advice, FileType, SeekFrom, Stat, fadvise, fdatasync, fstat, fsync, seek};
 use rustix::io::retry_on_intr;
@@ -11,6 +13,7 @@ use rustix::termios::isatty;
 
 use super::capture::Buffer;
 use super::error::{Errno, Result};
+use super::fs::listing::Listing;
 
 #[derive(Debug)]
 pub(crate) enum Handle {
@@ -44,20 +47,40 @@ impl From<&Stat> for Node {
     }
 }
 
+/// Several threads may use one at once.
 #[derive(Debug)]
 pub(crate) struct OpenFile {
     pub(super) handle: Handle,
     /// Learnt at the first need: opening a file, reading it and closing it need no `fstat`.
     node: OnceLock<Node>,
     /// What the guest asked for, which the host's flags need not show.
-    pub(super) nonblocking: bool,
+    nonblocking: AtomicBool,
     /// Cleared once the kernel has refused `RWF_NOWAIT` for this file.
-    pub(super) takes_nowait: bool,
+    pub(super) takes_nowait: AtomicBool,
+    /// Held by the thread that is waiting for a standard stream.
+    pub(super) turn: Mutex<()>,
+    /// A directory's entries, as the guest last read them.
+    pub listing: Mutex<Option<Listing>>,
 }
 
 impl OpenFile {
     pub(crate) fn new(handle: Handle) -> Self {
-        Self { handle, node: OnceLock::new(), nonblocking: false, takes_nowait: true }
+        Self {
+            handle,
+            node: OnceLock::new(),
+            nonblocking: false.into(),
+            takes_nowait: true.into(),
+            turn: Mutex::default(),
+            listing: Mutex::default(),
+        }
+    }
+
+    pub(super) fn is_nonblocking(&self) -> bool {
+        self.nonblocking.load(Relaxed)
+    }
+
+    pub(super) fn set_nonblocking(&self, nonblocking: bool) {
+        self.nonblocking.store(nonblocking, Relaxed);
     }
 
     /// The host's file, unless this is a standard stream.
@@ -106,7 +129,7 @@ impl OpenFile {
     }
 
     /// Whether a read or write can wait for another process.
-    pub(super) fn may_block(&self) -> Result<bool> {
+    pub(crate) fn may_block(&self) -> Result<bool> {
         Ok(matches!(self.node()?.kind, FileType::Fifo | FileType::Socket | FileType::CharacterDevice))
     }
 

@@ -24,7 +24,7 @@ use self::random::Random;
 use self::stream::Transfer;
 use self::wait::{Cancellation, Waiter};
 
-/// One guest's services.
+/// The services of one guest, or of one of its threads.
 #[derive(Debug)]
 pub(crate) struct Host {
     pub clocks: Clocks,
@@ -41,19 +41,32 @@ impl Host {
         Self { clocks: Clocks::new(deterministic), random: Random::new(deterministic), files, waiter, deterministic }
     }
 
+    pub(crate) fn is_deterministic(&self) -> bool {
+        self.deterministic
+    }
+
+    pub(crate) fn cancellation(&self) -> Option<&Cancellation> {
+        self.waiter.0.as_ref()
+    }
+
+    pub(crate) fn set_cancellation(&mut self, cancellation: Option<Cancellation>) {
+        self.waiter = Waiter(cancellation);
+        self.files.waiter = self.waiter.clone();
+    }
+
     /// Reads at the file's position.
-    pub(crate) fn read(&self, file: &mut OpenFile, targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
+    pub(crate) fn read(&self, file: &OpenFile, targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
         Transfer::new(file, &self.waiter, self.deterministic).read(targets)
     }
 
     /// Writes at the file's position.
-    pub(crate) fn write(&mut self, file: &mut OpenFile, sources: &mut [IoSlice<'_>]) -> Result<usize> {
+    pub(crate) fn write(&mut self, file: &OpenFile, sources: &mut [IoSlice<'_>]) -> Result<usize> {
         self.files.before_write(file, None, sources)?;
         Transfer::new(file, &self.waiter, self.deterministic).write(sources)
     }
 
     /// Waits until at least one of `interests` is met, and lists those that are.
-    pub(crate) fn poll(&mut self, interests: &[Interest<'_>]) -> Result<Vec<Ready>> {
+    pub(crate) fn poll(&mut self, interests: &[Interest]) -> Result<Vec<Ready>> {
         match self.deterministic {
             true => poll::in_virtual_time(interests, &mut self.clocks),
             false => poll::in_real_time(interests, &self.waiter),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
@@ -16,10 +17,10 @@ use super::wait::{Direction, PollSet, Waiter};
 /// What is said of a file whose exact count is unknown: it can move a byte, at least.
 const SOME_BYTES: u64 = 1;
 
-pub(crate) enum Interest<'a> {
+pub(crate) enum Interest {
     /// Nanoseconds from the start of the wait.
     Delay(u64),
-    File(&'a OpenFile, Direction),
+    File(Arc<OpenFile>, Direction),
 }
 
 /// An interest that has been met.
@@ -32,8 +33,8 @@ pub(crate) struct Ready {
 }
 
 /// Every file is ready at once: the read or write will wait instead, which takes no virtual time.
-pub(super) fn in_virtual_time(interests: &[Interest<'_>], clocks: &mut Clocks) -> Result<Vec<Ready>> {
-    let delay = |interest: &Interest<'_>| if let Interest::Delay(delay) = interest { *delay } else { 0 };
+pub(super) fn in_virtual_time(interests: &[Interest], clocks: &mut Clocks) -> Result<Vec<Ready>> {
+    let delay = |interest: &Interest| if let Interest::Delay(delay) = interest { *delay } else { 0 };
     let waited = interests.iter().map(delay).min().unwrap_or(0);
     clocks.skip(waited);
 
@@ -42,7 +43,7 @@ pub(super) fn in_virtual_time(interests: &[Interest<'_>], clocks: &mut Clocks) -
         let bytes = match *interest {
             Interest::Delay(delay) if delay > waited => continue,
             Interest::Delay(_) => 0,
-            Interest::File(file, Direction::Read) if !file.is_stdio() => left_to_read(file)?.unwrap_or(SOME_BYTES),
+            Interest::File(ref file, Direction::Read) if !file.is_stdio() => left_to_read(file)?.unwrap_or(SOME_BYTES),
             Interest::File(..) => SOME_BYTES,
         };
         ready.push(Ready { index, bytes, hangup: false });
@@ -50,14 +51,14 @@ pub(super) fn in_virtual_time(interests: &[Interest<'_>], clocks: &mut Clocks) -
     Ok(ready)
 }
 
-pub(super) fn in_real_time(interests: &[Interest<'_>], waiter: &Waiter) -> Result<Vec<Ready>> {
+pub(super) fn in_real_time(interests: &[Interest], waiter: &Waiter) -> Result<Vec<Ready>> {
     // One entry per descriptor, since `poll` takes no more entries than the process may have files.
     let mut wanted = BTreeMap::new();
     let mut timeout = Duration::MAX;
     for interest in interests {
         match *interest {
             Interest::Delay(delay) => timeout = timeout.min(Duration::from_nanos(delay)),
-            Interest::File(file, direction) => match file.fd() {
+            Interest::File(ref file, direction) => match file.fd() {
                 Ok(fd) => wanted.entry(fd.as_raw_fd()).or_insert((fd, PollFlags::empty())).1 |= direction.into(),
                 // A stream in memory is always ready, so the rest are only looked at.
                 Err(_) => timeout = Duration::ZERO,
@@ -76,7 +77,7 @@ pub(super) fn in_real_time(interests: &[Interest<'_>], waiter: &Waiter) -> Resul
         match *interest {
             Interest::Delay(delay) if Duration::from_nanos(delay) > waited => {}
             Interest::Delay(_) => ready.push(Ready { index, bytes: 0, hangup: false }),
-            Interest::File(file, direction) => {
+            Interest::File(ref file, direction) => {
                 let state = file.fd().map_or(direction.into(), |fd| states[&fd.as_raw_fd()]);
                 let hangup = state.intersects(PollFlags::HUP | PollFlags::ERR | PollFlags::NVAL);
                 if hangup || state.contains(direction.into()) {

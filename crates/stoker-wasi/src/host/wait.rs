@@ -17,7 +17,7 @@ use super::error::{Errno, Error, Result};
 #[derive(Clone, Debug)]
 pub struct Cancellation {
     /// It is cancelled once any of these is readable. The first is an `eventfd` of our own.
-    triggers: Arc<[OwnedFd]>,
+    triggers: Arc<[Arc<OwnedFd>]>,
 }
 
 impl Cancellation {
@@ -36,7 +36,7 @@ impl Cancellation {
     ///
     /// If the process cannot open one more file descriptor.
     pub fn when_readable(fd: OwnedFd) -> io::Result<Self> {
-        Ok(Self { triggers: [event()?, fd].into() })
+        Ok(Self { triggers: [event()?, fd.into()].into() })
     }
 
     /// Makes the current wait, and every later one, fail with the trap `Interrupted`.
@@ -48,8 +48,8 @@ impl Cancellation {
     }
 }
 
-fn event() -> io::Result<OwnedFd> {
-    Ok(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?)
+fn event() -> io::Result<Arc<OwnedFd>> {
+    Ok(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.into())
 }
 
 pub(crate) type PollSet<'a> = SmallVec<[PollFd<'a>; 4]>;

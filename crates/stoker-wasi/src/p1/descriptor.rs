@@ -1,9 +1,11 @@
 //! What a guest's file descriptor stands for, and what it allows.
 
+use std::fs::File;
+use std::sync::Arc;
+
 use super::abi::{FdFlags, Filetype, Rights};
 use super::error::{Errno, Result};
 use crate::host::file::{Handle, OpenFile};
-use crate::host::fs::listing::Listing;
 use crate::host::wait::Direction;
 
 impl Rights {
@@ -43,9 +45,10 @@ impl From<Direction> for Rights {
     }
 }
 
-#[derive(Debug)]
+/// A clone keeps the file open, for a thread whose call outlasts another's `fd_close`.
+#[derive(Clone, Debug)]
 pub(crate) struct Descriptor {
-    pub file: OpenFile,
+    pub file: Arc<OpenFile>,
     /// The flags as the guest sees them.
     pub flags: FdFlags,
     /// May hold rights that mean nothing for this kind of file. The kernel refuses those operations itself.
@@ -54,14 +57,12 @@ pub(crate) struct Descriptor {
     /// Whether it comes from a read-only folder. The rights do not show this, because the C library leaves out of its
     /// request whatever a folder cannot pass on: opening a file to write would succeed, and the data would be lost later.
     pub read_only: bool,
-    pub preopen_name: Option<Box<[u8]>>,
-    /// The entries that the cookies of `fd_readdir` count.
-    pub listing: Option<Listing>,
+    pub preopen_name: Option<Arc<[u8]>>,
 }
 
 impl Descriptor {
     pub(crate) fn new(file: OpenFile, flags: FdFlags, rights: Rights, inheriting: Rights) -> Self {
-        Self { file, flags, rights, inheriting, read_only: false, preopen_name: None, listing: None }
+        Self { file: file.into(), flags, rights, inheriting, read_only: false, preopen_name: None }
     }
 
     /// A standard stream goes one way and has no position, whatever is behind it. So the guest cannot truncate the log
@@ -74,6 +75,11 @@ impl Descriptor {
     pub(crate) fn preopen(dir: OpenFile, name: &[u8], read_only: bool) -> Self {
         let rights = Rights::all() - Rights::FD_WRITE;
         Self { read_only, preopen_name: Some(name.into()), ..Self::new(dir, FdFlags::empty(), rights, Rights::all()) }
+    }
+
+    /// The base of a path. If it is some other kind of file, the kernel will say `ENOTDIR`.
+    pub(crate) fn dir(&self) -> Result<&File, Errno> {
+        self.file.private().ok_or(Errno::BadF)
     }
 
     /// Checks that a read-only folder does not forbid the use of these rights.

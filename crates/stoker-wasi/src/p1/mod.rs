@@ -9,18 +9,21 @@ pub(crate) mod descriptor;
 pub(crate) mod error;
 mod iovec;
 pub(crate) mod memory;
+pub(crate) mod staging;
 pub(crate) mod table;
 pub(crate) mod unstable;
+
+use std::sync::Arc;
 
 use self::table::Table;
 use crate::host::Host;
 
-/// The state behind one guest's calls.
+/// The state behind the calls of one guest, or of one of its threads.
 #[derive(Debug)]
 pub(crate) struct Preview1 {
     pub host: Host,
-    pub args: Vec<Vec<u8>>,
+    pub args: Arc<[Vec<u8>]>,
     /// Each is `NAME=VALUE`.
-    pub environment: Vec<Vec<u8>>,
+    pub environment: Arc<[Vec<u8>]>,
     pub table: Table,
 }

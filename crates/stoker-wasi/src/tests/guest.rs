@@ -1,5 +1,6 @@
 //! A stand-in for a guest, with a scratch folder preopened as descriptor 3.
 
+use std::cell::RefCell;
 use std::fmt::Debug;
 use std::fs;
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use tempfile::TempDir;
 
 pub(super) use crate::p1::abi::{Dirent, Event, FdFlags, Fdstat, Filestat, Filetype, OpenFlags, Rights, TimeFlags};
 pub(super) use crate::p1::error::{Errno, Error, Result};
-use crate::p1::memory::Record;
+use crate::p1::memory::{Record, SharedBytes};
 pub(super) use crate::{WasiCtx, WasiCtxBuilder};
 
 pub(super) const ROOT: u32 = 3;
@@ -26,11 +27,32 @@ pub(super) const MONOTONIC: u32 = 1;
 
 /// Calls a function that takes the guest's memory.
 macro_rules! call {
-    ($guest:ident.$function:ident $(::<$record:ty>)? ($($arg:expr),*)) => {
-        $guest.ctx.0.$function$(::<$record>)?(crate::p1::memory::Memory::new(&mut $guest.memory), $($arg),*)
-    };
+    ($guest:ident.$function:ident $(::<$record:ty>)? ($($arg:expr),*)) => {{
+        let cell;
+        let memory = if $guest.is_shared {
+            cell = std::cell::RefCell::new(&mut $guest.memory[..]);
+            crate::p1::memory::Memory::Shared(&cell)
+        } else {
+            crate::p1::memory::Memory::Private(&mut $guest.memory)
+        };
+        $guest.ctx.0.$function$(::<$record>)?(memory, $($arg),*)
+    }};
 }
 pub(super) use call;
+
+impl SharedBytes for RefCell<&mut [u8]> {
+    fn size(&self) -> usize {
+        self.borrow().len()
+    }
+
+    fn load(&self, offset: usize, bytes: &mut [u8]) {
+        bytes.copy_from_slice(&self.borrow()[offset..][..bytes.len()]);
+    }
+
+    fn store(&self, offset: usize, bytes: &[u8]) {
+        self.borrow_mut()[offset..][..bytes.len()].copy_from_slice(bytes);
+    }
+}
 
 pub(crate) trait Decode: Record {
     fn decode(bytes: &[u8]) -> Self;
@@ -65,6 +87,8 @@ pub(super) enum On {
 pub(super) struct Guest {
     pub ctx: WasiCtx,
     pub memory: Vec<u8>,
+    /// Whether the calls must treat the memory as a shared one.
+    pub is_shared: bool,
     scratch: TempDir,
     top: u32,
 }
@@ -84,7 +108,7 @@ impl Guest {
         fs::create_dir(&root).unwrap();
         let ctx = builder.preopen(root, "/sandbox").unwrap().build();
         // Not zeros, so that a result that was never written does not look right.
-        Self { ctx, memory: vec![0xaa; MEMORY_SIZE as usize], scratch, top: HEAP }
+        Self { ctx, memory: vec![0xaa; MEMORY_SIZE as usize], is_shared: false, scratch, top: HEAP }
     }
 
     /// The host's path for `path` in the preopened folder. Its `..` is scratch space too.

@@ -14,5 +14,6 @@ mod pointers;
 mod polling;
 mod process;
 mod read_only;
+mod shared_memory;
 
 pub(crate) use guest::Decode;

@@ -119,8 +119,8 @@ fn repeated_buffers_cannot_overflow_the_count() {
     let mut guest = Guest::new();
     guest.memory.resize(8 << 20, 0);
     let iovs = guest.iovecs(&[(0, 8 << 20); 1000]);
-    let memory = crate::p1::memory::Memory::new(&mut guest.memory);
-    assert_eq!(memory.sources(iovs, 1000).unwrap().iter().map(|buffer| buffer.len()).sum::<usize>(), i32::MAX as usize);
+    let memory = crate::p1::memory::Memory::Private(&mut guest.memory);
+    assert_eq!(memory.buffers(iovs, 1000).unwrap().iter().map(|buffer| buffer.len()).sum::<usize>(), i32::MAX as usize);
 }
 
 const SMALL_MEMORY: u32 = 256;
@@ -135,11 +135,13 @@ proptest! {
     fn any_arguments_give_a_result_and_a_failure_changes_no_memory(
         words in prop::collection::vec(word(), SMALL_MEMORY as usize / 4),
         calls in prop::collection::vec((0..16, prop::array::uniform6(word()), any::<u64>()), 100),
+        is_shared: bool,
     ) {
         // Deterministic and without standard streams, so that nothing waits or prints.
         let mut guest = Guest::with(WasiCtx::builder().deterministic(true).args(["one", "two"]));
         (0..3).for_each(|fd| guest.ctx.0.fd_close(fd).unwrap());
         guest.open("file", OpenFlags::CREAT, READ | WRITE).unwrap();
+        guest.is_shared = is_shared;
         guest.memory = words.into_iter().flat_map(u32::to_le_bytes).collect();
         for (function, [a, b, c, d, e, f], long) in calls {
             let before = guest.memory.clone();

@@ -19,7 +19,7 @@ use super::wait::Waiter;
 
 #[derive(Debug)]
 pub(crate) struct FileSystem {
-    waiter: Waiter,
+    pub(super) waiter: Waiter,
     /// Present in a deterministic run.
     virtual_files: Option<VirtualFiles>,
     /// Whether the guest has seen the host's order of a directory, and its metadata for a file.

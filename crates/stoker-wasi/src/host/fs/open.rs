@@ -28,7 +28,7 @@ impl FileSystem {
     pub(crate) fn open(&mut self, lookup: Lookup<'_>, flags: OFlags) -> Result<OpenFile> {
         let is_new = self.virtual_files.is_some() && flags.contains(OFlags::CREATE) && sandbox::stat(lookup).is_err();
         let mut file = OpenFile::new(Handle::Private(self.open_patiently(lookup, flags)?));
-        file.nonblocking = flags.contains(OFlags::NONBLOCK);
+        file.set_nonblocking(flags.contains(OFlags::NONBLOCK));
 
         let host_flags = self.host_flags(flags);
         let Some(files) = &mut self.virtual_files else { return Ok(file) };
@@ -75,15 +75,15 @@ impl FileSystem {
     }
 
     /// Sets `O_APPEND` and `O_NONBLOCK`. A standard stream's flags are not ours to change; `stream` gives their effect.
-    pub(crate) fn set_flags(&self, file: &mut OpenFile, flags: OFlags) -> Result {
+    pub(crate) fn set_flags(&self, file: &OpenFile, flags: OFlags) -> Result {
         if let Some(private) = file.private() {
             fcntl_setfl(private, self.host_flags(flags))?;
         }
-        file.nonblocking = flags.contains(OFlags::NONBLOCK);
+        file.set_nonblocking(flags.contains(OFlags::NONBLOCK));
         Ok(())
     }
 
-    pub(crate) fn close(&mut self, file: OpenFile) {
+    pub(crate) fn close(&mut self, file: &OpenFile) {
         if let (Some(files), Some(private)) = (&mut self.virtual_files, file.private()) {
             files.closed(private);
         }

@@ -29,8 +29,8 @@ impl Preview1 {
         len: u32,
         out: u32,
     ) -> Result {
-        let dir = self.table.dir(fd, Rights::PATH_FILESTAT_GET)?;
-        let lookup = Lookup { dir, path: memory.path(path, len)?, follow: abi::follows(lookup)? };
+        let base = self.table.get(fd, Rights::PATH_FILESTAT_GET)?;
+        let lookup = Lookup { dir: base.dir()?, path: &memory.path(path, len)?, follow: abi::follows(lookup)? };
         let metadata = self.host.files.stat_at(lookup)?;
         memory.store(memory.slot(out)?, R::from(metadata));
         Ok(())
@@ -54,8 +54,8 @@ impl Preview1 {
         flags: u32,
     ) -> Result {
         let times = new_times(accessed, modified, flags)?;
-        let dir = self.table.dir(fd, Rights::PATH_FILESTAT_SET_TIMES)?;
-        let lookup = Lookup { dir, path: memory.path(path, len)?, follow: abi::follows(lookup)? };
+        let base = self.table.get(fd, Rights::PATH_FILESTAT_SET_TIMES)?;
+        let lookup = Lookup { dir: base.dir()?, path: &memory.path(path, len)?, follow: abi::follows(lookup)? };
         Ok(self.host.files.set_times_at(lookup, times, &self.host.clocks)?)
     }
 }

@@ -9,17 +9,20 @@ use crate::p1::memory::Memory;
 
 impl Preview1 {
     pub(crate) fn fd_read(&mut self, mut memory: Memory<'_>, fd: u32, iovs: u32, count: u32, out: u32) -> Result {
-        let file = &mut self.table.get_mut(fd, Rights::FD_READ)?.file;
+        let file = &self.table.get(fd, Rights::FD_READ)?.file;
         let out = memory.slot(out)?;
-        let read = self.host.read(file, &mut memory.targets(iovs, count)?)?;
+        let buffers = memory.buffers(iovs, count)?;
+        let may_block = || file.may_block() == Ok(true);
+        let read = memory.read_into(&buffers, may_block, |_, targets| self.host.read(file, targets))?;
         memory.store(out, read as u32);
         Ok(())
     }
 
     pub(crate) fn fd_write(&mut self, mut memory: Memory<'_>, fd: u32, iovs: u32, count: u32, out: u32) -> Result {
-        let file = &mut self.table.get_mut(fd, Rights::FD_WRITE)?.file;
+        let file = &self.table.get(fd, Rights::FD_WRITE)?.file;
         let out = memory.slot(out)?;
-        let written = self.host.write(file, &mut memory.sources(iovs, count)?)?;
+        let buffers = memory.buffers(iovs, count)?;
+        let written = memory.write_from(&buffers, |_, sources| self.host.write(file, sources))?;
         memory.store(out, written as u32);
         Ok(())
     }
@@ -35,7 +38,8 @@ impl Preview1 {
     ) -> Result {
         let file = &self.table.get(fd, Rights::FD_READ | Rights::FD_SEEK)?.file;
         let out = memory.slot(out)?;
-        let read = self.host.files.read_at(file, offset, &mut memory.targets(iovs, count)?)?;
+        let (buffers, files) = (memory.buffers(iovs, count)?, &self.host.files);
+        let read = memory.read_into(&buffers, || false, |done, targets| files.read_at(file, offset + done, targets))?;
         memory.store(out, read as u32);
         Ok(())
     }
@@ -51,7 +55,8 @@ impl Preview1 {
     ) -> Result {
         let file = &self.table.get(fd, Rights::FD_WRITE | Rights::FD_SEEK)?.file;
         let out = memory.slot(out)?;
-        let written = self.host.files.write_at(file, offset, &memory.sources(iovs, count)?)?;
+        let (buffers, files) = (memory.buffers(iovs, count)?, &mut self.host.files);
+        let written = memory.write_from(&buffers, |done, sources| files.write_at(file, offset + done, sources))?;
         memory.store(out, written as u32);
         Ok(())
     }

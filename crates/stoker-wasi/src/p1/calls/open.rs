@@ -28,10 +28,10 @@ impl Preview1 {
         let follow = abi::follows(lookup)?;
         let how: OpenFlags = abi::flags(open_flags)?;
         let flags: FdFlags = abi::flags(fd_flags)?;
-        let (path, out) = (memory.path(path, path_len)?, memory.slot(out)?);
+        let (path, out) = (&memory.path(path, path_len)?, memory.slot(out)?);
         let (creation, needed) = creation_flags(how)?;
-        let dir = self.table.dir(fd, needed)?;
         let parent = self.table.get(fd, needed)?;
+        let dir = parent.dir()?;
         let Descriptor { inheriting, read_only, .. } = *parent;
 
         let mut access = Rights::from_bits_truncate(rights) & Rights::ACCESS;

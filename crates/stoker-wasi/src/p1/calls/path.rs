@@ -9,18 +9,18 @@ use crate::p1::memory::Memory;
 
 impl Preview1 {
     pub(crate) fn path_create_directory(&mut self, memory: Memory<'_>, fd: u32, path: u32, len: u32) -> Result {
-        let dir = self.table.dir(fd, Rights::PATH_CREATE_DIRECTORY)?;
-        Ok(self.host.files.create_directory(dir, memory.path(path, len)?)?)
+        let base = self.table.get(fd, Rights::PATH_CREATE_DIRECTORY)?;
+        Ok(self.host.files.create_directory(base.dir()?, &memory.path(path, len)?)?)
     }
 
     pub(crate) fn path_remove_directory(&mut self, memory: Memory<'_>, fd: u32, path: u32, len: u32) -> Result {
-        let dir = self.table.dir(fd, Rights::PATH_REMOVE_DIRECTORY)?;
-        Ok(self.host.files.remove(dir, memory.path(path, len)?, AtFlags::REMOVEDIR)?)
+        let base = self.table.get(fd, Rights::PATH_REMOVE_DIRECTORY)?;
+        Ok(self.host.files.remove(base.dir()?, &memory.path(path, len)?, AtFlags::REMOVEDIR)?)
     }
 
     pub(crate) fn path_unlink_file(&mut self, memory: Memory<'_>, fd: u32, path: u32, len: u32) -> Result {
-        let dir = self.table.dir(fd, Rights::PATH_UNLINK_FILE)?;
-        Ok(self.host.files.remove(dir, memory.path(path, len)?, AtFlags::empty())?)
+        let base = self.table.get(fd, Rights::PATH_UNLINK_FILE)?;
+        Ok(self.host.files.remove(base.dir()?, &memory.path(path, len)?, AtFlags::empty())?)
     }
 
     pub(crate) fn path_rename(
@@ -33,10 +33,10 @@ impl Preview1 {
         new_path: u32,
         new_len: u32,
     ) -> Result {
-        let (old_path, new_path) = (memory.path(old_path, old_len)?, memory.path(new_path, new_len)?);
-        let old_dir = self.table.dir(old_fd, Rights::PATH_RENAME_SOURCE)?;
-        let new_dir = self.table.dir(new_fd, Rights::PATH_RENAME_TARGET)?;
-        Ok(self.host.files.rename(old_dir, old_path, new_dir, new_path)?)
+        let (old_path, new_path) = (&memory.path(old_path, old_len)?, &memory.path(new_path, new_len)?);
+        let old_base = self.table.get(old_fd, Rights::PATH_RENAME_SOURCE)?;
+        let new_base = self.table.get(new_fd, Rights::PATH_RENAME_TARGET)?;
+        Ok(self.host.files.rename(old_base.dir()?, old_path, new_base.dir()?, new_path)?)
     }
 
     pub(crate) fn path_link(
@@ -50,13 +50,13 @@ impl Preview1 {
         new_path: u32,
         new_len: u32,
     ) -> Result {
-        let (old_path, new_path) = (memory.path(old_path, old_len)?, memory.path(new_path, new_len)?);
-        let old_dir = self.table.dir(old_fd, Rights::PATH_LINK_SOURCE)?;
-        let new_dir = self.table.dir(new_fd, Rights::PATH_LINK_TARGET)?;
+        let (old_path, new_path) = (&memory.path(old_path, old_len)?, &memory.path(new_path, new_len)?);
+        let old_base = self.table.get(old_fd, Rights::PATH_LINK_SOURCE)?;
+        let new_base = self.table.get(new_fd, Rights::PATH_LINK_TARGET)?;
         if abi::follows(lookup)? {
             return Err(Errno::Inval.into());
         }
-        Ok(self.host.files.link(old_dir, old_path, new_dir, new_path)?)
+        Ok(self.host.files.link(old_base.dir()?, old_path, new_base.dir()?, new_path)?)
     }
 
     pub(crate) fn path_symlink(
@@ -68,8 +68,9 @@ impl Preview1 {
         path: u32,
         len: u32,
     ) -> Result {
-        let (target, path) = (memory.path(target, target_len)?, memory.path(path, len)?);
-        Ok(self.host.files.symlink(target, self.table.dir(fd, Rights::PATH_SYMLINK)?, path)?)
+        let (target, path) = (&memory.path(target, target_len)?, &memory.path(path, len)?);
+        let base = self.table.get(fd, Rights::PATH_SYMLINK)?;
+        Ok(self.host.files.symlink(target, base.dir()?, path)?)
     }
 
     /// Like `readlink`, this cuts the target short if the buffer is too small.
@@ -83,8 +84,8 @@ impl Preview1 {
         len: u32,
         out: u32,
     ) -> Result {
-        let dir = self.table.dir(fd, Rights::PATH_READLINK)?;
-        let mut target = self.host.files.read_link(dir, memory.path(path, path_len)?)?;
+        let base = self.table.get(fd, Rights::PATH_READLINK)?;
+        let mut target = self.host.files.read_link(base.dir()?, &memory.path(path, path_len)?)?;
         target.truncate(len as usize);
         let out = memory.slot(out)?;
         memory.store_bytes(buffer, &target)?;

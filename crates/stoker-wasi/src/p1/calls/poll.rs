@@ -35,12 +35,13 @@ impl Preview1 {
         count: u32,
         out: u32,
     ) -> Result {
-        let records = memory.array(subscriptions, count, Subscription::ALIGN)?;
+        let records = memory.array_range(subscriptions, count, SIZE, Subscription::ALIGN)?;
         if count == 0 || count > MAX_SUBSCRIPTIONS {
             return Err(Errno::Inval.into());
         }
         // The events may overwrite the subscriptions, so read all of those first.
-        let subscriptions: Vec<_> = records.iter().map(decode).collect::<Result<_, _>>()?;
+        let subscriptions = records.step_by(SIZE).map(|offset| decode(&memory.load(offset)));
+        let subscriptions: Vec<_> = subscriptions.collect::<Result<_, _>>()?;
         let interests = subscriptions.iter().map(|it| interest(&it.subject, &self.table, &self.host.clocks));
         let interests: Vec<_> = interests.collect::<Result<_>>()?;
 
@@ -56,7 +57,7 @@ impl Preview1 {
     }
 }
 
-fn interest<'a>(subject: &Subject, table: &'a Table, clocks: &Clocks) -> Result<Interest<'a>> {
+fn interest(subject: &Subject, table: &Table, clocks: &Clocks) -> Result<Interest> {
     match *subject {
         // A guest that waits uses no processor time.
         Subject::Timer { clock: ClockId::ProcessCPUTime | ClockId::ThreadCPUTime, .. } => Err(Errno::Inval.into()),
@@ -70,7 +71,7 @@ fn interest<'a>(subject: &Subject, table: &'a Table, clocks: &Clocks) -> Result<
             } else if descriptor.file.kind()? == FileType::Directory {
                 return Err(Errno::BadF.into());
             }
-            Ok(Interest::File(&descriptor.file, direction))
+            Ok(Interest::File(descriptor.file.clone(), direction))
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Arguments, the environment, clocks, randomness and scheduling.
 
+use std::io::IoSliceMut;
+
 use crate::p1::error::{Errno, Result};
 use crate::p1::memory::Memory;
 use crate::p1::{Preview1, abi};
@@ -34,7 +36,11 @@ impl Preview1 {
     }
 
     pub(crate) fn random_get(&mut self, mut memory: Memory<'_>, buffer: u32, len: u32) -> Result {
-        Ok(self.host.random.fill(memory.bytes_mut(buffer, len)?)?)
+        let (range, random) = (memory.range(buffer, len)?, &mut self.host.random);
+        let fill = |_, targets: &mut [IoSliceMut<'_>]| {
+            targets.iter_mut().map(|target| random.fill(target).map(|()| target.len())).sum()
+        };
+        memory.read_into(&[range], || false, fill).map(drop)
     }
 
     pub(crate) fn sched_yield(&mut self) -> Result {
@@ -65,15 +71,14 @@ fn store_sizes(strings: &[Vec<u8>], mut memory: Memory<'_>, count_out: u32, size
 fn store_strings(strings: &[Vec<u8>], mut memory: Memory<'_>, pointers: u32, buffer: u32) -> Result {
     let (count, size) = sizes(strings)?;
     let pointers = memory.slots(pointers, count)?;
-    let bytes = memory.bytes_mut(buffer, size)?;
+    let mut bytes = Vec::with_capacity(memory.range(buffer, size)?.len());
     let mut addresses = Vec::with_capacity(strings.len());
-    let mut offset = 0;
     for string in strings {
-        addresses.push(buffer + offset as u32);
-        bytes[offset..][..string.len()].copy_from_slice(string);
-        bytes[offset + string.len()] = 0;
-        offset += string.len() + 1;
+        addresses.push(buffer + bytes.len() as u32);
+        bytes.extend_from_slice(string);
+        bytes.push(0);
     }
+    memory.store_bytes(buffer, &bytes)?;
     memory.store_all(pointers, addresses);
     Ok(())
 }

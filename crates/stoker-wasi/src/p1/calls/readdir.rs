@@ -1,5 +1,6 @@
 //! Listing a directory.
 
+use crate::lock;
 use crate::p1::Preview1;
 use crate::p1::abi::{Dirent, Filetype, Rights};
 use crate::p1::error::Result;
@@ -17,9 +18,11 @@ impl Preview1 {
         cookie: u64,
         out: u32,
     ) -> Result {
-        let dir = self.table.get_mut(fd, Rights::FD_READDIR)?;
+        let dir = self.table.get(fd, Rights::FD_READDIR)?;
         let out = memory.slot(out)?;
-        let listing = match &mut dir.listing {
+        // Cookies count the entries of this snapshot.
+        let mut snapshot = lock(&dir.file.listing);
+        let listing = match &mut *snapshot {
             Some(listing) if cookie != 0 => listing,
             stale => stale.insert(self.host.files.list(&dir.file)?),
         };
