@@ -1,6 +1,7 @@
 //! One guest's context, and what it has observed.
 
 use crate::builder::WasiCtxBuilder;
+use crate::host::Host;
 use crate::host::clocks::Clocks;
 use crate::host::random::Random;
 use crate::p1::Preview1;
@@ -30,6 +31,13 @@ impl Observed {
     pub fn any(self) -> bool {
         self != Self::default()
     }
+
+    pub(crate) fn add(&mut self, other: Self) {
+        self.clock |= other.clock;
+        self.randomness |= other.randomness;
+        self.directory_order |= other.directory_order;
+        self.file_metadata |= other.file_metadata;
+    }
 }
 
 impl WasiCtx {
@@ -47,5 +55,26 @@ impl WasiCtx {
             directory_order: host.files.observed_order,
             file_metadata: host.files.observed_metadata,
         }
+    }
+
+    /// Takes over what the guest's other threads have read.
+    pub(crate) fn add_observed(&mut self, others: Observed) {
+        let host = &mut self.0.host;
+        if let Clocks::Real { observed } = &mut host.clocks {
+            *observed |= others.clock;
+        }
+        if let Random::Real { observed } = &mut host.random {
+            *observed |= others.randomness;
+        }
+        host.files.observed_order |= others.directory_order;
+        host.files.observed_metadata |= others.file_metadata;
+    }
+
+    /// A context for another thread of the same guest, which must not be deterministic. The descriptors are then all the state
+    /// that there is to share.
+    pub(crate) fn for_thread(&mut self) -> Self {
+        let Preview1 { host, args, environment, table } = &mut self.0;
+        let host = Host::new(false, host.cancellation().cloned());
+        Self(Preview1 { host, args: args.clone(), environment: environment.clone(), table: table.share() })
     }
 }

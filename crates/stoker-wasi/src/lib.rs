@@ -26,7 +26,7 @@
 //! ```
 //!
 //! `host` has the services: files, streams, clocks and randomness. `p1` has preview 1's calls on them, over integers and a
-//! slice of guest memory. Only `linker` knows the engine.
+//! slice of guest memory. Only `linker` and `threads` know the engine.
 
 #![forbid(unsafe_code)]
 
@@ -37,6 +37,7 @@ mod linker;
 mod p1;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -45,6 +46,7 @@ pub use ctx::{Observed, WasiCtx};
 pub use host::capture::Capture;
 pub use host::wait::Cancellation;
 pub use linker::add_to_linker;
+pub use threads::Threads;
 
 /// A panic leaves nothing in this crate half changed, so a poisoned lock is as good as any.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

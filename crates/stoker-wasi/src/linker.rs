@@ -1,10 +1,10 @@
 //! Binds the calls to the engine.
 
-use stoker::{Caller, Extern, Linker, Trap};
+use stoker::{Caller, Extern, Linker, SharedMemory, Trap};
 
 use crate::ctx::WasiCtx;
 use crate::p1::error::{Error, Result};
-use crate::p1::memory::Memory;
+use crate::p1::memory::{Memory, SharedBytes};
 use crate::p1::{Preview1, abi, unstable};
 
 const PREVIEW_1: &str = "wasi_snapshot_preview1";
@@ -20,8 +20,9 @@ pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut
         ($modules:expr; $($name:ident($($param:ident: $type:ty),*) $(=> $method:expr)?;)*) => {$(
             for module in $modules {
                 linker.func_wrap(module, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
-                    let (memory, data) = memory_and_data(&mut caller, stringify!($name))?;
-                    errno(stringify!($name), method!($name $($method)?)(&mut get(data).0, memory, $($param),*))
+                    let mut shared = None;
+                    let (ctx, memory) = context_and_memory(&mut caller, get, &mut shared, stringify!($name))?;
+                    errno(stringify!($name), method!($name $($method)?)(ctx, memory, $($param),*))
                 });
             }
         )*};
@@ -124,15 +125,39 @@ pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut
     }
 }
 
-fn memory_and_data<'a, T: 'static>(
+/// Finds the caller's context and its memory. A shared memory is kept in `shared` for the length of the call.
+fn context_and_memory<'a, T: 'static>(
     caller: &'a mut Caller<'_, T>,
+    get: fn(&mut T) -> &mut WasiCtx,
+    shared: &'a mut Option<SharedMemory>,
     call: &str,
-) -> stoker::Result<(Memory<'a>, &'a mut T)> {
-    let Some(memory) = caller.get_export("memory").and_then(Extern::into_memory) else {
+) -> stoker::Result<(&'a mut Preview1, Memory<'a>)> {
+    let export = caller.get_export("memory");
+    if let Some(memory) = export.and_then(Extern::into_memory) {
+        let (bytes, data) = memory.data_and_store_mut(caller);
+        return Ok((&mut get(data).0, Memory::Private(bytes)));
+    }
+    let Some(memory) = export.and_then(|export| export.into_shared_memory(caller)) else {
         return Err(stoker::Error::host(format!("{call}: the module exports no memory named `memory`")));
     };
-    let (bytes, data) = memory.data_and_store_mut(caller);
-    Ok((Memory::Private(bytes), data))
+    let time_waited = caller.time_waited();
+    let ctx = &mut get(caller.data_mut()).0;
+    ctx.host.clocks.set_time_waited(time_waited);
+    Ok((ctx, Memory::Shared(shared.insert(memory))))
+}
+
+impl SharedBytes for SharedMemory {
+    fn size(&self) -> usize {
+        self.data_size()
+    }
+
+    fn load(&self, offset: usize, bytes: &mut [u8]) {
+        self.read(offset, bytes).expect("the range has been checked");
+    }
+
+    fn store(&self, offset: usize, bytes: &[u8]) {
+        self.write(offset, bytes).expect("the range has been checked");
+    }
 }
 
 /// What the guest gets back from `call`, unless its run ends here.

@@ -1,5 +1,7 @@
 //! The clocks: the host's, or virtual ones that move only when the guest reads them or sleeps.
 
+use std::time::Duration;
+
 pub(crate) use rustix::time::ClockId;
 use rustix::time::{clock_getres, clock_gettime};
 
@@ -63,6 +65,14 @@ impl Clocks {
             ClockId::Realtime => EPOCH.saturating_add(elapsed),
             ClockId::ProcessCPUTime | ClockId::ThreadCPUTime => running,
             _ => elapsed,
+        }
+    }
+
+    /// Tells virtual clocks the sum of the timeouts that have run out in waits on a shared memory. Otherwise a guest that
+    /// waits until a deadline would never reach it.
+    pub(crate) fn set_time_waited(&mut self, total: Duration) {
+        if let Self::Virtual { waiting, .. } = self {
+            *waiting = total.as_nanos().try_into().unwrap_or(u64::MAX).max(*waiting);
         }
     }
 

@@ -39,6 +39,12 @@ impl Cancellation {
         Ok(Self { triggers: [event()?, fd.into()].into() })
     }
 
+    /// Makes a handle that is also cancelled whenever `outer` is, but leaves that alone.
+    pub(crate) fn within(outer: Option<&Self>) -> io::Result<Self> {
+        let inherited = outer.into_iter().flat_map(|outer| outer.triggers.iter().cloned());
+        Ok(Self { triggers: [event()?].into_iter().chain(inherited).collect() })
+    }
+
     /// Makes the current wait, and every later one, fail with the trap `Interrupted`.
     ///
     /// This is one `write`, so a signal handler may call it.
