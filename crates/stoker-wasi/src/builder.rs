@@ -129,8 +129,7 @@ impl WasiCtxBuilder {
     }
 
     /// Makes the same input give the same run: a virtual clock, seeded randomness, sorted directories, file
-    /// metadata that follows from the contents, and reads that do not depend on a pipe's timing. Files that the guest
-    /// writes get the extended attribute `user.stoker.written`.
+    /// metadata that follows from the contents, and reads that do not depend on a pipe's timing.
     ///
     /// The random numbers are then the same for everyone, so they keep no secret.
     pub fn deterministic(&mut self, enable: bool) -> &mut Self {

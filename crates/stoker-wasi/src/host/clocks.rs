@@ -5,13 +5,9 @@ use std::time::Duration;
 pub(crate) use rustix::time::ClockId;
 use rustix::time::{clock_getres, clock_gettime};
 
+use super::virtual_clock::{CLOCK_STEP, VirtualClock};
+
 pub(crate) const NANOS_PER_SECOND: u64 = 1_000_000_000;
-
-/// When every deterministic run begins: 2020-01-01 00:00:00 UTC.
-pub(crate) const EPOCH: u64 = 1_577_836_800 * NANOS_PER_SECOND;
-
-/// The nanoseconds that pass at each reading: small beside a program's timeouts, yet a loop that spins on the clock ends.
-pub(crate) const CLOCK_STEP: u64 = 1_000;
 
 /// A host time in nanoseconds, which span the years 1970 to 2554. Times beyond that are clamped.
 pub(crate) fn timestamp(seconds: i64, nanos: impl Into<i128>) -> u64 {
@@ -21,24 +17,17 @@ pub(crate) fn timestamp(seconds: i64, nanos: impl Into<i128>) -> u64 {
 
 #[derive(Debug)]
 pub(crate) enum Clocks {
-    Real {
-        observed: bool,
-    },
-    /// The nanoseconds spent reading the clock, asleep, and in waits on a shared memory.
-    Virtual {
-        running: u64,
-        asleep: u64,
-        waiting: u64,
-    },
+    Real { observed: bool },
+    Virtual(VirtualClock),
 }
 
 impl Clocks {
-    pub(super) fn new(deterministic: bool) -> Self {
-        if deterministic { Self::Virtual { running: 0, asleep: 0, waiting: 0 } } else { Self::Real { observed: false } }
+    pub(super) fn new(clock: Option<VirtualClock>) -> Self {
+        clock.map_or(Self::Real { observed: false }, Self::Virtual)
     }
 
     pub(crate) fn resolution(&self, clock: ClockId) -> u64 {
-        if let Self::Virtual { .. } = self {
+        if let Self::Virtual(_) = self {
             return CLOCK_STEP;
         }
         let resolution = clock_getres(clock);
@@ -49,37 +38,32 @@ impl Clocks {
     pub(crate) fn read(&mut self, clock: ClockId) -> u64 {
         match self {
             Self::Real { observed } => *observed = true,
-            Self::Virtual { running, .. } => *running = running.saturating_add(CLOCK_STEP),
+            Self::Virtual(time) => time.tick(clock),
         }
         self.now(clock)
     }
 
     /// The time, for our own use: this neither advances a virtual clock nor counts as an observation.
     pub(crate) fn now(&self, clock: ClockId) -> u64 {
-        let &Self::Virtual { running, asleep, waiting } = self else {
-            let time = clock_gettime(clock);
-            return timestamp(time.tv_sec, time.tv_nsec);
-        };
-        let elapsed = running.saturating_add(asleep).saturating_add(waiting);
-        match clock {
-            ClockId::Realtime => EPOCH.saturating_add(elapsed),
-            ClockId::ProcessCPUTime | ClockId::ThreadCPUTime => running,
-            _ => elapsed,
+        if let Self::Virtual(time) = self {
+            return time.now(clock);
         }
+        let time = clock_gettime(clock);
+        timestamp(time.tv_sec, time.tv_nsec)
     }
 
     /// Tells virtual clocks the sum of the timeouts that have run out in waits on a shared memory. Otherwise a guest that
     /// waits until a deadline would never reach it.
     pub(crate) fn set_time_waited(&mut self, total: Duration) {
-        if let Self::Virtual { waiting, .. } = self {
-            *waiting = total.as_nanos().try_into().unwrap_or(u64::MAX).max(*waiting);
+        if let Self::Virtual(time) = self {
+            time.set_time_waited(total);
         }
     }
 
     /// Moves virtual clocks on, in place of a sleep.
     pub(super) fn skip(&mut self, nanos: u64) {
-        if let Self::Virtual { asleep, .. } = self {
-            *asleep = asleep.saturating_add(nanos);
+        if let Self::Virtual(time) = self {
+            time.sleep(nanos);
         }
     }
 }

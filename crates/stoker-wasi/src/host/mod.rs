@@ -11,6 +11,7 @@ pub(crate) mod fs;
 pub(crate) mod poll;
 pub(crate) mod random;
 mod stream;
+pub(crate) mod virtual_clock;
 pub(crate) mod wait;
 
 use std::io::{IoSlice, IoSliceMut};
@@ -22,6 +23,7 @@ use self::fs::FileSystem;
 use self::poll::{Interest, Ready};
 use self::random::Random;
 use self::stream::Transfer;
+use self::virtual_clock::VirtualClock;
 use self::wait::{Cancellation, Waiter};
 
 /// The services of one guest, or of one of its threads.
@@ -37,8 +39,9 @@ pub(crate) struct Host {
 impl Host {
     pub(crate) fn new(deterministic: bool, cancellation: Option<Cancellation>) -> Self {
         let waiter = Waiter(cancellation);
-        let files = FileSystem::new(deterministic, waiter.clone());
-        Self { clocks: Clocks::new(deterministic), random: Random::new(deterministic), files, waiter, deterministic }
+        let clock = deterministic.then(VirtualClock::default);
+        let files = FileSystem::new(clock.clone(), waiter.clone());
+        Self { clocks: Clocks::new(clock), random: Random::new(deterministic), files, waiter, deterministic }
     }
 
     pub(crate) fn is_deterministic(&self) -> bool {

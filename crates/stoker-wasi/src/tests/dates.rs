@@ -7,12 +7,26 @@ use std::time::UNIX_EPOCH;
 
 use super::guest::*;
 use crate::Cancellation;
-use crate::host::clocks::{EPOCH, NANOS_PER_SECOND};
+use crate::host::clocks::NANOS_PER_SECOND;
+use crate::host::virtual_clock::EPOCH;
+
+const MILLISECOND: u64 = 1_000_000;
 
 impl Guest {
     /// In whole seconds modulo 2³², as a `.pyc` keeps it.
     fn date(&mut self, path: &str) -> u32 {
         (self.stat(0, path).unwrap().modified / NANOS_PER_SECOND) as u32
+    }
+
+    fn modified(&mut self, path: &str) -> u64 {
+        self.stat(0, path).unwrap().modified
+    }
+
+    /// Reads the clock before the file's date, or after it.
+    fn age(&mut self, path: &str, clock_first: bool) -> u64 {
+        let before = clock_first.then(|| self.time(REALTIME));
+        let modified = self.modified(path);
+        before.unwrap_or_else(|| self.time(REALTIME)).checked_sub(modified).expect("the date is in the future")
     }
 
     fn save(&mut self, path: &str, contents: &str) {
@@ -60,28 +74,83 @@ fn what_the_guest_writes_changes_the_date() {
         guest.save("file", text);
         guest.date("file")
     });
-    for looks_first in [false, true] {
-        follows_the_text(|guest, text| {
-            guest.create("file", "0123456789");
-            let fd = guest.open("file", EXISTING, WRITE).unwrap();
-            looks_first.then(|| guest.date("file"));
-            guest.write(fd, text).unwrap();
-            (guest.fstat(fd).unwrap().modified / NANOS_PER_SECOND) as u32
-        });
-    }
-    follows_the_text(|guest, text| {
-        guest.save("file", "0123456789");
-        let (fd, byte) = (guest.open("file", EXISTING, WRITE).unwrap(), guest.put("x"));
-        let (iovs, offset) = (guest.iovecs(&[byte]), text[2..3].parse().unwrap());
-        call!(guest.fd_pwrite(fd, iovs, 1, offset, OUT)).unwrap();
-        guest.date("file")
-    });
     follows_the_text(|guest, text| {
         guest.create("file", text);
-        let fd = guest.open("file", EXISTING, READ).unwrap();
-        guest.ctx.0.fd_filestat_set_times(fd, 0, 0, TimeFlags::MTIM_NOW.bits().into()).unwrap();
+        let (path, len) = guest.put("file");
+        call!(guest.path_filestat_set_times(ROOT, 0, path, len, 0, 0, TimeFlags::MTIM_NOW.bits().into())).unwrap();
         guest.date("file")
     });
+}
+
+/// Each gives `file` the text, which is as long as what it holds.
+const REWRITES: [fn(&mut Guest, &str); 5] = [
+    |guest, text| guest.save("file", text),
+    |guest, text| {
+        guest.unlink("file").unwrap();
+        guest.save("file", text);
+    },
+    |guest, text| {
+        guest.save("new", text);
+        guest.rename("new", "file").unwrap();
+    },
+    |guest, text| {
+        let fd = guest.open("file", EXISTING, WRITE).unwrap();
+        guest.write(fd, text).unwrap();
+        guest.ctx.0.fd_close(fd).unwrap();
+    },
+    |guest, text| {
+        let fd = guest.open("file", EXISTING, WRITE).unwrap();
+        guest.ctx.0.fd_filestat_set_size(fd, 0).unwrap();
+        guest.write(fd, text).unwrap();
+        guest.ctx.0.fd_close(fd).unwrap();
+    },
+];
+
+#[test]
+fn a_rewritten_file_gets_another_second_in_this_run_or_the_next_and_is_still_fresh() {
+    for (index, rewrite) in REWRITES.into_iter().enumerate() {
+        for (is_one_run, clock_first) in [(false, false), (false, true), (true, false), (true, true)] {
+            let mut guest = Guest::deterministic();
+            guest.save("file", "N=?00000");
+            let mut dates = BTreeSet::new();
+            for digit in 0..10 {
+                assert!(guest.age("file", clock_first) < MILLISECOND);
+                assert!(dates.insert(guest.date("file")), "{index}, {is_one_run}, {clock_first}: {dates:?}");
+                if !is_one_run {
+                    guest.next_run();
+                }
+                rewrite(&mut guest, &format!("N={digit}00000"));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_change_ages_with_the_clock() {
+    for clock_first in [false, true] {
+        let mut guest = Guest::deterministic();
+        guest.save("old", "one");
+        guest.fired(&[On::After(MONOTONIC, 10_000 * MILLISECOND)]);
+        guest.save("new", "two");
+        guest.save("newer", "three");
+        let log = guest.open("log", OpenFlags::CREAT, WRITE).unwrap();
+        guest.write(log, "open").unwrap();
+        for _ in 0..2 {
+            let ages = ["old", "new", "newer", "log", "."].map(|path| guest.age(path, clock_first) / MILLISECOND);
+            assert_eq!(ages, [10_000, 0, 0, 0, 0]);
+        }
+        assert_eq!(guest.time(MONOTONIC) / MILLISECOND, 10_000);
+    }
+}
+
+#[test]
+fn writing_new_files_does_not_move_the_clock_far() {
+    let mut guest = Guest::deterministic();
+    for name in ["a", "b", "c"] {
+        guest.save(name, "text");
+        guest.age(name, true);
+    }
+    assert!(guest.time(REALTIME) - EPOCH < MILLISECOND);
 }
 
 #[test]
@@ -123,10 +192,10 @@ fn a_later_change_is_newer_in_whatever_order_the_guest_asks() {
         let fd = guest.open(name, OpenFlags::CREAT, WRITE).unwrap();
         guest.write(fd, name).unwrap();
     }
-    let mut dates = Vec::from_iter(names.iter().rev().map(|name| guest.date(name)));
-    dates.push(guest.date("given"));
+    let mut dates = Vec::from_iter(names.iter().rev().map(|name| guest.modified(name)));
+    dates.push(guest.modified("given"));
     assert!(dates.is_sorted_by(|later, earlier| later > earlier), "{dates:?}");
-    assert!(u64::from(dates[0]) * NANOS_PER_SECOND < guest.time(REALTIME));
+    assert!(dates[0] < guest.time(REALTIME));
 }
 
 #[test]
@@ -149,18 +218,18 @@ fn every_kind_of_change_makes_a_file_or_its_directory_newer() {
     let mut guest = Guest::deterministic();
     guest.create("file", "text");
     let fd = guest.open("file", EXISTING, WRITE).unwrap();
-    let mut newest = guest.date("file");
+    let mut newest = guest.modified("file");
     for (index, (path, change)) in changes.into_iter().enumerate() {
         change(&mut guest, fd).unwrap();
-        assert!(guest.date(path) > newest, "change {index}");
-        newest = guest.date(path);
+        assert!(guest.modified(path) > newest, "change {index}");
+        newest = guest.modified(path);
     }
 
-    let before = ["file", "."].map(|path| guest.date(path));
+    let before = ["file", "."].map(|path| guest.modified(path));
     guest.write(fd, "").unwrap();
     guest.open("file", OpenFlags::CREAT, WRITE).unwrap();
     guest.unlink("dir/twin").unwrap();
-    assert_eq!(["file", "."].map(|path| guest.date(path)), before);
+    assert_eq!(["file", "."].map(|path| guest.modified(path)), before);
 }
 
 #[test]
@@ -177,23 +246,12 @@ fn a_time_that_the_guest_sets_holds_until_the_next_write() {
 }
 
 #[test]
-fn what_an_earlier_run_wrote_is_older_than_its_inputs_until_someone_edits_it() {
+fn what_an_earlier_run_wrote_is_dated_as_a_copy_of_it_is() {
     let mut guest = Guest::deterministic();
-    for digit in 0..10 {
-        guest.save("closed", &format!("built from {digit}"));
-        guest.save("copied", &format!("copy of {digit}"));
-        guest.set_modified(0, "copied", 42).unwrap();
-        let fd = guest.open("left-open", OpenFlags::CREAT, WRITE).unwrap();
-        guest.write(fd, digit.to_string()).unwrap();
-        guest.create("source", &format!("edit {digit}"));
-        guest.next_run();
-        for output in ["closed", "copied", "left-open"] {
-            assert!(guest.date(output) < guest.date("source"), "the temporary folder needs extended attributes");
-        }
-    }
-    fs::copy(guest.host("source"), guest.host("copied")).unwrap();
+    guest.save("written", "text");
+    guest.create("copy", "text");
     guest.next_run();
-    assert_eq!(guest.date("copied"), guest.date("source"));
+    assert_eq!(guest.modified("written"), guest.modified("copy"));
 }
 
 #[test]

@@ -3,7 +3,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::guest::*;
-use crate::host::clocks::{CLOCK_STEP, EPOCH};
+use crate::host::virtual_clock::{CLOCK_STEP, EPOCH};
 
 const YEAR: u64 = 365 * 86_400 * 1_000_000_000;
 
@@ -53,7 +53,7 @@ fn a_file_keeps_its_number_and_times_while_it_lives() {
     guest.set_modified(0, "file", 42).unwrap();
     guest.ctx.0.fd_filestat_set_times(file, 0, 0, TimeFlags::ATIM_NOW.bits().into()).unwrap();
     let stat = guest.fstat(file).unwrap();
-    assert_eq!((stat.accessed, stat.modified), (EPOCH, 42));
+    assert_eq!((stat.accessed, stat.modified), (guest.time(REALTIME) - CLOCK_STEP, 42));
     guest.link(0, "file", "twin").unwrap();
     guest.unlink("file").unwrap();
     guest.rename("twin", "twin").unwrap();

@@ -22,12 +22,10 @@ fn guest(deterministic: bool) -> (Guest, TempDir) {
     (guest, folder)
 }
 
-/// Each name beneath `path`, with its size, its number of extended attributes' bytes, and the time of its last change.
+/// Each name beneath `path`, with its size and the time of its last change.
 fn survey(path: &Path) -> Vec<String> {
     let metadata = path.symlink_metadata().unwrap();
-    let attributes = rustix::fs::llistxattr(path, &mut [0u8; 0]);
-    let mut all =
-        vec![format!("{path:?} {} {attributes:?} {}.{}", metadata.len(), metadata.ctime(), metadata.ctime_nsec())];
+    let mut all = vec![format!("{path:?} {} {}.{}", metadata.len(), metadata.ctime(), metadata.ctime_nsec())];
     if metadata.is_dir() {
         all.extend(fs::read_dir(path).unwrap().flat_map(|entry| survey(&entry.unwrap().path())));
     }

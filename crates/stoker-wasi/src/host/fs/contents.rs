@@ -33,6 +33,9 @@ impl FileSystem {
 
     pub(crate) fn set_size(&mut self, file: &OpenFile, size: u64) -> Result {
         let fd = file.fd()?;
+        if let Some(files) = &mut self.virtual_files {
+            files.replacing(&file.stat()?);
+        }
         retry_on_intr(|| ftruncate(fd, size))?;
         self.after_resize(file)
     }

@@ -1,86 +1,90 @@
 //! The dates of files in a deterministic run.
 //!
-//! A file's history chooses a period, and its digest chooses a second within that. So a cache that compares a date with
-//! the one it stored sees an edit, and a tool that asks which file is newer sees the order of events:
+//! A file that the guest has not changed is dated by its digest alone. A change is dated by the virtual clock, so that its age
+//! is right. But a cache such as a `.pyc` takes a file for the same if its size and whole second are, and each run's clock
+//! shows the same seconds. So real time jumps forward where a cache could be misled:
 //!
-//! ```text
-//! 2007        2009           2015                                  2020
-//! | leftovers | given files  | first change | second | third | ... | the clock starts
-//! ```
+//! | When the guest | The clock jumps | Against a cache from |
+//! |---|---|---|
+//! | Changes or removes a file that it has seen dated in this second | One second | This run |
+//! | Closes or renames a file that it has written, of the size of a given one that it has changed or removed | By the digest of all that it has written | An earlier run |
+//! | Looks at a file that it has written and closed, with no look at the clock in between | The same | An earlier run, whose file has gone |
 //!
-//! Dates are whole seconds, which is all that many formats keep. They lie before the clock's start, so that no age is
-//! negative. In nanoseconds they are all above 2⁶⁰, so an interpreter with big integers does the same work for each.
+//! A change gets its date only when the guest looks, and moves with the clock until then. So a jump ages only those files whose
+//! dates the guest already knows.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::os::fd::BorrowedFd;
-
-use rustix::fs::{XattrFlags, fgetxattr, fsetxattr, fstat};
 
 use super::digest::Digest;
-use crate::host::clocks::{EPOCH, NANOS_PER_SECOND, timestamp};
+use crate::host::clocks::{ClockId, NANOS_PER_SECOND};
+use crate::host::virtual_clock::{CLOCK_STEP, Moment, VirtualClock};
 
-/// In seconds since 1970.
-pub(super) type Period = Range<u64>;
+/// The years 2009 to 2014, in seconds since 1970. In nanoseconds they are all above 2⁶⁰, as the clock is, so an interpreter with
+/// big integers does the same work for each.
+const GIVEN: Range<u64> = 1_230_768_000..1_420_070_400;
 
-/// For what an earlier run wrote. We cannot tell whether its inputs have been edited since, so it is older than any.
-pub(super) const LEFTOVER: Period = 1_167_609_600..GIVEN.start;
-/// For every other file that the guest has not changed.
-pub(super) const GIVEN: Period = 1_230_768_000..1_420_070_400;
+/// In seconds. Two runs that write different bytes jump alike once in this many times.
+const LONGEST_JUMP: u64 = 4096;
+/// After 20 years of jumps, each is of one second, so that dates stay within 32 bits.
+const MAX_JUMPED: u64 = 20 * 365 * 86_400;
 
-/// Each change takes this share of the time that is left before the clock's start: 21 hours for the first.
-const SHARE: u64 = 2048;
-/// Periods get no shorter, so after about 8,000 of them they pass the clock.
-const SHORTEST_PERIOD: u64 = 4096;
-
-pub(super) fn date(period: &Period, digest: Digest) -> u64 {
-    let second = period.start + digest.0 % (period.end - period.start);
-    second.saturating_mul(NANOS_PER_SECOND)
+/// The date of a file that the guest has not changed: a whole second, which is all that many formats keep.
+pub(super) fn given(digest: Digest) -> u64 {
+    (GIVEN.start + digest.0 % (GIVEN.end - GIVEN.start)) * NANOS_PER_SECOND
 }
 
-/// Hands out the periods of the guest's changes, each after the last.
+/// The date of a change that was made at `time`. The digest chooses the nanoseconds, within the step that the change took.
+pub(super) fn changed(time: u64, digest: Digest) -> u64 {
+    time - digest.0 % CLOCK_STEP
+}
+
+/// Decides when the clock jumps.
 #[derive(Debug)]
 pub(super) struct Calendar {
-    next: u64,
-}
-
-impl Default for Calendar {
-    fn default() -> Self {
-        Self { next: GIVEN.end }
-    }
+    pub clock: VirtualClock,
+    /// The sizes of the given files that the guest has changed or removed.
+    replaced_sizes: BTreeSet<u64>,
+    /// Of all the files that the guest has written and closed.
+    written: Digest,
 }
 
 impl Calendar {
-    pub(super) fn next_period(&mut self) -> Period {
-        let start = self.next;
-        let left = (EPOCH / NANOS_PER_SECOND).saturating_sub(start);
-        self.next += (left / SHARE).max(SHORTEST_PERIOD);
-        start..self.next
+    pub(super) fn new(clock: VirtualClock) -> Self {
+        Self { clock, replaced_sizes: BTreeSet::new(), written: Digest::default() }
     }
 
-    /// Makes every later period come after `time`.
-    pub(super) fn pass(&mut self, time: u64) {
-        self.next = self.next.max(time / NANOS_PER_SECOND + 1);
+    pub(super) fn given_file_replaced(&mut self, size: u64) {
+        self.replaced_sizes.insert(size);
     }
-}
 
-/// The extended attribute by which a later run knows a leftover. It is empty while the guest writes the file. Then it
-/// holds the host's modification time, so that anyone else's edit voids it.
-const MARK: &std::ffi::CStr = c"user.stoker.written";
-
-/// On a file system without extended attributes this does nothing, and a later run takes the file as given.
-pub(super) fn mark_unfinished(file: BorrowedFd<'_>) {
-    let _ = fsetxattr(file, MARK, &[], XattrFlags::empty());
-}
-
-pub(super) fn mark_finished(file: BorrowedFd<'_>) {
-    if let Ok(stat) = fstat(file) {
-        let modified = timestamp(stat.st_mtime, stat.st_mtime_nsec);
-        let _ = fsetxattr(file, MARK, &modified.to_le_bytes(), XattrFlags::empty());
+    pub(super) fn dated_file_replaced(&mut self, date: u64) {
+        if date / NANOS_PER_SECOND == self.clock.now(ClockId::Realtime) / NANOS_PER_SECOND {
+            self.clock.jump(1);
+        }
     }
-}
 
-/// `modified` is the host's time for the file.
-pub(super) fn is_leftover(file: BorrowedFd<'_>, modified: u64) -> bool {
-    let mut value = [0; 8];
-    fgetxattr(file, MARK, &mut value).is_ok_and(|len| len == 0 || value == modified.to_le_bytes())
+    pub(super) fn written_file_closed(&mut self, size: u64, digest: Digest) {
+        self.written.add(digest.0, &[]);
+        self.written_file_placed(size);
+    }
+
+    pub(super) fn written_file_placed(&mut self, size: u64) {
+        if self.replaced_sizes.contains(&size) {
+            self.jump_by(self.written);
+        }
+    }
+
+    /// The guest is looking at a closed file for the first time since it changed at `moment`.
+    pub(super) fn closed_file_seen(&mut self, moment: Moment, mut digest: Digest) {
+        if !self.clock.is_settled(moment) {
+            digest.add(self.written.0, &[]);
+            self.jump_by(digest);
+        }
+    }
+
+    fn jump_by(&self, digest: Digest) {
+        let longest = if self.clock.seconds_jumped() < MAX_JUMPED { LONGEST_JUMP } else { 1 };
+        self.clock.jump(1 + digest.0 % longest);
+    }
 }

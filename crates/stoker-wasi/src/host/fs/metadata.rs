@@ -7,7 +7,7 @@ use rustix::fs::{AtFlags, FileType, Stat, Timespec, Timestamps, UTIME_NOW, UTIME
 use super::FileSystem;
 use super::digest::Source;
 use super::sandbox::{self, Lookup};
-use crate::host::clocks::{ClockId, Clocks, NANOS_PER_SECOND, timestamp};
+use crate::host::clocks::{NANOS_PER_SECOND, timestamp};
 use crate::host::error::Result;
 use crate::host::file::{FileId, Node, OpenFile};
 
@@ -85,19 +85,19 @@ impl FileSystem {
         files.metadata(&real, source, &self.waiter)
     }
 
-    pub(crate) fn set_times(&mut self, file: &OpenFile, times: NewTimes, clocks: &Clocks) -> Result {
+    pub(crate) fn set_times(&mut self, file: &OpenFile, times: NewTimes) -> Result {
         futimens(file.fd()?, &times.into())?;
         if let Some(files) = &mut self.virtual_files {
-            files.set_times(file.node()?, Source::Open(file.fd()?), times, clocks.now(ClockId::Realtime));
+            files.set_times(file.node()?.id, times);
         }
         Ok(())
     }
 
-    pub(crate) fn set_times_at(&mut self, lookup: Lookup<'_>, times: NewTimes, clocks: &Clocks) -> Result {
+    pub(crate) fn set_times_at(&mut self, lookup: Lookup<'_>, times: NewTimes) -> Result {
         let file = sandbox::locate(lookup)?;
         utimensat(&file, c"", &times.into(), AtFlags::EMPTY_PATH)?;
         if let Some(files) = &mut self.virtual_files {
-            files.set_times(Node::from(&fstat(file)?), Source::Path(lookup), times, clocks.now(ClockId::Realtime));
+            files.set_times(Node::from(&fstat(file)?).id, times);
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ mod virtual_files;
 
 pub(crate) use self::sandbox::Lookup;
 use self::virtual_files::VirtualFiles;
+use super::virtual_clock::VirtualClock;
 use super::wait::Waiter;
 
 #[derive(Debug)]
@@ -28,8 +29,8 @@ pub(crate) struct FileSystem {
 }
 
 impl FileSystem {
-    pub(super) fn new(deterministic: bool, waiter: Waiter) -> Self {
-        let virtual_files = deterministic.then(VirtualFiles::default);
+    pub(super) fn new(clock: Option<VirtualClock>, waiter: Waiter) -> Self {
+        let virtual_files = clock.map(VirtualFiles::new);
         Self { waiter, virtual_files, observed_order: false, observed_metadata: false }
     }
 }

@@ -30,6 +30,11 @@ impl FileSystem {
         let replaced = self.hold(&new);
         renameat(&old, old.name, &new, new.name)?;
         self.removed(&old, replaced);
+        if let Some(files) = &mut self.virtual_files
+            && let Ok(moved) = new.locate()
+        {
+            files.renamed(&moved);
+        }
         self.added(&new);
         Ok(())
     }
@@ -72,7 +77,7 @@ impl FileSystem {
     fn removed(&mut self, entry: &Entry<'_>, held: Option<File>) {
         if let Some(files) = &mut self.virtual_files {
             files.name_changed(entry, false);
-            held.inspect(|file| files.forget_if_gone(file));
+            held.inspect(|file| files.unlinked(file));
         }
     }
 }

@@ -26,7 +26,9 @@ impl FileSystem {
     }
 
     pub(crate) fn open(&mut self, lookup: Lookup<'_>, flags: OFlags) -> Result<OpenFile> {
-        let is_new = self.virtual_files.is_some() && flags.contains(OFlags::CREATE) && sandbox::stat(lookup).is_err();
+        let may_change = self.virtual_files.is_some() && flags.intersects(OFlags::CREATE | OFlags::TRUNC);
+        let before = may_change.then(|| sandbox::stat(lookup));
+        let is_new = matches!(before, Some(Err(_)));
         let mut file = OpenFile::new(Handle::Private(self.open_patiently(lookup, flags)?));
         file.set_nonblocking(flags.contains(OFlags::NONBLOCK));
 
@@ -41,6 +43,9 @@ impl FileSystem {
             return Ok(file);
         }
         if is_new || flags.contains(OFlags::TRUNC) {
+            if let Some(Ok(before)) = &before {
+                files.replacing(before);
+            }
             files.resized(&file, 0)?;
         }
         // To date the file we may have to read it, even if the guest may not.
@@ -85,7 +90,7 @@ impl FileSystem {
 
     pub(crate) fn close(&mut self, file: &OpenFile) {
         if let (Some(files), Some(private)) = (&mut self.virtual_files, file.private()) {
-            files.closed(private);
+            files.closed(private, &self.waiter);
         }
     }
 }

@@ -3,33 +3,32 @@
 //! A file is read for its digest when the guest first asks for its metadata, and not before. From then on the guest's
 //! own changes are mixed into that digest, so that a loop which writes and asks again takes linear time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::IoSlice;
 use std::os::fd::AsFd;
 
-use rustix::fs::{FileType, fstat, tell};
+use rustix::fs::{FileType, Stat, fstat, tell};
 
-use super::dates::{self, Calendar, Period};
+use super::dates::{self, Calendar};
 use super::digest::{Digest, Source};
 use super::metadata::{Metadata, NewTime, NewTimes};
 use super::sandbox::Entry;
-use crate::host::clocks::EPOCH;
+use crate::host::clocks::ClockId;
 use crate::host::error::Result;
 use crate::host::file::{FileId, Node, OpenFile};
+use crate::host::virtual_clock::{EPOCH, Moment, VirtualClock};
 use crate::host::wait::Waiter;
 
 const DEVICE: u64 = 1;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct VirtualFiles {
     /// The files that the guest has met, and that still exist.
     files: BTreeMap<FileId, VirtualFile>,
     last_inode: u64,
-    /// The changed files that have no period yet, by the number of their latest change. Periods are few, so none is
-    /// spent until the guest looks.
-    undated: BTreeMap<u64, FileId>,
-    last_change: u64,
+    /// The changed files that have no date yet, by the moment of their latest change.
+    undated: BTreeSet<(Moment, FileId)>,
     calendar: Calendar,
 }
 
@@ -41,24 +40,27 @@ struct VirtualFile {
     digest: Option<Digest>,
     /// The host's size and time for the contents that `digest` stands for. Unknown just after the guest changes them.
     version: Option<(u64, u64)>,
-    /// Whether it bears the mark of a file that is being written.
-    unfinished: bool,
+    /// Whether the guest has written to it since it last closed it.
+    is_being_written: bool,
     /// The times that the guest has chosen. They are the same in every run, so it may read them back.
     accessed: Option<u64>,
     modified: Option<u64>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 enum History {
     #[default]
     Given,
-    Leftover,
-    /// Changed by the guest. The number is its key in `undated`.
-    Undated(u64),
-    Dated(Period),
+    /// Changed by the guest, who has not looked since at this or any later change.
+    Undated(Moment),
+    Dated(u64),
 }
 
 impl VirtualFiles {
+    pub(super) fn new(clock: VirtualClock) -> Self {
+        Self { files: BTreeMap::new(), last_inode: 0, undated: BTreeSet::new(), calendar: Calendar::new(clock) }
+    }
+
     /// Files are numbered in the order in which the guest asks, so hard links still share a number.
     pub(super) fn inode(&mut self, id: FileId) -> u64 {
         *self.files.entry(id).or_default().inode.get_or_insert_with(|| {
@@ -70,51 +72,60 @@ impl VirtualFiles {
     /// Replaces whatever in `real` would differ in a copy.
     pub(super) fn metadata(&mut self, real: &Metadata, source: Source<'_>, waiter: &Waiter) -> Result<Metadata> {
         let id = FileId { device: DEVICE, inode: self.inode(real.id) };
-        if let History::Undated(change) = self.file(real.id).history {
-            self.date_changes_up_to(change);
-        }
-        let file = self.file(real.id);
+        let file = self.files.entry(real.id).or_default();
         let mut digest = file.current_digest(real, source, waiter)?;
         let (links, size) = if real.kind == FileType::Directory { (1, 0) } else { (real.links, real.size) };
         digest.add(size, &[]);
-        let period = match &file.history {
-            History::Dated(period) => period,
-            History::Leftover => &dates::LEFTOVER,
-            History::Given | History::Undated(_) => &dates::GIVEN,
+        let changed = match file.history {
+            History::Given => dates::given(digest),
+            History::Dated(time) => dates::changed(time, digest),
+            History::Undated(moment) => {
+                if is_cacheable(real) && file.descriptors == 0 {
+                    self.calendar.closed_file_seen(moment, digest);
+                }
+                self.date_changes_up_to(moment);
+                dates::changed(self.calendar.clock.date(moment), digest)
+            }
         };
-        let changed = dates::date(period, digest);
+        let file = self.file(real.id);
         let (accessed, modified) = (file.accessed.unwrap_or(EPOCH), file.modified.unwrap_or(changed));
         Ok(Metadata { id, kind: real.kind, links, size, accessed, modified, changed })
     }
 
-    pub(super) fn set_times(&mut self, node: Node, source: Source<'_>, times: NewTimes, now: u64) {
+    pub(super) fn set_times(&mut self, id: FileId, times: NewTimes) {
         match times.accessed {
             NewTime::Keep => {}
-            NewTime::Now => self.file(node.id).accessed = Some(now),
-            NewTime::At(time) => self.file(node.id).accessed = Some(time),
+            NewTime::Now => self.file(id).accessed = Some(self.calendar.clock.now(ClockId::Realtime)),
+            NewTime::At(time) => self.file(id).accessed = Some(time),
         }
         match times.modified {
-            NewTime::Keep => return,
-            NewTime::Now => _ = self.change(node.id),
-            NewTime::At(time) => {
-                // Unless the guest chose a time to come, what it writes next must be newer.
-                if time <= now {
-                    self.date_changes_up_to(self.last_change);
-                    self.calendar.pass(time);
-                }
-                self.change(node.id).modified = Some(time);
-            }
+            NewTime::Keep => {}
+            NewTime::Now => _ = self.change(id),
+            NewTime::At(time) => self.change(id).modified = Some(time),
         }
-        if node.kind == FileType::RegularFile && !self.file(node.id).unfinished {
-            source.with_fd(node, dates::mark_finished);
+    }
+
+    /// The file that `stat` describes is losing its contents or its name, so that another may be taken for it.
+    pub(super) fn replacing(&mut self, stat: &Stat) {
+        let real = Metadata::from(stat);
+        if is_cacheable(&real) {
+            match self.file(real.id).history {
+                History::Given => self.calendar.given_file_replaced(real.size),
+                History::Dated(date) => self.calendar.dated_file_replaced(date),
+                History::Undated(_) => {}
+            }
         }
     }
 
     /// The guest is about to write `sources`, at `offset` or else at the file's position.
     pub(super) fn written(&mut self, open: &OpenFile, offset: Option<u64>, sources: &[IoSlice<'_>]) -> Result {
-        if !sources.is_empty()
-            && let Some(VirtualFile { digest: Some(digest), .. }) = self.change_contents(open)?
-        {
+        if sources.is_empty() || !has_contents(open)? {
+            return Ok(());
+        }
+        if !matches!(self.file(open.node()?.id).history, History::Undated(_)) {
+            self.replacing(&open.stat()?);
+        }
+        if let Some(VirtualFile { digest: Some(digest), .. }) = self.change_contents(open)? {
             let offset = match offset {
                 Some(offset) => offset,
                 None => tell(open.fd()?)?,
@@ -147,25 +158,47 @@ impl VirtualFiles {
         self.file(id).descriptors += 1;
     }
 
-    pub(super) fn closed(&mut self, private: &File) {
+    pub(super) fn closed(&mut self, private: &File, waiter: &Waiter) {
         let Ok(stat) = fstat(private) else { return };
-        let file = self.file(Node::from(&stat).id);
+        let real = Metadata::from(&stat);
+        let file = self.file(real.id);
         file.descriptors = file.descriptors.saturating_sub(1);
-        if std::mem::take(&mut file.unfinished) {
-            dates::mark_finished(private.as_fd());
+        // A cancellation is left for the guest's next wait.
+        if std::mem::take(&mut file.is_being_written)
+            && real.links > 0
+            && let Ok(digest) = file.current_digest(&real, Source::Open(private.as_fd()), waiter)
+        {
+            self.calendar.written_file_closed(real.size, digest);
         }
-        self.forget_if_gone(private);
+        self.forget_if_gone(&stat);
+    }
+
+    /// The guest has taken a name away from `file`.
+    pub(super) fn unlinked(&mut self, file: &File) {
+        if let Ok(stat) = fstat(file) {
+            self.replacing(&stat);
+            self.forget_if_gone(&stat);
+        }
+    }
+
+    /// The guest has moved `file` to another name, perhaps over a given file.
+    pub(super) fn renamed(&mut self, file: &File) {
+        if let Ok(real) = fstat(file).as_ref().map(Metadata::from)
+            && is_cacheable(&real)
+            && let History::Undated(_) = self.file(real.id).history
+        {
+            self.calendar.written_file_placed(real.size);
+        }
     }
 
     /// Some file systems give a dead file's inode to the next new one, and some do not. The guest must not see which.
-    pub(super) fn forget_if_gone(&mut self, file: &File) {
-        if let Ok(stat) = fstat(file)
-            && let id = Node::from(&stat).id
-            && stat.st_nlink == 0
+    fn forget_if_gone(&mut self, stat: &Stat) {
+        let id = Node::from(stat).id;
+        if stat.st_nlink == 0
             && self.file(id).descriptors == 0
-            && let Some(VirtualFile { history: History::Undated(change), .. }) = self.files.remove(&id)
+            && let Some(VirtualFile { history: History::Undated(moment), .. }) = self.files.remove(&id)
         {
-            self.undated.remove(&change);
+            self.undated.remove(&(moment, id));
         }
     }
 
@@ -177,37 +210,44 @@ impl VirtualFiles {
     fn change(&mut self, id: FileId) -> &mut VirtualFile {
         let file = self.files.entry(id).or_default();
         if let History::Undated(earlier) = file.history {
-            self.undated.remove(&earlier);
+            self.undated.remove(&(earlier, id));
         }
-        self.last_change += 1;
-        self.undated.insert(self.last_change, id);
-        file.history = History::Undated(self.last_change);
+        let moment = self.calendar.clock.next_moment();
+        self.undated.insert((moment, id));
+        file.history = History::Undated(moment);
         file.version = None;
         file.modified = None;
         file
     }
 
-    /// Gives nothing for a standard stream, a pipe or a device, whose contents are not kept.
     fn change_contents(&mut self, open: &OpenFile) -> Result<Option<&mut VirtualFile>> {
-        if open.is_stdio() || open.node()?.kind != FileType::RegularFile {
+        if !has_contents(open)? {
             return Ok(None);
         }
         let file = self.change(open.node()?.id);
-        if !file.unfinished {
-            dates::mark_unfinished(open.fd()?);
-            file.unfinished = true;
-        }
+        file.is_being_written = true;
         Ok(Some(file))
     }
 
-    fn date_changes_up_to(&mut self, last: u64) {
-        while let Some(first) = self.undated.first_entry()
-            && *first.key() <= last
+    /// Dating the earlier changes too keeps their order, whatever the clock does next.
+    fn date_changes_up_to(&mut self, last: Moment) {
+        while let Some(&(moment, id)) = self.undated.first()
+            && moment <= last
         {
-            let id = first.remove();
-            self.file(id).history = History::Dated(self.calendar.next_period());
+            self.undated.pop_first();
+            self.file(id).history = History::Dated(self.calendar.clock.date(moment));
         }
     }
+}
+
+/// A standard stream, a pipe or a device keeps nothing of what is written to it.
+fn has_contents(open: &OpenFile) -> Result<bool> {
+    Ok(!open.is_stdio() && open.node()?.kind == FileType::RegularFile)
+}
+
+/// Whether a file of the same size and date could hold something else.
+fn is_cacheable(real: &Metadata) -> bool {
+    real.kind == FileType::RegularFile && real.size > 0
 }
 
 impl VirtualFile {
@@ -215,7 +255,7 @@ impl VirtualFile {
     fn current_digest(&mut self, real: &Metadata, source: Source<'_>, waiter: &Waiter) -> Result<Digest> {
         // A digest with the guest's changes mixed in is not the one that reading would give, so it must outlast a
         // rename. That moves the host's change time and, on some file systems, a directory's modification time.
-        let is_untouched = matches!(self.history, History::Given | History::Leftover);
+        let is_untouched = matches!(self.history, History::Given);
         let version = match real.kind {
             _ if is_untouched => (real.size, real.changed),
             FileType::Directory => (0, 0),
@@ -224,18 +264,20 @@ impl VirtualFile {
         if self.version.is_some_and(|known| known != version) {
             self.digest = None;
             self.modified = None;
+            if let History::Dated(_) = self.history {
+                // It is no longer the guest's work, so its new contents alone must date it.
+                self.history = History::Given;
+                self.version = None;
+                return self.current_digest(real, source, waiter);
+            }
         }
         self.version = Some(version);
         if let Some(digest) = self.digest {
             return Ok(digest);
         }
 
-        let read = source.with_fd(Node { kind: real.kind, id: real.id }, |fd| {
-            if is_untouched && real.kind == FileType::RegularFile {
-                self.history = if dates::is_leftover(fd, real.modified) { History::Leftover } else { History::Given };
-            }
-            Digest::of(fd, real.kind, real.size, waiter)
-        });
+        let node = Node { kind: real.kind, id: real.id };
+        let read = source.with_fd(node, |fd| Digest::of(fd, real.kind, real.size, waiter));
         Ok(*self.digest.insert(read.transpose()?.unwrap_or_default()))
     }
 }

@@ -39,7 +39,7 @@ impl Preview1 {
     pub(crate) fn fd_filestat_set_times(&mut self, fd: u32, accessed: u64, modified: u64, flags: u32) -> Result {
         let times = new_times(accessed, modified, flags)?;
         let file = &self.table.get(fd, Rights::FD_FILESTAT_SET_TIMES)?.file;
-        Ok(self.host.files.set_times(file, times, &self.host.clocks)?)
+        Ok(self.host.files.set_times(file, times)?)
     }
 
     pub(crate) fn path_filestat_set_times(
@@ -56,7 +56,7 @@ impl Preview1 {
         let times = new_times(accessed, modified, flags)?;
         let base = self.table.get(fd, Rights::PATH_FILESTAT_SET_TIMES)?;
         let lookup = Lookup { dir: base.dir()?, path: &memory.path(path, len)?, follow: abi::follows(lookup)? };
-        Ok(self.host.files.set_times_at(lookup, times, &self.host.clocks)?)
+        Ok(self.host.files.set_times_at(lookup, times)?)
     }
 }
 
