@@ -16,6 +16,9 @@ use clap::{Parser, Subcommand};
 use self::commands::{cache, compile, diff, help, hints, instrument, lists, merge, profile, report, validate, wast};
 use self::terminal::progress;
 
+#[global_allocator]
+static ALLOCATOR: stoker::ExitingAllocator = stoker::ExitingAllocator;
+
 /// The exit status of the command.
 type Status = i32;
 
@@ -94,6 +97,7 @@ fn main() {
     if command.is_none() {
         help::refuse_mistaken_command(run.module());
     }
+    process::survive_file_size_limit();
     let result = match command.unwrap_or(Command::Run(run)) {
         Command::Run(args) => run::main(&args),
         Command::Profile(args) => profile::main(&args),

@@ -47,7 +47,7 @@ pub use store::{
     Activity, BACKTRACE_FRAMES, Budget, Census, Host, HostCall, Locations, Marshal, Resume, Runtime, StackWord, Store,
     StoreOptions, Typed, Values, typed_host_func, untyped_host_func,
 };
-pub use sys::{raise_alarm_after, read_file};
+pub use sys::{ExitingAllocator, raise_alarm_after, read_file};
 
 /// A value whose type is known from elsewhere.
 ///

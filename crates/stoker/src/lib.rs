@@ -49,7 +49,7 @@ pub use stoker_policy as policy;
 pub use stoker_report::Profile;
 pub use stoker_runtime::WaitResult;
 #[doc(hidden)]
-pub use stoker_runtime::raise_alarm_after;
+pub use stoker_runtime::{ExitingAllocator, raise_alarm_after};
 
 /// The parts of a [`Profile`].
 pub mod report {

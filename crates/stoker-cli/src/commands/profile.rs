@@ -6,7 +6,7 @@ use std::thread;
 
 use anyhow::bail;
 use stoker::Module;
-use stoker_report::{Ending, Profile, Report, SourceFiles, Style};
+use stoker_report::{Ending, Profile, Report, Run, SourceFiles, Style};
 
 use crate::files::module;
 use crate::files::output::{self, OutputFile};
@@ -41,9 +41,12 @@ fn prepare_for_report(module: &Module) {
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     args.run.add_inputs();
     let output = output::open(&args.output)?;
-    let mut program = Program::load(&args.run, true, args.run.config().profile(true).stacks(args.stacks))?;
+    let on_failure = |error: &anyhow::Error| save_failure(args, error, &output);
+    let mut config = args.run.config();
+    let mut program =
+        Program::load(&args.run, true, config.profile(true).stacks(args.stacks)).inspect_err(on_failure)?;
     program.modules().for_each(prepare_for_report);
-    let outcome = program.run()?;
+    let outcome = program.run().inspect_err(on_failure)?;
 
     // The profile comes first, since anything else that is written may fail or wait.
     let profile = take_profile(args, &program, outcome.ending.clone());
@@ -55,6 +58,16 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     // The process is about to end, which frees these far faster.
     std::mem::forget((profile, program));
     Ok(run::final_status(if is_saved && is_summarised { status } else { FAILURE }))
+}
+
+/// A module that is broken must not leave the last run's profile to pass for its own. A slip on the command line says
+/// nothing of the module, and costs no profile.
+fn save_failure(args: &Args, error: &anyhow::Error, output: &OutputFile) {
+    let is_refused_by_engine = error.is::<stoker::Error>();
+    if is_refused_by_engine && args.run.modules_exist() && output.holds_profile() {
+        let profile = Profile::new(Run::new(Ending::Failed(format!("{error:#}"))), &[], Vec::new(), None);
+        terminal::succeeded(save(&profile, output));
+    }
 }
 
 fn take_profile(args: &Args, program: &Program<'_>, ending: Ending) -> anyhow::Result<Profile> {

@@ -60,12 +60,12 @@ pub fn add_module(path: &Path) {
     if module::is_stdin(path) { inputs().unread.push(path.into()) } else { add(path) }
 }
 
-/// Adds a folder that a guest is given, and so may have left links in.
+/// Adds a folder that a guest is given, and so may read files in, or have left links in.
 pub fn add_guest_folder(path: &Path) {
     inputs().guest_folders.extend(fs::canonicalize(path));
 }
 
-/// Whether a guest can write at a path, which is absolute and has no links before its last part.
+/// Whether a guest can reach a path, which is absolute and has no links before its last part.
 pub fn is_in_guest_folder(path: &Path) -> bool {
     inputs().guest_folders.iter().any(|folder| path.starts_with(folder))
 }
@@ -93,7 +93,7 @@ fn head(path: &Path) -> Option<[u8; 32]> {
     Some(head)
 }
 
-fn is_profile(path: &Path) -> bool {
+pub(super) fn is_profile(path: &Path) -> bool {
     head(path).is_some_and(|head| matches!(Profile::read(&head[..]), Err(ReadError::Truncated(_))))
 }
 

@@ -3,6 +3,7 @@
 pub mod stop;
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
 fn status(label: &str) -> Option<String> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
@@ -12,6 +13,12 @@ fn status(label: &str) -> Option<String> {
 /// One of its sizes, such as `VmRSS`.
 pub fn bytes(label: &str) -> Option<f64> {
     Some(status(label)?.strip_suffix(" kB")?.parse::<f64>().ok()? * 1024.0)
+}
+
+/// Makes a write past `ulimit -f` an error like any other, for Stoker and for a guest. It would otherwise end the process,
+/// with no message and its outputs unsaved.
+pub fn survive_file_size_limit() {
+    _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
 }
 
 /// Whether it ignores a signal, as `nohup` has it ignore `SIGHUP`.

@@ -17,7 +17,7 @@ use stoker::Config;
 
 pub use self::program::Program;
 use crate::Status;
-use crate::files::inputs;
+use crate::files::{inputs, module};
 use crate::flags::values::{Dir, Preload, Variable};
 use crate::flags::{counters, events, metrics, tuning, wasmtime};
 use crate::process::stop::{self, Stop};
@@ -84,10 +84,16 @@ impl Args {
     pub fn add_inputs(&self) {
         inputs::add_module(self.module());
         self.preload.iter().for_each(|preload| inputs::add_module(&preload.path));
-        self.dir.iter().for_each(|dir| inputs::add_guest_folder(&dir.host));
         for dir in self.dir.iter().chain(&self.dir_ro) {
+            inputs::add_guest_folder(&dir.host);
             self.arguments().iter().flat_map(|argument| dir.files_named_by(argument)).for_each(|it| inputs::add(&it));
         }
+    }
+
+    /// Whether each module's name leads to something that could be one.
+    pub fn modules_exist(&self) -> bool {
+        let mut paths = self.preload.iter().map(|preload| &*preload.path).chain([self.module()]);
+        paths.all(|path| module::is_stdin(path) || path.metadata().is_ok_and(|file| !file.is_dir()))
     }
 
     fn has_outputs(&self) -> bool {

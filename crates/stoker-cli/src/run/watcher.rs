@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXCPU};
 use signal_hook::flag;
 use signal_hook::low_level::{emulate_default_handler, pipe};
 use stoker::InterruptHandle;
@@ -58,12 +58,13 @@ impl Watcher {
         let (wants_report, wants_stop, has_ended) = Default::default();
         let watcher = Arc::new(Self { guest, canceller, reporter, signals, wants_report, wants_stop, has_ended });
 
-        let mut stopping = vec![SIGINT, SIGTERM];
+        let mut stopping = vec![SIGINT, SIGTERM, SIGXCPU];
         // A handler would undo `nohup`.
         stopping.extend((!process::ignores(SIGHUP)).then_some(SIGHUP));
         for &signal in &stopping {
             stop::catch(signal)?;
-            if signal != SIGHUP {
+            // The others repeat by themselves.
+            if matches!(signal, SIGINT | SIGTERM) {
                 flag::register(signal, watcher.wants_stop.clone())?;
             }
             pipe::register(signal, signalled.try_clone()?)?;

@@ -54,6 +54,22 @@ fn it_runs_with_little_data_and_small_files() {
 }
 
 #[test]
+fn a_write_past_the_file_size_limit_fails_and_the_program_goes_on() {
+    let folder = Folder::with_app(format!(
+        r#"{WASI} (func (export "_start") (i32.store (i32.const 4) (i32.const 1))
+            (call $exit (call $fd_write (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 8))))"#
+    ));
+    const EFBIG: i32 = 22;
+    shell(&folder, "ulimit -f 0; $0 run --no-cache app.wat > out").status(EFBIG);
+}
+
+#[test]
+fn a_want_of_memory_is_not_taken_for_a_trap() {
+    let folder = Folder::with_app(format!("(func {})", "nop ".repeat(1_000_000)));
+    shell(&folder, "ulimit -d 40000; $0 run --no-cache app.wat").status(1).says(&["error: Stoker is out of memory"]);
+}
+
+#[test]
 fn a_core_dump_has_only_what_is_in_use() {
     let folder = app();
     let pattern = fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap();

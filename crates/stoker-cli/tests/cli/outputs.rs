@@ -109,6 +109,58 @@ fn a_profile_or_a_report_may_go_to_standard_output_under_any_name() {
 }
 
 #[test]
+fn in_the_programs_folder_only_an_earlier_output_is_replaced() {
+    let folder = Folder::with_app(SMALL);
+    folder.write("lib.py", "N = 1");
+    let counters = ["run --counters entry/* --counters-out", "run --static-counters opcode/* --counters-out"];
+    for flags in ["profile -o", "run --trace-out", "run --verbose-out"].into_iter().chain(counters) {
+        for dir in ["--dir", "--dir-ro"] {
+            folder.stoker(&format!("{flags} lib.py {dir} . app.wat")).refuses(&["lib.py", "may be an input"]);
+        }
+        for name in ["out", "out.json", "out.prom"] {
+            // As `mktemp` leaves it.
+            folder.write(name, "");
+            for _ in 0..2 {
+                folder.stoker(&format!("{flags} {name} --dir . app.wat")).status(0);
+            }
+        }
+    }
+    assert_eq!(folder.read("lib.py"), b"N = 1");
+    folder.write("old.profile", "damaged");
+    folder.stoker("profile -o old.profile --dir . app.wat").status(0);
+}
+
+#[test]
+fn a_broken_module_fails_the_gate_and_a_slip_costs_no_profile() {
+    let folder = Folder::with_app(SMALL);
+    folder.stoker("profile -o budget app.wat").status(0);
+    let budget = folder.read("budget");
+    for slip in ["ap.wat", ".", "--dir absent app.wat", "--invoke absent app.wat", "--preload a=absent app.wat"] {
+        folder.stoker(&format!("profile -o budget {slip}")).status(1);
+        assert_eq!(folder.read("budget"), budget);
+    }
+    for (broken, fault) in [("", "empty"), ("(func", "invalid"), (r#"(import "a" "b" (func))"#, "unknown import")] {
+        folder.write("broken.wat", broken);
+        folder.write("new", &budget);
+        folder.stoker("profile -o new broken.wat").refuses(&[fault]);
+        assert_eq!(folder.stoker("report new --format json").status(0).json()["run"]["ending"], "failed");
+        for format in ["text", "html", "csv", "callgrind", "pprof", "openmetrics"] {
+            folder.stoker(&format!("report new --format {format}")).status(0);
+        }
+        folder.stoker("diff budget new --fail-above 2%").status(1).says(&[fault]);
+    }
+    // The names are the wrong way round.
+    folder.stoker("profile -o app.wat budget").status(1);
+    assert_eq!(folder.read("app.wat"), SMALL.as_bytes());
+}
+
+#[test]
+fn a_log_that_cannot_be_written_is_an_error() {
+    let ran = Folder::with_app(SMALL).stoker("run --verbose hooks --verbose-out /dev/full --invoke one app.wat");
+    ran.status(1).prints("1\n").says(&["cannot write /dev/full"]);
+}
+
+#[test]
 fn a_link_or_a_pipe_at_a_default_name_is_replaced() {
     let folder = Folder::with_app(SMALL);
     folder.write("victim", "kept");
@@ -150,6 +202,11 @@ fn a_link_out_of_the_programs_folder_is_not_followed() {
         }
     }
     assert_eq!(folder.read("outside/victim"), b"kept");
+    folder.stoker("profile -o guest/folder/stoker.profile --dir guest app.wat").refuses(&["leads out"]);
+    for _ in 0..2 {
+        folder.stoker("profile -o guest/folder/mine --dir guest app.wat").status(0);
+    }
+    folder.stoker("report outside/mine").status(0);
     folder.stoker("profile -o guest/near --dir guest app.wat").status(0);
     folder.stoker("report guest/inside").status(0);
 }

@@ -106,7 +106,9 @@ fn a_timeout_covers_the_start_function_and_saves_the_profile() {
 fn a_signal_saves_an_exact_profile() {
     let folder = program();
     in_every_tier(|tier| {
-        for (signal, status, name) in [("INT", 130, "spin"), ("TERM", 143, "sleep"), ("INT", 130, "read")] {
+        for (signal, status, name) in
+            [("INT", 130, "spin"), ("TERM", 143, "sleep"), ("INT", 130, "read"), ("XCPU", 152, "spin")]
+        {
             let running =
                 Running::start(&folder, &format!("profile --tier {tier} --invoke {name} app.wat")).announced();
             running.signal(signal);

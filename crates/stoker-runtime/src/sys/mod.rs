@@ -6,4 +6,4 @@ compile_error!("Stoker runs on Linux only");
 mod linux;
 
 pub(crate) use self::linux::*;
-pub use self::linux::{raise_alarm_after, read_file};
+pub use self::linux::{ExitingAllocator, raise_alarm_after, read_file};

@@ -1,6 +1,7 @@
 //! The files that a command writes. Every one is opened here, and so is held to one rule: an output replaces none of the
 //! command's [inputs], and none of its other outputs.
 
+mod earlier;
 mod replace;
 mod resolve;
 #[cfg(test)]
@@ -11,7 +12,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::Mutex;
 
 use rustix::fs::OFlags;
 
@@ -81,7 +82,6 @@ pub fn write(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Resu
 
 impl OutputFile {
     fn open(path: &Path, named_by: NamedBy) -> io::Result<Self> {
-        survive_file_size_limit();
         let open = || {
             let place = resolve(path, named_by)?;
             let existing = spare_inputs(&place)?;
@@ -97,6 +97,11 @@ impl OutputFile {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether committing would replace a profile.
+    pub fn holds_profile(&self) -> bool {
+        self.stream.is_none() && self.place.path.is_file() && inputs::is_profile(&self.place.path)
     }
 
     /// Makes what `write` produces the file's contents. The writer is buffered. After an error, an earlier file is intact.
@@ -133,6 +138,16 @@ fn spare_inputs(place: &Resolved) -> io::Result<Option<Metadata>> {
     match found {
         Ok(file) if inputs::contains(&place.path, &file)? => {
             Err(io::Error::new(ErrorKind::AlreadyExists, "it is one of this command's inputs"))
+        }
+        // Which files a program needs cannot be known: one may only look at a file's date, and use a cache of it.
+        Ok(_)
+            if place.named_by == NamedBy::User
+                && inputs::is_in_guest_folder(&place.path)
+                && earlier::is_foreign(&place.path) =>
+        {
+            let reason =
+                "it is in the program's folder and is no earlier output, so it may be an input; remove it first";
+            Err(io::Error::new(ErrorKind::AlreadyExists, reason))
         }
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         found => found.map(Some),
@@ -172,12 +187,6 @@ fn claim(target: &Path, existing: Option<&Metadata>) -> io::Result<()> {
 fn standard_stream(file: &Metadata) -> Option<&'static str> {
     let streams = [("/dev/stdout", FileId::of_stream(io::stdout())), ("/dev/stderr", FileId::of_stream(io::stderr()))];
     streams.into_iter().find(|(_, id)| *id == Some(FileId::new(file))).map(|(name, _)| name)
-}
-
-/// Makes a write past `ulimit -f` an error like any other. It would otherwise end the process, with its outputs unsaved.
-fn survive_file_size_limit() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()));
 }
 
 fn fill(out: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

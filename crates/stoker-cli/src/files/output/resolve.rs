@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::DEFAULT_PROFILE;
+use super::{DEFAULT_PROFILE, earlier};
 use crate::files::inputs;
 
 /// The most links that Linux follows in one path.
@@ -39,7 +39,7 @@ pub fn resolve(path: &Path, mut named_by: NamedBy) -> io::Result<Resolved> {
     let descriptors = fs::canonicalize("/proc/self/fd").ok();
     let mut real = if path.is_absolute() { PathBuf::new() } else { env::current_dir()? };
     let mut parts: Vec<OsString> = path.iter().rev().map(OsStr::to_owned).collect();
-    let (mut links, mut is_descriptor) = (Vec::new(), false);
+    let (mut links, mut is_descriptor, mut ends_in_link) = (Vec::new(), false, false);
     while let Some(part) = parts.pop() {
         if part == ".." {
             real.pop();
@@ -61,14 +61,17 @@ pub fn resolve(path: &Path, mut named_by: NamedBy) -> io::Result<Resolved> {
             if links.len() == MAX_LINKS {
                 return Err(rustix::io::Errno::LOOP.into());
             }
+            ends_in_link |= parts.is_empty();
             links.push(real.clone());
             real.pop();
             parts.extend(target.iter().rev().map(OsStr::to_owned));
         }
     }
 
+    // A link to a folder, such as a build's, is most likely the user's own. If not, the user still chose the file's name.
+    let is_harmless = || named_by == NamedBy::User && !ends_in_link && !earlier::is_foreign(&real);
     match links.iter().find(|link| inputs::is_in_guest_folder(link)) {
-        Some(link) if !inputs::is_in_guest_folder(&real) => Err(io::Error::other(format!(
+        Some(link) if !inputs::is_in_guest_folder(&real) && !is_harmless() => Err(io::Error::other(format!(
             "the link {} leads out of the program's folders, and the program may have made it; if you mean {}, name that",
             link.display(),
             real.display()

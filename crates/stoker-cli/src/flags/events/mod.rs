@@ -3,8 +3,9 @@
 mod perf_map;
 mod trace;
 
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use stoker::policy::{Topic, Topics};
@@ -40,7 +41,11 @@ fn topic() -> impl TypedValueParser<Value = Topic> {
 }
 
 /// What has to be written once the engine has finished.
-pub struct Log(Option<Trace>);
+pub struct Log {
+    trace: Option<Trace>,
+    /// The first error in writing the log's file. It stops no program.
+    failure: Arc<OnceLock<String>>,
+}
 
 impl Args {
     pub fn has_outputs(&self) -> bool {
@@ -59,29 +64,37 @@ impl Args {
         let topics = topics | Topic::Listings.into();
         let trace_out = self.trace_out.as_ref().map(|path| output::open(path)).transpose()?;
         // A log is most wanted after a crash, so each line is written as it comes.
-        match &self.verbose_out {
+        let failure = Arc::<OnceLock<_>>::default();
+        match self.verbose_out.clone() {
             Some(path) => {
-                let file = output::open_log(path)?;
-                config.subscribe(topics, move |notice| write_line(&file, notice))
+                let (file, failure) = (output::open_log(&path)?, failure.clone());
+                config.subscribe(topics, move |notice| match write_line(&file, notice) {
+                    // The reader has seen enough, or the run was stopped and will not wait for it.
+                    Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::TimedOut) => {}
+                    Err(error) => _ = failure.set(format!("cannot write {}: {error}", path.display())),
+                    Ok(()) => {}
+                })
             }
-            None => config.subscribe(topics, |notice| write_line(&STDERR, notice)),
+            None => config.subscribe(topics, |notice| _ = write_line(&STDERR, notice)),
         };
         if self.perf_map {
             perf_map::subscribe(config)?;
         }
-        Ok(Log(trace_out.map(|output| Trace::subscribe(config, topics | Topic::Hooks.into(), output))))
+        let trace = trace_out.map(|output| Trace::subscribe(config, topics | Topic::Hooks.into(), output));
+        Ok(Log { trace, failure })
     }
 }
 
-/// One write, so that the lines of different threads do not mix. A log that cannot be written stops no program.
-fn write_line(mut out: impl Write, line: impl std::fmt::Display) {
-    let _ = out.write_all(format!("{line}\n").as_bytes());
+/// One write, so that the lines of different threads do not mix.
+fn write_line(mut out: impl Write, line: impl std::fmt::Display) -> io::Result<()> {
+    out.write_all(format!("{line}\n").as_bytes())
 }
 
 impl Log {
     /// Shuts the engine down, and writes the trace.
     pub fn finish(self, engine: &Engine) -> anyhow::Result<()> {
         engine.shut_down();
-        Ok(self.0.map_or(Ok(()), Trace::save)?)
+        self.trace.map_or(Ok(()), Trace::save)?;
+        self.failure.get().map_or(Ok(()), |failure| Err(anyhow::anyhow!("{failure}")))
     }
 }

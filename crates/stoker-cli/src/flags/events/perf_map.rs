@@ -12,7 +12,7 @@ pub fn subscribe(config: &mut Config) -> anyhow::Result<()> {
     let file = output::open_own(format!("/tmp/perf-{}.map", std::process::id()).as_ref())?.into_log()?;
     config.subscribe(Topic::Code, move |notice| {
         if let (Event::Installed { tier, code, .. }, Some(name)) = (notice.event(), notice.function_name()) {
-            write_line(&file, format_args!("{:x} {:x} {} [{tier}]", code.start, code.len(), printable(&name)));
+            _ = write_line(&file, format_args!("{:x} {:x} {} [{tier}]", code.start, code.len(), printable(&name)));
         }
     });
     Ok(())

@@ -1,6 +1,7 @@
 //! Linux: mappings, files and signals. What also depends on the processor is in a folder for that.
 
 mod alarm;
+mod allocator;
 mod bell;
 mod file;
 mod growable;
@@ -13,6 +14,7 @@ pub(crate) use libc::{memmove, memset};
 
 pub(crate) use self::alarm::on_signal;
 pub use self::alarm::raise_alarm_after;
+pub use self::allocator::ExitingAllocator;
 pub(crate) use self::bell::Bell;
 pub use self::file::read_file;
 pub(crate) use self::growable::Growable;
