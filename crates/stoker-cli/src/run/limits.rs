@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use stoker::Config;
+use stoker_wasi::Threads;
 
 use crate::flags::values::{self, tighter};
 use crate::flags::wasmtime::Settings;
@@ -26,6 +27,9 @@ pub struct Args {
     /// Stop the program if its stack needs more than this [default: a limit on depth, of 524,288 calls]
     #[arg(long, value_name = "MIB", value_parser = values::mebibytes(1..=65536))]
     max_stack: Option<u32>,
+    /// Let the program have only N threads at once, besides its main one
+    #[arg(long, value_name = "N", default_value_t = Threads::DEFAULT_LIMIT)]
+    pub max_threads: usize,
 }
 
 impl Args {

@@ -1,10 +1,11 @@
-//! A program's modules, and how their imports are met.
+//! A program's modules, and how their imports are met, in each of its threads.
 
-use std::path::Path;
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use stoker::{Engine, Instance, Linker, Module, Store};
-use stoker_wasi::WasiCtx;
+use stoker::{Engine, ExternType, Instance, Linker, Module, SharedMemory, Store};
+use stoker_wasi::{Threads, WasiCtx};
 
 use super::{Args, UnknownImports};
 use crate::files::module;
@@ -18,9 +19,19 @@ pub const INITIALIZE: &str = "_initialize";
 pub struct Plan {
     preloads: Vec<(Preload, Module)>,
     pub main: Module,
+    path: PathBuf,
+    has_wasi: bool,
+    /// How many may run at once, besides the main one.
+    max_threads: usize,
     /// With both, a function traps and anything else is zero.
     traps_unknown_imports: bool,
     defaults_unknown_imports: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Thread {
+    Main,
+    Other,
 }
 
 impl Plan {
@@ -32,50 +43,109 @@ impl Plan {
         };
         let main = load(args.module())?;
         let preloads = args.preload.iter().map(|preload| Ok((preload.clone(), load(&preload.path)?)));
-        let plan = Self {
-            preloads: preloads.collect::<anyhow::Result<_>>()?,
+        let preloads: Vec<_> = preloads.collect::<anyhow::Result<_>>()?;
+        let modules: Vec<_> = preloads.iter().map(|(_, module)| module).chain([&main]).collect();
+        let copies = wasmtime.copies_allowed(&modules).with_context(|| module::name(args.module()))?;
+        Ok(Self {
+            preloads,
             main,
+            path: args.module().into(),
+            has_wasi: !wasmtime.no_wasi,
+            max_threads: args.limits.max_threads.min(copies - 1),
             traps_unknown_imports: args.unknown_imports == Some(UnknownImports::Trap) || wasmtime.traps_unknown_imports,
             defaults_unknown_imports: args.unknown_imports == Some(UnknownImports::Default)
                 || wasmtime.defaults_unknown_imports,
-        };
-        wasmtime.admit_together(plan.modules()).with_context(|| module::name(args.module()))?;
-        Ok(plan)
+        })
     }
 
     /// The modules, in the order in which they are instantiated.
-    pub fn modules(&self) -> impl Iterator<Item = &Module> + Clone {
+    pub fn modules(&self) -> impl DoubleEndedIterator<Item = &Module> {
         self.preloads.iter().map(|(_, module)| module).chain([&self.main])
     }
 
-    /// Instantiates each preloaded module, and offers its exports to those after it.
-    pub fn add_preloads(&self, linker: &mut Linker<WasiCtx>, store: &mut Store<WasiCtx>) -> anyhow::Result<()> {
-        for (preload, module) in &self.preloads {
-            let instance = self.instantiate(linker, store, module).with_context(|| module::name(&preload.path))?;
-            linker.instance(store, &preload.name, instance);
+    /// Instantiates the modules, and calls `enter` with the main one. When this returns, every thread has ended.
+    pub fn run<R>(
+        &self,
+        store: &mut Store<WasiCtx>,
+        enter: impl FnOnce(&mut Store<WasiCtx>, Instance) -> stoker::Result<R>,
+    ) -> anyhow::Result<R> {
+        let mut at_fault = &*self.path;
+        let run = || {
+            let mut linker = Linker::new();
+            if self.has_wasi {
+                stoker_wasi::add_to_linker(&mut linker, |ctx| ctx);
+            }
+            self.add_shared_memories(&mut linker, store)?;
+            let mut threads = Threads::new(&mut linker, store, &self.main, |ctx| ctx, |ctx| ctx)?;
+            let plan = self.clone();
+            threads
+                .limit(self.max_threads)
+                .instantiate_with(move |linker, store| plan.instantiate_for_thread(linker, store));
+
+            threads.run(store, |store| {
+                for (preload, module) in &self.preloads {
+                    at_fault = &preload.path;
+                    let instance = self.instantiate(&linker, store, module, Thread::Main)?;
+                    linker.instance(store, &preload.name, instance);
+                }
+                at_fault = &self.path;
+                let instance = self.instantiate(&linker, store, &self.main, Thread::Main)?;
+                enter(store, instance)
+            })
+        };
+        let result = run();
+        result.with_context(|| module::name(at_fault))
+    }
+
+    /// Makes each shared memory that a module imports. If several do, the last of them gives its size.
+    fn add_shared_memories(&self, linker: &mut Linker<WasiCtx>, store: &mut Store<WasiCtx>) -> stoker::Result<()> {
+        let sharing = self.modules().rev().filter(|module| module.parsed().has_shared_memory());
+        for (from, name, ty) in sharing.flat_map(Module::imports) {
+            if let ExternType::Memory(limits) = ty
+                && limits.is_shared
+                && linker.get(store, from, name).is_none()
+            {
+                linker.define(from, name, SharedMemory::new(store.engine(), limits)?);
+            }
         }
         Ok(())
     }
 
-    pub fn instantiate(
+    /// An instance belongs to one thread, so each has its own of the preloaded modules too.
+    fn instantiate_for_thread(&self, linker: &Linker<WasiCtx>, store: &mut Store<WasiCtx>) -> stoker::Result<Instance> {
+        let mut linker = Cow::Borrowed(linker);
+        for (preload, module) in &self.preloads {
+            let parsed = module.parsed();
+            if parsed.memories[parsed.imported.memories as usize..].iter().any(|limits| limits.is_shared) {
+                let name = module::name(&preload.path);
+                let reason =
+                    format!("{name} defines a shared memory, so each thread would get a new one; have it import that");
+                return Err(stoker::Error::host(format!("thread-spawn: {reason}")));
+            }
+            let instance = self.instantiate(&linker, store, module, Thread::Other)?;
+            linker.to_mut().instance(store, &preload.name, instance);
+        }
+        self.instantiate(&linker, store, &self.main, Thread::Other)
+    }
+
+    fn instantiate(
         &self,
         linker: &Linker<WasiCtx>,
         store: &mut Store<WasiCtx>,
         module: &Module,
+        thread: Thread,
     ) -> stoker::Result<Instance> {
-        let instance = if self.traps_unknown_imports || self.defaults_unknown_imports {
-            let mut linker = linker.clone();
-            if self.traps_unknown_imports {
-                linker.define_unknown_imports_as_traps(module);
-            }
-            if self.defaults_unknown_imports {
-                linker.define_unknown_imports_as_default_values(store, module)?;
-            }
-            linker.instantiate(store, module)?
-        } else {
-            linker.instantiate(store, module)?
-        };
-        if let Some(initialize) = instance.get_func(store, INITIALIZE) {
+        let mut linker = Cow::Borrowed(linker);
+        if self.traps_unknown_imports {
+            linker.to_mut().define_unknown_imports_as_traps(module);
+        }
+        if self.defaults_unknown_imports {
+            linker.to_mut().define_unknown_imports_as_default_values(store, module)?;
+        }
+        let instance = linker.instantiate(store, module)?;
+        // What is in a shared memory has been made ready by the main thread.
+        let is_ready = thread == Thread::Other && module.parsed().has_shared_memory();
+        if !is_ready && let Some(initialize) = instance.get_func(store, INITIALIZE) {
             initialize.call(store, &[])?;
         }
         Ok(instance)

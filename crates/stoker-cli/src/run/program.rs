@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use stoker::{Config, Engine, ErrorKind, ExternType, Linker, Module, Store, Trap, Val};
+use stoker::{Config, Engine, ErrorKind, ExternType, Module, Store, Trap, Val};
 use stoker_report::Ending;
 use stoker_wasi::WasiCtx;
 
@@ -120,25 +120,18 @@ impl<'a> Program<'a> {
 
     fn execute(&mut self) -> anyhow::Result<Vec<Val>> {
         let args = self.args;
-        let mut linker = Linker::new();
-        if !args.wasmtime.settings().no_wasi {
-            stoker_wasi::add_to_linker(&mut linker, |ctx| ctx);
-        }
-        self.plan.add_preloads(&mut linker, &mut self.store)?;
-        let mut run_main = || {
-            let instance = self.plan.instantiate(&linker, &mut self.store, &self.plan.main)?;
-            match instance.get_func(&mut self.store, args.invoke.as_deref().unwrap_or("_start")) {
-                // `instantiate` has just called it, and it may run only once.
+        self.plan.run(&mut self.store, |store, instance| {
+            match instance.get_func(store, args.invoke.as_deref().unwrap_or("_start")) {
+                // It has just been called, and it may run only once.
                 Some(_) if args.invoke.as_deref() == Some(INITIALIZE) => Ok(Vec::new()),
-                Some(func) => func.call(&mut self.store, &self.values),
+                Some(func) => func.call(store, &self.values),
                 None => {
                     let path = module::name(args.module());
                     terminal::warning(format_args!("{path} exports no `_start`; call another function with --invoke"));
                     Ok(Vec::new())
                 }
             }
-        };
-        run_main().with_context(|| module::name(args.module()))
+        })
     }
 }
 

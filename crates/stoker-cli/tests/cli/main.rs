@@ -27,6 +27,7 @@ mod source;
 mod stdin;
 mod stopping;
 mod support;
+mod threads;
 mod tuning;
 mod wasi;
 mod wasmtime;

@@ -23,10 +23,10 @@ fn program() -> Folder {
 }
 
 /// A command whose input stays open and empty, and whose output waits to be read. It does not outlive its test.
-struct Running(Child);
+pub struct Running(Child);
 
 impl Running {
-    fn start(folder: &Folder, line: &str) -> Self {
+    pub fn start(folder: &Folder, line: &str) -> Self {
         Self::spawn(&mut folder.command(line))
     }
 
@@ -34,16 +34,16 @@ impl Running {
         Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
     }
 
-    fn announced(mut self) -> Self {
+    pub fn announced(mut self) -> Self {
         self.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         self
     }
 
-    fn signal(&self, name: &str) {
+    pub fn signal(&self, name: &str) {
         assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.0.id())]).status().unwrap().success());
     }
 
-    fn finish(mut self) -> Ran {
+    pub fn finish(mut self) -> Ran {
         let mut stderr = String::new();
         self.0.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
         Ran { code: self.0.wait().unwrap().code(), stdout: String::new(), stderr }
@@ -51,7 +51,7 @@ impl Running {
 }
 
 /// Waits for something that a busy machine may be slow to do.
-fn wait_until(mut has_happened: impl FnMut() -> bool) {
+pub fn wait_until(mut has_happened: impl FnMut() -> bool) {
     let start = Instant::now();
     while !has_happened() {
         assert!(start.elapsed() < Duration::from_secs(60), "it never happened");

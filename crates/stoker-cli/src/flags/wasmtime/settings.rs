@@ -121,9 +121,11 @@ impl Settings {
             !self.no_shared_memory || !parsed.has_shared_memory(),
             "it has a shared memory, which -W shared-memory=n bars"
         );
-        for (is_off, from, key) in
-            [(self.no_preview0, "wasi_unstable", "preview0"), (self.no_wasi_threads, "wasi", "threads")]
-        {
+        for (is_off, from, key) in [
+            (self.no_preview0, "wasi_unstable", "preview0"),
+            (self.no_wasi_threads, "wasi", "threads"),
+            (self.no_wasi, "wasi", "cli"),
+        ] {
             ensure!(
                 !is_off || parsed.imports.iter().all(|it| it.module != from),
                 "it imports from {from:?}, which -S {key}=n bars"
@@ -148,11 +150,15 @@ impl Settings {
         bail!("-W {keys} bars what it has at offset {:#x}: {}", error.offset(), error.message())
     }
 
-    /// Refuses modules whose instances would together have too much of something.
-    pub fn admit_together<'a>(&self, modules: impl Iterator<Item = &'a Module> + Clone) -> anyhow::Result<()> {
-        self.totals()
-            .into_iter()
-            .try_for_each(|(limit, count, what)| check_count(modules.clone().map(count).sum(), limit, what))
+    /// How many instances of each of `modules` there may be at once. It is an error if there may be none.
+    pub fn copies_allowed(&self, modules: &[&Module]) -> anyhow::Result<usize> {
+        let mut copies = u64::MAX;
+        for (limit, count, what) in self.totals() {
+            let needed = modules.iter().copied().map(count).sum();
+            check_count(needed, limit, what)?;
+            copies = copies.min(limit.and_then(|limit| limit.checked_div(needed)).unwrap_or(u64::MAX));
+        }
+        Ok(copies as usize)
     }
 
     /// Each limit on a total, what an instance of a module adds to that total, and its name.
