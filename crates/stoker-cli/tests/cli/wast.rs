@@ -94,3 +94,29 @@ fn what_depends_on_a_module_that_failed_fails_too() {
         folder.stoker("wast script.wast").status(1).prints("0 passed, 3 failed, 0 skipped\n");
     }
 }
+
+#[test]
+fn threads_run_at_once_on_the_memories_that_they_share_and_their_results_are_counted() {
+    let folder = script(
+        r#"(module $memory (memory (export "m") 1 1 shared) (func (export "get") (result i32) (i32.load (i32.const 4))))
+        (thread $waiter (shared (module $memory)) (register "shared" $memory)
+            (module (import "shared" "m" (memory 1 1 shared))
+                (func (export "wait") (result i32)
+                    (memory.atomic.wait32 (i32.const 0) (i32.const 0) (i64.const -1))
+                    (i32.store (i32.const 4) (i32.const 9))))
+            (assert_return (invoke "wait") (i32.const 0)))
+        (thread $outer (shared (module $memory))
+            (thread $notifier (shared (module $memory)) (register "shared" $memory)
+                (module (import "shared" "m" (memory 1 1 shared)) (import "spectest" "shared_memory" (memory 1 2 shared))
+                    (func (export "notify") (loop (br_if 0 (i32.eqz (memory.atomic.notify (i32.const 0) (i32.const 1)))))))
+                (assert_return (invoke "notify"))
+                (assert_return (invoke $memory "get") (i32.const 9))))
+        (wait $waiter) (wait $outer) (wait $outer)
+        (assert_return (invoke $memory "get") (i32.const 9))"#,
+    );
+    in_every_tier(|tier| {
+        let ran = folder.stoker(&format!("wast --tier {tier} script.wast"));
+        let ran = ran.status(1).prints("3 passed, 2 failed, 0 skipped\n");
+        ran.says(&["only the shared memories", "no such thread"]);
+    });
+}
