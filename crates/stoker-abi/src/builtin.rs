@@ -3,50 +3,53 @@
 use stoker_module::instr::RuntimeOp;
 
 macro_rules! builtins {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
+    (instructions: $($op:ident)*; $($(#[$doc:meta])* $name:ident,)*) => {
         /// A part of the runtime that generated code calls.
         ///
         /// A **preserving** one takes the context and up to two more integers, returns nothing, and keeps every
         /// register (Cranelift's `PreserveAll`). The others follow the C convention.
+        ///
+        /// One for an instruction takes the context, both immediates in one word, and the operands. A wait or a notify takes
+        /// its offset after those, and makes every check itself.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Builtin {
+            $(#[doc = concat!("The instruction [`RuntimeOp::", stringify!($op), "`].")] $op,)*
             $($(#[$doc])* $name,)*
         }
 
         impl Builtin {
             /// Every builtin, each at the index that is its number.
-            pub const ALL: &[Self] = &[$(Self::$name,)*];
+            pub const ALL: &[Self] = &[$(Self::$op,)* $(Self::$name,)*];
+
+            /// The instruction that it carries out, if it is for one.
+            pub fn runtime_op(self) -> Option<RuntimeOp> {
+                match self {
+                    $(Self::$op => Some(RuntimeOp::$op),)*
+                    $(Self::$name)|* => None,
+                }
+            }
+        }
+
+        impl From<RuntimeOp> for Builtin {
+            fn from(op: RuntimeOp) -> Self {
+                match op {
+                    $(RuntimeOp::$op => Self::$op,)*
+                }
+            }
+        }
+
+        /// A pattern for every [`Builtin`] that has a [`runtime_op`](Builtin::runtime_op).
+        #[macro_export]
+        macro_rules! instruction_builtins {
+            () => { $($crate::Builtin::$op)|* };
         }
     };
 }
 
 builtins! {
-    /// `memory.grow`. Like the next twelve, it takes the context, both immediates in one word, and its operands.
-    MemoryGrow,
-    /// `memory.init`.
-    MemoryInit,
-    /// `data.drop`.
-    DataDrop,
-    /// `table.grow`.
-    TableGrow,
-    /// `table.fill`.
-    TableFill,
-    /// `table.copy`.
-    TableCopy,
-    /// `table.init`.
-    TableInit,
-    /// `elem.drop`.
-    ElemDrop,
-    /// `ref.func`.
-    RefFunc,
-    /// `array.new_data`.
-    ArrayNewData,
-    /// `array.new_elem`.
-    ArrayNewElem,
-    /// `array.init_data`.
-    ArrayInitData,
-    /// `array.init_elem`.
-    ArrayInitElem,
+    instructions: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
+        ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem MemoryWait32 MemoryWait64 MemoryNotify;
+
     /// `(array, start, length, logarithm of an element's size, address of a value)`. Like the next, it returns an
     /// [`ArrayStatus`](crate::convention::ArrayStatus).
     FillArray,
@@ -107,36 +110,6 @@ builtins! {
     NearestF64,
     /// `pshufb`.
     ShuffleBytes,
-    /// `memory.atomic.wait32`. Like the next two, it takes the context, the memory's index, its operands, and then its
-    /// offset, and makes every check itself.
-    MemoryWait32,
-    /// `memory.atomic.wait64`.
-    MemoryWait64,
-    /// `memory.atomic.notify`.
-    MemoryNotify,
     /// Preserving, but for the meter, which is negative: draws more fuel from a budget that threads share, or traps.
     Refuel,
-}
-
-impl From<RuntimeOp> for Builtin {
-    fn from(op: RuntimeOp) -> Self {
-        match op {
-            RuntimeOp::MemoryGrow => Self::MemoryGrow,
-            RuntimeOp::MemoryWait32 => Self::MemoryWait32,
-            RuntimeOp::MemoryWait64 => Self::MemoryWait64,
-            RuntimeOp::MemoryNotify => Self::MemoryNotify,
-            RuntimeOp::MemoryInit => Self::MemoryInit,
-            RuntimeOp::DataDrop => Self::DataDrop,
-            RuntimeOp::TableGrow => Self::TableGrow,
-            RuntimeOp::TableFill => Self::TableFill,
-            RuntimeOp::TableCopy => Self::TableCopy,
-            RuntimeOp::TableInit => Self::TableInit,
-            RuntimeOp::ElemDrop => Self::ElemDrop,
-            RuntimeOp::RefFunc => Self::RefFunc,
-            RuntimeOp::ArrayNewData => Self::ArrayNewData,
-            RuntimeOp::ArrayNewElem => Self::ArrayNewElem,
-            RuntimeOp::ArrayInitData => Self::ArrayInitData,
-            RuntimeOp::ArrayInitElem => Self::ArrayInitElem,
-        }
-    }
 }

@@ -55,7 +55,9 @@ pub enum Cause {
     Trap(Trap),
     /// An exception was thrown, by a guest that did not catch it or by a host function. The host sees a handle for it.
     Exception(Bits),
-    /// A host function, a compiler or the runtime gave an error.
+    /// The runtime could not do what the guest needed.
+    Runtime(Error),
+    /// A host function or a compiler gave an error.
     Error(BoxError),
 }
 
@@ -69,7 +71,7 @@ impl From<Error> for Cause {
     fn from(error: Error) -> Self {
         match error {
             Error::Trap(trap) => Self::Trap(trap),
-            other => Self::Error(other.into()),
+            other => Self::Runtime(other),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use stoker_abi::{Builtin, Trap};
+use stoker_abi::{Builtin, Trap, instruction_builtins};
 
 use super::Store;
 use super::call::Exit;
@@ -191,11 +191,27 @@ impl Store {
             Builtin::Throw if first == 0 => Err(Trap::NullException)?,
             // SAFETY: it is passed an exception.
             Builtin::Throw => unsafe { self.throw(host, registers, first as usize) }?,
-            instruction => {
+            instruction_builtins!() => {
+                let op = builtin.runtime_op().expect("the pattern is of just those that have one");
                 let operands = Operands { immediates: halves(first), values: [value, third, fourth, fifth] };
                 // SAFETY: generated code passes an instruction's own operands.
-                *registers.result(0) = unsafe { self.execute(host, instruction, id, operands) }?;
+                *registers.result(0) = unsafe { self.execute(host, op, id, operands) }?;
             }
+            Builtin::LeaveContext
+            | Builtin::LeaveDepth
+            | Builtin::MemMove
+            | Builtin::MemSet
+            | Builtin::FillArray
+            | Builtin::CopyArray
+            | Builtin::CeilF32
+            | Builtin::CeilF64
+            | Builtin::FloorF32
+            | Builtin::FloorF64
+            | Builtin::TruncF32
+            | Builtin::TruncF64
+            | Builtin::NearestF32
+            | Builtin::NearestF64
+            | Builtin::ShuffleBytes => unreachable!("{builtin:?} makes no exit"),
         }
         Ok(())
     }

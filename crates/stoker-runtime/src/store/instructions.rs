@@ -2,9 +2,10 @@
 
 use std::slice;
 
+use stoker_abi::Trap;
 use stoker_abi::convention::ArrayStatus;
 use stoker_abi::layout::Object;
-use stoker_abi::{Builtin, Trap};
+use stoker_module::instr::RuntimeOp;
 
 use super::Store;
 use super::wait::WaitTarget;
@@ -40,47 +41,53 @@ impl Store {
     pub(super) unsafe fn execute(
         &mut self,
         host: &mut dyn Host,
-        instruction: Builtin,
+        op: RuntimeOp,
         id: InstanceId,
-        Operands { immediates: (first, second), values: [a, b, c, d] }: Operands,
+        Operands { immediates: (index, second), values }: Operands,
     ) -> Result<u64, Error> {
         let objects = &mut self.objects;
-        let (instance, index) = (&mut objects.instances[id], first as usize);
-        let init = Init { target: first, segment: second, to: a, from: b, len: c };
-        let is_data = matches!(instruction, Builtin::ArrayNewData | Builtin::ArrayInitData);
+        let instance = &mut objects.instances[id];
+        let (memory, table) = (|| instance.memories[index as usize], || instance.tables[index as usize]);
+        let is_data = matches!(op, RuntimeOp::ArrayNewData | RuntimeOp::ArrayInitData);
         let array_init =
-            |from, len| ArrayInit { ty: first, is_data, segment: second, from: from as u32, len: len as u32 };
+            |from, len| ArrayInit { ty: index, is_data, segment: second, from: from as u32, len: len as u32 };
+        let init = |[to, from, len, _]: [u64; 4]| Init { target: index, segment: second, to, from, len };
         // SAFETY: promised by the caller.
         unsafe {
-            match instruction {
-                Builtin::MemoryGrow => {
-                    return Ok(objects.memories.grow(instance.memories[index], a).unwrap_or(REFUSED));
+            match (op, values) {
+                (RuntimeOp::MemoryGrow, [pages, ..]) => {
+                    return Ok(objects.memories.grow(memory(), pages).unwrap_or(REFUSED));
                 }
-                Builtin::TableGrow => return Ok(objects.tables.grow(instance.tables[index], b, a).unwrap_or(REFUSED)),
-                Builtin::MemoryNotify => {
-                    let target = WaitTarget { memory: instance.memories[index], address: a, offset: c, width: W32 };
-                    return Ok(self.notify(target, b as u32)?.into());
+                (RuntimeOp::MemoryNotify, [address, count, offset, _]) => {
+                    let target = WaitTarget { memory: memory(), address, offset, width: W32 };
+                    return Ok(self.notify(target, count as u32)?.into());
                 }
-                Builtin::MemoryWait32 | Builtin::MemoryWait64 => {
-                    let (width, expected) =
-                        if instruction == Builtin::MemoryWait32 { (W32, (b as u32).into()) } else { (W64, b) };
-                    let target = WaitTarget { memory: instance.memories[index], address: a, offset: d, width };
-                    return Ok(self.wait(host, target, expected, c as i64)? as u64);
+                (RuntimeOp::MemoryWait32, [address, expected, timeout, offset]) => {
+                    let target = WaitTarget { memory: memory(), address, offset, width: W32 };
+                    return Ok(self.wait(host, target, (expected as u32).into(), timeout as i64)? as u64);
                 }
-                Builtin::RefFunc => return Ok(instance.func_ref(first).address() as u64),
-                Builtin::ArrayNewData | Builtin::ArrayNewElem => return self.new_array(host, id, array_init(a, b)),
-                Builtin::ArrayInitData | Builtin::ArrayInitElem => {
-                    self.init_array(id, a as usize, b as u32, array_init(c, d))?;
+                (RuntimeOp::MemoryWait64, [address, expected, timeout, offset]) => {
+                    let target = WaitTarget { memory: memory(), address, offset, width: W64 };
+                    return Ok(self.wait(host, target, expected, timeout as i64)? as u64);
                 }
-                Builtin::MemoryInit => init_memory(objects, id, init)?,
-                Builtin::TableInit => init_table(objects, id, init)?,
-                Builtin::DataDrop => instance.dropped_data[index] = true,
-                Builtin::ElemDrop => instance.elements[index] = Elements::dropped(),
-                Builtin::TableFill => objects.tables.slice(instance.tables[index], a, c)?.fill(b),
-                Builtin::TableCopy => {
-                    objects.tables.copy((instance.tables[index], a), (instance.tables[second as usize], b), c)?;
+                (RuntimeOp::TableGrow, [fill, count, ..]) => {
+                    return Ok(objects.tables.grow(table(), count, fill).unwrap_or(REFUSED));
                 }
-                other => unreachable!("{other:?} is not an instruction"),
+                (RuntimeOp::RefFunc, _) => return Ok(instance.func_ref(index).address() as u64),
+                (RuntimeOp::ArrayNewData | RuntimeOp::ArrayNewElem, [from, len, ..]) => {
+                    return self.new_array(host, id, array_init(from, len));
+                }
+                (RuntimeOp::ArrayInitData | RuntimeOp::ArrayInitElem, [array, to, from, len]) => {
+                    self.init_array(id, array as usize, to as u32, array_init(from, len))?;
+                }
+                (RuntimeOp::MemoryInit, _) => init_memory(objects, id, init(values))?,
+                (RuntimeOp::TableInit, _) => init_table(objects, id, init(values))?,
+                (RuntimeOp::DataDrop, _) => instance.dropped_data[index as usize] = true,
+                (RuntimeOp::ElemDrop, _) => instance.elements[index as usize] = Elements::dropped(),
+                (RuntimeOp::TableFill, [to, value, len, _]) => objects.tables.slice(table(), to, len)?.fill(value),
+                (RuntimeOp::TableCopy, [to, from, len, _]) => {
+                    objects.tables.copy((table(), to), (instance.tables[second as usize], from), len)?;
+                }
             }
         }
         Ok(0)

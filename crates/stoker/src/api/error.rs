@@ -128,12 +128,8 @@ impl Error {
                 )
             }
             Cause::Trap(trap) => trap.into(),
-            Cause::Error(other) => match other.downcast::<Self>() {
-                Ok(ours) => *ours,
-                Err(other) => {
-                    other.downcast::<stoker_runtime::Error>().map_or_else(Self::host, |error| (*error).into())
-                }
-            },
+            Cause::Runtime(error) => error.into(),
+            Cause::Error(other) => other.downcast::<Self>().map_or_else(Self::host, |ours| *ours),
         };
         error.0.backtrace = error.0.backtrace.take().or(backtrace);
         error

@@ -56,6 +56,12 @@ impl Wanted {
     pub fn metered(self) -> bool {
         self.fuel || self.stacks
     }
+
+    /// Whether every function gets some probe, and so needs a flow graph.
+    fn needs_flow(self) -> bool {
+        let Self { profile, stacks, fuel, deterministic, opcodes } = self;
+        profile || stacks || fuel || deterministic || opcodes
+    }
 }
 
 /// All that one engine measures.
@@ -177,7 +183,7 @@ impl Instrumentation {
         let own_flow;
         let flow = match plan {
             Some(plan) => &plan.flow,
-            None if wanted.metered() || wanted.deterministic || has_sites => {
+            None if wanted.needs_flow() || has_sites => {
                 own_flow = Flow::new(self.module.parsed(), function, &mut Scratch::default())?;
                 &own_flow
             }

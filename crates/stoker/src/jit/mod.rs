@@ -10,6 +10,7 @@ mod method_profile;
 mod misses;
 mod pipeline;
 mod precompile;
+mod sample;
 mod scheduler;
 #[cfg(test)]
 mod tests;
@@ -26,8 +27,8 @@ use self::misses::MissedGuards;
 pub(crate) use self::pipeline::{Pipeline, PipelineOptions};
 pub use self::precompile::Precompiled;
 pub(crate) use self::precompile::precompile;
+pub(crate) use self::sample::take_sample;
 pub(crate) use self::scheduler::Announcement;
-pub(crate) use self::tiers::take_sample;
 use crate::cache::Records;
 use crate::instrument::Instrumentation;
 use crate::module::ModuleInner;

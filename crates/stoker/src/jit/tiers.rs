@@ -7,9 +7,9 @@ use stoker_abi::CompiledFunction;
 use stoker_cache::Miss;
 use stoker_module::Scratch;
 use stoker_module::flow::Flow;
-use stoker_policy::{Event, Expiry, Facts, Method, MethodId, Reaction, Request, Ring, Topic};
+use stoker_policy::{Event, Expiry, Facts, Method, MethodId, Reaction, Request, Topic};
 use stoker_profile::{Countdown, Countdowns};
-use stoker_runtime::{CodeKind, Frame, Resume, Store};
+use stoker_runtime::{CodeKind, Resume};
 
 use super::Jit;
 use super::compile::{Failure, kind_of};
@@ -18,9 +18,9 @@ use crate::module::ModuleInner;
 use crate::{families, lock};
 
 /// A function, as the policy sees it.
-struct Function<'a> {
-    module: &'a ModuleInner,
-    index: u32,
+pub(super) struct Function<'a> {
+    pub module: &'a ModuleInner,
+    pub index: u32,
 }
 
 impl Method for Function<'_> {
@@ -42,7 +42,7 @@ impl Method for Function<'_> {
 }
 
 impl Jit {
-    fn function(&self, index: u32) -> Function<'_> {
+    pub(super) fn function(&self, index: u32) -> Function<'_> {
         Function { module: &self.module, index }
     }
 
@@ -255,32 +255,4 @@ impl Jit {
 /// The processor time that this thread has used.
 fn thread_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
-
-/// Answers the sampler, at a yieldpoint. `jit_of` knows the store's modules by their numbers.
-pub(crate) fn take_sample<'a>(store: &Store, jit_of: impl Fn(usize) -> &'a Jit, ring: &mut Ring) {
-    let function_of = |frame: Frame| {
-        let jit = jit_of(frame.module);
-        jit.function(jit.module.parsed().function_at(frame.position))
-    };
-    let mut frames = store.running_frames();
-    let Some(top) = frames.next() else { return };
-    let function = function_of(top);
-    let is_on_back_edge = top.position != function.module.parsed().body(function.index).start;
-    let countdowns = function.countdowns();
-    let is_first_call =
-        !top.optimized && countdowns.remaining(Countdown::Entries) == countdowns.budget(Countdown::Entries);
-    let sampled = if is_on_back_edge {
-        Some(top)
-    } else if is_first_call {
-        // The time has gone to compiling it.
-        None
-    } else {
-        // A function that has only just been entered has used no time, so the sample is its caller's.
-        frames.next()
-    };
-    let Some(frame) = sampled.filter(|frame| !frame.optimized) else { return ring.miss(1) };
-    let (scheduler, at_loop) = (&jit_of(frame.module).pipeline.scheduler, is_on_back_edge.then_some(frame.position));
-    scheduler.consult(|policy, _| policy.sample(ring, &function_of(frame), at_loop));
-    scheduler.dispatch();
 }
