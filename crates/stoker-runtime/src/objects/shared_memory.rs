@@ -1,7 +1,7 @@
 //! Linear memories that threads share. They belong to no store, and never lend their bytes.
 
 use std::mem::offset_of;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -36,6 +36,7 @@ pub struct SharedMemory {
     /// Locked while it grows.
     pages: Mutex<Arc<Mapping>>,
     waiters: Waiters,
+    is_known_to_host: AtomicBool,
 }
 
 impl SharedMemory {
@@ -58,7 +59,19 @@ impl SharedMemory {
             max_size: room.limit,
             pages: Mutex::new(pages),
             waiters: Waiters::default(),
+            is_known_to_host: AtomicBool::new(false),
         }))
+    }
+
+    /// Notes that the embedder has it, and so may notify its waiters or give it to other threads.
+    pub fn reveal_to_host(&self) {
+        if !self.is_known_to_host() {
+            self.is_known_to_host.store(true, SeqCst);
+        }
+    }
+
+    pub(crate) fn is_known_to_host(&self) -> bool {
+        self.is_known_to_host.load(SeqCst)
     }
 
     /// Its type, with its present size as the minimum.

@@ -27,13 +27,13 @@ pub struct Budget {
 }
 
 impl Store {
-    /// Makes this store's limits, and its fuel if it `has_fuel`, a budget that others can [join](Self::join).
-    pub fn share_budget(&mut self, has_fuel: bool) -> Budget {
+    /// Makes this store's limits and its fuel a budget that others can [join](Self::join).
+    pub fn share_budget(&mut self) -> Budget {
         let budget = Budget {
             max_memory: self.objects.memories.quota.limit,
             memories: Pool::default(),
             tables: Pool::default(),
-            fuel: has_fuel.then(Arc::default),
+            fuel: self.options.has_fuel.then(Arc::default),
         };
         self.join(&budget);
         budget

@@ -17,6 +17,8 @@ pub struct StoreOptions {
     pub max_depth: Option<u32>,
     /// Whether code keeps the meter in its register.
     pub metered: bool,
+    /// Whether that is a limit, and not only a measure.
+    pub has_fuel: bool,
     /// Whether to record where abandoned frames stood.
     pub counting: bool,
     /// Whether code keeps calling contexts.

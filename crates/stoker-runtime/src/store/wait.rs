@@ -51,13 +51,18 @@ impl Store {
         let memory = memory.shared().ok_or(Trap::UnsharedWait)?.clone();
         let timeout = u64::try_from(nanoseconds).ok().map(Duration::from_nanos);
 
+        let word = memory.word(offset, target.width)?;
+        let is_alone = self.exec.unleased_fuel.is_none() && !memory.is_known_to_host();
+        if self.options.has_fuel && is_alone && word.load() == expected {
+            self.pay_for_sleep(nanoseconds)?;
+        }
         // A debt stays, for the next checkpoint to find.
         if self.exec.meter > 0 {
             self.return_lease();
         }
         let interrupts = self.exec.interrupts.clone();
         let waiting = interrupts.begin_wait();
-        let result = memory.word(offset, target.width)?.wait_attending(expected, timeout, interrupts.clone(), || {
+        let result = word.wait_attending(expected, timeout, interrupts.clone(), || {
             // A sample that was asked for just before the wait would be of a function that is doing nothing.
             self.serve_requests(host, Requests { sample: false, ..interrupts.take() })
         });
@@ -68,5 +73,13 @@ impl Store {
             self.exec.time_waited = self.exec.time_waited.saturating_add(timeout);
         }
         result
+    }
+
+    /// A wait that nothing can notify is a sleep. Fuel must bound a guest that has no imports, so that costs a unit for each
+    /// nanosecond.
+    fn pay_for_sleep(&mut self, nanoseconds: i64) -> Result<(), Trap> {
+        let is_affordable = (0..=self.exec.meter).contains(&nanoseconds);
+        self.set_meter(if is_affordable { self.exec.meter - nanoseconds } else { -1 });
+        if is_affordable { Ok(()) } else { Err(Trap::OutOfFuel) }
     }
 }

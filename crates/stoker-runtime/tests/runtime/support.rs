@@ -11,6 +11,7 @@ pub fn load(source: &str, options: ModuleOptions) -> (Runtime, Arc<LoadedModule>
         stack: StackLimit::Depth,
         max_depth: None,
         metered: false,
+        has_fuel: false,
         counting: false,
         contexts: false,
         reports_host_calls: false,

@@ -109,6 +109,9 @@ macro_rules! shared_methods {
             ///
             /// A guest that needs more traps at its next checkpoint: a function's entry, a back edge, a call to the host,
             /// or the end of the call. That is the same place in every tier.
+            ///
+            /// Waiting is free, unless nothing could notify the guest: that is, the store is in no [`ThreadGroup`], and you have
+            /// never had the [`SharedMemory`](crate::SharedMemory). Then each nanosecond of the timeout costs a unit.
             pub fn set_fuel(&mut self, fuel: u64) -> Result<()> {
                 self.fuel()?;
                 self.parts_mut().0.set_fuel(i64::try_from(fuel).unwrap_or(i64::MAX));

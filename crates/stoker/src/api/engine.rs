@@ -66,6 +66,7 @@ fn store_options(config: &Config, Measures { wanted, counters, .. }: &Measures) 
         stack,
         max_depth: config.deterministic.then(|| config.max_call_depth.unwrap_or(DETERMINISTIC_DEPTH)),
         metered: wanted.metered(),
+        has_fuel: wanted.fuel,
         counting: wanted.counting(),
         contexts: wanted.stacks,
         reports_host_calls: wanted.opcodes,

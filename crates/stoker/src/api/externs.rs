@@ -64,7 +64,8 @@ externs! {
 impl Extern {
     /// The [`SharedMemory`], if this is one.
     pub fn into_shared_memory(self, store: &impl AsContext) -> Option<SharedMemory> {
-        if let Self::SharedMemory(handle) = self { Some(SharedMemory::from_handle(store, handle)) } else { None }
+        let Self::SharedMemory(handle) = self else { return None };
+        Some(SharedMemory::from_handle(store, handle).revealed())
     }
 
     /// Its type. That of a memory or a table has its present size as the minimum.

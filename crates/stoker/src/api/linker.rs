@@ -103,7 +103,10 @@ impl<T: 'static> Linker<T> {
     pub fn instance(&mut self, store: &mut impl AsContext<Data = T>, module: &str, instance: Instance) -> &mut Self {
         for (name, _) in instance.module(store).exports() {
             if let Some(export) = instance.get_export(store, name) {
-                let item = export.into_shared_memory(store).map_or(Item::Extern(export), Item::SharedMemory);
+                let item = match export {
+                    Extern::SharedMemory(handle) => Item::SharedMemory(SharedMemory::from_handle(store, handle)),
+                    other => Item::Extern(other),
+                };
                 self.insert(module, name, item);
             }
         }
@@ -145,7 +148,7 @@ impl<T: 'static> Linker<T> {
                     self.define(from, name, Table::new(store, ty, default(ValType::Ref(ty.element))?)?)
                 }
                 ExternType::Memory(limits) if limits.is_shared => {
-                    self.define(from, name, SharedMemory::new(&store.parts().1.common.engine, limits)?)
+                    self.define(from, name, SharedMemory::for_linker(&store.parts().1.common.engine, limits)?)
                 }
                 ExternType::Memory(limits) => self.define(from, name, Memory::new(store, limits)?),
                 ExternType::Global(ty) => self.define(from, name, Global::new(store, ty, default(ty.content)?)?),

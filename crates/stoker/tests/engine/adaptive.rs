@@ -169,14 +169,29 @@ fn the_sampler_of_an_idle_engine_sleeps_until_a_call_and_ends_with_the_engine() 
     let task = sampler.get().unwrap();
 
     // A hundred of its slow ticks pass without one.
-    let mut asleep = String::new();
-    eventually(|| {
-        asleep = sleeps(task);
-        thread::sleep(Duration::from_millis(200));
-        asleep == sleeps(task)
-    });
+    let fall_asleep = || {
+        let mut asleep = String::new();
+        eventually(|| {
+            asleep = sleeps(task);
+            thread::sleep(Duration::from_millis(200));
+            asleep == sleeps(task)
+        });
+        asleep
+    };
+    let asleep = fall_asleep();
     guest.run("spin", 1);
     eventually(|| sleeps(task) != asleep);
+
+    // A guest that waits is idle too, until it is notified.
+    let source = r#"(memory (export "m") 1 1 shared)
+        (func (export "wait") (drop (memory.atomic.wait32 (i32.const 0) (i32.const 0) (i64.const -1))))"#;
+    let mut waiter = Guest::of(guest.store.engine(), &Linker::new(), source);
+    let memory = waiter.instance.get_shared_memory(&mut waiter.store, "m").unwrap();
+    let waiter = thread::spawn(move || waiter.run("wait", ()));
+    let asleep = fall_asleep();
+    eventually(|| memory.atomic_notify(0, 1).unwrap() == 1);
+    eventually(|| sleeps(task) != asleep);
+    waiter.join().unwrap();
     drop(guest);
     eventually(|| !task.exists());
 }

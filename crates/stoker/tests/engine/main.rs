@@ -33,3 +33,4 @@ mod thread_groups;
 mod threads;
 mod tiering;
 mod traps;
+mod waiting;

@@ -2,7 +2,7 @@
 
 use std::sync::{Barrier, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use stoker::{Config, Engine, ErrorKind, InstancePre, Limits, Linker, Memory, Module, Store, ThreadGroup, Tier, Trap};
 
@@ -86,8 +86,9 @@ fn stores_may_meet_modules_in_any_order() {
 
 #[test]
 fn threads_in_one_hot_loop_all_move_to_optimised_code() {
-    let source = r#"(import "host" "optimized" (func $optimized (result i32)))
+    let source = r#"(import "host" "optimized" (func $optimized (result i32))) (import "host" "entered" (func $entered))
         (func (export "run") (local i32)
+            (call $entered)
             (loop (br_if 0 (i32.and (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 0xffff)))
                 (br_if 0 (i32.eqz (call $optimized)))))"#;
     in_every_tier(|tier, config| {
@@ -96,14 +97,14 @@ fn threads_in_one_hot_loop_all_move_to_optimised_code() {
         }
         let engine = Engine::new(config.counters(counting("osr/*")));
         let (mut linker, counted) = (Linker::new(), engine.clone());
-        linker.func_wrap("host", "optimized", move || i32::from(total(&counted, "osr/entered") >= 3));
+        let (start, all_in) = (Instant::now(), Barrier::new(3));
+        let is_over = move || total(&counted, "osr/entered") >= 3 || start.elapsed() > Duration::from_secs(30);
+        linker.func_wrap("host", "optimized", move || i32::from(is_over()));
+        // A thread that came late would find optimised code, and never be in the loop that is left behind.
+        linker.func_wrap("host", "entered", move || _ = all_in.wait());
         let program = linker.instantiate_pre(&Module::new(&engine, source).unwrap()).unwrap();
-        let (group, start) = (Store::new(&engine, ()).thread_group(), Barrier::new(3));
-        let run = || {
-            let mut guest = member(&group, &program);
-            start.wait();
-            guest.run("run", ());
-        };
+        let group = Store::new(&engine, ()).thread_group();
+        let run = || member(&group, &program).run("run", ());
         thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(run))));
         assert_eq!(total(&engine, "osr/entered"), 3);
     });

@@ -65,7 +65,7 @@ impl ThreadGroup {
         let profile_start = mem::take(&mut common.profile_start);
         let group = Self(Arc::new(Group {
             engine: common.engine.clone(),
-            budget: core.share_budget(common.engine.0.config.fuel),
+            budget: core.share_budget(),
             members: Mutex::default(),
             counts: Mutex::new(Counts { modules: Vec::new(), totals: Totals::default(), profile_start }),
         }));

@@ -47,9 +47,20 @@ impl SharedMemory {
     /// The host cannot take it past the engine's [`max_memory`](crate::Config::max_memory). It also counts against the limit of
     /// each store in which an instance has it.
     pub fn new(engine: &Engine, limits: Limits) -> Result<Self> {
+        Self::for_linker(engine, limits).map(Self::revealed)
+    }
+
+    /// One that the embedder has not asked for.
+    pub(crate) fn for_linker(engine: &Engine, limits: Limits) -> Result<Self> {
         let config = &engine.0.config;
         let max_size = config.max_memory.into_iter().chain(config.max_memory_size).min();
         Ok(Self(runtime::SharedMemory::new(limits, max_size.unwrap_or(u64::MAX))?))
+    }
+
+    /// To be called on each that the embedder is given.
+    pub(crate) fn revealed(self) -> Self {
+        self.0.reveal_to_host();
+        self
     }
 
     pub(crate) fn from_handle(store: &impl AsContext, handle: SharedMemoryHandle) -> Self {
