@@ -144,6 +144,18 @@ fn a_change_ages_with_the_clock() {
 }
 
 #[test]
+fn replacing_a_caches_own_file_does_not_age_its_source() {
+    for rewrite in REWRITES {
+        let mut guest = Guest::deterministic();
+        guest.create("file", "old\0code");
+        guest.save("source", "text");
+        guest.date("source");
+        rewrite(&mut guest, "new\0code");
+        assert!(guest.age("source", true) < MILLISECOND);
+    }
+}
+
+#[test]
 fn writing_new_files_does_not_move_the_clock_far() {
     let mut guest = Guest::deterministic();
     for name in ["a", "b", "c"] {

@@ -7,7 +7,7 @@
 //! | When the guest | The clock jumps | Against a cache from |
 //! |---|---|---|
 //! | Changes or removes a file that it has seen dated in this second | One second | This run |
-//! | Closes or renames a file that it has written, of the size of a given one that it has changed or removed | By the digest of all that it has written | An earlier run |
+//! | Closes or renames a text file that it has written, of the size of a given one that it has changed or removed | By the digest of all that it has written | An earlier run |
 //! | Looks at a file that it has written and closed, with no look at the clock in between | The same | An earlier run, whose file has gone |
 //!
 //! A change gets its date only when the guest looks, and moves with the clock until then. So a jump ages only those files whose
@@ -64,12 +64,11 @@ impl Calendar {
         }
     }
 
-    pub(super) fn written_file_closed(&mut self, size: u64, digest: Digest) {
+    pub(super) fn written_file_closed(&mut self, digest: Digest) {
         self.written.add(digest.0, &[]);
-        self.written_file_placed(size);
     }
 
-    pub(super) fn written_file_placed(&mut self, size: u64) {
+    pub(super) fn written_text_placed(&mut self, size: u64) {
         if self.replaced_sizes.contains(&size) {
             self.jump_by(self.written);
         }

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::IoSlice;
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
 
 use rustix::fs::{FileType, Stat, fstat, tell};
 
@@ -42,6 +43,8 @@ struct VirtualFile {
     version: Option<(u64, u64)>,
     /// Whether the guest has written to it since it last closed it.
     is_being_written: bool,
+    /// Whether it held text when the guest last finished writing it.
+    is_text: bool,
     /// The times that the guest has chosen. They are the same in every run, so it may read them back.
     accessed: Option<u64>,
     modified: Option<u64>,
@@ -168,7 +171,9 @@ impl VirtualFiles {
             && real.links > 0
             && let Ok(digest) = file.current_digest(&real, Source::Open(private.as_fd()), waiter)
         {
-            self.calendar.written_file_closed(real.size, digest);
+            file.is_text = is_text(private);
+            self.calendar.written_file_closed(digest);
+            self.placed(&real);
         }
         self.forget_if_gone(&stat);
     }
@@ -183,11 +188,15 @@ impl VirtualFiles {
 
     /// The guest has moved `file` to another name, perhaps over a given file.
     pub(super) fn renamed(&mut self, file: &File) {
-        if let Ok(real) = fstat(file).as_ref().map(Metadata::from)
-            && is_cacheable(&real)
-            && let History::Undated(_) = self.file(real.id).history
-        {
-            self.calendar.written_file_placed(real.size);
+        if let Ok(stat) = fstat(file) {
+            self.placed(&Metadata::from(&stat));
+        }
+    }
+
+    /// Only text can be a cache's source. The cache's own files are replaced too, and a jump for those would age their sources.
+    fn placed(&mut self, real: &Metadata) {
+        if let VirtualFile { is_text: true, history: History::Undated(_), .. } = self.file(real.id) {
+            self.calendar.written_text_placed(real.size);
         }
     }
 
@@ -243,6 +252,12 @@ impl VirtualFiles {
 /// A standard stream, a pipe or a device keeps nothing of what is written to it.
 fn has_contents(open: &OpenFile) -> Result<bool> {
     Ok(!open.is_stdio() && open.node()?.kind == FileType::RegularFile)
+}
+
+/// Takes a file for text if there is no zero byte near its start.
+fn is_text(file: &File) -> bool {
+    let mut start = [0; 512];
+    file.read_at(&mut start, 0).is_ok_and(|len| !start[..len].contains(&0))
 }
 
 /// Whether a file of the same size and date could hold something else.
