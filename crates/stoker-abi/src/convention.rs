@@ -34,9 +34,9 @@ pub enum ArrayStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passed {
     /// In this one of the integer registers for arguments, or for results.
-    Gpr(u8),
+    Integer(u8),
     /// In this vector register.
-    Xmm(u8),
+    Vector(u8),
     /// At this offset in the store's buffer.
     Buffer(i32),
 }
@@ -60,10 +60,10 @@ fn assign(types: &[ValType], gpr_limit: u8) -> impl Iterator<Item = (Repr, Passe
         let repr = ty.repr();
         let passed = if repr.is_int() && gprs < gpr_limit {
             gprs += 1;
-            Passed::Gpr(gprs - 1)
+            Passed::Integer(gprs - 1)
         } else if !repr.is_int() && xmms < PASSING_XMMS {
             xmms += 1;
-            Passed::Xmm(xmms - 1)
+            Passed::Vector(xmms - 1)
         } else {
             buffered += 16;
             Passed::Buffer(buffered - 16)

@@ -38,7 +38,10 @@ impl Action {
     /// Whether it looks at the top operand. At a call, that is the reference to be called.
     pub fn reads_operand(self) -> bool {
         use Action::*;
-        matches!(self, AddOperand(_) | ObserveOperand(_) | CountTarget | CountType | ProfileTarget(_) | ProfileType(_))
+        match self {
+            AddOperand(_) | ObserveOperand(_) | CountTarget | CountType | ProfileTarget(_) | ProfileType(_) => true,
+            Count(_) | Profile(_) | Call(..) | Charge(_) | CheckFuel => false,
+        }
     }
 }
 

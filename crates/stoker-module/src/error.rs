@@ -42,6 +42,12 @@ const MISSING_FEATURES: &[(WasmFeatures, &str, &str)] = &[
     ),
 ];
 
+/// The features whose immediates read as a wrong alignment, by `wasmparser`'s message for that.
+const LOOKALIKES: &[(&str, WasmFeatures)] = &[
+    ("atomic instructions must always specify maximum alignment", WasmFeatures::ACQUIRE_RELEASE_ATOMICS),
+    ("alignment must not be larger than natural", WasmFeatures::MULTIBYTE_ARRAY_ACCESS),
+];
+
 /// The limits that `wasmparser` enforces, by part of its message. Where that message has no number, ours replaces it.
 const LIMITS: &[(&str, Option<&str>)] = &[
     ("count exceeds limit of", None),
@@ -104,11 +110,17 @@ impl From<wasmparser::Error> for Error {
             "nonzero byte after `atomic.fence`" => WasmFeatures::ACQUIRE_RELEASE_ATOMICS,
             _ => error.missing_wasm_feature().unwrap_or(WasmFeatures::empty()),
         };
-        if let Some((_, name, _)) = MISSING_FEATURES.iter().find(|(feature, ..)| missing.contains(*feature)) {
+        let describe = |missing: WasmFeatures| MISSING_FEATURES.iter().find(|(feature, ..)| missing.contains(*feature));
+        if let Some((_, name, _)) = describe(missing) {
             return Self::unsupported(name, error.offset());
         }
         // A message may quote one of the module's names, which could say anything.
         let own_words = error.message().split('`').next().unwrap_or_default();
+        let lookalike = LOOKALIKES.iter().find(|(part, _)| own_words.contains(part));
+        if let Some((_, name, remedy)) = lookalike.and_then(|(_, feature)| describe(*feature)) {
+            let message = format!("{}, or else it needs {name}, which Stoker lacks; {remedy}", error.message());
+            return Self::invalid(message, error.offset());
+        }
         match LIMITS.iter().find(|(part, _)| own_words.contains(part)) {
             Some((_, ours)) => Self::limit(ours.unwrap_or(error.message()), error.offset()),
             None => Self::invalid(error.message(), error.offset()),

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use wasmparser::ValidatorResources;
 
 use crate::debug::Names;
-use crate::elements::Places;
+use crate::elements::TablePlaces;
 use crate::hints::Hints;
 use crate::{ConstExpr, Definition, ExternType, FuncType, GlobalType, Limits, Repr, TableType};
 
@@ -26,7 +26,7 @@ pub struct Module {
     pub(crate) code_start: u32,
     pub(crate) names: OnceLock<Names>,
     pub(crate) hash: OnceLock<[u8; 32]>,
-    pub(crate) places: OnceLock<Places>,
+    pub(crate) table_places: OnceLock<TablePlaces>,
     pub(crate) hints: Hints,
     pub(crate) bodies: Vec<Range<u32>>,
     /// The signature of each type. That of a struct or an array is empty.

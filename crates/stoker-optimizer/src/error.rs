@@ -1,22 +1,22 @@
 //! Why a function was not compiled.
 
-use std::fmt;
-
 /// Why a function was not compiled.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The function is invalid, or passes one of Stoker's limits.
-    Module(stoker_module::Error),
+    #[error(transparent)]
+    Module(#[from] stoker_module::Error),
     /// The function is valid, and should stay in the code that it has.
-    Refused(Refusal),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
 }
 
 macro_rules! refusals {
     ($($variant:ident = $name:literal, $message:literal;)*) => {
         /// A reason for refusing a valid function.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
         pub enum Refusal {
-            $(#[doc = $message] $variant,)*
+            $(#[doc = $message] #[error($message)] $variant,)*
         }
 
         impl Refusal {
@@ -30,14 +30,6 @@ macro_rules! refusals {
                 }
             }
         }
-
-        impl fmt::Display for Refusal {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(match self {
-                    $(Self::$variant => $message,)*
-                })
-            }
-        }
     };
 }
 
@@ -48,26 +40,3 @@ refusals! {
     UnsuitableLoop = "loop", "no reachable loop begins at that offset";
     BackEndFailed = "backend", "Cranelift could not compile the function";
 }
-
-impl From<stoker_module::Error> for Error {
-    fn from(error: stoker_module::Error) -> Self {
-        Self::Module(error)
-    }
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Module(error) => error.fmt(f),
-            Self::Refused(refusal) => refusal.fmt(f),
-        }
-    }
-}
-
-impl std::error::Error for Error {}

@@ -7,7 +7,7 @@ use stoker_abi::{FrameTables, List};
 use stoker_asm::x64::Slot;
 use stoker_module::Repr;
 
-use super::value::{Home, Value};
+use super::value::{Location, Value};
 
 pub struct StackMap {
     locals: List,
@@ -48,8 +48,8 @@ impl StackMap {
     #[inline(never)]
     fn update(&mut self, stack: &[Value], frames: &mut FrameTables) {
         let changed = std::mem::replace(&mut self.changed, usize::MAX);
-        let slot_at = |height: usize| match stack.get(height).map(|value| (value.repr(), value.home())) {
-            Some((Repr::Ref, Home::Slot(slot))) => Some(slot),
+        let slot_at = |height: usize| match stack.get(height).map(|value| (value.repr(), value.location())) {
+            Some((Repr::Ref, Location::Slot(slot))) => Some(slot),
             _ => None,
         };
         while self.operands.pop_if(|&mut (height, _)| height >= changed || slot_at(height).is_none()).is_some() {}

@@ -5,7 +5,7 @@ use stoker_module::Repr;
 
 /// Where an operand is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
+pub enum Location {
     /// Nowhere yet: it is whatever this local holds.
     Local(u16),
     /// In a register of its own.
@@ -16,7 +16,7 @@ pub enum Home {
     Slot(Slot),
 }
 
-/// An operand's type and [`Home`].
+/// An operand's type and [`Location`].
 ///
 /// They are packed by hand. An entry is mostly popped just after it is pushed, and a processor forwards
 /// one store to one load at once, but stalls on a load that spans the stores of several fields.
@@ -25,24 +25,24 @@ pub struct Value(u64);
 
 impl Value {
     #[inline(always)]
-    pub fn new(repr: Repr, home: Home) -> Self {
-        let (tag, payload) = match home {
-            Home::Local(local) => (0, local.into()),
-            Home::Reg(reg) => (1, reg.0.into()),
-            Home::Const(value) => (2, value as u32),
-            Home::Slot(slot) => (3, slot.0 as u32),
+    pub fn new(repr: Repr, location: Location) -> Self {
+        let (tag, payload) = match location {
+            Location::Local(local) => (0, local.into()),
+            Location::Reg(reg) => (1, reg.0.into()),
+            Location::Const(value) => (2, value as u32),
+            Location::Slot(slot) => (3, slot.0 as u32),
         };
         Self(u64::from(payload) << 32 | (repr as u64) << 8 | tag)
     }
 
     #[inline(always)]
-    pub fn home(self) -> Home {
+    pub fn location(self) -> Location {
         let payload = (self.0 >> 32) as u32;
         match self.0 as u8 {
-            0 => Home::Local(payload as u16),
-            1 => Home::Reg(Reg(payload as u8)),
-            2 => Home::Const(payload as i32),
-            _ => Home::Slot(Slot(payload as i32)),
+            0 => Location::Local(payload as u16),
+            1 => Location::Reg(Reg(payload as u8)),
+            2 => Location::Const(payload as i32),
+            _ => Location::Slot(Slot(payload as i32)),
         }
     }
 
@@ -60,13 +60,13 @@ impl Value {
 
     #[inline(always)]
     pub fn constant(self) -> Option<i32> {
-        if let Home::Const(value) = self.home() { Some(value) } else { None }
+        if let Location::Const(value) = self.location() { Some(value) } else { None }
     }
 
     /// Whether it has a register of its own, which an instruction may overwrite.
     #[inline(always)]
     pub fn is_temporary(self) -> bool {
-        matches!(self.home(), Home::Reg(_))
+        matches!(self.location(), Location::Reg(_))
     }
 }
 

@@ -95,6 +95,6 @@ impl Codegen<'_> {
 
     pub fn futex(&mut self, op: RuntimeOp, at: MemArg) {
         self.int_const(Repr::I64, at.offset);
-        self.call_runtime(op, [at.memory, 0]);
+        self.call_runtime(op, at.memory, 0);
     }
 }

@@ -57,7 +57,7 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::TableSet(table) => self.table_set(table),
             Instr::TableSize(table) => self.table_size(table),
             Instr::RefAsNonNull => self.ref_as_non_null(),
-            Instr::Runtime(op, immediates) => self.call_runtime(op, immediates),
+            Instr::Runtime { op, subject, source } => self.call_runtime(op, subject, source),
 
             Instr::Const(repr, bits) if repr.is_int() => self.int_const(repr, bits),
             Instr::Const(repr, bits) => self.float_const(repr, bits.into()),

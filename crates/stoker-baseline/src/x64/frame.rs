@@ -107,8 +107,8 @@ impl Codegen<'_> {
         for (local, (repr, passed)) in (0..).zip(convention::arguments(params)) {
             let slot = self.local(local).1;
             let reg = match passed {
-                Passed::Gpr(number) => ARGUMENT_GPRS[usize::from(number)],
-                Passed::Xmm(number) => xmm(number),
+                Passed::Integer(number) => ARGUMENT_GPRS[usize::from(number)],
+                Passed::Vector(number) => xmm(number),
                 Passed::Buffer(offset) => {
                     let address = self.buffer(offset);
                     self.copy_memory(repr, slot, address);

@@ -8,9 +8,9 @@ use stoker_module::Repr;
 
 use super::{Codegen, width};
 use crate::front::registers::RegSet;
-use crate::front::value::{Home, Source, Value};
+use crate::front::value::{Location, Source, Value};
 
-/// Only this many operands, from the bottom, may be a [`Home::Local`] or a [`Home::Const`]. Real code is
+/// Only this many operands, from the bottom, may be a [`Location::Local`] or a [`Location::Const`]. Real code is
 /// hardly ever deeper, and the limit bounds the search for them at every assignment and every block.
 pub const LAZY_HEIGHT: usize = 32;
 
@@ -18,7 +18,7 @@ impl Codegen<'_> {
     #[inline(always)]
     pub fn push_reg(&mut self, repr: Repr, reg: Reg) {
         self.regs.hold(reg, self.stack.len());
-        self.stack.push(Value::new(repr, Home::Reg(reg)));
+        self.stack.push(Value::new(repr, Location::Reg(reg)));
     }
 
     /// Pushes a local or a constant, emitting nothing if that can wait.
@@ -38,7 +38,7 @@ impl Codegen<'_> {
     pub fn push_slot(&mut self, repr: Repr) {
         let slot = self.operand_slot(self.stack.len());
         self.map.settled(repr, self.stack.len());
-        self.stack.push(Value::new(repr, Home::Slot(slot)));
+        self.stack.push(Value::new(repr, Location::Slot(slot)));
     }
 
     /// Pushes the result of a one-byte instruction, which is in the flags.
@@ -62,7 +62,7 @@ impl Codegen<'_> {
     #[inline(always)]
     pub fn pop(&mut self) -> Value {
         let value = self.stack.pop().expect("the operand was validated");
-        if let Home::Reg(reg) = value.home() {
+        if let Location::Reg(reg) = value.location() {
             self.regs.release(reg);
             self.regs.lock(reg);
         }
@@ -91,20 +91,22 @@ impl Codegen<'_> {
     /// Where a value can be read from now. This emits nothing and locks nothing.
     #[inline(always)]
     pub fn source(&self, value: Value) -> Source {
-        match value.home() {
-            Home::Local(local) => self.regs.find(local).map_or_else(|| Source::Slot(self.local(local).1), Source::Reg),
-            Home::Reg(reg) => Source::Reg(reg),
-            Home::Const(value) => Source::Const(value),
-            Home::Slot(slot) => Source::Slot(slot),
+        match value.location() {
+            Location::Local(local) => {
+                self.regs.find(local).map_or_else(|| Source::Slot(self.local(local).1), Source::Reg)
+            }
+            Location::Reg(reg) => Source::Reg(reg),
+            Location::Const(value) => Source::Const(value),
+            Location::Slot(slot) => Source::Slot(slot),
         }
     }
 
     /// A popped value in a register that must not be overwritten.
     #[inline(always)]
     pub fn readable(&mut self, value: Value) -> Reg {
-        match value.home() {
-            Home::Reg(reg) => reg,
-            Home::Local(local) => self.cached(local),
+        match value.location() {
+            Location::Reg(reg) => reg,
+            Location::Local(local) => self.cached(local),
             _ => self.copy(value),
         }
     }
@@ -127,7 +129,7 @@ impl Codegen<'_> {
     /// A popped value in a register that may be overwritten.
     #[inline(always)]
     pub fn writable(&mut self, value: Value) -> Reg {
-        if let Home::Reg(reg) = value.home() { reg } else { self.copy(value) }
+        if let Location::Reg(reg) = value.location() { reg } else { self.copy(value) }
     }
 
     /// A value in a new register.
@@ -197,14 +199,14 @@ impl Codegen<'_> {
     /// Puts the operand at `height` in its slot.
     pub fn settle(&mut self, height: usize) {
         let (value, slot) = (self.stack[height], self.operand_slot(height));
-        match value.home() {
-            Home::Slot(_) => return,
-            Home::Reg(reg) => self.regs.release(reg),
-            Home::Local(_) | Home::Const(_) => {}
+        match value.location() {
+            Location::Slot(_) => return,
+            Location::Reg(reg) => self.regs.release(reg),
+            Location::Local(_) | Location::Const(_) => {}
         }
         self.move_to_slot(value.repr(), slot, self.source(value));
         self.map.settled(value.repr(), height);
-        self.stack[height] = Value::new(value.repr(), Home::Slot(slot));
+        self.stack[height] = Value::new(value.repr(), Location::Slot(slot));
     }
 
     /// Puts every operand in its slot.

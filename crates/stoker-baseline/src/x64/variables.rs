@@ -9,7 +9,7 @@ use super::control::ConstantSet;
 use super::operands::LAZY_HEIGHT;
 use super::{Codegen, width};
 use crate::front::registers::{CONTEXT, SCRATCH};
-use crate::front::value::{Home, Value};
+use crate::front::value::{Location, Value};
 
 impl Codegen<'_> {
     /// The local that stands for one that an instruction names. The rest of the compiler knows no others.
@@ -20,7 +20,7 @@ impl Codegen<'_> {
 
     #[inline(always)]
     pub fn local_get(&mut self, local: u16) {
-        self.push_lazy(Value::new(self.local(local).0, Home::Local(local)));
+        self.push_lazy(Value::new(self.local(local).0, Location::Local(local)));
     }
 
     #[inline(always)]
@@ -32,11 +32,11 @@ impl Codegen<'_> {
     pub fn local_set(&mut self, local: u16) {
         let value = self.pop();
         let (repr, slot) = self.local(local);
-        let old = Value::new(repr, Home::Local(local));
+        let old = Value::new(repr, Location::Local(local));
         if self.stack.iter().take(LAZY_HEIGHT).any(|&operand| operand == old) {
             self.preserve(old);
         }
-        if let Home::Const(constant) = value.home() {
+        if let Location::Const(constant) = value.location() {
             self.regs.forget(local);
             self.dispatcher.latest_constant = ConstantSet { position: self.position, local, constant };
             return self.asm.store_imm(repr.size() as u8, slot, constant);
@@ -59,7 +59,7 @@ impl Codegen<'_> {
             if copies == 0 {
                 let reg = self.copy(local);
                 self.regs.hold(reg, height);
-                self.stack[height] = Value::new(local.repr(), Home::Reg(reg));
+                self.stack[height] = Value::new(local.repr(), Location::Reg(reg));
             } else {
                 self.settle(height);
             }
@@ -72,7 +72,7 @@ impl Codegen<'_> {
     /// In `x = x op y` that can be the register which caches `x`.
     #[inline(always)]
     pub fn accumulator(&mut self, value: Value) -> Reg {
-        if let Home::Local(local) = value.home()
+        if let Location::Local(local) = value.location()
             && self.next().feeds_local(local)
             && let Some(reg) = self.regs.find(local)
         {

@@ -54,6 +54,14 @@ fn a_run_that_does_not_end_leaves_no_earlier_counts() {
 }
 
 #[test]
+fn a_module_whose_segments_cannot_fit_is_refused() {
+    instrumented(r#"(memory 1) (data (i32.const 65535) "a") (table 1 funcref) (func) (elem (i32.const 0) 0)"#);
+    for source in [r#"(memory 1) (data (i32.const 65535) "ab")"#, "(table 1 funcref) (func) (elem (i32.const 1) 0)"] {
+        Folder::with_app(source).stoker("instrument app.wat -o counting.wasm").refuses(&["out of bounds"]);
+    }
+}
+
+#[test]
 fn a_start_function_still_runs_once_and_first() {
     let folder = instrumented(
         r#"(global $n (mut i32) (i32.const 0)) (start $early)

@@ -81,17 +81,6 @@ impl<'m> Decoder<'m> {
         Some(opcodes::repr(self.validator.get_operand_type(depth)??))
     }
 
-    /// The types on the operand stack, from the bottom. They are unknown only in unreachable code.
-    pub fn operands(&self) -> Option<Vec<Repr>> {
-        (0..self.height()).rev().map(|depth| self.operand(depth)).collect()
-    }
-
-    /// The height of the operand stack below each open block, from the function's own inwards.
-    pub fn block_heights(&self) -> Vec<usize> {
-        let depths = (0..self.validator.control_stack_height() as usize).rev();
-        depths.filter_map(|depth| Some(self.validator.get_control_frame(depth)?.height)).collect()
-    }
-
     /// Feeds `sink` the instructions that begin before `limit`.
     pub fn run_to(&mut self, limit: u32, sink: &mut impl Sink<'m>) -> Result<()> {
         let mut visitor = Visitor { validator: &mut self.validator, arms: &mut self.arms, sink, offset: 0 };

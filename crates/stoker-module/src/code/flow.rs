@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use stoker_profile::{Edge, FlowGraph, Node};
 
-use crate::instr::{BlockType, Callee, Condition, Control, Gc, Instr};
+use crate::instr::{BlockType, Callee, Condition, Control, Gc, Instr, RuntimeOp};
 use crate::probe::{Point, When};
 use crate::{BlockKind, Cast, ControlStack, Decoder, Module, Opcode, Result, Scratch, Sink};
 
@@ -29,6 +29,12 @@ pub struct Flow {
     pub instrs: Vec<(u32, Opcode)>,
     /// Every call, in order.
     pub calls: Vec<(u32, Callee)>,
+    /// The offsets of those that are tail calls, in order.
+    pub tail_calls: Vec<u32>,
+    /// Every instruction that throws, in order.
+    pub throws: Vec<u32>,
+    /// Every instruction that may put its thread to sleep, in order.
+    pub waits: Vec<u32>,
     /// Every cast or test of a reference that may be to an object, in order.
     pub casts: Vec<u32>,
     /// Each loop's header, in order.
@@ -57,7 +63,8 @@ impl Flow {
         let ty = BlockType::Func(module.functions[function as usize]);
         builder.control.open(BlockKind::Plain, ty, body.start, Label::default());
         builder.flow.instrs.reserve(body.len() / 2);
-        let entry = Exit { from: Node::OUTSIDE, point: Point { offset: body.start, when: When::Before }, share: 1.0 };
+        let entry =
+            OpenEdge { from: Node::OUTSIDE, point: Point { offset: body.start, when: When::Before }, share: 1.0 };
         builder.begin_block([entry]);
         decoder.finish(&mut builder, scratch)?;
         Ok(builder.flow)
@@ -96,7 +103,7 @@ impl Flow {
 
 /// An edge whose target has not been reached yet.
 #[derive(Clone, Copy)]
-struct Exit {
+struct OpenEdge {
     from: Node,
     point: Point,
     /// How often it is guessed to be taken in one call of the function.
@@ -110,11 +117,11 @@ struct Label {
     /// How many loops are open, this one included.
     loop_depth: u32,
     /// The way past the first arm of an `if`, until its `else`.
-    otherwise: Option<Exit>,
+    otherwise: Option<OpenEdge>,
     /// In a `try`, how often each clause is guessed to catch something in one call of the function.
     caught: f32,
     /// The branches to its end.
-    exits: Vec<Exit>,
+    branches: Vec<OpenEdge>,
 }
 
 #[derive(Clone, Copy)]
@@ -140,11 +147,18 @@ impl<'m> Sink<'m> for Builder<'_> {
         if self.here.is_none() && self.control.skips(&instr) {
             return;
         }
-        self.record(offset, opcode);
+        self.reach(offset);
+        if instr.counts() {
+            self.flow.instrs.push((offset, opcode));
+        }
         if let Instr::Control(control) = instr {
             self.transfer(offset, control);
         } else if let Instr::Gc(Gc::Test(cast) | Gc::Cast(cast)) = instr {
             self.cast(offset, cast);
+        } else if let Instr::Futex(op, _) = instr
+            && op != RuntimeOp::MemoryNotify
+        {
+            self.flow.waits.push(offset);
         }
     }
 }
@@ -167,24 +181,27 @@ impl Builder<'_> {
             Control::Call(callee) => self.flow.calls.push((offset, callee)),
             Control::ReturnCall(callee) => {
                 self.flow.calls.push((offset, callee));
+                self.flow.tail_calls.push(offset);
                 self.leave(offset);
             }
             Control::Return => self.leave(offset),
-            Control::Throw { .. } | Control::ThrowRef | Control::Rethrow(_) | Control::Unreachable => self.here = None,
+            Control::Throw { .. } | Control::ThrowRef | Control::Rethrow(_) => {
+                self.flow.throws.push(offset);
+                self.here = None;
+            }
+            Control::Unreachable => self.here = None,
         }
     }
 
+    /// Gives an offset to the block, and to the body of the loop, that are waiting for one.
     #[inline]
-    fn record(&mut self, offset: u32, opcode: Opcode) {
+    fn reach(&mut self, offset: u32) {
         if self.fresh {
             self.fresh = false;
             self.flow.blocks.push(Start { offset, instr: self.flow.instrs.len() as u32 });
         }
         if self.flow.loop_bodies.len() < self.flow.loops.len() {
             self.flow.loop_bodies.push(offset);
-        }
-        if opcode.counts() {
-            self.flow.instrs.push((offset, opcode));
         }
     }
 
@@ -195,17 +212,21 @@ impl Builder<'_> {
     }
 
     /// A way out of the current block, taken with some probability.
-    fn exit(&self, offset: u32, when: When, probability: f32) -> Option<Exit> {
-        self.here.map(|here| Exit { from: here.node, point: Point { offset, when }, share: here.runs * probability })
+    fn way_out(&self, offset: u32, when: When, probability: f32) -> Option<OpenEdge> {
+        self.here.map(|here| OpenEdge {
+            from: here.node,
+            point: Point { offset, when },
+            share: here.runs * probability,
+        })
     }
 
-    fn connect(&mut self, exit: Exit, to: Node) {
-        self.flow.graph.add_edge(exit.from, to, exit.share * probe_price(exit.point.when));
-        self.flow.points.push(exit.point);
+    fn connect(&mut self, edge: OpenEdge, to: Node) {
+        self.flow.graph.add_edge(edge.from, to, edge.share * probe_price(edge.point.when));
+        self.flow.points.push(edge.point);
     }
 
     /// Starts the block that `entries` lead to. With none, what follows is unreachable.
-    fn begin_block(&mut self, entries: impl IntoIterator<Item = Exit>) {
+    fn begin_block(&mut self, entries: impl IntoIterator<Item = OpenEdge>) {
         self.here = None;
         for entry in entries {
             let Here { node, runs } = self.here.unwrap_or_else(|| Here { node: self.flow.graph.add_node(), runs: 0.0 });
@@ -221,8 +242,8 @@ impl Builder<'_> {
     }
 
     fn begin_loop(&mut self, ty: BlockType, offset: u32) {
-        self.begin_block(self.exit(offset, When::Before, 1.0));
-        self.record(offset, Opcode::Loop);
+        self.begin_block(self.way_out(offset, When::Before, 1.0));
+        self.reach(offset);
         self.open(BlockKind::Loop, ty, offset);
         let header = self.here.as_mut().expect("the loop is reachable");
         header.runs *= TURNS;
@@ -232,8 +253,8 @@ impl Builder<'_> {
 
     fn begin_try_table(&mut self, ty: BlockType, offset: u32) {
         for (clause, catch) in (0..).zip(self.module.catches(offset)) {
-            let caught = self.exit(offset, When::Caught(clause), CAUGHT);
-            self.branch(catch.depth, caught.map(|exit| Exit { from: Node::OUTSIDE, ..exit }));
+            let caught = self.way_out(offset, When::Caught(clause), CAUGHT);
+            self.branch(catch.depth, caught.map(|edge| OpenEdge { from: Node::OUTSIDE, ..edge }));
         }
         self.open(BlockKind::TryTable, ty, offset);
     }
@@ -247,13 +268,13 @@ impl Builder<'_> {
         self.jump(0, offset);
         self.control.enter_catch();
         let share = self.control.label(0).data.caught;
-        self.begin_block([Exit { from: Node::OUTSIDE, point: Point { offset, when: When::Caught(0) }, share }]);
+        self.begin_block([OpenEdge { from: Node::OUTSIDE, point: Point { offset, when: When::Caught(0) }, share }]);
     }
 
     fn begin_if(&mut self, ty: BlockType, offset: u32) {
         self.open(BlockKind::Then, ty, offset);
-        self.control.label(0).data.otherwise = self.exit(offset, When::NotTaken, 0.5);
-        self.begin_block(self.exit(offset, When::Taken, 0.5));
+        self.control.label(0).data.otherwise = self.way_out(offset, When::NotTaken, 0.5);
+        self.begin_block(self.way_out(offset, When::Taken, 0.5));
     }
 
     fn begin_else(&mut self, offset: u32) {
@@ -263,29 +284,29 @@ impl Builder<'_> {
     }
 
     fn end(&mut self, offset: u32) {
-        let Label { otherwise, mut exits, .. } = self.control.close().data;
-        exits.extend(otherwise);
-        if !exits.is_empty() {
-            exits.extend(self.exit(offset, When::Before, 1.0));
-            self.begin_block(exits);
+        let Label { otherwise, mut branches, .. } = self.control.close().data;
+        branches.extend(otherwise);
+        if !branches.is_empty() {
+            branches.extend(self.way_out(offset, When::Before, 1.0));
+            self.begin_block(branches);
         }
         if self.control.is_empty() {
-            self.record(offset + 1, Opcode::End);
+            self.reach(offset + 1);
             self.leave(offset);
         }
     }
 
-    fn branch(&mut self, depth: u32, exit: Option<Exit>) {
-        let Some(exit) = exit else { return };
+    fn branch(&mut self, depth: u32, edge: Option<OpenEdge>) {
+        let Some(edge) = edge else { return };
         let label = &mut self.control.label(depth).data;
         match label.header {
-            Some(header) => self.connect(exit, header),
-            None => label.exits.push(exit),
+            Some(header) => self.connect(edge, header),
+            None => label.branches.push(edge),
         }
     }
 
     fn jump(&mut self, depth: u32, offset: u32) {
-        self.branch(depth, self.exit(offset, When::Before, 1.0));
+        self.branch(depth, self.way_out(offset, When::Before, 1.0));
         self.here = None;
     }
 
@@ -302,20 +323,20 @@ impl Builder<'_> {
         } else {
             0.5
         };
-        self.branch(depth, self.exit(offset, When::Taken, taken));
-        self.begin_block(self.exit(offset, When::NotTaken, 1.0 - taken));
+        self.branch(depth, self.way_out(offset, When::Taken, taken));
+        self.begin_block(self.way_out(offset, When::NotTaken, 1.0 - taken));
     }
 
     fn switch(&mut self, table: &wasmparser::BrTable<'_>, offset: u32) {
         for (arm, depth) in (0..).zip(crate::instr::arms(table)) {
-            self.branch(depth, self.exit(offset, When::Arm(arm), 1.0 / (table.len() + 1) as f32));
+            self.branch(depth, self.way_out(offset, When::Arm(arm), 1.0 / (table.len() + 1) as f32));
         }
         self.here = None;
     }
 
     fn leave(&mut self, offset: u32) {
-        if let Some(exit) = self.exit(offset, When::Leaving, 1.0) {
-            self.connect(exit, Node::OUTSIDE);
+        if let Some(edge) = self.way_out(offset, When::Leaving, 1.0) {
+            self.connect(edge, Node::OUTSIDE);
         }
         self.here = None;
     }

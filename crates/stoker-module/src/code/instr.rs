@@ -38,8 +38,14 @@ pub enum Instr<'a> {
     TableSet(u32),
     TableSize(u32),
     RefAsNonNull,
-    /// An instruction that the runtime carries out, with its one or two immediates.
-    Runtime(RuntimeOp, [u32; 2]),
+    /// An instruction that the runtime carries out.
+    Runtime {
+        op: RuntimeOp,
+        /// The memory, table, segment, function or type that it works on.
+        subject: u32,
+        /// The segment or table that it copies from, or else zero.
+        source: u32,
+    },
 
     /// A scalar constant, or a null reference. Bits above the type's width are zero.
     Const(Repr, u64),
@@ -62,12 +68,24 @@ pub enum Instr<'a> {
 }
 
 impl Instr<'_> {
+    /// Whether executing it counts as an instruction. Those that only mark structure do not.
+    #[inline(always)]
+    pub fn counts(&self) -> bool {
+        use Control::*;
+        let Self::Control(control) = self else { return true };
+        match control {
+            Block(_) | Loop(_) | TryTable(_) | Try(_) | Else | Catch { .. } | End | Delegate(_) => false,
+            If(_) | Br(_) | BrIf(..) | BrTable(_) | Call(_) | ReturnCall(_) | Return => true,
+            Throw { .. } | ThrowRef | Rethrow(_) | Unreachable => true,
+        }
+    }
+
     /// How many values it pushes, unless it transfers control. The validator's heights tell how many it pops.
     pub fn results(&self, module: &Module) -> Option<usize> {
         use Instr::*;
         Some(match *self {
             Control(_) => return None,
-            Runtime(op, [immediate, _]) => op.result(module, immediate).is_some().into(),
+            Runtime { op, subject, .. } => op.result(module, subject).is_some().into(),
             Atomic(op, ..) => (op != self::Atomic::Store).into(),
             Futex(..) => 1,
             Fence => 0,
@@ -324,11 +342,11 @@ impl RuntimeOp {
         matches!(self, Self::ArrayNewData | Self::ArrayNewElem)
     }
 
-    /// Its result, given its first immediate.
-    pub fn result(self, module: &Module, immediate: u32) -> Option<Repr> {
+    /// Its result, given its subject.
+    pub fn result(self, module: &Module, subject: u32) -> Option<Repr> {
         match self {
-            Self::MemoryGrow => Some(module.address_repr(immediate)),
-            Self::TableGrow => Some(module.index_repr(immediate)),
+            Self::MemoryGrow => Some(module.address_repr(subject)),
+            Self::TableGrow => Some(module.index_repr(subject)),
             Self::MemoryWait32 | Self::MemoryWait64 | Self::MemoryNotify => Some(Repr::I32),
             Self::RefFunc | Self::ArrayNewData | Self::ArrayNewElem => Some(Repr::Ref),
             Self::MemoryInit | Self::DataDrop | Self::TableFill | Self::TableCopy | Self::TableInit => None,

@@ -58,20 +58,4 @@ impl Opcode {
             _ => self,
         }
     }
-
-    /// Whether executing it counts as an instruction. Those that only mark structure do not.
-    pub fn counts(self) -> bool {
-        use Opcode::*;
-        !matches!(self, Block | Loop | TryTable | Else | End | Try | Catch | CatchAll | Delegate)
-    }
-
-    /// Whether it throws an exception.
-    pub fn throws(self) -> bool {
-        matches!(self, Self::Throw | Self::ThrowRef | Self::Rethrow)
-    }
-
-    /// Whether it may put its thread to sleep.
-    pub fn waits(self) -> bool {
-        matches!(self, Self::MemoryAtomicWait32 | Self::MemoryAtomicWait64)
-    }
 }

@@ -56,15 +56,15 @@ opcodes! { 'a;
     TableSet(index: u32) => Instr::TableSet(index);
     TableSize(index: u32) => Instr::TableSize(index);
     MemoryCopy(to: u32, from: u32) => Instr::MemoryCopy { to, from };
-    MemoryGrow(index: u32) => Instr::Runtime(RuntimeOp::MemoryGrow, [index, 0]);
-    DataDrop(index: u32) => Instr::Runtime(RuntimeOp::DataDrop, [index, 0]);
-    TableGrow(index: u32) => Instr::Runtime(RuntimeOp::TableGrow, [index, 0]);
-    TableFill(index: u32) => Instr::Runtime(RuntimeOp::TableFill, [index, 0]);
-    ElemDrop(index: u32) => Instr::Runtime(RuntimeOp::ElemDrop, [index, 0]);
-    RefFunc(index: u32) => Instr::Runtime(RuntimeOp::RefFunc, [index, 0]);
-    MemoryInit(segment: u32, memory: u32) => Instr::Runtime(RuntimeOp::MemoryInit, [memory, segment]);
-    TableInit(segment: u32, table: u32) => Instr::Runtime(RuntimeOp::TableInit, [table, segment]);
-    TableCopy(to: u32, from: u32) => Instr::Runtime(RuntimeOp::TableCopy, [to, from]);
+    MemoryGrow(index: u32) => runtime(RuntimeOp::MemoryGrow, index, 0);
+    DataDrop(index: u32) => runtime(RuntimeOp::DataDrop, index, 0);
+    TableGrow(index: u32) => runtime(RuntimeOp::TableGrow, index, 0);
+    TableFill(index: u32) => runtime(RuntimeOp::TableFill, index, 0);
+    ElemDrop(index: u32) => runtime(RuntimeOp::ElemDrop, index, 0);
+    RefFunc(index: u32) => runtime(RuntimeOp::RefFunc, index, 0);
+    MemoryInit(segment: u32, memory: u32) => runtime(RuntimeOp::MemoryInit, memory, segment);
+    TableInit(segment: u32, table: u32) => runtime(RuntimeOp::TableInit, table, segment);
+    TableCopy(to: u32, from: u32) => runtime(RuntimeOp::TableCopy, to, from);
     RefNull(_ty: wp::HeapType) => Instr::Const(Repr::Ref, 0);
     RefIsNull => Instr::Eqz(I64);
     RefAsNonNull => Instr::RefAsNonNull;
@@ -87,10 +87,10 @@ opcodes! { 'a;
     ArrayNew(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Repeated));
     ArrayNewDefault(ty: u32) => Instr::Gc(Gc::New(ty, Contents::Default));
     ArrayNewFixed(ty: u32, len: u32) => Instr::Gc(Gc::New(ty, Contents::Elements(len)));
-    ArrayNewData(ty: u32, segment: u32) => Instr::Runtime(RuntimeOp::ArrayNewData, [ty, segment]);
-    ArrayNewElem(ty: u32, segment: u32) => Instr::Runtime(RuntimeOp::ArrayNewElem, [ty, segment]);
-    ArrayInitData(ty: u32, segment: u32) => Instr::Runtime(RuntimeOp::ArrayInitData, [ty, segment]);
-    ArrayInitElem(ty: u32, segment: u32) => Instr::Runtime(RuntimeOp::ArrayInitElem, [ty, segment]);
+    ArrayNewData(ty: u32, segment: u32) => runtime(RuntimeOp::ArrayNewData, ty, segment);
+    ArrayNewElem(ty: u32, segment: u32) => runtime(RuntimeOp::ArrayNewElem, ty, segment);
+    ArrayInitData(ty: u32, segment: u32) => runtime(RuntimeOp::ArrayInitData, ty, segment);
+    ArrayInitElem(ty: u32, segment: u32) => runtime(RuntimeOp::ArrayInitElem, ty, segment);
     ArrayGet(ty: u32) => Instr::Gc(Gc::ArrayGet(ty, Unsigned));
     ArrayGetS(ty: u32) => Instr::Gc(Gc::ArrayGet(ty, Signed));
     ArrayGetU(ty: u32) => Instr::Gc(Gc::ArrayGet(ty, Unsigned));
@@ -638,6 +638,11 @@ fn store<'a>(repr: Repr, bytes: u8, at: wp::MemArg) -> Instr<'a> {
 #[inline(always)]
 fn atomic<'a>(op: Atomic, repr: Repr, bytes: u8, at: wp::MemArg) -> Instr<'a> {
     Instr::Atomic(op, Access { repr, bytes, sign: Unsigned }, mem_arg(at))
+}
+
+#[inline(always)]
+fn runtime<'a>(op: RuntimeOp, subject: u32, source: u32) -> Instr<'a> {
+    Instr::Runtime { op, subject, source }
 }
 
 #[inline(always)]

@@ -32,7 +32,7 @@ impl Module {
             code_start: 0,
             names: OnceLock::new(),
             hash: OnceLock::new(),
-            places: OnceLock::new(),
+            table_places: OnceLock::new(),
             hints: Hints::default(),
             bodies: Vec::new(),
             types: Vec::new(),

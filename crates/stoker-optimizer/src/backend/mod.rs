@@ -41,20 +41,13 @@ pub struct Backend {
     processor: Processor,
     /// Each is made when it is first needed.
     isas: HashMap<Variant, OwnedTargetIsa>,
-    has_jump_erratum: Option<bool>,
     context: Context,
     allocator: regalloc2::Ctx,
 }
 
 impl Backend {
     pub fn new(processor: Processor) -> Self {
-        Self {
-            processor,
-            isas: Default::default(),
-            has_jump_erratum: None,
-            context: Context::new(),
-            allocator: Default::default(),
-        }
+        Self { processor, isas: Default::default(), context: Context::new(), allocator: Default::default() }
     }
 
     /// An empty function, to be filled in and then compiled.
@@ -115,8 +108,7 @@ impl Backend {
         let mut compiled = output::convert(&code, &context.func, &targets, frames, body)?;
         if advisor.tactics().relax_branches {
             let spans: Vec<_> = code.buffer.get_srclocs_sorted().iter().map(|span| span.start..span.end).collect();
-            let avoids_boundaries = *self.has_jump_erratum.get_or_insert_with(x64::has_jump_erratum);
-            let done = x64::relax_branches(&mut compiled, &spans, avoids_boundaries);
+            let done = x64::relax_branches(&mut compiled, &spans);
             debug_assert!(done.is_some(), "Cranelift's code is not as expected");
         }
         Ok(CompiledFunction { inlined, ..compiled })

@@ -8,7 +8,7 @@ use stoker_module::{Block, BlockKind, Cast, Repr};
 
 use super::build::Builder;
 use super::inline::Activation;
-use super::{Exit, Loop, NodeId, Op};
+use super::{Loop, NodeId, Op, Terminator};
 
 /// How much likelier a branch hint is taken to make its side.
 const HINTED_ODDS: u32 = 100;
@@ -36,7 +36,7 @@ impl Builder<'_, '_> {
         if self.is_inlining() {
             self.jump((self.labels.len() - self.current().labels) as u32);
         } else {
-            self.stop(Exit::Return, self.job.module.function_type(self.job.function).results().len());
+            self.stop(Terminator::Return, self.job.module.function_type(self.job.function).results().len());
         }
     }
 
@@ -86,7 +86,7 @@ impl Builder<'_, '_> {
     pub fn begin_if(&mut self, ty: BlockType) {
         let node = self.close_with_test(false);
         let (then, otherwise) = (self.node(), self.node());
-        self.graph.connect(node, Exit::Branch, &[then, otherwise]);
+        self.graph.connect(node, Terminator::Branch, &[then, otherwise]);
         self.weigh_branch(node);
         self.begin_block(BlockKind::Then, ty);
         self.label(0).otherwise = Some(otherwise);
@@ -166,7 +166,7 @@ impl Builder<'_, '_> {
     pub fn branch_if(&mut self, depth: u32) {
         let node = self.close_with_test(false);
         let successors = [self.edge(depth, When::Taken), self.fall_through()];
-        self.graph.connect(node, Exit::Branch, &successors);
+        self.graph.connect(node, Terminator::Branch, &successors);
         self.weigh_branch(node);
     }
 
@@ -190,7 +190,7 @@ impl Builder<'_, '_> {
         let taken = self.edge(depth, When::Taken);
         self.operands.push_reference();
         let next = self.fall_through();
-        self.graph.connect(node, Exit::Branch, &[next, taken]);
+        self.graph.connect(node, Terminator::Branch, &[next, taken]);
     }
 
     pub fn branch_on_non_null(&mut self, depth: u32) {
@@ -199,7 +199,7 @@ impl Builder<'_, '_> {
         let taken = self.edge(depth, When::Taken);
         self.operands.reset(self.operands.height() - 1, &[]);
         let next = self.fall_through();
-        self.graph.connect(node, Exit::Branch, &[taken, next]);
+        self.graph.connect(node, Terminator::Branch, &[taken, next]);
     }
 
     pub fn switch(&mut self, table: &BrTable<'_>) {
@@ -217,7 +217,7 @@ impl Builder<'_, '_> {
             _ => self.edge(depth, When::Arm(arm)),
         };
         let successors: Vec<NodeId> = (0..).zip(arms(table)).map(edge).collect();
-        self.graph.connect(node, Exit::Switch, &successors);
+        self.graph.connect(node, Terminator::Switch, &successors);
         self.graph.weigh(node, counts);
     }
 

@@ -9,7 +9,7 @@ use super::blocks::Label;
 use super::exceptions::{Handler, Try};
 use super::inline::Activation;
 use super::operands::Operands;
-use super::{Exit, Graph, Node, NodeId, Op};
+use super::{Graph, Node, NodeId, Op, Terminator};
 use crate::{Advisor, Tactics};
 
 pub(super) struct Builder<'m, 'a> {
@@ -153,7 +153,7 @@ impl<'m> Builder<'m, '_> {
             Control::Throw { tag } => self.throw(Op::Throw(tag), module.tag_definition(tag).fields.len()),
             Control::ThrowRef => self.throw(Op::ThrowRef, 1),
             Control::Rethrow(depth) => self.rethrow(depth),
-            Control::Unreachable => self.stop(Exit::Unreachable, 0),
+            Control::Unreachable => self.stop(Terminator::Unreachable, 0),
         }
     }
 
@@ -238,7 +238,7 @@ impl<'m> Builder<'m, '_> {
         id
     }
 
-    /// Ends the open node with an exit that pops the top operand and tests it.
+    /// Ends the open node with a terminator that pops the top operand and tests it.
     pub fn close_with_test(&mut self, operand_survives: bool) -> NodeId {
         let below = self.operands.height() - 1;
         self.operands.fetch(1);
@@ -249,12 +249,12 @@ impl<'m> Builder<'m, '_> {
 
     pub fn goto(&mut self, target: NodeId, base: usize, carried: usize) {
         let node = self.close(base, carried);
-        self.graph.connect(node, Exit::Goto, &[target]);
+        self.graph.connect(node, Terminator::Goto, &[target]);
     }
 
-    pub fn stop(&mut self, exit: Exit, operands: usize) {
+    pub fn stop(&mut self, terminator: Terminator, operands: usize) {
         self.operands.fetch(operands);
         let node = self.close(0, 0);
-        self.graph.connect(node, exit, &[]);
+        self.graph.connect(node, terminator, &[]);
     }
 }

@@ -18,7 +18,7 @@ use stoker_module::{Repr, ValType};
 
 use super::build::Builder;
 use super::guards::Odds;
-use super::{Exit, Op};
+use super::{Op, Terminator};
 use crate::Decision;
 
 /// A call gets one guard if that covers this percentage of its executions, and two if together they cover the second.
@@ -57,7 +57,7 @@ impl Builder<'_, '_> {
         }
         self.probes(self.offset, When::Leaving);
         self.emit(Op::TailCall(callee));
-        self.stop(Exit::TailCall, self.signature(callee).0.len() + usize::from(!is_direct));
+        self.stop(Terminator::TailCall, self.signature(callee).0.len() + usize::from(!is_direct));
     }
 
     fn signature(&self, callee: Callee) -> (&[ValType], &[ValType]) {

@@ -9,7 +9,7 @@ use stoker_module::instr::{BlockType, Catch};
 use stoker_module::{BlockKind, Repr};
 
 use super::build::Builder;
-use super::{Exit, NodeId, Op};
+use super::{NodeId, Op, Terminator};
 
 /// A `try_table`, or the body of a `try`, that is open.
 #[derive(Clone, Copy)]
@@ -116,7 +116,7 @@ impl<'m> Builder<'m, '_> {
         let around = &self.handlers[..self.handlers.partition_point(|handler| handler.block <= outer)];
         let Some(&Handler { landing, tags, .. }) = around.last() else {
             // The runtime comes to a landing only if some clause matches.
-            self.stop(Exit::Unreachable, 0);
+            self.stop(Terminator::Unreachable, 0);
             return List::default();
         };
         self.goto(landing, self.operands.height(), 0);
@@ -130,7 +130,7 @@ impl<'m> Builder<'m, '_> {
             self.operands.replace(self.operands.height(), [Repr::I32]);
             self.emit(Op::HasTag(tag));
             let (test, caught) = (self.close_with_test(false), self.node());
-            self.graph.connect(test, Exit::Branch, &[caught, next]);
+            self.graph.connect(test, Terminator::Branch, &[caught, next]);
             self.begin(caught);
         }
         self.probes(self.offset, When::Caught(clause));
@@ -153,7 +153,7 @@ impl<'m> Builder<'m, '_> {
     pub(super) fn throw(&mut self, op: Op<'m>, operands: usize) {
         self.operands.replace(self.operands.height() - operands, []);
         self.emit_throwing(op);
-        self.stop(Exit::Unreachable, 0);
+        self.stop(Terminator::Unreachable, 0);
     }
 
     /// Emits an op that may throw, whose effect on the operands has been noted.
@@ -165,7 +165,7 @@ impl<'m> Builder<'m, '_> {
         self.emit(Op::Protect(tags));
         self.emit(op);
         let (node, next) = (self.close(self.operands.height(), 0), self.node());
-        self.graph.connect(node, Exit::Invoke, &[next, landing]);
+        self.graph.connect(node, Terminator::Invoke, &[next, landing]);
         self.begin(next);
     }
 }

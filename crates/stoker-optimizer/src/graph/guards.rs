@@ -4,7 +4,7 @@ use stoker_module::instr::Instr;
 use stoker_module::{Cast, Repr, Test, TypeTest};
 
 use super::build::Builder;
-use super::{Exit, NodeId, Op};
+use super::{NodeId, Op, Terminator};
 use crate::Decision;
 
 /// A jump through a table takes four times the instructions of a test, and is harder to predict. So an arm is tested
@@ -30,7 +30,7 @@ impl Builder<'_, '_> {
         self.operands.replace(self.operands.height(), [Repr::I32]);
         self.emit(test);
         let node = self.close_with_test(false);
-        self.graph.connect(node, Exit::Branch, &[pass, fail]);
+        self.graph.connect(node, Terminator::Branch, &[pass, fail]);
         self.graph.weigh(node, &[odds.hits, odds.misses]);
     }
 

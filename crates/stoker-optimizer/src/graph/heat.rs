@@ -1,6 +1,6 @@
 //! Which nodes belong out of line.
 
-use super::{ENTRY, Exit, Graph, NodeId};
+use super::{ENTRY, Graph, NodeId, Terminator};
 
 /// A side of a branch is unlikely if the other is taken this many times as often. Going out of line and back costs two
 /// jumps where the other side would have had one, and the rest is a margin for a short profile.
@@ -23,9 +23,11 @@ impl Graph<'_> {
             let total: u64 = odds.iter().copied().map(u64::from).sum();
             for (way, &to) in self.successors(node).iter().enumerate() {
                 let along = heat[node].min(match odds.get(way).map(|&count| u64::from(count)) {
-                    _ if self.nodes[node].exit == Exit::Invoke && way == 1 => Heat::Unseen,
+                    _ if self.nodes[node].terminator == Terminator::Invoke && way == 1 => Heat::Unseen,
                     Some(0) if total > 0 => Heat::Unseen,
-                    Some(count) if self.nodes[node].exit == Exit::Branch && BIAS * count < total - count => {
+                    Some(count)
+                        if self.nodes[node].terminator == Terminator::Branch && BIAS * count < total - count =>
+                    {
                         Heat::Unlikely
                     }
                     _ => Heat::Ordinary,
@@ -55,7 +57,7 @@ impl Graph<'_> {
     fn doomed_nodes(&self) -> Vec<bool> {
         let mut doomed = vec![false; self.nodes.len()];
         for node in (0..self.nodes.len()).rev() {
-            let leaves = matches!(self.nodes[node].exit, Exit::Return | Exit::TailCall);
+            let leaves = matches!(self.nodes[node].terminator, Terminator::Return | Terminator::TailCall);
             doomed[node] = !leaves && self.successors(node).iter().all(|&successor| doomed[successor]);
         }
         doomed

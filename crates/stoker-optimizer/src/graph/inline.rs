@@ -63,9 +63,14 @@ struct Survey {
 impl Sink<'_> for Survey {
     #[inline(always)]
     fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'_>) {
-        self.has_loop |= matches!(instr, Instr::Control(Control::Loop(_)));
-        self.needs_frame |=
-            matches!(instr, Instr::Control(Control::ReturnCall(_) | Control::TryTable(_) | Control::Try(_)));
+        use Control::*;
+        let Instr::Control(control) = instr else { return };
+        match control {
+            Loop(_) => self.has_loop = true,
+            ReturnCall(_) | TryTable(_) | Try(_) | Catch { .. } | Delegate(_) | Rethrow(_) => self.needs_frame = true,
+            Block(_) | If(_) | Else | End | Br(_) | BrIf(..) | BrTable(_) | Call(_) | Return => {}
+            Throw { .. } | ThrowRef | Unreachable => {}
+        }
     }
 }
 

@@ -52,7 +52,7 @@ pub struct Graph<'m> {
 
 #[derive(Clone, Default)]
 pub struct Node {
-    pub exit: Exit,
+    pub terminator: Terminator,
     /// The position of the instruction that ends it.
     pub position: u32,
     /// That instruction's place among all that were read, inlined ones included.
@@ -72,7 +72,7 @@ pub enum Op<'m> {
     Instr(Instr<'m>),
     /// A call that is not inlined.
     Call(Callee),
-    /// A tail call. Its node's exit is [`Exit::TailCall`].
+    /// A tail call. Its node's terminator is [`Terminator::TailCall`].
     TailCall(Callee),
     /// Throws a new exception with this tag.
     Throw(u32),
@@ -104,7 +104,7 @@ pub enum Op<'m> {
     CheckCallee(Callee),
     /// Pushes whether the top operand passes a cast.
     Passes(Cast),
-    /// Gives the next instruction, which may throw, a handler for these tags. Its node's exit is [`Exit::Invoke`].
+    /// Gives the next instruction, which may throw, a handler for these tags. Its node's terminator is [`Terminator::Invoke`].
     Protect(List),
     /// At a landing: pushes whether the exception has this tag.
     HasTag(u32),
@@ -120,7 +120,7 @@ pub enum Op<'m> {
 
 /// How a node ends.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Exit {
+pub enum Terminator {
     /// To its one successor.
     Goto,
     /// To its first successor if the top operand is not zero, or else to its second.
@@ -145,7 +145,7 @@ pub struct Variable {
     /// Which of the outer function's locals it is, if it is one.
     pub local: Option<u32>,
     /// Its offset in the frame image.
-    pub home: i32,
+    pub image_offset: i32,
 }
 
 #[derive(Clone, Copy)]
@@ -186,13 +186,13 @@ impl<'m> Graph<'m> {
     pub fn is_leaf(&self) -> bool {
         let mut ops = (0..self.nodes.len()).flat_map(|node| self.ops(node));
         !ops.any(|(_, op)| {
-            matches!(op, Op::Call(_) | Op::TailCall(_) | Op::Instr(Instr::Runtime(..) | Instr::Futex(..)))
+            matches!(op, Op::Call(_) | Op::TailCall(_) | Op::Instr(Instr::Runtime { .. } | Instr::Futex(..)))
         })
     }
 
     /// Whether any of its calls has a handler.
     pub fn has_handlers(&self) -> bool {
-        self.nodes.iter().any(|node| node.exit == Exit::Invoke)
+        self.nodes.iter().any(|node| node.terminator == Terminator::Invoke)
     }
 
     /// Whether any of its variables is a reference.
@@ -205,10 +205,10 @@ impl<'m> Graph<'m> {
         self.nodes.len() - 1
     }
 
-    fn connect(&mut self, node: NodeId, exit: Exit, successors: &[NodeId]) {
+    fn connect(&mut self, node: NodeId, terminator: Terminator, successors: &[NodeId]) {
         let start = self.successors.len();
         self.successors.extend(successors);
-        self.nodes[node].exit = exit;
+        self.nodes[node].terminator = terminator;
         self.nodes[node].successors = start..self.successors.len();
         self.nodes[node].odds = 0..0;
     }

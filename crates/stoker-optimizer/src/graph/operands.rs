@@ -36,8 +36,8 @@ impl Operands {
     pub fn local(&mut self, index: usize) -> VariableId {
         let index = self.image.locals().get(index).map_or(index, |outer| outer.owner.into());
         *self.of_local[index].get_or_insert_with(|| {
-            let Local { repr, offset: home, .. } = self.image.locals()[index];
-            self.variables.push(Variable { repr, local: Some(index as u32), home });
+            let Local { repr, offset: image_offset, .. } = self.image.locals()[index];
+            self.variables.push(Variable { repr, local: Some(index as u32), image_offset });
             self.variables.len() - 1
         })
     }
@@ -46,13 +46,13 @@ impl Operands {
     pub fn declare_inlined(&mut self, locals: &[Repr]) -> usize {
         let (first, next) = (self.of_local.len(), self.variables.len());
         self.of_local.extend((next..next + locals.len()).map(Some));
-        self.variables.extend(locals.iter().map(|&repr| Variable { repr, local: None, home: 0 }));
+        self.variables.extend(locals.iter().map(|&repr| Variable { repr, local: None, image_offset: 0 }));
         first
     }
 
     pub fn operand(&mut self, height: usize, repr: Repr) -> VariableId {
         *self.of_operand.entry((height, repr)).or_insert_with(|| {
-            self.variables.push(Variable { repr, local: None, home: self.image.operand(height) });
+            self.variables.push(Variable { repr, local: None, image_offset: self.image.operand(height) });
             self.variables.len() - 1
         })
     }

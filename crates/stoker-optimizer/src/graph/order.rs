@@ -1,6 +1,6 @@
 //! Tidies a graph for translation.
 
-use super::{ENTRY, Exit, Graph, NodeId};
+use super::{ENTRY, Graph, NodeId, Terminator};
 
 impl Graph<'_> {
     /// Points every edge past the nodes that do nothing but jump.
@@ -9,7 +9,10 @@ impl Graph<'_> {
         let mut path = Vec::new();
         for edge in 0..self.successors.len() {
             let mut node = self.successors[edge];
-            while destinations[node].is_none() && self.nodes[node].exit == Exit::Goto && self.ops(node).is_empty() {
+            while destinations[node].is_none()
+                && self.nodes[node].terminator == Terminator::Goto
+                && self.ops(node).is_empty()
+            {
                 // Until the path ends, each node on it stands for itself. That stops the walk in an empty loop.
                 destinations[node] = Some(node);
                 path.push(node);

@@ -15,7 +15,7 @@
 
 use std::collections::HashMap;
 
-use super::{ENTRY, Exit, Graph, Loop, Node, NodeId};
+use super::{ENTRY, Graph, Loop, Node, NodeId, Terminator};
 
 /// How many enclosing loops are peeled at most. Those further out turn too seldom to matter.
 const MAX_DEPTH: usize = 4;
@@ -36,7 +36,7 @@ impl Graph<'_> {
         let index = self.loops.binary_search_by_key(&offset, |candidate| candidate.start).ok()?;
         let entered = self.loops[index];
         self.nodes[ENTRY] = Node { position: offset, order: entered.start_order, ..Node::default() };
-        self.connect(ENTRY, Exit::Goto, &[entered.header]);
+        self.connect(ENTRY, Terminator::Goto, &[entered.header]);
 
         let enclosing: Vec<Loop> = self.loops[..index].iter().copied().filter(|outer| outer.end > offset).collect();
         let merged = self.peel(&[]);

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use stoker_module::Repr;
 use stoker_module::instr::{Cmp, Instr, IntBinary};
 
-use super::{Exit, Graph, Node, NodeId, Op, VariableId};
+use super::{Graph, Node, NodeId, Op, Terminator, VariableId};
 
 /// How many nodes a jump may be sent past, and how many ops each may have. Those that have an effect are copied.
 const MAX_NODES: usize = 8;
@@ -57,10 +57,10 @@ impl Trial<'_, '_> {
             };
             stack.push(result);
         }
-        match self.graph.nodes[node].exit {
-            Exit::Goto => Some(successors[0]),
-            Exit::Branch => Some(successors[usize::from(stack.pop()?? == 0)]),
-            Exit::Switch => Some(successors[(stack.pop()?? as usize).min(successors.len() - 1)]),
+        match self.graph.nodes[node].terminator {
+            Terminator::Goto => Some(successors[0]),
+            Terminator::Branch => Some(successors[usize::from(stack.pop()?? == 0)]),
+            Terminator::Switch => Some(successors[(stack.pop()?? as usize).min(successors.len() - 1)]),
             _ => None,
         }
     }
@@ -77,7 +77,7 @@ impl Graph<'_> {
     /// Sends each edge that leads to tests with known operands to where those would take it.
     pub fn thread_jumps(&mut self) {
         for node in 0..self.nodes.len() {
-            if self.nodes[node].exit != Exit::Switch {
+            if self.nodes[node].terminator != Terminator::Switch {
                 for edge in self.nodes[node].successors.clone() {
                     self.successors[edge] = self.shortcut(node, self.successors[edge]);
                 }
@@ -90,7 +90,7 @@ impl Graph<'_> {
         let path: SmallVec<[NodeId; MAX_NODES + 1]> =
             std::iter::successors(Some(to), |&node| trial.run(node)).take(MAX_NODES + 1).collect();
         drop(trial);
-        let is_test = |&node: &NodeId| self.nodes[node].exit != Exit::Goto;
+        let is_test = |&node: &NodeId| self.nodes[node].terminator != Terminator::Goto;
         let Some(last_test) = path[..path.len() - 1].iter().rposition(is_test) else { return to };
 
         // A poll is there to break cycles, and each of those has a jump that goes backwards. A `catch` clause stands at
@@ -107,7 +107,7 @@ impl Graph<'_> {
             self.nodes[node].bypassed = true;
             if self.ops(node).iter().any(has_effect) {
                 let copy = self.add_node(Node { order, ..self.nodes[node].clone() });
-                self.connect(copy, Exit::Goto, &[target]);
+                self.connect(copy, Terminator::Goto, &[target]);
                 target = copy;
             }
         }

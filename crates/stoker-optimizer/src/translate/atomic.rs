@@ -80,6 +80,6 @@ impl Translator<'_> {
 
     pub fn futex(&mut self, op: RuntimeOp, at: MemArg) {
         self.nullary(|this| this.word_constant(at.offset));
-        self.call_runtime(op, [at.memory, 0]);
+        self.call_runtime(op, at.memory, 0);
     }
 }

@@ -72,17 +72,17 @@ impl Translator<'_> {
         self.ins().return_(&registers);
     }
 
-    pub fn call_runtime(&mut self, op: RuntimeOp, [first, second]: [u32; 2]) {
+    pub fn call_runtime(&mut self, op: RuntimeOp, subject: u32, source: u32) {
         let operands = self.pop_many(op.operands());
         let mut arguments = Values::from_slice(&[self.context]);
-        arguments.push(self.word_constant(u64::from(first) | u64::from(second) << 32));
+        arguments.push(self.word_constant(u64::from(subject) | u64::from(source) << 32));
         arguments.extend(operands.into_iter().map(|operand| self.word(operand)));
         let result = self.call_c(op.into(), &arguments);
         if op.allocates() {
             self.mark_safepoint();
             self.references.add(result);
         }
-        if let Some(repr) = op.result(self.module, first) {
+        if let Some(repr) = op.result(self.module, subject) {
             self.nullary(|this| this.narrow(ir_type(repr), result));
         }
     }

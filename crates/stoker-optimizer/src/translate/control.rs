@@ -11,7 +11,7 @@ use stoker_module::Repr;
 use super::exceptions::Protection;
 use super::{Frame, Translator, ir_type};
 use crate::backend::trap_codes;
-use crate::graph::{Exit, NodeId, Op};
+use crate::graph::{NodeId, Op, Terminator};
 
 /// A `br_table` with no more runs of like arms than this is cheaper as comparisons. A jump through a table
 /// takes eight instructions, and is harder to predict.
@@ -35,10 +35,10 @@ impl Translator<'_> {
                 self.op(frame, node, op);
             }
             // A node's only successor, if it has no other predecessor, is next in either order.
-            let next = (graph.nodes[node].exit == Exit::Goto).then(|| graph.successors(node)[0]);
+            let next = (graph.nodes[node].terminator == Terminator::Goto).then(|| graph.successors(node)[0]);
             continues = next.is_some_and(|next| in_degrees[next] == 1 && (cold[next] || !cold[node]));
             if !continues {
-                self.exit(frame, node);
+                self.terminate(frame, node);
             }
         }
     }
@@ -99,15 +99,15 @@ impl Translator<'_> {
         }
     }
 
-    fn exit(&mut self, frame: &mut Frame<'_>, node: NodeId) {
+    fn terminate(&mut self, frame: &mut Frame<'_>, node: NodeId) {
         let graph = frame.graph;
         let successors = graph.successors(node);
         self.set_position(graph.nodes[node].position);
-        match graph.nodes[node].exit {
-            Exit::Goto => self.jump(frame, successors[0]),
-            Exit::Branch => self.branch(frame, node, successors[0], successors[1]),
-            Exit::Switch => self.switch(frame, successors, graph.nodes[node].bypassed),
-            Exit::Invoke => {
+        match graph.nodes[node].terminator {
+            Terminator::Goto => self.jump(frame, successors[0]),
+            Terminator::Branch => self.branch(frame, node, successors[0], successors[1]),
+            Terminator::Switch => self.switch(frame, successors, graph.nodes[node].bypassed),
+            Terminator::Invoke => {
                 let Protection::Made(caught) = std::mem::replace(&mut self.protection, Protection::None) else {
                     unreachable!("the node has made a protected call")
                 };
@@ -115,9 +115,9 @@ impl Translator<'_> {
                 self.begin_cold_block(caught);
                 self.jump(frame, successors[1]);
             }
-            Exit::Return => self.leave(self.module.function_type(frame.function).results()),
-            Exit::TailCall => {}
-            Exit::Unreachable => self.unreachable(),
+            Terminator::Return => self.leave(self.module.function_type(frame.function).results()),
+            Terminator::TailCall => {}
+            Terminator::Unreachable => self.unreachable(),
         }
     }
 

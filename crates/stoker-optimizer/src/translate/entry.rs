@@ -68,8 +68,8 @@ impl Translator<'_> {
         let (flags, buffer) = (self.flags(Region::Buffer), self.buffer());
         let top = self.ins().load(POINTER, flags, buffer, 0);
         for id in frame.live_values(ENTRY) {
-            let Variable { repr, home, .. } = frame.graph.variables[id];
-            let value = self.ins().load(ir_type(repr), flags, top, home);
+            let Variable { repr, image_offset, .. } = frame.graph.variables[id];
+            let value = self.ins().load(ir_type(repr), flags, top, image_offset);
             if repr == Repr::Ref {
                 self.references.add(value);
             }

@@ -40,8 +40,8 @@ impl<'a> Frame<'a> {
     ) -> Self {
         let image = (plan.is_none() || (has_osr_exits && !graph.loops.is_empty())).then(|| {
             let at_loops = graph.loops.iter().map(|each| graph.image.size(each.height));
-            let homes = graph.variables.iter().map(|variable| variable.home.unsigned_abs());
-            let size = at_loops.chain(homes).fold(graph.image.size(0), u32::max);
+            let of_variables = graph.variables.iter().map(|variable| variable.image_offset.unsigned_abs());
+            let size = at_loops.chain(of_variables).fold(graph.image.size(0), u32::max);
             (ir.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, size, 3)), size)
         });
         let resident = (plan.is_none() && graph.has_references()).then(|| {
@@ -102,8 +102,8 @@ impl Translator<'_> {
             self.references.add(reference);
             return reference;
         }
-        let Variable { repr, home, .. } = frame.graph.variables[variable];
-        let (flags, address) = (self.flags(Region::Image), self.image_address(frame, home));
+        let Variable { repr, image_offset, .. } = frame.graph.variables[variable];
+        let (flags, address) = (self.flags(Region::Image), self.image_address(frame, image_offset));
         self.ins().load(ir_type(repr), flags, address, 0)
     }
 
@@ -118,7 +118,7 @@ impl Translator<'_> {
     }
 
     pub fn store_in_image(&mut self, frame: &Frame<'_>, variable: VariableId, value: Value) {
-        let address = self.image_address(frame, frame.graph.variables[variable].home);
+        let address = self.image_address(frame, frame.graph.variables[variable].image_offset);
         let flags = self.flags(Region::Image);
         self.ins().store(flags, value, address, 0);
     }

@@ -170,7 +170,7 @@ impl Translator<'_> {
 
     fn instr(&mut self, instr: &Instr<'_>) {
         match *instr {
-            Instr::Runtime(op, immediates) => self.call_runtime(op, immediates),
+            Instr::Runtime { op, subject, source } => self.call_runtime(op, subject, source),
             Instr::Drop => drop(self.pop_condition()),
             Instr::Select => self.select(),
             Instr::GlobalGet(index) => self.global_get(index),

@@ -81,7 +81,7 @@ struct Life {
 impl Liveness {
     fn life(&mut self, function: &Function, value: Value, uses: Vec<Inst>) -> Life {
         let block_of = |inst| function.layout.inst_block(inst).expect("it is in the function");
-        let (home, born) = match function.dfg.value_def(value) {
+        let (defining_block, born) = match function.dfg.value_def(value) {
             ValueDef::Param(block, _) => (block, 0),
             result => (block_of(result.unwrap_inst()), self.places[result.unwrap_inst()]),
         };
@@ -90,7 +90,7 @@ impl Liveness {
         while let Some((block, place)) = pending.pop() {
             if self.live_until[block] == 0 {
                 blocks.push(block);
-                if block != home {
+                if block != defining_block {
                     pending.extend(self.cfg.pred_iter(block).map(|edge| (edge.block, u32::MAX)));
                 }
             }
@@ -99,7 +99,8 @@ impl Liveness {
 
         let mut life = Life { value, uses, crossed: Vec::new(), first: u32::MAX, last: 0 };
         for block in blocks {
-            let (from, until) = (if block == home { born } else { 0 }, std::mem::take(&mut self.live_until[block]));
+            let (from, until) =
+                (if block == defining_block { born } else { 0 }, std::mem::take(&mut self.live_until[block]));
             let (all, place) = (&self.safepoints[block], |inst: &Inst| self.places[*inst]);
             let later = &all[all.partition_point(|inst| place(inst) <= from)..];
             life.crossed.extend(later.iter().take_while(|inst| place(inst) < until));

@@ -60,7 +60,7 @@ impl<'m, V: FnMut(Row<'_>)> Sink<'m> for Lister<'_, V> {
         }
 
         let is_next = self.code.flow.instrs.get(self.next).is_some_and(|next| next.0 == offset);
-        (self.visit)(Row { offset, counts: opcode.counts(), instr: is_next.then_some(self.next), text: &self.text });
+        (self.visit)(Row { offset, counts: instr.counts(), instr: is_next.then_some(self.next), text: &self.text });
         self.next += usize::from(is_next);
     }
 }
@@ -89,7 +89,7 @@ impl<V> Lister<'_, V> {
                 out.write_str(if table.len() as usize >= MAX_ARMS { " …" } else { "" })
             }
             Instr::Control(Control::Call(Callee::Direct(function)) | Control::ReturnCall(Callee::Direct(function)))
-            | Instr::Runtime(RuntimeOp::RefFunc, [function, _]) => {
+            | Instr::Runtime { op: RuntimeOp::RefFunc, subject: function, .. } => {
                 write!(out, " {}", printable::name(&self.code.module.function_name(function), MAX_NAME_WIDTH))
             }
             Instr::Load(_, address)

@@ -6,7 +6,7 @@ use stoker_module::{BlockKind, ControlStack, Decoder, Module, Opcode, Scratch, S
 use wasm_encoder::{BlockType, Encode, InstructionSink, MemArg, MemArgTarget, ValType};
 use wasmparser::BinaryReader;
 
-use super::indices::{Indices, Slots};
+use super::indices::{CounterSlots, Indices};
 use super::plan::Probe;
 use super::survey::Survey;
 
@@ -61,7 +61,7 @@ struct Rewriter<'a> {
 
 impl<'m> Sink<'m> for Rewriter<'_> {
     #[inline(never)]
-    fn instr(&mut self, offset: u32, opcode: Opcode, instr: Instr<'m>) {
+    fn instr(&mut self, offset: u32, _: Opcode, instr: Instr<'m>) {
         self.flush(offset);
         self.pending = Some(offset);
         let (mut taken, mut not_taken) = (None, None);
@@ -74,7 +74,7 @@ impl<'m> Sink<'m> for Rewriter<'_> {
             }
         }
 
-        if let Instr::Runtime(RuntimeOp::RefFunc, [function, _]) = instr {
+        if let Instr::Runtime { op: RuntimeOp::RefFunc, subject: function, .. } = instr {
             self.renumber(offset, function);
         }
         let Instr::Control(control) = instr else { return };
@@ -97,7 +97,14 @@ impl<'m> Sink<'m> for Rewriter<'_> {
             Control::Call(Callee::Direct(function)) | Control::ReturnCall(Callee::Direct(function)) => {
                 self.renumber(offset, function)
             }
-            Control::Call(_) | Control::ReturnCall(_) => self.announce_call(offset, opcode),
+            Control::Call(_) => {
+                self.announce_call(offset);
+                // The callee may have been the host's, which does not take the word.
+                if self.survey.is_open {
+                    InstructionSink::new(&mut self.after).i32_const(0).global_set(self.indices.site);
+                }
+            }
+            Control::ReturnCall(_) => self.announce_call(offset),
             Control::Br(_) | Control::BrTable(_) | Control::Return | Control::Catch { .. } => {}
             Control::Throw { .. } | Control::ThrowRef | Control::Rethrow(_) | Control::Unreachable => {}
         }
@@ -153,7 +160,7 @@ impl<'a> Rewriter<'a> {
     fn count_arm(&mut self, first: u32, default: u32) {
         let mut code = InstructionSink::new(&mut self.out);
         let default = default.cast_signed();
-        let (Slots::Memory(memory), Some([arm, address])) = (self.indices.slots, self.spare_locals) else {
+        let (CounterSlots::Memory(memory), Some([arm, address])) = (self.indices.slots, self.spare_locals) else {
             code.i32_const(first.cast_signed()).i32_const(default).call(self.indices.count_arm);
             return;
         };
@@ -164,19 +171,18 @@ impl<'a> Rewriter<'a> {
     }
 
     /// A table's contents may change, so it is the callee that knows who it is. The caller only leaves word of the site.
-    fn announce_call(&mut self, offset: u32, opcode: Opcode) {
+    fn announce_call(&mut self, offset: u32) {
         InstructionSink::new(&mut self.out).i32_const(offset.cast_signed()).global_set(self.indices.site);
-        if self.survey.is_open && matches!(opcode, Opcode::CallIndirect | Opcode::CallRef) {
-            InstructionSink::new(&mut self.after).i32_const(0).global_set(self.indices.site);
-        }
     }
 }
 
 fn count(out: &mut Vec<u8>, indices: &Indices, slot: u32, amount: i64) {
     let mut code = InstructionSink::new(out);
     match indices.slots {
-        Slots::Globals(first) => code.global_get(first + slot).i64_const(amount).i64_add().global_set(first + slot),
-        Slots::Memory(memory) => {
+        CounterSlots::Globals(first) => {
+            code.global_get(first + slot).i64_const(amount).i64_add().global_set(first + slot)
+        }
+        CounterSlots::Memory(memory) => {
             let address = at(memory, slot);
             code.i32_const(0).i32_const(0).i64_load(address).i64_const(amount).i64_add().i64_store(address)
         }

@@ -15,7 +15,7 @@ use wasm_encoder::reencode::{self, Reencode};
 pub(super) type Result<T> = std::result::Result<T, reencode::Error>;
 
 #[derive(Clone, Copy)]
-pub(super) enum Slots {
+pub(super) enum CounterSlots {
     /// The index of the first.
     Globals(u32),
     Memory(u32),
@@ -23,7 +23,7 @@ pub(super) enum Slots {
 
 /// Where things are in the new module.
 pub(super) struct Indices {
-    pub slots: Slots,
+    pub slots: CounterSlots,
     pub site: u32,
     pub count_arm: u32,
     pub record_target: u32,

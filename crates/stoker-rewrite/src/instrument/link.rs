@@ -8,7 +8,7 @@ use wasm_encoder::reencode::Reencode;
 use wasmparser::{self as wp, Payload};
 
 use super::counts::{EXITED, RETURNED};
-use super::indices::{Indices, Relocator, Result, Slots};
+use super::indices::{CounterSlots, Indices, Relocator, Result};
 use super::plan::Probe;
 use super::runtime::Runtime;
 use super::sections::Sections;
@@ -49,8 +49,8 @@ pub(super) fn link(
     let first_wrapper = (module.functions.len() + parsed.functions.len()) as u32;
     let indices = Indices {
         slots: match runtime.storage {
-            Storage::Globals => Slots::Globals(relocator.global_index(0)?),
-            Storage::Memory => Slots::Memory(relocator.memory_index(1)?),
+            Storage::Globals => CounterSlots::Globals(relocator.global_index(0)?),
+            Storage::Memory => CounterSlots::Memory(relocator.memory_index(1)?),
         },
         site: symbols["site"],
         count_arm: symbols["count_arm"],

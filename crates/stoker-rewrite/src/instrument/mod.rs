@@ -22,7 +22,7 @@ mod survey;
 
 use std::path::Path;
 
-use stoker_module::{Entity, Module};
+use stoker_module::{ConstExpr, ConstOp, Entity, Module, PAGE_SIZE};
 
 pub use self::counts::Counts;
 use self::plan::Plans;
@@ -101,6 +101,10 @@ pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented,
         return Err(Error::Unsuitable("WASI cannot use its memory, which is 64-bit or can hold nothing"));
     }
 
+    if overflows_when_instantiated(module) {
+        return Err(Error::Unsuitable("one of its segments is out of bounds, so it would trap before it could count"));
+    }
+
     let survey = Survey::new(module)?;
     let mut probes = Vec::new();
     let plans = Plans::visit(module, &survey, |_, plan| probes.push(plan.probes()))?;
@@ -113,4 +117,23 @@ pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented,
     let runtime = Runtime::new(storage, plans.slots, survey.possible_targets, &header, options.profile);
     let bytes = link::link(module, &survey, &probes, &runtime, wasi_memory).expect("both modules are valid");
     Ok(Instrumented { bytes, storage })
+}
+
+/// Whether an active segment is sure not to fit. None of the module's code would run, not even what removes earlier counts.
+fn overflows_when_instantiated(module: &Module) -> bool {
+    let overflows = |start: &ConstExpr, len: usize, size: u64| match *start {
+        ConstExpr::One(ConstOp::Scalar(start)) => start.saturating_add(len as u64) > size,
+        _ => false,
+    };
+    let in_data = module.data.iter().any(|segment| {
+        let Some((memory, start)) = &segment.active else { return false };
+        let size = module.memories[*memory as usize].min.saturating_mul(PAGE_SIZE);
+        *memory >= module.imported.memories && overflows(start, segment.items.len(), size)
+    });
+    let in_elements = module.elements.iter().any(|segment| {
+        let Some((table, start)) = &segment.active else { return false };
+        *table >= module.imported.tables
+            && overflows(start, segment.items.len(), module.tables[*table as usize].limits.min)
+    });
+    in_data || in_elements
 }

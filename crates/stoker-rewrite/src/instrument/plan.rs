@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use stoker_module::flow::Flow;
 use stoker_module::probe::{Point, When};
-use stoker_module::{Module, Opcode, Result, Scratch};
+use stoker_module::{Module, Result, Scratch};
 use stoker_profile::{Edge, FlowCounts, FlowGraph, Node, ProbePlan};
 
 use super::survey::Survey;
@@ -69,9 +69,9 @@ impl Plan {
             [Node::OUTSIDE].into_iter().chain(flow.nodes().map(|_| graph.add_node())).collect();
         let mut cuts = Vec::new();
         for &(offset, _) in flow.calls.iter().filter(|call| survey.may_exit(call.1)) {
-            let (node, rest) = flow.locate(offset).expect("a call is in a block");
+            let (node, _) = flow.locate(offset).expect("a call is in a block");
             // The frame of a tail call is gone before its callee can exit.
-            if matches!(flow.instrs[rest.start - 1].1, Opcode::Call | Opcode::CallIndirect | Opcode::CallRef) {
+            if flow.tail_calls.binary_search(&offset).is_err() {
                 let after = graph.add_node();
                 let before = std::mem::replace(&mut last_parts[node.index()], after);
                 cuts.push((offset, node, before, after));
@@ -112,7 +112,7 @@ impl Plan {
             exits.push(graph.add_edge(before, Node::OUTSIDE, UNCOUNTABLE));
             points.extend([When::NotTaken, When::Leaving].map(|when| Point { offset, when }));
         }
-        for &(offset, _) in flow.instrs.iter().filter(|instr| instr.1.throws()) {
+        for &offset in &flow.throws {
             let (node, _) = flow.locate(offset).expect("a throw is in a block");
             exits.push(graph.add_edge(last_parts[node.index()], Node::OUTSIDE, UNCOUNTABLE));
             points.push(Point { offset, when: When::Leaving });

@@ -106,7 +106,7 @@ impl Reader<'_> {
 impl Sink<'_> for Reader<'_> {
     #[inline(always)]
     fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'_>) {
-        if let Instr::Runtime(RuntimeOp::RefFunc, [function, _]) = instr {
+        if let Instr::Runtime { op: RuntimeOp::RefFunc, subject: function, .. } = instr {
             self.survey.is_address_taken[function as usize] = true;
             self.survey.has_ref_func = true;
         }

@@ -94,9 +94,9 @@ impl<L: Locations> Marshal<'_, L, true> {
     pub fn take(&mut self) -> Bits {
         let (ty, passed) = self.next();
         let raw = match passed {
-            Passed::Gpr(index) => (*self.integer(index)).into(),
+            Passed::Integer(index) => (*self.integer(index)).into(),
             // SAFETY: a stub has saved the vector registers, as it does whenever a type has a value in one.
-            Passed::Xmm(index) => unsafe { self.registers.vector(index).assume_init() },
+            Passed::Vector(index) => unsafe { self.registers.vector(index).assume_init() },
             Passed::Buffer(offset) => match ty.repr().size() {
                 4 => self.store.shared.buffer::<u32>(offset).get().into(),
                 8 => self.store.shared.buffer::<u64>(offset).get().into(),
@@ -121,8 +121,8 @@ impl<L: Locations> Marshal<'_, L, false> {
         // A value that is refused is still owed, so ignoring the error cannot leave its place unfilled.
         let raw = self.store.lower(ty, bits)?;
         match self.next().1 {
-            Passed::Gpr(index) => *self.integer(index) = raw as u64,
-            Passed::Xmm(index) => _ = self.registers.vector(index).write(raw),
+            Passed::Integer(index) => *self.integer(index) = raw as u64,
+            Passed::Vector(index) => _ = self.registers.vector(index).write(raw),
             Passed::Buffer(offset) => self.store.shared.buffer(offset).set(raw),
         }
         Ok(())

@@ -53,15 +53,19 @@ fn place(flow: &Flow, mut charge: impl FnMut(Point, i32), mut stretch: impl FnMu
     }
 
     let (mut on_entry, mut on_exit) = (vec![0; graph.node_count()], vec![0; graph.node_count()]);
-    let mut calls = flow.calls.iter().map(|call| call.0).peekable();
+    // To the meter, a throw and a wait are calls too.
+    let mut calls: Vec<u32> = flow.calls.iter().map(|call| call.0).collect();
+    calls.extend(flow.throws.iter().chain(&flow.waits));
+    calls.sort();
+    let mut calls = calls.into_iter().peekable();
     for node in flow.nodes() {
         let mut debt = free_edge[node.index()].map_or(0, |edge| on_exit[graph.ends(edge).0.index()]);
         on_entry[node.index()] = debt;
         let span = flow.span(node);
         let mut start = span.start;
         for index in span.clone() {
-            let (offset, opcode) = flow.instrs[index];
-            let is_call = calls.next_if_eq(&offset).is_some() || opcode.throws() || opcode.waits();
+            let offset = flow.instrs[index].0;
+            let is_call = calls.next_if_eq(&offset).is_some();
             if is_call || index + 1 == span.end {
                 // Paying at the start of a stretch keeps the charge from between a comparison and its branch.
                 let len = (index + 1 - start) as i32;

@@ -40,6 +40,16 @@ fn a_missing_feature_is_named_with_a_remedy() {
 }
 
 #[test]
+fn a_feature_that_reads_as_a_wrong_alignment_is_suggested() {
+    for (feature, source) in [
+        ("acquire-release atomics", "(memory 1) (func (drop (i32.atomic.load acqrel (i32.const 0))))"),
+        ("multibyte array access", "(memory 1) (func (drop (i32.load align=0x1_0000_0000 (i32.const 0))))"),
+    ] {
+        assert!(refusal(source).to_string().contains(&format!("or else it needs {feature}")), "{}", refusal(source));
+    }
+}
+
+#[test]
 fn every_compiler_names_a_missing_feature_that_it_meets_in_a_body() {
     in_every_tier(|_, config| {
         let engine = Engine::new(config.lazy_validation(true));

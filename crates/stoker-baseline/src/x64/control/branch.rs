@@ -12,7 +12,7 @@ use stoker_module::{BlockKind, Repr};
 
 use crate::front::blocks::{Carried, Join};
 use crate::front::registers::{SCRATCH, VECTOR_SCRATCH};
-use crate::front::value::{Home, Source};
+use crate::front::value::{Location, Source};
 use crate::x64::Codegen;
 
 /// A branch that carries more values than this moves them with a loop, so that its code stays small.
@@ -162,8 +162,8 @@ impl Codegen<'_> {
         if cond == Cond::EQUAL {
             let reference = self.pop();
             self.fork(cond, depth);
-            match reference.home() {
-                Home::Reg(reg) => self.push_reg(Repr::Ref, reg),
+            match reference.location() {
+                Location::Reg(reg) => self.push_reg(Repr::Ref, reg),
                 _ => self.stack.push(reference),
             }
         } else {

@@ -10,7 +10,7 @@ use stoker_module::instr::{Callee, RuntimeOp};
 use stoker_module::{FuncType, Repr};
 
 use crate::front::registers::{CONTEXT, SCRATCH};
-use crate::front::value::Home;
+use crate::front::value::Location;
 use crate::x64::Codegen;
 
 /// The word that holds the address of a callee's code.
@@ -49,8 +49,8 @@ impl<'m> Codegen<'m> {
         self.safepoint();
         for (repr, passed) in convention::results(ty.results()) {
             match passed {
-                Passed::Gpr(number) => self.push_result(repr, RESULT_GPRS[usize::from(number)]),
-                Passed::Xmm(number) => self.push_reg(repr, xmm(number)),
+                Passed::Integer(number) => self.push_result(repr, RESULT_GPRS[usize::from(number)]),
+                Passed::Vector(number) => self.push_reg(repr, xmm(number)),
                 Passed::Buffer(offset) => {
                     let (address, slot) = (self.buffer(offset), self.operand_slot(self.stack.len()));
                     self.copy_memory(repr, slot, address);
@@ -133,13 +133,13 @@ impl<'m> Codegen<'m> {
         let first = self.stack.len() - count;
         for (height, (repr, passed)) in (first..).zip(places) {
             let value = self.stack[height];
-            if let Home::Reg(reg) = value.home() {
+            if let Location::Reg(reg) = value.location() {
                 self.regs.release(reg);
             }
             let source = self.source(value);
             match passed {
-                Passed::Gpr(number) => self.plan_move(repr, gprs[usize::from(number)], source),
-                Passed::Xmm(number) => self.plan_move(repr, xmm(number), source),
+                Passed::Integer(number) => self.plan_move(repr, gprs[usize::from(number)], source),
+                Passed::Vector(number) => self.plan_move(repr, xmm(number), source),
                 Passed::Buffer(offset) => {
                     let address = self.buffer(offset);
                     self.move_to_memory(repr, address, source);
@@ -195,15 +195,15 @@ impl<'m> Codegen<'m> {
         self.call_routine(Routine::Builtin(builtin));
     }
 
-    pub fn call_runtime(&mut self, op: RuntimeOp, [first, second]: [u32; 2]) {
+    pub fn call_runtime(&mut self, op: RuntimeOp, subject: u32, source: u32) {
         self.pass_integers(&ARGUMENT_GPRS[1..][..op.operands()]);
         self.asm.mov(W64, RDI, CONTEXT);
-        self.asm.mov_imm(RSI, u64::from(first) | u64::from(second) << 32);
+        self.asm.mov_imm(RSI, u64::from(subject) | u64::from(source) << 32);
         self.call_builtin(op.into());
         if op.allocates() {
             self.safepoint();
         }
-        if let Some(repr) = op.result(self.module, first) {
+        if let Some(repr) = op.result(self.module, subject) {
             self.push_result(repr, RAX);
         }
     }

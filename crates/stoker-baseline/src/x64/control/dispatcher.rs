@@ -8,7 +8,7 @@ use stoker_module::BlockKind;
 use stoker_module::instr::{BrTable, arms};
 
 use crate::front::blocks::Carried;
-use crate::front::value::Home;
+use crate::front::value::Location;
 use crate::x64::Codegen;
 
 /// The size of a `local.set` of one of the first 128 locals.
@@ -46,7 +46,7 @@ pub struct ConstantSet {
 impl Codegen<'_> {
     /// Says whether the `br_table` in hand is all that its loop has done so far, and if so remembers it.
     pub fn note_dispatcher(&mut self, table: &BrTable<'_>) -> bool {
-        let Home::Local(selector) = self.top().home() else { return false };
+        let Location::Local(selector) = self.top().location() else { return false };
         let LatestLoop { header, block } = self.dispatcher.latest_loop;
         let is_plain = |index: usize| self.blocks[index].data.carried == Carried::Nothing;
         let is_loop = self.blocks.get(block).is_some_and(|block| block.kind == BlockKind::Loop);

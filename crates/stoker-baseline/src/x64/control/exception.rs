@@ -47,7 +47,7 @@ impl Codegen<'_> {
     }
 
     pub fn save_registers(&mut self) {
-        self.saved_registers().for_each(|(reg, home)| self.asm.store(W64, home, reg));
+        self.saved_registers().for_each(|(reg, slot)| self.asm.store(W64, slot, reg));
     }
 
     /// Opens a block that has a handler, whose clauses `emit_clauses` emits, and whose tags it returns.
@@ -61,7 +61,7 @@ impl Codegen<'_> {
         }
         let (body, cache, params) = (self.detour(Cond::ALWAYS), self.regs.cache, ty.params(self.module));
         let (landing, height) = (self.asm.offset(), self.stack.len() - params.len());
-        self.saved_registers().for_each(|(reg, home)| self.asm.mov(W64, reg, home));
+        self.saved_registers().for_each(|(reg, slot)| self.asm.mov(W64, reg, slot));
         let exception = self.buffer(0);
         self.asm.mov(W64, RAX, exception);
         let (clauses, tags) = (self.asm.offset(), emit_clauses(self, height));

@@ -10,7 +10,7 @@ use stoker_module::instr::Sign::{self, Signed, Unsigned};
 
 use super::float::{float_bits, scalar, ucomis};
 use crate::front::registers::{SCRATCH, VECTOR_SCRATCH};
-use crate::front::value::{Home, Value};
+use crate::front::value::{Location, Value};
 use crate::x64::{Codegen, width};
 
 const TWO_TO_THE_63: f64 = (1u64 << 63) as f64;
@@ -45,8 +45,8 @@ impl Codegen<'_> {
             return;
         }
         let value = self.pop();
-        if let Home::Const(_) | Home::Slot(_) = value.home() {
-            return self.stack.push(Value::new(Repr::I32, value.home()));
+        if let Location::Const(_) | Location::Slot(_) = value.location() {
+            return self.stack.push(Value::new(Repr::I32, value.location()));
         }
         let from = self.reg_or_slot(value);
         let to = self.result(Repr::I32);

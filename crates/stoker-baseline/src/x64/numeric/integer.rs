@@ -7,7 +7,7 @@ use stoker_module::instr::Sign::{Signed, Unsigned};
 use stoker_module::instr::{Cmp, IntBinary, IntUnary, Shift};
 
 use crate::front::registers::SCRATCH;
-use crate::front::value::{Home, Value};
+use crate::front::value::{Location, Value};
 use crate::x64::{Codegen, width};
 
 #[inline(always)]
@@ -30,7 +30,7 @@ impl Codegen<'_> {
     #[inline(always)]
     pub fn int_const(&mut self, repr: Repr, bits: u64) {
         if repr == Repr::I32 || i32::try_from(bits as i64).is_ok() {
-            return self.push_lazy(Value::new(repr, Home::Const(bits as i32)));
+            return self.push_lazy(Value::new(repr, Location::Const(bits as i32)));
         }
         let reg = self.result(repr);
         self.asm.mov_imm(reg, bits);

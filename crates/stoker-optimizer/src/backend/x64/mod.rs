@@ -2,10 +2,20 @@
 
 mod relax;
 
-pub use self::relax::relax_branches;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use stoker_abi::CompiledFunction;
+
+/// Lays code out again with its shortest encodings. Each span is the code of one instruction of the IR.
+pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>]) -> Option<()> {
+    // In a virtual machine, `cpuid` is slow.
+    static AVOIDS_BOUNDARIES: LazyLock<bool> = LazyLock::new(has_jump_erratum);
+    relax::relax_branches(compiled, spans, *AVOIDS_BOUNDARIES)
+}
 
 /// Whether this is one of the models in Intel's "Mitigations for Jump Conditional Code Erratum".
-pub fn has_jump_erratum() -> bool {
+fn has_jump_erratum() -> bool {
     #[cfg(target_arch = "x86_64")]
     {
         let (vendor, signature) = (std::arch::x86_64::__cpuid(0).ebx, std::arch::x86_64::__cpuid(1).eax);
