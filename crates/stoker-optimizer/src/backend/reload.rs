@@ -6,8 +6,8 @@
 //! needs a block and a jump. Here it is kept in a stack slot, and loaded when it is next used after a call.
 //! That takes no callee-saved register, and leaves the allocator only short ranges.
 //!
-//! The base is loaded on entry, and again from the context when it is next used after a call. A loop may need it and not the
-//! context, so there it has a slot of its own, and a turn costs what it would with the memory at the context.
+//! The base is loaded on entry, and is then treated alike. It has a slot of its own, so that code which needs it and not the
+//! context costs what it would with the memory at the context. Left to the allocator, it would cost twice as much.
 //!
 //! The optimiser must see one value to know that two addresses are equal, so this comes afterwards.
 
@@ -48,7 +48,6 @@ struct Reloader<'a> {
     /// The copy that is at hand, if no call has come since it was made.
     current: ByRoot<Value>,
     slots: ByRoot<StackSlot>,
-    is_in_loop: bool,
     /// The sums of a root and an index. Each is made again beside its user, which will absorb it.
     sums: SecondaryMap<Value, Option<Sum>>,
 }
@@ -79,7 +78,6 @@ pub fn reload_roots(Context { func, cfg, domtree, loop_analysis: loops, .. }: &m
         unused: BTreeMap::new(),
         current: [Some(original), None],
         slots: [None; 2],
-        is_in_loop: false,
         sums: SecondaryMap::new(),
     };
     let first = reloader.cursor.current_inst();
@@ -90,7 +88,6 @@ pub fn reload_roots(Context { func, cfg, domtree, loop_analysis: loops, .. }: &m
     reloader.rewrite(entry, first);
     at_end[entry] = reloader.current;
     for &block in domtree.cfg_rpo().skip(1) {
-        reloader.is_in_loop = base_offset.is_some() && loops.innermost_loop(block).is_some();
         let parent = domtree.idom(block).expect("only the entry has no dominator");
         reloader.current = at_end[parent];
         if loops.is_loop_header(block).is_some_and(|headed| !calling.contains(headed)) {
@@ -216,13 +213,11 @@ impl Reloader<'_> {
     }
 
     fn load(&mut self, root: Root) -> Value {
-        let has_context = self.current[Root::Context as usize].is_some();
-        let copy = match self.base_offset.filter(|_| root == Root::Base && (has_context || !self.is_in_loop)) {
-            Some(offset) => {
-                let context = self.copy(Root::Context);
+        let copy = match (root, self.current[Root::Context as usize], self.base_offset) {
+            (Root::Base, Some(context), Some(offset)) => {
                 self.cursor.ins().load(I64, MemFlagsData::trusted(), context, offset)
             }
-            None => {
+            _ => {
                 let data = StackSlotData::new(StackSlotKind::ExplicitSlot, I64.bytes(), 3);
                 let slot =
                     *self.slots[root as usize].get_or_insert_with(|| self.cursor.func.create_sized_stack_slot(data));
