@@ -31,6 +31,23 @@ fn a_caught_exception_survives_collections_and_osr_until_it_is_rethrown() {
     });
 }
 
+/// It throws again just before its label's `end`.
+#[test]
+fn a_delegate_passes_over_only_the_handlers_inside_its_label() {
+    for (depth, catcher) in [(0, 1), (1, 1), (2, 2), (3, 3), (4, 3)] {
+        let source = format!(
+            r#"(tag $t) (func (export "f") (result i32)
+            try (block (try_table (catch $t 0)
+                try (block try (throw $t) delegate {depth}) catch $t (return (i32.const 1)) end))
+                (return (i32.const 2))
+            catch $t end (i32.const 3))"#
+        );
+        on_every_processor(|_, config| {
+            assert_eq!(Guest::new(config, &source).call::<_, i32>("f", ()).unwrap(), catcher)
+        });
+    }
+}
+
 #[test]
 fn only_rethrow_counts() {
     let source = r#"(tag $t) (func (export "f")

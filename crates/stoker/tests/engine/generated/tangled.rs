@@ -17,7 +17,9 @@ const PRELUDE: &str = r#"(type $node (sub (struct (field (mut i32)) (field (mut 
         (local.get $sum))"#;
 
 /// In a template, `I` stands for an integer, `R` for a reference and `C` for a condition that seldom holds. `K` is the
-/// number of an earlier function, `N` the depth of the expression, and `D` one of the three innermost labels.
+/// number of an earlier function, `N` the depth of the expression, and `D` one of the two innermost labels.
+///
+/// Each `delegate` names a `try`, since V8 lets any other pass over the `try_table`s around its label.
 const INTEGERS: &[&str] = &[
     "(i32.add I I)",
     "(local.tee $x (i32.xor I (local.get $y)))",
@@ -50,8 +52,8 @@ const INTEGERS: &[&str] = &[
         catch $b (br_if 2 I C) rethrow 1 end end)",
     "(block (result i32) try (result i32) try (result i32) try (result i32) I delegate D catch $b I end
         catch $a drop end)",
-    "(block (result i32) (block (br 1 (try_table (result i32) (catch $b 0)
-        try (result i32) try (result i32) I delegate D catch_all I end))) I)",
+    "(block (result i32) try (result i32) (block (br 1 (try_table (result i32) (catch $b 0)
+        try (result i32) I delegate 2 (i32.add I)))) I catch_all I end)",
     "(block (result i32) try (result i32) I end)",
     "(block (result i32) try (result i32) I catch_all (local.set $turnN (i32.const 0))
         (loop (drop R) (br_if 0 (i32.lt_u (local.tee $turnN (i32.add (local.get $turnN) (i32.const 1))) (i32.const 4))))
@@ -84,7 +86,7 @@ fn expand(random: &mut Random, template: &str, depth: usize, function: usize) ->
             'I' => INTEGERS,
             'R' => REFERENCES,
             'C' => &["(i32.eqz (i32.rem_u I (i32.const 5)))"],
-            'D' => &["0", "1", "2"],
+            'D' => &["0", "1"],
             'K' | 'N' => {
                 text += &if letter == 'K' { random.below(function) } else { depth }.to_string();
                 continue;
