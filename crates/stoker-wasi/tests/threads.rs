@@ -296,6 +296,32 @@ fn past_the_limit_a_spawn_fails_until_a_thread_has_ended() {
 }
 
 #[test]
+fn a_thread_that_has_been_joined_leaves_room_for_the_next() {
+    let main = "(loop
+        (call $ok (i32.lt_s (call $spawn (i32.const 0)) (i32.const 0)))
+        (call $await (local.tee $i (i32.add (local.get $i) (i32.const 1))))
+        (br_if 0 (i32.lt_u (local.get $i) (i32.const 50))))";
+    let mut program = program("(call $signal)", main);
+    program.limit = Some(1);
+    program.run().unwrap();
+}
+
+#[test]
+fn a_spawn_is_refused_if_some_module_could_not_be_stopped() {
+    for is_interruptible in [false, true] {
+        let mut config = Config::new();
+        config.interruptible(is_interruptible);
+        let mut program = Program::new(&config, &mut WasiCtx::builder(), "", "(drop (call $spawn (i32.const 0)))");
+        let library = Module::new(program.store.engine(), "(module (func (loop (br 0))))").unwrap();
+        program.linker.instantiate(&mut program.store, &library).unwrap();
+        match program.run() {
+            Ok(()) => assert!(is_interruptible),
+            Err(error) => assert!(!is_interruptible && error.to_string().contains("Config::interruptible"), "{error}"),
+        }
+    }
+}
+
+#[test]
 fn a_spawn_fails_if_the_kernel_refuses_a_thread() {
     let main = "(call $note (call $spawn (i32.const 0))) (call $note (call $spawn (i32.const 0)))";
     let mut program = Program::new(Config::new().tier(Tier::Baseline), &mut WasiCtx::builder(), "unreachable", main);

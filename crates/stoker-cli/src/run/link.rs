@@ -63,6 +63,18 @@ impl Plan {
         self.preloads.iter().map(|(_, module)| module).chain([&self.main])
     }
 
+    /// Whether a thread could be left running in a preloaded module, unless the engine is made interruptible.
+    pub fn needs_yieldpoints(&self) -> bool {
+        Threads::are_used_by(&self.main) && !self.modules().all(Module::is_interruptible)
+    }
+
+    pub fn move_to(&mut self, engine: &Engine) -> stoker::Result<()> {
+        for module in self.preloads.iter_mut().map(|(_, module)| module).chain([&mut self.main]) {
+            *module = module.for_engine(engine)?;
+        }
+        Ok(())
+    }
+
     /// Instantiates the modules, and calls `enter` with the main one. When this returns, every thread has ended.
     pub fn run<R>(
         &self,

@@ -52,13 +52,18 @@ impl<'a> Program<'a> {
         let is_watched = has_results || args.counters.any() || args.timeout().is_some() || args.metrics.is_some();
         let (canceller, cancellation) = is_watched.then(Canceller::new).transpose()?.unzip();
         let log = Some(args.events.subscribe(config)?);
-        let engine = Engine::new(config.interruptible(is_watched));
-        let reporter = Arc::new(Reporter::new(engine.counters().clone(), counters_out));
+        let mut engine = Engine::new(config.interruptible(is_watched));
         let wasmtime = args.wasmtime.settings();
-        let mut store = Store::new(&engine, wasi::context(args, &wasmtime, cancellation.as_ref())?);
-        args.limits.fuel(&wasmtime).map(|fuel| store.set_fuel(fuel)).transpose()?;
+        let context = wasi::context(args, &wasmtime, cancellation.as_ref())?;
+        let mut plan = Plan::load(args, &wasmtime, &engine)?;
+        if plan.needs_yieldpoints() {
+            engine = Engine::new(config.interruptible(true));
+            plan.move_to(&engine)?;
+        }
 
-        let plan = Plan::load(args, &wasmtime, &engine)?;
+        let reporter = Arc::new(Reporter::new(engine.counters().clone(), counters_out));
+        let mut store = Store::new(&engine, context);
+        args.limits.fuel(&wasmtime).map(|fuel| store.set_fuel(fuel)).transpose()?;
         let values = match &args.invoke {
             Some(name) => invoke::arguments(&plan.main, name, args.arguments()),
             None => invoke::check_start(&plan.main).map(|()| Vec::new()),

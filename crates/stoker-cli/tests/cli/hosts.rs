@@ -20,7 +20,7 @@ fn app() -> Folder {
 }
 
 /// Runs a shell's command, in which `$0` is `stoker`.
-fn shell(folder: &Folder, script: &str) -> Ran {
+pub fn shell(folder: &Folder, script: &str) -> Ran {
     folder.tool_with(&["bash", "-c", script, env!("CARGO_BIN_EXE_stoker")])
 }
 

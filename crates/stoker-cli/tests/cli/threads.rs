@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::hosts::shell;
 use crate::stopping::{Running, wait_until};
 use crate::support::{Folder, TRAPPED, WASI, in_every_tier};
 
@@ -110,6 +111,49 @@ fn fuel_is_one_budget_for_all_threads() {
         run(7_000_000).status(TRAPPED).says(&["all fuel consumed"]);
         run(7_500_000).status(0).prints("3\n");
     });
+}
+
+#[test]
+fn threads_that_are_blocked_keep_no_fuel_from_the_others() {
+    let folder = Folder::with_app(format!(
+        r#"{SPAWN} {MEMORY} (import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))
+        (func (export "wasi_thread_start") (param i32 i32) (drop (i32.atomic.rmw.add (i32.const 200) (i32.const 1)))
+            (drop (call $poll (i32.const 0) (i32.const 64) (i32.const 1) (i32.const 128))))
+        (func (export "_start") (local $i i32) (i64.store (i32.const 24) (i64.const -1))
+            (loop (drop (call $spawn (i32.const 0)))
+                (br_if 0 (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 100))))
+            (loop (drop (memory.atomic.wait32 (i32.const 204) (i32.const 0) (i64.const 20_000_000)))
+                (br_if 0 (i32.lt_u (i32.atomic.load (i32.const 200)) (i32.const 100))))
+            (loop (br_if 0 (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 100_000)))))"#
+    ));
+    // The last loop takes 699,300, and all the rest a few thousand.
+    folder.stoker("run --fuel 720000 app.wat").status(0);
+    folder.stoker("run --fuel 699300 app.wat").status(TRAPPED).says(&["all fuel consumed"]);
+}
+
+#[test]
+fn an_ending_stops_a_thread_that_loops_in_a_preloaded_module() {
+    let folder = Folder::with_app(format!(
+        r#"{SPAWN} {MEMORY} (import "library" "spin" (func $spin))
+        (func (export "wasi_thread_start") (param i32) (param $fails i32)
+            (if (local.get $fails) (then (call $pause) unreachable)) (call $spin))
+        (func $pause (drop (memory.atomic.wait32 (i32.const 0) (i32.const 0) (i64.const 100_000_000))))
+        (func (export "leave") (drop (call $spawn (i32.const 0))) (call $pause))
+        (func (export "stay") (drop (call $spawn (i32.const 1))) (call $spin))"#
+    ));
+    folder.write("library.wat", r#"(func (export "spin") (loop (br 0)))"#);
+    in_every_tier(|tier| {
+        let run =
+            |name| folder.stoker(&format!("run --tier {tier} --preload library=library.wat --invoke {name} app.wat"));
+        run("leave").status(0);
+        run("stay").status(TRAPPED).says(&["unreachable"]);
+    });
+}
+
+#[test]
+fn a_spawn_fails_if_there_is_no_room_for_a_stack() {
+    // The module, the memory and the main thread's stack take 16 GiB of these 30, and each further stack 4.
+    shell(&program(), "ulimit -v 31457280; $0 run --no-cache --invoke fill app.wat").status(0).prints("3\n");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use stoker_module::{Entity, Module};
 use stoker_report::{Counted, Ending, FunctionId, FunctionProfile, Profile, Run, Source, Target};
 
-use super::WASI;
+use super::ANY_WASI;
 use super::plan::Plans;
 use super::survey::Survey;
 use crate::Error;
@@ -147,7 +147,8 @@ impl Counts {
         let functions: Vec<_> = functions.collect();
 
         let has_called = |name| {
-            let imports = module.imports.iter().filter(|import| import.module == WASI && import.name == name);
+            let imports =
+                module.imports.iter().filter(|import| ANY_WASI.contains(&&*import.module) && import.name == name);
             let imports: Vec<_> = imports.map(|import| import.entity).collect();
             let mut targets = functions.iter().flat_map(|function| &function.call_sites).flat_map(|site| &site.targets);
             targets.any(|target| imports.contains(&Entity::Func(target.function.index)))

@@ -13,7 +13,7 @@ use super::plan::Probe;
 use super::runtime::Runtime;
 use super::sections::Sections;
 use super::survey::Survey;
-use super::{SAVE, Storage, WASI, body};
+use super::{ANY_WASI, SAVE, Storage, body};
 
 pub(super) fn link(
     module: &Module,
@@ -35,8 +35,7 @@ pub(super) fn link(
     }
 
     let is_exit = |function| {
-        let from_wasi =
-            module.imports.iter().filter(|import| import.module == WASI || import.module == "wasi_unstable");
+        let from_wasi = module.imports.iter().filter(|import| ANY_WASI.contains(&&*import.module));
         let mut exits = from_wasi.filter(|import| import.name == "proc_exit");
         let takes_status = module.function_type(function).params() == [stoker_module::ValType::I32];
         takes_status && exits.any(|import| import.entity == Entity::Func(function))

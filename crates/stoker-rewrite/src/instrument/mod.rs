@@ -31,6 +31,8 @@ use self::survey::Survey;
 use crate::Error;
 
 const WASI: &str = "wasi_snapshot_preview1";
+/// The versions that a module may call.
+const ANY_WASI: [&str; 2] = [WASI, "wasi_unstable"];
 const THREAD_SPAWN: (&str, &str) = ("wasi", "thread-spawn");
 /// The export by which a host asks for the counts.
 const SAVE: &str = "stoker_save";

@@ -2,14 +2,14 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{iter, ptr};
 
 use stoker_abi::Trap;
 
 use super::stack::{Calls, KEPT_GRANT, LARGE_FRAME, grant_by_calls, grant_by_depth};
-use super::{Interrupts, Stack, StackFrame, StackLimit, walk};
+use super::{Interrupts, SharedFuel, Stack, StackFrame, StackLimit, walk};
 use crate::arch::{MachineFrame, Registers, stubs};
 use crate::{Error, Failure};
 
@@ -125,7 +125,11 @@ pub(crate) struct Execution {
     /// How many more instructions may be executed.
     pub meter: i64,
     /// The fuel that it can raise the meter with, if it shares a budget with other stores.
-    pub unleased_fuel: Option<Arc<Mutex<i64>>>,
+    pub shared_fuel: Option<Arc<SharedFuel>>,
+    /// Whether the meter holds a lease of that.
+    pub has_lease: bool,
+    /// A stack for the first thread that calls into the store and has none.
+    pub reserved_stack: Option<Box<Stack>>,
     /// The sum of the timeouts that have run out in its guests' waits.
     pub time_waited: Duration,
     /// The copy of a frame image that on-stack replacement hands over.
@@ -142,7 +146,9 @@ impl Execution {
             ending: None,
             has_evictable_code: false,
             meter: i64::MAX,
-            unleased_fuel: None,
+            shared_fuel: None,
+            has_lease: false,
+            reserved_stack: None,
             time_waited: Duration::ZERO,
             frame_image: Vec::new(),
         }

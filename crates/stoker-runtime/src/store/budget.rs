@@ -1,29 +1,21 @@
 //! The limits that the stores of one program's threads draw on together.
-//!
-//! Generated code keeps its meter in a register, so fuel cannot be in one place. Each store takes a small **lease** from the
-//! budget, and comes back when that is spent. So together they never get more than the budget, but one may find it empty while
-//! the others still hold some.
 
-use std::sync::{Arc, Mutex};
+use std::mem;
+use std::sync::Arc;
 
 use stoker_abi::Trap;
 
 use super::Store;
-use crate::lock;
+use crate::exec::SharedFuel;
 use crate::objects::Pool;
-
-/// Spending this takes far longer than fetching it.
-const MAX_LEASE: i64 = 1 << 16;
-/// A lease is at most this part of what is left, so that leases shrink towards the end.
-const LEASE_SHARE: i64 = 64;
 
 /// The memory and the fuel of a group of stores.
 pub struct Budget {
     max_memory: u64,
     memories: Pool,
     tables: Pool,
-    /// The fuel that no store has leased, if the meter is for fuel. It is negative once they have overrun it.
-    fuel: Option<Arc<Mutex<i64>>>,
+    /// Present if the meter is for fuel.
+    fuel: Option<Arc<SharedFuel>>,
 }
 
 impl Store {
@@ -44,43 +36,51 @@ impl Store {
         self.set_max_memory(budget.max_memory);
         self.objects.memories.quota.join(&budget.memories);
         self.objects.tables.quota.join(&budget.tables);
-        self.exec.unleased_fuel = budget.fuel.clone();
+        self.exec.shared_fuel = budget.fuel.clone();
         self.return_lease();
     }
 
     /// How many more instructions may be executed, with what other stores have leased left out.
     pub fn fuel(&self) -> i64 {
-        self.exec.meter.saturating_add(self.exec.unleased_fuel.as_deref().map_or(0, |fuel| *lock(fuel)))
+        self.exec.meter.saturating_add(self.exec.shared_fuel.as_deref().map_or(0, SharedFuel::unleased))
     }
 
     /// Sets the [`fuel`](Self::fuel).
     pub fn set_fuel(&mut self, fuel: i64) {
-        let Some(unleased) = &self.exec.unleased_fuel else { return self.set_meter(fuel) };
-        *lock(unleased) = fuel;
-        self.set_meter(0);
+        self.return_lease();
+        match &self.exec.shared_fuel {
+            Some(shared) => shared.set_unleased(fuel),
+            None => self.set_meter(fuel),
+        }
     }
 
     /// Gives back the fuel that it has leased and not spent, or settles what it owes.
-    pub fn return_lease(&mut self) {
-        let Some(unleased) = &self.exec.unleased_fuel else { return };
-        let mut unleased = lock(unleased);
-        *unleased = unleased.saturating_add(self.exec.meter);
-        drop(unleased);
+    #[cold]
+    pub(super) fn return_lease(&mut self) {
+        let Some(shared) = &self.exec.shared_fuel else { return };
+        shared.settle(self.exec.meter, mem::take(&mut self.exec.has_lease));
         self.set_meter(0);
     }
 
     /// Raises a meter that is negative, unless all the fuel has gone.
     #[cold]
     pub(super) fn refuel(&mut self) -> Result<(), Trap> {
-        let mut unleased = lock(self.exec.unleased_fuel.as_ref().ok_or(Trap::OutOfFuel)?);
-        let left = unleased.saturating_add(self.exec.meter);
-        if left < 0 {
-            return Err(Trap::OutOfFuel);
-        }
-        let lease = (left / LEASE_SHARE).min(MAX_LEASE);
-        *unleased = left - lease;
-        drop(unleased);
+        self.return_lease();
+        let lease = self.exec.shared_fuel.as_deref().and_then(SharedFuel::lease).ok_or(Trap::OutOfFuel)?;
+        self.exec.has_lease = true;
         self.set_meter(lease);
+        Ok(())
+    }
+
+    /// For a guest that gives way to the host: checks that it has had enough fuel, and keeps none from other threads.
+    #[inline]
+    pub(super) fn settle_fuel(&mut self) -> Result<(), Trap> {
+        if self.exec.meter < 0 {
+            self.refuel()?;
+        }
+        if self.exec.has_lease {
+            self.return_lease();
+        }
         Ok(())
     }
 }

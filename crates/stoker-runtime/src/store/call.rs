@@ -92,6 +92,12 @@ impl Store {
         (agree(P::TYPES, func.ty.params(), false) && agree(R::TYPES, func.ty.results(), true)).then_some(typed)
     }
 
+    /// Gets a stack now for the thread that is to run this store, so that its first call cannot fail for lack of one.
+    pub fn reserve_stack(&mut self) -> Result<(), Error> {
+        self.exec.reserved_stack = Some(Stack::new(self.exec.stack_limit)?);
+        Ok(())
+    }
+
     /// Calls a function whose type is known to Rust.
     #[inline]
     pub fn call_typed<H: Host, P: Values, R: Values>(
@@ -164,7 +170,8 @@ impl Store {
         }
         // No thread runs a guest before it has been here for a stack.
         sys::handle_faults::<Exits>();
-        let stack = Stack::borrow(size).map_or_else(|| Stack::new(self.exec.stack_limit), Ok)?;
+        let stack = self.exec.reserved_stack.take().or_else(|| Stack::borrow(size));
+        let stack = stack.map_or_else(|| Stack::new(self.exec.stack_limit), Ok)?;
         // SAFETY: promised by the caller.
         let outcome = unsafe { self.run::<true>(host, cell, registers, self.exec.place_on(&stack)) };
         stack.give_back();
@@ -199,8 +206,9 @@ impl Store {
         }
         if self.options.metered {
             self.exec.meter = registers.meter();
+            self.settle_fuel().map_err(Error::Trap)?;
         }
-        if self.exec.meter < 0 { self.refuel().map_err(|trap| Error::Trap(trap).into()) } else { Ok(()) }
+        Ok(())
     }
 
     #[cold]
@@ -209,6 +217,7 @@ impl Store {
         if let Some(contexts) = &self.measurements.contexts {
             contexts.unwind(saved.contexts, self.exec.meter);
         }
+        self.return_lease();
         let mut failure = match *self.exec.ending.take().expect("`leave` says why it unwinds") {
             Ending::Failure(failure) => failure,
             Ending::Panic(payload) => panic::resume_unwind(payload),

@@ -76,7 +76,7 @@ where
     let StoreOptions { metered, reports_host_calls, .. } = exit.store.options;
     let scope = exit.store.heap.handles.open_scope();
     exit.read_meter(registers);
-    if metered && exit.store.exec.meter < 0 && exit.store.refuel().is_err() {
+    if metered && exit.store.settle_fuel().is_err() {
         // SAFETY: the exit is under way, and `exit` is not used again.
         return unsafe { run_out_of_fuel(registers) };
     }

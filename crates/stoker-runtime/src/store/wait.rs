@@ -52,14 +52,11 @@ impl Store {
         let timeout = u64::try_from(nanoseconds).ok().map(Duration::from_nanos);
 
         let word = memory.word(offset, target.width)?;
-        let is_alone = self.exec.unleased_fuel.is_none() && !memory.is_known_to_host();
+        let is_alone = self.exec.shared_fuel.is_none() && !memory.is_known_to_host();
         if self.options.has_fuel && is_alone && word.load() == expected {
             self.pay_for_sleep(nanoseconds)?;
         }
-        // A debt stays, for the next checkpoint to find.
-        if self.exec.meter > 0 {
-            self.return_lease();
-        }
+        self.return_lease();
         let interrupts = self.exec.interrupts.clone();
         let waiting = interrupts.begin_wait();
         let result = word.wait_attending(expected, timeout, interrupts.clone(), || {

@@ -123,7 +123,8 @@ impl<T: Send + 'static> Threads<T> {
         self
     }
 
-    /// Has `instantiate` make each thread's instance, from the copy of the linker and the thread's new store.
+    /// Has `instantiate` make each thread's instance, from the copy of the linker and the thread's new store. If it adds a
+    /// module that has no shared memory, the engine must be [interruptible](stoker::Config::interruptible).
     pub fn instantiate_with(
         &mut self,
         instantiate: impl Fn(&Linker<T>, &mut Store<T>) -> Result<Instance> + Send + Sync + 'static,
@@ -186,6 +187,12 @@ impl<T: Send + 'static> Program<T> {
             Err(error) if error.kind() == ErrorKind::Resource => return Ok(NO_ROOM),
             result => result?,
         };
+        if !caller.thread_group().can_stop() {
+            return Err(refusal(
+                "the program has a module with no shared memory, in which a thread could not be stopped; \
+                 use `Config::interruptible`",
+            ));
+        }
         let id = reservation.id();
         let started = reservation.start(move |running| {
             if let Err(error) = start.call(&mut store, (id, argument)) {

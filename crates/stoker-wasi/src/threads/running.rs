@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use stoker::{Error, Result, ThreadGroup, Trap};
 
@@ -14,6 +15,9 @@ use crate::{Cancellation, Observed, lock};
 
 /// Ids start at 1. wasi-threads leaves the top three bits to the C library's locks.
 const MAX_ID: i32 = (1 << 29) - 1;
+
+/// How long a spawn waits at the limit. A guest joins a thread just before that really ends, and may then start another.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 /// What ended a program.
 pub(super) enum Ending {
@@ -27,12 +31,15 @@ pub(super) struct Running {
     limit: usize,
     cancellation: Cancellation,
     state: Mutex<State>,
+    thread_ended: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     /// By id. A thread that is still being prepared has no handle.
     threads: BTreeMap<i32, Option<JoinHandle<()>>>,
+    /// How many of those count towards the limit.
+    live: usize,
     last_id: i32,
     /// Present from the first thread on.
     group: Option<ThreadGroup>,
@@ -43,19 +50,27 @@ struct State {
 
 impl Running {
     pub(super) fn new(limit: usize, cancellation: Cancellation) -> Self {
-        Self { limit: limit.min(MAX_ID as usize), cancellation, state: Mutex::default() }
+        Self { limit: limit.min(MAX_ID as usize), cancellation, state: Mutex::default(), thread_ended: Condvar::new() }
     }
 
     /// Room for one more thread, if there is any. `group` gives the stores that an ending must stop.
     pub(super) fn reserve(self: &Arc<Self>, group: impl FnOnce() -> ThreadGroup) -> Result<Option<Reservation<'_>>> {
-        let state = &mut *lock(&self.state);
+        let is_full = |state: &mut State| state.live >= self.limit && state.live > 0 && state.ending.is_none();
+        let waited = self.thread_ended.wait_timeout_while(lock(&self.state), PATIENCE, is_full);
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         state.check_not_ended()?;
         state.group.get_or_insert_with(group);
         state.threads.retain(|_, thread| !thread.as_ref().is_some_and(JoinHandle::is_finished));
-        if state.threads.len() >= self.limit {
+        if state.live >= self.limit {
             return Ok(None);
         }
+        state.live += 1;
         Ok(Some(Reservation { running: self, id: state.take_id() }))
+    }
+
+    fn release(&self, state: &mut State) {
+        state.live -= 1;
+        self.thread_ended.notify_one();
     }
 
     /// Stops every thread, wherever it is. Only the first ending counts, since it causes the others.
@@ -123,6 +138,7 @@ impl Reservation<'_> {
             if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| body(&running))) {
                 running.end(Ending::Panicked(payload));
             }
+            running.release(&mut lock(&running.state));
         };
         // Under the lock, so that `finish` misses no thread.
         let mut state = lock(&self.running.state);
@@ -137,9 +153,10 @@ impl Reservation<'_> {
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        let threads = &mut lock(&self.running.state).threads;
-        if let Some(None) = threads.get(&self.id) {
-            threads.remove(&self.id);
+        let mut state = lock(&self.running.state);
+        if let Some(None) = state.threads.get(&self.id) {
+            state.threads.remove(&self.id);
+            self.running.release(&mut state);
         }
     }
 }

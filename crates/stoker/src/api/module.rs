@@ -50,6 +50,11 @@ impl Module {
         Self::load(engine, read_binary(path.as_ref())?, Some(path.as_ref().into()))
     }
 
+    /// The same module, from the same file, in another engine.
+    pub fn for_engine(&self, engine: &Engine) -> Result<Self> {
+        Self::load(engine, Box::new(self.parsed().bytes().to_vec()), self.inner().path.clone())
+    }
+
     fn load(engine: &Engine, bytes: Bytes, path: Option<PathBuf>) -> Result<Self> {
         let pipeline = &engine.0.pipeline;
         let policy = &pipeline.scheduler.options;
@@ -92,6 +97,12 @@ impl Module {
             ran = Some(own.filter(|function| module.defined_functions().contains(&function.id.index)).collect());
         }
         Ok(jit::precompile(&self.jit, cache, ran, progress)?)
+    }
+
+    /// Whether another thread can stop its code. That is so if the engine is [interruptible](crate::Config::interruptible), or if
+    /// the module has a shared memory or no code.
+    pub fn is_interruptible(&self) -> bool {
+        self.jit.has_yieldpoints() || self.parsed().defined_functions().is_empty()
     }
 
     /// The file that it was loaded from.

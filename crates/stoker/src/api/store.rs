@@ -265,7 +265,7 @@ impl<T> Drop for Store<T> {
     fn drop(&mut self) {
         self.harvest();
         if let Some(membership) = self.state.common.membership.take() {
-            membership.leave(&mut self.core);
+            membership.leave(&self.core);
         }
     }
 }

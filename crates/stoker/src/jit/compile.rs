@@ -45,10 +45,13 @@ pub(super) fn kind_of(request: Request) -> CodeKind {
 impl Jit {
     pub(super) fn job<'a>(&'a self, function: u32, probes: &'a Probes) -> Job<'a> {
         let (module, layout) = (self.module.parsed(), self.module.loaded.layout());
-        let mut settings = self.pipeline.settings;
-        // Threads must be able to stop each other.
-        settings.yieldpoints |= module.has_shared_memory();
+        let settings = Settings { yieldpoints: self.has_yieldpoints(), ..self.pipeline.settings };
         Job { module, layout, function, probes, settings }
+    }
+
+    pub fn has_yieldpoints(&self) -> bool {
+        // Threads must be able to stop each other.
+        self.pipeline.settings.yieldpoints || self.module.parsed().has_shared_memory()
     }
 
     /// Compiles unoptimised code, and lends it to `take`.

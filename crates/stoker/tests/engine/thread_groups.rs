@@ -166,11 +166,26 @@ fn threads_draw_on_one_budget_of_fuel() {
 
         let spin = || assert_eq!(member(&group, &program).fail("spin", ()).trap(), Some(Trap::OutOfFuel));
         thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(spin))));
-        // The last to stop may not have got back what the others held. Each passes its limit by one turn at most.
-        let (profile, left) = (main.profile().unwrap(), main.fuel().unwrap());
-        assert!((FUEL..=FUEL + 4).contains(&(profile.instructions() + left)) && left < 100, "{left}");
+        // Each passes the limit by one turn at most.
+        let profile = main.profile().unwrap();
+        assert!((FUEL + 1..=FUEL + 4).contains(&profile.instructions()), "{}", profile.instructions());
+        assert_eq!(main.fuel().unwrap(), 0);
         let contexts = profile.stacks.iter().flat_map(|stacks| &stacks.contexts);
         assert_eq!(contexts.map(|context| context.instructions).sum::<u64>(), profile.instructions());
+    });
+}
+
+#[test]
+fn threads_can_spend_the_last_unit_of_fuel() {
+    in_every_tier(|_, config| {
+        let (mut main, program, _started) = program(config.consume_fuel(true));
+        main.set_fuel(u64::from(u32::MAX)).unwrap();
+        let group = main.thread_group();
+        let work = || member(&group, &program).run("work", 20_000);
+        work();
+        main.set_fuel(8 * (u64::from(u32::MAX) - main.fuel().unwrap())).unwrap();
+        thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(work))));
+        assert_eq!(main.fuel().unwrap(), 0);
     });
 }
 

@@ -22,8 +22,7 @@ const PROFILE_PATIENCE: Duration = Duration::from_millis(100);
 /// - A [profile](Store::profile) is their sum, with each thread's stacks rooted where the host called it. It has all of a store
 ///   that has been dropped or [harvested](Store::harvest). One that is running adds its counts at its next yieldpoint; if that
 ///   takes over 100 ms, they are left to a later profile.
-/// - They draw on one [fuel](Store::set_fuel) budget, at most 65,536 units at a time. So one may run out while others hold a
-///   little.
+/// - They draw on one [fuel](Store::set_fuel) budget, and run out only if together they need more.
 /// - [`max_memory`](crate::Config::max_memory) is for all of their memories together.
 /// - An [interrupt](crate::InterruptHandle::interrupt) does as [`stop`](Self::stop) does.
 #[derive(Clone)]
@@ -40,6 +39,8 @@ pub(crate) struct Group {
 struct Members {
     stores: HashMap<StoreId, Arc<Interrupts>>,
     is_stopped: bool,
+    /// Whether one has had an instance of a module that lacks yieldpoints.
+    is_unstoppable: bool,
 }
 
 struct Counts {
@@ -78,6 +79,7 @@ impl ThreadGroup {
     fn admit(&self, core: &stoker_runtime::Store, common: &mut Common) {
         common.mailbox.group.get_or_init(|| Arc::downgrade(&self.0));
         common.membership = Some(Membership { group: self.clone(), contribution: Mutex::default() });
+        common.modules.iter().for_each(|module| self.meet(module));
         let mut members = lock(&self.0.members);
         if members.is_stopped {
             core.interrupts().set_halted(true);
@@ -85,7 +87,13 @@ impl ThreadGroup {
         members.stores.insert(common.id, core.interrupts().clone());
     }
 
-    /// An empty store for one more thread. It fails if the engine is [deterministic](crate::Config::deterministic).
+    /// Notes that a member has an instance of `module`.
+    pub(crate) fn meet(&self, module: &Module) {
+        lock(&self.0.members).is_unstoppable |= !module.is_interruptible();
+    }
+
+    /// An empty store for one more thread. It fails if the engine is [deterministic](crate::Config::deterministic), or if
+    /// there is no room for the thread's stack.
     pub fn new_store<T>(&self, data: T) -> Result<Store<T>> {
         if self.0.engine.0.config.deterministic {
             return Err(Error::usage(
@@ -94,6 +102,7 @@ impl ThreadGroup {
         }
         let mut store = Store::new(&self.0.engine, data);
         let (core, state) = store.parts_mut();
+        core.reserve_stack()?;
         core.join(&self.0.budget);
         self.admit(core, &mut state.common);
         Ok(store)
@@ -101,10 +110,14 @@ impl ThreadGroup {
 
     /// Makes every member's guest trap with [`Trap::Interrupted`](crate::Trap::Interrupted) at each yieldpoint and each wait,
     /// until [`resume`](Self::resume). That includes stores that are made later.
-    ///
-    /// A module that has a shared memory has yieldpoints even if the engine is not [interruptible](crate::Config::interruptible).
     pub fn stop(&self) {
         self.0.set_stopped(true);
+    }
+
+    /// Whether [`stop`](Self::stop) reaches every loop: each module that a member has instantiated is
+    /// [interruptible](Module::is_interruptible).
+    pub fn can_stop(&self) -> bool {
+        !lock(&self.0.members).is_unstoppable
     }
 
     /// Lets guests run again.
@@ -172,8 +185,7 @@ impl Membership {
     }
 
     /// To be called when the store has harvested for the last time.
-    pub fn leave(self, store: &mut stoker_runtime::Store) {
-        store.return_lease();
+    pub fn leave(self, store: &stoker_runtime::Store) {
         lock(&self.group.0.members).stores.remove(&StoreId(store.id()));
         store.interrupts().acknowledge();
     }
