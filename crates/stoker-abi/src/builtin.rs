@@ -112,4 +112,6 @@ builtins! {
     ShuffleBytes,
     /// Preserving, but for the meter, which is negative: draws more fuel from a budget that threads share, or traps.
     Refuel,
+    /// Preserving: the guest is going round a loop that only another thread can end.
+    Spin,
 }

@@ -123,6 +123,23 @@ fn the_perf_map_names_each_piece_of_code() {
     }
 }
 
+/// `perf` reads its map only for addresses that are in no file. It takes `/dev/zero` for none.
+#[test]
+fn code_that_the_perf_map_names_is_in_anonymous_pages() {
+    let folder = Folder::with_app(format!(
+        r#"{WASI} (func (export "_start") (call $print (i32.const 16) (i32.const 1))
+            (drop (call $fd_read (i32.const 0) (i32.const 0) (i32.const 1) (i32.const 8))))"#
+    ));
+    let mut command = folder.command("run --perf-map app.wat");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let maps = fs::read_to_string(format!("/proc/{}/maps", child.id())).unwrap();
+    fs::remove_file(format!("/tmp/perf-{}.map", child.id())).unwrap();
+    child.wait().unwrap();
+    let code: Vec<_> = maps.lines().filter(|line| line.contains(" r-xs ")).collect();
+    assert!(code.len() == 1 && code[0].ends_with(" /dev/zero (deleted)"), "{maps}");
+}
+
 #[test]
 fn threads_start_only_once_something_is_hot() {
     let folder = Folder::with_app(format!(

@@ -157,6 +157,25 @@ fn a_spawn_fails_if_there_is_no_room_for_a_stack() {
 }
 
 #[test]
+fn a_spin_loop_gives_way_and_is_counted_exactly() {
+    let folder = Folder::with_app(format!(
+        r#"{SPAWN} {MEMORY}
+        (func (export "wasi_thread_start") (param i32 i32)
+            (drop (memory.atomic.wait32 (i32.const 4) (i32.const 0) (i64.const 50_000_000)))
+            (i32.atomic.store (i32.const 0) (i32.const 1)))
+        (func $join (loop (br_if 0 (i32.eqz (i32.atomic.load (i32.const 0))))))
+        (func (export "_start") (drop (call $spawn (i32.const 0))) (call $join))"#
+    ));
+    in_every_tier(|tier| {
+        let flags = "--stacks --counters yieldpoint/backedge/* --counters-out counters.json --jit {join}(print-code)";
+        folder.stoker(&format!("profile --tier {tier} {flags} app.wat")).status(0).says(&["Builtin(Spin)"]);
+        let counters = serde_json::from_slice::<Value>(&folder.read("counters.json")).unwrap();
+        let turns = counters["dynamic"]["yieldpoint/backedge/(join)"].as_u64().unwrap_or(0) + 1;
+        assert_eq!(function(&folder.profile(), "join")["instructions"], 4 * turns);
+    });
+}
+
+#[test]
 fn counters_that_are_read_during_the_run_cover_every_thread() {
     let folder = program();
     let running =

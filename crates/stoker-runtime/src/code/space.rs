@@ -110,11 +110,17 @@ impl Drop for State {
 impl CodeSpace {
     /// `routines` has the address of each builtin, and then that of the stub for a first call. Code that is `evictable` makes
     /// no direct calls.
-    pub(crate) fn new(functions: Range<u32>, routines: &[usize], evictable: bool) -> Result<Self, Error> {
+    pub(crate) fn new(
+        functions: Range<u32>,
+        routines: &[usize],
+        evictable: bool,
+        is_for_perf: bool,
+    ) -> Result<Self, Error> {
         let map = || {
             let mut pages = Mapping::reserve_aligned(SPACE_SIZE)?;
             pages.commit(pages.start()..pages.start() + ROWS_START + functions.len() * size_of::<Row>())?;
-            let writable = pages.map_code(pages.start() + DATA_SIZE..pages.end(), CODE_SIZE + TABLE_SIZE)?;
+            let writable =
+                pages.map_code(pages.start() + DATA_SIZE..pages.end(), CODE_SIZE + TABLE_SIZE, is_for_perf)?;
             Ok((pages, writable))
         };
         let (pages, writable) = map().map_err(Error::allocating("a code space"))?;

@@ -132,6 +132,8 @@ pub(crate) struct Execution {
     pub reserved_stack: Option<Box<Stack>>,
     /// The sum of the timeouts that have run out in its guests' waits.
     pub time_waited: Duration,
+    /// The turns of spin loops since it last gave the core away.
+    pub spins: u32,
     /// The copy of a frame image that on-stack replacement hands over.
     pub frame_image: Vec<u8>,
 }
@@ -150,6 +152,7 @@ impl Execution {
             has_lease: false,
             reserved_stack: None,
             time_waited: Duration::ZERO,
+            spins: 0,
             frame_image: Vec::new(),
         }
     }

@@ -18,6 +18,8 @@ pub struct ModuleOptions {
     pub evictable: bool,
     /// The most counter slots that it may use. They are address space until they are [committed](LoadedModule::commit_slots).
     pub max_slots: u32,
+    /// Whether the code should be in anonymous pages. `perf` looks for the names of no others in a process's map.
+    pub is_for_perf: bool,
 }
 
 /// A module, with room for its machine code. Any number of stores and threads may share it.
@@ -43,7 +45,7 @@ impl LoadedModule {
         let module = Module::parse(bytes)?;
         Ok(Self {
             layout: ContextLayout::new(&module),
-            code: CodeSpace::new(module.defined_functions(), routines, options.evictable)?,
+            code: CodeSpace::new(module.defined_functions(), routines, options.evictable, options.is_for_perf)?,
             registry: registry.clone(),
             type_ids: registry.intern_module(&module),
             template: LazyTemplate::default(),

@@ -37,7 +37,8 @@ fn address(builtin: Builtin) -> usize {
     addresses! {
         exits: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
             LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing GuardMissed
-            ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Reserve Throw MemoryWait32 MemoryWait64 MemoryNotify Refuel;
+            ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Reserve Throw MemoryWait32 MemoryWait64 MemoryNotify
+            Refuel Spin;
         others:
             EnterContext = counting::enter_context::<Exits>,
             LeaveContext = counting::leave_context,
@@ -187,6 +188,7 @@ impl Store {
             Builtin::Observe => host.observe(module, number, value),
             Builtin::Yield => self.attend(host, top.sp)?,
             Builtin::Refuel => self.refuel()?,
+            Builtin::Spin => self.spin(),
             Builtin::Reserve => self.reserve_for(host, id, number, value)?,
             Builtin::Throw if first == 0 => Err(Trap::NullException)?,
             // SAFETY: it is passed an exception.

@@ -1,12 +1,16 @@
-//! `memory.atomic.wait32`, `wait64` and `notify`.
+//! `memory.atomic.wait32`, `wait64` and `notify`, and waiting in a spin loop.
 
 use std::time::Duration;
+use std::{hint, thread};
 
 use stoker_abi::Trap;
 
 use super::Store;
 use crate::objects::{Memory, atomic_offset};
 use crate::{Error, Host, MemoryId, Requests, WaitResult, Width};
+
+/// So many turns of a spin loop take about as long as the system call that gives the core away.
+const SPINS_PER_YIELD: u32 = 32;
 
 /// The word that one of these instructions is for.
 #[derive(Clone, Copy)]
@@ -70,6 +74,12 @@ impl Store {
             self.exec.time_waited = self.exec.time_waited.saturating_add(timeout);
         }
         result
+    }
+
+    /// Lets another thread have the core now and then, since it may be the one that the guest waits for.
+    pub(super) fn spin(&mut self) {
+        self.exec.spins = (self.exec.spins + 1) % SPINS_PER_YIELD;
+        if self.exec.spins == 0 { thread::yield_now() } else { hint::spin_loop() }
     }
 
     /// A wait that nothing can notify is a sleep. Fuel must bound a guest that has no imports, so that costs a unit for each

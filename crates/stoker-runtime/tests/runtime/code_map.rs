@@ -21,7 +21,7 @@ fn every_byte_of_a_body_is_found_until_it_is_freed() {
     if !stoker_baseline::is_supported() {
         return;
     }
-    let (_, module) = support::load(SOURCE, ModuleOptions { evictable: true, max_slots: 0 });
+    let (_, module) = support::load(SOURCE, ModuleOptions { evictable: true, ..ModuleOptions::default() });
     // SAFETY: the code is the compiler's, and nothing frees any while it is looked up.
     unsafe {
         let install =
@@ -89,7 +89,7 @@ fn a_signal_handler_reads_it_while_code_comes_and_goes() {
         assert_eq!(libc::sigaction(libc::SIGPROF, &action, ptr::null_mut()), 0);
         libc::pthread_self()
     };
-    let (runtime, module) = support::load(SOURCE, ModuleOptions { evictable: true, max_slots: 0 });
+    let (runtime, module) = support::load(SOURCE, ModuleOptions { evictable: true, ..ModuleOptions::default() });
     let (mut store, mut host) = (Store::new::<Lazy>(&runtime), Lazy(module.clone()));
     let instance = store.instantiate(&mut host, &module, &[]).unwrap();
     let Extern::Func(main) = store.entity(instance, Entity::Func(0)) else { panic!() };

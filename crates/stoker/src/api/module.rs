@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use stoker_module::Bytes;
+use stoker_policy::Topic;
 use stoker_runtime::ModuleOptions;
 
 use super::text;
@@ -59,8 +60,10 @@ impl Module {
         let pipeline = &engine.0.pipeline;
         let policy = &pipeline.scheduler.options;
         let max_slots = pipeline.measures.max_slots(bytes.len());
-        let loaded =
-            engine.0.runtime.load(bytes, ModuleOptions { evictable: policy.code_limit().is_some(), max_slots })?;
+        // Whoever asks where code is may be writing a map for `perf`.
+        let is_for_perf = pipeline.log().wants(Topic::Code);
+        let options = ModuleOptions { evictable: policy.code_limit().is_some(), max_slots, is_for_perf };
+        let loaded = engine.0.runtime.load(bytes, options)?;
         if !engine.0.config.lazy_validation {
             loaded.module().validate_bodies()?;
         }

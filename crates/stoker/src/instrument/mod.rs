@@ -7,6 +7,7 @@ mod plan;
 mod profile;
 mod sites;
 mod slots;
+mod spins;
 mod totals;
 
 use std::collections::hash_map::{Entry, HashMap};
@@ -180,10 +181,11 @@ impl Instrumentation {
     fn choose(&self, function: u32, body: u32, kind: CodeKind, has_sites: bool) -> Result<Probed> {
         let wanted = self.measures.wanted;
         let plan = wanted.counting().then(|| self.plan(function)).transpose()?;
+        let spins = spins::find(self.module.parsed(), function)?;
         let own_flow;
         let flow = match plan {
             Some(plan) => &plan.flow,
-            None if wanted.needs_flow() || has_sites => {
+            None if wanted.needs_flow() || has_sites || !spins.is_empty() => {
                 own_flow = Flow::new(self.module.parsed(), function, &mut Scratch::default())?;
                 &own_flow
             }
@@ -215,6 +217,7 @@ impl Instrumentation {
             list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, Action::CountTarget)));
             list.extend(flow.casts.iter().map(|&offset| (Point { offset, when: When::Before }, Action::CountType)));
         }
+        list.extend(spins.into_iter().map(|point| (point, Action::Call(Builtin::Spin, 0))));
         let mut is_repeatable = plan.is_none_or(|plan| plan.is_repeatable);
         if has_sites && let Some(sites) = Sites::new(self, function, body, kind) {
             is_repeatable &= sites.offer(flow, &mut list)?;

@@ -77,7 +77,7 @@ impl Pipeline {
         Some(Cache::new(folder, engine, self.scheduler.clone()))
     }
 
-    pub(super) fn log(&self) -> &(dyn Log + 'static) {
+    pub fn log(&self) -> &(dyn Log + 'static) {
         &*self.scheduler
     }
 

@@ -158,36 +158,39 @@ impl Mapping {
 
     /// Returns `len` writable bytes, and replaces the range `code` with an executable view of their start.
     ///
-    /// They are a file in memory that is mapped twice, which QEMU, Valgrind and `PR_SET_MDWE` all allow. A process that can
-    /// have no such file, under `ulimit -f` or with no descriptor free, gets anonymous pages and `mremap`.
-    pub fn map_code(&mut self, code: Range<usize>, len: usize) -> io::Result<Self> {
+    /// They are a file in memory, which QEMU, Valgrind and `PR_SET_MDWE` all allow. They are anonymous if that is preferred and
+    /// possible, or if the process can have no such file, under `ulimit -f` or with no descriptor free.
+    pub fn map_code(&mut self, code: Range<usize>, len: usize, prefers_anonymous: bool) -> io::Result<Self> {
         self.assert_holds(&code);
-        let writable = match memfd::sparse_file(len) {
-            Ok(file) => {
-                // SAFETY: the pages that it replaces are this mapping's, which is borrowed exclusively.
-                unsafe { map(code.start, code.len(), READ_EXECUTE, MAP_SHARED | MAP_FIXED, Some(&file)) }?;
-                Self::new(len, READ_WRITE, MAP_SHARED, Some(&file))?
-            }
-            Err(_) => {
-                // `PR_SET_MDWE` lets a mapping stop being executable, but not start.
-                let pages = Self::new(len, READ_EXECUTE, MAP_SHARED, None)?;
-                let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-                // SAFETY: as above. An old size of zero asks for a second mapping of the same pages, and leaves the first.
-                if unsafe { libc::mremap(pages.start() as *mut _, 0, code.len(), flags, code.start) }
-                    == libc::MAP_FAILED
-                {
-                    return Err(io::Error::last_os_error());
-                }
-                pages.commit(pages.0.clone())?;
-                pages
-            }
-        };
+        let writable = match prefers_anonymous {
+            true => self.alias_anonymous(&code, len).or_else(|_| self.alias_file(&code, len)),
+            false => self.alias_file(&code, len).or_else(|_| self.alias_anonymous(&code, len)),
+        }?;
         // The child of a `fork` would write its code over its parent's, and a dump would read every page into existence.
         for advice in [Advice::NotForChildren, Advice::NotInCoreDumps] {
             self.advise(code.clone(), advice);
             writable.advise(writable.0.clone(), advice);
         }
         Ok(writable)
+    }
+
+    fn alias_file(&mut self, code: &Range<usize>, len: usize) -> io::Result<Self> {
+        let file = memfd::sparse_file(len)?;
+        // SAFETY: the pages that it replaces are this mapping's, which is borrowed exclusively.
+        unsafe { map(code.start, code.len(), READ_EXECUTE, MAP_SHARED | MAP_FIXED, Some(&file)) }?;
+        Self::new(len, READ_WRITE, MAP_SHARED, Some(&file))
+    }
+
+    fn alias_anonymous(&mut self, code: &Range<usize>, len: usize) -> io::Result<Self> {
+        // `PR_SET_MDWE` lets a mapping stop being executable, but not start.
+        let pages = Self::new(len, READ_EXECUTE, MAP_SHARED, None)?;
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: as above. An old size of zero asks for a second mapping of the same pages, and leaves the first.
+        if unsafe { libc::mremap(pages.start() as *mut _, 0, code.len(), flags, code.start) } == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        pages.commit(pages.0.clone())?;
+        Ok(pages)
     }
 }
 
