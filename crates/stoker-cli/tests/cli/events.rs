@@ -8,6 +8,7 @@ use serde_json::Value;
 use stoker::policy::Topic;
 
 use crate::cache::{MAIN, answer, program, run};
+use crate::hosts::shell;
 use crate::support::{Folder, WASI};
 
 /// A hot function whose name would break a line, a terminal or JSON.
@@ -123,21 +124,19 @@ fn the_perf_map_names_each_piece_of_code() {
     }
 }
 
-/// `perf` reads its map only for addresses that are in no file. It takes `/dev/zero` for none.
 #[test]
-fn code_that_the_perf_map_names_is_in_anonymous_pages() {
-    let folder = Folder::with_app(format!(
-        r#"{WASI} (func (export "_start") (call $print (i32.const 16) (i32.const 1))
-            (drop (call $fd_read (i32.const 0) (i32.const 0) (i32.const 1) (i32.const 8))))"#
-    ));
-    let mut command = folder.command("run --perf-map app.wat");
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    let maps = fs::read_to_string(format!("/proc/{}/maps", child.id())).unwrap();
-    fs::remove_file(format!("/tmp/perf-{}.map", child.id())).unwrap();
-    child.wait().unwrap();
-    let code: Vec<_> = maps.lines().filter(|line| line.contains(" r-xs ")).collect();
-    assert!(code.len() == 1 && code[0].ends_with(" /dev/zero (deleted)"), "{maps}");
+fn perf_finds_a_hot_function_by_its_name() {
+    let folder = Folder::with_app(
+        r#"(func $hot (export "_start") (local i32)
+            (loop (br_if 0 (i32.lt_u (local.tee 0 (i32.add (local.get 0) (i32.const 1))) (i32.const 200_000_000)))))"#,
+    );
+    let record = "perf record -q -N -o perf.data -e cpu-clock:u";
+    if shell(&folder, &format!("{record} true")).code != Some(0) {
+        return eprintln!("skipped: perf is missing, or may not sample here");
+    }
+    let guest = "sh -c 'echo $$ >pid; exec $0 run --no-cache --tier baseline --perf-map app.wat' $0";
+    let script = format!("{record} {guest} && perf report -i perf.data --stdio >&2 && rm /tmp/perf-$(cat pid).map");
+    shell(&folder, &script).status(0).says(&["hot [baseline]"]);
 }
 
 #[test]

@@ -168,7 +168,7 @@ fn a_spin_loop_gives_way_and_is_counted_exactly() {
     ));
     in_every_tier(|tier| {
         let flags = "--stacks --counters yieldpoint/backedge/* --counters-out counters.json --jit {join}(print-code)";
-        folder.stoker(&format!("profile --tier {tier} {flags} app.wat")).status(0).says(&["Builtin(Spin)"]);
+        folder.stoker(&format!("profile --tier {tier} {flags} app.wat")).status(0).says(&["runtime Spin"]);
         let counters = serde_json::from_slice::<Value>(&folder.read("counters.json")).unwrap();
         let turns = counters["dynamic"]["yieldpoint/backedge/(join)"].as_u64().unwrap_or(0) + 1;
         assert_eq!(function(&folder.profile(), "join")["instructions"], 4 * turns);

@@ -189,6 +189,11 @@ impl Mapping {
         if unsafe { libc::mremap(pages.start() as *mut _, 0, code.len(), flags, code.start) } == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
+        // The kernel tells `perf` nothing of `mremap`, but does of a change of protection.
+        for protection in [libc::PROT_EXEC, READ_EXECUTE] {
+            // SAFETY: nothing runs or reads there yet.
+            check(unsafe { libc::mprotect(code.start as *mut _, code.len(), protection) })?;
+        }
         pages.commit(pages.0.clone())?;
         Ok(pages)
     }
