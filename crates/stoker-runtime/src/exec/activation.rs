@@ -76,6 +76,12 @@ impl Activation<'_> {
         CURRENT.get()
     }
 
+    /// `LocalKey::set` would not be inlined in the embedder's crate.
+    #[inline(always)]
+    fn make_current(activation: *const Activation<'static>) {
+        CURRENT.with(|current| current.set(activation));
+    }
+
     /// Runs the code in `cell`, and says whether it returned. `FLOATS` is as for [`stubs::enter`].
     ///
     /// # Safety
@@ -236,12 +242,12 @@ impl Execution {
         self.set_limit(unsafe { &*activation }.placement.limit());
         self.interrupts.begin_call(self.has_evictable_code);
         self.innermost = activation as usize;
-        CURRENT.set(activation.cast());
+        Activation::make_current(activation.cast());
     }
 
     #[inline(always)]
     pub fn end(&mut self, activation: &Activation<'_>) {
-        CURRENT.set(activation.outer);
+        Activation::make_current(activation.outer);
         self.innermost = activation.waiting as usize;
         self.interrupts.end_call();
         self.refresh_limit();

@@ -83,9 +83,9 @@ pub(crate) struct Measurements {
     targets: PairTable,
     casts: PairTable,
     /// Made at the first call, if code keeps them.
-    pub contexts: Option<Contexts>,
+    pub contexts: Option<Box<Contexts>>,
     /// Why a call could not be counted, until its stub comes back for that.
-    pub failure: Option<Error>,
+    pub failure: Option<Box<Error>>,
 }
 
 impl Measurements {

@@ -72,6 +72,12 @@ impl Store {
         Ok(())
     }
 
+    /// Whether [`settle_fuel`](Self::settle_fuel) has anything to do.
+    #[inline]
+    pub(super) fn has_fuel_to_settle(&self) -> bool {
+        self.exec.meter < 0 || self.exec.has_lease
+    }
+
     /// For a guest that gives way to the host: checks that it has had enough fuel, and keeps none from other threads.
     #[inline]
     pub(super) fn settle_fuel(&mut self) -> Result<(), Trap> {

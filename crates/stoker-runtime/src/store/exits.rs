@@ -107,7 +107,7 @@ impl Store {
                     let frame = walk(registers.caller()).next().expect("only a body faults");
                     Err(frame.body.site(frame.machine.pc).trap.expect("only a trapping instruction faults").into())
                 }
-                reason::COUNTING_FAILED => Err(self.measurements.failure.take().expect("it has failed").into()),
+                reason::COUNTING_FAILED => Err((*self.measurements.failure.take().expect("it has failed")).into()),
                 reason::FIRST_CALL => {
                     let instance = &self.objects.instances[ContextPtr::new(registers.context()).instance()];
                     host.first_call(instance.number, registers.callee()).map_err(Cause::Error)?;
@@ -175,7 +175,7 @@ impl Store {
             }
             Builtin::EnterContext => {
                 let contexts = self.measurements.contexts.as_mut().expect("the store was told that code keeps them");
-                self.measurements.failure = contexts.prepare_call(context, module, number).err();
+                self.measurements.failure = contexts.prepare_call(context, module, number).err().map(Box::new);
                 *registers.result(0) = self.measurements.failure.is_some().into();
             }
             Builtin::EnterDepth => Err(Trap::StackOverflow)?,

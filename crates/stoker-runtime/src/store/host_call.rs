@@ -6,7 +6,6 @@
 use std::any::TypeId;
 
 use smallvec::{SmallVec, smallvec};
-use stoker_abi::Trap;
 use stoker_module::{FuncType, HeapType, RefType, ValType};
 
 use super::call::{Exit, Outcome};
@@ -76,9 +75,9 @@ where
     let StoreOptions { metered, reports_host_calls, .. } = exit.store.options;
     let scope = exit.store.heap.handles.open_scope();
     exit.read_meter(registers);
-    if metered && exit.store.settle_fuel().is_err() {
-        // SAFETY: the exit is under way, and `exit` is not used again.
-        return unsafe { run_out_of_fuel(registers) };
+    if metered && exit.store.has_fuel_to_settle() {
+        // SAFETY: promised by the caller, and `exit` is not used again.
+        return unsafe { settle_and_serve(binding, registers, serve::<H, F>) };
     }
     let outcome = exit.attempt(|store, host| {
         // SAFETY: a store checks that its functions, and the state that each call lends it, are for one type of host.
@@ -97,11 +96,22 @@ where
 // What is rare is done in these last steps, so that `serve` keeps nothing across a call but the function's own.
 
 /// # Safety
-/// As for [`Exit::of`].
+/// As for [`serve`], which `again` must be.
 #[cold]
-unsafe fn run_out_of_fuel(registers: &mut Registers) -> usize {
-    // SAFETY: promised by the caller.
-    unsafe { Exit::of(registers).leave(registers, Ok(Err(Box::new(Trap::OutOfFuel.into())))) }
+unsafe fn settle_and_serve(
+    binding: &HostBinding,
+    registers: &mut Registers,
+    again: unsafe extern "C" fn(&HostBinding, &mut Registers) -> usize,
+) -> usize {
+    // SAFETY: promised by the caller. `exit` is not used once `again` has been called.
+    unsafe {
+        let exit = Exit::of(registers);
+        if let Err(trap) = exit.store.settle_fuel() {
+            return exit.leave(registers, Ok(Err(Box::new(trap.into()))));
+        }
+        registers.set_meter(exit.store.exec.meter);
+        again(binding, registers)
+    }
 }
 
 /// Throws what a host function has thrown, and releases its handles.

@@ -11,7 +11,7 @@ use super::context::Lent;
 use super::interrupt::Mailbox;
 use super::threads::Membership;
 use crate::instrument::{self, Instrumentation, OpcodeCounts, Readings};
-use crate::jit::{self, Jit};
+use crate::jit::{self, Jit, Scheduler};
 use crate::{AsContext, Engine, Error, Module, Profile, Result, lock};
 
 /// Instances and all that they own, with a `T` for host functions to use. Only the objects in its heap are freed
@@ -41,8 +41,12 @@ pub(crate) struct Common {
     pub(super) profile_start: Readings,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) membership: Option<Membership>,
-    opcodes: OpcodeCounts,
-    samples: Ring,
+    /// The engine's. Each call needs it, and the way there is four loads long.
+    scheduler: Arc<Scheduler>,
+    /// Present if the engine counts them.
+    opcodes: Option<OpcodeCounts>,
+    /// Made at the first sample, since it is most of the size of a store.
+    samples: Option<Box<Ring>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -90,21 +94,20 @@ impl Common {
     #[inline]
     pub fn before_call(&mut self, store: &stoker_runtime::Store) {
         self.catch_up(store);
-        self.engine.0.pipeline.scheduler.guest_is_starting();
+        self.scheduler.guest_is_starting();
     }
 
     /// Discards what ran before a reset of the counters that came while the host had control.
     #[inline]
     fn catch_up(&mut self, store: &stoker_runtime::Store) {
-        if self.opcodes.is_stale(&self.engine.0.pipeline.measures) {
+        if self.opcodes.as_ref().is_some_and(|opcodes| opcodes.is_stale(&self.engine.0.pipeline.measures)) {
             self.harvest(store);
         }
     }
 
     pub fn harvest(&mut self, store: &stoker_runtime::Store) {
-        let measures = &self.engine.0.pipeline.measures;
-        if measures.wanted.opcodes {
-            self.opcodes.harvest(measures, store, &instrumentations(&self.modules));
+        if let Some(opcodes) = &mut self.opcodes {
+            opcodes.harvest(&self.engine.0.pipeline.measures, store, &instrumentations(&self.modules));
         }
         self.contribute(store);
     }
@@ -192,8 +195,9 @@ impl<T: 'static> Host for State<T> {
     fn attend(&mut self, store: &stoker_runtime::Store, requests: Requests) {
         let common = &mut self.common;
         if requests.sample {
-            common.samples.miss(requests.missed_samples);
-            jit::take_sample(store, |module| &common.modules[module].jit, &mut common.samples);
+            let samples = common.samples.get_or_insert_default();
+            samples.miss(requests.missed_samples);
+            jit::take_sample(store, |module| &common.modules[module].jit, samples);
         }
         if requests.attend {
             common.harvest(store);
@@ -236,8 +240,9 @@ impl<T> Store<T> {
             profile_start: Readings::default(),
             mailbox: Arc::default(),
             membership: None,
-            opcodes: OpcodeCounts::default(),
-            samples: Ring::default(),
+            scheduler: engine.0.pipeline.scheduler.clone(),
+            opcodes: engine.0.pipeline.measures.wanted.opcodes.then(OpcodeCounts::default),
+            samples: None,
         };
         engine.0.pipeline.scheduler.add_store(core.interrupts());
         Self { core, state: State { common, data: Some(data) } }

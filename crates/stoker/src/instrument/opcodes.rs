@@ -34,7 +34,7 @@ impl OpcodeCounts {
     /// Whether the counters have been reset since the last harvest, so that the next will discard what has run.
     #[inline]
     pub fn is_stale(&self, measures: &Measures) -> bool {
-        measures.wanted.opcodes && measures.counters.resets() != self.resets
+        measures.counters.resets() != self.resets
     }
 
     /// Adds what has run since the last harvest, unless there has been a reset since.

@@ -28,7 +28,7 @@ pub(crate) use self::pipeline::{Pipeline, PipelineOptions};
 pub use self::precompile::Precompiled;
 pub(crate) use self::precompile::precompile;
 pub(crate) use self::sample::take_sample;
-pub(crate) use self::scheduler::Announcement;
+pub(crate) use self::scheduler::{Announcement, Scheduler};
 use crate::cache::Records;
 use crate::instrument::Instrumentation;
 use crate::module::ModuleInner;
