@@ -135,7 +135,7 @@ pub(crate) struct Execution {
     /// Whether the meter holds a lease of that.
     pub has_lease: bool,
     /// A stack for the first thread that calls into the store and has none.
-    pub reserved_stack: Option<Box<Stack>>,
+    pub reserved_stack: Option<Stack>,
     /// The sum of the timeouts that have run out in its guests' waits.
     pub time_waited: Duration,
     /// The turns of spin loops since it last gave the core away.

@@ -9,8 +9,8 @@
 //! The margin takes the frames that pass their limit before they check it, and all the Rust that a guest calls. A frame that
 //! passes `granted` calls the runtime, which commits more or traps.
 
-use std::cell::Cell;
-use std::io;
+use std::cell::{Cell, RefCell};
+use std::{io, mem};
 
 use stoker_abi::convention::MAX_FRAME_SIZE;
 
@@ -102,7 +102,18 @@ pub(super) fn grant_by_calls(used: usize, depth: usize, allowed: usize, size: us
 
 thread_local! {
     /// The stack of this thread's last call, which it lends to the next.
-    static SPARE: Cell<Option<Box<Stack>>> = const { Cell::new(None) };
+    static SPARE: Spare = const { Spare(RefCell::new(None)) };
+}
+
+struct Spare(RefCell<Option<Stack>>);
+
+impl Drop for Spare {
+    /// `exit` drops its thread's values, and a host function that calls it is running on the stack that has been lent.
+    fn drop(&mut self) {
+        if self.0.try_borrow_mut().is_err() {
+            mem::forget(self.0.get_mut().take());
+        }
+    }
 }
 
 pub(crate) struct Stack {
@@ -113,29 +124,52 @@ pub(crate) struct Stack {
 impl Stack {
     /// A new stack that is as large as a limit allows.
     #[cold]
-    pub fn new(limit: StackLimit) -> Result<Box<Self>, Error> {
+    pub fn new(limit: StackLimit) -> Result<Self, Error> {
         let reserve = || {
             let pages = Mapping::reserve(GUARD + MARGIN + limit.bytes().next_multiple_of(PAGE))?;
             let stack = Self { granted: Cell::new(pages.end()), pages };
             stack.grant(stack.top() - limit.first_grant())?;
-            Ok(Box::new(stack))
+            Ok(stack)
         };
         reserve().map_err(Error::allocating("a stack"))
     }
 
-    /// Takes the thread's spare stack, if that is large enough.
-    #[inline]
-    pub fn borrow(size: usize) -> Option<Box<Self>> {
-        let spare = SPARE.try_with(Cell::take).ok().flatten();
-        spare.filter(|stack| stack.top() - stack.pages.start() - (GUARD + MARGIN) >= size)
+    /// Lends `call` the thread's spare stack, if that is free and large enough.
+    #[inline(always)]
+    pub fn lend_spare<R>(size: usize, call: impl FnOnce(&Self) -> R) -> Option<R> {
+        let lend = |Spare(spare): &Spare| {
+            let mut spare = spare.try_borrow_mut().ok()?;
+            let stack = spare.as_ref().filter(|stack| stack.holds(size))?;
+            let result = call(stack);
+            if !stack.make_small() {
+                *spare = None;
+            }
+            Some(result)
+        };
+        SPARE.try_with(lend).ok().flatten()
     }
 
-    /// Makes this the thread's spare. A thread that is being destroyed keeps none.
-    #[inline]
-    pub fn give_back(self: Box<Self>) {
-        if self.top() - self.granted() <= KEPT_GRANT || self.shrink().is_ok() {
-            let _ = SPARE.try_with(|spare| spare.set(Some(self)));
+    /// Takes it, on the same terms.
+    pub fn take_spare(size: usize) -> Option<Self> {
+        SPARE.try_with(|Spare(spare)| spare.try_borrow_mut().ok()?.take_if(|stack| stack.holds(size))).ok().flatten()
+    }
+
+    /// Makes this the thread's spare, unless that is lent. A thread that is being destroyed keeps none.
+    pub fn give_back(self) {
+        if self.make_small() {
+            let _ = SPARE.try_with(|Spare(spare)| spare.try_borrow_mut().map(|mut spare| *spare = Some(self)));
         }
+    }
+
+    #[inline]
+    fn holds(&self, size: usize) -> bool {
+        self.top() - self.pages.start() - (GUARD + MARGIN) >= size
+    }
+
+    /// Gives back what a spare may not keep, and says whether it could.
+    #[inline]
+    fn make_small(&self) -> bool {
+        self.top() - self.granted() <= KEPT_GRANT || self.shrink().is_ok()
     }
 
     #[cold]

@@ -139,10 +139,10 @@ impl Store {
     ) -> Result<(), Box<Failure>> {
         let is_ready = self.options.contexts == self.measurements.contexts.is_some();
         let is_usual = is_ready && Activation::current().is_null() && !self.exec.is_active();
-        if is_usual && let Some(stack) = Stack::borrow(self.exec.stack_limit.bytes()) {
-            // SAFETY: promised by the caller.
-            let outcome = unsafe { self.run::<FLOATS>(host, cell, registers, self.exec.place_on(&stack)) };
-            stack.give_back();
+        let size = self.exec.stack_limit.bytes();
+        // SAFETY: promised by the caller.
+        let run = |stack: &Stack| unsafe { self.run::<FLOATS>(host, cell, registers, self.exec.place_on(stack)) };
+        if is_usual && let Some(outcome) = Stack::lend_spare(size, run) {
             return outcome;
         }
         // SAFETY: promised by the caller.
@@ -170,7 +170,7 @@ impl Store {
         }
         // No thread runs a guest before it has been here for a stack.
         sys::handle_faults::<Exits>();
-        let stack = self.exec.reserved_stack.take().or_else(|| Stack::borrow(size));
+        let stack = self.exec.reserved_stack.take().or_else(|| Stack::take_spare(size));
         let stack = stack.map_or_else(|| Stack::new(self.exec.stack_limit), Ok)?;
         // SAFETY: promised by the caller.
         let outcome = unsafe { self.run::<true>(host, cell, registers, self.exec.place_on(&stack)) };
