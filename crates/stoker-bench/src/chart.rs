@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::engines::{DEFAULT, Engine, WARM, WARM_WASMTIME};
-use crate::tables::Job;
+use crate::engines::{COLD_PEERS, STOKER, WARM_STOKER, WARM_WASMTIME};
+use crate::times::JobTimes;
 
 const LABEL_WIDTH: f64 = 150.0;
 const PANEL_WIDTH: f64 = 340.0;
@@ -15,12 +15,10 @@ const FASTER: &str = "#2b7bba";
 const SLOWER: &str = "#d1495b";
 
 /// An SVG file. A job that an engine failed has no bar.
-pub fn svg(jobs: &[Job], engines: &[Engine], versions: &str) -> String {
-    let cold_peers: Vec<&str> =
-        engines.iter().filter(|engine| engine.is_cold_peer).map(|engine| &*engine.name).collect();
+pub fn svg(jobs: &[JobTimes], method: &str) -> String {
     let panels = [
-        ("No cache, against the best cold peer", DEFAULT, &cold_peers[..]),
-        ("Warm cache, against warm Wasmtime", WARM, &[WARM_WASMTIME]),
+        ("No cache, against the best cold peer", STOKER, &COLD_PEERS[..]),
+        ("Warm cache, against warm Wasmtime", WARM_STOKER, &[WARM_WASMTIME]),
     ];
     let (width, bottom) = (LABEL_WIDTH + 2.0 * PANEL_WIDTH, TOP + ROW * jobs.len() as f64);
     let mut svg = format!(
@@ -34,14 +32,14 @@ pub fn svg(jobs: &[Job], engines: &[Engine], versions: &str) -> String {
         "",
         "Stoker's time as a ratio to its peer's. Shorter is better, and a bar past the line is a loss.",
     );
-    text(&mut svg, (8.0, bottom + 20.0), " fill=\"#555\"", versions);
+    text(&mut svg, (8.0, bottom + 20.0), " fill=\"#555\" font-size=\"10\"", method);
     let rows = || jobs.iter().zip((0..).map(|row| TOP + ROW * f64::from(row)));
     rows().for_each(|(job, y)| text(&mut svg, (LABEL_WIDTH - 8.0, y + 13.0), " text-anchor=\"end\"", &job.name));
     for ((title, ours, peers), x) in panels.into_iter().zip([LABEL_WIDTH, LABEL_WIDTH + PANEL_WIDTH]) {
         text(&mut svg, (x, TOP - 12.0), " font-weight=\"bold\"", title);
         let _ = writeln!(svg, "<path d=\"M{} {}V{bottom}\" stroke=\"#bbb\"/>", x + UNIT, TOP - 4.0);
         for (job, y) in rows() {
-            let Some((ratio, peer)) = job.against_best(ours, peers) else { continue };
+            let Some((ratio, peer)) = job.ratio(ours, peers).zip(job.fastest(peers)) else { continue };
             let (length, colour) = (UNIT * ratio.min(1.5), if ratio > 1.0 { SLOWER } else { FASTER });
             let _ = writeln!(svg, "<rect x=\"{x}\" y=\"{y}\" width=\"{length:.1}\" height=\"17\" fill=\"{colour}\"/>");
             let peer = if peers.len() > 1 { peer } else { "" };

@@ -1,178 +1,138 @@
-//! The sets of engines that are timed together, and what each is compared with.
+//! The engines that can be timed, and their commands.
 
-use std::path::Path;
+use std::path::{self, Path};
+use std::process::Command;
 
-/// More than any job executes.
-const AMPLE_FUEL: u64 = 1_000_000_000_000_000;
-pub const DEFAULT: &str = "stoker";
-pub const WARM: &str = "stoker-warm";
+use anyhow::{Context, bail, ensure};
+
+pub const STOKER: &str = "stoker";
+pub const BASELINE: &str = "baseline";
+pub const WARM_STOKER: &str = "stoker-warm";
+/// It alone waits before each run, whatever `--pause` says.
+pub const IDLE_STOKER: &str = "stoker-idle";
+/// Its cache is emptied before each run.
+pub const EMPTY_STOKER: &str = "stoker-empty";
+pub const V8: &str = "v8";
 pub const WARM_WASMTIME: &str = "wasmtime-warm";
+pub const LLVM: &str = "llvm";
+/// In the order in which they are tried: those that compile everything first are usually the slowest.
+pub const COLD_PEERS: [&str; 5] = [V8, "liftoff", "wasmi", "winch", "wasmtime"];
+/// The peers that make the best code.
+pub const OPTIMISING_PEERS: [&str; 3] = [WARM_WASMTIME, V8, LLVM];
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Set {
-    /// Stoker with no cache, beside the cold peers
-    Peers,
-    /// The same on one processor, beside V8
-    OneCore,
-    /// Every tier, beside the cold peers
-    Tiers,
-    /// No cache, an empty one and a warm one, beside warm Wasmtime
-    Cache,
-    /// The cost of each way of counting, and of Wasmtime's fuel
-    Counting,
-    /// Each `--jit` switch turned the other way, with no cache
-    Rules,
-    /// The same with a warm cache
-    WarmRules,
+/// Each name, and the words before `MODULE ARG...`.
+const USUAL: [(&str, &str); 10] = [
+    (STOKER, "{stoker} run --no-cache --dir ."),
+    (BASELINE, "{stoker} run --no-cache --tier baseline --dir ."),
+    (WARM_STOKER, "{stoker} run --cache-dir {cache} --dir ."),
+    (V8, "node --no-warnings {v8.mjs}"),
+    ("liftoff", "node --no-warnings --liftoff --no-wasm-tier-up --no-wasm-dynamic-tiering {v8.mjs}"),
+    ("wasmi", "wasmi --dir ."),
+    ("winch", "wasmtime run -C cache=n -C compiler=winch --dir ."),
+    ("wasmtime", "wasmtime run -C cache=n --dir ."),
+    // These two keep their own caches, so that minutes of compiling are not repeated for each job and each run of this command.
+    (WARM_WASMTIME, "wasmtime run --dir ."),
+    (LLVM, "wasmer run --llvm --stack-size 8388608 --volume {work}:/"),
+];
+
+const ON_REQUEST: [(&str, &str); 3] = [
+    (IDLE_STOKER, "{stoker} run --no-cache --dir ."),
+    (EMPTY_STOKER, "{stoker} run --cache-dir {cache} --dir ."),
+    ("profile", "{stoker} profile --no-cache --dir ."),
+];
+
+/// The peers' programs, and how to get each.
+const PEER_PROGRAMS: [(&str, &str); 4] = [
+    ("node", "install Node.js 25 or later"),
+    ("wasmi", "run `cargo install --locked wasmi_cli`"),
+    ("wasmtime", "run `cargo install --locked wasmtime-cli`"),
+    ("wasmer", "install a Wasmer that has LLVM, such as conda-forge's"),
+];
+
+pub fn is_peer(name: &str) -> bool {
+    COLD_PEERS.contains(&name) || OPTIMISING_PEERS.contains(&name)
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Reference {
-    /// Whichever cold peer is fastest on the job.
-    BestColdPeer,
-    Engine(String),
-}
-
-#[derive(Debug, Default)]
 pub struct Engine {
     pub name: String,
-    /// A shell's words, to which `--dir . MODULE ARG...` is added.
-    pub command: String,
-    pub is_cold_peer: bool,
-    /// Whether it has a cache to fill before it is timed.
-    pub is_warm: bool,
-    pub references: Vec<Reference>,
+    program: String,
+    args: Vec<String>,
 }
 
 impl Engine {
-    pub fn new(name: impl Into<String>, command: String) -> Self {
-        Self { name: name.into(), command, ..Self::default() }
+    fn new(name: &str, line: &str, stoker: &Path) -> anyhow::Result<Self> {
+        let mut args = shlex::split(line).with_context(|| format!("the command of `{name}` has an open quote"))?;
+        for arg in &mut args {
+            *arg = arg.replace("{stoker}", &stoker.to_string_lossy());
+            *arg = arg.replace("{v8.mjs}", concat!(env!("CARGO_MANIFEST_DIR"), "/v8.mjs"));
+        }
+        let mut program = args.remove(0);
+        // Jobs run in another folder.
+        if program.contains('/') {
+            program = path::absolute(program)?.to_string_lossy().into();
+        }
+        Ok(Self { name: name.into(), program, args })
     }
 
-    pub fn against(mut self, name: &str) -> Self {
-        self.references.push(Reference::Engine(name.into()));
-        self
+    /// Whether it has a cache to fill before it is timed.
+    pub fn is_warm(&self) -> bool {
+        let names_a_cache = self.args.iter().any(|arg| arg.contains("{cache}"));
+        [WARM_WASMTIME, LLVM].contains(&&*self.name) || names_a_cache && self.name != EMPTY_STOKER
     }
 
-    pub fn against_peers(mut self) -> Self {
-        self.references.push(Reference::BestColdPeer);
-        self
-    }
-
-    /// The same command on the first processor alone.
-    fn pinned(&self) -> Self {
-        Self::new(format!("{}-pinned", self.name), format!("taskset -c 0 {}", self.command))
-    }
-
-    fn warm(self) -> Self {
-        Self { is_warm: true, ..self }
-    }
-}
-
-/// What the commands are made from.
-pub struct Setup<'a> {
-    pub stoker: &'a Path,
-    pub workloads: &'a Path,
-    /// A folder that is emptied before each job.
-    pub caches: &'a Path,
-}
-
-impl Setup<'_> {
-    /// The engines of a set, without the peers that are not installed.
-    pub fn engines(&self, set: Set) -> Vec<Engine> {
-        let default = self.cold(DEFAULT, "run").against_peers();
-        let mut engines = match set {
-            Set::Peers => [default].into_iter().chain(self.cold_peers()).collect(),
-            Set::OneCore => {
-                let v8 = self.cold_peers().into_iter().find(|peer| peer.name == "v8" && is_on_path("node"));
-                [default.pinned().against("v8-pinned")].into_iter().chain(v8.map(|v8| v8.pinned())).collect()
-            }
-            Set::Tiers => {
-                let tier = |tier| self.cold(tier, &format!("run --tier {tier}")).against_peers();
-                let baseline = tier("baseline").against("liftoff");
-                let ours = [default.against("baseline"), baseline, tier("opt"), tier("stress"), tier("portable")];
-                ours.into_iter().chain(self.cold_peers()).collect()
-            }
-            Set::Cache => {
-                // The shell's process id gives each run a cache of its own.
-                let script = format!("exec {} run --cache-dir {}/$$ \"$@\"", quoted(self.stoker), quoted(self.caches));
-                let empty = Engine::new("stoker-empty", format!("sh -c {} sh", quoted(script))).against(DEFAULT);
-                vec![default, empty, self.warm(WARM, "").against(WARM_WASMTIME), warm_wasmtime()]
-            }
-            Set::Counting => {
-                let ways = [
-                    ("profile", "profile".into()),
-                    ("stacks", "profile --stacks".into()),
-                    ("fuel", format!("run --fuel {AMPLE_FUEL}")),
-                    ("opcodes", "run --counters 'opcode/*'".into()),
-                ];
-                let fuel = Engine::new("wasmtime-fuel", format!("wasmtime run -W fuel={AMPLE_FUEL}"));
-                let ways = ways.map(|(name, words): (_, String)| self.cold(name, &words).against(DEFAULT));
-                [default].into_iter().chain(ways).chain([warm_wasmtime(), fuel.warm().against(WARM_WASMTIME)]).collect()
-            }
-            Set::Rules => {
-                let switched =
-                    switches().map(|it| self.cold(&it.replace('=', "-"), &format!("run --jit {it}")).against(DEFAULT));
-                [default].into_iter().chain(switched).collect()
-            }
-            Set::WarmRules => {
-                let switched =
-                    switches().map(|it| self.warm(&format!("warm-{}", it.replace('=', "-")), &format!("--jit {it}")));
-                [self.warm(WARM, "")].into_iter().chain(switched.map(|it| it.against(WARM))).collect::<Vec<_>>()
-            }
-        };
-        let is_missing = |engine: &Engine, peer| engine.command.starts_with(peer) && !is_on_path(peer);
-        engines.retain(|engine| !PEERS.iter().any(|peer| is_missing(engine, peer)));
-        engines
-    }
-
-    /// Stoker with a subcommand and its flags, and no cache.
-    pub fn cold(&self, name: &str, words: &str) -> Engine {
-        Engine::new(name, format!("{} {words} --no-cache", quoted(self.stoker)))
-    }
-
-    fn warm(&self, name: &str, flags: &str) -> Engine {
-        let cache = quoted(self.caches.join(name));
-        Engine::new(name, format!("{} run --cache-dir {cache} {flags}", quoted(self.stoker))).warm()
-    }
-
-    fn cold_peers(&self) -> [Engine; 5] {
-        let node = |flags| format!("node --no-warnings {flags} {}", quoted(self.workloads.join("node-wasi.mjs")));
-        let peers = [
-            ("wasmtime", "wasmtime run -C cache=n".into()),
-            ("winch", "wasmtime run -C cache=n -C compiler=winch".into()),
-            ("wasmi", "wasmi".into()),
-            ("v8", node("")),
-            ("liftoff", node("--liftoff --no-wasm-tier-up --no-wasm-dynamic-tiering")),
-        ];
-        peers.map(|(name, command)| Engine { is_cold_peer: true, ..Engine::new(name, command) })
+    /// The command that runs a module in the folder `work`.
+    pub fn command(&self, module: &Path, args: &[String], work: &Path, cache: &Path) -> Command {
+        let fill =
+            |arg: &String| arg.replace("{work}", &work.to_string_lossy()).replace("{cache}", &cache.to_string_lossy());
+        let mut command = Command::new(&self.program);
+        command.current_dir(work).args(self.args.iter().map(fill)).arg(module);
+        command.args((self.name == LLVM).then_some("--")).args(args);
+        command
     }
 }
 
-/// The programs of the other engines.
-pub const PEERS: [&str; 3] = ["wasmtime", "wasmi", "node"];
+/// The engines that are `wanted`, or the usual ones, and then those that `extras` define as `NAME=COMMAND`.
+///
+/// Says which peers are not installed, and leaves them out. Also returns the versions of the programs that remain.
+pub fn choose(stoker: &Path, wanted: &[String], extras: &[String]) -> anyhow::Result<(Vec<Engine>, Vec<String>)> {
+    let known = [&USUAL[..], &ON_REQUEST].concat();
+    let known_names: Vec<&str> = known.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !known_names.contains(&name.as_str())) {
+        bail!("there is no engine `{unknown}`; there are {}", known_names.join(", "));
+    }
+    let mut rows = if wanted.is_empty() { USUAL.to_vec() } else { known };
+    rows.retain(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name));
+    let mut engines: Vec<_> =
+        rows.iter().map(|(name, line)| Engine::new(name, line, stoker)).collect::<Result<_, _>>()?;
 
-fn warm_wasmtime() -> Engine {
-    Engine::new(WARM_WASMTIME, "wasmtime run".into()).warm()
+    let lack = || format!("cannot run {}; build it, or give --stoker", stoker.display());
+    let mut versions = vec![format!("stoker {}", version(stoker).with_context(lack)?)];
+    for (program, advice) in PEER_PROGRAMS {
+        let users: Vec<_> = engines.iter().filter(|it| it.program == program).map(|it| it.name.as_str()).collect();
+        if users.is_empty() {
+            continue;
+        }
+        if let Some(number) = version(program.as_ref()) {
+            versions.push(format!("{program} {number}"));
+        } else {
+            eprintln!("Leaving out {}: there is no {program} on PATH. To get it, {advice}.", users.join(", "));
+            engines.retain(|engine| engine.program != program);
+        }
+    }
+
+    for extra in extras {
+        let parts = extra.split_once('=').filter(|(name, line)| !name.is_empty() && !line.trim().is_empty());
+        let (name, line) = parts.with_context(|| format!("--also takes NAME=COMMAND, not `{extra}`"))?;
+        let is_taken = known_names.contains(&name) || engines.iter().any(|engine| engine.name == name);
+        ensure!(!is_taken, "there is an engine `{name}` already");
+        engines.push(Engine::new(name, &format!("{line}\n--dir ."), stoker)?);
+    }
+    ensure!(!engines.is_empty(), "there is no engine to time");
+    Ok((engines, versions))
 }
 
-/// Each `--jit` setting that turns a rule away from its default. The first changes nothing, and so shows the noise.
-fn switches() -> impl Iterator<Item = String> {
-    let with_values = ["no-exclude", "small-size=24", "unhinted-factor=4"].map(String::from);
-    let switches = stoker_policy::Options::default().help().filter_map(|option| match &*option.default {
-        "on" => Some(format!("no-{}", option.key)),
-        "off" if option.key == "exclude" || option.key.starts_with("print-") => None,
-        "off" => Some(option.key.into()),
-        _ => None,
-    });
-    with_values.into_iter().chain(switches)
-}
-
-pub fn is_on_path(program: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
-}
-
-/// One word of a shell's.
-pub fn quoted(text: impl AsRef<Path>) -> String {
-    format!("'{}'", text.as_ref().to_string_lossy().replace('\'', r"'\''"))
+/// The first word of a program's `--version` that has a digit.
+fn version(program: &Path) -> Option<String> {
+    let text = String::from_utf8(Command::new(program).arg("--version").output().ok()?.stdout).ok()?;
+    text.split_whitespace().find(|word| word.contains(|c: char| c.is_ascii_digit())).map(String::from)
 }

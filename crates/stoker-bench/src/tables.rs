@@ -1,125 +1,126 @@
-//! The figures as Markdown.
+//! The times as Markdown.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use crate::engines::{BASELINE, COLD_PEERS, OPTIMISING_PEERS, STOKER, V8, WARM_STOKER, WARM_WASMTIME, is_peer};
+use crate::times::{JobTimes, Lack, distinct};
 
-use serde::{Deserialize, Serialize};
+/// A column's cells, from the top: its title, then one for each of [`rows`].
+type Column = Vec<String>;
 
-use crate::engines::{Engine, Reference};
-
-/// A table that has more engines than this gets a row for each, and not a column.
-const MAX_COLUMNS: usize = 12;
-
-/// The medians of one engine's runs of a job, as `measure --json` has them.
-#[derive(Deserialize, Serialize)]
-#[serde(untagged)]
-pub enum Figures {
-    Ran {
-        wall_s: f64,
-        cpu_s: f64,
-        peak_mib: f64,
-    },
-    Failed {
-        error: String,
-    },
-    /// It had not finished after so many seconds, by which it was far behind another.
-    Stopped {
-        stopped_s: u32,
-    },
+enum Row<'a> {
+    Job(&'a JobTimes),
+    /// The geometric mean of some jobs, and its name.
+    Mean(&'a str, Vec<&'a JobTimes>),
 }
 
-impl Figures {
-    pub fn seconds(&self) -> Option<f64> {
-        if let Self::Ran { wall_s, .. } = *self { Some(wall_s) } else { None }
-    }
+/// Leaves out each table and column whose engines were not timed.
+pub fn markdown(jobs: &[JobTimes]) -> String {
+    let rows = &rows(jobs);
+    let cold = vec![
+        time_column(rows, "Stoker", STOKER),
+        best_column(rows, "Best cold peer", &COLD_PEERS),
+        ratio_column(rows, "Ratio", |job| job.ratio(STOKER, &COLD_PEERS)),
+        ratio_column(rows, "Stoker / V8", |job| job.ratio(STOKER, &[V8])),
+        ratio_column(rows, "Memory / V8", |job| Some(job.peak_mib(STOKER)? / job.peak_mib(V8)?)),
+        ratio_column(rows, "Stoker / `--tier baseline`", |job| job.ratio(STOKER, &[BASELINE])),
+    ];
+    let warm = vec![
+        time_column(rows, "Stoker", WARM_STOKER),
+        time_column(rows, "Wasmtime", WARM_WASMTIME),
+        ratio_column(rows, "Ratio", |job| job.ratio(WARM_STOKER, &[WARM_WASMTIME])),
+        best_column(rows, "Best of Wasmtime, V8 and LLVM", &OPTIMISING_PEERS),
+        ratio_column(rows, "Ratio", |job| job.ratio(WARM_STOKER, &OPTIMISING_PEERS)),
+    ];
+
+    let engines = distinct(jobs.iter().flat_map(|job| &job.series).map(|series| (&*series.engine, series.is_warm)));
+    let variants = engines.iter().filter(|(name, _)| !is_peer(name) && ![STOKER, BASELINE, WARM_STOKER].contains(name));
+    let variants = variants.map(|&(name, is_warm)| {
+        let usual = if is_warm { WARM_STOKER } else { STOKER };
+        ratio_column(rows, &format!("{name} / {usual}"), |job| job.ratio(name, &[usual]))
+    });
+    let job_rows: Vec<_> = jobs.iter().map(Row::Job).collect();
+    let every_time = engines.iter().map(|(name, _)| time_column(&job_rows, name, name));
+
+    let tables = [
+        table("With no cache", rows, cold),
+        table("With the cache", rows, warm),
+        table("Other ways of running", rows, variants.collect()),
+        table("Every engine", &job_rows, every_time.collect()),
+    ];
+    tables.into_iter().flatten().collect()
 }
 
-#[derive(Serialize)]
-pub struct Job {
-    pub name: String,
-    pub group: String,
-    /// The folder that describes it.
-    #[serde(skip)]
-    pub suite: PathBuf,
-    pub figures: BTreeMap<String, Figures>,
+/// Each group's jobs and their mean, and last the mean of all.
+fn rows(jobs: &[JobTimes]) -> Vec<Row<'_>> {
+    let groups = distinct(jobs.iter().map(|job| &job.group));
+    let mut rows = Vec::new();
+    for &group in &groups {
+        let members: Vec<_> = jobs.iter().filter(|job| job.group == *group).collect();
+        rows.extend(members.iter().copied().map(Row::Job));
+        rows.extend((members.len() > 1).then_some(Row::Mean(group, members)));
+    }
+    rows.extend((groups.len() > 1).then(|| Row::Mean("all", jobs.iter().collect())));
+    rows
 }
 
-impl Job {
-    /// The seconds and the peak memory, unless the engine failed.
-    fn of(&self, engine: &str) -> Option<(f64, f64)> {
-        match *self.figures.get(engine)? {
-            Figures::Ran { wall_s, peak_mib, .. } => Some((wall_s, peak_mib)),
-            Figures::Failed { .. } | Figures::Stopped { .. } => None,
-        }
+/// `None` if no job has a cell.
+fn column(
+    rows: &[Row<'_>],
+    title: &str,
+    of_job: impl Fn(&JobTimes) -> Option<String>,
+    of_mean: impl Fn(&[&JobTimes]) -> String,
+) -> Option<Column> {
+    let (mut cells, mut is_empty) = (vec![title.into()], true);
+    for row in rows {
+        cells.push(match row {
+            Row::Job(job) => of_job(job).inspect(|_| is_empty = false).unwrap_or("-".into()),
+            Row::Mean(_, jobs) => of_mean(jobs),
+        });
     }
-
-    fn lack(&self, engine: &str) -> &'static str {
-        match self.figures.get(engine) {
-            Some(Figures::Stopped { .. }) => "too slow",
-            _ => "failed",
-        }
-    }
-
-    /// An engine's time as a ratio to that of the fastest of some others, and which that is.
-    pub fn against_best<'a>(&self, engine: &str, others: &[&'a str]) -> Option<(f64, &'a str)> {
-        let times = others.iter().filter_map(|&other| Some((self.of(other)?.0, other)));
-        let (best, name) = times.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        Some((self.of(engine)?.0 / best, name))
-    }
+    (!is_empty).then_some(cells)
 }
 
-/// The times and the memory, then the ratios of times. Jobs of one group must be neighbours.
-pub fn markdown(jobs: &[Job], engines: &[Engine]) -> String {
-    let column = |engine: &Engine| {
-        let cell = |job: &Job| {
-            job.of(&engine.name).map_or_else(|| job.lack(&engine.name).into(), |(s, mib)| format!("{s:.3} ({mib:.0})"))
-        };
-        [engine.name.clone()].into_iter().chain(jobs.iter().map(cell)).collect()
+fn time_cell(job: &JobTimes, engine: &str) -> Option<String> {
+    Some(match job.of(engine)?.lack {
+        None => format!("{:.3} ({:.0})", job.seconds(engine)?, job.peak_mib(engine)?),
+        Some(Lack::Failed(_)) => "failed".into(),
+        Some(Lack::SlowerThan(seconds)) => format!("over {seconds:.2}"),
+    })
+}
+
+fn time_column(rows: &[Row<'_>], title: &str, engine: &str) -> Option<Column> {
+    column(rows, title, |job| time_cell(job, engine), |_| String::new())
+}
+
+fn best_column(rows: &[Row<'_>], title: &str, engines: &[&str]) -> Option<Column> {
+    let of_job = |job: &JobTimes| {
+        let best = job.fastest(engines)?;
+        Some(format!("{best}, {}", time_cell(job, best)?))
     };
-    let names = [String::new()].into_iter().chain(jobs.iter().map(|job| job.name.clone())).collect();
-    let times = table([names].into_iter().chain(engines.iter().map(column)).collect());
-    let ratios = ratios(jobs, engines).map(|table| format!("\nRatios of those times:\n\n{table}"));
-    format!("Seconds, with peak MiB in brackets:\n\n{times}{}", ratios.unwrap_or_default())
+    column(rows, title, of_job, |_| String::new())
 }
 
-fn ratios(jobs: &[Job], engines: &[Engine]) -> Option<String> {
-    let groups = || jobs.chunk_by(|a, b| a.group == b.group);
-    let mut names = vec![String::new()];
-    for group in groups() {
-        names.extend(group.iter().map(|job| job.name.clone()));
-        names.push(format!("**{}, geometric mean**", group[0].group));
-    }
-
-    let mut columns = vec![names];
-    for (engine, reference) in engines.iter().flat_map(|it| it.references.iter().map(move |to| (it, to))) {
-        let (title, references): (&str, Vec<&Engine>) = match reference {
-            Reference::BestColdPeer => ("best cold peer", engines.iter().filter(|it| it.is_cold_peer).collect()),
-            Reference::Engine(name) => (name, engines.iter().filter(|it| it.name == *name).collect()),
-        };
-        let references: Vec<&str> = references.iter().map(|it| &*it.name).collect();
-        if references.is_empty() {
-            continue;
-        }
-        let mut column = vec![format!("{} / {title}", engine.name)];
-        for group in groups() {
-            let ratios: Vec<_> = group.iter().map(|job| Some(job.against_best(&engine.name, &references)?.0)).collect();
-            // A mean without the jobs that failed would flatter.
-            let logarithms: Option<f64> = ratios.iter().map(|ratio| ratio.map(f64::ln)).sum();
-            let mean = logarithms.map(|sum| (sum / group.len() as f64).exp());
-            column.extend(ratios.iter().map(|ratio| ratio.map_or("-".into(), |it| format!("{it:.2}"))));
-            column.push(mean.map_or("-".into(), |it| format!("**{it:.2}**")));
-        }
-        columns.push(column);
-    }
-    (columns.len() > 1).then(|| table(columns))
-}
-
-fn table(columns: Vec<Vec<String>>) -> String {
-    let rows = match columns.len() > 1 + MAX_COLUMNS {
-        true => columns,
-        false => (0..columns[0].len()).map(|row| columns.iter().map(|column| column[row].clone()).collect()).collect(),
+fn ratio_column(rows: &[Row<'_>], title: &str, ratio: impl Fn(&JobTimes) -> Option<f64>) -> Option<Column> {
+    let of_mean = |jobs: &[&JobTimes]| {
+        // A mean without the jobs that failed would flatter.
+        let logarithms: Option<f64> = jobs.iter().map(|job| ratio(job).map(f64::ln)).sum();
+        logarithms.map_or("-".into(), |sum| format!("**{:.2}**", (sum / jobs.len() as f64).exp()))
     };
-    let mut lines: Vec<_> = rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
-    lines.insert(1, format!("|---|{}\n", "--:|".repeat(rows[0].len() - 1)));
-    lines.concat()
+    column(rows, title, |job| Some(format!("{:.2}", ratio(job)?)), of_mean)
+}
+
+/// `None` if its first column is missing.
+fn table(heading: &str, rows: &[Row<'_>], columns: Vec<Option<Column>>) -> Option<String> {
+    columns.first()?.as_ref()?;
+    let columns: Vec<Column> = columns.into_iter().flatten().collect();
+    let names = rows.iter().map(|row| match row {
+        Row::Job(job) => job.name.clone(),
+        Row::Mean(name, _) => format!("**{name}, geometric mean**"),
+    });
+    let mut lines = Vec::new();
+    for (index, name) in ["Job".into()].into_iter().chain(names).enumerate() {
+        let cells = [&name].into_iter().chain(columns.iter().map(|column| &column[index]));
+        lines.push(format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).collect::<Vec<_>>().join(" | ")));
+    }
+    lines.insert(1, format!("|---|{}\n", "--:|".repeat(columns.len())));
+    Some(format!("\n## {heading}\n\n{}", lines.concat()))
 }

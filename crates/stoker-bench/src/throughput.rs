@@ -11,8 +11,6 @@ use stoker_abi::{Job, Settings};
 use stoker_baseline::Compiler;
 use stoker_module::Module;
 
-use crate::engines::is_on_path;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// A module in the binary format
@@ -26,7 +24,6 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    ensure!(!args.winch || is_on_path("wasmtime"), "--winch needs wasmtime on PATH");
     let load = || anyhow::Ok(Module::parse(Box::new(std::fs::read(&args.module)?))?);
     let module = load().with_context(|| args.module.display().to_string())?;
     let layout = &ContextLayout::new(&module);
@@ -71,8 +68,8 @@ impl Args {
         let folder = tempfile::tempdir()?;
         let mut wasmtime = Command::new("wasmtime");
         wasmtime.args(["compile", "-C", "compiler=winch,parallel-compilation=n", "-o"]);
-        let status = wasmtime.arg(folder.path().join("module.cwasm")).arg(&self.module).status()?;
-        ensure!(status.success(), "`wasmtime compile` failed");
+        let status = wasmtime.arg(folder.path().join("module.cwasm")).arg(&self.module).status();
+        ensure!(status.context("--winch needs wasmtime on PATH")?.success(), "`wasmtime compile` failed");
         Ok(())
     }
 }
