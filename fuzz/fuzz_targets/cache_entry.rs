@@ -18,10 +18,16 @@ fn contents(function: u32, kind: Kind) -> Vec<u8> {
     let compiled = CompiledFunction {
         code: vec![kind as u8; 40],
         relocations: vec![Relocation { at: 4, addend: -4, target: Target::Code(Routine::Function(function)) }],
-        sites: vec![CodeSite { code: 9, position: 30, trap: Some(Trap::Unreachable) }],
+        sites: [CodeSite { code: 9, position: 30, trap: Some(Trap::Unreachable) }].into_iter().collect(),
         ..CompiledFunction::default()
     };
-    compiled.to_bytes()
+    bytes_of(&compiled)
+}
+
+fn bytes_of(compiled: &CompiledFunction) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    compiled.write_to(&mut bytes);
+    bytes
 }
 
 fn open(path: &Path) -> ModuleCache {
@@ -56,6 +62,6 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Edit<'_>>)| {
         }
     }
     if let Some(compiled) = CompiledFunction::from_bytes(&edited(&contents(0, Kind::Code), &edits)) {
-        assert_eq!(CompiledFunction::from_bytes(&compiled.to_bytes()), Some(compiled));
+        assert_eq!(CompiledFunction::from_bytes(&bytes_of(&compiled)), Some(compiled));
     }
 });

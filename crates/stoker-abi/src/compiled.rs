@@ -2,7 +2,7 @@
 
 use stoker_profile::Countdown;
 
-use crate::{Builtin, FrameTables, Inlined, Trap};
+use crate::{Builtin, CodeSites, FrameTables, Inlined};
 
 /// What the start of optimised code is aligned to.
 pub const OPTIMIZED_ALIGNMENT: u32 = 32;
@@ -15,7 +15,7 @@ pub struct CompiledFunction {
     /// The fields to fill in once the code has an address.
     pub relocations: Vec<Relocation>,
     /// Its calls and the instructions that may trap, in order of address.
-    pub sites: Vec<CodeSite>,
+    pub sites: CodeSites,
     /// Its stack maps and handlers.
     pub frames: FrameTables,
     /// The calls that have been inlined, in order of virtual position.
@@ -31,7 +31,7 @@ impl CompiledFunction {
             .relocations
             .iter()
             .filter(move |it| matches!(it.target, Target::Cell(to) | Target::Code(to) if to == expiry));
-        calls.map(|call| (self.sites[self.sites.partition_point(|site| site.code < call.at)].position, call.at + 4))
+        calls.map(|call| (self.sites.at(call.at + 3).expect("each call has a site").position, call.at + 4))
     }
 }
 
@@ -66,16 +66,4 @@ pub enum Routine {
     Function(u32),
     /// A part of the runtime.
     Builtin(Builtin),
-}
-
-/// A place in machine code where a frame can be seen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CodeSite {
-    /// The offset of the first byte of an instruction that traps, or of the last byte of a call.
-    pub code: u32,
-    /// The offset in the module of the instruction under way. In a prologue it is that of the body,
-    /// and on a back edge that of the `loop`. In inlined code it is [virtual](Inlined).
-    pub position: u32,
-    /// What a fault here means, or `None` for a call.
-    pub trap: Option<Trap>,
 }

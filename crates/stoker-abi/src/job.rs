@@ -42,6 +42,8 @@ pub struct Settings {
     pub exact_traps: bool,
     /// Arithmetic that yields a NaN yields the canonical one.
     pub canonical_nans: bool,
+    /// `relaxed_madd` and `relaxed_nmadd` round once. The processor must have instructions for that.
+    pub fused_multiply_add: bool,
 }
 
 /// How much a back edge takes from the loop countdown, given the loop's size in bytes.

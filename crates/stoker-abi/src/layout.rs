@@ -14,15 +14,20 @@
 
 use std::cell::Cell;
 use std::mem::offset_of;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use stoker_module::{Definition, Module, TypeTest};
 
 use crate::convention::BUFFER_SIZE;
 
 /// The fixed part of a context. It ends at the context pointer.
+#[derive(Default)]
 #[repr(C)]
 pub struct Header {
+    /// How many calls optimised code has made that its profile never saw. It wraps.
+    pub cold_calls: AtomicU32,
+    /// The function that made the last.
+    pub cold_caller: AtomicU32,
     /// How many more misses of guards may pass before one is reported.
     pub misses: i64,
     /// The runtime's record of the instance.
@@ -35,6 +40,10 @@ pub struct Header {
 
 impl Header {
     const START: i32 = -(size_of::<Self>() as i32);
+    /// The offset of [`cold_calls`](Self::cold_calls) from the context pointer.
+    pub const COLD_CALLS: i32 = Self::START + offset_of!(Self, cold_calls) as i32;
+    /// The offset of [`cold_caller`](Self::cold_caller) from the context pointer.
+    pub const COLD_CALLER: i32 = Self::START + offset_of!(Self, cold_caller) as i32;
     /// The offset of [`misses`](Self::misses) from the context pointer.
     pub const MISSES: i32 = Self::START + offset_of!(Self, misses) as i32;
     /// The offset of [`store`](Self::store) from the context pointer.

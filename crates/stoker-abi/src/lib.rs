@@ -16,15 +16,17 @@ mod inlined;
 mod job;
 pub mod layout;
 pub mod probe;
+mod sites;
 mod stored;
 mod trap;
 pub mod x64;
 
 pub use builtin::Builtin;
-pub use compiled::{CodeSite, CompiledFunction, OPTIMIZED_ALIGNMENT, Relocation, Routine, Target};
+pub use compiled::{CompiledFunction, OPTIMIZED_ALIGNMENT, Relocation, Routine, Target};
 pub use frames::{ANY_TAG, FrameTables, List, Safepoint, tag_entry};
 pub use image::{FrameImage, Local};
 pub use inlined::Inlined;
 pub use job::{Job, Settings, back_edge_weight};
+pub use sites::{CodeSite, CodeSites};
 pub use stoker_profile::Countdown;
 pub use trap::Trap;

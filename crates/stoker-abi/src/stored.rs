@@ -1,34 +1,13 @@
 //! A compiled function as bytes, for the code cache. The encoding belongs to one build, and is not a format.
 
-use serde::{Deserialize, Serialize};
+use crate::sites::{Run, Step};
+use crate::{Builtin, CodeSites, CompiledFunction, Countdown, FrameTables, Inlined, Relocation, Routine, Target};
 
-use crate::{Builtin, CodeSite, CompiledFunction, Countdown, FrameTables, Inlined, Relocation, Routine, Target, Trap};
+/// What comes first: how many relocations and sites there are, and the small tables.
+type Head = (usize, usize, Vec<Run>, FrameTables, Vec<Inlined>);
 
-/// Offsets are stored as differences, most of which then fit a byte.
-#[derive(Serialize, Deserialize)]
-struct Tables {
-    relocations: Vec<StoredRelocation>,
-    sites: Vec<StoredSite>,
-    frames: FrameTables,
-    inlined: Vec<Inlined>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredRelocation {
-    at: i32,
-    addend: i32,
-    /// The kind of target, as [`encode`] numbers them.
-    kind: u8,
-    number: u32,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredSite {
-    code: u32,
-    position: i32,
-    /// One more than the trap's number, or zero for a call.
-    trap: u8,
-}
+/// The field's offset, the target's number, its kind as [`encode`] gives that, and the addend.
+type StoredRelocation = [u8; 10];
 
 fn encode(target: Target) -> (u8, u32) {
     match target {
@@ -56,61 +35,39 @@ fn decode(kind: u8, number: u32) -> Option<Target> {
     })
 }
 
-fn difference(last: &mut u32, next: u32) -> u32 {
-    next.wrapping_sub(std::mem::replace(last, next))
+fn store(Relocation { at, addend, target }: Relocation) -> StoredRelocation {
+    let (kind, number) = encode(target);
+    let ([a, b, c, d], [e, f, g, h]) = (at.to_le_bytes(), number.to_le_bytes());
+    let addend = i8::try_from(addend).expect("an addend is the distance to an instruction's end");
+    [a, b, c, d, e, f, g, h, kind, addend.cast_unsigned()]
 }
 
-fn advance(last: &mut u32, difference: u32) -> u32 {
-    *last = last.wrapping_add(difference);
-    *last
+fn restore([a, b, c, d, e, f, g, h, kind, addend]: StoredRelocation) -> Option<Relocation> {
+    let target = decode(kind, u32::from_le_bytes([e, f, g, h]))?;
+    Some(Relocation { at: u32::from_le_bytes([a, b, c, d]), addend: addend.cast_signed().into(), target })
 }
 
 impl CompiledFunction {
-    /// Its tables, then its code.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let (mut at, mut code, mut position) = (0, 0, 0);
-        let relocation = |it: &Relocation| {
-            let (kind, number) = encode(it.target);
-            StoredRelocation { at: difference(&mut at, it.at) as i32, addend: it.addend, kind, number }
-        };
-        let site = |it: &CodeSite| StoredSite {
-            code: difference(&mut code, it.code),
-            position: difference(&mut position, it.position) as i32,
-            trap: it.trap.map_or(0, |trap| trap as u8 + 1),
-        };
-        let tables = Tables {
-            relocations: self.relocations.iter().map(relocation).collect(),
-            sites: self.sites.iter().map(site).collect(),
-            frames: self.frames.clone(),
-            inlined: self.inlined.clone(),
-        };
-        let mut bytes = postcard::to_allocvec(&tables).expect("tables are plain data");
-        bytes.extend_from_slice(&self.code);
-        bytes
+    /// Appends its tables, then its code.
+    pub fn write_to(&self, bytes: &mut Vec<u8>) {
+        let Self { code, relocations, sites, frames, inlined } = self;
+        let head = (relocations.len(), sites.steps.len(), &sites.runs, frames, inlined);
+        *bytes = postcard::to_extend(&head, std::mem::take(bytes)).expect("tables are plain data");
+        relocations.iter().for_each(|&relocation| bytes.extend_from_slice(&store(relocation)));
+        bytes.extend_from_slice(sites.steps.as_flattened());
+        bytes.extend_from_slice(code);
     }
 
-    /// The reverse of [`to_bytes`](Self::to_bytes).
+    /// The reverse of [`write_to`](Self::write_to).
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (tables, machine_code): (Tables, _) = postcard::take_from_bytes(bytes).ok()?;
-        let (mut at, mut code, mut position) = (0, 0, 0);
-        let relocation = |it: StoredRelocation| {
-            Some(Relocation {
-                at: advance(&mut at, it.at as u32),
-                addend: it.addend,
-                target: decode(it.kind, it.number)?,
-            })
-        };
-        let site = |it: StoredSite| CodeSite {
-            code: advance(&mut code, it.code),
-            position: advance(&mut position, it.position as u32),
-            trap: Trap::ALL.get(usize::from(it.trap).wrapping_sub(1)).copied(),
-        };
-        Some(Self {
-            code: machine_code.to_vec(),
-            relocations: tables.relocations.into_iter().map(relocation).collect::<Option<_>>()?,
-            sites: tables.sites.into_iter().map(site).collect(),
-            frames: tables.frames,
-            inlined: tables.inlined,
-        })
+        let ((relocations, steps, runs, frames, inlined), rest): (Head, _) = postcard::take_from_bytes(bytes).ok()?;
+        let (stored, rest) = rest.split_at_checked(relocations.checked_mul(size_of::<StoredRelocation>())?)?;
+        let (steps, code) = rest.split_at_checked(steps.checked_mul(size_of::<Step>())?)?;
+        let mut relocations = Vec::with_capacity(relocations);
+        for &relocation in stored.as_chunks().0 {
+            relocations.push(restore(relocation)?);
+        }
+        let sites = CodeSites::from_parts(runs, steps.as_chunks().0.to_vec());
+        Some(Self { code: code.to_vec(), relocations, sites, frames, inlined })
     }
 }

@@ -8,7 +8,7 @@
 //! | 8 | The start of the key of what the record was made from |
 //! | 8 | A checksum of the above and of the module cache's key |
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::Key;
 
@@ -25,11 +25,13 @@ pub enum Kind {
     Hot,
     /// That its code was found damaged. New code clears this.
     Rejected,
-    /// The order in which all functions were first called. It is filed under function 0.
-    Order,
+    /// That its code has proved to be made for other input. New code clears this too.
+    Misjudged,
+    /// Its baseline code, in a batch that it shares with other functions.
+    Baseline,
 }
 
-const KINDS: [Kind; 5] = [Kind::Code, Kind::Profile, Kind::Hot, Kind::Rejected, Kind::Order];
+const KINDS: [Kind; 6] = [Kind::Code, Kind::Profile, Kind::Hot, Kind::Rejected, Kind::Misjudged, Kind::Baseline];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -48,7 +50,8 @@ fn word(bytes: &[u8], index: usize) -> u64 {
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
-    pub entries: HashMap<(u32, Kind), Entry>,
+    /// Each with its own offset in the file.
+    pub entries: HashMap<(u32, Kind), (Entry, u32)>,
     /// How much of the file has been read.
     pub len: u64,
 }
@@ -68,6 +71,17 @@ pub(crate) fn encode(cache: &Key, (function, kind): (u32, Kind), entry: Entry) -
 }
 
 impl Index {
+    pub fn get(&self, function: u32, kind: Kind) -> Option<Entry> {
+        self.entries.get(&(function, kind)).map(|listed| listed.0)
+    }
+
+    /// How many bytes of both files are still of use.
+    pub fn live_size(&self) -> u64 {
+        let lengths: HashMap<u32, u32> =
+            self.entries.values().map(|(entry, _)| (entry.offset, entry.len)).filter(|it| it.1 > 0).collect();
+        lengths.into_values().map(u64::from).sum::<u64>() + (self.entries.len() * ENTRY_SIZE) as u64
+    }
+
     /// Reads more of the file. After an entry that was cut short, the next may start at any byte.
     pub fn extend(&mut self, cache: &Key, mut bytes: &[u8]) {
         self.entries.reserve(bytes.len() / ENTRY_SIZE);
@@ -75,9 +89,11 @@ impl Index {
             let [a, b, c, sum] = [0, 1, 2, 3].map(|index| word(bytes, index));
             let kind = KINDS.get((a >> 32) as usize).filter(|_| sum == checksum(cache, [a, b, c]));
             if let Some(&kind) = kind {
-                self.entries.insert((a as u32, kind), Entry { offset: b as u32, len: (b >> 32) as u32, source: c });
+                let entry = Entry { offset: b as u32, len: (b >> 32) as u32, source: c };
+                self.entries.insert((a as u32, kind), (entry, self.len as u32));
                 if kind == Kind::Code {
                     self.entries.remove(&(a as u32, Kind::Rejected));
+                    self.entries.remove(&(a as u32, Kind::Misjudged));
                 }
             }
             let step = if kind.is_some() { ENTRY_SIZE } else { 1 };

@@ -15,7 +15,7 @@ mod module;
 
 pub use folder::{Folder, FolderError, Usage};
 pub use index::Kind;
-pub use module::{Miss, ModuleCache};
+pub use module::{Batch, Miss, ModuleCache};
 
 /// A BLAKE3 hash of all that something depends on.
 pub type Key = [u8; 32];

@@ -1,7 +1,8 @@
 //! One module's records.
 //!
 //! A record is its contents, then a hash of those, of the module cache's key, and of what it was made from. So it can be taken
-//! for no other record, whatever has happened to the index.
+//! for no other record, whatever has happened to the index. That seal is against accidents alone, since whoever can write the
+//! folder could make any hash.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use rustix::process::{Resource, getrlimit};
+use twox_hash::XxHash3_128;
 
 use crate::folder::{DATA, INDEX, NAME_LEN};
 use crate::index::{self, ENTRY_SIZE, Entry, Index};
@@ -24,6 +26,13 @@ const ALLOWANCE: u64 = 1 << 20;
 const TOLERATED_WASTE: u64 = 1 << 20;
 /// How stale a module cache's time of last use may be.
 const TOUCH_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// What every batch is sealed as.
+const BATCH: (u32, Kind) = (u32::MAX, Kind::Baseline);
+
+/// Where the baseline code of several functions is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batch(Entry);
 
 /// Why there is no record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +52,8 @@ pub struct ModuleCache {
     key: Key,
     name: String,
     was_known: bool,
+    /// How long the index was then.
+    known_len: u64,
     state: Mutex<State>,
     /// Apart from the state, so that no reader waits for a write.
     writer: Mutex<Writer>,
@@ -75,6 +86,7 @@ impl ModuleCache {
             key,
             name,
             was_known: false,
+            known_len: 0,
             state: Mutex::default(),
             writer: Mutex::default(),
             failure: OnceLock::new(),
@@ -82,7 +94,8 @@ impl ModuleCache {
         cache.refresh();
         let files = lock(&cache.state).files.clone();
         cache.was_known = files.is_some_and(|files| cache.keep_if_tidy(&files).unwrap_or(true));
-        cache
+        let known_len = lock(&cache.state).index.len;
+        Self { known_len, ..cache }
     }
 
     fn open_files(&self, append: bool) -> io::Result<Arc<[File; 2]>> {
@@ -92,8 +105,7 @@ impl ModuleCache {
     /// Marks the module cache as used, or removes it if it is mostly records that have been replaced.
     fn keep_if_tidy(&self, [index, data]: &[File; 2]) -> io::Result<bool> {
         let (mut state, about) = (lock(&self.state), index.metadata()?);
-        let live: u64 = state.index.entries.values().map(|entry| u64::from(entry.len) + ENTRY_SIZE as u64).sum();
-        if about.len() + data.metadata()?.len() > 2 * live + TOLERATED_WASTE {
+        if about.len() + data.metadata()?.len() > 2 * state.index.live_size() + TOLERATED_WASTE {
             self.folder.remove(&self.name)?;
             *state = State::default();
             return Ok(false);
@@ -145,45 +157,86 @@ impl ModuleCache {
     }
 
     fn seal(&self, (function, kind): (u32, Kind), source: &Key, contents: &[u8]) -> [u8; SEAL_SIZE] {
-        // The contents come first, since whole chunks of a hash's input are hashed several at a time.
-        let mut hasher = blake3::Hasher::new_keyed(&self.key);
-        hasher.update(contents).update(source).update(&function.to_le_bytes()).update(&[kind as u8]);
-        *hasher.finalize().as_bytes().first_chunk().expect("a hash is longer than a seal")
+        let hash = XxHash3_128::oneshot(contents).to_le_bytes();
+        let about = [&hash[..], &self.key, source, &function.to_le_bytes(), &[kind as u8]].concat();
+        XxHash3_128::oneshot(&about).to_le_bytes()
     }
 
     /// The contents of a record, if it was made from `source`.
     pub fn get(&self, function: u32, kind: Kind, source: &Key) -> Result<Vec<u8>, Miss> {
-        let (entry, files) = {
-            let state = lock(&self.state);
-            state.index.entries.get(&(function, kind)).copied().zip(state.files.clone()).ok_or(Miss::Absent)?
-        };
+        let entry = lock(&self.state).index.get(function, kind).ok_or(Miss::Absent)?;
+        self.read(entry, (function, kind), source)
+    }
+
+    fn read(&self, entry: Entry, name: (u32, Kind), source: &Key) -> Result<Vec<u8>, Miss> {
         if entry.source != index::abbreviate(source) {
             return Err(Miss::Stale);
         }
+        let files = lock(&self.state).files.clone().ok_or(Miss::Absent)?;
         let mut record = vec![0; u64::from(entry.len).min(MAX_FILE_SIZE) as usize];
         files[1].read_exact_at(&mut record, entry.offset.into()).map_err(|_| Miss::Damaged)?;
         let (contents, seal) = record.split_last_chunk().ok_or(Miss::Damaged)?;
-        if *seal != self.seal((function, kind), source, contents) {
+        if *seal != self.seal(name, source, contents) {
             return Err(Miss::Damaged);
         }
         record.truncate(contents.len());
         Ok(record)
     }
 
+    /// Each function that has [baseline code](Kind::Baseline), with its batch, in the order in which they were stored.
+    pub fn batches(&self) -> Vec<(u32, Batch)> {
+        let state = lock(&self.state);
+        let members = state.index.entries.iter().filter(|(name, _)| name.1 == Kind::Baseline);
+        let mut members: Vec<_> = members.map(|(name, &(entry, at))| (at, name.0, Batch(entry))).collect();
+        members.sort_unstable_by_key(|member| member.0);
+        members.into_iter().map(|(_, function, batch)| (function, batch)).collect()
+    }
+
+    /// A batch's contents, which must themselves say what they were made from.
+    pub fn get_batch(&self, batch: Batch) -> Result<Vec<u8>, Miss> {
+        self.read(batch.0, BATCH, &Key::default())
+    }
+
+    /// Stores the baseline code of some functions as one record, unless another process has just stored them all.
+    pub fn put_batch(&self, functions: &[u32], contents: Vec<u8>) -> io::Result<()> {
+        self.refresh();
+        let state = lock(&self.state);
+        let is_new = |&function: &u32| {
+            state.index.entries.get(&(function, Kind::Baseline)).is_some_and(|it| u64::from(it.1) >= self.known_len)
+        };
+        if functions.iter().all(is_new) {
+            return Ok(());
+        }
+        drop(state);
+        self.append_record(BATCH, functions, &Key::default(), contents)
+    }
+
     /// Stores a record, which replaces any other of its function and kind. But if another process has just stored one
     /// from the same source, that is kept: processes that start together would otherwise each add a copy.
-    pub fn put(&self, function: u32, kind: Kind, source: &Key, mut contents: Vec<u8>) -> io::Result<()> {
-        let listed = || lock(&self.state).index.entries.get(&(function, kind)).copied();
+    pub fn put(&self, function: u32, kind: Kind, source: &Key, contents: Vec<u8>) -> io::Result<()> {
+        let listed = || lock(&self.state).index.get(function, kind);
         let known = listed();
         self.refresh();
         if listed() != known && self.get(function, kind, source).is_ok() {
             return Ok(());
         }
-        contents.extend(self.seal((function, kind), source, &contents));
-        self.write(contents.len() + ENTRY_SIZE, |[index, data]| {
+        self.append_record((function, kind), &[function], source, contents)
+    }
+
+    /// Seals a record with its `name`, and lists it under some functions.
+    fn append_record(
+        &self,
+        name: (u32, Kind),
+        functions: &[u32],
+        source: &Key,
+        mut contents: Vec<u8>,
+    ) -> io::Result<()> {
+        contents.extend(self.seal(name, source, &contents));
+        self.write(contents.len() + functions.len() * ENTRY_SIZE, |[index, data]| {
             let (offset, len) = (append(data, &contents)?, contents.len() as u32);
             let entry = Entry { offset, len, source: index::abbreviate(source) };
-            append(index, &index::encode(&self.key, (function, kind), entry)).map(drop)
+            let entries: Vec<_> = functions.iter().map(|&it| index::encode(&self.key, (it, name.1), entry)).collect();
+            append(index, entries.as_flattened()).map(drop)
         })
     }
 

@@ -4,7 +4,7 @@ use wasmparser as wp;
 
 use crate::Result;
 
-/// A constant expression. Nearly all are one instruction, and a Go program has 100,000 of them.
+/// A constant expression. Nearly all are one instruction.
 #[derive(Debug)]
 pub enum ConstExpr {
     /// One instruction.

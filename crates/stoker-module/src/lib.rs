@@ -12,6 +12,7 @@ mod debug;
 mod elements;
 mod error;
 pub mod hints;
+mod leb;
 mod module;
 mod parse;
 mod types;
@@ -21,9 +22,9 @@ pub use code::{
     flow, instr, probe,
 };
 pub use constant::{ConstExpr, ConstOp, Contents};
-pub use debug::{demangled, dwarf};
+pub use debug::{demangled, dwarf, dwarf_sections};
 pub use error::{Error, Result};
-pub use module::{Bytes, COUNTER_MODULE, Entity, Export, Import, Imported, Module, Segment};
+pub use module::{Bytes, COUNTER_MODULE, Data, DataPlace, Entity, Export, Import, Imported, Module, Segment};
 pub use parse::MAX_MODULE_SIZE;
 pub use types::{
     Definition, ExternType, Field, FuncType, GlobalType, HeapType, Kind, Limits, PAGE_SIZE, RefType, Repr, Storage,

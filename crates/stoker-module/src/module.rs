@@ -22,8 +22,8 @@ pub struct Module {
     pub(crate) resources: Option<ValidatorResources>,
     /// Each custom section's name and contents.
     pub(crate) custom_sections: Vec<(Box<str>, Range<usize>)>,
-    /// Where the code section's contents begin.
-    pub(crate) code_start: u32,
+    /// Where the code section's contents are.
+    pub(crate) code: Range<u32>,
     pub(crate) names: OnceLock<Names>,
     pub(crate) hash: OnceLock<[u8; 32]>,
     pub(crate) table_places: OnceLock<TablePlaces>,
@@ -56,9 +56,11 @@ pub struct Module {
     /// The start function.
     pub start: Option<u32>,
     /// The element segments.
-    pub elements: Vec<Segment<Box<[ConstExpr]>>>,
-    /// The data segments, as ranges of [`bytes`](Self::bytes).
-    pub data: Vec<Segment<Range<u32>>>,
+    pub elements: Vec<Segment>,
+    /// The data segments.
+    pub data: Vec<Data>,
+    /// The memory, and the offset in it, of each whose place is [computed](DataPlace::Computed).
+    pub data_places: Vec<(u32, ConstExpr)>,
     /// The imported functions that are debug counters, in order, each with its counter's name.
     pub counters: Vec<(u32, String)>,
 }
@@ -105,13 +107,33 @@ pub struct Imported {
     pub tags: u32,
 }
 
-/// An element or data segment.
+/// An element segment.
 #[derive(Debug)]
-pub struct Segment<T> {
-    /// The table or memory, and the offset in it, that instantiation copies it to.
+pub struct Segment {
+    /// The table, and the offset in it, that instantiation copies it to.
     pub active: Option<(u32, ConstExpr)>,
     /// Its contents.
-    pub items: T,
+    pub items: Box<[ConstExpr]>,
+}
+
+/// A data segment. It is small, since a Go program has 100,000.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Data {
+    /// Where instantiation copies it to.
+    pub place: DataPlace,
+    /// Where its contents are in [`Module::bytes`].
+    pub bytes: Range<u32>,
+}
+
+/// Where instantiation copies a data segment to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DataPlace {
+    /// Nowhere.
+    Passive,
+    /// To this address in the first memory.
+    Fixed(u32),
+    /// To the place with this index in [`Module::data_places`].
+    Computed(u32),
 }
 
 impl Module {
@@ -129,6 +151,11 @@ impl Module {
     pub fn custom_section(&self, name: &str) -> &[u8] {
         let found = self.custom_sections.iter().rfind(|section| &*section.0 == name);
         found.map_or(&[], |section| &self.bytes[section.1.clone()])
+    }
+
+    /// The size of all the bodies.
+    pub fn code_size(&self) -> u32 {
+        self.code.len() as u32
     }
 
     /// The indices of the functions that have bodies.

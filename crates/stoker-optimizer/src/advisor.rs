@@ -15,6 +15,8 @@ pub struct Tactics {
     pub guards: bool,
     /// Count the misses of those guards, and report some of them to the runtime.
     pub count_misses: bool,
+    /// Count the calls that the profile never saw, and that could have been inlined or guarded if it had.
+    pub count_cold_calls: bool,
     /// Test a cast's operand for its usual type.
     pub hot_types: bool,
     /// Test for the usual arms of a `br_table` before the jump through its table.

@@ -85,6 +85,7 @@ impl Compiler {
             return Err(Refusal::TooTangled.into());
         }
         let (targets, frame) = translate::translate(self.backend.new_function(), job, &graph, plan.as_ref(), entry);
-        Ok(Translated { targets, frame, inlined: graph.inlined, level })
+        let is_replaceable = osr_offset.is_none() && graph.may_be_replaced();
+        Ok(Translated { targets, frame, is_replaceable, inlined: graph.inlined, level })
     }
 }

@@ -13,7 +13,7 @@ const LEVELS: [Level; 2] = [Level::Portable, Level::Optimized];
 
 /// Each site's position and trap, in order of position.
 fn sites(compiled: &CompiledFunction) -> Vec<(u32, Option<Trap>)> {
-    assert!(compiled.sites.is_sorted_by(|a, b| a.code < b.code));
+    assert!(compiled.sites.iter().is_sorted_by(|a, b| a.code < b.code));
     let mut sites: Vec<_> = compiled.sites.iter().map(|site| (site.position, site.trap)).collect();
     sites.sort_by_key(|site| site.0);
     sites
@@ -38,7 +38,7 @@ fn a_call_has_a_site_at_its_last_byte_and_a_stack_check_before_it() {
 
         let relocation = compiled.relocations[0];
         assert_eq!((compiled.code[relocation.at as usize - 1], relocation.addend), (0xe8, -4));
-        assert_eq!(compiled.sites[0].code, relocation.at + 3);
+        assert_eq!(compiled.sites.iter().next().unwrap().code, relocation.at + 3);
     }
 }
 
@@ -47,7 +47,7 @@ fn a_leaf_has_a_frame_and_no_stack_check() {
     for level in LEVELS {
         let compiled = Subject::new("(module (func))").compile(level);
         assert!(compiled.code.starts_with(&[0x55, 0x48, 0x89, 0xe5]), "push rbp; mov rbp, rsp");
-        assert_eq!(compiled.sites, []);
+        assert_eq!(compiled.sites.iter().next(), None);
     }
 }
 

@@ -63,6 +63,7 @@ fn every_function_and_loop_compiles() {
             metered: bit(2),
             exact_traps: bit(3),
             canonical_nans: bit(4),
+            fused_multiply_add: false,
         };
         let layout = &ContextLayout::new(&module);
         for function in module.defined_functions() {
@@ -91,7 +92,7 @@ fn every_function_and_loop_compiles() {
             for result in results {
                 let code = result.unwrap_or_else(|error| panic!("seed {seed}, function {function}: {error}"));
                 let outermost = |site: &CodeSite| Inlined::expand(&code.inlined, site.position).last().unwrap();
-                assert!(code.sites.iter().all(|site| module.body(function).contains(&outermost(site))), "seed {seed}");
+                assert!(code.sites.iter().all(|site| module.body(function).contains(&outermost(&site))), "seed {seed}");
             }
         }
     }

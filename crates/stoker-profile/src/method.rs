@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Layout, RANKED_IDS, SiteKind};
 
+/// A [faded](MethodProfile::fade_into) profile is this many times fainter, and has at most so many events.
+const FADE: u32 = 4;
+const MAX_FADED_EVENTS: u64 = 25_000;
+
 /// Adds one to a slot, as generated code should.
 #[inline]
 pub fn bump(slot: &AtomicU32) {
@@ -72,6 +76,20 @@ impl MethodProfile {
     /// A profile from the value of each slot in turn. Any that are missing count as zero.
     pub fn from_counts(layout: Layout, counts: impl IntoIterator<Item = u32>) -> Self {
         Self { counts: counts.into_iter().chain(std::iter::repeat(0)).take(layout.slots() as usize).collect(), layout }
+    }
+
+    /// Begins a new profile with a faint copy of this one, so that what the method did before is not forgotten at once, and
+    /// what it does now soon outweighs that. Slots with another layout are left as they are.
+    pub fn fade_into(&self, layout: &Layout, slots: &[AtomicU32]) {
+        if self.layout != *layout {
+            return;
+        }
+        let divisor = u32::try_from(self.events() / MAX_FADED_EVENTS).unwrap_or(u32::MAX).max(FADE);
+        slots.iter().zip(&self.counts).for_each(|(slot, count)| slot.store(count / divisor, Relaxed));
+        for (_, site) in layout.sites().filter(|site| matches!(site.0, SiteKind::Targets | SiteKind::Types)) {
+            let ids = slots.iter().zip(&self.counts).skip(site.start).step_by(2).take(RANKED_IDS);
+            ids.for_each(|(slot, &id)| slot.store(id, Relaxed));
+        }
     }
 
     fn site(&self, offset: u32, wanted: fn(SiteKind) -> bool) -> Option<&[u32]> {

@@ -36,7 +36,7 @@ mod types;
 pub use arch::atomics::Width;
 pub use code::{CodeAt, CodeKind, CodeSpace, code_at};
 pub use error::{BoxError, Cause, Error, Failure, Frame};
-pub use exec::{Interrupts, Requests, StackLimit};
+pub use exec::{ColdCalls, Interrupts, Requests, StackLimit};
 pub use gc::{HeapOptions, MAX_HEAP_LIMIT};
 pub use measure::{CallCount, CallTree, CastCount, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand};
 pub use objects::{

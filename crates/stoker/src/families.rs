@@ -24,9 +24,10 @@ stoker_counters::families! {
     COMPILE_FAILED = "compile/failed/<reason>", FREE, "Optimisations that were given up";
     OSR_ENTERED = "osr/entered", FREE, "Running loops moved into optimised code";
     EVICTED = "code/evicted", FREE, "Functions whose code was freed to keep within code-limit";
-    CACHE_HIT = "cache/hit", FREE, "Functions loaded from the code cache";
+    CACHE_HIT = "cache/hit", FREE, "Functions whose optimised code came from the cache";
     CACHE_MISS = "cache/miss/<reason>", FREE, "Hot functions that it had no code for: absent, stale or damaged";
-    CACHE_AHEAD = "cache/ahead", FREE, "First calls whose baseline code a spare core had ready";
+    CACHE_BASELINE = "cache/baseline", FREE, "Functions whose baseline code came from the cache";
+    CACHE_AHEAD = "cache/ahead", FREE, "Those that a spare core had loaded";
     INSTANCE_CREATED = "instance/created", FREE, "Instances made";
     INSTANCE_MAPPED = "instance/created:#mapped", FREE, "Those whose data was mapped copy-on-write";
     INSTANCE_REUSED = "instance/created:#reused", FREE, "Those that took over the address space of an earlier one";

@@ -66,3 +66,15 @@ pub const RESULT_GPRS: [Reg; 4] = [RAX, RCX, RDX, RSI];
 pub const PASSING_XMMS: u8 = 8;
 /// The meter, while a store meters instructions. It is the register that Cranelift can pin.
 pub const METER: Reg = R15;
+
+/// The first instruction of code that may be replaced. It is as long as a jump, so a thread is never in the middle of that.
+pub type Entry = [u8; 5];
+
+/// That of optimised code does nothing.
+pub const REPLACEABLE_ENTRY: Entry = [0x0f, 0x1f, 0x44, 0x00, 0x00];
+
+/// That of all baseline code, `mov [rsp - 16], rbx`.
+pub const BASELINE_ENTRY: Entry = [0x48, 0x89, 0x5c, 0x24, 0xf0];
+
+/// The field of a call can be changed while it runs if it lies within one aligned word of this size.
+pub const PATCHABLE_WORD: usize = 8;

@@ -267,6 +267,8 @@ ops! {
     VADDPS = op(NP, M0F, 0x58);
     VSUBPS = op(NP, M0F, 0x5c);
     VMULPS = op(NP, M0F, 0x59);
+    VFMADD231PS = op(P66, M0F38, 0xb8);
+    VFNMADD231PS = op(P66, M0F38, 0xbc);
     VDIVPS = op(NP, M0F, 0x5e);
     VMINPS = op(NP, M0F, 0x5d);
     VMAXPS = op(NP, M0F, 0x5f);

@@ -1,10 +1,14 @@
 //! Conditions, labels and the instructions that transfer control.
 
+use std::hint::select_unpredictable;
 use std::ops::Not;
 
-use super::{Assembler, Operand, Piece, Reg, is_byte};
+use super::{Assembler, Operand, PATCHABLE_WORD, Piece, Reg, is_byte};
 
 pub(super) const JMP_NEAR: u8 = 0xe9;
+const CALL_NEAR: u8 = 0xe8;
+/// The prefix for the code segment.
+const CS: u8 = 0x2e;
 
 /// A condition on the flags.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,6 +169,15 @@ impl Assembler {
     #[inline]
     pub fn call(&mut self, target: impl Operand) {
         self.legacy(0, 0xff, Reg(2), target, Piece::NONE);
+    }
+
+    /// A call whose field is filled in later, and can be changed while it runs. Prefixes that do nothing move it into one word.
+    #[inline]
+    pub fn call_patchable(&mut self) {
+        let within_word = (self.len + 1) % PATCHABLE_WORD as u32;
+        let padding = select_unpredictable(within_word > 4, PATCHABLE_WORD as u32 - within_word, 0);
+        let prefixes = Piece { bits: u64::from_le_bytes([CS; 8]), len: padding };
+        self.put(prefixes, Piece::byte(CALL_NEAR), Piece::int(0, 4));
     }
 
     pub fn jump_indirect(&mut self, target: impl Operand) {

@@ -64,9 +64,10 @@ impl Codegen<'_> {
     }
 
     pub fn prologue(&mut self) -> FrameSize {
+        // This is `BASELINE_ENTRY`. A signal leaves the 128 bytes below the stack pointer alone.
+        self.asm.store(W64, Mem::at(RSP, IMAGE_TOP.0 - 8), CONTEXT);
         self.asm.push(RBP);
         self.asm.store(W64, RBP, RSP);
-        self.asm.push(CONTEXT);
         self.asm.alu_imm(Alu::Sub, W64, RSP, i32::MAX);
         let frame_size = FrameSize(self.asm.offset());
         self.asm.mov(W64, CONTEXT, RDI);
@@ -89,8 +90,8 @@ impl Codegen<'_> {
 
     /// Fills in the size of the frame, once the whole body has been seen.
     pub fn size_frame(&mut self, field: FrameSize) {
-        self.asm.patch(field.0, self.frame_size().to_le_bytes());
         self.frames.frame_size = self.frame_size() + IMAGE_TOP.0.unsigned_abs();
+        self.asm.patch(field.0, self.frames.frame_size.to_le_bytes());
         self.frames.context = -(self.frames.frame_size as i32);
     }
 

@@ -28,7 +28,9 @@ use std::mem::take;
 
 use stoker_abi::layout::ContextLayout;
 use stoker_abi::probe::{Probes, When};
-use stoker_abi::{CodeSite, CompiledFunction, FrameImage, FrameTables, Job, Relocation, Settings, Target, Trap};
+use stoker_abi::{
+    CodeSite, CodeSites, CompiledFunction, FrameImage, FrameTables, Job, Relocation, Settings, Target, Trap,
+};
 use stoker_asm::x64::{Assembler, Cond, Reg, Width};
 use stoker_module::{ControlStack, Decoder, Error, Module, Repr, Result, Scratch};
 
@@ -93,7 +95,7 @@ struct Codegen<'m> {
 
     asm: Assembler,
     relocations: Vec<Relocation>,
-    sites: Vec<CodeSite>,
+    sites: CodeSites,
     cold: Vec<ColdPath>,
     literals: Vec<Literal>,
     frames: FrameTables,
@@ -141,6 +143,7 @@ fn width(repr: Repr) -> Width {
 impl<'m> Codegen<'m> {
     fn new(job: Job<'m>, buffers: &mut Buffers) -> Self {
         buffers.blocks.clear();
+        buffers.output.sites.clear();
         buffers.regs.reset(buffers.image.locals().len());
         Self {
             module: job.module,
@@ -153,7 +156,7 @@ impl<'m> Codegen<'m> {
             visible: &[],
             asm: Assembler::new(take(&mut buffers.output.code)),
             relocations: emptied(&mut buffers.output.relocations),
-            sites: emptied(&mut buffers.output.sites),
+            sites: take(&mut buffers.output.sites),
             cold: emptied(&mut buffers.cold),
             literals: emptied(&mut buffers.literals),
             frames: FrameTables::default(),

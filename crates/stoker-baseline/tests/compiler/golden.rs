@@ -20,7 +20,7 @@ fn check(name: &str, text: &str, settings: Settings, probes: &[(u32, When, Actio
     let body = module.body(module.imported.functions).start;
     let probes = probes.iter().map(|&(offset, when, action)| (Point { offset: body + offset, when }, action));
     let function = compile(&module, &Probes::new(probes.collect()), settings).unwrap();
-    assert!(function.sites.is_sorted_by_key(|site| site.code));
+    assert!(function.sites.iter().is_sorted_by_key(|site| site.code));
     insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
         insta::assert_snapshot!(name, format!("{}\n\n{}", text.trim(), listing(&function, body)));
     });

@@ -8,15 +8,21 @@ use stoker_module::MAX_OPERANDS;
 
 use crate::{compile, parse};
 
-const EVERYTHING: Settings =
-    Settings { countdowns: true, yieldpoints: true, metered: true, exact_traps: true, canonical_nans: true };
+const EVERYTHING: Settings = Settings {
+    countdowns: true,
+    yieldpoints: true,
+    metered: true,
+    exact_traps: true,
+    canonical_nans: true,
+    fused_multiply_add: true,
+};
 
 /// Asserts that a module's function compiles to at most `factor` times its size.
 fn assert_linear(text: &str, factor: usize) {
     let module = parse(text);
     let function = compile(&module, Probes::NONE, EVERYTHING).unwrap();
     assert!(function.code.len() <= factor * module.bytes().len(), "{} bytes of code", function.code.len());
-    assert!(function.sites.is_sorted_by_key(|site| site.code));
+    assert!(function.sites.iter().is_sorted_by_key(|site| site.code));
 }
 
 #[test]

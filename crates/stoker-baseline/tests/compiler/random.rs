@@ -45,7 +45,7 @@ fn settings(seed: u64) -> Settings {
 
 fn assert_sound(compiled: &CompiledFunction, job: Job<'_>) {
     let (size, body) = (compiled.code.len() as u32, job.module.body(job.function));
-    assert!(compiled.sites.is_sorted_by(|one, next| one.code < next.code));
+    assert!(compiled.sites.iter().is_sorted_by(|one, next| one.code < next.code));
     assert!(compiled.sites.iter().all(|site| site.code < size && body.contains(&site.position)));
     assert!(compiled.relocations.iter().all(|relocation| relocation.at + 4 <= size));
 }

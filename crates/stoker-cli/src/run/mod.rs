@@ -124,7 +124,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     if args.has_outputs() {
         args.add_inputs();
     }
-    let mut program = Program::load(args, false, &mut args.config())?;
+    let mut program = Program::load(args, false, args.config().skip_dwarf())?;
     let outcome = program.run()?;
     let status = program.finish(outcome);
     // The process is about to end, which frees this far faster.

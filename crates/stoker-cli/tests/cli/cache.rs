@@ -237,31 +237,3 @@ fn the_cache_keeps_within_its_size() {
         .stoker("compile --cache-dir none --cache-size 0 app.wat")
         .refuses(&["cannot write to the cache", "size limit"]);
 }
-
-#[test]
-fn a_spare_core_compiles_what_an_earlier_run_called() {
-    // `main` waits, so that the thread has time. The last function is never called again, and is then not even valid.
-    let source = |last: &str| {
-        let function = format!("(func (result i32) (i32.const 1) {})", "(i32.add (i32.const 1))".repeat(1000));
-        let calls: String = (1..=30).map(|index| format!("(i32.add (call {index}))")).collect();
-        format!(
-            r#"(import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))
-            (memory (export "memory") 1) (data (i32.const 16) "\01\00\00\00\00\00\00\00\00\00\00\20") {}
-            (func $last {last})
-            (func (export "main") (param i32) (result i32)
-                (drop (call $poll (i32.const 0) (i32.const 64) (i32.const 1) (i32.const 128)))
-                (if (local.get 0) (then (call $last))) (i32.const 0) {calls})"#,
-            function.repeat(30)
-        )
-    };
-    let folder = Folder::new();
-    let ready = |last: &str, flags: &str, argument: u32| {
-        folder.write("app.wat", source(last));
-        let line = format!("run --counters cache/ahead --counters-out c.json {flags} {MAIN} {argument}");
-        folder.stoker(&line).status(0).prints("30030\n");
-        serde_json::from_slice::<Value>(&folder.read("c.json")).unwrap()["dynamic"]["cache/ahead"].as_u64().unwrap_or(0)
-    };
-    assert_eq!((ready("nop", "", 1), ready("nop", "--jit no-ahead", 1)), (0, 0));
-    let has_spare_core = std::thread::available_parallelism().unwrap().get() > 1;
-    assert_eq!(ready("i32.add", "", 0) > 0, has_spare_core);
-}

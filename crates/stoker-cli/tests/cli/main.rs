@@ -29,6 +29,7 @@ mod stopping;
 mod support;
 mod threads;
 mod tuning;
+mod warm_start;
 mod wasi;
 mod wasmtime;
 mod wast;

@@ -499,7 +499,7 @@ pub enum Simd {
     Binary(Shape, VectorBinary),
     FloatUnary(Shape, FloatUnary),
     FloatBinary(Shape, FloatBinary),
-    /// Adds the product of the first two operands to the third, or subtracts it. The product is rounded first.
+    /// Adds the product of the first two operands to the third, or subtracts it. The product may be rounded first.
     MulAdd(Shape, FloatBinary),
     /// The saturated sums of pairs of products of signed bytes.
     DotBytes,

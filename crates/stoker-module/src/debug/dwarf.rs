@@ -23,7 +23,7 @@ impl Module {
 
     /// The offset that DWARF calls address 0: that of the code section's contents.
     pub fn dwarf_base(&self) -> u32 {
-        self.code_start
+        self.code.start
     }
 }
 
@@ -57,7 +57,7 @@ fn read_unit(module: &Module, unit: UnitRef<'_, Reader<'_>>, names: &mut HashMap
 
 /// Any other address is that of code which the linker dropped, or which a later tool has moved.
 fn function_starting(module: &Module, address: u64) -> Option<u32> {
-    let offset = u32::try_from(address).ok()?.checked_add(module.code_start)?;
+    let offset = u32::try_from(address).ok()?.checked_add(module.code.start)?;
     let function = module.function_at(offset);
     (module.defined_functions().contains(&function) && module.body(function).start == offset).then_some(function)
 }

@@ -2,6 +2,8 @@
 
 pub mod dwarf;
 mod names;
+mod sections;
 
 pub(crate) use self::names::Names;
 pub use self::names::demangled;
+pub use self::sections::dwarf_sections;

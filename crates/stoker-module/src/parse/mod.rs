@@ -1,5 +1,6 @@
 //! Reading and validating a module's sections. Function bodies and custom sections are only located.
 
+mod bulk;
 mod type_section;
 
 use std::sync::OnceLock;
@@ -10,7 +11,8 @@ use crate::error::FEATURES;
 use crate::hints::Hints;
 use crate::module::{COUNTER_MODULE, Imported};
 use crate::{
-    Bytes, ConstExpr, ConstOp, Entity, Error, Export, FuncType, Import, Limits, Module, Result, Segment, ValType,
+    Bytes, ConstExpr, ConstOp, Data, DataPlace, Entity, Error, Export, FuncType, Import, Limits, Module, Result,
+    Segment, ValType,
 };
 
 /// The largest module, in bytes. It keeps every offset within 32 bits, as the JavaScript API's limit does.
@@ -29,7 +31,7 @@ impl Module {
             bytes: Box::new(Vec::new()),
             resources: None,
             custom_sections: Vec::new(),
-            code_start: 0,
+            code: 0..0,
             names: OnceLock::new(),
             hash: OnceLock::new(),
             table_places: OnceLock::new(),
@@ -50,19 +52,36 @@ impl Module {
             start: None,
             elements: Vec::new(),
             data: Vec::new(),
+            data_places: Vec::new(),
             counters: Vec::new(),
         };
 
         let mut parser = wp::Parser::new(0);
         parser.set_features(FEATURES);
         let mut validator = wp::Validator::new_with_features(FEATURES);
-        for payload in parser.parse_all(&bytes) {
-            let payload = payload?;
-            if let wp::ValidPayload::Func(function, body) = validator.payload(&payload)? {
-                module.resources.get_or_insert(function.resources);
-                module.bodies.push(body.range().start as u32..body.range().end as u32);
-            } else {
-                module.read_section(payload)?;
+        let mut rest = &bytes[..];
+        loop {
+            let wp::Chunk::Parsed { payload, consumed } = parser.parse(rest, true)? else {
+                unreachable!("the parser has been told that it has all the bytes")
+            };
+            rest = &rest[consumed..];
+            if let wp::Payload::DataSection(section) = &payload
+                && module.read_plain_data(&bytes, section)
+            {
+                continue;
+            }
+            match validator.payload(&payload)? {
+                wp::ValidPayload::End(_) => break,
+                wp::ValidPayload::Func(function, body) => {
+                    module.bodies.push(body.range().start as u32..body.range().end as u32);
+                    if module.resources.replace(function.resources).is_none()
+                        && let Some(end) = module.find_other_bodies(&bytes)
+                    {
+                        parser.skip_section();
+                        rest = &bytes[end..];
+                    }
+                }
+                _ => module.read_section(payload)?,
             }
         }
         module.bytes = bytes;
@@ -144,16 +163,36 @@ impl Module {
             wp::Payload::DataSection(section) => {
                 self.data.reserve_exact(section.count() as usize);
                 for data in section {
-                    self.data.push(data_segment(data?)?);
+                    self.read_data(data?)?;
                 }
             }
-            wp::Payload::CodeSectionStart { unchecked_range, .. } => self.code_start = unchecked_range.start as u32,
+            wp::Payload::CodeSectionStart { unchecked_range, .. } => {
+                self.code = unchecked_range.start as u32..u32::try_from(unchecked_range.end).unwrap_or(u32::MAX);
+            }
             wp::Payload::CustomSection(section) => {
                 let start = section.data_offset() as usize;
                 self.custom_sections.push((section.name().into(), start..start + section.data().len()));
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    fn read_data(&mut self, data: wp::Data<'_>) -> Result<()> {
+        let place = match data.kind {
+            wp::DataKind::Passive => DataPlace::Passive,
+            wp::DataKind::Active { memory_index, offset_expr } => {
+                match (memory_index, ConstExpr::read(&offset_expr)?) {
+                    (0, ConstExpr::One(ConstOp::Scalar(at))) if at <= u32::MAX.into() => DataPlace::Fixed(at as u32),
+                    place => {
+                        self.data_places.push(place);
+                        DataPlace::Computed(self.data_places.len() as u32 - 1)
+                    }
+                }
+            }
+        };
+        let end = data.range.end as u32;
+        self.data.push(Data { place, bytes: end - data.data.len() as u32..end });
         Ok(())
     }
 
@@ -191,7 +230,7 @@ impl Module {
     }
 }
 
-fn element_segment(element: wp::Element<'_>) -> Result<Segment<Box<[ConstExpr]>>> {
+fn element_segment(element: wp::Element<'_>) -> Result<Segment> {
     let items = match element.items {
         wp::ElementItems::Functions(indices) => {
             indices.into_iter().map(|index| Ok(ConstExpr::One(ConstOp::Func(index?)))).collect::<Result<_>>()?
@@ -208,15 +247,6 @@ fn element_segment(element: wp::Element<'_>) -> Result<Segment<Box<[ConstExpr]>>
         // A declarative segment is dropped at instantiation, which is the same as being empty.
         wp::ElementKind::Declared => Segment { active: None, items: Box::default() },
     })
-}
-
-fn data_segment(data: wp::Data<'_>) -> Result<Segment<std::ops::Range<u32>>> {
-    let active = match data.kind {
-        wp::DataKind::Active { memory_index, offset_expr } => Some((memory_index, ConstExpr::read(&offset_expr)?)),
-        wp::DataKind::Passive => None,
-    };
-    let end = data.range.end as u32;
-    Ok(Segment { active, items: end - data.data.len() as u32..end })
 }
 
 fn memory_type(ty: wp::MemoryType) -> Limits {

@@ -35,6 +35,8 @@ pub struct Translated {
     pub inlined: Vec<Inlined>,
     pub frame: FrameFacts,
     pub level: Level,
+    /// Whether the code should begin with room for a jump to other code.
+    pub is_replaceable: bool,
 }
 
 pub struct Backend {
@@ -64,7 +66,7 @@ impl Backend {
     pub fn compile(
         &mut self,
         job: Job<'_>,
-        Translated { targets, inlined, frame, level }: Translated,
+        Translated { targets, inlined, frame, level, is_replaceable }: Translated,
         advisor: &mut dyn Advisor,
     ) -> Result<CompiledFunction, Refusal> {
         let (context, settings) = (&mut self.context, job.settings);
@@ -108,7 +110,7 @@ impl Backend {
         let mut compiled = output::convert(&code, &context.func, &targets, frames, body)?;
         if advisor.tactics().relax_branches {
             let spans: Vec<_> = code.buffer.get_srclocs_sorted().iter().map(|span| span.start..span.end).collect();
-            let done = x64::relax_branches(&mut compiled, &spans);
+            let done = x64::relax_branches(&mut compiled, &spans, is_replaceable);
             debug_assert!(done.is_some(), "Cranelift's code is not as expected");
         }
         Ok(CompiledFunction { inlined, ..compiled })

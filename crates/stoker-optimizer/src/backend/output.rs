@@ -27,7 +27,7 @@ pub fn convert(
         let addend = reloc.addend.try_into().map_err(|_| Refusal::BackEndFailed)?;
         relocations.push(Relocation { at: reloc.offset, addend, target });
     }
-    let sites = sites(code, body);
+    let sites = sites(code, body).into_iter().collect();
     Ok(CompiledFunction { code: code.buffer.data().to_vec(), relocations, sites, frames, inlined: Vec::new() })
 }
 

@@ -23,6 +23,11 @@ pub enum Processor {
 }
 
 impl Processor {
+    /// Whether it can multiply and add with one rounding.
+    pub fn has_fused_multiply_add(self) -> bool {
+        self == Self::Host && super::x64::has_fused_multiply_add()
+    }
+
     /// The extensions that code for it may use, in an encoding that belongs to this build.
     pub fn features(self) -> Vec<u8> {
         let builder = cranelift_native::builder_with_options(self == Self::Host).ok();

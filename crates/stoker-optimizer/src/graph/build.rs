@@ -27,6 +27,8 @@ pub(super) struct Builder<'m, 'a> {
     pub labels: ControlStack<Label>,
     /// The node that takes new ops, or `None` in unreachable code.
     pub open: Option<NodeId>,
+    /// The latest node to count a cold call.
+    pub counted_node: Option<NodeId>,
     /// The offset of the instruction in hand.
     pub offset: u32,
     /// What a node that ends here has for its `order` and its `depth`.
@@ -63,6 +65,7 @@ impl<'m> Graph<'m> {
             tries: Vec::new(),
             labels: ControlStack::default(),
             open: None,
+            counted_node: None,
             offset: 0,
             order: 0,
             depth: 0,

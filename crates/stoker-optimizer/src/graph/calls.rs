@@ -40,6 +40,9 @@ impl Builder<'_, '_> {
             _ => {
                 let guesses = self.guess(ty);
                 if guesses.is_empty() {
+                    if self.tactics.guards && self.seen_targets() == 0 {
+                        self.count_cold_call();
+                    }
                     self.find(callee);
                     self.call_through(callee);
                 } else {
@@ -68,6 +71,23 @@ impl Builder<'_, '_> {
     fn call_directly(&mut self, function: u32, count: Option<u32>) {
         if !self.inline(function, count) {
             self.emit_call(Callee::Direct(function), 0);
+        }
+    }
+
+    /// How many calls the profile has seen at the indirect one in hand.
+    fn seen_targets(&self) -> u64 {
+        self.current()
+            .profile
+            .as_ref()
+            .and_then(|profile| profile.targets(self.offset))
+            .map_or(0, |seen| seen.samples())
+    }
+
+    /// Counts the call in hand, unless one in the same node is counted already.
+    pub(super) fn count_cold_call(&mut self) {
+        if self.tactics.count_cold_calls && self.counted_node != self.open {
+            self.counted_node = self.open;
+            self.emit(Op::ColdCall);
         }
     }
 
@@ -151,6 +171,8 @@ impl Builder<'_, '_> {
         if self.tactics.count_misses {
             self.operands.fetch(1);
             self.emit(Op::Missed(self.offset));
+        } else if self.seen_targets() <= guesses.iter().filter_map(|guess| guess.count).map(u64::from).sum() {
+            self.count_cold_call();
         }
         self.call_through(callee);
         self.end();

@@ -98,6 +98,9 @@ impl Builder<'_, '_> {
             }
             Err(reason) => {
                 self.decide(Decision::NotInlined(callee, reason));
+                if reason == Reason::Cold && count.unwrap_or(0) == 0 {
+                    self.count_cold_call();
+                }
                 false
             }
         }

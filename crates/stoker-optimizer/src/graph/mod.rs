@@ -96,6 +96,8 @@ pub enum Op<'m> {
     Reference(u32),
     /// Counts a miss of the guards of the call at this offset. The top operand is the reference to be called.
     Missed(u32),
+    /// Counts a call that the profile never saw.
+    ColdCall,
     /// Pushes whether the top operand is neither null nor an `i31`.
     IsObject,
     /// Pushes whether the top operand, which is an object, has exactly this type.
@@ -188,6 +190,11 @@ impl<'m> Graph<'m> {
         !ops.any(|(_, op)| {
             matches!(op, Op::Call(_) | Op::TailCall(_) | Op::Instr(Instr::Runtime { .. } | Instr::Futex(..)))
         })
+    }
+
+    /// Whether it counts where its guesses are wrong, so that other code may take its place.
+    pub fn may_be_replaced(&self) -> bool {
+        (0..self.nodes.len()).flat_map(|node| self.ops(node)).any(|(_, op)| matches!(op, Op::Missed(_) | Op::ColdCall))
     }
 
     /// Whether any of its calls has a handler.

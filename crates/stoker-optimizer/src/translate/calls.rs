@@ -127,6 +127,15 @@ impl Translator<'_> {
         });
     }
 
+    pub fn count_cold_call(&mut self, function: u32) {
+        let (flags, context) = (self.flags(Region::Counters), self.context);
+        let before = self.ins().load(types::I32, flags, context, Header::COLD_CALLS);
+        let after = self.ins().iadd_imm_s(before, 1);
+        self.ins().store(flags, after, context, Header::COLD_CALLS);
+        let function = self.constant(Repr::I32, function.into());
+        self.ins().store(flags, function, context, Header::COLD_CALLER);
+    }
+
     /// Traps unless the top operand may be called. A null reference traps by the first load through it.
     pub fn check_callee(&mut self, callee: Callee) {
         let reference = self.peek(0);

@@ -83,6 +83,7 @@ impl Translator<'_> {
             Op::Holds { table, index, function } => self.holds(table, index, function),
             Op::Reference(function) => self.nullary(|this| this.own_reference(function)),
             Op::Missed(offset) => self.count_miss(frame.function, offset),
+            Op::ColdCall => self.count_cold_call(frame.function),
             Op::IsObject => self.is_object(),
             Op::HasType(ty) => self.has_type(ty),
             Op::CheckCallee(callee) => self.check_callee(callee),

@@ -7,7 +7,7 @@
 use cranelift_codegen::ir::{InstBuilder, Type, Value, types};
 use stoker_module::Repr;
 use stoker_module::instr::Sign::{self, Signed, Unsigned};
-use stoker_module::instr::{Cmp, Conversion, Half, MemArg, Shape, Simd, VectorBinary, VectorUnary};
+use stoker_module::instr::{Cmp, Conversion, FloatBinary, Half, MemArg, Shape, Simd, VectorBinary, VectorUnary};
 
 use super::Translator;
 
@@ -102,8 +102,13 @@ impl Translator<'_> {
             }
             Simd::MulAdd(shape, op) => {
                 let (addend, (a, b)) = (self.pop_vector(shape), self.pop_vectors(shape));
-                let product = self.ins().fmul(a, b);
-                self.float_binary(op, addend, product)
+                if self.settings.fused_multiply_add {
+                    let a = if op == FloatBinary::Add { a } else { self.ins().fneg(a) };
+                    self.ins().fma(a, b, addend)
+                } else {
+                    let product = self.ins().fmul(a, b);
+                    self.float_binary(op, addend, product)
+                }
             }
             Simd::DotBytes => self.dot_bytes(),
             Simd::DotBytesAdd => {

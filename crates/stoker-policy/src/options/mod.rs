@@ -138,7 +138,7 @@ options! {
     // Compiling.
     "limit" limit: Option<u32> = None, "Compile only the first N requests, and load none, to bisect a miscompile";
     "threads" threads: Option<u32> = None, "Background threads; 0 compiles on the guest's [default: spare cores, 1 to 4]";
-    "ahead" ahead: bool = true, "On a spare core, make unoptimised code for what the cache says will be called";
+    "ahead" ahead: bool = true, "Load and save the cache's unoptimised code on a spare core";
     // A function is queued once it is worth its cost, so the order of arrival is already nearly that of benefit.
     "by-benefit" by_benefit: bool = false, "Serve the queue by expected benefit, not in order of arrival";
     "cost-benefit" cost_benefit: bool = true, "Compile only what is expected to pay for itself";
@@ -174,7 +174,7 @@ options! {
     "inline-size" inline_size: u32 = 400, "The largest such function, in bytes";
     "inline-share" inline_share: u32 = 20, "How hot, in percent of the caller's work, for a callee of the caller's size";
     "guards" guards: bool = true, "Call the usual target of an indirect call directly, behind a guard";
-    "recompile" recompile: bool = true, "Optimise a function once more if its guards keep missing";
+    "recompile" recompile: bool = true, "Optimise a function again if its guards keep missing, or it keeps making calls that its profile never saw";
     // A miss costs a few nanoseconds, so these take as long as the compilation.
     "miss-count" miss_count: u32 = 50_000, "After this many misses";
     "hot-types" hot_types: bool = true, "Test a cast's operand for its usual type first";
@@ -301,7 +301,7 @@ impl Options {
         self.code_limit.map(|limit| limit.0)
     }
 
-    /// Whether to make unoptimised code before it is called, on a spare core.
+    /// Whether a spare core may load unoptimised code before it is called.
     pub fn ahead(&self) -> bool {
         self.ahead && self.threads != Some(0) && self.code_limit.is_none()
     }

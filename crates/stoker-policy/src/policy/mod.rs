@@ -12,9 +12,9 @@ mod osr;
 mod queue;
 mod record;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use stoker_profile::Countdown;
 
 use self::eviction::Space;
@@ -49,7 +49,7 @@ impl Policy {
         Self {
             options,
             spare_processors: 0,
-            methods: HashMap::new(),
+            methods: HashMap::default(),
             queue,
             monitor,
             space: Space::default(),

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::Policy;
+use super::osr::Loops;
 use super::record::Stage;
-use crate::{Event, Method, MethodId, Options, Refusal, Request};
+use crate::{Event, Facts, Method, MethodId, Options, Profiler, Refusal, Request, Rule};
 
 /// What the optimiser is taken to have done already, so that its first few results do not sway the rate.
 const PRIOR_BYTES: f64 = 20_000.0;
@@ -25,6 +26,10 @@ pub(super) struct Queue {
 impl Queue {
     pub fn is_idle(&self) -> bool {
         self.waiting.is_empty() && self.under_way.is_empty()
+    }
+
+    fn has_request_for(&self, method: MethodId) -> bool {
+        self.waiting.iter().chain(&self.under_way).any(|request| request.method == method)
     }
 
     fn has_room(&self, options: &Options) -> bool {
@@ -62,7 +67,7 @@ impl Policy {
         let felt = if self.spare_processors > 0 { f64::from(options.spare_cost) / 100.0 } else { 1.0 };
         let cost = felt * self.queue.compile_nanos(options, record.size);
         let gain = future - future * 100.0 / f64::from(options.speed_up.max(100));
-        let pays = !options.cost_benefit || record.count.rule.is_eager() || cost < gain;
+        let pays = !options.cost_benefit || record.count.rule.is_eager() || record.is_relearning || cost < gain;
         let time = |nanos: f64| Duration::from_nanos(nanos as u64);
         pays.then_some(()).ok_or(Refusal::NotWorthIt { cost: time(cost), gain: time(gain) })
     }
@@ -95,6 +100,28 @@ impl Policy {
             self.events.push(Event::Misjudged { method: id });
             self.enqueue(request);
         }
+    }
+
+    /// Says that an optimised method now does what its profile never saw. If the answer is true, the VM should do as for
+    /// [`Reaction::StartProfile`](crate::Reaction::StartProfile), and the method will then be optimised again.
+    pub fn relearn(&mut self, method: &impl Method, now: Duration) -> bool {
+        let id = method.id();
+        let Some(record) = self.methods.get(&id).filter(|record| record.stage == Stage::Optimized) else {
+            return false;
+        };
+        let facts = Facts { hinted_hot: false, cache: None, ..record.facts };
+        let count = self.initial_count(method, facts, now);
+        let is_allowed = self.options.recompile && self.monitor.profiler != Profiler::Off && count.rule != Rule::User;
+        if !is_allowed || self.check_limits(method.size()).is_err() || self.queue.has_request_for(id) {
+            return false;
+        }
+        let record = self.methods.get_mut(&id).expect("it has just been found");
+        (record.facts, record.count, record.stage, record.is_relearning) = (facts, count, Stage::Profiling, true);
+        record.hot(&self.options, method).loops = Loops::default();
+        record.wind_for_profile(&self.options, method.countdowns());
+        self.monitor.has_news = true;
+        self.events.push(Event::Misjudged { method: id });
+        true
     }
 
     /// The requests that are waiting.

@@ -29,6 +29,8 @@ pub(super) struct Record {
     /// What samples have cut from each countdown since it was wound, which stands for no time.
     cuts: [u32; 2],
     pub failures: u32,
+    /// Whether its optimised code has already lost as much time as another compilation would take.
+    pub is_relearning: bool,
     /// It is not compiled until it has run for this long.
     pub retry_at: f64,
     pub profile_bytes: u64,
@@ -67,6 +69,7 @@ impl Record {
             samples: 0,
             cuts: [0; 2],
             failures: 0,
+            is_relearning: false,
             retry_at: 0.0,
             profile_bytes: 0,
             usage: Usage::default(),

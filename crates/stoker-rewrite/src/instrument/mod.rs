@@ -22,7 +22,7 @@ mod survey;
 
 use std::path::Path;
 
-use stoker_module::{ConstExpr, ConstOp, Entity, Module, PAGE_SIZE};
+use stoker_module::{ConstExpr, ConstOp, DataPlace, Entity, Module, PAGE_SIZE};
 
 pub use self::counts::Counts;
 use self::plan::Plans;
@@ -128,9 +128,13 @@ fn overflows_when_instantiated(module: &Module) -> bool {
         _ => false,
     };
     let in_data = module.data.iter().any(|segment| {
-        let Some((memory, start)) = &segment.active else { return false };
+        let (memory, start) = match segment.place {
+            DataPlace::Passive => return false,
+            DataPlace::Fixed(start) => &(0, ConstExpr::One(ConstOp::Scalar(start.into()))),
+            DataPlace::Computed(place) => &module.data_places[place as usize],
+        };
         let size = module.memories[*memory as usize].min.saturating_mul(PAGE_SIZE);
-        *memory >= module.imported.memories && overflows(start, segment.items.len(), size)
+        *memory >= module.imported.memories && overflows(start, segment.bytes.len(), size)
     });
     let in_elements = module.elements.iter().any(|segment| {
         let Some((table, start)) = &segment.active else { return false };

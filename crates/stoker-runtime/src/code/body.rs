@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use stoker_abi::{CodeSite, CompiledFunction, FrameTables, Inlined, Safepoint};
+use stoker_abi::{CodeSite, CodeSites, CompiledFunction, FrameTables, Inlined, Safepoint};
+
+use crate::arch::link::{BASELINE_ENTRY, Entry, REPLACEABLE_ENTRY};
 
 /// What a piece of code is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,9 +38,11 @@ pub(crate) struct Body {
     len: u32,
     pub function: u32,
     pub kind: CodeKind,
+    /// Its first instruction, if it is for calls and a jump to other code may be written over that.
+    pub(super) entry: Option<Entry>,
     /// The offset in the code of the function's next older body, or zero.
     pub(super) previous: u32,
-    sites: Box<[CodeSite]>,
+    sites: CodeSites,
     inlined: Box<[Inlined]>,
     /// Absent if there are no safepoints.
     frames: Option<Box<FrameTables>>,
@@ -53,8 +57,13 @@ impl Body {
             len: compiled.code.len() as u32,
             function,
             kind,
+            entry: compiled.code.first_chunk().copied().filter(|&entry| match kind {
+                CodeKind::Baseline | CodeKind::Profiled => entry == BASELINE_ENTRY,
+                CodeKind::Optimized => entry == REPLACEABLE_ENTRY,
+                CodeKind::Portable | CodeKind::Osr(_) => false,
+            }),
             previous,
-            sites: compiled.sites.as_slice().into(),
+            sites: compiled.sites.clone(),
             inlined: compiled.inlined.as_slice().into(),
             frames: (!compiled.frames.safepoints.is_empty()).then(|| Box::new(compiled.frames.clone())),
             loop_expiries: if kind.is_baseline() { compiled.loop_expiries().collect() } else { Box::default() },
@@ -70,11 +79,10 @@ impl Body {
     /// Going on from an address that no compiler declared would be a guess, so that ends the process.
     pub fn site(&self, return_address: usize) -> CodeSite {
         let offset = (return_address - 1 - self.start) as u32;
-        let Ok(index) = self.sites.binary_search_by_key(&offset, |site| site.code) else {
+        self.sites.at(offset).unwrap_or_else(|| {
             eprintln!("stoker: generated code stopped at {return_address:#x}, where it never should; this is a bug");
             std::process::abort()
-        };
-        self.sites[index]
+        })
     }
 
     /// The offset of the instruction under way in each function that is inlined there, and lastly in the outer one.

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::CodeSpace;
-use super::space::State;
+use super::space::{Links, State};
 use crate::arch::link::THUNK_FIRST_CALL;
 use crate::lock;
 
@@ -72,7 +72,7 @@ impl CodeSpace {
         ledger.epoch += 1;
         let (epoch, older) = (ledger.epoch, ledger.evicted.len());
         ledger.evicted.extend(state.bodies(defined).map(|body| (body.addresses(), epoch)));
-        (state.links[defined].optimized, state.links[defined].newest) = (0, 0);
+        state.links[defined] = Links { thunk: state.links[defined].thunk, ..Links::default() };
         // A module that no store is running gets no reports.
         self.free_unneeded(&mut ledger, state, older);
         evictions.pending.store(!ledger.evicted.is_empty(), Relaxed);

@@ -1,14 +1,15 @@
 //! Placing code, and pointing calls at it.
 //!
-//! Baseline code, and every call through a reference, goes through the callee's cell. Optimised code calls directly. A
-//! function's [thunk](crate::arch::link) serves both, and is made when something first refers to the function.
+//! Code calls a function directly, and a reference leads through its cell. A function's [thunk](crate::arch::link) serves both
+//! until it has code, and is made when something first refers to it. Its direct calls are then patched, and once more when it is
+//! optimised. For any other change of code, a jump is written over the old code's first instruction.
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::Ordering::Release;
 
-use stoker_abi::{Builtin, CompiledFunction, Routine, Target};
+use stoker_abi::{CompiledFunction, Routine, Target};
 
 use super::space::{Entry, FIRST_CALL, State};
 use super::{Body, CodeKind, CodeSpace};
@@ -49,13 +50,14 @@ impl CodeSpace {
         // SAFETY: the room is new.
         unsafe { self.write(offset, &compiled.code) };
 
-        // Code that counts its guards' misses may be replaced.
-        let report = Target::Code(Routine::Builtin(Builtin::GuardMissed));
-        let is_final = kind == CodeKind::Optimized && !compiled.relocations.iter().any(|it| it.target == report);
         for relocation in &compiled.relocations {
             let field = offset + relocation.at as usize;
             let target = match relocation.target {
-                Target::Code(Routine::Function(callee)) if callee == function && is_final => start,
+                Target::Code(Routine::Function(callee))
+                    if callee == function && kind == CodeKind::Optimized && self.evictions.is_none() =>
+                {
+                    start
+                }
                 other => self.resolve(state, other, field),
             };
             let target = target.wrapping_add_signed(relocation.addend as isize);
@@ -66,22 +68,34 @@ impl CodeSpace {
         let previous = std::mem::replace(&mut state.links[defined].newest, offset as u32);
         state.map.insert(Body::new(start, function, kind, previous, compiled));
         if kind == CodeKind::Optimized {
-            self.row(function).cell.store(start, Release);
             state.links[defined].optimized = offset as u32;
-            self.redirect_calls(state, function, start, is_final);
+            self.redirect_calls(state, function, start);
+            state.links[defined].latest_call = 0;
         } else if !kind.is_optimized() && state.links[defined].optimized == 0 {
-            self.row(function).cell.store(start, Release);
+            if previous == 0 && kind == CodeKind::Baseline {
+                state.links[defined].baseline = offset as u32;
+                self.redirect_calls(state, function, start);
+            } else {
+                self.redirect_entries(state, function, start);
+            }
         }
         Ok(start..start + compiled.code.len())
     }
 
     /// Sends calls of a function back to the code that it had before it was [profiled](CodeKind::Profiled).
     pub fn stop_profiling(&self, function: u32) {
-        let (state, defined) = (lock(&self.state), self.defined(function));
-        if state.links[defined].optimized == 0
-            && let Some(plain) = state.bodies(defined).find(|body| body.kind == CodeKind::Baseline)
-        {
-            self.row(function).cell.store(plain.start, Release);
+        let (state, defined) = (&*lock(&self.state), self.defined(function));
+        let plain = || state.bodies(defined).find(|body| body.kind == CodeKind::Baseline);
+        if let Some(body) = state.map.get(state.links[defined].optimized).or_else(plain) {
+            self.redirect_entries(state, function, body.start);
+        }
+    }
+
+    /// Sends calls of an optimised function to its profiled code, if that is its newest.
+    pub fn resume_profiling(&self, function: u32) {
+        let state = lock(&self.state);
+        if let Some(profiled) = state.bodies(self.defined(function)).next().filter(|it| it.kind == CodeKind::Profiled) {
+            self.redirect_entries(&state, function, profiled.start);
         }
     }
 
@@ -130,35 +144,48 @@ impl CodeSpace {
         if self.evictions.is_some() {
             return self.thunk(state, callee);
         }
-        let optimized = state.links[self.defined(callee)].optimized as usize;
-        let is_final = optimized != 0 && !state.detours.contains_key(&callee);
-        if !is_final {
-            state.detours.entry(callee).or_default().push(field as u32);
+        let links = &mut state.links[self.defined(callee)];
+        if links.optimized != 0 {
+            return self.code_start() + links.optimized as usize;
         }
-        if is_final || optimized != 0 && link::can_patch_call(field) {
-            self.code_start() + optimized
-        } else {
-            self.thunk(state, callee)
+        state.calls.push((field as u32, links.latest_call));
+        links.latest_call = state.calls.len() as u32;
+        match links.baseline {
+            0 => self.thunk(state, callee),
+            baseline => self.code_start() + baseline as usize,
         }
     }
 
-    /// Points direct calls at a function's optimised code. Those that cannot be patched take one more jump.
-    fn redirect_calls(&self, state: &mut State, function: u32, start: usize, is_final: bool) {
+    /// Points all calls at a function's new code. Direct ones that cannot be patched take one more jump.
+    fn redirect_calls(&self, state: &State, function: u32, start: usize) {
+        self.redirect_entries(state, function, start);
+        let mut next = state.links[self.defined(function)].latest_call;
+        while let Some(&(field, earlier)) = next.checked_sub(1).map(|index| &state.calls[index as usize]) {
+            self.patch(state, field as usize, &link::call_field(self.code_start() + field as usize, start));
+            next = earlier;
+        }
+    }
+
+    /// Points a function's cell at one of its bodies, and with it the start of each that can be replaced.
+    fn redirect_entries(&self, state: &State, function: u32, start: usize) {
+        self.row(function).cell.store(start, Release);
         if self.evictions.is_some() {
             return;
         }
-        // SAFETY: the old target and the new both run the function, and every writer holds the lock on `state`.
-        let patch = |offset: usize, bytes: &[u8]| unsafe { link::patch(self.writable.start() + offset, bytes) };
-        let thunk = state.links[self.defined(function)].thunk as usize;
-        if thunk != 0 {
-            patch(thunk, &link::jump(self.code_start() + thunk, start));
+        let bodies =
+            |is_target| state.bodies(self.defined(function)).filter(move |body| (body.start == start) == is_target);
+        // The target comes first, so that no jump leads to another that leads back.
+        for body in bodies(true).chain(bodies(false)) {
+            if let Some(entry) = body.entry {
+                let entry = if body.start == start { entry } else { link::jump(body.start, start) };
+                self.patch(state, body.start - self.code_start(), &entry);
+            }
         }
-        let fields = state.detours.remove(&function).unwrap_or_default();
-        for &field in &fields {
-            patch(field as usize, &link::call_field(self.code_start() + field as usize, start));
-        }
-        if !is_final {
-            state.detours.insert(function, fields);
-        }
+    }
+
+    /// Changes one way to a function for another. Whoever has the state is the only writer.
+    fn patch(&self, _: &State, offset: usize, bytes: &[u8]) {
+        // SAFETY: the old target and the new both run the function.
+        unsafe { link::patch(self.writable.start() + offset, bytes) };
     }
 }

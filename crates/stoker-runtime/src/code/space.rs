@@ -1,6 +1,5 @@
 //! One module's code space: its pages, each function's cell and countdowns, and the slots of its method profiles.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -43,11 +42,15 @@ pub(super) enum Entry {
 }
 
 /// The offsets of a function's code. Each is zero if there is none.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Links {
     pub thunk: u32,
+    /// Its first code, if that is baseline code.
+    pub baseline: u32,
     pub optimized: u32,
     pub newest: u32,
+    /// One more than the index of the latest of its [`State::calls`].
+    pub latest_call: u32,
 }
 
 // SAFETY: it is all integers.
@@ -75,8 +78,8 @@ pub(super) struct State {
     optimized: Region,
     /// For each defined function. They are allocated zeroed, so a large module touches few of their pages.
     pub links: Vec<Links>,
-    /// The fields of the direct calls of each function that may yet get better code.
-    pub detours: HashMap<u32, Vec<u32>>,
+    /// The direct calls of the functions that have no optimised code yet: each one's field, and the one before it of the same callee.
+    pub calls: Vec<(u32, u32)>,
 }
 
 impl State {
@@ -131,7 +134,7 @@ impl CodeSpace {
             unoptimized: Region::new(UNOPTIMIZED, GRANULE),
             optimized: Region::new(OPTIMIZED, GRANULE),
             links: bytemuck::zeroed_vec(functions.len()),
-            detours: HashMap::new(),
+            calls: Vec::new(),
         };
         let evictions = evictable.then(Evictions::default);
         let space = Self { state: state.into(), evictions, functions, profile_slots: 0.into(), pages, writable };

@@ -5,10 +5,12 @@
 //! `memory.atomic.wait` sleeps on a bell, which each request but the sampler's rings.
 
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{io, mem};
+
+use stoker_abi::layout::Header;
 
 use crate::code::Running;
 use crate::sys::Bell;
@@ -47,8 +49,43 @@ struct State {
     attendances: u64,
     /// The true limit.
     limit: usize,
-    /// The address of each context's limit.
-    words: Vec<usize>,
+    contexts: Vec<Context>,
+}
+
+/// One of the store's instances.
+#[derive(Debug)]
+struct Context {
+    address: usize,
+    module: usize,
+    /// Its count of cold calls when that was last read.
+    cold_calls: u32,
+}
+
+impl Context {
+    fn stack_limit(&self) -> &AtomicUsize {
+        // SAFETY: promised to `add_context`; `forget_contexts` takes the lock that guards `self`.
+        unsafe { AtomicUsize::from_ptr(self.address.wrapping_add_signed(Header::STACK_LIMIT as isize) as *mut usize) }
+    }
+
+    fn take_cold_calls(&mut self) -> Option<ColdCalls> {
+        let field = |offset: i32| self.address.wrapping_add_signed(offset as isize) as *mut u32;
+        // SAFETY: as above.
+        let read = |offset| unsafe { AtomicU32::from_ptr(field(offset)) }.load(Relaxed);
+        let (total, function) = (read(Header::COLD_CALLS), read(Header::COLD_CALLER));
+        let calls = total.wrapping_sub(mem::replace(&mut self.cold_calls, total));
+        (calls > 0).then_some(ColdCalls { module: self.module, function, calls })
+    }
+}
+
+/// The calls that an instance's optimised code has lately made, and that its profiles never saw.
+#[derive(Clone, Copy, Debug)]
+pub struct ColdCalls {
+    /// The address of its [`LoadedModule`](crate::LoadedModule).
+    pub module: usize,
+    /// The function that made the last of them.
+    pub function: u32,
+    /// How many there were.
+    pub calls: u32,
 }
 
 /// What has been asked of a guest since its last yieldpoint.
@@ -129,14 +166,16 @@ impl Interrupts {
     }
 
     /// Asks for a sample if a guest is running, and says whether one is. An earlier request that still waits is withdrawn.
-    pub fn ask_for_sample(&self) -> bool {
+    /// `report` is told of the cold calls since then.
+    pub fn ask_for_sample(&self, report: impl FnMut(ColdCalls)) -> bool {
         let is_running = self.is_running() && !self.is_waiting.load(Relaxed);
         // Most of a service's stores are idle, and those cost no lock.
         if !is_running && !self.was_asked.load(Relaxed) {
             return false;
         }
         self.was_asked.store(is_running, Relaxed);
-        self.update(|State { pending, .. }| {
+        self.update(|State { pending, contexts, .. }| {
+            contexts.iter_mut().filter_map(Context::take_cold_calls).for_each(report);
             let missed = std::mem::replace(&mut pending.sample, is_running);
             pending.missed_samples = pending.missed_samples.saturating_add(missed.into());
         });
@@ -185,16 +224,16 @@ impl Interrupts {
     }
 
     /// # Safety
-    /// An `AtomicUsize` must stay at `word` until [`forget_contexts`](Self::forget_contexts).
-    pub(crate) unsafe fn add_context(&self, word: usize) {
+    /// A context must stay at `address` until [`forget_contexts`](Self::forget_contexts).
+    pub(crate) unsafe fn add_context(&self, address: usize, module: usize) {
         let mut state = lock(&self.state);
-        state.words.push(word);
-        state.publish(state.words.len() - 1);
+        state.contexts.push(Context { address, module, cold_calls: 0 });
+        state.publish(state.contexts.len() - 1);
         self.unlock(state);
     }
 
     pub(super) fn forget_contexts(&self) {
-        lock(&self.state).words.clear();
+        lock(&self.state).contexts.clear();
     }
 
     fn update<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
@@ -222,9 +261,6 @@ impl State {
     fn publish(&self, first: usize) {
         let Requests { stop, attend, sample, .. } = self.pending;
         let limit = if stop || attend || sample || self.is_halted { usize::MAX } else { self.limit };
-        for &word in &self.words[first..] {
-            // SAFETY: promised to `add_context`; `forget_contexts` takes the lock that guards `self`.
-            unsafe { AtomicUsize::from_ptr(word as *mut usize) }.store(limit, Relaxed);
-        }
+        self.contexts[first..].iter().for_each(|context| context.stack_limit().store(limit, Relaxed));
     }
 }

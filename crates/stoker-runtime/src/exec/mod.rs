@@ -9,6 +9,6 @@ mod stack;
 pub(crate) use self::activation::{Activation, Ending, Execution, Placement};
 pub(crate) use self::frames::{StackFrame, walk};
 pub(crate) use self::fuel::SharedFuel;
-pub use self::interrupt::{Interrupts, Requests};
+pub use self::interrupt::{ColdCalls, Interrupts, Requests};
 pub(crate) use self::stack::Stack;
 pub use self::stack::StackLimit;

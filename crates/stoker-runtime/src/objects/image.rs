@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 
 use stoker_abi::layout::ContextLayout;
-use stoker_module::{ConstExpr, ConstOp, Module, PAGE_SIZE};
+use stoker_module::{DataPlace, Module, PAGE_SIZE};
 
 use super::segments::data;
 use crate::sys::{PAGE, sealed_file};
@@ -28,9 +28,11 @@ impl Image {
         let limits = module.memories.first().filter(|_| layout.is_at_context(0))?;
         let mut pieces = Vec::new();
         for (index, segment) in (0..).zip(&module.data) {
-            let Some(place) = &segment.active else { continue };
-            let &(0, ConstExpr::One(ConstOp::Scalar(start))) = place else { return None };
-            let len = segment.items.len() as u64;
+            let (start, len) = match segment.place {
+                DataPlace::Passive => continue,
+                DataPlace::Fixed(start) => (u64::from(start), segment.bytes.len() as u64),
+                DataPlace::Computed(_) => return None,
+            };
             let end = start.checked_add(len).filter(|&end| end <= limits.min.saturating_mul(PAGE_SIZE))?;
             pieces.extend((len > 0).then_some((start as usize..end as usize, index)));
         }

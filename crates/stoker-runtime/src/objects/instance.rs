@@ -1,7 +1,7 @@
 //! An instance, and its context: the state that its generated code reaches.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use stoker_abi::layout::{ContextPlace, Extent, FuncRef, Header};
 use stoker_module::{ConstExpr, Limits};
@@ -47,11 +47,6 @@ impl ContextPtr {
     pub fn allow_misses(self, count: u32) {
         // SAFETY: a context has a header, and only the store's thread uses this field of it.
         unsafe { (*self.header()).misses = count.into() };
-    }
-
-    /// The address of the limit that its yieldpoints compare the stack pointer with.
-    pub fn stack_limit(self) -> usize {
-        self.0.wrapping_add_signed(Header::STACK_LIMIT as isize)
     }
 }
 
@@ -117,7 +112,7 @@ impl Instance {
         if let Some(template) = instance.template.as_ref().filter(|_| !is_reused) {
             instance.place_func_refs(&template.func_refs);
         }
-        let header = Header { misses: 0, instance: id.into(), store, stack_limit: AtomicUsize::new(0) };
+        let header = Header { instance: id.into(), store, ..Header::default() };
         // SAFETY: the header ends at the context pointer, in committed pages.
         unsafe { instance.context().header().write(header) };
         for (index, &type_id) in (0..).zip(module.type_ids.all()) {

@@ -40,7 +40,10 @@ pub(super) fn grown_size(limits: Limits, len: u64, delta: u64) -> Result<u64, Er
 }
 
 pub(super) fn commit_growth(pages: &Mapping, Extent { base, len }: Extent, grown: u64) -> Result<(), Error> {
-    pages.commit(base + len as usize..base + grown as usize).map_err(Error::allocating("a memory"))
+    let added = base + len as usize..base + grown as usize;
+    pages.commit(added.clone()).map_err(Error::allocating("a memory"))?;
+    pages.choose_pages(added.clone(), added.start..added.start);
+    Ok(())
 }
 
 /// Checks an atomic access to a memory of some size.

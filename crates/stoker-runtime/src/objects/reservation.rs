@@ -4,9 +4,10 @@
 //! offset, and touches at most 16 bytes. So it cannot pass 8 GiB and a page, and all of that which is beyond the memory's
 //! size faults. 64-bit accesses are checked.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use stoker_module::{Limits, PAGE_SIZE};
+use stoker_module::{Data, DataPlace, Limits, Module, PAGE_SIZE};
 
 use super::LoadedModule;
 use super::memory::{MAX_PAGES_32, initial_size, max_pages};
@@ -29,6 +30,20 @@ struct Below {
     committed: usize,
 }
 
+/// The addresses from the first data segment to the last, if the segments fill a fair part of that.
+fn data_extent(module: &Module) -> Range<usize> {
+    let place = |segment: &Data| match segment.place {
+        DataPlace::Fixed(start) => Some(start as usize..start as usize + segment.bytes.len()),
+        DataPlace::Passive | DataPlace::Computed(_) => None,
+    };
+    let extent = || {
+        let (first, last) = (module.data.first()?, module.data.last()?);
+        let extent = place(first)?.start..place(last)?.end.max(place(first)?.start);
+        (extent.len() / 2 <= (last.bytes.end - first.bytes.start) as usize).then_some(extent)
+    };
+    extent().unwrap_or_default()
+}
+
 impl Reservation {
     pub fn for_memory(limits: Limits) -> Result<Self, Error> {
         Self::new(Below::default(), Some(limits), None)
@@ -39,6 +54,11 @@ impl Reservation {
         let layout = module.layout();
         let below = Below { reserved: layout.size(module.slots.capacity()), committed: layout.size(0) };
         let reservation = Self::new(below, module.memory_at_context(), template)?;
+        if template.is_none() {
+            let (base, data) = (reservation.base, data_extent(module.module()));
+            let within = |offset: usize| (base + offset).min(reservation.initial_end);
+            reservation.pages.choose_pages(base..reservation.initial_end, within(data.start)..within(data.end));
+        }
         module.slots.adopt(&reservation.pages, reservation.base - layout.size(0))?;
         Ok(reservation)
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use stoker_abi::Trap;
-use stoker_module::{ConstExpr, ConstOp, Module};
+use stoker_module::{ConstExpr, ConstOp, DataPlace, Module};
 
 use super::constant::{self, evaluate};
 use super::template::Shape;
@@ -39,7 +39,7 @@ pub(super) fn is_plain(items: &[ConstExpr]) -> bool {
 
 /// The contents of a data segment.
 pub(super) fn data(module: &Module, segment: u32) -> &[u8] {
-    let range = &module.data[segment as usize].items;
+    let range = &module.data[segment as usize].bytes;
     &module.bytes()[range.start as usize..range.end as usize]
 }
 
@@ -55,7 +55,7 @@ impl<'a> Source<'a> {
     /// `len` bytes of a data segment.
     pub fn bytes(self, len: u64) -> Result<&'a [u8], Trap> {
         let (module, index) = (self.instance.module.module(), self.segment as usize);
-        let is_applied = self.instance.progress == Progress::Complete && module.data[index].active.is_some();
+        let is_applied = self.instance.progress == Progress::Complete && module.data[index].place != DataPlace::Passive;
         let data = if is_applied || self.instance.dropped_data[index] { &[] } else { data(module, self.segment) };
         Ok(&data[span(self.from, len, data.len()).ok_or(Trap::MemoryOutOfBounds)?])
     }
@@ -169,13 +169,15 @@ fn apply_elements(objects: &mut Objects, heap: &mut Heap, id: InstanceId, module
 
 fn apply_data(objects: &mut Objects, heap: &mut Heap, id: InstanceId, module: &Module) -> Result<(), Error> {
     for (index, segment) in (0..).zip(&module.data) {
-        let Some((memory, expr)) = &segment.active else { continue };
-        let to = address(evaluate(objects, heap, id, expr)?, module.memories[*memory as usize].is_64);
-        init_memory(
-            objects,
-            id,
-            Init { target: *memory, segment: index, to, from: 0, len: segment.items.len() as u64 },
-        )?;
+        let (memory, to) = match segment.place {
+            DataPlace::Passive => continue,
+            DataPlace::Fixed(to) => (0, to.into()),
+            DataPlace::Computed(place) => {
+                let (memory, expr) = &module.data_places[place as usize];
+                (*memory as usize, address(evaluate(objects, heap, id, expr)?, module.memories[*memory as usize].is_64))
+            }
+        };
+        objects.memories[objects.instances[id].memories[memory]].write(to, data(module, index))?;
         objects.instances[id].dropped_data[index as usize] = true;
     }
     Ok(())

@@ -36,7 +36,7 @@ impl Store {
         let instance = Instance::new(module, number, id, self.shared.address(), &mut objects.memories)?;
         let activity = Activity::Instantiated { is_mapped: instance.is_mapped(), is_reused: instance.is_reused };
         // SAFETY: the store keeps the context until its execution state has been dropped.
-        unsafe { self.exec.interrupts.add_context(instance.context().stack_limit()) };
+        unsafe { self.exec.interrupts.add_context(instance.context().address(), Arc::as_ptr(module).addr()) };
         objects.instances.add(instance);
         if known.is_none() {
             let user = module.code().add_user(&self.exec.interrupts);

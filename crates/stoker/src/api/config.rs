@@ -74,6 +74,8 @@ pub struct Config {
     pub(super) fuel: bool,
     pub(super) deterministic: bool,
     pub(super) canonical_nans: bool,
+    pub(super) relaxed_simd_deterministic: bool,
+    pub(super) skips_dwarf: bool,
     pub(super) profile: bool,
     pub(super) stacks: bool,
     pub(super) max_memory: Option<u64>,
@@ -170,6 +172,20 @@ impl Config {
     /// Makes arithmetic yield only canonical NaNs, as it does in a [deterministic](Self::deterministic) engine.
     pub fn canonical_nans(&mut self, enable: bool) -> &mut Self {
         self.canonical_nans = enable;
+        self
+    }
+
+    /// Never fuses `relaxed_madd`, so that every relaxed operator has the same result on every processor, as it does in a
+    /// [deterministic](Self::deterministic) engine.
+    pub fn relaxed_simd_deterministic(&mut self, enable: bool) -> &mut Self {
+        self.relaxed_simd_deterministic = enable;
+        self
+    }
+
+    /// Leaves the DWARF in a module's file unread. This is for the `stoker` command, when it will not profile or report.
+    #[doc(hidden)]
+    pub fn skip_dwarf(&mut self) -> &mut Self {
+        self.skips_dwarf = true;
         self
     }
 

@@ -95,6 +95,7 @@ impl Engine {
 
         let has_baseline = config.tier != Tier::Portable && !config.oldest_processor && stoker_baseline::is_supported();
         let first_code = if has_baseline { CodeKind::Baseline } else { CodeKind::Portable };
+        let processor = if config.oldest_processor { Processor::Oldest } else { Processor::Host };
         let pipeline = Pipeline::new(PipelineOptions {
             settings: Settings {
                 countdowns: config.tier.tiers_up(),
@@ -102,9 +103,12 @@ impl Engine {
                 metered: wanted.metered(),
                 exact_traps: wanted.counting() || wanted.metered(),
                 canonical_nans: config.deterministic || config.canonical_nans,
+                fused_multiply_add: processor.has_fused_multiply_add()
+                    && !config.deterministic
+                    && !config.relaxed_simd_deterministic,
             },
             first_code,
-            processor: if config.oldest_processor { Processor::Oldest } else { Processor::Host },
+            processor,
             policy: policy_options(config, first_code),
             measures,
             hooks: config.hooks.clone(),

@@ -23,6 +23,7 @@ impl Instance {
     }
 
     pub(crate) fn with_imports(store: &mut impl AsContext, module: &Module, imports: &[Import<'_>]) -> Result<Self> {
+        module.jit.expect_calls();
         let (core, state) = store.parts_mut();
         // The store numbers a module that is new to it, even if it then fails or a value of the host's panics.
         state.common.modules.truncate(core.module_count());

@@ -1,5 +1,7 @@
 //! A loaded module.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -20,8 +22,12 @@ pub struct Module {
 }
 
 /// The binary encoding of the module in a file of either format.
-fn read_binary(path: &Path) -> Result<Bytes> {
-    let bytes = stoker_runtime::read_file(path).map_err(|error| match error.kind() {
+fn read_binary(path: &Path, needs_dwarf: bool) -> Result<Bytes> {
+    let find_unwanted = |file: &File| match needs_dwarf {
+        true => Vec::new(),
+        false => stoker_module::dwarf_sections(|buffer, offset| file.read_exact_at(buffer, offset as u64).is_ok()),
+    };
+    let bytes = stoker_runtime::read_file(path, find_unwanted).map_err(|error| match error.kind() {
         io::ErrorKind::OutOfMemory => Error::new(ErrorKind::Resource, error),
         _ => Error::new(ErrorKind::Module, error),
     })?;
@@ -31,7 +37,7 @@ fn read_binary(path: &Path) -> Result<Bytes> {
 /// Reads a module to be looked at and never run, for the reports and rewriters that come with Stoker.
 #[doc(hidden)]
 pub fn read_module(path: &Path) -> Result<stoker_module::Module> {
-    Ok(stoker_module::Module::parse(read_binary(path)?)?)
+    Ok(stoker_module::Module::parse(read_binary(path, true)?)?)
 }
 
 impl Module {
@@ -48,7 +54,7 @@ impl Module {
     /// Loads a module from a file in either format. It is read whole, so the file may then change or go. An error does not
     /// repeat the path.
     pub fn from_file(engine: &Engine, path: impl AsRef<Path>) -> Result<Self> {
-        Self::load(engine, read_binary(path.as_ref())?, Some(path.as_ref().into()))
+        Self::load(engine, read_binary(path.as_ref(), !engine.0.config.skips_dwarf)?, Some(path.as_ref().into()))
     }
 
     /// The same module, from the same file, in another engine.

@@ -8,6 +8,8 @@
 //! Probes are worked out afresh on loading, which also creates their counters and replays the static ones. Code is used
 //! only if it was compiled with the very same, slots included.
 
+mod batch;
+
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -21,6 +23,7 @@ use stoker_policy::{CacheFacts, Level, Topic};
 use stoker_profile::MethodProfile;
 use stoker_runtime::CodeKind;
 
+pub(crate) use self::batch::{Batch, Member};
 use crate::instrument::{Instrumentation, Probed};
 use crate::key::key;
 use crate::log::Log;
@@ -69,13 +72,24 @@ impl Records {
         Self { cache: cache.clone(), module, instrumentation: instrumentation.clone(), files: OnceLock::new() }
     }
 
-    /// Opened at the first call, so that loading a module touches no file.
+    /// Opened when it is first needed, so that loading a module touches no file.
     pub fn files(&self) -> &ModuleCache {
         self.files.get_or_init(|| {
             let module = self.module.parsed();
             let ends: Vec<u32> = module.defined_functions().map(|function| module.body(function).end).collect();
             let head = module.defined_functions().next().map_or(0, |first| module.body(first).start);
-            ModuleCache::open(&self.cache.folder, key(&module.bytes()[..head as usize], (self.cache.engine, ends)))
+            let files =
+                ModuleCache::open(&self.cache.folder, key(&module.bytes()[..head as usize], (self.cache.engine, ends)));
+            self.cache.log.note(Topic::Cache, None, || {
+                let [code, profiles, hints, baseline] =
+                    [Kind::Code, Kind::Profile, Kind::Hot, Kind::Baseline].map(|kind| files.count(kind));
+                let state = if files.was_known() { "warm" } else { "cold" };
+                format!(
+                    "cache {state} module={} code={code} profiles={profiles} hints={hints} baseline={baseline}",
+                    self.module.id
+                )
+            });
+            files
         })
     }
 
@@ -110,21 +124,14 @@ impl Records {
 
     /// What the policy wants to know at a function's first call.
     pub fn facts(&self, function: u32) -> CacheFacts {
-        let was_open = self.is_open();
-        let kinds = [Kind::Code, Kind::Profile, Kind::Rejected, Kind::Hot];
-        let [code, profile, rejected, hot_at_startup] = self.cache.timed(|| self.files().lists(function, kinds));
+        let kinds = [Kind::Code, Kind::Profile, Kind::Rejected, Kind::Hot, Kind::Misjudged];
+        let [code, profile, rejected, hot_at_startup, misjudged] =
+            self.cache.timed(|| self.files().lists(function, kinds));
         let files = self.files();
-        if !was_open {
-            self.cache.log.note(Topic::Cache, None, || {
-                let [code, profiles, hints] = [Kind::Code, Kind::Profile, Kind::Hot].map(|kind| files.count(kind));
-                let state = if files.was_known() { "warm" } else { "cold" };
-                format!("cache {state} module={} code={code} profiles={profiles} hints={hints}", self.module.id)
-            });
-        }
         // The policy would keep asking for code that is never loaded.
-        let code = code && !self.module.options(function).prints_ir();
+        let code = code && !misjudged && !self.module.options(function).prints_ir();
         // A profile that came with code is judged when that is loaded, so that a warm start need not read it.
-        let profile = profile && (code || self.profile(function).is_some());
+        let profile = profile && !misjudged && (code || self.profile(function).is_some());
         CacheFacts { warm: files.was_known(), has_room: files.has_room(), code, profile, rejected, hot_at_startup }
     }
 
@@ -142,8 +149,10 @@ impl Records {
             if !self.lists(function, Kind::Code) || self.lists(function, Kind::Rejected) {
                 self.files().refresh();
             }
-            if !self.lists(function, Kind::Code) {
-                return Err(Miss::Absent);
+            match self.files().lists(function, [Kind::Code, Kind::Misjudged]) {
+                [false, _] => return Err(Miss::Absent),
+                [_, true] => return Err(Miss::Stale),
+                _ => {}
             }
             self.code(function, &self.instrumentation.probes(function, CodeKind::Optimized).or(Err(Miss::Absent))?)
         });
@@ -159,7 +168,8 @@ impl Records {
             return false;
         };
         self.write(function, "code", |files| {
-            let record = [&inlined[..], &code.to_bytes()].concat();
+            let mut record = inlined.to_vec();
+            code.write_to(&mut record);
             files.put(function, Kind::Code, &self.source(function, probes.get()), record)
         });
         true
@@ -180,18 +190,11 @@ impl Records {
         self.write(function, "profile", |files| files.put(function, Kind::Profile, &source, bytes));
     }
 
-    /// The order in which an earlier run first called the functions that it had no optimised code for.
-    pub fn order(&self) -> Vec<u32> {
-        let record = self.files().get(0, Kind::Order, &Key::default()).ok();
-        let mut order: Vec<u32> = record.and_then(|record| postcard::from_bytes(&record).ok()).unwrap_or_default();
-        order.retain(|function| self.module.parsed().defined_functions().contains(function));
-        order
-    }
-
-    pub fn save_order(&self, order: &[u32]) {
-        let Some(&first) = order.first() else { return };
-        let bytes = postcard::to_allocvec(order).expect("a list is plain data");
-        self.write(first, "the order of first calls", |files| files.put(0, Kind::Order, &Key::default(), bytes));
+    /// Keeps later runs from loading a function's code, or trusting its profile, until there is new code.
+    pub fn mark_misjudged(&self, function: u32) {
+        if self.lists(function, Kind::Code) {
+            self.write(function, "mark", |files| files.mark([function], Kind::Misjudged));
+        }
     }
 
     pub fn mark_hot(&self, functions: &[u32]) {

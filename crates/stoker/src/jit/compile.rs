@@ -54,6 +54,14 @@ impl Jit {
         self.pipeline.settings.yieldpoints || self.module.parsed().has_shared_memory()
     }
 
+    pub(super) fn baseline_settings(&self) -> Settings {
+        // A sampler has to find frames that stay in a loop.
+        Settings {
+            yieldpoints: self.has_yieldpoints() || self.pipeline.scheduler.options.sampler(),
+            ..self.pipeline.settings
+        }
+    }
+
     /// Compiles unoptimised code, and lends it to `take`.
     pub(super) fn compile_baseline<R>(
         &self,
@@ -62,10 +70,8 @@ impl Jit {
         probes: &Probes,
         take: impl FnOnce(&CompiledFunction) -> Result<R>,
     ) -> Result<R> {
-        let (pipeline, job) = (&self.pipeline, self.job(function, probes));
-        // A sampler has to find frames that stay in a loop.
-        let yieldpoints = job.settings.yieldpoints || pipeline.scheduler.options.sampler();
-        let job = Job { settings: Settings { yieldpoints, ..job.settings }, ..job };
+        let (pipeline, job) =
+            (&self.pipeline, Job { settings: self.baseline_settings(), ..self.job(function, probes) });
         if kind != CodeKind::Portable {
             return pipeline.baseline_compilers.with(Default::default, |baseline| take(baseline.compile(job)?));
         }
@@ -102,13 +108,6 @@ impl Jit {
             Ok(Err(stoker_optimizer::Error::Refused(refusal))) => Err(Failure::Refused(refusal.name())),
             Err(_) => Err(Failure::Refused("panic")),
         }
-    }
-
-    /// Installs unoptimised code, which counts as compiled only now: what is compiled ahead may never be called.
-    pub(super) fn install_baseline(&self, function: u32, compiled: &CompiledFunction, kind: CodeKind) -> Result<()> {
-        self.install(function, compiled, kind)?;
-        self.pipeline.count_event(&families::COMPILE, tier_name(kind));
-        Ok(())
     }
 
     /// Places code that a compiler has just made for this function and purpose, or that the cache has vouched for.

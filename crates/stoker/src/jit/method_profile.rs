@@ -64,13 +64,20 @@ pub(super) struct Started {
 }
 
 impl MethodProfiles {
-    /// Gives a function slots for its profile, if there is room. One that was evicted keeps those that it had.
-    pub fn start(&self, code: &CodeSpace, function: u32, flow: &Flow) -> Option<Started> {
+    /// Gives a function slots for its profile, if there is room, or those that it had. They begin with a trace of any `earlier` one.
+    pub fn start(
+        &self,
+        code: &CodeSpace,
+        function: u32,
+        flow: &Flow,
+        earlier: Option<MethodProfile>,
+    ) -> Option<Started> {
         let (layout, sites) = lay_out(flow);
         let mut profiles = lock(&self.0);
         let known = profiles.get(&function).map(|known| known.1);
         let first = known.or_else(|| code.allocate_profile(layout.slots()))?;
         let bytes = layout.slots() * size_of::<u32>() as u32;
+        earlier.inspect(|earlier| earlier.fade_into(&layout, code.profile_slots(first)));
         profiles.insert(function, (layout, first));
         Some(Started {
             bytes,

@@ -3,7 +3,7 @@
 //! An engine has one [`Pipeline`], and each of its modules is served by a [`Jit`].
 
 mod advisor;
-mod ahead;
+mod cold_calls;
 mod compile;
 mod listing;
 mod method_profile;
@@ -15,13 +15,14 @@ mod scheduler;
 #[cfg(test)]
 mod tests;
 mod tiers;
+mod warm;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use stoker_cache::Kind;
 
-use self::ahead::Ahead;
+use self::cold_calls::ColdCalls;
 use self::method_profile::MethodProfiles;
 use self::misses::MissedGuards;
 pub(crate) use self::pipeline::{Pipeline, PipelineOptions};
@@ -29,6 +30,7 @@ pub use self::precompile::Precompiled;
 pub(crate) use self::precompile::precompile;
 pub(crate) use self::sample::take_sample;
 pub(crate) use self::scheduler::{Announcement, Scheduler};
+use self::warm::WarmStart;
 use crate::cache::Records;
 use crate::instrument::Instrumentation;
 use crate::module::ModuleInner;
@@ -46,7 +48,8 @@ pub(crate) struct Jit {
     pub cache: Option<Records>,
     method_profiles: MethodProfiles,
     missed_guards: MissedGuards,
-    ahead: Ahead,
+    cold_calls: ColdCalls,
+    warm: WarmStart,
     /// The functions that were optimised for the size of their frames.
     shrunk: Mutex<HashSet<u32>>,
 }
@@ -62,17 +65,18 @@ impl Jit {
             instrumentation,
             method_profiles: MethodProfiles::default(),
             missed_guards: MissedGuards::default(),
-            ahead: Ahead::default(),
+            cold_calls: ColdCalls::default(),
+            warm: WarmStart::default(),
             shrunk: Mutex::default(),
         });
         pipeline.scheduler.add(&jit);
         jit
     }
 
-    /// Leaves the next run the order of first calls, and what this one had no time to compile.
+    /// Leaves the next run the baseline code, and hints of what this one had no time to compile.
     fn save_hints(&self) {
         let Some(cache) = self.cache.as_ref().filter(|cache| cache.is_open()) else { return };
-        cache.save_order(&self.ahead.order_to_remember(self.module.parsed()));
+        self.save_baseline(cache);
         let unfinished = self.pipeline.scheduler.consult(|policy, _| policy.unfinished(self.module.id));
         cache.mark_hot(&unfinished);
         for &function in unfinished.iter().take(MAX_PROFILES_AT_EXIT) {

@@ -88,6 +88,7 @@ impl Pipeline {
             layout: wanted.layout,
             guards: wanted.guards,
             count_misses: wanted.recompile,
+            count_cold_calls: wanted.recompile,
             hot_types: wanted.hot_types,
             hot_arms: wanted.hot_arms,
             relax_branches: wanted.tighten,

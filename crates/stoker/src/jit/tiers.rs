@@ -13,7 +13,9 @@ use stoker_runtime::{CodeKind, Resume};
 
 use super::Jit;
 use super::compile::{Failure, kind_of};
+use crate::cache::Member;
 use crate::error::Result;
+use crate::log::tier_name;
 use crate::module::ModuleInner;
 use crate::{families, lock};
 
@@ -52,48 +54,82 @@ impl Jit {
 
     /// Gives a function the code for its first call, unless it has some.
     pub fn compile_first(&self, function: u32) -> Result<()> {
+        self.await_batch(function);
         if self.module.code().is_compiled(function) {
             return Ok(());
         }
-        let (scheduler, method) = (&self.pipeline.scheduler, &self.function(function));
-        let facts = Facts {
-            loopy: false,
-            hinted_hot: self.module.parsed().is_hinted_hot(function),
-            cache: self.cache.as_ref().map(|cache| cache.facts(function)),
-        };
-        let initialize = |loopy| {
-            let facts = Facts { loopy, ..facts };
-            scheduler.consult(|policy, now| policy.initialize(method, facts, policy.initial_count(method, facts, now)))
-        };
-
-        // Compiling is how we learn whether a function has a loop. Some skip that code whether they have or not.
-        if scheduler.consult(|policy, now| policy.skips_unoptimized(method, facts, now)) {
-            let topics = [Topic::Counts, Topic::Hooks, Topic::HookDetails];
-            let is_asked = topics.into_iter().any(|topic| self.pipeline.log().wants(topic));
-            match initialize(is_asked && self.has_back_edge(function)?).map(|request| self.optimize(request)) {
-                Some(Err(Failure::Fatal(error))) => return Err(error),
-                Some(_) => {}
-                None => _ = self.load_cached(function),
-            }
-            if self.module.code().is_compiled(function) {
-                return Ok(());
-            }
+        let facts = self.facts(function);
+        if self.skips_unoptimized(function, facts) && self.optimize_first(function, facts)? {
+            return Ok(());
         }
-
         let kind = self.pipeline.first_code;
-        let install = |compiled: &CompiledFunction| {
-            let request = initialize(compiled.loop_expiries().next().is_some());
-            self.install_baseline(function, compiled, kind).map(|()| request)
-        };
-        let request = match self.take_ahead(function) {
-            Some(compiled) => install(&compiled)?,
-            None => {
-                self.compile_baseline(function, kind, self.instrumentation.probes(function, kind)?.get(), install)?
-            }
+        let probes = self.instrumentation.probes(function, kind)?;
+        let request = match self.take_waiting(function, &probes) {
+            Some(code) => self.install_first(function, facts, &code)?,
+            None => self.compile_baseline(function, kind, probes.get(), |code| {
+                let request = self.install_first(function, facts, code)?;
+                self.pipeline.count_event(&families::COMPILE, tier_name(kind));
+                self.keep_baseline(function, &probes, code);
+                Ok(request)
+            })?,
         };
         // The function has code now, so it can do without this.
         let _ = request.map(|request| self.optimize(request));
         Ok(())
+    }
+
+    /// Gives a function that may never be called its best code from the cache. Whatever fails is tried again at a call.
+    pub(super) fn install_early(&self, member: Member) {
+        let (function, facts) = (member.function, self.facts(member.function));
+        let has_code = facts.cache.is_some_and(|cache| cache.code);
+        if self.module.code().is_compiled(function) {
+            return;
+        }
+        if self.skips_unoptimized(function, facts)
+            && (!has_code || self.optimize_first(function, facts).unwrap_or(true))
+        {
+            return;
+        }
+        let probes = self.instrumentation.probes(function, CodeKind::Baseline).ok();
+        if let Some(code) = probes.and_then(|probes| member.code_for(probes.get()))
+            && let Ok(Some(request)) = self.install_first(function, facts, &code)
+        {
+            let _ = self.optimize(request);
+        }
+    }
+
+    fn facts(&self, function: u32) -> Facts {
+        let cache = self.cache.as_ref().map(|cache| cache.facts(function));
+        Facts { loopy: false, hinted_hot: self.module.parsed().is_hinted_hot(function), cache }
+    }
+
+    /// Compiling is how we learn whether a function has a loop. Some skip that code whether they have or not.
+    fn skips_unoptimized(&self, function: u32, facts: Facts) -> bool {
+        self.pipeline.scheduler.consult(|policy, now| policy.skips_unoptimized(&self.function(function), facts, now))
+    }
+
+    fn initialize(&self, function: u32, facts: Facts) -> Option<Request> {
+        let (scheduler, method) = (&self.pipeline.scheduler, &self.function(function));
+        scheduler.consult(|policy, now| policy.initialize(method, facts, policy.initial_count(method, facts, now)))
+    }
+
+    /// Tries to give a function optimised code as its first, and says whether it has any now.
+    fn optimize_first(&self, function: u32, facts: Facts) -> Result<bool> {
+        let topics = [Topic::Counts, Topic::Hooks, Topic::HookDetails];
+        let is_asked = topics.into_iter().any(|topic| self.pipeline.log().wants(topic));
+        let loopy = is_asked && self.has_back_edge(function)?;
+        match self.initialize(function, Facts { loopy, ..facts }).map(|request| self.optimize(request)) {
+            Some(Err(Failure::Fatal(error))) => return Err(error),
+            Some(_) => {}
+            None => _ = self.load_cached(function),
+        }
+        Ok(self.module.code().is_compiled(function))
+    }
+
+    /// Installs a function's first code, which is not optimised. The policy may want better at once.
+    fn install_first(&self, function: u32, facts: Facts, code: &CompiledFunction) -> Result<Option<Request>> {
+        let request = self.initialize(function, Facts { loopy: code.loop_expiries().next().is_some(), ..facts });
+        self.install(function, code, self.pipeline.first_code).map(|()| request)
     }
 
     fn has_back_edge(&self, function: u32) -> Result<bool> {
@@ -101,43 +137,10 @@ impl Jit {
         Ok(flow.graph.edges().any(|edge| flow.is_back_edge(edge)))
     }
 
-    /// Notes a function's first call, and returns its baseline code if that has been compiled ahead.
-    fn take_ahead(&self, function: u32) -> Option<CompiledFunction> {
-        let (scheduler, cache) = (&self.pipeline.scheduler, self.cache.as_ref()?);
-        // Choosing the probes of a counter site creates the counter, which only a call may do.
-        if !scheduler.options.ahead() || self.instrumentation.has_sites() {
-            return None;
-        }
-        let code = self.ahead.take(function, || cache.order());
-        if self.ahead.claim_thread() {
-            scheduler.compile_ahead(self.module.id);
-        }
-        code.inspect(|_| self.pipeline.count_event(&families::CACHE_AHEAD, ""))
-    }
-
-    /// Follows the remembered order until it ends, or enough code is waiting.
-    pub(super) fn compile_ahead(&self) {
-        let (code, kind) = (self.module.code(), CodeKind::Baseline);
-        while let Some(function) = self.ahead.next() {
-            if code.is_compiled(function) || self.cache.as_ref().is_some_and(|cache| cache.facts(function).code) {
-                continue;
-            }
-            let probes = self.instrumentation.probes(function, kind);
-            let compiled =
-                probes.and_then(|it| self.compile_baseline(function, kind, it.get(), |code| Ok(code.clone())));
-            // An invalid function is an error only if it is called.
-            if let Ok(compiled) = compiled
-                && !code.is_compiled(function)
-            {
-                self.ahead.put(function, compiled);
-            }
-        }
-    }
-
     /// Serves a request, from the cache if it can, and tells the policy how that went.
     pub(super) fn optimize(&self, request: Request) -> Result<(), Failure> {
         let (scheduler, function, start) = (&self.pipeline.scheduler, request.method.index, Instant::now());
-        if request.entry.is_none() && !self.missed_guards.keep_missing(function) && self.load_cached(function) {
+        if request.entry.is_none() && !self.was_misjudged(function) && self.load_cached(function) {
             scheduler.consult(|policy, _| policy.withdraw(request));
             return Ok(());
         }
@@ -175,6 +178,7 @@ impl Jit {
             Ok(code) if self.install(function, &code, CodeKind::Optimized).is_ok() => {
                 self.pipeline.count_event(&families::CACHE_HIT, "");
                 scheduler.emit(Event::CacheLoaded { method });
+                scheduler.watch_optimized_code();
                 return true;
             }
             Ok(_) => "resources",
@@ -188,16 +192,19 @@ impl Jit {
     }
 
     /// Switches a function to code that fills its method profile, if there is room for one.
-    fn start_profile(&self, function: u32) -> Result<()> {
-        let kind = CodeKind::Profiled;
-        let Some(profile) = self.method_profiles.start(self.module.code(), function, &self.flow(function)?) else {
+    pub(super) fn start_profile(&self, function: u32) -> Result<()> {
+        let (kind, code) = (CodeKind::Profiled, self.module.code());
+        let earlier = self.method_profiles.snapshot(code, function).or_else(|| self.cache.as_ref()?.profile(function));
+        let Some(profile) = self.method_profiles.start(code, function, &self.flow(function)?, earlier) else {
             return Ok(());
         };
         self.pipeline
             .scheduler
             .emit(Event::Profiling { method: self.module.method_id(function), bytes: profile.bytes });
         let probes = self.instrumentation.probes(function, kind)?.get().with(profile.probes);
-        self.compile_baseline(function, kind, &probes, |code| self.install_baseline(function, code, kind))
+        self.compile_baseline(function, kind, &probes, |code| self.install(function, code, kind))?;
+        self.pipeline.count_event(&families::COMPILE, tier_name(kind));
+        Ok(())
     }
 
     /// One of a function's countdowns has expired.

@@ -298,6 +298,29 @@ fn relaxed_operators_agree_in_every_tier_where_they_need_not() {
 }
 
 #[test]
+fn a_relaxed_multiply_add_is_fused_in_every_tier_unless_it_must_be_deterministic() {
+    // The square of 1 + e is 1 + 2e + e², and only a fused operation keeps the last part.
+    for (shape, lane, e) in [("f32x4", "f32", 2_f64.powi(-13)), ("f64x2", "f64", 2_f64.powi(-30))] {
+        for (operator, sign) in [("madd", 1.0), ("nmadd", -1.0)] {
+            let (factor, addend) = (format!("({shape}.splat ({lane}.const {}))", 1.0 + e), -sign * (1.0 + 2.0 * e));
+            let source = format!(
+                r#"(func (export "f") (result i32) ({lane}.eq ({lane}.const {}) ({shape}.extract_lane 1
+                    ({shape}.relaxed_{operator} {factor} {factor} ({shape}.splat ({lane}.const {addend}))))))"#,
+                sign * e * e
+            );
+            let is_fused = |config: &Config| Guest::new(config, &source).call::<_, i32>("f", ()).unwrap() == 1;
+            in_every_tier(|tier, config| {
+                assert_eq!(is_fused(config), is_x86_feature_detected!("fma"), "{shape} {operator} {tier}");
+                assert!(
+                    !is_fused(config.clone().deterministic(true)) && !is_fused(config.clone().oldest_processor(true))
+                );
+                assert!(!is_fused(config.relaxed_simd_deterministic(true)));
+            });
+        }
+    }
+}
+
+#[test]
 fn the_map_check_covers_the_baseline_frame_that_is_at_the_yieldpoint() {
     let source = r#"(import "host" "ask" (func $ask)) (type $box (struct))
         (func $callee (param anyref anyref))

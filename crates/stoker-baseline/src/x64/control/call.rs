@@ -40,7 +40,11 @@ impl<'m> Codegen<'m> {
         let ty = self.callee_type(callee);
         self.check_callee(callee);
         match self.pass_arguments(callee, ty) {
-            Cell::Of(function) => self.call_routine(Routine::Function(function)),
+            Cell::Of(function) => {
+                self.asm.call_patchable();
+                self.relocate(Target::Code(Routine::Function(function)), 0);
+                self.called();
+            }
             Cell::Loaded => {
                 self.asm.call(Mem::at(RAX, 0));
                 self.called();
@@ -184,15 +188,10 @@ impl<'m> Codegen<'m> {
         self.push_reg(repr, reg);
     }
 
-    #[inline(always)]
-    fn call_routine(&mut self, routine: Routine) {
-        self.asm.call(Rip);
-        self.relocate(Target::Cell(routine), 0);
-        self.called();
-    }
-
     pub fn call_builtin(&mut self, builtin: Builtin) {
-        self.call_routine(Routine::Builtin(builtin));
+        self.asm.call(Rip);
+        self.relocate(Target::Cell(Routine::Builtin(builtin)), 0);
+        self.called();
     }
 
     pub fn call_runtime(&mut self, op: RuntimeOp, subject: u32, source: u32) {

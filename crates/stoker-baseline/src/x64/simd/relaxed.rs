@@ -1,7 +1,7 @@
 //! The relaxed operators that are not just other names for exact ones.
 
-use stoker_asm::x64::Reg;
 use stoker_asm::x64::avx::*;
+use stoker_asm::x64::{Reg, Width};
 use stoker_module::Repr;
 use stoker_module::instr::{FloatBinary, Shape};
 
@@ -12,11 +12,22 @@ use crate::x64::numeric::splat;
 
 impl Codegen<'_> {
     pub fn mul_add(&mut self, shape: Shape, op: FloatBinary) {
+        if self.settings.fused_multiply_add {
+            return self.fused_mul_add(shape, op);
+        }
         let (format, addend, product) = (packed(shape), self.pop_reg(), VECTOR_SCRATCH[0]);
         let (to, left, right) = self.pop_two_vectors();
         self.asm.avx3(VMULPS.of(format), product, left, right);
         self.asm.avx3(if op == FloatBinary::Add { VADDPS } else { VSUBPS }.of(format), to, addend, product);
         self.push_arithmetic(format, to);
+    }
+
+    fn fused_mul_add(&mut self, shape: Shape, op: FloatBinary) {
+        let addend = self.pop();
+        let (sum, right, left) = (self.writable(addend), self.pop_reg(), self.pop_reg());
+        let fused = if op == FloatBinary::Add { VFMADD231PS } else { VFNMADD231PS };
+        self.asm.avx3(fused.sized(if shape == Shape::F64x2 { Width::W64 } else { Width::W32 }), sum, left, right);
+        self.push_arithmetic(packed(shape), sum);
     }
 
     pub fn dot_bytes(&mut self) {

@@ -33,6 +33,7 @@ pub struct Settings {
     /// The features that were turned on or off by name, in order.
     features: Vec<(WasmFeatures, bool)>,
     pub(super) canonical_nans: bool,
+    pub(super) relaxed_simd_deterministic: bool,
     pub(super) stack_size: Option<u64>,
     pub(super) limits: Limits,
     /// These hold only if `is_pooling`.
@@ -89,7 +90,7 @@ impl Settings {
 
     /// Sets what only Wasmtime's keys can. Fuel, the timeout, the heap and the cache have flags of Stoker's own too.
     pub fn apply(&self, config: &mut Config) {
-        config.canonical_nans(self.canonical_nans);
+        config.canonical_nans(self.canonical_nans).relaxed_simd_deterministic(self.relaxed_simd_deterministic);
         if let Some(bytes) = tighter(self.limit(|it| it.memory_size), self.memory.limit()) {
             config.max_memory_size(bytes);
         }

@@ -6,12 +6,24 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use stoker_abi::CompiledFunction;
+use stoker_abi::x64::REPLACEABLE_ENTRY;
+
+use self::relax::Placement;
 
 /// Lays code out again with its shortest encodings. Each span is the code of one instruction of the IR.
-pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>]) -> Option<()> {
+pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>], is_replaceable: bool) -> Option<()> {
     // In a virtual machine, `cpuid` is slow.
     static AVOIDS_BOUNDARIES: LazyLock<bool> = LazyLock::new(has_jump_erratum);
-    relax::relax_branches(compiled, spans, *AVOIDS_BOUNDARIES)
+    let lead = if is_replaceable { REPLACEABLE_ENTRY.len() as u32 } else { 0 };
+    relax::relax_branches(compiled, spans, Placement { lead, avoids_boundaries: *AVOIDS_BOUNDARIES })
+}
+
+/// Cranelift uses those instructions only with AVX.
+pub fn has_fused_multiply_add() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx") && is_x86_feature_detected!("fma");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Whether this is one of the models in Intel's "Mitigations for Jump Conditional Code Erratum".

@@ -4,7 +4,7 @@
 //! **thunk** is
 //!
 //! ```text
-//!  jmp [cell]          where optimised code calls a function that is not yet optimised
+//!  jmp [cell]          where code calls a function that has none yet
 //!  mov eax, function   where the cell points while the function has no code
 //!  jmp first_call
 //! ```
@@ -12,6 +12,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use stoker_abi::x64::PATCHABLE_WORD as WORD;
+pub(crate) use stoker_abi::x64::{BASELINE_ENTRY, Entry, REPLACEABLE_ENTRY};
 use stoker_asm::x64::fixed::mov_eax;
 pub(crate) use stoker_asm::x64::fixed::{displacement as call_field, jump, jump_through as hop};
 
@@ -20,7 +22,6 @@ pub(crate) const THUNK_SIZE: usize = 16;
 /// The offset in a thunk of the way to the first call.
 pub(crate) const THUNK_FIRST_CALL: usize = 6;
 const THUNK_LAST_JUMP: usize = 11;
-const WORD: usize = size_of::<u64>();
 
 pub(crate) fn thunk(at: usize, function: u32, cell: usize, first_call: usize) -> [u8; THUNK_SIZE] {
     let mut thunk = [0; THUNK_SIZE];
@@ -33,11 +34,6 @@ pub(crate) fn thunk(at: usize, function: u32, cell: usize, first_call: usize) ->
 /// What fills a [relocation](stoker_abi::Relocation), given its target with its addend.
 pub(crate) fn relocation(at: usize, target: usize) -> [u8; 4] {
     (target.wrapping_sub(at) as u32).to_le_bytes()
-}
-
-/// Whether the [`call_field`] at an address can be [patched](patch).
-pub(crate) fn can_patch_call(at: usize) -> bool {
-    at % WORD + size_of::<u32>() <= WORD
 }
 
 /// Rewrites code that another thread may be running, if the bytes lie in one aligned word. A processor fetches such a word

@@ -29,6 +29,7 @@ pub(crate) struct Mapping(Range<usize>);
 #[repr(i32)]
 pub(crate) enum Advice {
     HugePages = libc::MADV_HUGEPAGE,
+    SmallPages = libc::MADV_NOHUGEPAGE,
     NotForChildren = libc::MADV_DONTFORK,
     NotInCoreDumps = libc::MADV_DONTDUMP,
     PopulateForReading = libc::MADV_POPULATE_READ,

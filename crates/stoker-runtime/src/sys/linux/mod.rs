@@ -5,6 +5,7 @@ mod allocator;
 mod bell;
 mod file;
 mod growable;
+mod huge;
 mod mapping;
 mod memfd;
 mod signals;

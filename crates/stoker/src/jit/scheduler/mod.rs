@@ -48,7 +48,9 @@ struct State {
     jits: HashMap<u64, Weak<Jit>>,
     /// `None` until something is hot, since counting the processors reads several files.
     workers: Option<Workers>,
-    /// The modules that have baseline code to be compiled ahead.
+    /// Whether anything has been hot, so that the sampler has been started if it is wanted.
+    is_warm: bool,
+    /// The modules that have baseline code to be loaded or saved.
     ahead: Vec<u64>,
     /// The module of each job that is under way. Each job holds one reference to its module.
     in_hand: Vec<u64>,
@@ -70,6 +72,7 @@ impl Scheduler {
                 policy,
                 jits: HashMap::new(),
                 workers: None,
+                is_warm: false,
                 ahead: Vec::new(),
                 in_hand: Vec::new(),
                 shut_down: false,

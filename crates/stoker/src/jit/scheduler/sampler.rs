@@ -5,9 +5,10 @@ use std::sync::{Arc, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use stoker_runtime::Interrupts;
+use stoker_runtime::{ColdCalls, Interrupts};
 
 use super::{Scheduler, State};
+use crate::jit::cold_calls::are_frequent;
 use crate::lock;
 
 /// Harvesting takes time in proportion to the number of counters, so it is not done at every tick.
@@ -38,11 +39,20 @@ impl Scheduler {
         let _ = thread::Builder::new().name("stoker-sampler".into()).spawn(move || this.sample());
     }
 
+    fn blame(&self, ColdCalls { module, function, calls }: ColdCalls) {
+        if let Some(jit) = self.jits().iter().find(|jit| Arc::as_ptr(&jit.module.loaded).addr() == module) {
+            jit.made_cold_calls(function, calls);
+        }
+    }
+
     fn sample(&self) {
-        let (mut last_harvest, mut is_resting) = (self.now(), true);
+        let (mut last_harvest, mut last_tick, mut is_resting) = (self.now(), self.now(), true);
         loop {
             // A slow tick may be the last before sleep, so it must miss no guest.
-            let running = lock(&self.stores).visit(is_resting, Interrupts::ask_for_sample);
+            let mut cold = Vec::new();
+            let running = lock(&self.stores).visit(is_resting, |store| store.ask_for_sample(|calls| cold.push(calls)));
+            let since = std::mem::replace(&mut last_tick, self.now());
+            cold.into_iter().filter(|it| are_frequent(it.calls, last_tick - since)).for_each(|it| self.blame(it));
             let mut state = lock(&self.state);
             // A call may have cleared the flag after the wait had ended, and too late for the visit.
             if is_resting && !self.sampler_asleep.load(Relaxed) {

@@ -54,11 +54,8 @@ impl Scheduler {
     }
 
     fn warm_up(self: &Arc<Self>, state: &mut State) {
-        if state.workers.is_some() {
-            return;
-        }
-        state.workers = Some(Workers::new(&self.options, &mut state.policy));
-        if self.options.sampler() && !state.shut_down {
+        state.workers.get_or_insert_with(|| Workers::new(&self.options, &mut state.policy));
+        if !std::mem::replace(&mut state.is_warm, true) && self.options.sampler() && !state.shut_down {
             self.start_sampler();
         }
     }
@@ -77,20 +74,28 @@ impl Scheduler {
         }
     }
 
-    /// Has a module's baseline code compiled before it is called, if there is a core to spare.
-    pub fn compile_ahead(self: &Arc<Self>, module: u64) {
+    /// Has a spare core load and save a module's baseline code, and says whether there is one.
+    pub fn serve_cache(self: &Arc<Self>, module: u64) -> bool {
+        if !self.options.ahead() {
+            return false;
+        }
         let state = &mut *lock(&self.state);
-        self.warm_up(state);
-        if state.workers.as_ref().is_some_and(|workers| workers.has_spare_core) && !state.shut_down && self.rouse(state)
-        {
+        let workers = state.workers.get_or_insert_with(|| Workers::new(&self.options, &mut state.policy));
+        let is_served = workers.has_spare_core && !state.shut_down && self.rouse(state);
+        if is_served && !state.ahead.contains(&module) {
             state.ahead.push(module);
         }
+        is_served
+    }
+
+    /// Says that there is optimised code, though no countdown may ever expire. The sampler must see whether it suits this run.
+    pub fn watch_optimized_code(self: &Arc<Self>) {
+        self.warm_up(&mut lock(&self.state));
     }
 
     /// Wakes or starts a thread, unless all are busy, and says whether there is any.
     fn rouse(self: &Arc<Self>, state: &mut State) -> bool {
-        self.warm_up(state);
-        let workers = state.workers.as_mut().expect("they have just been counted");
+        let workers = state.workers.get_or_insert_with(|| Workers::new(&self.options, &mut state.policy));
         if workers.idle > 0 {
             self.work_arrived.notify_one();
         } else if workers.started < workers.max {
@@ -121,7 +126,7 @@ impl Scheduler {
     /// The guest will wait for this code, and not for optimised code, so it comes first.
     fn serve_ahead(&self) -> bool {
         let Some(id) = lock(&self.state).ahead.pop() else { return false };
-        self.work_on(id, Jit::compile_ahead);
+        self.work_on(id, Jit::serve_cache);
         true
     }
 

@@ -11,8 +11,17 @@ mod tests;
 
 use std::ops::Range;
 
-use stoker_abi::CompiledFunction;
+use stoker_abi::{CodeSite, CompiledFunction};
 use stoker_asm::x64::{Cond, JumpSize};
+
+/// Where the code needs padding.
+#[derive(Clone, Copy, Default)]
+pub struct Placement {
+    /// How much comes before the first instruction.
+    pub lead: u32,
+    /// Whether jumps must keep off the boundaries of 32 bytes.
+    pub avoids_boundaries: bool,
+}
 
 /// An instruction, or some data among them.
 #[derive(Clone, Copy)]
@@ -74,13 +83,13 @@ impl Pieces {
 }
 
 /// `spans` are the ranges of instructions that share a position.
-pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>], avoids_boundaries: bool) -> Option<()> {
+pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>], placement: Placement) -> Option<()> {
     let mut pieces = read::read(compiled, spans)?;
-    place::place(&mut pieces, avoids_boundaries)?;
+    place::place(&mut pieces, placement)?;
     compiled.code = place::write(&pieces, &compiled.code)?;
 
     compiled.relocations.iter_mut().for_each(|relocation| relocation.at = pieces.moved(relocation.at));
-    compiled.sites.iter_mut().for_each(|site| site.code = pieces.moved(site.code));
+    compiled.sites = compiled.sites.iter().map(|site| CodeSite { code: pieces.moved(site.code), ..site }).collect();
     for safepoint in &mut compiled.frames.safepoints {
         // Padding may come between a call and what follows it.
         safepoint.returns_to = pieces.moved(safepoint.returns_to - 1) + 1;

@@ -2,7 +2,7 @@
 
 use stoker_asm::x64::{Assembler, Cond, JumpSize, Narrowable};
 
-use super::{Kind, Piece, Pieces};
+use super::{Kind, Piece, Pieces, Placement};
 
 /// The size of the blocks that a jump should stay within. Optimised code is aligned to it.
 const BLOCK: u32 = stoker_abi::OPTIMIZED_ALIGNMENT;
@@ -11,7 +11,7 @@ const CONSTANT_ALIGNMENT: u32 = 16;
 const MAX_ROUNDS: usize = 12;
 
 /// Fails if a jump leads into the middle of a piece.
-pub fn place(pieces: &mut Pieces, avoids_boundaries: bool) -> Option<()> {
+pub fn place(pieces: &mut Pieces, placement: Placement) -> Option<()> {
     let mut short = Vec::new();
     for (from, piece) in pieces.0.iter().enumerate() {
         if let Kind::Jump { target, .. } = piece.kind {
@@ -19,7 +19,7 @@ pub fn place(pieces: &mut Pieces, avoids_boundaries: bool) -> Option<()> {
         }
     }
     for round in 0.. {
-        assign_offsets(pieces, avoids_boundaries);
+        assign_offsets(pieces, placement);
         let before = short.len();
         short.retain(|&(from, to)| {
             let fits = round < MAX_ROUNDS && JumpSize::between(pieces.0[from].new, pieces.0[to].new) == JumpSize::Short;
@@ -36,8 +36,8 @@ pub fn place(pieces: &mut Pieces, avoids_boundaries: bool) -> Option<()> {
     Some(())
 }
 
-fn assign_offsets(Pieces(pieces): &mut Pieces, avoids_boundaries: bool) {
-    let mut next = 0;
+fn assign_offsets(Pieces(pieces): &mut Pieces, Placement { lead, avoids_boundaries }: Placement) {
+    let mut next = lead;
     for index in 0..pieces.len() {
         let piece = pieces[index];
         let fused = pieces

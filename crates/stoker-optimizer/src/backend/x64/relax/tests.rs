@@ -1,14 +1,14 @@
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
 use stoker_abi::{CodeSite, CompiledFunction};
 
-use super::relax_branches;
+use super::{Placement, relax_branches};
 
 const NOP: u8 = 0x90;
 
 fn relaxed(code: &[u8], avoids_boundaries: bool) -> Option<CompiledFunction> {
-    let sites = vec![CodeSite { code: code.len() as u32 - 1, position: 0, trap: None }];
+    let sites = [CodeSite { code: code.len() as u32 - 1, position: 0, trap: None }].into_iter().collect();
     let mut compiled = CompiledFunction { code: code.into(), sites, ..CompiledFunction::default() };
-    relax_branches(&mut compiled, &[], avoids_boundaries).map(|()| compiled)
+    relax_branches(&mut compiled, &[], Placement { avoids_boundaries, ..Placement::default() }).map(|()| compiled)
 }
 
 fn instructions(code: &[u8]) -> Vec<Instruction> {
@@ -26,7 +26,7 @@ fn counted_loop(before: usize, within: usize) -> Vec<u8> {
 fn jumps_constants_and_the_epilogue_get_their_short_forms() {
     let short = relaxed(&counted_loop(0, 0), false).unwrap();
     assert_eq!(short.code, [0x41, 0x83, 0xc3, 1, 0x3d, 0xe8, 3, 0, 0, 0x75, 0xf5, 0xc3]);
-    assert_eq!(short.sites[0].code, 11);
+    assert!(short.sites.at(11).is_some());
     // and rax, -2; add rsp, 16; mov rsp, rbp; pop rbp; ret
     let leaving = [0x48, 0x25, 0xfe, 0xff, 0xff, 0xff, 0x48, 0x83, 0xc4, 16, 0x48, 0x89, 0xec, 0x5d, 0xc3];
     assert_eq!(relaxed(&leaving, false).unwrap().code, [0x48, 0x83, 0xe0, 0xfe, 0xc9, 0xc3]);
