@@ -21,10 +21,11 @@ use super::guards::Odds;
 use super::{Op, Terminator};
 use crate::Decision;
 
-/// A call gets one guard if that covers this percentage of its executions, and two if together they cover the second.
+/// A call gets one guard if that covers this percentage of its executions, and more if together they cover the second.
 const COVERAGE: (u64, u64) = (70, 90);
-/// A second target must have this percentage to itself.
-const SECOND_SHARE: u64 = 5;
+/// Each target after the first must have this percentage to itself.
+const LATER_SHARE: u64 = 5;
+const MAX_GUARDS: usize = 3;
 /// A guard takes as long to compile as a callee of about this many bytes.
 const GUARD_SIZE: u32 = 20;
 
@@ -196,10 +197,9 @@ impl Builder<'_, '_> {
         targets.sort_by_key(|target| std::cmp::Reverse(target.1));
 
         let share = |rank: usize| targets.get(rank).map_or(0, |target| 100 * u64::from(target.1) / total.max(1));
-        let guards = match (share(0), share(1)) {
-            (first, second) if first + second >= COVERAGE.1 && second >= SECOND_SHARE => 2,
-            (first, _) => usize::from(first >= COVERAGE.0),
-        };
+        let covers =
+            |&guards: &usize| (0..guards).map(share).sum::<u64>() >= COVERAGE.1 && share(guards - 1) >= LATER_SHARE;
+        let guards = (2..=MAX_GUARDS).find(covers).unwrap_or(usize::from(share(0) >= COVERAGE.0));
         let mut rest = u32::try_from(total).unwrap_or(u32::MAX);
         let guess = |&(function, count): &(u32, u32)| {
             rest = rest.saturating_sub(count);

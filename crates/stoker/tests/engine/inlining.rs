@@ -121,6 +121,21 @@ fn each_refusal_has_its_reason() {
 }
 
 #[test]
+fn three_targets_that_share_a_call_each_get_a_guard() {
+    let source = r#"(module (table funcref (elem $a $b $c $d))
+        (func $a (result i32) (i32.const 1)) (func $b (result i32) (i32.const 10))
+        (func $c (result i32) (i32.const 100)) (func $d (result i32) (i32.const 1000))
+        (func (export "f") (param $left i32) (result i32) (local $sum i32)
+            (loop (local.set $left (i32.sub (local.get $left) (i32.const 1)))
+                (local.set $sum (i32.add (call_indirect (result i32) (local.get $left)) (local.get $sum)))
+                (br_if 0 (local.get $left)))
+            (local.get $sum)))"#;
+    let mut guest = warmed(stress("guard/*").jit("loop-factor=2000").unwrap(), source, "f", 3);
+    assert_eq!(guest.call::<_, i32>("f", 4).unwrap(), 1111);
+    assert_eq!((guest.total("guard/hit"), guest.total("guard/miss")), (3, 1));
+}
+
+#[test]
 fn a_callee_that_loops_for_long_keeps_code_of_its_own() {
     let source = r#"(module
         (func $spin (param $turns i32) (result i32)
