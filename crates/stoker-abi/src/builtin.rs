@@ -55,10 +55,17 @@ builtins! {
     FillArray,
     /// The operands of `array.copy`, and then the logarithm of an element's size.
     CopyArray,
+    /// As [`FillArray`](Self::FillArray) for elements that may be objects, with the store in place of the logarithm.
+    FillReferences,
+    /// The same for [`CopyArray`](Self::CopyArray).
+    CopyReferences,
+    /// Preserving, `(address)`: a young object has been stored in this field or element of an old one.
+    Remember,
     /// `(context, exception)`: throws it, or traps if it is null.
     Throw,
-    /// Preserving, `(type, size)`: makes room for an object at the top of the heap. Others may move.
-    Reserve,
+    /// Preserving, `(type, size)`: takes the bytes for an object, and leaves their address in
+    /// [`HeapHead::allocated`](crate::layout::HeapHead::allocated). Other objects may move.
+    Allocate,
     /// C's `memmove`.
     MemMove,
     /// C's `memset`.

@@ -115,6 +115,10 @@ impl Object {
     pub const ALIGNMENT: u32 = Definition::ALIGNMENT;
     /// Nothing is ever mapped below this address, so a field at a lesser offset from null needs no check.
     pub const NULL_GUARD: i32 = 4096;
+    /// So many bytes past the end of the newest object may be overwritten. So it is filled this many at a time, with no tail.
+    pub const OVERRUN: u32 = 32;
+    /// A larger struct is zeroed by a loop, as an array is.
+    pub const MAX_UNROLLED_ZEROING: u32 = 128;
 }
 
 const _: () = assert!(Object::SIZE == Definition::HEADER_SIZE);
@@ -149,8 +153,13 @@ impl Lineage {
 pub struct HeapHead {
     /// Where the next object goes.
     pub top: Cell<usize>,
-    /// Code must call [`Builtin::Reserve`](crate::Builtin::Reserve) before it makes an object that would end past this.
+    /// Code must call [`Builtin::Allocate`](crate::Builtin::Allocate) for an object that would end past this.
     pub limit: Cell<usize>,
+    /// Where that has put the object. Until the next safepoint, a store to a new object needs no barrier.
+    pub allocated: Cell<usize>,
+    /// Every young object is at or above this address, and every old one below it. Code that stores a young object in an old
+    /// one must call [`Builtin::Remember`](crate::Builtin::Remember).
+    pub nursery: Cell<usize>,
     /// The address of an array that has, at each type's id, the address of its [`Lineage`].
     pub lineages: Cell<usize>,
     /// Zeros, which read as a function or an object of the type of the host's values. No cast asks for that type, so a
@@ -165,6 +174,10 @@ impl HeapHead {
     pub const TOP: i32 = Self::START + offset_of!(Self, top) as i32;
     /// The offset there of [`limit`](Self::limit).
     pub const LIMIT: i32 = Self::START + offset_of!(Self, limit) as i32;
+    /// The offset there of [`allocated`](Self::allocated).
+    pub const ALLOCATED: i32 = Self::START + offset_of!(Self, allocated) as i32;
+    /// The offset there of [`nursery`](Self::nursery).
+    pub const NURSERY: i32 = Self::START + offset_of!(Self, nursery) as i32;
     /// The offset there of [`lineages`](Self::lineages).
     pub const LINEAGES: i32 = Self::START + offset_of!(Self, lineages) as i32;
     /// The offset there of something that fails every test of its type.

@@ -8,7 +8,7 @@ use wasmparser::ValidatorResources;
 use crate::debug::Names;
 use crate::elements::TablePlaces;
 use crate::hints::Hints;
-use crate::{ConstExpr, Definition, ExternType, FuncType, GlobalType, Limits, Repr, TableType};
+use crate::{ConstExpr, Definition, ExternType, Field, FuncType, GlobalType, Limits, Repr, TableType};
 
 /// Whatever owns a module's bytes.
 pub type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
@@ -176,6 +176,11 @@ impl Module {
     /// A function's type.
     pub fn function_type(&self, function: u32) -> &FuncType {
         &self.types[self.functions[function as usize] as usize]
+    }
+
+    /// A field of one of the module's struct types. Field zero of an array type is its element.
+    pub fn field(&self, ty: u32, index: u32) -> Field {
+        self.definitions[ty as usize].fields[index as usize]
     }
 
     /// The layout of a tag's exceptions.

@@ -28,6 +28,7 @@ mod gc;
 mod measure;
 mod objects;
 mod pinned;
+mod shape;
 mod shared;
 mod store;
 mod sys;

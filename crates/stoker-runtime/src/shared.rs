@@ -15,6 +15,7 @@ use crate::pinned::Field;
 pub(crate) struct Shared {
     buffer: UnsafeCell<MaybeUninit<[u8; BUFFER_SIZE]>>,
     pub heap: HeapHead,
+    pub cards: CardTable,
     /// How many more calls may nest.
     pub depth_left: Cell<i64>,
     /// The address of the top of the stack of calling contexts. Each entry is the address of a 64-bit charge.
@@ -69,6 +70,28 @@ impl Deref for SharedRef {
     fn deref(&self) -> &Shared {
         &self.0
     }
+}
+
+/// Where the write barrier finds the table beside the heap's old space.
+#[repr(C)]
+pub(crate) struct CardTable {
+    /// Where the card for address zero would be.
+    pub origin: Cell<usize>,
+    /// The address of the first in the list of cards that have remembered slots, or zero.
+    pub dirty: Cell<usize>,
+}
+
+/// What is kept for each [`SPAN`](Self::SPAN) bytes of the old space.
+#[repr(C)]
+pub(crate) struct Card {
+    /// One for each word.
+    pub bits: Cell<u64>,
+    /// The next in the list of dirty cards. During a major collection, where its first live word goes.
+    pub link: Cell<usize>,
+}
+
+impl Card {
+    pub const SPAN: usize = u64::BITS as usize * size_of::<usize>();
 }
 
 /// Where the stubs find a pair table.

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use stoker_abi::layout::Lineage;
@@ -13,6 +13,7 @@ use stoker_module::{
 };
 
 use crate::lock;
+use crate::shape::Shape;
 
 /// The id of the type of the host's values. It is zero so that [`HeapHead::NOTHING`](stoker_abi::layout::HeapHead)
 /// has it.
@@ -41,6 +42,7 @@ pub(crate) struct TypeTable {
     types: Box<[OnceLock<Arc<Type>>]>,
     /// The address of the lineage of each, for generated code.
     pub lineages: Box<[AtomicUsize]>,
+    shapes: Box<[AtomicU64]>,
 }
 
 impl TypeTable {
@@ -55,7 +57,14 @@ impl TypeTable {
         self.get(id).expect("the store has met the type of all that is in it")
     }
 
+    /// The shape of one that has been [met](Self::met).
+    #[inline(always)]
+    pub fn shape(&self, id: u32) -> Shape {
+        Shape::from_bits(self.shapes[id as usize].load(Relaxed))
+    }
+
     fn set(&self, id: usize, ty: Arc<Type>) {
+        self.shapes[id].store(Shape::new(&ty.definition).to_bits(), Relaxed);
         self.lineages[id].store(ty.lineage.as_ptr() as usize, Relaxed);
         self.types[id].get_or_init(|| ty);
     }
@@ -64,6 +73,7 @@ impl TypeTable {
         let room = 0..(2 * self.types.len()).max(32);
         let larger = Self {
             types: room.clone().map(|_| OnceLock::new()).collect(),
+            shapes: room.clone().map(|_| AtomicU64::new(0)).collect(),
             lineages: room.map(|_| AtomicUsize::new(0)).collect(),
         };
         self.types.iter().filter_map(OnceLock::get).enumerate().for_each(|(id, ty)| larger.set(id, ty.clone()));
@@ -80,8 +90,6 @@ pub(crate) struct Type {
     pub signature: Arc<FuncType>,
     /// As [`Lineage`] describes.
     pub lineage: Box<[u32]>,
-    /// The offsets of the fields that may hold objects. For an array, that of its first element if they may.
-    pub traced: Box<[u32]>,
 }
 
 impl Type {
@@ -108,12 +116,10 @@ impl Types {
             let above = definition.supertype.and_then(|above| self.table.get(above)).map_or(&[][..], Type::ancestry);
             let mut lineage = [&[definition.kind as u32, definition.depth], above, &[id]].concat();
             lineage.resize(lineage.len().max(Lineage::id(Lineage::MIN_IDS) as usize / 4), u32::MAX);
-            let traced = definition.fields.iter().filter(|field| field.value_type().is_traced());
-            let traced = traced.map(|field| field.offset as u32).collect();
             if id as usize == self.table.types.len() {
                 self.table = Arc::new(self.table.doubled());
             }
-            let ty = Type { definition, signature: signature.into(), lineage: lineage.into(), traced };
+            let ty = Type { definition, signature: signature.into(), lineage: lineage.into() };
             self.table.set(id as usize, Arc::new(ty));
         }
         self.len += len;

@@ -42,7 +42,8 @@ stoker_counters::families! {
     GC_ALLOCATION = "gc/allocation/(<type>)", EXPENSIVE, "Structs and arrays made by instructions";
     GC_ALLOCATION_BYTES = "gc/allocation/(<type>):#bytes", EXPENSIVE, "Their sizes, headers included";
     GC_COLLECTION = "gc/collection", FREE, "Garbage collections";
-    GC_LIVE_BYTES = "gc/collection:#live", FREE, "The bytes that they copied";
+    GC_MAJOR = "gc/collection:#major", FREE, "Those that were of the old objects too";
+    GC_LIVE_BYTES = "gc/collection:#live", FREE, "The bytes that survived them";
     GC_FREED_BYTES = "gc/collection:#freed", FREE, "The bytes that they freed";
     GC_PAUSE = "gc/collection:#microseconds", FREE, "The time that they took";
     GUEST = "guest/<name>", CHEAP, "The guest's own counters, imported from \"stoker:counter\"";

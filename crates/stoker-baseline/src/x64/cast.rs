@@ -24,13 +24,15 @@ impl Codegen<'_> {
     pub fn test_cast(&mut self, cast: Cast) {
         let spare = self.allocate(Repr::I64);
         self.move_to_reg(Repr::Ref, SCRATCH, self.source(self.top()));
-        let null = if cast.nullable {
-            self.asm.test(W64, SCRATCH, SCRATCH);
-            self.asm.skip(Cond::EQUAL)
-        } else {
-            self.asm.alu_imm(Alu::Cmp, W64, SCRATCH, 1);
-            self.asm.skip(Cond::BELOW)
-        };
+        let null = cast.may_be_null.then(|| {
+            if cast.nullable {
+                self.asm.test(W64, SCRATCH, SCRATCH);
+                self.asm.skip(Cond::EQUAL)
+            } else {
+                self.asm.alu_imm(Alu::Cmp, W64, SCRATCH, 1);
+                self.asm.skip(Cond::BELOW)
+            }
+        });
         match cast.test(self.module) {
             Test::Always => self.asm.zero(SCRATCH),
             Test::Never => self.asm.test(W64, SCRATCH, SCRATCH),
@@ -44,14 +46,16 @@ impl Codegen<'_> {
                 self.asm.land(is_i31);
             }
             Test::Type(test) => {
-                self.test_i31(false, spare);
-                let is_i31 = self.asm.skip(Cond::NOT_EQUAL);
+                let is_i31 = cast.may_be_i31.then(|| {
+                    self.test_i31(false, spare);
+                    self.asm.skip(Cond::NOT_EQUAL)
+                });
                 self.asm.mov(W32, SCRATCH, Mem::at(SCRATCH, tested_type_id(test)));
                 self.test_type_id(test, spare);
-                self.asm.land(is_i31);
+                is_i31.into_iter().for_each(|skip| self.asm.land(skip));
             }
         }
-        self.asm.land(null);
+        null.into_iter().for_each(|skip| self.asm.land(skip));
     }
 
     /// Tests that the reference in [`SCRATCH`] is an `i31`, or that it is not.

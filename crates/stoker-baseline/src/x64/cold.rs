@@ -20,8 +20,10 @@ pub enum Cold {
     Call(Builtin, u32),
     /// Answers an interrupt, with this stack map for the map check, and goes back.
     Yield(List),
-    /// Has the runtime make room for an object of a type, with this stack map, and goes back.
-    Reserve(u32, List),
+    /// Has the runtime allocate an object of a type, with this stack map, and goes back.
+    Allocate(u32, List),
+    /// Has it remember a store of a young object in an old one, and goes back.
+    Remember,
     /// Offers the runtime a frame with this many operands, at a loop's header.
     LoopExpired(u32),
 }
@@ -82,7 +84,8 @@ impl Codegen<'_> {
                     self.call_preserving_with_map(Builtin::Yield, Argument::None, references);
                     self.asm.jump_back(Cond::ALWAYS, resume);
                 }
-                Cold::Reserve(ty, references) => self.reserve(ty, references, resume),
+                Cold::Allocate(ty, references) => self.allocate_slowly(ty, references, resume),
+                Cold::Remember => self.remember(resume),
                 Cold::LoopExpired(operands) => self.offer_osr(operands, resume),
             }
         }

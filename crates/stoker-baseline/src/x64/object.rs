@@ -6,40 +6,37 @@ use stoker_abi::convention::ArrayStatus;
 use stoker_abi::layout::{Header, HeapHead, Object};
 use stoker_abi::{Builtin, List, Trap};
 use stoker_asm::x64::Width::{W32, W64};
-use stoker_asm::x64::{Alu, Cond, Mem, R8, R9, RAX, RCX, RDI, RDX, RSI, Rotate};
+use stoker_asm::x64::avx::{VPBROADCASTB, VPBROADCASTD, VPBROADCASTQ, VPBROADCASTW, VPXOR};
+use stoker_asm::x64::{Alu, Cond, Mem, R8, R9, RAX, RCX, RDI, RDX, RSI, Reg, Rotate};
 use stoker_module::instr::{Gc, Sign};
 use stoker_module::{Contents, Field, Kind, Repr};
 
 use super::Codegen;
 use super::cold::Cold;
-use crate::front::registers::{CONTEXT, SCRATCH};
+use super::probes::Argument;
+use crate::front::registers::{CONTEXT, SCRATCH, VECTOR_SCRATCH};
 use crate::front::value::Source;
-
-/// A larger struct is zeroed by a call.
-const MAX_UNROLLED_ZEROING: u32 = 128;
 
 impl Codegen<'_> {
     pub fn gc(&mut self, instr: Gc) {
         let module = self.module;
-        let field_of = |ty: u32, index: u32| module.definitions[ty as usize].fields[index as usize];
         match instr {
             Gc::New(ty, contents) => self.new_object(ty, contents),
             Gc::StructGet { ty, field, sign } => {
-                let address = self.pop_field_address(field_of(ty, field));
-                self.load_access(field_of(ty, field).access(sign), address, Some(Trap::NullStruct));
+                let address = self.pop_field_address(module.field(ty, field));
+                self.load_access(module.field(ty, field).access(sign), address, Some(Trap::NullStruct));
             }
             Gc::StructSet { ty, field } => {
-                let (value, address) = (self.pop_source(), self.pop_field_address(field_of(ty, field)));
-                self.may_trap(Trap::NullStruct);
-                self.store_field(field_of(ty, field), address, value);
+                let (value, address) = (self.pop_source(), self.pop_field_address(module.field(ty, field)));
+                self.set_field(module.field(ty, field), address, value, Some(Trap::NullStruct));
             }
             Gc::ArrayGet(ty, sign) => {
-                let address = self.pop_array_address(field_of(ty, 0));
-                self.load_access(field_of(ty, 0).access(sign), address, None);
+                let address = self.pop_array_address(module.field(ty, 0));
+                self.load_access(module.field(ty, 0).access(sign), address, None);
             }
             Gc::ArraySet(ty) => {
-                let (value, address) = (self.pop_source(), self.pop_array_address(field_of(ty, 0)));
-                self.store_field(field_of(ty, 0), address, value);
+                let (value, address) = (self.pop_source(), self.pop_array_address(module.field(ty, 0)));
+                self.set_field(module.field(ty, 0), address, value, None);
             }
             Gc::ArrayLen => {
                 let (array, len) = (self.pop_reg(), self.result(Repr::I32));
@@ -47,12 +44,10 @@ impl Codegen<'_> {
                 self.asm.mov(W32, len, Mem::at(array, Object::EXTRA));
                 self.push_reg(Repr::I32, len);
             }
-            Gc::ArrayFill(ty) => self.array_fill(field_of(ty, 0)),
+            Gc::ArrayFill(ty) => self.array_fill(module.field(ty, 0)),
             Gc::ArrayCopy(ty) => {
                 self.pass_integers(&[RDI, RSI, RDX, RCX, R8]);
-                self.asm.mov_imm(R9, field_of(ty, 0).shift().into());
-                self.call_builtin(Builtin::CopyArray);
-                self.check_array_status();
+                self.call_on_elements(module.field(ty, 0), R9, [Builtin::CopyArray, Builtin::CopyReferences]);
             }
             Gc::Test(cast) => self.ref_test(cast),
             Gc::Cast(cast) => {
@@ -82,6 +77,32 @@ impl Codegen<'_> {
 
     fn store_field(&mut self, field: Field, address: Mem, value: Source) {
         self.store_access(field.access(Sign::Unsigned), address, value);
+    }
+
+    /// The same in an object that may be old, with the write barrier. `trap` is for a null object, if it may be one.
+    fn set_field(&mut self, field: Field, address: Mem, value: Source, trap: Option<Trap>) {
+        let barrier = match value {
+            Source::Reg(reference) if field.may_hold_object() => Some((reference, self.allocate(Repr::I64))),
+            _ => None,
+        };
+        trap.into_iter().for_each(|trap| self.may_trap(trap));
+        self.store_field(field, address, value);
+        let Some((reference, nursery)) = barrier else { return };
+        self.asm.lea(W64, SCRATCH, address);
+        self.asm.mov(W64, nursery, Mem::at(CONTEXT, Header::STORE));
+        self.asm.mov(W64, nursery, Mem::at(nursery, HeapHead::NURSERY));
+        self.asm.alu(Alu::Cmp, W64, SCRATCH, nursery);
+        let is_young = self.asm.skip(Cond::ABOVE_OR_EQUAL);
+        self.asm.alu(Alu::Cmp, W64, reference, nursery);
+        let crosses = self.detour(Cond::ABOVE_OR_EQUAL);
+        self.asm.land(is_young);
+        self.defer(crosses, Cold::Remember);
+    }
+
+    /// The cold path of the write barrier. The slot's address is in [`SCRATCH`].
+    pub fn remember(&mut self, resume: u32) {
+        self.call_preserving(Builtin::Remember, Argument::Scratch);
+        self.asm.jump_back(Cond::ALWAYS, resume);
     }
 
     fn pop_field_address(&mut self, field: Field) -> Mem {
@@ -124,26 +145,30 @@ impl Codegen<'_> {
         }
         self.bump(ty);
 
-        if contents == Contents::Default && (has_len_operand || definition.size > MAX_UNROLLED_ZEROING) {
-            self.asm.mov(W64, RDI, RAX);
-            self.asm.zero(RSI);
-            self.call_builtin(Builtin::MemSet);
-        } else if contents == Contents::Default {
-            (Object::SIZE..definition.size).step_by(8).for_each(|at| self.asm.store_imm(8, Mem::at(RAX, at as i32), 0));
-        }
         self.asm.mov(W32, SCRATCH, Mem::at(CONTEXT, self.layout.type_id(ty)));
         self.asm.store(W32, Mem::at(RAX, Object::TYPE_ID), SCRATCH);
         if has_len_operand {
             let len = self.pop();
-            self.move_to_reg(Repr::I32, RDX, self.source(len));
-            self.asm.store(W32, Mem::at(RAX, Object::EXTRA), RDX);
+            self.move_to_reg(Repr::I32, SCRATCH, self.source(len));
+            self.asm.store(W32, Mem::at(RAX, Object::EXTRA), SCRATCH);
         } else if definition.kind == Kind::Array {
             self.asm.store_imm(4, Mem::at(RAX, Object::EXTRA), fixed_len as i32);
         }
 
+        let pattern = VECTOR_SCRATCH[0];
         match contents {
-            Contents::Default => {}
-            Contents::Repeated => self.repeat(definition.element()),
+            Contents::Default if has_len_operand || definition.size > Object::MAX_UNROLLED_ZEROING => {
+                self.asm.avx3(VPXOR, pattern, pattern, pattern);
+                self.fill_object(pattern);
+            }
+            Contents::Default => {
+                let words = (Object::SIZE..definition.size).step_by(8);
+                words.for_each(|at| self.asm.store_imm(8, Mem::at(RAX, at as i32), 0));
+            }
+            Contents::Repeated => {
+                self.pop_pattern(definition.element(), pattern);
+                self.fill_object(pattern);
+            }
             Contents::Fields => definition.fields.iter().rev().for_each(|&field| self.initialize(field, 0)),
             Contents::Elements(len) => (0..len).rev().for_each(|index| self.initialize(definition.element(), index)),
         }
@@ -155,20 +180,20 @@ impl Codegen<'_> {
         let top = Mem::at(RCX, HeapHead::TOP);
         self.asm.mov(W64, RCX, Mem::at(CONTEXT, Header::STORE));
         self.asm.mov(W64, RAX, top);
-        self.asm.alu(Alu::Add, W64, RAX, RDX);
-        self.asm.alu(Alu::Cmp, W64, RAX, Mem::at(RCX, HeapHead::LIMIT));
+        self.asm.lea(W64, SCRATCH, Mem::indexed(RAX, RDX, 0, 0));
+        self.asm.alu(Alu::Cmp, W64, SCRATCH, Mem::at(RCX, HeapHead::LIMIT));
         let (full, references) = (self.detour(Cond::ABOVE), self.references());
-        self.defer(full, Cold::Reserve(ty, references));
-        self.asm.mov(W64, RAX, top);
-        self.asm.add_to_memory(W64, top, RDX);
+        self.asm.store(W64, top, SCRATCH);
+        self.defer(full, Cold::Allocate(ty, references));
     }
 
     /// The cold path of [`bump`](Self::bump).
-    pub fn reserve(&mut self, ty: u32, references: List, resume: u32) {
+    pub fn allocate_slowly(&mut self, ty: u32, references: List, resume: u32) {
         self.asm.mov(W64, RDI, CONTEXT);
         self.asm.mov_imm(RSI, ty.into());
-        self.call_builtin(Builtin::Reserve);
+        self.call_builtin(Builtin::Allocate);
         self.add_stack_map(references);
+        self.asm.mov(W64, RAX, Mem::at(RCX, HeapHead::ALLOCATED));
         self.asm.jump_back(Cond::ALWAYS, resume);
     }
 
@@ -180,17 +205,28 @@ impl Codegen<'_> {
         self.store_field(field, Mem::at(RAX, field.offset + ((index as i32) << field.shift())), value);
     }
 
-    /// Pops a value into all `rdx` elements of the new array in `rax`.
-    fn repeat(&mut self, element: Field) {
+    /// Pops a value, and repeats it across a vector register.
+    fn pop_pattern(&mut self, element: Field, pattern: Reg) {
         let height = self.stack.len() - 1;
         self.settle(height);
-        let array = self.operand_slot(height + 1);
-        self.asm.store(W64, array, RAX);
-        self.asm.mov(W64, RDI, RAX);
-        self.asm.zero(RSI);
-        self.call_fill(element, height);
-        self.asm.mov(W64, RAX, array);
+        let value = self.operand_slot(height);
+        match [VPBROADCASTB, VPBROADCASTW, VPBROADCASTD, VPBROADCASTQ].get(usize::from(element.shift())) {
+            Some(&broadcast) => self.asm.avx2(broadcast, pattern, value),
+            None => self.load(Repr::V128, pattern, value),
+        }
         self.pop();
+    }
+
+    /// Fills all but the header of the new object in `rax`, whose size is in `rdx`.
+    fn fill_object(&mut self, pattern: Reg) {
+        self.asm.mov_imm(RCX, Object::SIZE.into());
+        let again = self.asm.offset();
+        for offset in (0..Object::OVERRUN).step_by(Repr::V128.size() as usize) {
+            self.store(Repr::V128, Mem::indexed(RAX, RCX, 0, offset as i32), pattern);
+        }
+        self.asm.alu_imm(Alu::Add, W64, RCX, Object::OVERRUN as i32);
+        self.asm.alu(Alu::Cmp, W64, RCX, RDX);
+        self.asm.jump_back(Cond::BELOW, again);
     }
 
     fn array_fill(&mut self, element: Field) {
@@ -199,19 +235,20 @@ impl Codegen<'_> {
         let (len, _) = (self.pop(), self.pop());
         self.plan_move(Repr::I32, RDX, self.source(len));
         self.pass_integers(&[RDI, RSI]);
-        self.call_fill(element, height);
-        self.check_array_status();
-    }
-
-    /// The value is in the slot for `height`, and the other arguments are in place.
-    fn call_fill(&mut self, element: Field, height: usize) {
         let value = self.operand_slot(height);
-        self.asm.mov_imm(RCX, element.shift().into());
         self.asm.lea(W64, R8, value);
-        self.call_builtin(Builtin::FillArray);
+        self.call_on_elements(element, RCX, [Builtin::FillArray, Builtin::FillReferences]);
     }
 
-    fn check_array_status(&mut self) {
+    /// Calls the builtin that suits an array's elements. All its arguments are in place but the one for `last`.
+    fn call_on_elements(&mut self, element: Field, last: Reg, [plain, with_barrier]: [Builtin; 2]) {
+        if element.may_hold_object() {
+            self.asm.mov(W64, last, Mem::at(CONTEXT, Header::STORE));
+            self.call_builtin(with_barrier);
+        } else {
+            self.asm.mov_imm(last, element.shift().into());
+            self.call_builtin(plain);
+        }
         self.asm.alu_imm(Alu::Cmp, W32, RAX, ArrayStatus::Null as i32);
         self.trap_if(Cond::EQUAL, Trap::NullArray);
         self.trap_if(Cond::ABOVE, Trap::ArrayOutOfBounds);

@@ -22,6 +22,8 @@ pub enum Argument {
     Id(u32),
     /// An id, and the top operand.
     Operand(u32),
+    /// What is in [`SCRATCH`].
+    Scratch,
 }
 
 impl Codegen<'_> {
@@ -91,7 +93,7 @@ impl Codegen<'_> {
     pub fn call_preserving_with_map(&mut self, builtin: Builtin, argument: Argument, references: List) {
         // An even number of them keeps the stack aligned.
         let saved: &[Reg] = match argument {
-            Argument::None | Argument::Id(_) => &[RDI, RSI],
+            Argument::None | Argument::Id(_) | Argument::Scratch => &[RDI, RSI],
             Argument::Operand(_) => &[RDI, RSI, RDX, RDX],
         };
         saved.iter().for_each(|&reg| self.asm.push(reg));
@@ -100,6 +102,8 @@ impl Codegen<'_> {
         }
         if let Argument::Id(id) | Argument::Operand(id) = argument {
             self.asm.mov_imm(RSI, id.into());
+        } else if let Argument::Scratch = argument {
+            self.asm.mov(W64, RSI, SCRATCH);
         }
         self.asm.mov(W64, RDI, CONTEXT);
         self.call_builtin(builtin);

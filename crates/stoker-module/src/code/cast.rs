@@ -9,6 +9,10 @@ use crate::{HeapType, Kind, Module};
 pub struct Cast {
     /// Whether null passes.
     pub nullable: bool,
+    /// Whether the operand's own type lets it be null.
+    pub may_be_null: bool,
+    /// Whether it lets it be an `i31`.
+    pub may_be_i31: bool,
     heap: wp::HeapType,
 }
 
@@ -45,7 +49,19 @@ pub struct TypeTest {
 
 impl Cast {
     pub(crate) fn new(heap: wp::HeapType, nullable: bool) -> Self {
-        Self { nullable, heap }
+        Self { nullable, may_be_null: true, may_be_i31: true, heap }
+    }
+
+    /// Notes the type that validation has found for the operand.
+    pub(crate) fn narrow(&mut self, operand: wp::RefType) {
+        use wp::AbstractHeapType::{Any, Eq, Extern, I31};
+        self.may_be_null = operand.is_nullable();
+        self.may_be_i31 = matches!(operand.heap_type(), wp::HeapType::Abstract { ty: Any | Eq | Extern | I31, .. });
+    }
+
+    /// Whether a null may come, and passes.
+    pub fn passes_null(self) -> bool {
+        self.nullable && self.may_be_null
     }
 
     /// What to test, given that the cast has been validated in `module`.

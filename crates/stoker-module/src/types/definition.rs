@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Access, Repr, Sign, ValType};
+use super::{Access, HeapType, RefType, Repr, Sign, ValType};
 
 /// What sort of type a [`Definition`] is. Each is a bit, so that one test can rule out several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +50,13 @@ impl Field {
             Storage::Packed(_) => ValType::I32,
             Storage::Value(ty) => ty,
         }
+    }
+
+    /// Whether it may hold an object, so that the collector must read it, and a store to it needs a write barrier.
+    pub fn may_hold_object(self) -> bool {
+        use HeapType::{I31, NoExn, NoExtern, None};
+        let ty = self.value_type();
+        ty.is_traced() && !matches!(ty, ValType::Ref(RefType { heap: I31 | None | NoExtern | NoExn, .. }))
     }
 
     /// How the machine holds that value.
@@ -128,6 +135,11 @@ impl Definition {
     /// An array's element.
     pub fn element(&self) -> Field {
         self.fields[0]
+    }
+
+    /// The offsets of the fields that may hold objects. For an array, that of its first element if they may.
+    pub fn traced_offsets(&self) -> impl Iterator<Item = usize> {
+        self.fields.iter().filter(|field| field.may_hold_object()).map(|field| field.offset as usize)
     }
 
     /// Where the value at an index goes: its field, and which element that is of an array.

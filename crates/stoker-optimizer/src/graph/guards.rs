@@ -79,10 +79,13 @@ impl Builder<'_, '_> {
     /// none for the rest.
     pub(super) fn cast(&mut self, cast: Cast, emit: impl Fn(&mut Self, Option<bool>)) {
         let Some((ty, passes, odds)) = self.usual_type(cast) else { return emit(self, None) };
-        let [object, hit, miss, join] = [(); 4].map(|()| self.node());
+        let [hit, miss, join] = [(); 3].map(|()| self.node());
         let below = self.operands.height() - 1;
-        self.guard(Op::IsObject, [object, miss], odds);
-        self.begin(object);
+        if cast.may_be_null || cast.may_be_i31 {
+            let object = self.node();
+            self.guard(Op::IsObject, [object, miss], odds);
+            self.begin(object);
+        }
         self.guard(Op::HasType(ty), [hit, miss], odds);
         for (side, decision, outcome) in [(hit, Decision::TypeHit(ty), Some(passes)), (miss, Decision::TypeMiss, None)]
         {

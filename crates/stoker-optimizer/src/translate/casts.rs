@@ -15,8 +15,8 @@ impl Translator<'_> {
         let reference = self.peek(0);
         let passes = match cast.test(self.module) {
             // The commonest cast can let a null fault, and needs no conditional move.
-            Test::Type(test) if !cast.nullable => {
-                if !test.is_func {
+            Test::Type(test) if !cast.passes_null() => {
+                if cast.may_be_i31 {
                     let is_i31 = self.is_i31(reference);
                     self.trap_if(is_i31, Trap::CastFailure);
                 }
@@ -36,7 +36,7 @@ impl Translator<'_> {
             Test::Never => self.ins().iconst(types::I8, 0),
             Test::I31 => self.is_i31(reference),
             Test::Kinds { excluded, i31 } => {
-                let (flags, actual) = (self.flags(Region::Context), self.type_id_of(reference, Object::TYPE_ID, true));
+                let (flags, actual) = (self.flags(Region::Context), self.type_id_of(cast, reference, Object::TYPE_ID));
                 let lineage = self.lineage(actual);
                 let kind = self.ins().load(types::I32, flags, lineage, Lineage::KIND);
                 let unwanted = self.ins().band_imm_u(kind, i64::from(excluded));
@@ -47,11 +47,11 @@ impl Translator<'_> {
                 }
             }
             Test::Type(test) => {
-                let actual = self.type_id_of(reference, tested_type_id(test), !test.is_func);
+                let actual = self.type_id_of(cast, reference, tested_type_id(test));
                 self.compare_type(IntCC::Equal, test, actual)
             }
         };
-        match cast.nullable.then(|| self.is_zero(reference)) {
+        match cast.passes_null().then(|| self.is_zero(reference)) {
             Some(is_null) => self.ins().bor(if_not_null, is_null),
             None => if_not_null,
         }
@@ -77,15 +77,22 @@ impl Translator<'_> {
         self.ins().icmp_imm_u(IntCC::NotEqual, tag, 0)
     }
 
-    fn type_id_of(&mut self, reference: Value, offset: i32, may_be_i31: bool) -> Value {
-        let (flags, store) = (self.flags(Region::Headers), self.buffer());
-        let nothing = self.ins().iadd_imm_s(store, i64::from(HeapHead::NOTHING));
-        let mut readable = self.ins().select(reference, reference, nothing);
-        if may_be_i31 {
-            let is_i31 = self.is_i31(reference);
+    fn type_id_of(&mut self, cast: Cast, reference: Value, offset: i32) -> Value {
+        let (flags, mut readable) = (self.flags(Region::Headers), reference);
+        if cast.may_be_null {
+            let nothing = self.nothing();
+            readable = self.ins().select(reference, reference, nothing);
+        }
+        if cast.may_be_i31 {
+            let (is_i31, nothing) = (self.is_i31(reference), self.nothing());
             readable = self.ins().select(is_i31, nothing, readable);
         }
         self.ins().load(types::I32, flags, readable, offset)
+    }
+
+    fn nothing(&mut self) -> Value {
+        let store = self.buffer();
+        self.ins().iadd_imm_s(store, i64::from(HeapHead::NOTHING))
     }
 
     /// Compares the type with the id `actual`, or its supertype at the right depth, with the wanted one.

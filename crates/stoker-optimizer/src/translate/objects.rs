@@ -3,55 +3,52 @@
 //! A null reference traps by the first access through it. No access to an object is one that Cranelift may move, so no
 //! address within an object is in use across a call.
 
+use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
 use stoker_abi::convention::ArrayStatus;
 use stoker_abi::layout::{HeapHead, Object};
 use stoker_abi::{Builtin, Trap};
 use stoker_module::instr::{Gc, Sign};
-use stoker_module::{Contents, Field, Kind};
+use stoker_module::{Contents, Field, Kind, Repr, Storage, ValType};
 
 use super::context::Region;
 use super::{POINTER, Translator};
 use crate::backend::trap_codes;
 
-/// A larger struct is zeroed by a call.
-const MAX_UNROLLED_ZEROING: u32 = 128;
-
 impl Translator<'_> {
     pub fn gc(&mut self, instr: Gc) {
         let module = self.module;
-        let field_of = |ty: u32, index: u32| module.definitions[ty as usize].fields[index as usize];
         match instr {
             Gc::New(ty, contents) => self.new_object(ty, contents),
             Gc::StructGet { ty, field, sign } => {
-                let (flags, object) = self.pop_struct(field_of(ty, field));
-                self.load_object_field(flags, field_of(ty, field), sign, object);
+                let (flags, object) = self.pop_struct(module.field(ty, field));
+                self.load_object_field(flags, module.field(ty, field), sign, object);
             }
             Gc::StructSet { ty, field } => {
-                let (value, (flags, object)) = (self.pop(), self.pop_struct(field_of(ty, field)));
-                self.set_object_field(flags, field_of(ty, field), value, object);
+                let (value, (flags, object)) = (self.pop(), self.pop_struct(module.field(ty, field)));
+                self.set_object_field(flags, module.field(ty, field), value, object);
+                self.write_barrier(module.field(ty, field), value, object, object);
             }
             Gc::ArrayGet(ty, sign) => {
-                let (flags, address) = self.pop_element(field_of(ty, 0));
-                self.load_object_field(flags, field_of(ty, 0), sign, address);
+                let (flags, address) = self.pop_element(module.field(ty, 0));
+                self.load_object_field(flags, module.field(ty, 0), sign, address);
             }
             Gc::ArraySet(ty) => {
-                let (value, (flags, address)) = (self.pop(), self.pop_element(field_of(ty, 0)));
-                self.set_object_field(flags, field_of(ty, 0), value, address);
+                let (array, value, (flags, address)) =
+                    (self.peek(2), self.pop(), self.pop_element(module.field(ty, 0)));
+                self.set_object_field(flags, module.field(ty, 0), value, address);
+                self.write_barrier(module.field(ty, 0), value, array, address);
             }
             Gc::ArrayLen => self.unary(Self::array_len),
-            Gc::ArrayFill(ty) => {
-                let (len, value, start, array) = (self.pop(), self.pop(), self.pop(), self.pop());
-                let status = self.fill_array(field_of(ty, 0), array, [start, len], value);
-                self.check_array_status(status);
-            }
+            Gc::ArrayFill(ty) => self.array_fill(module.field(ty, 0)),
             Gc::ArrayCopy(ty) => {
                 let mut arguments = self.pop_many(5);
                 arguments.iter_mut().for_each(|argument| *argument = self.word(*argument));
-                arguments.push(self.word_constant(field_of(ty, 0).shift()));
-                let status = self.call_c(Builtin::CopyArray, &arguments);
-                self.check_array_status(status);
+                let (builtin, last) =
+                    self.for_elements(module.field(ty, 0), [Builtin::CopyArray, Builtin::CopyReferences]);
+                arguments.push(last);
+                self.call_on_elements(builtin, &arguments);
             }
             Gc::Test(cast) => self.unary(|this, reference| this.passes(cast, reference)),
             Gc::Cast(cast) => self.ref_cast(cast),
@@ -108,6 +105,27 @@ impl Translator<'_> {
         self.store_access(field.access(Sign::Unsigned), flags, value, object, field.offset);
     }
 
+    /// Has a store remembered if it has put a young object in an old one. `base` is what the field's offset is from.
+    fn write_barrier(&mut self, field: Field, value: Value, object: Value, base: Value) {
+        let is_fresh = self.references.is_fresh(object, self.cursor.current_block());
+        if !field.may_hold_object() || !self.references.contains(value) || is_fresh {
+            return;
+        }
+        let (flags, store) = (self.flags(Region::Context), self.buffer());
+        let nursery = self.ins().load(POINTER, flags, store, HeapHead::NURSERY);
+        let (in_old, remember, rest) = (self.new_block(), self.new_block(), self.new_block());
+        let is_young = self.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, base, nursery);
+        self.ins().brif(is_young, rest, &[], in_old, &[]);
+        self.begin_block(in_old);
+        let crosses = self.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, value, nursery);
+        self.ins().brif(crosses, remember, &[], rest, &[]);
+        self.begin_cold_block(remember);
+        let slot = self.ins().iadd_imm_s(base, i64::from(field.offset));
+        self.call_preserving(Builtin::Remember, &[slot]);
+        self.ins().jump(rest, &[]);
+        self.begin_block(rest);
+    }
+
     /// Makes an object from the top operands, and pushes it.
     pub fn new_object(&mut self, ty: u32, contents: Contents) {
         let definition = &self.module.definitions[ty as usize];
@@ -122,34 +140,61 @@ impl Translator<'_> {
             None => self.word_constant(definition.size),
         };
         let (object, flags) = (self.bump(ty, size), self.flags(Region::Objects));
-
-        match (contents, len) {
-            (Contents::Default, None) if definition.size <= MAX_UNROLLED_ZEROING => {
-                // Each field is written as it will be read, so that Cranelift knows what it holds.
-                operands = definition.fields.iter().map(|field| self.constant(field.repr(), 0)).collect();
-            }
-            (Contents::Default, _) => {
-                let zero = self.word_constant(0_u32);
-                self.call_c(Builtin::MemSet, &[object, zero, size]);
-            }
-            _ => {}
-        }
         let (headers, type_id) = (self.flags(Region::Headers), self.load_field(types::I32, self.layout.type_id(ty)));
         self.ins().store(headers, type_id, object, Object::TYPE_ID);
         if let Some(len) = len {
             self.ins().store(headers, len, object, Object::EXTRA);
         }
-        if let (Contents::Repeated, Some(len)) = (contents, len) {
-            let start = self.word_constant(0_u32);
-            self.fill_array(definition.element(), object, [start, len], operands[0]);
-        } else {
-            for (index, value) in operands.into_iter().enumerate() {
-                let (field, element) = definition.place(index);
-                let offset = field.address(0, element) as i32;
-                self.store_access(field.access(Sign::Unsigned), flags, value, object, offset);
+
+        match contents {
+            Contents::Default if len.is_none() && definition.size <= Object::MAX_UNROLLED_ZEROING => {
+                // Each field is written as it will be read, so that Cranelift knows what it holds.
+                operands = definition.fields.iter().map(|field| self.constant(field.repr(), 0)).collect();
             }
+            Contents::Default => {
+                let zeros = self.constant(Repr::V128, 0);
+                self.fill_object(object, size, zeros);
+            }
+            Contents::Repeated => {
+                let pattern = self.pattern(definition.element(), operands.remove(0));
+                self.fill_object(object, size, pattern);
+            }
+            Contents::Fields | Contents::Elements(_) => {}
         }
+        for (index, value) in operands.into_iter().enumerate() {
+            let (field, element) = definition.place(index);
+            let offset = field.address(0, element) as i32;
+            self.store_access(field.access(Sign::Unsigned), flags, value, object, offset);
+        }
+        self.references.set_fresh(object, self.cursor.current_block());
         self.push(object);
+    }
+
+    /// A vector with an element's value in each lane.
+    fn pattern(&mut self, element: Field, value: Value) -> Value {
+        let lane = match element.storage {
+            Storage::Value(ValType::V128) => return value,
+            Storage::Value(_) => value,
+            Storage::Packed(bytes) => self.narrow(if bytes == 1 { types::I8 } else { types::I16 }, value),
+        };
+        let vector = self.type_of(lane).by(Repr::V128.size() / u32::from(element.bytes()));
+        self.ins().splat(vector.expect("each scalar has a vector type"), lane)
+    }
+
+    /// Fills all but the header of a new object with a vector.
+    fn fill_object(&mut self, object: Value, size: Value, pattern: Value) {
+        let (flags, again, rest) = (self.flags(Region::Objects), self.new_block(), self.new_block());
+        let (first, end) = (self.ins().iadd_imm_u(object, i64::from(Object::SIZE)), self.ins().iadd(object, size));
+        let address = self.cursor.func.dfg.append_block_param(again, POINTER);
+        self.ins().jump(again, &[first.into()]);
+        self.begin_block(again);
+        for offset in (0..Object::OVERRUN).step_by(Repr::V128.size() as usize) {
+            self.ins().store(flags, pattern, address, offset as i32);
+        }
+        let next = self.ins().iadd_imm_u(address, i64::from(Object::OVERRUN));
+        let has_more = self.ins().icmp(IntCC::UnsignedLessThan, next, end);
+        self.ins().brif(has_more, again, &[next.into()], rest, &[]);
+        self.begin_block(rest);
     }
 
     fn array_size(&mut self, element: Field, len: Value) -> Value {
@@ -162,33 +207,50 @@ impl Translator<'_> {
     /// Takes `size` bytes of the heap.
     fn bump(&mut self, ty: u32, size: Value) -> Value {
         let (flags, store) = (self.flags(Region::Buffer), self.buffer());
-        let (top, limit) = (
-            self.ins().load(POINTER, flags, store, HeapHead::TOP),
-            self.ins().load(POINTER, flags, store, HeapHead::LIMIT),
-        );
-        let end = self.ins().iadd(top, size);
+        let (fits, full, rest) = (self.new_block(), self.new_block(), self.new_block());
+        let top = self.ins().load(POINTER, flags, store, HeapHead::TOP);
+        let (end, limit) = (self.ins().iadd(top, size), self.ins().load(POINTER, flags, store, HeapHead::LIMIT));
         let is_full = self.ins().icmp(IntCC::UnsignedGreaterThan, end, limit);
-        self.rarely(is_full, |this| {
-            let ty = this.word_constant(ty);
-            this.call_preserving(Builtin::Reserve, &[ty, size]);
-            this.mark_safepoint();
-        });
-        let object = self.ins().load(POINTER, flags, store, HeapHead::TOP);
-        let end = self.ins().iadd(object, size);
+        self.ins().brif(is_full, full, &[], fits, &[]);
+
+        self.begin_cold_block(full);
+        let ty = self.word_constant(ty);
+        self.call_preserving(Builtin::Allocate, &[ty, size]);
+        self.mark_safepoint();
+        let allocated = self.ins().load(POINTER, flags, store, HeapHead::ALLOCATED);
+        self.ins().jump(rest, &[allocated.into()]);
+
+        self.begin_block(fits);
         self.ins().store(flags, end, store, HeapHead::TOP);
+        self.ins().jump(rest, &[top.into()]);
+
+        self.begin_block(rest);
+        let object = self.cursor.func.dfg.append_block_param(rest, POINTER);
         self.references.add(object);
         object
     }
 
     /// The value goes by way of the store's buffer, which suits every type.
-    fn fill_array(&mut self, element: Field, array: Value, [start, len]: [Value; 2], value: Value) -> Value {
+    fn array_fill(&mut self, element: Field) {
+        let (len, value, start, array) = (self.pop(), self.pop(), self.pop(), self.pop());
         let (flags, buffer) = (self.flags(Region::Buffer), self.buffer());
         self.ins().store(flags, value, buffer, 0);
-        let arguments = [array, self.word(start), self.word(len), self.word_constant(element.shift()), buffer];
-        self.call_c(Builtin::FillArray, &arguments)
+        let (builtin, fourth) = self.for_elements(element, [Builtin::FillArray, Builtin::FillReferences]);
+        let arguments = [array, self.word(start), self.word(len), fourth, buffer];
+        self.call_on_elements(builtin, &arguments);
     }
 
-    fn check_array_status(&mut self, status: Value) {
+    /// The builtin that suits an array's elements, and the argument that differs between the two.
+    fn for_elements(&mut self, element: Field, [plain, with_barrier]: [Builtin; 2]) -> (Builtin, Value) {
+        if element.may_hold_object() {
+            (with_barrier, self.buffer())
+        } else {
+            (plain, self.word_constant(element.shift()))
+        }
+    }
+
+    fn call_on_elements(&mut self, builtin: Builtin, arguments: &[Value]) {
+        let status = self.call_c(builtin, arguments);
         let is_null = self.ins().icmp_imm_u(IntCC::Equal, status, ArrayStatus::Null as i64);
         self.trap_if(is_null, Trap::NullArray);
         self.trap_if(status, Trap::ArrayOutOfBounds);

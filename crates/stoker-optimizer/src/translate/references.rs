@@ -27,6 +27,8 @@ pub struct References {
     /// Whether any may be to an object. If none is, the function needs no maps.
     has_objects: bool,
     safepoints: EntitySet<Inst>,
+    /// The latest object to be made, and the block that made it, unless a safepoint has followed.
+    fresh: Option<(Value, Option<Block>)>,
 }
 
 impl References {
@@ -54,6 +56,16 @@ impl References {
 
     pub fn add_safepoint(&mut self, call: Inst) {
         self.safepoints.insert(call);
+        self.fresh = None;
+    }
+
+    pub fn set_fresh(&mut self, object: Value, block: Option<Block>) {
+        self.fresh = Some((object, block));
+    }
+
+    /// Whether the block in hand has made an object, with no safepoint since. A store to that needs no barrier.
+    pub fn is_fresh(&self, object: Value, block: Option<Block>) -> bool {
+        self.fresh == Some((object, block))
     }
 }
 

@@ -5,7 +5,8 @@ use std::slice;
 use stoker_abi::convention::ArrayStatus;
 use stoker_abi::layout::Object;
 
-use super::header;
+use super::{WORD, header};
+use crate::shared::Shared;
 use crate::span;
 
 /// The address of `len` elements from `start`, each of `1 << shift` bytes.
@@ -70,4 +71,61 @@ pub(crate) unsafe extern "C" fn copy_array(
         }
     }
     ArrayStatus::Done
+}
+
+const REFERENCE_SHIFT: u32 = WORD.ilog2();
+
+/// The write barrier for `len` elements from `start`.
+///
+/// # Safety
+/// `array` must be an array of this store's that has those elements, and they must be references.
+pub(crate) unsafe fn remember_elements(store: &Shared, array: usize, start: u32, len: u32) {
+    if array < store.heap.nursery.get() {
+        let first = array + Object::SIZE as usize + start as usize * WORD;
+        // SAFETY: promised by the caller, and the array is old.
+        unsafe { store.cards.remember(first..first + len as usize * WORD) };
+    }
+}
+
+/// [`fill_array`] for elements that may be objects.
+///
+/// # Safety
+/// As for that, with an array of this store's.
+pub(crate) unsafe extern "C" fn fill_references(
+    array: usize,
+    start: u32,
+    len: u32,
+    store: &Shared,
+    value: *const usize,
+) -> ArrayStatus {
+    // SAFETY: promised by the caller.
+    unsafe {
+        let status = fill_array(array, start, len, REFERENCE_SHIFT, value.cast());
+        if matches!(status, ArrayStatus::Done) && value.read_unaligned() >= store.heap.nursery.get() {
+            remember_elements(store, array, start, len);
+        }
+        status
+    }
+}
+
+/// [`copy_array`] for elements that may be objects.
+///
+/// # Safety
+/// As for that, with arrays of this store's.
+pub(crate) unsafe extern "C" fn copy_references(
+    to: usize,
+    to_start: u32,
+    from: usize,
+    from_start: u32,
+    len: u32,
+    store: &Shared,
+) -> ArrayStatus {
+    // SAFETY: promised by the caller.
+    unsafe {
+        let status = copy_array(to, to_start, from, from_start, len, REFERENCE_SHIFT);
+        if matches!(status, ArrayStatus::Done) {
+            remember_elements(store, to, to_start, len);
+        }
+        status
+    }
 }

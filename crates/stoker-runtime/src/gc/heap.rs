@@ -1,4 +1,4 @@
-//! The two spaces: making room in them, making objects, and collecting.
+//! Making room for objects, making them, and collecting.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -10,29 +10,22 @@ use stoker_abi::Trap;
 use stoker_abi::layout::Object;
 use stoker_module::{HeapType, Kind};
 
-use super::copy::Copier;
+use super::compact::Compactor;
 use super::handles::Handles;
-use super::{Lifetime, WORD, header, is_i31};
+use super::host_values::{HostValue, HostValues};
+use super::promote::Promoter;
+use super::sizing::{MIN_NURSERY, Sizing};
+use super::spaces::{Spaces, poison};
+use super::{Lifetime, WORD, for_each_slot, header, is_i31, points_into};
 use crate::shared::SharedRef;
-use crate::sys::{Growable, HUGE_PAGE, PAGE};
 use crate::types::{HOST_TYPE, Type, TypeRegistry, TypeTable};
 use crate::{Bits, Error};
 
 /// The most that [`HeapOptions::limit`] can be. An object's place in a space must fit 32 bits, in units of its alignment.
 pub const MAX_HEAP_LIMIT: u64 = 16 << 30;
 
-/// How much may be allocated between two collections, at least. It is small enough to stay in a processor's cache.
-const MIN_ROOM: usize = 2 << 20;
-/// Beyond that, how many bytes may be allocated for each that a collection had to visit. So the work of collecting is in
-/// proportion to that of allocating, however much is live.
-const ROOM_PER_LIVE_BYTE: usize = 2;
-/// How much of the space that is not in use keeps its memory, at least. Faulting pages in again would double the cost of a
-/// small heap.
-const KEPT: usize = 16 * HUGE_PAGE;
-/// What overwrites dead objects under stress. As a reference it faults, and as a type it is unknown.
-const POISON: u8 = 0xda;
-
-type HostValue = Box<dyn Any + Send + Sync>;
+/// Under stress, a larger object than this is old from the start, so that small tests have some that are.
+const LARGE_UNDER_STRESS: usize = 256;
 
 /// How a store's heap behaves.
 #[derive(Clone, Copy, Debug)]
@@ -48,24 +41,34 @@ pub struct HeapOptions {
 pub(crate) struct Heap {
     pub options: HeapOptions,
     shared: SharedRef,
-    /// The one in use, then the other. They are reserved when the first object is made, and both are committed as far as the
-    /// budget, so a collection cannot fail.
-    spaces: Option<[Growable; 2]>,
-    /// How much of a space may be used before the next collection.
-    budget: usize,
+    /// They are reserved when the first object is made.
+    spaces: Option<Spaces>,
+    sizing: Sizing,
+    /// How far young objects may reach before the next collection.
+    nursery_end: usize,
     /// Whether the next allocation must begin with one all the same.
     is_due: Cell<bool>,
     pub registry: Arc<TypeRegistry>,
     /// Has every type that this store has met.
     types: Arc<TypeTable>,
-    /// Each value of the host's, with the address of the object that stands for it.
-    host_values: Vec<(usize, HostValue)>,
+    host_values: HostValues,
     pub handles: Handles,
+}
+
+/// What a collection has done.
+pub(crate) struct Collection {
+    /// How many bytes it has found to be live, of those that it has looked at.
+    pub live: usize,
+    /// The host's values that have died, to be dropped once the store is whole again.
+    dead: Vec<HostValue>,
 }
 
 /// The references outside the heap, as a collection is shown them.
 pub(crate) struct Roots<'a> {
-    copier: Copier<'a>,
+    /// The objects that are being collected.
+    objects: Range<usize>,
+    /// Takes each slot that refers to one of them.
+    found: &'a mut dyn FnMut(usize),
     /// How long finding them has taken, in words copied.
     cost: usize,
 }
@@ -77,7 +80,9 @@ impl Roots<'_> {
     pub unsafe fn visit(&mut self, slot: usize) {
         self.cost += 1;
         // SAFETY: promised by the caller.
-        unsafe { self.copier.update(slot) }
+        if points_into(unsafe { *(slot as *const usize) }, &self.objects) {
+            (self.found)(slot);
+        }
     }
 
     /// Allows for searching that took as long as copying so many words.
@@ -86,17 +91,32 @@ impl Roots<'_> {
     }
 }
 
+/// Shows `found` each handle and root that refers to one of some objects, and returns what the search has cost.
+fn search(
+    handles: &Handles,
+    find_roots: &mut impl FnMut(&mut Roots<'_>),
+    objects: Range<usize>,
+    found: &mut dyn FnMut(usize),
+) -> usize {
+    let mut roots = Roots { objects, found, cost: 0 };
+    find_roots(&mut roots);
+    // SAFETY: a handle's slot holds a reference.
+    handles.slots().for_each(|slot| unsafe { roots.visit(slot) });
+    roots.cost
+}
+
 impl Heap {
     pub fn new(registry: &Arc<TypeRegistry>, options: HeapOptions, shared: SharedRef) -> Self {
         let heap = Self {
-            options: HeapOptions { limit: options.limit.min(MAX_HEAP_LIMIT), ..options },
+            options,
             shared,
             spaces: None,
-            budget: 0,
+            sizing: Sizing::new(options.limit.min(MAX_HEAP_LIMIT) as usize),
+            nursery_end: 0,
             is_due: Cell::new(false),
             registry: registry.clone(),
             types: registry.table(),
-            host_values: Vec::new(),
+            host_values: HostValues::default(),
             handles: Handles::default(),
         };
         heap.publish_types();
@@ -121,144 +141,246 @@ impl Heap {
         self.shared.heap.lineages.set(self.types.lineages.as_ptr() as usize);
     }
 
-    /// The addresses that objects take.
-    pub fn extent(&self) -> Range<usize> {
-        self.spaces.as_ref().map_or(0..0, |[space, _]| space.start()..self.shared.heap.top.get())
+    /// The addresses that old objects take.
+    fn old(&self) -> Range<usize> {
+        self.spaces.as_ref().map_or(0..0, Spaces::old_objects)
     }
 
-    /// The address of each object, dead or alive.
+    /// The addresses that young objects take.
+    fn young(&self) -> Range<usize> {
+        self.spaces.as_ref().map_or(0..0, |spaces| spaces.nursery.first..self.shared.heap.top.get())
+    }
+
+    /// How many bytes objects take, dead or alive.
+    pub fn size(&self) -> usize {
+        self.old().len() + self.young().len()
+    }
+
+    /// The address of each object, dead or alive, from the lowest.
     pub fn objects(&self) -> impl Iterator<Item = usize> {
-        let mut rest = self.extent();
-        std::iter::from_fn(move || {
-            let object = (!rest.is_empty()).then_some(rest.start)?;
-            // SAFETY: objects lie end to end.
-            rest.start += self.size_of(unsafe { header(object) }) as usize;
-            Some(object)
+        [self.old(), self.young()].into_iter().flat_map(move |mut rest| {
+            std::iter::from_fn(move || {
+                let object = (!rest.is_empty()).then_some(rest.start)?;
+                // SAFETY: objects lie end to end.
+                rest.start += self.size_of(unsafe { header(object) }) as usize;
+                Some(object)
+            })
         })
     }
 
     pub fn size_of(&self, Object { type_id, extra }: Object) -> u64 {
-        self.ty(type_id).definition.size_with(extra)
+        self.types.shape(type_id).size(extra) as u64
     }
 
-    /// A space is larger than the limit, so that a heap which is nearly full is not collected at every step.
-    fn space_size(&self) -> usize {
-        let limit = self.options.limit as usize;
-        (limit + limit / 4).next_multiple_of(HUGE_PAGE).max(HUGE_PAGE)
+    /// Whether the next allocation must begin with a major collection, whatever room there is.
+    fn must_collect(&self) -> bool {
+        self.options.stress || self.is_due.get()
     }
 
-    fn set_budget(&mut self, budget: usize) -> io::Result<()> {
-        let budget = budget.min(self.space_size());
-        let grown = self.spaces.iter_mut().flatten().try_for_each(|space| space.grow_to(budget));
-        self.budget = self.spaces.iter().flatten().map(Growable::committed).fold(budget, usize::min);
-        let must_call = self.options.stress || self.options.observed || self.is_due.get();
-        self.shared.heap.limit.set(if must_call { 0 } else { self.extent().start + self.budget });
-        grown
-    }
-
-    /// Makes the next allocation begin with a collection.
+    /// Makes the next allocation begin with a major collection.
     pub fn collect_soon(&self) {
         self.is_due.set(true);
         self.shared.heap.limit.set(0);
     }
 
-    /// Whether an object of this size can be made with no collection first.
+    fn fits_nursery(&self, size: usize) -> bool {
+        self.young().end + size <= self.nursery_end && !(self.options.stress && size > LARGE_UNDER_STRESS)
+    }
+
+    /// Whether an object of this size can be made with nothing done first.
     pub fn has_room(&self, size: u64) -> bool {
-        !self.options.stress && !self.is_due.get() && self.extent().len() as u64 + size <= self.budget as u64
+        !self.must_collect() && self.fits_nursery(size as usize)
+    }
+
+    /// Whether a minor collection is the way to make room for it. A large object would leave much of the nursery unused.
+    pub fn wants_minor(&self, size: u64) -> bool {
+        !self.must_collect() && !self.young().is_empty() && size as usize <= self.sizing.nursery / 2
+    }
+
+    /// Makes room for it, unless a major collection should come first.
+    pub fn try_extend(&mut self, size: u64) -> bool {
+        !self.must_collect()
+            && self.size() + size as usize <= self.sizing.threshold
+            && self.commit(size as usize).is_ok()
     }
 
     /// Whether most of the room for objects has been used.
     pub fn is_nearly_full(&self) -> bool {
-        let room = self.options.limit.min(self.budget as u64);
-        self.extent().len() as u64 > room - room / 8
+        let room = self.sizing.limit.min(self.sizing.threshold);
+        self.size() > room - room / 8
     }
 
     /// Makes room without moving anything. All that is in the heap counts against its limit.
     pub fn extend(&mut self, size: u64) -> Result<(), Error> {
-        let needed = self.extent().len() as u64 + size;
-        if needed > self.options.limit {
+        if self.size() + size as usize > self.sizing.limit {
             return Err(Trap::HeapExhausted.into());
         }
-        if self.spaces.is_none() {
-            let reserve = || Growable::reserve(self.space_size()).map_err(Error::allocating("a heap"));
-            let spaces = [reserve()?, reserve()?];
-            self.shared.heap.top.set(spaces[0].start());
-            self.spaces = Some(spaces);
-        }
-        if needed > self.budget as u64 {
-            self.set_budget(needed as usize + MIN_ROOM).map_err(Error::allocating("a heap"))?;
-        }
-        Ok(())
+        self.commit(size as usize).map_err(Error::allocating("a heap"))
     }
 
-    /// Makes an object of a type that the store has met, in room that has been made for it. Its fields are zero.
+    /// Commits what an object needs, in whichever space it will be made.
+    fn commit(&mut self, size: usize) -> io::Result<()> {
+        if self.spaces.is_none() {
+            // Under stress, the old objects move up and down their space.
+            let reserved = self.sizing.capacity() * if self.options.stress { 3 } else { 1 };
+            self.spaces = Some(Spaces::reserve(reserved, &self.shared)?);
+            self.fit_nursery();
+        }
+        if self.fits_nursery(size) {
+            return Ok(());
+        }
+        let young = self.young().len();
+        self.spaces.as_mut().expect("they have been reserved").grow_old(size + young)
+    }
+
+    /// Makes the nursery as large as it should be, or as it can be while there is room to promote all of it.
+    fn fit_nursery(&mut self) {
+        let (wanted, top) = (self.sizing.nursery.min(self.sizing.capacity() - self.old().len()), self.young().end);
+        let spaces = self.spaces.as_mut().expect("they have been reserved");
+        // With less room, the next collection comes sooner, and `extend` reports it if that is not enough.
+        let _ = spaces.grow_nursery(wanted);
+        let size = wanted.min(spaces.old.usable_end() - spaces.old_end);
+        self.nursery_end = (spaces.nursery.start() + size).min(spaces.nursery.usable_end()).max(top);
+        let must_call = self.must_collect() || self.options.observed;
+        self.shared.heap.limit.set(if must_call { 0 } else { self.nursery_end });
+    }
+
+    /// Takes `size` bytes for an object of a type that the store has met, in room that has been made for it. Its header and
+    /// its fields must be written before anything else is done with the heap, and need no barrier.
+    pub fn allocate(&mut self, type_id: u32, size: u64) -> usize {
+        let (size, young) = (size as usize, self.young());
+        if self.fits_nursery(size) {
+            self.shared.heap.top.set(young.end + size);
+            return young.end;
+        }
+        let spaces = self.spaces.as_mut().expect("no room was made");
+        let object = spaces.old_end;
+        assert!(object + size + young.len() <= spaces.old.usable_end(), "no room was made");
+        spaces.old_end += size;
+        let definition = &self.ty(type_id).definition;
+        for offset in definition.traced_offsets() {
+            let end = if definition.kind == Kind::Array { size } else { offset + WORD };
+            // SAFETY: the slots are the new object's.
+            unsafe { self.shared.cards.remember(object + offset..object + end) };
+        }
+        self.fit_nursery();
+        object
+    }
+
+    /// The same, and writes the header. The fields are zero.
     pub fn place(&mut self, header: Object) -> usize {
-        let (object, size) = (self.extent().end, self.size_of(header));
-        assert!(self.extent().len() as u64 + size <= self.budget as u64, "no room was made");
-        // SAFETY: the bytes are committed, and no object has them.
+        let size = self.size_of(header);
+        let object = self.allocate(header.type_id, size);
+        // SAFETY: the bytes are committed, and no other object has them.
         unsafe {
             (object as *mut u8).write_bytes(0, size as usize);
             (object as *mut Object).write(header);
         }
-        self.shared.heap.top.set(object + size as usize);
         object
     }
 
     /// The same for a value of the host's.
     pub fn place_host_value(&mut self, value: HostValue) -> usize {
-        let object = self.place(Object { type_id: HOST_TYPE, extra: self.host_values.len() as u32 });
-        self.host_values.push((object, value));
+        let object = self.place(Object { type_id: HOST_TYPE, extra: self.host_values.next_place() });
+        self.host_values.add(object, value);
         object
     }
 
-    /// Frees every object that cannot be reached from a handle or a root. Returns the host's values that have died, to be
-    /// dropped once the store is whole again, or `None` if there has never been an object.
+    /// Frees the young objects that cannot be reached from a handle, a root or an old object. A major collection frees every
+    /// object that cannot be reached from a handle or a root. Returns `None` if there has never been an object.
     ///
     /// # Safety
-    /// `find_roots` must visit every other reference that will be used again.
-    pub unsafe fn collect(&mut self, find_roots: impl FnOnce(&mut Roots<'_>)) -> Option<Vec<HostValue>> {
+    /// Each time that it is called, `find_roots` must visit every other reference that will be used again.
+    pub unsafe fn collect(&mut self, is_major: bool, mut find_roots: impl FnMut(&mut Roots<'_>)) -> Option<Collection> {
         self.is_due.set(false);
-        let (from, to) = (self.extent(), self.spaces.as_ref()?[1].start());
-        // SAFETY: the other space is committed as far as this one has been used.
-        let mut roots = Roots { copier: unsafe { Copier::new(&self.types, from.clone(), to) }, cost: 0 };
-        find_roots(&mut roots);
-        // SAFETY: a handle's slot holds a reference.
-        self.handles.slots().for_each(|slot| unsafe { roots.visit(slot) });
-        let Roots { mut copier, cost } = roots;
-        copier.scan();
-
-        let mut dead = Vec::new();
-        for (object, value) in std::mem::take(&mut self.host_values) {
-            // SAFETY: this is the address that the value had in the old space.
-            let Some(copy) = (unsafe { copier.copy_of(object) }) else {
-                dead.push(value);
-                continue;
-            };
-            // SAFETY: the copy is an object, and this field of it is the value's place.
-            unsafe { (*(copy as *mut Object)).extra = self.host_values.len() as u32 };
-            self.host_values.push((copy, value));
+        self.spaces.as_ref()?;
+        let mut collection = Collection { live: 0, dead: Vec::new() };
+        // SAFETY: promised by the caller. A minor collection leaves no young object, and no remembered slot.
+        unsafe {
+            self.promote(&mut find_roots, &mut collection);
+            if is_major {
+                self.compact(&mut find_roots, &mut collection);
+            }
         }
-        let live = copier.copied();
         self.handles.reindex();
-        self.flip(live, from);
-        // With less room, the next collection comes sooner, and `extend` reports it if that is not enough.
-        let _ = self.set_budget(live + MIN_ROOM.max(ROOM_PER_LIVE_BYTE * (live + WORD * cost)));
-        Some(dead)
+        self.fit_nursery();
+        Some(collection)
     }
 
-    fn flip(&mut self, live: usize, dead: Range<usize>) {
-        let spaces = self.spaces.as_mut().expect("there has been a collection");
-        spaces.swap(0, 1);
-        self.shared.heap.top.set(spaces[0].start() + live);
-        // The next collection will need about as much as this one has, so keeping that adds nothing to the peak.
-        let kept = KEPT.max(live.next_multiple_of(HUGE_PAGE));
-        if self.options.stress {
-            // SAFETY: the range is within a space, and nothing refers to it any more.
-            unsafe { (dead.start as *mut u8).write_bytes(POISON, dead.len()) };
-        } else if dead.len() > kept {
-            // SAFETY: as above.
-            unsafe { spaces[1].discard(dead.start + kept..dead.end.next_multiple_of(PAGE)) };
+    /// # Safety
+    /// As for [`collect`](Self::collect).
+    unsafe fn promote(&mut self, find_roots: &mut impl FnMut(&mut Roots<'_>), collection: &mut Collection) {
+        let young = self.young();
+        if young.is_empty() {
+            return self.shared.cards.drain(|_| {});
         }
+        let spaces = self.spaces.as_mut().expect("there are objects");
+        // SAFETY: there is always room to promote the whole nursery. Roots and remembered slots hold references, and once
+        // they and the copies are up to date, nothing refers to the nursery.
+        unsafe {
+            let mut promoter = Promoter::new(&self.types, young.clone(), spaces.old_end);
+            let cost = search(&self.handles, find_roots, young.clone(), &mut |slot| promoter.add_root(slot));
+            self.shared.cards.drain(|slot| promoter.add_root(slot));
+            collection.live = promoter.finish() - spaces.old_end;
+            spaces.old_end += collection.live;
+            self.host_values.sweep(false, |object| promoter.survivor(object), &mut collection.dead);
+            self.sizing.after_minor(collection.live, cost);
+
+            let nursery = &mut spaces.nursery;
+            nursery.first = nursery.start();
+            if self.options.stress {
+                poison(young.clone());
+                // A stale reference should find the poison, and not the next object.
+                if young.end - nursery.start() < MIN_NURSERY / 2 {
+                    nursery.first = young.end;
+                }
+            } else {
+                nursery.discard(nursery.start() + self.sizing.kept_nursery()..young.end);
+            }
+            self.shared.heap.top.set(nursery.first);
+        }
+    }
+
+    /// # Safety
+    /// As for [`collect`](Self::collect). There must be no young object, and no remembered slot.
+    unsafe fn compact(&mut self, find_roots: &mut impl FnMut(&mut Roots<'_>), collection: &mut Collection) {
+        let spaces = self.spaces.as_mut().expect("there are objects");
+        let (old, start) = (spaces.old_objects(), spaces.old.start());
+        // Under stress every object must move, and to where none was, so that any stale reference finds the poison.
+        let goes_up = self.options.stress && old.start - start < old.len() && spaces.grow_old(old.len()).is_ok();
+        let to = if goes_up { old.end } else { start };
+        // SAFETY: promised by the caller. Afterwards nothing refers to what is not within the new range.
+        unsafe {
+            let mut compactor = Compactor::new(&self.types, &self.shared.cards, old.clone());
+            let cost = search(&self.handles, find_roots, old.clone(), &mut |slot| compactor.add_root(slot));
+            compactor.mark();
+            let end = compactor.compact(to);
+            self.host_values.sweep(true, |object| compactor.survivor(object), &mut collection.dead);
+            (spaces.old.first, spaces.old_end, collection.live) = (to, end, end - to);
+            self.sizing.after_major(collection.live, cost);
+            if self.options.stress {
+                poison(if goes_up { old } else { end.max(old.start)..old.end });
+            } else {
+                // The rest will be filled again before the next major collection.
+                spaces.old.discard((start + self.sizing.threshold + self.sizing.nursery).max(end)..old.end);
+            }
+        }
+    }
+
+    /// The first old slot that refers to a young object and has not been remembered. There should be none.
+    pub fn forgotten_slot(&self) -> Option<usize> {
+        let (young, mut forgotten) = (self.young(), None);
+        for object in self.objects().take_while(|object| !young.contains(object)) {
+            // SAFETY: it is an old object.
+            unsafe {
+                for_each_slot(&self.types, object, |slot| {
+                    if points_into(*(slot as *const usize), &young) && !self.shared.cards.is_set(slot) {
+                        forgotten.get_or_insert(slot);
+                    }
+                });
+            }
+        }
+        forgotten
     }
 
     /// What the host may see of a reference.
@@ -297,6 +419,6 @@ impl Heap {
     /// The value of the host's that a handle is for, if it is for one.
     pub fn host_value(&self, handle: Bits) -> Option<&(dyn Any + Send + Sync)> {
         let (_, Object { type_id, extra }) = self.resolve(handle).ok()?;
-        (type_id == HOST_TYPE).then(|| &*self.host_values[extra as usize].1)
+        (type_id == HOST_TYPE).then(|| self.host_values.get(extra))
     }
 }

@@ -1,11 +1,10 @@
 //! Collecting a store's heap, and checking the stack maps that a collection trusts.
 
-use std::ops::Range;
 use std::time::Instant;
 
 use super::Store;
 use super::unwind::functions;
-use crate::gc::{WORD, is_i31};
+use crate::gc::{Collection, WORD, is_i31};
 use crate::{Activity, Error, Frame, Host, InstanceId};
 
 /// Finding a frame's stack map takes about as long as copying this many words, even if the map is empty.
@@ -30,16 +29,14 @@ pub struct StackWord {
 /// A heap in which the start of every object has been found.
 pub struct Census<'a> {
     store: &'a Store,
-    extent: Range<usize>,
-    /// For each word, whether an object begins there.
-    begins: Vec<bool>,
+    /// The address of each, in order.
+    objects: Vec<usize>,
 }
 
 impl Census<'_> {
     /// Whether a word is the address of an object.
     pub fn is_object(&self, value: u64) -> bool {
-        let word = value as usize;
-        self.extent.contains(&word) && word.is_multiple_of(WORD) && self.begins[(word - self.extent.start) / WORD]
+        self.objects.binary_search(&(value as usize)).is_ok()
     }
 
     /// Whether it is any other kind of reference.
@@ -51,17 +48,22 @@ impl Census<'_> {
 impl Store {
     /// Frees every object that cannot be reached from a frame, a table, a global, an element segment or a handle.
     pub fn collect(&mut self, host: &mut dyn Host) {
+        self.run_collection(host, true);
+    }
+
+    fn run_collection(&mut self, host: &mut dyn Host, is_major: bool) {
         let (start, before) = (Instant::now(), self.heap_size());
         if self.options.heap.stress {
             let census = self.census();
             let is_broken = |word: &StackWord| !census.is_object(word.value) && !census.is_immediate(word.value);
             let broken: Vec<_> = self.stack_words().into_iter().filter(|it| it.is_reference && is_broken(it)).collect();
             assert!(broken.is_empty(), "a stack map is wrong, which is a bug in Stoker: {broken:x?}");
+            assert_eq!(self.heap.forgotten_slot(), None, "a write barrier is missing, which is a bug in Stoker");
         }
         // SAFETY: the store can be changed only while every frame is at a call that has a stack map. Those maps and the
         // objects have all the references that generated code can reach.
-        let dead = unsafe {
-            self.heap.collect(|roots| {
+        let collection = unsafe {
+            self.heap.collect(is_major, |roots| {
                 for frame in self.exec.frames() {
                     roots.searched(WORDS_PER_FRAME);
                     frame.references().for_each(|slot| roots.visit(slot));
@@ -69,25 +71,31 @@ impl Store {
                 self.objects.visit_roots(roots);
             })
         };
-        if dead.is_some() {
-            let (live, freed) = (self.heap_size() as u64, (before - self.heap_size()) as u64);
-            host.report(self, Activity::Collected { live, freed, took: start.elapsed() });
+        if let Some(Collection { live, .. }) = collection {
+            let (live, freed) = (live as u64, (before - self.heap_size()) as u64);
+            host.report(self, Activity::Collected { is_major, live, freed, took: start.elapsed() });
         }
     }
 
-    /// Makes the next allocation begin with a collection.
+    /// Makes the next allocation begin with a major collection.
     pub fn collect_soon(&self) {
         self.heap.collect_soon();
     }
 
     /// How many bytes of the heap are in use, by objects that are dead or alive.
     pub fn heap_size(&self) -> usize {
-        self.heap.extent().len()
+        self.heap.size()
     }
 
-    /// Makes sure that an object of this size can be made at the top of the heap. Objects may move.
+    /// Makes sure that an object of this size can be made. Objects may move.
     pub(super) fn reserve(&mut self, host: &mut dyn Host, size: u64) -> Result<(), Error> {
-        if !self.heap.has_room(size) {
+        if self.heap.has_room(size) {
+            return Ok(());
+        }
+        if self.heap.wants_minor(size) {
+            self.run_collection(host, false);
+        }
+        if !self.heap.try_extend(size) {
             self.collect(host);
             self.heap.extend(size)?;
         }
@@ -103,12 +111,17 @@ impl Store {
         Ok(())
     }
 
+    /// Takes the bytes for an object that generated code has found no room for, and will go on to write.
+    pub(super) fn allocate(&mut self, host: &mut dyn Host, id: InstanceId, ty: u32, size: u64) -> Result<(), Error> {
+        self.reserve_for(host, id, ty, size)?;
+        let type_id = self.module_of(id).type_ids.id(ty);
+        self.shared.heap.allocated.set(self.heap.allocate(type_id, size));
+        Ok(())
+    }
+
     /// Finds the start of every object.
     pub fn census(&self) -> Census<'_> {
-        let extent = self.heap.extent();
-        let mut begins = vec![false; extent.len() / WORD];
-        self.heap.objects().for_each(|object| begins[(object - extent.start) / WORD] = true);
-        Census { store: self, extent, begins }
+        Census { store: self, objects: self.heap.objects().collect() }
     }
 
     /// Every word of every frame that waits for the caller to return.

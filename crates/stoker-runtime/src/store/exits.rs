@@ -8,7 +8,7 @@ use super::Store;
 use super::call::Exit;
 use super::instructions::Operands;
 use crate::arch::stubs::exit;
-use crate::arch::{Dispatch, MachineFrame, Registers, counting, libcalls, reason};
+use crate::arch::{Dispatch, MachineFrame, Registers, barrier, counting, libcalls, reason};
 use crate::code::is_generated;
 use crate::exec::walk;
 use crate::measure::CastSubject;
@@ -37,7 +37,7 @@ fn address(builtin: Builtin) -> usize {
     addresses! {
         exits: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
             LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing GuardMissed
-            ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Reserve Throw MemoryWait32 MemoryWait64 MemoryNotify
+            ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Allocate Throw MemoryWait32 MemoryWait64 MemoryNotify
             Refuel Spin;
         others:
             EnterContext = counting::enter_context::<Exits>,
@@ -50,6 +50,9 @@ fn address(builtin: Builtin) -> usize {
             MemSet = sys::memset,
             FillArray = gc::fill_array,
             CopyArray = gc::copy_array,
+            FillReferences = gc::fill_references,
+            CopyReferences = gc::copy_references,
+            Remember = barrier::remember,
             CeilF32 = libcalls::ceil_f32,
             CeilF64 = libcalls::ceil_f64,
             FloorF32 = libcalls::floor_f32,
@@ -189,7 +192,7 @@ impl Store {
             Builtin::Yield => self.attend(host, top.sp)?,
             Builtin::Refuel => self.refuel()?,
             Builtin::Spin => self.spin(),
-            Builtin::Reserve => self.reserve_for(host, id, number, value)?,
+            Builtin::Allocate => self.allocate(host, id, number, value)?,
             Builtin::Throw if first == 0 => Err(Trap::NullException)?,
             // SAFETY: it is passed an exception.
             Builtin::Throw => unsafe { self.throw(host, registers, first as usize) }?,
@@ -205,6 +208,9 @@ impl Store {
             | Builtin::MemSet
             | Builtin::FillArray
             | Builtin::CopyArray
+            | Builtin::FillReferences
+            | Builtin::CopyReferences
+            | Builtin::Remember
             | Builtin::CeilF32
             | Builtin::CeilF64
             | Builtin::FloorF32

@@ -95,6 +95,6 @@ pub enum Activity<'a> {
     Allocated { module: &'a Module, ty: u32, bytes: u64 },
     /// An instance has been made. Its data may be mapped rather than copied, and its address space may be an earlier one's.
     Instantiated { is_mapped: bool, is_reused: bool },
-    /// The heap has been collected. The sizes are in bytes.
-    Collected { live: u64, freed: u64, took: Duration },
+    /// The young objects have been collected, or all of them. The sizes are in bytes, and are of those objects.
+    Collected { is_major: bool, live: u64, freed: u64, took: Duration },
 }

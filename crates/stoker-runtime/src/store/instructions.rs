@@ -10,7 +10,7 @@ use stoker_module::instr::RuntimeOp;
 use super::Store;
 use super::wait::WaitTarget;
 use crate::Width::{W32, W64};
-use crate::gc::locate_elements;
+use crate::gc::{locate_elements, remember_elements};
 use crate::objects::{Elements, Init, Source, init_memory, init_table};
 use crate::{Error, Host, InstanceId};
 
@@ -117,7 +117,8 @@ impl Store {
     /// `array` must be null or an array of the type, and the instruction must have been validated.
     unsafe fn init_array(&mut self, id: InstanceId, array: usize, to: u32, init: ArrayInit) -> Result<(), Trap> {
         let instance = &self.objects.instances[id];
-        let shift = instance.module.module().definitions[init.ty as usize].element().shift();
+        let element = instance.module.module().field(init.ty, 0);
+        let shift = element.shift();
         // SAFETY: promised by the caller.
         let first = unsafe { locate_elements(array, to, init.len, shift.into()) }.map_err(|status| match status {
             ArrayStatus::Null => Trap::NullArray,
@@ -129,6 +130,10 @@ impl Store {
             // SAFETY: so many bytes have been located, and validation has made sure that they are not references.
             unsafe { first.copy_from_nonoverlapping(data.as_ptr(), data.len()) };
             return Ok(());
+        }
+        if element.may_hold_object() {
+            // SAFETY: so many references have been located.
+            unsafe { remember_elements(&self.shared, array, to, init.len) };
         }
         // SAFETY: so many references have been located, and nothing else touches the heap meanwhile.
         let elements = unsafe { slice::from_raw_parts_mut(first.cast(), init.len as usize) };

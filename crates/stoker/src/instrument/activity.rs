@@ -36,8 +36,9 @@ pub(crate) fn count_activity(counters: &Counters, store: &Store, activity: Activ
             add(&INSTANCE_MAPPED, &String::new, is_mapped.into());
             add(&INSTANCE_REUSED, &String::new, is_reused.into());
         }
-        Activity::Collected { live, freed, took } => {
+        Activity::Collected { is_major, live, freed, took } => {
             add(&GC_COLLECTION, &String::new, 1);
+            add(&GC_MAJOR, &String::new, is_major.into());
             add(&GC_LIVE_BYTES, &String::new, live);
             add(&GC_FREED_BYTES, &String::new, freed);
             add(&GC_PAUSE, &String::new, took.as_micros() as u64);

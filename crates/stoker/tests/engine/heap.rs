@@ -166,6 +166,48 @@ fn a_cast_is_right_at_every_depth() {
     });
 }
 
+/// A cast leaves out the tests that its operand's type has already decided.
+#[test]
+fn a_cast_is_right_whatever_is_known_of_its_operand() {
+    let operands = ["(ref.null none)", "(ref.i31 (i32.const 0))", "(struct.new $leaf)", "(struct.new $root)"];
+    let heap_types =
+        [("any", 0b1110), ("eq", 0b1110), ("i31", 0b0010), ("struct", 0b1100), ("$root", 0b1100), ("$leaf", 0b0100)];
+    // Each type, with a bit for each operand that has it.
+    let types = heap_types.map(|(heap, has)| [(format!("(ref {heap})"), has), (format!("(ref null {heap})"), has | 1)]);
+    let types = types.as_flattened();
+    let (mut source, mut cases) =
+        ("(type $root (sub (struct))) (type $leaf (sub final $root (struct)))".to_owned(), vec![]);
+    for (known, has) in types {
+        for (wanted, passes) in types {
+            let number = cases.len();
+            let choices = operands.iter().enumerate().filter(|(index, _)| has >> index & 1 == 1);
+            let choose: String = choices
+                .map(|(index, it)| format!("(br_if 0 {it} (i32.eq (local.get 0) (i32.const {index}))) drop "))
+                .collect();
+            let operand = format!("(block (result {known}) {choose} unreachable)");
+            source += &format!(
+                r#"(func (export "{number}") (param i32) (result i32 i32) (ref.test {wanted} {operand})
+                    (block (result anyref) (br_on_cast_fail 0 anyref {wanted} {operand})
+                        (ref.cast {wanted} {operand}) (return (ref.test {wanted} {operand}) (i32.const 1)))
+                    (drop) (i32.const 0))
+                (func (export "cast {number}") (param i32) (drop (ref.cast {wanted} {operand})))"#
+            );
+            cases.push((has, passes));
+        }
+    }
+    in_every_tier(|_, config| {
+        let mut guest = Guest::new(config, &source);
+        for (number, &(has, passes)) in cases.iter().enumerate() {
+            for index in (0..4).filter(|index| has >> index & 1 == 1) {
+                let passes: i32 = passes >> index & 1;
+                assert_eq!(guest.call::<i32, (i32, i32)>(&number.to_string(), index).unwrap(), (passes, passes));
+                let trap = guest.call::<_, ()>(&format!("cast {number}"), index).err().and_then(|error| error.trap());
+                assert_eq!(trap, (passes == 0).then_some(Trap::CastFailure), "{number}");
+            }
+        }
+    });
+}
+
 #[test]
 fn a_value_of_the_hosts_is_dropped_once_nothing_can_reach_it() {
     let source = r#"(import "host" "make" (func $make (result externref))) (global $kept (mut externref) (ref.null extern))

@@ -11,6 +11,7 @@ mod eviction;
 mod exactness;
 mod exceptions;
 mod generated;
+mod generations;
 mod guesses;
 mod heap;
 mod heap_differential;

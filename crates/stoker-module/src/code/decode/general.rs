@@ -3,7 +3,7 @@
 use wasmparser as wp;
 
 use super::{Decoder, MAX_CAUGHT, Sink, Validator};
-use crate::code::instr::Instr;
+use crate::code::instr::{Condition, Control, Gc, Instr};
 use crate::code::opcodes;
 use crate::error::FEATURES;
 use crate::{Error, Opcode, Result};
@@ -24,6 +24,7 @@ impl<'m> Decoder<'m> {
             arms: &mut self.arms,
             sink,
             offset,
+            operand: None,
         })??;
         self.offset = reader.original_position() as usize;
         Ok(())
@@ -56,6 +57,8 @@ struct Visitor<'v, 'm, S> {
     arms: &'v mut CatchArms,
     sink: &'v mut S,
     offset: u64,
+    /// The type that the top operand had before an instruction on objects, if it was a reference.
+    operand: Option<wp::RefType>,
 }
 
 impl<'m, S: Sink<'m>> Visitor<'_, 'm, S> {
@@ -63,6 +66,17 @@ impl<'m, S: Sink<'m>> Visitor<'_, 'm, S> {
     #[inline(never)]
     fn emit(&mut self, opcode: Opcode, instr: Instr<'m>) {
         self.sink.instr(self.offset as u32, opcode, instr);
+    }
+
+    /// The same for an instruction on objects. A cast is told the type of its operand.
+    fn emit_gc(&mut self, opcode: Opcode, mut instr: Instr<'m>) {
+        if let Instr::Gc(Gc::Test(cast) | Gc::Cast(cast))
+        | Instr::Control(Control::BrIf(_, Condition::Cast { cast, .. })) = &mut instr
+            && let Some(operand) = self.operand
+        {
+            cast.narrow(operand);
+        }
+        self.emit(opcode, instr);
     }
 }
 
@@ -84,7 +98,6 @@ macro_rules! forward {
     (simd $($rest:tt)*) => { forward!(supported $($rest)*) };
     (relaxed_simd $($rest:tt)*) => { forward!(supported $($rest)*) };
     (exceptions $($rest:tt)*) => { forward!(supported $($rest)*) };
-    (gc $($rest:tt)*) => { forward!(supported $($rest)*) };
     (threads $($rest:tt)*) => { forward!(supported $($rest)*) };
     (wide_arithmetic $($rest:tt)*) => { forward!(supported $($rest)*) };
     (legacy_exceptions $this:ident $opcode:ident $($arg:ident)*) => {{
@@ -93,6 +106,9 @@ macro_rules! forward {
         }
         forward!(supported $this $opcode $($arg)*)
     }};
+    (gc $this:ident $opcode:ident $($arg:ident)*) => {
+        $this.emit_gc(Opcode::$opcode, opcodes::$opcode($($arg),*))
+    };
     (supported $this:ident $opcode:ident $($arg:ident)*) => {
         $this.emit(Opcode::$opcode, opcodes::$opcode($($arg),*))
     };
@@ -101,9 +117,17 @@ macro_rules! forward {
     };
 }
 
+macro_rules! before_validating {
+    (gc $this:ident) => {
+        $this.operand = $this.validator.get_operand_type(0).flatten().and_then(|ty| ty.as_reference_type())
+    };
+    ($proposal:ident $this:ident) => {};
+}
+
 macro_rules! visit {
     ($validator:ident $(@$proposal:ident $opcode:ident $({ $($arg:ident: $ty:ty),* })? => $visit:ident ($($arity:tt)*))*) => {$(
         fn $visit(&mut self $($(, $arg: $ty)*)?) -> Result<()> {
+            before_validating!($proposal self);
             self.validator.$validator(self.offset).$visit($($($arg.clone()),*)?)?;
             forward!($proposal self $opcode $($($arg)*)?);
             Ok(())
