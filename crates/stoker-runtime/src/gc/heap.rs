@@ -13,7 +13,7 @@ use stoker_module::{HeapType, Kind};
 use super::compact::Compactor;
 use super::handles::Handles;
 use super::host_values::{HostValue, HostValues};
-use super::promote::Promoter;
+use super::promote::{Evacuated, Promoter};
 use super::sizing::{MIN_NURSERY, Sizing};
 use super::spaces::{Spaces, poison};
 use super::{Lifetime, WORD, for_each_slot, header, is_i31, points_into};
@@ -57,6 +57,7 @@ pub(crate) struct Heap {
 
 /// What a collection has done.
 pub(crate) struct Collection {
+    pub is_major: bool,
     /// How many bytes it has found to be live, of those that it has looked at.
     pub live: usize,
     /// The host's values that have died, to be dropped once the store is whole again.
@@ -293,12 +294,14 @@ impl Heap {
     /// Each time that it is called, `find_roots` must visit every other reference that will be used again.
     pub unsafe fn collect(&mut self, is_major: bool, mut find_roots: impl FnMut(&mut Roots<'_>)) -> Option<Collection> {
         self.is_due.set(false);
-        self.spaces.as_ref()?;
-        let mut collection = Collection { live: 0, dead: Vec::new() };
+        let size = self.size();
+        let spaces = self.spaces.as_mut()?;
+        let evacuates_old = self.sizing.takes_evacuation(size) && spaces.grow_old(size).is_ok();
+        let mut collection = Collection { is_major: is_major || evacuates_old, live: 0, dead: Vec::new() };
         // SAFETY: promised by the caller. A minor collection leaves no young object, and no remembered slot.
         unsafe {
-            self.promote(&mut find_roots, &mut collection);
-            if is_major {
+            self.promote(evacuates_old, &mut find_roots, &mut collection);
+            if collection.is_major {
                 self.compact(&mut find_roots, &mut collection);
             }
         }
@@ -307,23 +310,38 @@ impl Heap {
         Some(collection)
     }
 
+    /// With `evacuates_old`, it copies the live old objects too, and so has no use for the remembered set.
+    ///
     /// # Safety
-    /// As for [`collect`](Self::collect).
-    unsafe fn promote(&mut self, find_roots: &mut impl FnMut(&mut Roots<'_>), collection: &mut Collection) {
+    /// As for [`collect`](Self::collect). If the old objects are copied, there must be room, and a compaction must follow.
+    unsafe fn promote(
+        &mut self,
+        evacuates_old: bool,
+        find_roots: &mut impl FnMut(&mut Roots<'_>),
+        collection: &mut Collection,
+    ) {
         let young = self.young();
         if young.is_empty() {
             return self.shared.cards.drain(|_| {});
         }
+        let from = Evacuated { young: young.clone(), old: if evacuates_old { self.old() } else { 0..0 } };
         let spaces = self.spaces.as_mut().expect("there are objects");
         // SAFETY: there is always room to promote the whole nursery. Roots and remembered slots hold references, and once
         // they and the copies are up to date, nothing refers to the nursery.
         unsafe {
-            let mut promoter = Promoter::new(&self.types, young.clone(), spaces.old_end);
-            let cost = search(&self.handles, find_roots, young.clone(), &mut |slot| promoter.add_root(slot));
-            self.shared.cards.drain(|slot| promoter.add_root(slot));
+            let mut promoter = Promoter::new(&self.types, from.clone(), spaces.old_end);
+            let cost = search(&self.handles, find_roots, from.hull(), &mut |slot| promoter.add_root(slot));
+            self.shared.cards.drain(|slot| {
+                if !evacuates_old {
+                    promoter.add_root(slot);
+                }
+            });
             collection.live = promoter.finish() - spaces.old_end;
             spaces.old_end += collection.live;
-            self.host_values.sweep(false, |object| promoter.survivor(object), &mut collection.dead);
+            self.host_values.sweep(evacuates_old, |object| promoter.survivor(object), &mut collection.dead);
+            if !evacuates_old {
+                self.sizing.suspect_nepotism(collection.live);
+            }
             self.sizing.after_minor(collection.live, cost);
 
             let nursery = &mut spaces.nursery;

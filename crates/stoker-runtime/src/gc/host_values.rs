@@ -34,11 +34,11 @@ impl HostValues {
     /// `survivor` must give the present address of each object that has one.
     pub unsafe fn sweep(
         &mut self,
-        is_major: bool,
+        includes_old: bool,
         survivor: impl Fn(usize) -> Option<usize>,
         dead: &mut Vec<HostValue>,
     ) {
-        for (object, value) in self.all.split_off(if is_major { 0 } else { self.old }) {
+        for (object, value) in self.all.split_off(if includes_old { 0 } else { self.old }) {
             let Some(object) = survivor(object) else {
                 dead.push(value);
                 continue;

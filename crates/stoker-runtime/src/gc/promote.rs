@@ -18,31 +18,51 @@ const MOVED: u32 = u32::MAX;
 /// How many slots are gathered before their objects are copied. Those are fetched into the cache meanwhile.
 const BATCH: usize = 16;
 
+/// The objects that are to be copied if they are alive.
+#[derive(Clone)]
+pub(super) struct Evacuated {
+    pub young: Range<usize>,
+    /// Usually none.
+    pub old: Range<usize>,
+}
+
+impl Evacuated {
+    #[inline(always)]
+    fn has(&self, reference: usize) -> bool {
+        points_into(reference, &self.young) || points_into(reference, &self.old)
+    }
+
+    /// The least range that holds them all.
+    pub fn hull(&self) -> Range<usize> {
+        if self.old.is_empty() { self.young.clone() } else { self.old.start..self.young.end }
+    }
+}
+
 pub(super) struct Promoter<'a> {
     types: &'a TypeTable,
-    young: Range<usize>,
+    from: Evacuated,
     /// Where the first copy goes.
     to: usize,
     /// Where the next one does.
     next: usize,
-    /// The slots that still refer to young objects.
+    /// The slots that still refer to originals.
     pending: Vec<*mut usize>,
 }
 
 impl<'a> Promoter<'a> {
     /// # Safety
-    /// `young` must be objects of these types, and as many bytes at `to` must be writable and unused.
-    pub unsafe fn new(types: &'a TypeTable, young: Range<usize>, to: usize) -> Self {
-        Self { types, young, to, next: to, pending: Vec::new() }
+    /// `from` must be objects of these types, and as many bytes at `to` must be writable and unused.
+    pub unsafe fn new(types: &'a TypeTable, from: Evacuated, to: usize) -> Self {
+        Self { types, from, to, next: to, pending: Vec::new() }
     }
 
-    /// Where an object is now, unless it is young and has not been copied.
+    /// Where an object is now, unless it has been left behind.
     ///
     /// # Safety
     /// `object` must be the address that an object had when the collection began.
     pub unsafe fn survivor(&self, object: usize) -> Option<usize> {
         // SAFETY: promised by the caller.
-        if self.young.contains(&object) { self.copy_of(unsafe { header(object) }) } else { Some(object) }
+        if self.from.has(object) { self.copy_of(unsafe { header(object) }) } else { Some(object) }
     }
 
     #[inline(always)]
@@ -50,7 +70,7 @@ impl<'a> Promoter<'a> {
         (type_id == MOVED).then(|| self.to + extra as usize * WORD)
     }
 
-    /// Sees that a slot will refer to its object's copy, if that is young.
+    /// Sees that a slot will refer to its object's copy, if that is to have one.
     ///
     /// # Safety
     /// `slot` must be the address of a reference of this store's, and must stay so until [`finish`](Self::finish).
@@ -58,7 +78,7 @@ impl<'a> Promoter<'a> {
     pub unsafe fn add_root(&mut self, slot: usize) {
         // SAFETY: promised by the caller.
         let object = unsafe { *(slot as *const usize) };
-        if points_into(object, &self.young) {
+        if self.from.has(object) {
             prefetch(object);
             self.pending.push(slot as *mut usize);
             if self.pending.len() == BATCH {
@@ -70,15 +90,15 @@ impl<'a> Promoter<'a> {
     /// Copies all that the roots so far lead to, and returns where the copies end.
     #[inline(never)]
     pub fn finish(&mut self) -> usize {
-        let (types, young, mut next) = (self.types, self.young.clone(), self.next);
+        let (types, from, mut next) = (self.types, self.from.clone(), self.next);
         let mut pending = mem::take(&mut self.pending);
         pending.reverse();
-        // SAFETY: a reference into the nursery is to an object, and there is room for a copy of each.
+        // SAFETY: a reference into either range is to an object, and there is room for a copy of each.
         unsafe {
             while let Some(mut slot) = pending.pop() {
                 // A root that has been added twice is up to date the second time.
                 let mut object = *slot;
-                while points_into(object, &young) {
+                while from.has(object) {
                     let header = header(object);
                     if let Some(earlier) = self.copy_of(header) {
                         *slot = earlier;
@@ -86,10 +106,10 @@ impl<'a> Promoter<'a> {
                     }
                     let (original, copy) = (mem::take(&mut object), next);
                     *slot = copy;
-                    // The last young object that this one refers to comes next, and the others wait.
+                    // The last original that this one refers to comes next, and the others wait.
                     let size = for_each_slot(types, original, |field| {
                         let child = *(field as *const usize);
-                        if points_into(child, &young) {
+                        if from.has(child) {
                             if object != 0 {
                                 prefetch(object);
                                 pending.push(slot);

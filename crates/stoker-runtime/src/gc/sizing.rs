@@ -17,6 +17,11 @@ const MIN_OLD_ROOM: usize = 4 << 20;
 /// Beyond that, how much as a share of what the first had to visit. More saves little time, as new pages must be faulted in.
 const OLD_ROOM_PERCENT: usize = 150;
 
+/// With no more than this live, copying all of it costs little beside the nursery that it frees.
+const SMALL_HEAP: usize = MAX_NURSERY / 8;
+/// How many collections do that in a row, before a minor one is tried again.
+const EVACUATIONS: u32 = 32;
+
 pub(super) struct Sizing {
     /// How many bytes the objects that can be reached may take.
     pub limit: usize,
@@ -24,11 +29,15 @@ pub(super) struct Sizing {
     pub nursery: usize,
     /// How many bytes of objects a minor collection may leave without a major one following.
     pub threshold: usize,
+    /// How many bytes the latest major collection left.
+    live: usize,
+    /// How many of the coming collections should copy the old objects too.
+    evacuations: u32,
 }
 
 impl Sizing {
     pub fn new(limit: usize) -> Self {
-        let mut sizing = Self { limit, nursery: MIN_NURSERY, threshold: 0 };
+        let mut sizing = Self { limit, nursery: MIN_NURSERY, threshold: 0, live: 0, evacuations: 0 };
         sizing.after_major(0, 0);
         sizing
     }
@@ -55,8 +64,27 @@ impl Sizing {
         self.nursery = self.nursery.clamp(MIN_NURSERY, MAX_NURSERY).max(NURSERY_PER_ROOT_BYTE * roots * WORD);
     }
 
-    /// The same for the bytes that are live.
+    /// Looks at how much a minor collection has promoted.
+    ///
+    /// A dead old object keeps alive the young ones that it refers to. So once one link of a queue is old, every later link is
+    /// promoted, however short the queue is. While the heap is small, it is cheaper to start from the roots alone.
+    pub fn suspect_nepotism(&mut self, promoted: usize) {
+        if self.live <= SMALL_HEAP && promoted > self.nursery / 2 && promoted > 4 * self.live {
+            self.evacuations = EVACUATIONS;
+        }
+    }
+
+    /// Whether the collection that is beginning should do that, to objects of this size in all. Large ones may have been made
+    /// since the latest, and copying those would double the memory.
+    pub fn takes_evacuation(&mut self, size: usize) -> bool {
+        let is_wanted = self.evacuations > 0 && self.live <= SMALL_HEAP && size <= SMALL_HEAP + 2 * MAX_NURSERY;
+        self.evacuations = if is_wanted { self.evacuations - 1 } else { 0 };
+        is_wanted
+    }
+
+    /// Notes how many bytes are live, and how long the roots took.
     pub fn after_major(&mut self, live: usize, roots: usize) {
+        self.live = live;
         let room = MIN_OLD_ROOM.max((live + roots * WORD) * OLD_ROOM_PERCENT / 100);
         self.threshold = (live + room).min(self.limit + self.limit / 8);
     }

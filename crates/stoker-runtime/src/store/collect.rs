@@ -71,7 +71,7 @@ impl Store {
                 self.objects.visit_roots(roots);
             })
         };
-        if let Some(Collection { live, .. }) = collection {
+        if let Some(Collection { is_major, live, .. }) = collection {
             let (live, freed) = (live as u64, (before - self.heap_size()) as u64);
             host.report(self, Activity::Collected { is_major, live, freed, took: start.elapsed() });
         }

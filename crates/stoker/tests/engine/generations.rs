@@ -118,7 +118,8 @@ fn a_young_object_survives_being_copied_from_a_segment_into_an_old_array() {
 fn a_young_object_survives_in_a_constant_that_is_made_old() {
     let source = format!(
         r#"{BOXES} (global $box (ref $box) (struct.new $box (i32.const 7)))
-        (global (ref $bytes) (array.new_default $bytes (i32.const {})))
+        (global $bytes (mut (ref null $bytes)) (array.new_default $bytes (i32.const {})))
+        (func $start (global.set $bytes (ref.null $bytes))) (start $start)
         (global $holder (ref $holder) (struct.new $holder (global.get $box)))
         (func (export "load") (result i32) (struct.get $box 0 (struct.get $holder 0 (global.get $holder))))"#,
         (1 << 20) - 16 - 8
@@ -165,6 +166,34 @@ fn minor_collections_leave_a_large_old_heap_alone() {
     let (minor, major) = collections(&mut guest);
     assert!(minor > before.1.0 + 10 && major == before.1.1, "{minor} and {major}");
     assert_eq!(guest.total("gc/collection:#live"), before.0);
+}
+
+/// Each link that has left the queue still refers to the next. The first is old, so the remembered set leads to them all.
+#[test]
+fn a_short_queue_is_not_promoted_for_the_sake_of_its_dead_links() {
+    let source = r#"(type $link (struct (field $number i32) (field $next (mut (ref null $link)))))
+        (func (export "f") (param $links i32) (local $head (ref null $link)) (local $tail (ref null $link)) (local $made i32)
+            (local.set $head (local.tee $tail (struct.new_default $link)))
+            (loop (local.set $made (i32.add (local.get $made) (i32.const 1)))
+                (struct.set $link $next (local.get $tail) (local.tee $tail (struct.new $link (local.get $made) (ref.null $link))))
+                (if (i32.gt_u (local.get $made) (i32.const 100)) (then
+                    (struct.get $link $number (local.tee $head (struct.get $link $next (local.get $head))))
+                    (if (i32.ne (i32.sub (local.get $made) (i32.const 100))) (then unreachable))))
+                (br_if 0 (i32.ne (local.get $made) (local.get $links)))))"#;
+    const LINKS: i32 = 3_000_000;
+    in_every_tier(|_, config| {
+        let mut guest = Guest::new(watching(config), source);
+        let token = Arc::new(());
+        let [dropped, kept] =
+            [0, 1].map(|number: i32| ExternRef::new(&mut guest.store, (number, token.clone())).unwrap());
+        guest.store.collect_garbage();
+        dropped.release(&mut guest.store);
+        guest.run("f", LINKS);
+        let copied = guest.total("gc/collection:#live");
+        assert!(copied < i128::from(LINKS) * 24 / 10, "{copied}");
+        assert_eq!(Arc::strong_count(&token) - 1, 1);
+        assert_eq!(kept.data(&guest.store).unwrap().downcast_ref::<(i32, Arc<()>)>().unwrap().0, 1);
+    });
 }
 
 /// Links nodes at random. Each reference has a copy of its node's number beside it, and each step checks one.
