@@ -17,6 +17,8 @@ const MOVED: u32 = u32::MAX;
 
 /// How many slots are gathered before their objects are copied. Those are fetched into the cache meanwhile.
 const BATCH: usize = 16;
+/// An object mostly refers to those that were made just before it. So the bytes this far below each are fetched too.
+const LOOKBEHIND: usize = 512;
 
 /// The objects that are to be copied if they are alive.
 #[derive(Clone)]
@@ -106,6 +108,7 @@ impl<'a> Promoter<'a> {
                     }
                     let (original, copy) = (mem::take(&mut object), next);
                     *slot = copy;
+                    prefetch(original - LOOKBEHIND);
                     // The last original that this one refers to comes next, and the others wait.
                     let size = for_each_slot(types, original, |field| {
                         let child = *(field as *const usize);

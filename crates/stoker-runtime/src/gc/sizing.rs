@@ -1,4 +1,4 @@
-//! How much may be allocated between collections. No clock is read, so a run can be repeated.
+//! How much may be allocated between collections. It follows from counts of bytes, and no clock is read.
 
 use super::WORD;
 use crate::sys::HUGE_PAGE;
