@@ -4,18 +4,12 @@
 //! as lists that share their tails, and the tables stay linear in the size of the function.
 
 use serde::{Deserialize, Serialize};
-use stoker_module::instr::Catch;
 
 /// The entry in a list of tags that stands for every tag.
 pub const ANY_TAG: i32 = -1;
 
 /// The item of a link that only leads on to the rest of its list.
 const NO_ITEM: i32 = i32::MIN;
-
-/// A clause's entry in [`Safepoint::tags`].
-pub fn tag_entry(catch: Catch) -> i32 {
-    catch.tag.map_or(ANY_TAG, u32::cast_signed)
-}
 
 /// A list of numbers in one [`FrameTables`]. The default is the empty list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,16 +1,15 @@
 //! The frame image: how unoptimised code lays out a function's locals and operands.
 //!
 //! ```text
-//!  … │ operand 1 │ operand 0 │ padding │ local n │ … │ local 0 │ spare word, if any │
-//!                                                                                   ▲ top
+//!  … │ operand 1 │ operand 0 │ padding │ local n │ … │ local 0 │
+//!                                                              ▲ top
 //! ```
 //!
 //! Locals are packed, so that many are within a one-byte displacement. Operands take 16 bytes each, so that
 //! an operand's place depends on its depth alone. On-stack replacement copies the image, and the optimised
 //! code reads it by these same offsets.
-//!
-//! If the first memory is not at the context, a compiler may keep its base in a register, and the caller's value of that
-//! register in the spare word.
+
+use std::ops::Range;
 
 use stoker_module::{Decoder, Repr, Result, Scratch};
 
@@ -24,7 +23,6 @@ const MANY_LOCALS: usize = 512;
 #[derive(Clone, Debug, Default)]
 pub struct FrameImage {
     locals: Vec<Local>,
-    top_of_locals: i32,
     bottom_of_locals: i32,
 }
 
@@ -40,16 +38,12 @@ pub struct Local {
 }
 
 impl FrameImage {
-    /// The offset of the spare word.
-    pub const SPARE_WORD: i32 = -8;
-
     /// Lays out a function's locals in place of any others, and returns a decoder for its instructions.
     #[inline]
     pub fn begin<'m>(&mut self, job: Job<'m>, scratch: &mut Scratch) -> Result<Decoder<'m>> {
         let Job { module, function, .. } = job;
         self.locals.clear();
-        self.top_of_locals = if job.distant_base().is_some() { Self::SPARE_WORD } else { 0 };
-        self.bottom_of_locals = self.top_of_locals;
+        self.bottom_of_locals = 0;
         let decoder = Decoder::new(module, function, scratch, |count, repr| {
             for _ in 0..count {
                 let offset = self.allocate(repr);
@@ -70,7 +64,7 @@ impl FrameImage {
     }
 
     fn merge(&mut self, owners: &[u16]) {
-        self.bottom_of_locals = self.top_of_locals;
+        self.bottom_of_locals = 0;
         for (index, &owner) in owners.iter().enumerate() {
             if usize::from(owner) == index {
                 self.locals[index].offset = self.allocate(self.locals[index].repr);
@@ -87,16 +81,13 @@ impl FrameImage {
         &self.locals
     }
 
-    /// The offset at which the first local ends.
+    /// The least range of offsets that has the slots of the `wanted` locals, from the `first` on.
     #[inline]
-    pub fn top_of_locals(&self) -> i32 {
-        self.top_of_locals
-    }
-
-    /// The lowest offset of any local.
-    #[inline]
-    pub fn bottom_of_locals(&self) -> i32 {
-        self.bottom_of_locals
+    pub fn slots_of(&self, first: usize, wanted: impl Fn(u16) -> bool) -> Range<i32> {
+        let owns_slot = |(index, local): &(usize, &Local)| usize::from(local.owner) == *index && wanted(local.owner);
+        let owners = self.locals.iter().enumerate().skip(first).filter(owns_slot);
+        let ends = owners.clone().next().zip(owners.clone().next_back());
+        ends.map_or(0..0, |((_, highest), (_, lowest))| lowest.offset..highest.offset + highest.repr.size() as i32)
     }
 
     /// The offset of the operand with `height` others below it.

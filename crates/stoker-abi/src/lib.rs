@@ -11,6 +11,7 @@ mod builtin;
 mod compiled;
 pub mod convention;
 mod frames;
+mod handlers;
 mod image;
 mod inlined;
 mod job;
@@ -23,7 +24,8 @@ pub mod x64;
 
 pub use builtin::Builtin;
 pub use compiled::{CompiledFunction, OPTIMIZED_ALIGNMENT, Relocation, Routine, Target};
-pub use frames::{ANY_TAG, FrameTables, List, Safepoint, tag_entry};
+pub use frames::{ANY_TAG, FrameTables, List, Safepoint};
+pub use handlers::{Handler, Handlers};
 pub use image::{FrameImage, Local};
 pub use inlined::Inlined;
 pub use job::{Job, Settings, back_edge_weight};

@@ -168,6 +168,12 @@ impl Module {
         self.bodies[(function - self.imported.functions) as usize].clone()
     }
 
+    /// Those bytes.
+    pub fn body_bytes(&self, function: u32) -> &[u8] {
+        let body = self.body(function);
+        &self.bytes[body.start as usize..body.end as usize]
+    }
+
     /// The function whose body holds a byte offset.
     pub fn function_at(&self, offset: u32) -> u32 {
         self.imported.functions + self.bodies.partition_point(|body| body.end <= offset) as u32

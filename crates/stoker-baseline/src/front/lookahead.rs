@@ -43,6 +43,19 @@ impl Lookahead<'_> {
         self.peek(1) == Some(I32_WRAP_I64)
     }
 
+    /// The local that the result is assigned to, if its index is one byte and this instruction has `len`.
+    #[inline(always)]
+    pub fn assigned_local(&self, len: usize) -> Option<u8> {
+        self.peek(len + 1).filter(|&index| index < 0x80 && matches!(self.peek(len), Some(LOCAL_SET | LOCAL_TEE)))
+    }
+
+    /// The length of the instruction under way, if it is a load or a store of the first memory whose offset is at most two bytes.
+    #[inline(always)]
+    pub fn access_len(&self) -> Option<usize> {
+        let is_long = self.peek(2)? >= 0x80;
+        (self.peek(1)? < 0x40 && !(is_long && self.peek(3)? >= 0x80)).then_some(3 + usize::from(is_long))
+    }
+
     /// Whether the result is likely to be assigned to a local. Only one byte of its index is compared.
     #[inline(always)]
     pub fn feeds_local(&self, local: u16) -> bool {

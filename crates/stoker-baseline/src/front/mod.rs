@@ -5,5 +5,6 @@
 pub mod blocks;
 pub mod lookahead;
 pub mod registers;
+pub mod residents;
 pub mod stack_map;
 pub mod value;

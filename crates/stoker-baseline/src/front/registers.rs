@@ -3,11 +3,14 @@
 //! A register is **held** by an operand on the stack, **caches** a local, or is free. A local is always in
 //! its slot as well, so the cache can forget anything at any time without emitting code. That is what
 //! makes merges free: the cache at a label is whatever all the paths to it agree on.
+//!
+//! A [resident](super::residents) is the exception. The cache never forgets it, and its slot is left unwritten unless the function has
+//! handlers.
 
 use std::hint::select_unpredictable;
 use std::ops::{BitAnd, BitOr, Sub};
 
-use stoker_asm::x64::{R8, R9, R10, R11, R14, RAX, RBX, RCX, RDI, RDX, RSI, Reg, xmm};
+use stoker_asm::x64::{R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBX, RCX, RDI, RDX, RSI, Reg, xmm};
 use stoker_module::Repr;
 
 /// The context, and so the base of the first memory, unless that is imported or shared.
@@ -27,6 +30,8 @@ impl RegSet {
     pub const EMPTY: Self = Self(0);
     /// Only registers that a callee may overwrite are allocated, so a prologue has none to save.
     pub const GPRS: Self = Self::of(&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10]);
+    /// Those that a resident may have, unless they have another use.
+    pub const RESIDENT: Self = Self::of(&[R12, R13, R14, R15]);
     pub const XMMS: Self = Self((1 << VECTOR_SCRATCH[2].0) - (1 << xmm(0).0));
 
     #[inline(always)]
@@ -127,7 +132,7 @@ impl Cache {
 
     #[inline(always)]
     pub fn clear(&mut self) {
-        self.valid = RegSet::EMPTY;
+        self.valid = self.valid & RegSet::RESIDENT;
     }
 }
 
@@ -149,7 +154,7 @@ pub struct Registers {
 impl Registers {
     /// Starts on a function with this many locals.
     pub fn reset(&mut self, locals: usize) {
-        self.cache.clear();
+        self.cache.valid = RegSet::EMPTY;
         (self.held, self.locked, self.next_victims) = Default::default();
         if self.hints.len() < locals {
             self.hints.resize(locals, RAX);
@@ -217,6 +222,23 @@ impl Registers {
     pub fn find(&self, local: u16) -> Option<Reg> {
         let reg = self.hints[usize::from(local)];
         (self.cache.valid.contains(reg) & (self.cache.locals[reg.index()] == local)).then_some(reg)
+    }
+
+    /// The register of a local that is a resident.
+    #[inline(always)]
+    pub fn home(&self, local: u16) -> Option<Reg> {
+        self.find(local).filter(|&reg| RegSet::RESIDENT.contains(reg))
+    }
+
+    /// Each resident and its register.
+    pub fn residents(&self) -> impl Iterator<Item = (u16, Reg)> + use<> {
+        let cache = self.cache;
+        (cache.valid & RegSet::RESIDENT).map(move |reg| (cache.locals[reg.index()], reg))
+    }
+
+    #[inline(always)]
+    pub fn is_locked(&self, reg: Reg) -> bool {
+        self.locked.contains(reg)
     }
 
     /// Notes that a register which is not held has the value of a local which is not cached.

@@ -6,7 +6,6 @@ use stoker_asm::x64::avx::Op;
 use stoker_asm::x64::{Cond, Label, RAX, RCX, RDI, RDX, RSI, RSP, Reg, Rip, Slot};
 
 use super::Codegen;
-use super::frame::IMAGE_TOP;
 use super::probes::Argument;
 use crate::front::registers::CONTEXT;
 
@@ -91,17 +90,21 @@ impl Codegen<'_> {
         }
     }
 
-    /// At a loop's header everything is in its slot, so the frame image is ready and no register matters.
+    /// At a loop's header everything but the residents is in its slot, so the frame image is ready and no register matters.
     ///
     /// For the same reason, the runtime may make the call return into the same function compiled with other probes. That
     /// may need a larger frame.
     fn offer_osr(&mut self, operands: u32, header: u32) {
+        for (local, home) in self.regs.residents() {
+            let (repr, slot) = self.local(local);
+            self.store(repr, slot, home);
+        }
         self.asm.mov(W64, RDI, CONTEXT);
         self.asm.mov_imm(RSI, self.position.into());
-        self.asm.lea(W64, RDX, IMAGE_TOP);
+        self.asm.lea(W64, RDX, self.image_top);
         self.asm.mov_imm(RCX, self.image.size(operands as usize).into());
         self.call_builtin(Builtin::LoopExpired);
-        self.asm.lea(W64, RSP, Slot(IMAGE_TOP.0 - self.frame_size() as i32));
+        self.asm.lea(W64, RSP, Slot(self.image_top.0 - self.frame_size() as i32));
         if self.has_handlers {
             self.save_registers();
         }

@@ -96,13 +96,20 @@ impl Codegen<'_> {
     #[inline(always)]
     pub fn memory_load(&mut self, access: Access, at: MemArg) {
         let address = self.pop_address(at, access.bytes);
-        self.load_access(access, address, Some(Trap::MemoryOutOfBounds));
+        let home = self.next().access_len().and_then(|len| self.assigned_home(access.repr, len));
+        let reg = home.unwrap_or_else(|| self.result(access.repr));
+        self.load_into(reg, access, address, Some(Trap::MemoryOutOfBounds));
     }
 
     /// Pushes what is at an address. A fault there means `trap`.
     #[inline(always)]
-    pub fn load_access(&mut self, Access { repr, bytes, sign }: Access, address: Mem, trap: Option<Trap>) {
-        let reg = self.result(repr);
+    pub fn load_access(&mut self, access: Access, address: Mem, trap: Option<Trap>) {
+        let reg = self.result(access.repr);
+        self.load_into(reg, access, address, trap);
+    }
+
+    #[inline(always)]
+    fn load_into(&mut self, reg: Reg, Access { repr, bytes, sign }: Access, address: Mem, trap: Option<Trap>) {
         if let Some(trap) = trap {
             self.may_trap(trap);
         }

@@ -29,16 +29,17 @@ use std::mem::take;
 use stoker_abi::layout::ContextLayout;
 use stoker_abi::probe::{Probes, When};
 use stoker_abi::{
-    CodeSite, CodeSites, CompiledFunction, FrameImage, FrameTables, Job, Relocation, Settings, Target, Trap,
+    CodeSite, CodeSites, CompiledFunction, FrameImage, FrameTables, Handlers, Job, Relocation, Settings, Target, Trap,
 };
-use stoker_asm::x64::{Assembler, Cond, Reg, Width};
+use stoker_asm::x64::{Assembler, Cond, Label, Reg, Slot, Width};
 use stoker_module::{ControlStack, Decoder, Error, Module, Repr, Result, Scratch};
 
 use self::cold::{ColdPath, Literal};
-use self::control::{Dispatcher, Handler, Try};
+use self::control::{Dispatcher, Landing};
 use crate::front::blocks::{Arrivals, Join};
 use crate::front::lookahead::Lookahead;
-use crate::front::registers::{CONTEXT, DISTANT_BASE, Registers};
+use crate::front::registers::{CONTEXT, DISTANT_BASE, RegSet, Registers};
+use crate::front::residents::seems_to_have_handlers;
 use crate::front::stack_map::StackMap;
 use crate::front::value::{Source, Value};
 
@@ -102,6 +103,9 @@ struct Codegen<'m> {
     map: StackMap,
 
     image: FrameImage,
+    image_top: Slot,
+    /// The registers that it keeps for its caller, besides the context's.
+    saved: RegSet,
     /// How many operand slots the frame needs.
     slots: usize,
     regs: Registers,
@@ -115,19 +119,29 @@ struct Codegen<'m> {
     blocks: ControlStack<Join>,
     /// The jump past the first arm of each `if` that is still in it.
     otherwise: Vec<Arrivals>,
-    handlers: Vec<Handler>,
-    tries: Vec<Try>,
+    handlers: Handlers<Landing, Label>,
     dispatcher: Dispatcher,
     has_handlers: bool,
+    /// Whether the residents are in their slots too, where a handler can find them after a throw.
+    writes_through: bool,
     reachable: bool,
 }
 
 pub fn compile<'b>(job: Job<'_>, buffers: &'b mut Buffers) -> Result<&'b CompiledFunction> {
+    let expects_handlers = !job.module.tags.is_empty() && seems_to_have_handlers(job.module.body_bytes(job.function));
+    if !attempt(job, buffers, expects_handlers)? {
+        attempt(job, buffers, true)?;
+    }
+    Ok(&buffers.output)
+}
+
+/// Says whether the code may be used. It may not if it has handlers that were not expected.
+fn attempt(job: Job<'_>, buffers: &mut Buffers, expects_handlers: bool) -> Result<bool> {
     let decoder = buffers.image.begin(job, &mut buffers.scratch)?;
-    let mut codegen = Codegen::new(job, buffers);
-    let outcome = codegen.run(decoder, &mut buffers.scratch);
+    let mut codegen = Codegen::new(job, buffers, expects_handlers);
+    let outcome = codegen.run(decoder, &mut buffers.scratch).map(|()| expects_handlers || !codegen.has_handlers);
     codegen.return_buffers(buffers);
-    outcome.map(|()| &buffers.output)
+    outcome
 }
 
 fn emptied<T>(buffer: &mut Vec<T>) -> Vec<T> {
@@ -141,7 +155,7 @@ fn width(repr: Repr) -> Width {
 }
 
 impl<'m> Codegen<'m> {
-    fn new(job: Job<'m>, buffers: &mut Buffers) -> Self {
+    fn new(job: Job<'m>, buffers: &mut Buffers, writes_through: bool) -> Self {
         buffers.blocks.clear();
         buffers.output.sites.clear();
         buffers.regs.reset(buffers.image.locals().len());
@@ -162,6 +176,8 @@ impl<'m> Codegen<'m> {
             frames: FrameTables::default(),
             map: StackMap::new(),
             image: take(&mut buffers.image),
+            image_top: Slot(0),
+            saved: if job.distant_base().is_some() { RegSet::of(&[DISTANT_BASE]) } else { RegSet::EMPTY },
             slots: 0,
             regs: take(&mut buffers.regs),
             stack: emptied(&mut buffers.stack),
@@ -169,10 +185,10 @@ impl<'m> Codegen<'m> {
             moves: emptied(&mut buffers.moves),
             blocks: take(&mut buffers.blocks),
             otherwise: emptied(&mut buffers.otherwise),
-            handlers: Vec::new(),
-            tries: Vec::new(),
+            handlers: Handlers::default(),
             dispatcher: Dispatcher::default(),
             has_handlers: false,
+            writes_through,
             reachable: true,
         }
     }
@@ -193,6 +209,7 @@ impl<'m> Codegen<'m> {
 
     fn run(&mut self, mut decoder: Decoder<'m>, scratch: &mut Scratch) -> Result<()> {
         let body = self.module.body(self.function);
+        self.choose_residents();
         self.map_locals();
         let frame_size = self.prologue();
         self.begin_body();

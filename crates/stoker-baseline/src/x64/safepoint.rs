@@ -34,7 +34,7 @@ impl Codegen<'_> {
     #[inline(always)]
     pub fn safepoint(&mut self) {
         let references = self.references();
-        let (tags, landing) = self.handlers.last().map_or((List::default(), 0), |scope| (scope.tags, scope.landing));
+        let (tags, landing) = self.handlers.innermost().map_or((List::default(), 0), |it| (it.tags, it.landing.start));
         if !references.is_empty() || !tags.is_empty() {
             self.frames.safepoints.push(Safepoint { returns_to: self.asm.offset(), references, tags, landing });
         }

@@ -8,8 +8,8 @@ use stoker_module::Repr;
 use super::control::ConstantSet;
 use super::operands::LAZY_HEIGHT;
 use super::{Codegen, width};
-use crate::front::registers::{CONTEXT, SCRATCH};
-use crate::front::value::{Location, Value};
+use crate::front::registers::{CONTEXT, RegSet, SCRATCH};
+use crate::front::value::{Location, Source, Value};
 
 impl Codegen<'_> {
     /// The local that stands for one that an instruction names. The rest of the compiler knows no others.
@@ -37,14 +37,42 @@ impl Codegen<'_> {
             self.preserve(old);
         }
         if let Location::Const(constant) = value.location() {
-            self.regs.forget(local);
             self.dispatcher.latest_constant = ConstantSet { position: self.position, local, constant };
+        }
+        if let Some(home) = self.regs.home(local) {
+            return self.set_resident(local, home, self.source(value));
+        }
+        if let Location::Const(constant) = value.location() {
+            self.regs.forget(local);
             return self.asm.store_imm(repr.size() as u8, slot, constant);
         }
         let reg = self.readable(value);
         self.store(repr, slot, reg);
         self.regs.forget(local);
-        self.regs.remember(local, reg);
+        if !RegSet::RESIDENT.contains(reg) {
+            self.regs.remember(local, reg);
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_resident(&mut self, local: u16, home: Reg, source: Source) {
+        let (repr, slot) = self.local(local);
+        self.move_to_reg(repr, home, source);
+        if self.writes_through {
+            self.store(repr, slot, home);
+        }
+    }
+
+    /// The register of the resident that the next instruction assigns, if the one under way, which has `len` bytes, may write its
+    /// result there.
+    #[inline(always)]
+    pub fn assigned_home(&self, repr: Repr, len: usize) -> Option<Reg> {
+        let local = self
+            .next()
+            .assigned_local(len)
+            .filter(|&it| repr.is_int() && usize::from(it) < self.image.locals().len())?;
+        let (home, old) = (self.regs.home(local.into())?, Location::Local(local.into()));
+        self.stack.iter().take(LAZY_HEIGHT).all(|operand| operand.location() != old).then_some(home)
     }
 
     /// Gives each operand that stands for a local a copy of its own, before the local changes.
@@ -72,9 +100,16 @@ impl Codegen<'_> {
     /// In `x = x op y` that can be the register which caches `x`.
     #[inline(always)]
     pub fn accumulator(&mut self, value: Value) -> Reg {
+        if !value.is_temporary()
+            && let Some(home) = self.assigned_home(value.repr(), 1)
+            && (self.source(value) == Source::Reg(home) || !self.regs.is_locked(home))
+        {
+            self.move_to_reg(value.repr(), home, self.source(value));
+            return home;
+        }
         if let Location::Local(local) = value.location()
             && self.next().feeds_local(local)
-            && let Some(reg) = self.regs.find(local)
+            && let Some(reg) = self.regs.find(local).filter(|&reg| !RegSet::RESIDENT.contains(reg))
         {
             self.regs.cache.evict(reg);
             return reg;

@@ -113,7 +113,7 @@ impl Builder<'_, '_> {
         }
         let Block { kind, ty, data: Label { base, arity, target, reached, loop_index, .. }, .. } = self.labels.close();
         if kind == BlockKind::TryTable {
-            self.handlers.pop();
+            self.handlers.leave(self.labels.len());
         }
         if kind == BlockKind::Loop {
             self.depth -= 1;

@@ -1,12 +1,11 @@
 //! Decodes a body into a graph, a node at a time.
 
 use stoker_abi::probe::{Action, When};
-use stoker_abi::{FrameImage, Job};
+use stoker_abi::{FrameImage, Handlers, Job};
 use stoker_module::instr::{BlockType, Callee, Condition, Control, Gc, Instr};
 use stoker_module::{BlockKind, ControlStack, Decoder, Opcode, Result, Scratch, Sink};
 
 use super::blocks::Label;
-use super::exceptions::{Handler, Try};
 use super::inline::Activation;
 use super::operands::Operands;
 use super::{Graph, Node, NodeId, Op, Terminator};
@@ -22,8 +21,7 @@ pub(super) struct Builder<'m, 'a> {
     pub activations: Vec<Activation>,
     /// The size of all the bodies that have been inlined.
     pub inlined_size: u32,
-    pub handlers: Vec<Handler>,
-    pub tries: Vec<Try>,
+    pub handlers: Handlers<NodeId, NodeId>,
     pub labels: ControlStack<Label>,
     /// The node that takes new ops, or `None` in unreachable code.
     pub open: Option<NodeId>,
@@ -61,8 +59,7 @@ impl<'m> Graph<'m> {
             activations: vec![Activation::outer(job.function, advisor.profile(job.function))],
             advisor,
             inlined_size: 0,
-            handlers: Vec::new(),
-            tries: Vec::new(),
+            handlers: Handlers::default(),
             labels: ControlStack::default(),
             open: None,
             counted_node: None,

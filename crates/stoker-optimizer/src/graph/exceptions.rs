@@ -3,31 +3,13 @@
 //! A call within a block that has a handler ends its node, and has the **landing** of the innermost one as a second
 //! successor. That tries each clause in turn, and then goes on to the landing of the handler around it.
 
+use stoker_abi::Handler;
 use stoker_abi::probe::When;
-use stoker_abi::{List, tag_entry};
 use stoker_module::instr::{BlockType, Catch};
 use stoker_module::{BlockKind, Repr};
 
 use super::build::Builder;
 use super::{NodeId, Op, Terminator};
-
-/// A `try_table`, or the body of a `try`, that is open.
-#[derive(Clone, Copy)]
-pub(super) struct Handler {
-    landing: NodeId,
-    /// What it and those around it catch.
-    tags: List,
-    /// The index of its block.
-    block: usize,
-}
-
-/// What is left to do for the clauses of an open `try` that have not been read yet.
-pub(super) struct Try {
-    /// The node that is to try the first of them.
-    uncaught: NodeId,
-    /// What they and the handlers after them catch. It is yet to be defined.
-    tags: List,
-}
 
 impl<'m> Builder<'m, '_> {
     pub(super) fn begin_try_table(&mut self, ty: BlockType) {
@@ -36,14 +18,13 @@ impl<'m> Builder<'m, '_> {
         let base = height - ty.params(module).len();
         self.goto(body, height, 0);
 
-        let (mut next, mut tags) = (landing, self.handlers.last().map_or(List::default(), |outer| outer.tags));
-        for (clause, catch) in (0..).zip(module.catches(self.offset)) {
+        let (mut next, clauses) = (landing, module.catches(self.offset));
+        for (clause, &catch) in (0..).zip(&clauses) {
             self.operands.reset(base, &[]);
             self.begin(next);
             next = self.test_clause(clause, catch);
             self.unpack(catch);
             self.jump(catch.depth);
-            tags = self.graph.frames.prepend(tag_entry(catch), tags);
         }
         self.operands.reset(base, &[]);
         self.begin(next);
@@ -52,14 +33,13 @@ impl<'m> Builder<'m, '_> {
         self.operands.reset(base, ty.params(module));
         self.begin(body);
         self.begin_block(BlockKind::TryTable, ty);
-        self.handlers.push(Handler { landing, tags, block });
+        self.handlers.open_table(block, landing, &clauses, &mut self.graph.frames);
     }
 
     pub(super) fn begin_try(&mut self, ty: BlockType) {
         self.settle_operands();
-        let (landing, tags) = (self.node(), self.graph.frames.declare());
-        self.handlers.push(Handler { landing, tags, block: self.labels.len() });
-        self.tries.push(Try { uncaught: landing, tags });
+        let landing = self.node();
+        self.handlers.open_try(self.labels.len(), landing, landing, &mut self.graph.frames);
         self.begin_block(BlockKind::Try, ty);
     }
 
@@ -71,28 +51,23 @@ impl<'m> Builder<'m, '_> {
     }
 
     /// Ends the body or the arm of the innermost `try`, and goes on where its clauses so far have not matched.
-    fn leave_arm(&mut self) -> List {
+    fn leave_arm(&mut self) {
         if self.is_reachable() {
             self.jump(0);
         }
-        if self.labels.enter_catch() {
-            self.handlers.pop();
-        } else {
+        if !self.labels.enter_catch() {
             self.current_mut().operands -= 1;
         }
-        let Try { uncaught, tags } = self.tries.pop().expect("each `try` has one");
+        self.handlers.leave(self.labels.target(0));
         self.operands.reset(self.labels.label(0).data.base, &[]);
-        self.begin(uncaught);
-        tags
+        self.begin(self.handlers.next_clause());
     }
 
     pub(super) fn begin_catch(&mut self, tag: Option<u32>) {
-        let (catch, declared, rest) = (Catch::of_arm(tag), self.leave_arm(), self.graph.frames.declare());
-        let tags = self.graph.frames.prepend(tag_entry(catch), rest);
-        self.graph.frames.define(declared, tags);
-
-        let uncaught = self.test_clause(0, catch);
-        self.tries.push(Try { uncaught, tags: rest });
+        self.leave_arm();
+        let catch = Catch::of_arm(tag);
+        let other = self.test_clause(0, catch);
+        self.handlers.add_clause(catch, other, &mut self.graph.frames);
         self.unpack(Catch::EXCEPTION);
         self.unpack(catch);
         self.current_mut().operands += 1;
@@ -101,8 +76,9 @@ impl<'m> Builder<'m, '_> {
 
     /// Does all but close a `try`. What it does not catch goes to the handlers of the blocks up to `outer`.
     pub(super) fn end_try(&mut self, outer: usize) {
-        let (declared, tags) = (self.leave_arm(), self.pass_on(outer));
-        self.graph.frames.define(declared, tags);
+        self.leave_arm();
+        self.pass_on(outer);
+        self.handlers.close_try(outer, &mut self.graph.frames);
         self.labels.label(0).kind = BlockKind::Plain;
     }
 
@@ -111,16 +87,13 @@ impl<'m> Builder<'m, '_> {
         self.end();
     }
 
-    /// Goes to the landing of the innermost handler of the blocks up to `outer`, and returns its tags.
-    fn pass_on(&mut self, outer: usize) -> List {
-        let around = &self.handlers[..self.handlers.partition_point(|handler| handler.block <= outer)];
-        let Some(&Handler { landing, tags, .. }) = around.last() else {
+    /// Goes to the landing of the innermost handler of the blocks up to `outer`.
+    fn pass_on(&mut self, outer: usize) {
+        match self.handlers.around(outer) {
+            Some(handler) => self.goto(handler.landing, self.operands.height(), 0),
             // The runtime comes to a landing only if some clause matches.
-            self.stop(Terminator::Unreachable, 0);
-            return List::default();
-        };
-        self.goto(landing, self.operands.height(), 0);
-        tags
+            None => self.stop(Terminator::Unreachable, 0),
+        }
     }
 
     /// Goes on if a clause matches, and returns the node that is to try the next.
@@ -158,7 +131,7 @@ impl<'m> Builder<'m, '_> {
 
     /// Emits an op that may throw, whose effect on the operands has been noted.
     pub(super) fn emit_throwing(&mut self, op: Op<'m>) {
-        let Some(&Handler { landing, tags, .. }) = self.handlers.last().filter(|handler| !handler.tags.is_empty())
+        let Some(Handler { landing, tags, .. }) = self.handlers.innermost().filter(|handler| !handler.tags.is_empty())
         else {
             return self.emit(op);
         };

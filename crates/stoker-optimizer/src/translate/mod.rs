@@ -193,7 +193,7 @@ impl Translator<'_> {
             Instr::Eqz(_) => self.eqz(),
             Instr::Compare(_, cmp) => self.binary(|this, a, b| this.compare(cmp, a, b)),
             Instr::IntUnary(_, op) => self.unary(|this, a| this.int_unary(op, a)),
-            Instr::IntBinary(_, op) => self.binary(|this, a, b| this.int_binary(op, a, b)),
+            Instr::IntBinary(_, op) => self.int_arithmetic(op),
             Instr::Shift(_, op) => self.binary(|this, a, b| this.shift(op, a, b)),
             Instr::Divide(_, op, sign) => self.binary(|this, a, b| this.divide(op, sign, a, b)),
             Instr::Wide(op) => self.wide(op),

@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{Endianness, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value, types};
+use stoker_abi::Trap;
 use stoker_module::Repr;
 use stoker_module::instr::Sign::{self, Signed, Unsigned};
 use stoker_module::instr::{Cmp, Conversion, Division, FloatBinary, FloatUnary, IntBinary, IntUnary, Shift};
@@ -88,6 +89,16 @@ impl Translator<'_> {
         }
     }
 
+    /// The logic of two truth values is one too.
+    pub fn int_arithmetic(&mut self, op: IntBinary) {
+        let are_truths = self.stack.iter().rev().take(2).all(|&value| self.type_of(value) == types::I8);
+        if are_truths && matches!(op, IntBinary::And | IntBinary::Or | IntBinary::Xor) {
+            let (b, a) = (self.pop_condition(), self.pop_condition());
+            return self.nullary(|this| this.int_binary(op, a, b));
+        }
+        self.binary(|this, a, b| this.int_binary(op, a, b));
+    }
+
     pub fn int_binary(&mut self, op: IntBinary, a: Value, b: Value) -> Value {
         let ins = self.ins();
         match op {
@@ -147,12 +158,30 @@ impl Translator<'_> {
         }
     }
 
+    /// The processor converts only to signed numbers, and every `u32` is an `i64`.
+    fn truncate_to_u32(&mut self, float: Value) -> Value {
+        let wide = self.ins().fcvt_to_sint(types::I64, float);
+        let high = self.ins().ushr_imm_u(wide, 32);
+        self.trap_if(high, Trap::IntegerOverflow);
+        self.ins().ireduce(types::I32, wide)
+    }
+
+    fn saturate_to_u32(&mut self, float: Value) -> Value {
+        let wide = self.ins().fcvt_to_sint_sat(types::I64, float);
+        let (least, most) = (self.word_constant(0_u32), self.word_constant(u32::MAX));
+        let wide = self.ins().smax(wide, least);
+        let wide = self.ins().smin(wide, most);
+        self.ins().ireduce(types::I32, wide)
+    }
+
     pub fn convert(&mut self, how: Conversion, to: Type, a: Value) -> Value {
         match how {
             Conversion::Wrap => self.ins().ireduce(to, a),
             Conversion::Extend(Signed) => self.ins().sextend(to, a),
             Conversion::Extend(Unsigned) => self.ins().uextend(to, a),
             Conversion::Trunc(Signed) => self.ins().fcvt_to_sint(to, a),
+            Conversion::Trunc(Unsigned) if to == types::I32 => self.truncate_to_u32(a),
+            Conversion::TruncSat(Unsigned) if to == types::I32 => self.saturate_to_u32(a),
             Conversion::Trunc(Unsigned) => self.ins().fcvt_to_uint(to, a),
             Conversion::TruncSat(Signed) => self.ins().fcvt_to_sint_sat(to, a),
             Conversion::TruncSat(Unsigned) => self.ins().fcvt_to_uint_sat(to, a),

@@ -5,7 +5,7 @@
 //!
 //! ```text
 //!  committed as it is used                     │ executable, and writable at a second address
-//!  builtins' cells │ functions │ profile slots │ hops and thunks │ unoptimised code … │ optimised code …
+//!  cells │ countdowns │ profile slots          │ hops and thunks │ unoptimised code … │ optimised code …
 //! ```
 
 mod body;

@@ -20,15 +20,19 @@ use crate::{Error, lock};
 /// The builtins, then the stub for a first call. Each has a cell, and a hop that jumps through it.
 pub(super) const FIRST_CALL: usize = Builtin::ALL.len();
 const ROWS_START: usize = (size_of::<usize>() * (FIRST_CALL + 1)).next_multiple_of(64);
+/// All the rows come first, and then all the countdowns.
+const PER_FUNCTION: usize = size_of::<Row>() + size_of::<Countdowns>();
 /// Slots for method profiles are committed this many at a time.
 const PROFILE_STEP: u32 = 16 << 10;
 
-/// What generated code reads and writes of a function. Zeroed memory is a valid one.
+/// What is kept of every function. Zeroed memory is a valid one.
 #[repr(C)]
 pub(super) struct Row {
     /// The address of the code that calls should go to.
     pub cell: AtomicUsize,
-    countdowns: Countdowns,
+    /// One more than the index of its countdowns, or zero if it has none yet. They are handed out in the order of first calls, so
+    /// that those in use share few lines of the processor's cache.
+    countdowns: AtomicU32,
 }
 
 /// Where a function's cell leads.
@@ -64,6 +68,8 @@ pub struct CodeSpace {
     pub(super) evictions: Option<Evictions>,
     /// The indices of the functions that have bodies.
     functions: Range<u32>,
+    /// How many functions have countdowns.
+    counted: Mutex<u32>,
     /// How many slots for method profiles have been handed out.
     profile_slots: AtomicU32,
     pages: Mapping,
@@ -121,7 +127,7 @@ impl CodeSpace {
     ) -> Result<Self, Error> {
         let map = || {
             let mut pages = Mapping::reserve_aligned(SPACE_SIZE)?;
-            pages.commit(pages.start()..pages.start() + ROWS_START + functions.len() * size_of::<Row>())?;
+            pages.commit(pages.start()..pages.start() + ROWS_START + functions.len() * PER_FUNCTION)?;
             let writable =
                 pages.map_code(pages.start() + DATA_SIZE..pages.end(), CODE_SIZE + TABLE_SIZE, is_for_perf)?;
             Ok((pages, writable))
@@ -137,7 +143,15 @@ impl CodeSpace {
             calls: Vec::new(),
         };
         let evictions = evictable.then(Evictions::default);
-        let space = Self { state: state.into(), evictions, functions, profile_slots: 0.into(), pages, writable };
+        let space = Self {
+            state: state.into(),
+            evictions,
+            functions,
+            counted: 0.into(),
+            profile_slots: 0.into(),
+            pages,
+            writable,
+        };
         for (index, &routine) in routines[..=FIRST_CALL].iter().enumerate() {
             // SAFETY: the cell is committed, and the space is not yet shared.
             unsafe { (space.builtin_cell(index) as *mut usize).write(routine) };
@@ -148,7 +162,17 @@ impl CodeSpace {
 
     /// A defined function's countdowns.
     pub fn countdowns(&self, function: u32) -> &Countdowns {
-        &self.row(function).countdowns
+        let number = &self.row(function).countdowns;
+        if number.load(Acquire) == 0 {
+            let mut counted = lock(&self.counted);
+            if number.load(Acquire) == 0 {
+                *counted += 1;
+                number.store(*counted, Release);
+            }
+        }
+        let all = (self.pages.start() + ROWS_START + self.functions.len() * size_of::<Row>()) as *const Countdowns;
+        // SAFETY: there is a zeroed one for each defined function, and it is all atomics.
+        unsafe { &*all.add(number.load(Acquire) as usize - 1) }
     }
 
     /// Whether a defined function has code.
@@ -233,7 +257,7 @@ impl CodeSpace {
     }
 
     fn profile_slot(&self, index: u32) -> usize {
-        self.pages.start() + ROWS_START + self.functions.len() * size_of::<Row>() + index as usize * size_of::<u32>()
+        self.pages.start() + ROWS_START + self.functions.len() * PER_FUNCTION + index as usize * size_of::<u32>()
     }
 
     /// A function's place among those that have bodies.

@@ -70,9 +70,7 @@ impl Batch {
 impl Records {
     /// The bodies are copied together, since a hash takes in a long input several chunks at a time.
     fn batch_source(&self, functions: &[u32], settings: Settings) -> Key {
-        let module = self.module.parsed();
-        let bodies = functions.iter().map(|&function| module.body(function));
-        let bodies: Vec<&[u8]> = bodies.map(|body| &module.bytes()[body.start as usize..body.end as usize]).collect();
+        let bodies = Vec::from_iter(functions.iter().map(|&function| self.module.parsed().body_bytes(function)));
         key(&bodies.concat(), (functions, settings))
     }
 

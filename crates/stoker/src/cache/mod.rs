@@ -104,8 +104,7 @@ impl Records {
     /// The key of what a function's record is made from.
     fn source(&self, function: u32, probes: &Probes) -> Key {
         let (parsed, level) = (self.module.parsed(), self.module.options(function).level());
-        let body = parsed.body(function);
-        key(&parsed.bytes()[body.start as usize..body.end as usize], (body.start, probes, level == Level::Hot))
+        key(parsed.body_bytes(function), (parsed.body(function).start, probes, level == Level::Hot))
     }
 
     /// A key for the functions that are inlined in some code, and their probes, if another run would give them the same.

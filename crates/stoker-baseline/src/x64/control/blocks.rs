@@ -122,7 +122,7 @@ impl Codegen<'_> {
         let block = &self.blocks[innermost];
         match block.kind {
             BlockKind::Plain => {}
-            BlockKind::TryTable => drop(self.handlers.pop()),
+            BlockKind::TryTable => self.handlers.leave(innermost),
             BlockKind::Try | BlockKind::Catch => self.end_try(innermost),
             BlockKind::Then => self.end_then(block.offset, block.data.carried, block.data.height),
             BlockKind::Loop => {

@@ -6,9 +6,9 @@
 //! The frames that are discarded on the way may have changed the registers that this one must keep for its caller. So it
 //! saves them at the bottom of its frame when it enters a block with a handler, and a landing loads them again.
 
+use stoker_abi::Builtin;
 use stoker_abi::layout::Object;
 use stoker_abi::probe::When;
-use stoker_abi::{Builtin, List, tag_entry};
 use stoker_asm::x64::Width::{W32, W64};
 use stoker_asm::x64::{Alu, Cond, Label, METER, Mem, R12, R13, R14, RAX, RDI, RSI, RSP, Reg};
 use stoker_module::instr::{BlockType, Catch};
@@ -21,23 +21,12 @@ use crate::x64::Codegen;
 const SAVED: [Reg; 5] = [CONTEXT, R12, R13, R14, METER];
 pub const SAVED_SIZE: u32 = 8 * SAVED.len() as u32;
 
-/// A `try_table`, or the body of a `try`, that is open.
-pub struct Handler {
-    /// What it and those around it catch.
-    pub tags: List,
-    pub landing: u32,
+/// Where in the code a handler is.
+#[derive(Clone, Copy)]
+pub struct Landing {
+    pub start: u32,
     /// Where its first clause is tried.
     clauses: u32,
-    /// The index of its block.
-    block: usize,
-}
-
-/// What is left to do for the clauses of an open `try` that have not been read yet.
-pub struct Try {
-    /// The jump to the first of them.
-    uncaught: Label,
-    /// What they and the handlers after them catch. It is yet to be defined.
-    tags: List,
 }
 
 impl Codegen<'_> {
@@ -50,77 +39,77 @@ impl Codegen<'_> {
         self.saved_registers().for_each(|(reg, slot)| self.asm.store(W64, slot, reg));
     }
 
-    /// Opens a block that has a handler, whose clauses `emit_clauses` emits, and whose tags it returns.
+    /// Opens a block that has a handler, which `emit_clauses` emits and opens.
     ///
     /// The landing is emitted here, where the labels are those that a `try_table` names, and the way in jumps over it.
-    fn begin_protected(&mut self, kind: BlockKind, ty: BlockType, emit_clauses: impl FnOnce(&mut Self, usize) -> List) {
+    fn begin_protected(
+        &mut self,
+        kind: BlockKind,
+        ty: BlockType,
+        emit_clauses: impl FnOnce(&mut Self, Landing, usize),
+    ) {
         self.settle_all();
         self.has_handlers = true;
-        if self.handlers.is_empty() {
+        if self.handlers.innermost().is_none() {
             self.save_registers();
         }
         let (body, cache, params) = (self.detour(Cond::ALWAYS), self.regs.cache, ty.params(self.module));
-        let (landing, height) = (self.asm.offset(), self.stack.len() - params.len());
+        let (start, height) = (self.asm.offset(), self.stack.len() - params.len());
         self.saved_registers().for_each(|(reg, slot)| self.asm.mov(W64, reg, slot));
+        for (local, home) in self.regs.residents() {
+            let (repr, slot) = self.local(local);
+            self.load(repr, home, slot);
+        }
         let exception = self.buffer(0);
         self.asm.mov(W64, RAX, exception);
-        let (clauses, tags) = (self.asm.offset(), emit_clauses(self, height));
+        emit_clauses(self, Landing { start, clauses: self.asm.offset() }, height);
 
         self.asm.bind(body);
         self.truncate(height);
         params.iter().for_each(|param| self.push_slot(param.repr()));
         self.regs.restore(&cache);
         self.reachable = true;
-        self.handlers.push(Handler { tags, landing, clauses, block: self.blocks.len() });
         self.open_block(kind, ty);
     }
 
     pub fn begin_try_table(&mut self, ty: BlockType) {
-        self.begin_protected(BlockKind::TryTable, ty, |this, height| {
-            let mut tags = this.handlers.last().map_or(List::default(), |outer| outer.tags);
-            for (clause, catch) in (0..).zip(this.module.catches(this.position)) {
+        self.begin_protected(BlockKind::TryTable, ty, |this, landing, height| {
+            let clauses = this.module.catches(this.position);
+            for (clause, &catch) in (0..).zip(&clauses) {
                 this.truncate(height);
                 let other = this.test_clause(clause, catch);
                 this.unpack(catch);
                 this.branch(this.blocks.target(catch.depth));
                 this.asm.bind(other);
-                tags = this.frames.prepend(tag_entry(catch), tags);
             }
             this.pass_on(this.blocks.len());
-            tags
+            this.handlers.open_table(this.blocks.len(), landing, &clauses, &mut this.frames);
         });
     }
 
     pub fn begin_try(&mut self, ty: BlockType) {
-        self.begin_protected(BlockKind::Try, ty, |this, _| {
-            let (uncaught, tags) = (this.detour(Cond::ALWAYS), this.frames.declare());
-            this.tries.push(Try { uncaught, tags });
-            tags
+        self.begin_protected(BlockKind::Try, ty, |this, landing, _| {
+            let first_clause = this.detour(Cond::ALWAYS);
+            this.handlers.open_try(this.blocks.len(), landing, first_clause, &mut this.frames);
         });
     }
 
     /// Ends the body or the arm of the innermost `try`, and goes on where its clauses so far have not matched.
-    fn leave_arm(&mut self) -> List {
+    fn leave_arm(&mut self) {
         if self.reachable {
             self.branch(self.blocks.target(0));
         }
-        if self.blocks.enter_catch() {
-            self.handlers.pop();
-        }
-        let Try { uncaught, tags } = self.tries.pop().expect("each `try` has one");
-        self.asm.bind(uncaught);
-        tags
+        self.blocks.enter_catch();
+        self.handlers.leave(self.blocks.target(0));
+        self.asm.bind(self.handlers.next_clause());
     }
 
     pub fn begin_catch(&mut self, tag: Option<u32>) {
-        let (catch, declared, rest) = (Catch::of_arm(tag), self.leave_arm(), self.frames.declare());
-        let tags = self.frames.prepend(tag_entry(catch), rest);
-        self.frames.define(declared, tags);
-
-        let height = self.blocks.label(0).data.height;
+        self.leave_arm();
+        let (catch, height) = (Catch::of_arm(tag), self.blocks.label(0).data.height);
         self.truncate(height as usize);
-        let uncaught = self.test_clause(0, catch);
-        self.tries.push(Try { uncaught, tags: rest });
+        let other = self.test_clause(0, catch);
+        self.handlers.add_clause(catch, other, &mut self.frames);
         self.unpack(Catch::EXCEPTION);
         self.spill(RAX);
         self.unpack(catch);
@@ -129,8 +118,9 @@ impl Codegen<'_> {
 
     /// Does all but close a `try`. What it does not catch goes to the handlers of the blocks up to `outer`.
     pub fn end_try(&mut self, outer: usize) {
-        let (declared, tags) = (self.leave_arm(), self.pass_on(outer));
-        self.frames.define(declared, tags);
+        self.leave_arm();
+        self.pass_on(outer);
+        self.handlers.close_try(outer, &mut self.frames);
         self.blocks.label(0).kind = BlockKind::Plain;
     }
 
@@ -139,13 +129,12 @@ impl Codegen<'_> {
         self.end();
     }
 
-    /// Jumps to the clauses of the innermost handler of the blocks up to `outer`, and returns its tags. The runtime comes to a
-    /// landing only if some clause matches, so with no such handler this is never reached.
-    fn pass_on(&mut self, outer: usize) -> List {
-        let around = &self.handlers[..self.handlers.partition_point(|handler| handler.block <= outer)];
-        let Some(&Handler { clauses, tags, .. }) = around.last() else { return List::default() };
-        self.asm.jump_back(Cond::ALWAYS, clauses);
-        tags
+    /// Jumps to the clauses of the innermost handler of the blocks up to `outer`. The runtime comes to a landing only if some
+    /// clause matches, so with no such handler this is never reached.
+    fn pass_on(&mut self, outer: usize) {
+        if let Some(handler) = self.handlers.around(outer) {
+            self.asm.jump_back(Cond::ALWAYS, handler.landing.clauses);
+        }
     }
 
     /// Tries a clause on the exception in `rax`, and returns the jump that is taken if it does not match.

@@ -7,7 +7,7 @@ use stoker_module::instr::Sign::{Signed, Unsigned};
 use stoker_module::instr::{Cmp, IntBinary, IntUnary, Shift};
 
 use crate::front::registers::SCRATCH;
-use crate::front::value::{Location, Value};
+use crate::front::value::{Location, Source, Value};
 use crate::x64::{Codegen, width};
 
 #[inline(always)]
@@ -126,7 +126,13 @@ impl Codegen<'_> {
         let (left, right) = self.pop_commutative();
         match right.constant() {
             Some(right) => self.add_constant(repr, left, right),
-            None => self.accumulate(Alu::Add, repr, left, right),
+            None => match (self.source(left), self.source(right)) {
+                // With no temporary to overwrite, `add` would need a move first.
+                (Source::Reg(base), Source::Reg(index)) if !left.is_temporary() => {
+                    self.push_address(repr, Mem::indexed(base, index, 0, 0))
+                }
+                _ => self.accumulate(Alu::Add, repr, left, right),
+            },
         }
     }
 
@@ -142,8 +148,13 @@ impl Codegen<'_> {
     #[inline(always)]
     fn add_constant(&mut self, repr: Repr, left: Value, right: i32) {
         let left = self.readable(left);
-        let sum = self.result(repr);
-        self.asm.lea(width(repr), sum, Mem::at(left, right));
+        self.push_address(repr, Mem::at(left, right));
+    }
+
+    #[inline(always)]
+    fn push_address(&mut self, repr: Repr, address: Mem) {
+        let sum = self.assigned_home(repr, 1).unwrap_or_else(|| self.result(repr));
+        self.asm.lea(width(repr), sum, address);
         self.push_reg(repr, sum);
     }
 

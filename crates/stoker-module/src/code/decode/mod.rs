@@ -71,8 +71,7 @@ impl<'m> Decoder<'m> {
         mut locals: impl FnMut(u32, Repr),
     ) -> Result<Self> {
         let body = module.body(function);
-        let bytes = &module.bytes()[body.start as usize..body.end as usize];
-        let mut reader = wp::BinaryReader::new_features(bytes, body.start.into(), FEATURES);
+        let mut reader = wp::BinaryReader::new_features(module.body_bytes(function), body.start.into(), FEATURES);
         let mut validator = wp::FuncToValidate {
             resources: module.resources.as_ref().expect("a module with a body has been given resources"),
             index: function,

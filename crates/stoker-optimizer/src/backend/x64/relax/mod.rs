@@ -2,8 +2,11 @@
 //!
 //! Cranelift gives every jump and most constants four bytes, where one would often do. And on Intel's Skylake family, a
 //! jump that crosses or ends at a multiple of 32 bytes keeps those bytes out of the cache of decoded instructions, which can
-//! halve the speed of a loop. No instruction changes its meaning here, and code that is not understood is left as it is.
+//! halve the speed of a loop. An interpreter's handlers also get a [`dispatch`] each.
+//!
+//! No instruction changes its meaning here, and code that is not understood is left as it is.
 
+mod dispatch;
 mod place;
 mod read;
 #[cfg(test)]
@@ -35,6 +38,8 @@ struct Piece {
     kind: Kind,
     /// Whether the processor may fuse it with a conditional jump that follows.
     fuses: bool,
+    /// Whether it has a field for the runtime to fill.
+    is_relocated: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +65,11 @@ enum Kind {
     /// The distances from its own start to some jumps' targets.
     Table,
     Constants,
+    /// In place of a jump, a copy of the pieces that it led to.
+    Copy {
+        first: u32,
+        end: u32,
+    },
 }
 
 /// The pieces of one function, in order.
@@ -75,6 +85,20 @@ impl Pieces {
         self.0.binary_search_by_key(&old, |piece| piece.old).ok()
     }
 
+    /// Each piece of a copy, with its place there.
+    fn copied(&self, copy: &Piece) -> impl Iterator<Item = Piece> {
+        let (first, end) = if let Kind::Copy { first, end } = copy.kind { (first, end) } else { (0, 0) };
+        self.0[first as usize..end as usize].iter().scan(copy.new, |next, piece| {
+            let len = dispatch::copied_len(piece);
+            let new = std::mem::replace(next, *next + len);
+            let kind = match piece.kind {
+                Kind::Jump { target, cond, .. } => Kind::Jump { target, cond, size: JumpSize::Near },
+                other => other,
+            };
+            Some(Piece { new, len, kind, ..*piece })
+        })
+    }
+
     /// Where a byte goes, if it begins a piece or is in one that keeps its length.
     fn moved(&self, old: u32) -> u32 {
         let piece = self.0[self.holding(old)];
@@ -85,11 +109,18 @@ impl Pieces {
 /// `spans` are the ranges of instructions that share a position.
 pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>], placement: Placement) -> Option<()> {
     let mut pieces = read::read(compiled, spans)?;
+    dispatch::copy_dispatches(&mut pieces);
     place::place(&mut pieces, placement)?;
     compiled.code = place::write(&pieces, &compiled.code)?;
 
     compiled.relocations.iter_mut().for_each(|relocation| relocation.at = pieces.moved(relocation.at));
-    compiled.sites = compiled.sites.iter().map(|site| CodeSite { code: pieces.moved(site.code), ..site }).collect();
+    let mut sites: Vec<_> =
+        compiled.sites.iter().map(|site| CodeSite { code: pieces.moved(site.code), ..site }).collect();
+    for piece in pieces.0.iter().flat_map(|piece| pieces.copied(piece)) {
+        sites.extend(compiled.sites.at(piece.old).map(|site| CodeSite { code: piece.new, ..site }));
+    }
+    sites.sort_by_key(|site| site.code);
+    compiled.sites = sites.into_iter().collect();
     for safepoint in &mut compiled.frames.safepoints {
         // Padding may come between a call and what follows it.
         safepoint.returns_to = pieces.moved(safepoint.returns_to - 1) + 1;

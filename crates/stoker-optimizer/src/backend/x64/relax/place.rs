@@ -57,7 +57,7 @@ fn assign_offsets(Pieces(pieces): &mut Pieces, Placement { lead, avoids_boundari
 /// Fails if a table leads into the middle of a piece.
 pub fn write(pieces: &Pieces, old: &[u8]) -> Option<Vec<u8>> {
     let mut asm = Assembler::new(Vec::with_capacity(old.len()));
-    for piece in &pieces.0 {
+    for piece in pieces.0.iter().flat_map(|piece| [*piece].into_iter().chain(pieces.copied(piece))) {
         let bytes = &old[piece.old as usize..][..piece.old_len as usize];
         asm.pad_to(piece.new);
         match piece.kind {
@@ -70,6 +70,7 @@ pub fn write(pieces: &Pieces, old: &[u8]) -> Option<Vec<u8>> {
             }
             Kind::Narrowed => asm.copy_narrowed(Narrowable::new(bytes)?),
             Kind::Leave => asm.leave(),
+            Kind::Copy { .. } => {}
             Kind::Table => {
                 for &entry in bytes.as_chunks().0 {
                     let target = pieces.at(piece.old.wrapping_add(u32::from_le_bytes(entry)))?;

@@ -26,6 +26,7 @@ pub fn read(compiled: &CompiledFunction, spans: &[Range<u32>]) -> Option<Pieces>
         let (at, old) = (decoder.position(), decoder.position() as u32);
         let next_data = data.peek().map(|&Reverse(next)| next as usize);
         let is_data = |next: usize| next - at < MAX_PADDING && code[at..next].iter().all(|&byte| byte == 0);
+        let mut is_relocated = false;
         let (kind, end, fuses) = if next_data.is_some_and(|next| next < at) {
             return None;
         } else if next_data.is_some_and(is_data) {
@@ -40,7 +41,7 @@ pub fn read(compiled: &CompiledFunction, spans: &[Range<u32>]) -> Option<Pieces>
             }
             let end = decoder.position() as u32;
             let next_field = relocated.get(relocated.partition_point(|&field| field < old));
-            let is_relocated = next_field.is_some_and(|&field| field < end);
+            is_relocated = next_field.is_some_and(|&field| field < end);
             match tear_down_len(&instruction, &code[at..]) {
                 Some(len) => (Kind::Leave, old + len, false),
                 None => (classify(&decoder, &instruction, &code[at..], is_relocated), end, fuses(&instruction)),
@@ -50,7 +51,15 @@ pub fn read(compiled: &CompiledFunction, spans: &[Range<u32>]) -> Option<Pieces>
             data.push(Reverse(target));
         }
         let old_len = end.checked_sub(old).filter(|&len| len > 0)?;
-        pieces.push(Piece { old, old_len, new: 0, len: length(kind, &code[at..end as usize])?, kind, fuses });
+        pieces.push(Piece {
+            old,
+            old_len,
+            new: 0,
+            len: length(kind, &code[at..end as usize])?,
+            kind,
+            fuses,
+            is_relocated,
+        });
         decoder.set_position(end as usize).ok()?;
         decoder.set_ip(end.into());
     }
@@ -91,6 +100,8 @@ fn length(kind: Kind, old: &[u8]) -> Option<u32> {
         Kind::Jump { cond, size, .. } => size.len(cond),
         Kind::Leave => 1,
         Kind::Narrowed => Narrowable::new(old)?.narrowed_len(),
-        Kind::Plain | Kind::Transfer | Kind::Refers { .. } | Kind::Table | Kind::Constants => old.len() as u32,
+        Kind::Plain | Kind::Transfer | Kind::Refers { .. } | Kind::Table | Kind::Constants | Kind::Copy { .. } => {
+            old.len() as u32
+        }
     })
 }

@@ -1,5 +1,5 @@
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind};
-use stoker_abi::{CodeSite, CompiledFunction};
+use stoker_abi::{CodeSite, CompiledFunction, Trap};
 
 use super::{Placement, relax_branches};
 
@@ -47,4 +47,32 @@ fn code_that_is_not_understood_is_refused() {
     let into_an_instruction = [0xeb, 1, 0x3d, NOP, NOP, NOP, NOP, 0xc3];
     assert_eq!(relaxed(&into_an_instruction, false), None);
     assert_eq!(relaxed(&[NOP, 0x0f], false), None);
+}
+
+/// `top: mov eax, [rdi]; lea rdx, [table]; jmp rdx`, a table, and so many times `cld; jmp top`.
+fn interpreter(handlers: u8) -> CompiledFunction {
+    let mut code = vec![0x8b, 0x07, 0x48, 0x8d, 0x15, 2, 0, 0, 0, 0xff, 0xe2];
+    code.extend((0..handlers).flat_map(|index| u32::from(4 * handlers + 6 * index).to_le_bytes()));
+    let spans = [0..2, 2..code.len() as u32];
+    for _ in 0..handlers {
+        let back = -(code.len() as i32 + 6);
+        code.extend([0xfc, 0xe9].into_iter().chain(back.to_le_bytes()));
+    }
+    let sites = [CodeSite { code: 0, position: 7, trap: Some(Trap::MemoryOutOfBounds) }].into_iter().collect();
+    let mut compiled = CompiledFunction { code, sites, ..CompiledFunction::default() };
+    relax_branches(&mut compiled, &spans, Placement::default()).unwrap();
+    compiled
+}
+
+#[test]
+fn each_of_many_handlers_gets_a_dispatch_that_traps_and_finds_its_table_as_the_first_does() {
+    assert_eq!(interpreter(3).sites.iter().count(), 1);
+    let compiled = interpreter(10);
+    assert_eq!(compiled.sites.iter().count(), 11);
+    for CodeSite { code, position, .. } in compiled.sites.iter() {
+        let mut decoder = Decoder::with_ip(64, &compiled.code[code as usize..], code.into(), DecoderOptions::NONE);
+        let [load, table, jump] = [(); 3].map(|()| decoder.decode());
+        assert_eq!((position, load.mnemonic(), table.ip_rel_memory_address()), (7, Mnemonic::Mov, 11));
+        assert_eq!((jump.mnemonic(), jump.op0_kind()), (Mnemonic::Jmp, OpKind::Register));
+    }
 }
