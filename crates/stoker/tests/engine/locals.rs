@@ -1,4 +1,4 @@
-//! A function with very many locals has them merged, and still does what it did.
+//! A function does the same whether its locals are merged, or live in registers.
 
 use stoker::Tier;
 use wasm_encoder::{CodeSection, Encode, RawSection, ValType};
@@ -6,7 +6,7 @@ use wasmparser::{Parser, Payload};
 
 use crate::generated::checks::{agrees_with_wasmi, tiers_agree_under_collection};
 use crate::generated::{cases, heap_cases, ours};
-use crate::support::{Guest, counting, on_every_processor};
+use crate::support::{Guest, counting, in_every_tier, on_every_processor};
 
 /// The same module, with enough more locals in each function that its own are merged.
 fn padded(wasm: &[u8]) -> Vec<u8> {
@@ -79,4 +79,42 @@ fn short_lived_locals_take_little_stack_and_keep_their_values_across_osr() {
         assert_eq!(guest.call::<_, i64>("down", 1500).unwrap(), 1500 * 2050);
         assert!(tier != Tier::Stress || guest.total("osr/entered") > 0);
     });
+}
+
+/// Its locals are mentioned often enough to live in registers.
+fn accumulating(step: &str) -> String {
+    format!(
+        r#"(func (export "f") (param $n i32) (result i64) (local $sum i64) (local $old i32) (local $odd i32)
+            (loop $again
+                (local.set $sum (i64.add (local.get $sum) (i64.extend_i32_u (local.get $n))))
+                {step}
+                (local.set $odd (i32.add (local.get $odd) (i32.and (local.get $n) (i32.const 1))))
+                (local.set $old (i32.sub (local.get $n) (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))
+                (local.set $old (i32.sub (local.get $odd) (local.get $old)))
+                (br_if $again (local.get $n)))
+            (i64.add (local.get $sum) (i64.extend_i32_u (i32.add (local.get $old) (local.get $odd)))))
+        (func $clobber (param i32 i32 i32 i32)
+            (local.set 0 (i32.add (local.get 0) (local.get 1))) (local.set 1 (i32.add (local.get 1) (local.get 2)))
+            (local.set 2 (i32.add (local.get 2) (local.get 3))) (local.set 3 (i32.add (local.get 3) (local.get 0)))
+            (call $inner))"#
+    )
+}
+
+#[test]
+fn locals_in_registers_survive_calls_throws_and_the_move_to_other_code() {
+    let call = "(call $clobber (i32.const 1) (i32.const 2) (i32.const 3) (i32.const 4))";
+    let throws = "(tag $tag) (func $inner (throw $tag))";
+    for (rest, step) in [
+        ("(func $inner)", call.to_owned()),
+        ("(func $inner)", format!("(block (try_table (catch_all 0) {call}))")),
+        (throws, format!("(block (try_table (catch_all 0) {call}))")),
+        // The guess at handlers misses one that has a result.
+        (throws, format!("(block (drop (try_table (result i32) (catch_all 0) {call} (i32.const 0))))")),
+    ] {
+        in_every_tier(|tier, config| {
+            let mut guest = Guest::new(config.counters(counting("osr/*")), format!("{} {rest}", accumulating(&step)));
+            assert_eq!(guest.call::<_, i64>("f", 1000).unwrap(), 500_500 + 499 + 500, "{tier} {step}");
+            assert!(tier != Tier::Stress || guest.total("osr/entered") > 0);
+        });
+    }
 }
