@@ -64,7 +64,7 @@ impl Codegen<'_> {
         Slot(self.image_top.0 + self.image.operand(height))
     }
 
-    /// Gives the busiest locals the registers that are left.
+    /// Gives the busiest locals the registers that are left. That decides where every slot is, so it comes first.
     pub fn choose_residents(&mut self) {
         let taken =
             RegSet::of(&[self.memory]) | if self.settings.metered { RegSet::of(&[METER]) } else { RegSet::EMPTY };
@@ -73,6 +73,7 @@ impl Codegen<'_> {
             self.regs.remember(local, home);
             self.saved = self.saved.with(home);
         }
+        self.image_top = self.saved_slots().last().map_or(SAVED_CONTEXT, |(_, slot)| slot);
     }
 
     /// Where each of the caller's registers is kept, but for its context.
@@ -81,7 +82,6 @@ impl Codegen<'_> {
     }
 
     pub fn prologue(&mut self) -> FrameSize {
-        self.image_top = self.saved_slots().last().map_or(SAVED_CONTEXT, |(_, slot)| slot);
         // This is `BASELINE_ENTRY`. A signal leaves the 128 bytes below the stack pointer alone.
         self.asm.store(W64, Mem::at(RSP, SAVED_CONTEXT.0 - 8), CONTEXT);
         self.asm.push(RBP);
