@@ -12,7 +12,7 @@ pub struct CodeSite {
     /// The offset of the first byte of an instruction that traps, or of the last byte of a call.
     pub code: u32,
     /// The offset in the module of the instruction under way. In a prologue it is that of the body,
-    /// and on a back edge that of the `loop`. In inlined code it is [virtual](Inlined).
+    /// and on a back edge that of the `loop`. In inlined code it is [virtual](crate::Inlined).
     pub position: u32,
     /// What a fault here means, or `None` for a call.
     pub trap: Option<Trap>,

@@ -137,9 +137,18 @@ const MODES: &str = r#"
 
 #[test]
 fn cached_code_that_was_made_for_other_input_or_for_none_is_replaced() {
-    let flags = "--jit threads=0 --verbose compile,inline,cache";
-    for seed in [format!("run {flags} {MAIN} 0 20000"), "compile app.wat".into(), format!("run --tier opt {MAIN} 2 1")]
-    {
+    for flags in ["threads=0", "threads=0,no-tighten"] {
+        is_replaced(&format!("--jit {flags}"));
+    }
+}
+
+fn is_replaced(jit: &str) {
+    let flags = format!("{jit} --verbose compile,inline,cache");
+    for seed in [
+        format!("run {flags} {MAIN} 0 20000"),
+        format!("compile {jit} app.wat"),
+        format!("run --tier opt {jit} {MAIN} 2 1"),
+    ] {
         let folder = Folder::with_app(MODES);
         let expected = folder.stoker(&format!("run --tier baseline {MAIN} 2 50000")).status(0).stdout;
         folder.stoker(&seed).status(0);

@@ -113,6 +113,9 @@ impl Backend {
             let done = x64::relax_branches(&mut compiled, &spans, is_replaceable);
             debug_assert!(done.is_some(), "Cranelift's code is not as expected");
         }
+        if is_replaceable {
+            x64::make_replaceable(&mut compiled);
+        }
         Ok(CompiledFunction { inlined, ..compiled })
     }
 }

@@ -74,12 +74,15 @@ impl Records {
 
     /// Opened when it is first needed, so that loading a module touches no file.
     pub fn files(&self) -> &ModuleCache {
-        self.files.get_or_init(|| {
+        let mut is_new = false;
+        let files = self.files.get_or_init(|| {
+            is_new = true;
             let module = self.module.parsed();
             let ends: Vec<u32> = module.defined_functions().map(|function| module.body(function).end).collect();
             let head = module.defined_functions().next().map_or(0, |first| module.body(first).start);
-            let files =
-                ModuleCache::open(&self.cache.folder, key(&module.bytes()[..head as usize], (self.cache.engine, ends)));
+            ModuleCache::open(&self.cache.folder, key(&module.bytes()[..head as usize], (self.cache.engine, ends)))
+        });
+        if is_new {
             self.cache.log.note(Topic::Cache, None, || {
                 let [code, profiles, hints, baseline] =
                     [Kind::Code, Kind::Profile, Kind::Hot, Kind::Baseline].map(|kind| files.count(kind));
@@ -89,8 +92,8 @@ impl Records {
                     self.module.id
                 )
             });
-            files
-        })
+        }
+        files
     }
 
     pub fn is_open(&self) -> bool {

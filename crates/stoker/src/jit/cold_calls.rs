@@ -51,8 +51,8 @@ impl Jit {
             return;
         }
         lock(&self.cold_calls.0).insert(function, Tally { calls: 0, relearned: tally.relearned + 1 });
-        self.cache.as_ref().inspect(|cache| cache.mark_misjudged(function));
-        if self.start_profile(function).is_ok() {
+        if self.start_profile(function).unwrap_or(false) {
+            self.cache.as_ref().inspect(|cache| cache.mark_misjudged(function));
             self.module.code().resume_profiling(function);
         }
     }

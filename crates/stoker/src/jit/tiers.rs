@@ -82,7 +82,7 @@ impl Jit {
     pub(super) fn install_early(&self, member: Member) {
         let (function, facts) = (member.function, self.facts(member.function));
         let has_code = facts.cache.is_some_and(|cache| cache.code);
-        if self.module.code().is_compiled(function) {
+        if self.module.code().is_compiled(function) || self.module.options(function).prints_code() {
             return;
         }
         if self.skips_unoptimized(function, facts)
@@ -191,12 +191,12 @@ impl Jit {
         false
     }
 
-    /// Switches a function to code that fills its method profile, if there is room for one.
-    pub(super) fn start_profile(&self, function: u32) -> Result<()> {
+    /// Switches a function to code that fills its method profile, and says whether there was room for one.
+    pub(super) fn start_profile(&self, function: u32) -> Result<bool> {
         let (kind, code) = (CodeKind::Profiled, self.module.code());
         let earlier = self.method_profiles.snapshot(code, function).or_else(|| self.cache.as_ref()?.profile(function));
         let Some(profile) = self.method_profiles.start(code, function, &self.flow(function)?, earlier) else {
-            return Ok(());
+            return Ok(false);
         };
         self.pipeline
             .scheduler
@@ -204,7 +204,7 @@ impl Jit {
         let probes = self.instrumentation.probes(function, kind)?.get().with(profile.probes);
         self.compile_baseline(function, kind, &probes, |code| self.install(function, code, kind))?;
         self.pipeline.count_event(&families::COMPILE, tier_name(kind));
-        Ok(())
+        Ok(true)
     }
 
     /// One of a function's countdowns has expired.

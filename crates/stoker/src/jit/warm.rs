@@ -1,15 +1,17 @@
 //! A warm start: loading the baseline code that earlier runs used, and saving what this one adds.
 //!
 //! A spare core loads the batches in the order of their first calls, and a guest that gets ahead of it loads the one that it
-//! needs. Each function in a batch is then given its best cached code, so its first call goes straight there. But hooks and
-//! counters must hear only of what is called. So while any is watching, the code waits here until then.
+//! needs. Each function in a batch is then given its best cached code, so its first call goes straight there. But counters, and
+//! the hooks that follow functions, must hear only of what is called. So while any is watching, the code waits here until then.
 
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, Once, OnceLock};
 
 use foldhash::HashMap;
 use stoker_abi::CompiledFunction;
-use stoker_cache::Kind;
+use stoker_cache::{Kind, ModuleCache};
 use stoker_policy::Topic;
 use stoker_runtime::CodeKind;
 
@@ -22,8 +24,14 @@ use crate::{families, lock};
 const MIN_SAVED_SIZE: usize = 16 << 10;
 /// A module with less code than this is loaded before a thread could start.
 const MIN_SIZE_FOR_THREAD: u32 = 128 << 10;
-/// The topics that tell of first calls.
-const WATCHED: [Topic; 5] = [Topic::Hooks, Topic::HookDetails, Topic::Counts, Topic::Cache, Topic::Counters];
+/// The topics that tell of first calls. Where code is, as `perf` is told, is true whether or not it is called.
+const WATCHED: [Topic; 6] =
+    [Topic::Hooks, Topic::HookDetails, Topic::Counts, Topic::Compile, Topic::Cache, Topic::Counters];
+
+thread_local! {
+/// Whether this thread is loading a batch. A hook that it runs meanwhile may call any function, and must not wait for one.
+static IS_LOADING: Cell<bool> = const { Cell::new(false) };
+}
 
 #[derive(Default)]
 pub(super) struct WarmStart {
@@ -47,8 +55,8 @@ struct Stored {
 }
 
 impl Stored {
-    fn new(cache: &Records) -> Self {
-        let (members, mut stored) = (cache.files().batches(), Self::default());
+    fn new(files: &ModuleCache) -> Self {
+        let (members, mut stored) = (files.batches(), Self::default());
         stored.batch_of.reserve(members.len());
         for batch in members.chunk_by(|a, b| a.1 == b.1) {
             stored.batch_of.extend(batch.iter().map(|member| (member.0, stored.batches.len())));
@@ -67,6 +75,11 @@ impl Jit {
         self.cache.as_ref().filter(|_| is_used)
     }
 
+    fn stored(&self, cache: &Records) -> &Stored {
+        let files = cache.files();
+        self.warm.stored.get_or_init(|| Stored::new(files))
+    }
+
     /// Says that an instance is being made, so that there will soon be calls.
     #[inline]
     pub fn expect_calls(&self) {
@@ -81,7 +94,7 @@ impl Jit {
     /// A spare core's work: it loads the batches that nobody has yet, and saves those that are full.
     pub(super) fn serve_cache(&self) {
         let Some(cache) = self.baseline_cache() else { return };
-        let stored = self.warm.stored.get_or_init(|| Stored::new(cache));
+        let stored = self.stored(cache);
         while let Some((batch, once)) = stored.batches.get(stored.next.fetch_add(1, Relaxed)) {
             once.call_once_force(|_| self.load_batch(cache, *batch, true));
         }
@@ -90,8 +103,8 @@ impl Jit {
 
     /// Sees that the batch which a function is in has been loaded. Its code is then installed, or waiting.
     pub(super) fn await_batch(&self, function: u32) {
-        let Some(cache) = self.baseline_cache() else { return };
-        let stored = self.warm.stored.get_or_init(|| Stored::new(cache));
+        let Some(cache) = self.baseline_cache().filter(|_| !IS_LOADING.get()) else { return };
+        let stored = self.stored(cache);
         if let Some((batch, once)) = stored.batch_of.get(&function).map(|&index| &stored.batches[index]) {
             once.call_once_force(|_| self.load_batch(cache, *batch, false));
         }
@@ -103,7 +116,11 @@ impl Jit {
         if self.pipeline.measures.counters.is_on() || WATCHED.into_iter().any(|topic| log.wants(topic)) {
             lock(&self.warm.waiting).extend(batch.members().map(|member| (member.function, (member, is_ahead))));
         } else {
-            batch.members().for_each(|member| self.install_early(member));
+            IS_LOADING.set(true);
+            let outcome =
+                panic::catch_unwind(AssertUnwindSafe(|| batch.members().for_each(|member| self.install_early(member))));
+            IS_LOADING.set(false);
+            outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
         }
     }
 

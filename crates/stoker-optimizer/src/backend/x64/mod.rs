@@ -9,6 +9,7 @@ use stoker_abi::CompiledFunction;
 use stoker_abi::x64::REPLACEABLE_ENTRY;
 
 use self::relax::Placement;
+pub use self::relax::make_replaceable;
 
 /// Lays code out again with its shortest encodings. Each span is the code of one instruction of the IR.
 pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>], is_replaceable: bool) -> Option<()> {

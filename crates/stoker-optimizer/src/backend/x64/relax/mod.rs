@@ -14,13 +14,14 @@ mod tests;
 
 use std::ops::Range;
 
+use stoker_abi::x64::REPLACEABLE_ENTRY;
 use stoker_abi::{CodeSite, CompiledFunction};
 use stoker_asm::x64::{Cond, JumpSize};
 
 /// Where the code needs padding.
 #[derive(Clone, Copy, Default)]
 pub struct Placement {
-    /// How much comes before the first instruction.
+    /// The length of an instruction that does nothing, to come first.
     pub lead: u32,
     /// Whether jumps must keep off the boundaries of 32 bytes.
     pub avoids_boundaries: bool,
@@ -110,8 +111,23 @@ impl Pieces {
 pub fn relax_branches(compiled: &mut CompiledFunction, spans: &[Range<u32>], placement: Placement) -> Option<()> {
     let mut pieces = read::read(compiled, spans)?;
     dispatch::copy_dispatches(&mut pieces);
+    lay_out(compiled, pieces, placement)
+}
+
+/// Gives room for a jump at its start to code that relaxation has not given any. It is moved whole, as its constants are.
+pub fn make_replaceable(compiled: &mut CompiledFunction) {
+    if !compiled.code.starts_with(&REPLACEABLE_ENTRY) {
+        let (len, placement) =
+            (compiled.code.len() as u32, Placement { lead: REPLACEABLE_ENTRY.len() as u32, ..Placement::default() });
+        let whole =
+            Piece { old: 0, old_len: len, new: 0, len, kind: Kind::Constants, fuses: false, is_relocated: false };
+        lay_out(compiled, Pieces(vec![whole]), placement).expect("one piece has no jump to another");
+    }
+}
+
+fn lay_out(compiled: &mut CompiledFunction, mut pieces: Pieces, placement: Placement) -> Option<()> {
     place::place(&mut pieces, placement)?;
-    compiled.code = place::write(&pieces, &compiled.code)?;
+    compiled.code = place::write(&pieces, &compiled.code, placement.lead)?;
 
     compiled.relocations.iter_mut().for_each(|relocation| relocation.at = pieces.moved(relocation.at));
     let mut sites: Vec<_> =

@@ -55,8 +55,9 @@ fn assign_offsets(Pieces(pieces): &mut Pieces, Placement { lead, avoids_boundari
 }
 
 /// Fails if a table leads into the middle of a piece.
-pub fn write(pieces: &Pieces, old: &[u8]) -> Option<Vec<u8>> {
+pub fn write(pieces: &Pieces, old: &[u8], lead: u32) -> Option<Vec<u8>> {
     let mut asm = Assembler::new(Vec::with_capacity(old.len()));
+    asm.pad_to(lead);
     for piece in pieces.0.iter().flat_map(|piece| [*piece].into_iter().chain(pieces.copied(piece))) {
         let bytes = &old[piece.old as usize..][..piece.old_len as usize];
         asm.pad_to(piece.new);
