@@ -131,6 +131,8 @@ impl WasiCtxBuilder {
     /// Makes the same input give the same run: a virtual clock, seeded randomness, sorted directories, file
     /// metadata that follows from the contents, and reads that do not depend on a pipe's timing.
     ///
+    /// If the engine is [deterministic](stoker::Config::deterministic) too, each instruction takes 1 ns of that clock.
+    ///
     /// The random numbers are then the same for everyone, so they keep no secret.
     pub fn deterministic(&mut self, enable: bool) -> &mut Self {
         self.deterministic = enable;

@@ -41,6 +41,7 @@ pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut
         ($modules:expr; $($name:ident($($param:ident: $type:ty),*);)*) => {$(
             for module in $modules {
                 linker.func_wrap(module, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
+                    update_clocks(&mut caller, get);
                     errno(stringify!($name), get(caller.data_mut()).0.$name($($param),*))
                 });
             }
@@ -125,6 +126,13 @@ pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut
     }
 }
 
+/// Any call may look at a virtual clock, if only to date a file.
+fn update_clocks<T: 'static>(caller: &mut Caller<'_, T>, get: fn(&mut T) -> &mut WasiCtx) {
+    if let Some(instructions) = caller.instructions_executed() {
+        get(caller.data_mut()).0.host.clocks.set_instructions(instructions);
+    }
+}
+
 /// Finds the caller's context and its memory. A shared memory is kept in `shared` for the length of the call.
 fn context_and_memory<'a, T: 'static>(
     caller: &'a mut Caller<'_, T>,
@@ -132,6 +140,7 @@ fn context_and_memory<'a, T: 'static>(
     shared: &'a mut Option<SharedMemory>,
     call: &str,
 ) -> stoker::Result<(&'a mut Preview1, Memory<'a>)> {
+    update_clocks(caller, get);
     let export = caller.get_export("memory");
     if let Some(memory) = export.and_then(Extern::into_memory) {
         let (bytes, data) = memory.data_and_store_mut(caller);

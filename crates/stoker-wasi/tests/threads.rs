@@ -371,7 +371,8 @@ fn a_wait_that_times_out_moves_the_deterministic_clock() {
     let main = "(call $pause) (call $ok (call $clock (i32.const 1) (i64.const 0) (i32.const 32))) (call $note (i32.load (i32.const 32)))";
     let mut program = Program::new(Config::new().deterministic(true), WasiCtx::builder().deterministic(true), "", main);
     program.run().unwrap();
-    assert_eq!(program.notes(), [20_001_000]);
+    // The wait, one reading, and the instructions up to that.
+    assert_eq!(program.notes(), [20_000_000 + 1_000 + 10]);
 }
 
 #[test]

@@ -123,6 +123,33 @@ fn clocks_and_random_numbers_vary_unless_the_run_is_deterministic() {
     in_every_tier(|tier| drop(read(&format!("--deterministic --tier {tier}")).prints(&first.stdout)));
 }
 
+#[test]
+fn the_virtual_clock_follows_the_instructions_however_the_run_is_measured() {
+    // As a benchmark warms up, it doubles its turns until 5 ms have passed. Each turn is 7 instructions.
+    let folder = Folder::with_app(format!(
+        r#"{WASI} (func $step nop)
+        (func $now (result i64)
+            (drop (call $clock_time_get (i32.const 1) (i64.const 1) (i32.const 16)))
+            (i64.load (i32.const 16)))
+        (func $time (param $turns i32) (result i64) (local $start i64)
+            (local.set $start (call $now))
+            (loop (call $step) (br_if 0 (local.tee $turns (i32.sub (local.get $turns) (i32.const 1)))))
+            (i64.sub (call $now) (local.get $start)))
+        (func (export "warm") (result i32 i64) (local $turns i32) (local $took i64)
+            (local.set $turns (i32.const 1))
+            (loop (local.set $took (call $time (local.tee $turns (i32.shl (local.get $turns) (i32.const 1)))))
+                (br_if 0 (i64.lt_u (local.get $took) (i64.const 5_000_000))))
+            (local.get $turns) (local.get $took))"#
+    ));
+    let (turns, around_the_loop, reading) = (1 << 20, 9, 1000);
+    let expected = format!("{turns}\n{}\n", 7 * turns + around_the_loop + reading);
+    in_every_tier(|tier| {
+        for command in ["run", "run --fuel 1000000000", "profile", "profile --stacks"] {
+            folder.stoker(&format!("{command} --deterministic --tier {tier} --invoke warm app.wat")).prints(&expected);
+        }
+    });
+}
+
 /// Prints the modification time of `file`, in whole seconds.
 const DATE: &str = r#"
     (import "wasi_snapshot_preview1" "path_filestat_get" (func $stat (param i32 i32 i32 i32 i32) (result i32)))

@@ -130,6 +130,8 @@ pub(crate) struct Execution {
     pub has_evictable_code: bool,
     /// How many more instructions may be executed.
     pub meter: i64,
+    /// What the meter would read if no instruction had been executed. It may have wrapped.
+    pub meter_origin: i64,
     /// The fuel that it can raise the meter with, if it shares a budget with other stores.
     pub shared_fuel: Option<Arc<SharedFuel>>,
     /// Whether the meter holds a lease of that.
@@ -154,6 +156,7 @@ impl Execution {
             ending: None,
             has_evictable_code: false,
             meter: i64::MAX,
+            meter_origin: i64::MAX,
             shared_fuel: None,
             has_lease: false,
             reserved_stack: None,

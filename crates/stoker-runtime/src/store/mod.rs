@@ -87,11 +87,19 @@ impl Store {
         &self.exec.interrupts
     }
 
+    /// How many instructions its guests have executed, if their code keeps the meter.
+    #[inline]
+    pub fn instructions_executed(&self) -> u64 {
+        self.exec.meter_origin.wrapping_sub(self.exec.meter) as u64
+    }
+
     /// Makes a change to the meter that no instruction has made.
     fn set_meter(&mut self, meter: i64) {
+        let change = meter.wrapping_sub(self.exec.meter);
         if let Some(contexts) = &self.measurements.contexts {
-            contexts.rebase(meter.wrapping_sub(self.exec.meter));
+            contexts.rebase(change);
         }
+        self.exec.meter_origin = self.exec.meter_origin.wrapping_add(change);
         self.exec.meter = meter;
     }
 }

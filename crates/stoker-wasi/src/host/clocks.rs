@@ -1,4 +1,4 @@
-//! The clocks: the host's, or virtual ones that move only when the guest reads them or sleeps.
+//! The clocks: the host's, or virtual ones that move only by what the guest does.
 
 use std::time::Duration;
 
@@ -50,6 +50,13 @@ impl Clocks {
         }
         let time = clock_gettime(clock);
         timestamp(time.tv_sec, time.tv_nsec)
+    }
+
+    /// Tells virtual clocks how many instructions the guest's store has executed.
+    pub(crate) fn set_instructions(&mut self, total: u64) {
+        if let Self::Virtual(time) = self {
+            time.set_instructions(total);
+        }
     }
 
     /// Tells virtual clocks the sum of the timeouts that have run out in waits on a shared memory. Otherwise a guest that

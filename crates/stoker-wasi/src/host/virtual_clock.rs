@@ -9,7 +9,8 @@ use crate::lock;
 /// When every deterministic run begins: 2020-01-01 00:00:00 UTC.
 pub(crate) const EPOCH: u64 = 1_577_836_800 * NANOS_PER_SECOND;
 
-/// The nanoseconds that pass at each reading: small beside a program's timeouts, yet a loop that spins on the clock ends.
+/// The nanoseconds that pass at each reading: small beside a program's timeouts, yet a loop that spins on the clock ends
+/// even if the engine counts no instructions.
 pub(crate) const CLOCK_STEP: u64 = 1_000;
 
 /// Clones are the same clock, so that files can be dated by it.
@@ -19,8 +20,10 @@ pub(crate) struct VirtualClock(Arc<Mutex<Times>>);
 /// All are in nanoseconds.
 #[derive(Debug, Default)]
 struct Times {
-    /// Spent reading a clock.
+    /// Spent executing instructions, which take one each, and reading a clock.
     running: u64,
+    /// The store's count of instructions, as far as `running` has them.
+    instructions: u64,
     asleep: u64,
     /// Spent in waits on a shared memory.
     waiting: u64,
@@ -67,6 +70,14 @@ impl VirtualClock {
         if clock == ClockId::Realtime {
             times.settled = times.moment();
         }
+    }
+
+    pub(super) fn set_instructions(&self, total: u64) {
+        let mut times = lock(&self.0);
+        // A count that has fallen is that of another store, to which the context has been moved.
+        let executed = total.checked_sub(times.instructions).unwrap_or(total);
+        times.running = times.running.saturating_add(executed);
+        times.instructions = total;
     }
 
     pub(super) fn sleep(&self, nanos: u64) {

@@ -21,6 +21,17 @@ fn time_passes_by_readings_and_sleeps() {
 }
 
 #[test]
+fn instructions_take_a_nanosecond_on_every_clock() {
+    let mut guest = Guest::deterministic();
+    guest.ctx.0.host.clocks.set_instructions(70);
+    guest.ctx.0.host.clocks.set_instructions(75);
+    let times = [MONOTONIC, REALTIME, 2].map(|clock| guest.time(clock));
+    assert_eq!(times, [75 + CLOCK_STEP, EPOCH + 75 + 2 * CLOCK_STEP, 75 + 3 * CLOCK_STEP]);
+    guest.ctx.0.host.clocks.set_instructions(5);
+    assert_eq!(guest.time(MONOTONIC), 80 + 4 * CLOCK_STEP, "time goes on in another store");
+}
+
+#[test]
 fn randomness_is_splitmix64() {
     let mut guest = Guest::deterministic();
     assert_eq!(guest.random(8), 0xe220_a839_7b1d_cdaf_u64.to_le_bytes());

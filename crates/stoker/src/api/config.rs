@@ -163,7 +163,8 @@ impl Config {
     }
 
     /// Makes execution the same in every tier and on every machine: arithmetic yields only canonical NaNs, and the stack
-    /// overflows at a depth of 100,000 calls rather than at a size.
+    /// overflows at a depth of 100,000 calls rather than at a size. Each store also counts its
+    /// [instructions](crate::Store::instructions_executed), for a virtual clock to follow.
     pub fn deterministic(&mut self, enable: bool) -> &mut Self {
         self.deterministic = enable;
         self

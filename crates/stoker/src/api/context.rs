@@ -136,6 +136,14 @@ macro_rules! shared_methods {
                 self.parts().0.memory_size()
             }
 
+            /// How many instructions the store's guests have executed, for a host whose clock is not the real one. It is `None`
+            /// unless the engine is [deterministic](crate::Config::deterministic).
+            ///
+            /// It is exact in every tier, and includes a call to the host that is under way. Nothing resets it.
+            pub fn instructions_executed(&self) -> Option<u64> {
+                self.engine().0.config.deterministic.then(|| self.parts().0.instructions_executed())
+            }
+
             /// The sum of the timeouts that have run out while the store's guests were in `memory.atomic.wait`, for a host whose
             /// clock is not the real one.
             pub fn time_waited(&self) -> Duration {

@@ -1,4 +1,4 @@
-//! Placing the subtractions that keep the meter, for fuel and for the calling-context tree.
+//! Placing the subtractions that keep the meter, for fuel, the calling-context tree and a virtual clock.
 //!
 //! The meter has to be exact only where it is read: at calls, throws, waits, back edges and returns. In between, a frame runs
 //! up a **debt** that is the same on every path to an instruction, and so is known at compile time. A block with no call

@@ -42,7 +42,7 @@ pub(crate) struct Wanted {
     pub profile: bool,
     pub stacks: bool,
     pub fuel: bool,
-    /// Whether calls count their depth.
+    /// Whether calls count their depth, and the meter is kept for a virtual clock.
     pub deterministic: bool,
     /// Whether any `opcode/` counter is on.
     pub opcodes: bool,
@@ -55,7 +55,7 @@ impl Wanted {
     }
 
     pub fn metered(self) -> bool {
-        self.fuel || self.stacks
+        self.fuel || self.stacks || self.deterministic
     }
 
     /// Whether every function gets some probe, and so needs a flow graph.

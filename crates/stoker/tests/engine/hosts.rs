@@ -88,6 +88,26 @@ fn a_host_function_can_catch_a_trap_and_go_on() {
 }
 
 #[test]
+fn a_deterministic_store_counts_its_instructions_through_traps_and_changes_of_fuel() {
+    let linker = with_back(|caller, argument| {
+        assert_eq!(caller.instructions_executed(), Some(caller.profile()?.instructions()));
+        caller.set_fuel(5_000)?;
+        call_export(caller, "divide", 0).unwrap_err();
+        call_export(caller, "sum", argument)
+    });
+    let total = same_in_every_tier(|config| {
+        let mut guest = Guest::linked(config.profile(true).consume_fuel(true).deterministic(true), &linker, REENTRANT);
+        assert_eq!(guest.call::<_, i32>("tail", 100).unwrap(), 5050);
+        let before_reset = guest.profile().instructions();
+        guest.store.reset_profile().unwrap();
+        assert_eq!(guest.store.instructions_executed(), Some(before_reset));
+        before_reset
+    });
+    assert_eq!(total, 2 + 100 * 9 + 5 + 101 * 3);
+    assert_eq!(Store::new(&Engine::default(), ()).instructions_executed(), None);
+}
+
+#[test]
 fn a_hosts_error_comes_back_as_it_was_with_a_backtrace() {
     let linker = with_back(|caller, argument| match argument {
         0 => Err(Error::host(std::fmt::Error)),
