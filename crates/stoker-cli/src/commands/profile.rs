@@ -23,6 +23,9 @@ pub struct Args {
     /// Also record the calling-context tree, which gives inclusive costs
     #[arg(long)]
     stacks: bool,
+    /// Print no summary, warning or note: only errors
+    #[arg(short, long)]
+    quiet: bool,
     #[command(flatten)]
     run: run::Args,
 }
@@ -39,6 +42,9 @@ fn prepare_for_report(module: &Module) {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
+    if args.quiet {
+        terminal::be_quiet();
+    }
     args.run.add_inputs();
     let output = output::open(&args.output)?;
     let on_failure = |error: &anyhow::Error| save_failure(args, error, &output);
@@ -53,7 +59,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let saved = profile.as_ref().map_or(Ok(()), |profile| save(profile, &output));
     let status = program.finish(outcome);
     let profile = profile?;
-    let is_summarised = terminal::succeeded(summarise(&profile, &program));
+    let is_summarised = args.quiet || terminal::succeeded(summarise(&profile, &program));
     let is_saved = terminal::succeeded(saved);
     // The process is about to end, which frees these far faster.
     std::mem::forget((profile, program));

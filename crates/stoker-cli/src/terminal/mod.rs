@@ -6,12 +6,15 @@ pub mod stream;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Context;
 use stoker::Backtrace;
 use stoker::counters::printable;
 
 use self::stream::STDERR;
+
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
 
 /// Whether a stream is a terminal that understands escape sequences.
 pub fn takes_escapes(stream: &impl IsTerminal) -> bool {
@@ -52,12 +55,23 @@ pub fn error_with_backtrace(message: impl Display, backtrace: Option<&Backtrace>
     to_stderr(format_args!("error: {}\n{frames}", printable(&message.to_string())));
 }
 
+/// Drops every warning and note from now on.
+pub fn be_quiet() {
+    IS_QUIET.store(true, Relaxed);
+}
+
 pub fn warning(message: impl Display) {
-    to_stderr(format_args!("warning: {}\n", printable(&message.to_string())));
+    remark("warning", message);
 }
 
 pub fn note(message: impl Display) {
-    to_stderr(format_args!("note: {}\n", printable(&message.to_string())));
+    remark("note", message);
+}
+
+fn remark(label: &str, message: impl Display) {
+    if !IS_QUIET.load(Relaxed) {
+        to_stderr(format_args!("{label}: {}\n", printable(&message.to_string())));
+    }
 }
 
 /// The context of an error that is about a file.

@@ -48,6 +48,22 @@ fn the_summary_goes_to_standard_error_and_report_repeats_it() {
 }
 
 #[test]
+fn a_quiet_profile_prints_only_the_programs_output_and_failures() {
+    let folder = program("(i32.store8 (i32.const 16) (i32.const 33)) (call $print (i32.const 16) (i32.const 1))");
+    assert_eq!(folder.stoker("profile --quiet app.wat").status(0).prints("!").stderr, "");
+    assert!(folder.total() > 7002);
+    folder.stoker("profile --quiet -o absent/out app.wat").refuses(&["absent/out"]);
+
+    let trapped = program("unreachable").stoker("profile -q app.wat").status(TRAPPED).says(&["wasm trap", "main"]);
+    assert!(!trapped.stderr.contains("executed"), "{trapped:?}");
+    assert_eq!(program("(call $exit (i32.const 3))").stoker("profile -q app.wat").status(3).stderr, "");
+
+    let idle = Folder::with_app("(module)");
+    idle.stoker("profile app.wat").says(&["warning: "]);
+    assert_eq!(idle.stoker("profile -q app.wat").status(0).stderr, "");
+}
+
+#[test]
 fn the_json_has_each_functions_branches_and_call_sites() {
     let folder = program("");
     folder.stoker("profile app.wat").status(0);
