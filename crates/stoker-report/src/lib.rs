@@ -26,7 +26,7 @@ pub use profile::{
 };
 #[doc(hidden)]
 pub use profile::{Counted, Source};
-pub use report::{Found, Report};
+pub use report::{Found, NotProfiled, Report};
 pub use source::SourceFiles;
 use sums::{add, apportion, costliest, summed, total};
 pub use views::{Budget, Diff, Style};

@@ -51,11 +51,30 @@ pub use stoker_runtime::WaitResult;
 #[doc(hidden)]
 pub use stoker_runtime::{ExitingAllocator, raise_alarm_after};
 
-/// The parts of a [`Profile`].
+/// The parts of a [`Profile`], and all that `stoker report` and `stoker diff` can make of one.
+///
+/// ```
+/// use stoker::report::{Report, SourceFiles};
+/// use stoker::{Config, Engine, Instance, Module, Store};
+///
+/// let engine = Engine::new(Config::new().profile(true).stacks(true));
+/// let module = Module::new(&engine, "(func $inner nop nop) (func $outer (call $inner)) (start $outer)")?;
+/// let mut store = Store::new(&engine, ());
+/// Instance::new(&mut store, &module, &[])?;
+///
+/// let profile = store.profile()?;
+/// let mut report = Report::new(&profile, SourceFiles::here());
+/// report.add_module(&module)?;
+/// let mut folded = Vec::new();
+/// report.write_folded(&mut folded)?;
+/// assert_eq!(folded, b"outer 1\nouter;inner 2\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub mod report {
     pub use stoker_report::{
-        Block, Bound, Branch, CallSite, Context, Ending, FunctionId, FunctionProfile, Loop, ModuleInfo, ReadError, Run,
-        Stacks, Stop, Switch, Target,
+        Block, Bound, Branch, Budget, CallSite, Context, Diff, DifferentModules, Ending, Found, FunctionId,
+        FunctionProfile, Loop, ModuleInfo, NotProfiled, ReadError, Report, Run, SourceFiles, Stacks, Stop, Style,
+        Switch, Target,
     };
 }
 

@@ -34,6 +34,12 @@ pub struct Report<'a> {
     notes: RefCell<Vec<String>>,
 }
 
+/// The error for a module that a report's profile is not of.
+#[derive(Debug, thiserror::Error)]
+#[error("it is a different module from those that were profiled")]
+#[non_exhaustive]
+pub struct NotProfiled;
+
 struct Attached<'a> {
     module: &'a Module,
     debug_info: OnceCell<Option<DebugInfo<'a>>>,
@@ -44,6 +50,14 @@ impl<'a> Report<'a> {
     pub fn new(profile: &'a Profile, sources: SourceFiles) -> Self {
         let modules = profile.modules.iter().map(|_| None).collect();
         Self { profile, sources, modules, texts: Texts::default(), notes: RefCell::default() }
+    }
+
+    /// Supplies a module, wherever the profile has it. It is an error if that is nowhere.
+    pub fn add_module(&mut self, module: &'a impl AsRef<Module>) -> Result<(), NotProfiled> {
+        let (module, known) = (module.as_ref(), &self.profile.modules);
+        let indices: Vec<_> = (0..known.len()).filter(|&index| known[index].describes(module)).collect();
+        indices.iter().for_each(|&index| self.attach(index, module));
+        if indices.is_empty() { Err(NotProfiled) } else { Ok(()) }
     }
 
     /// Supplies the module at an index of [`Profile::modules`]. The entry there must [describe](crate::ModuleInfo::describes) it.

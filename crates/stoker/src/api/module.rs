@@ -137,6 +137,13 @@ impl Module {
     }
 }
 
+/// For [`Report::add_module`](crate::report::Report::add_module).
+impl AsRef<stoker_module::Module> for Module {
+    fn as_ref(&self) -> &stoker_module::Module {
+        self.parsed()
+    }
+}
+
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Module").field("path", &self.inner().path).finish_non_exhaustive()

@@ -1,6 +1,7 @@
 //! What a profile holds besides totals, and where fuel is checked.
 
-use stoker::{Linker, Module, Profile, Trap};
+use stoker::report::{Report, SourceFiles, Style};
+use stoker::{Engine, Linker, Module, Profile, Trap};
 
 use crate::support::{Guest, frame_names, in_every_tier, same_in_every_tier};
 
@@ -186,4 +187,21 @@ fn a_store_starts_without_fuel_and_can_be_refuelled() {
         guest.run("f", ());
         assert_eq!(guest.store.fuel().unwrap(), 3);
     });
+}
+
+#[test]
+fn a_report_takes_only_the_modules_that_were_profiled() {
+    let source = r#"(func $main (export "main") (drop (i32.const 42)))"#;
+    let (profile, engine) = (profile(source), Engine::default());
+    let [same, other] = [source, "(func)"].map(|source| Module::new(&engine, source).unwrap());
+    let has_code = |report: &Report<'_>| {
+        let mut text = Vec::new();
+        report.write_functions(&mut text, &report.find_functions("main"), false, Style::new(5, false)).unwrap();
+        String::from_utf8(text).unwrap().contains("i32.const 42")
+    };
+    let mut report = Report::new(&profile, SourceFiles::default());
+    assert!(report.add_module(&other).unwrap_err().to_string().contains("different module"));
+    assert!(!has_code(&report));
+    report.add_module(&same).unwrap();
+    assert!(has_code(&report));
 }
