@@ -29,4 +29,4 @@ pub use profile::{Counted, Source};
 pub use report::{Found, NotProfiled, Report};
 pub use source::SourceFiles;
 use sums::{add, apportion, costliest, summed, total};
-pub use views::{Budget, Diff, Style};
+pub use views::{Budget, Diff, FunctionBudget, NoStacks, Style};

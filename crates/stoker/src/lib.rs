@@ -72,9 +72,9 @@ pub use stoker_runtime::{ExitingAllocator, raise_alarm_after};
 /// ```
 pub mod report {
     pub use stoker_report::{
-        Block, Bound, Branch, Budget, CallSite, Context, Diff, DifferentModules, Ending, Found, FunctionId,
-        FunctionProfile, Loop, ModuleInfo, NotProfiled, ReadError, Report, Run, SourceFiles, Stacks, Stop, Style,
-        Switch, Target,
+        Block, Bound, Branch, Budget, CallSite, Context, Diff, DifferentModules, Ending, Found, FunctionBudget,
+        FunctionId, FunctionProfile, Loop, ModuleInfo, NoStacks, NotProfiled, ReadError, Report, Run, SourceFiles,
+        Stacks, Stop, Style, Switch, Target,
     };
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use stoker_report::{Budget, Diff, Style};
+use stoker_report::{Budget, Diff, FunctionBudget, NoStacks, Style};
 
 use crate::Status;
 use crate::files::{output, saved};
@@ -21,13 +21,16 @@ pub struct Args {
     /// Exit with status 1 if the total grew by more than this, such as 2% or a number of instructions, or if a run did not do its work
     #[arg(long, value_name = "BUDGET")]
     fail_above: Option<Budget>,
+    /// The same for each function that matches, with all that it calls, such as 'parse_*=2%'. It may be repeated, and needs profiles with stacks
+    #[arg(long, value_name = "PATTERN=BUDGET")]
+    budget: Vec<FunctionBudget>,
     /// How to write it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     /// Write to this file, not to standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// How many functions to list
+    /// How many functions each table lists
     #[arg(long, value_name = "N", default_value_t = 20)]
     top: usize,
     #[command(flatten)]
@@ -41,15 +44,22 @@ enum Format {
     Text,
     /// For a pull request
     Markdown,
+    /// Every change, for scripts
+    Json,
 }
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     progress::show("Reading the profiles");
-    let diff = Diff::new(&args.modules.profile(&args.old)?, &args.modules.profile(&args.new)?, args.fail_above);
+    let (old, new) = (args.modules.profile(&args.old)?, args.modules.profile(&args.new)?);
+    let diff = Diff::with_function_budgets(&old, &new, args.fail_above, &args.budget).map_err(|error| {
+        let path = if error == NoStacks::Old { &args.old } else { &args.new };
+        anyhow!("{}: {error}", path.display())
+    })?;
     let style = Style::new(args.top, args.output.is_none() && terminal::takes_colour(&io::stdout()));
     output::write(args.output.as_deref(), |out: &mut dyn Write| match args.format {
         Format::Text => diff.write_text(out, style),
         Format::Markdown => diff.write_markdown(out, args.top),
+        Format::Json => diff.write_json(out),
     })?;
     // The report has them too, but a job that fails should say why in its log.
     if args.output.is_some() || !io::stdout().is_terminal() {

@@ -32,15 +32,16 @@ examples! {
         "stoker run -W timeout=10s -S inherit-env --dir-ro . - < app.wasm";
     PROFILE:
         "stoker profile --stacks --dir . app.wasm input.txt"
-        "stoker profile --deterministic -o old.profile app.wasm"
-        "stoker profile --deterministic -o new.profile app.wasm";
+        "stoker profile --deterministic --stacks -o old.profile app.wasm"
+        "stoker profile --deterministic --stacks -o new.profile app.wasm";
     REPORT:
         "stoker report --top 20"
         "stoker report --function 'parse_*'"
         "stoker report old.profile --format html -o report.html";
     DIFF:
         "stoker diff old.profile new.profile"
-        "stoker diff old.profile new.profile --fail-above 2% --format markdown";
+        "stoker diff old.profile new.profile --fail-above 2% --format markdown"
+        "stoker diff old.profile new.profile --budget 'parse_*=2%' --format json";
     MERGE: "stoker merge -o all.profile old.profile new.profile";
     INSTRUMENT: "stoker instrument app.wasm -o counting.wasm";
     HINTS: "stoker hints stoker.profile app.wasm -o hinted.wasm";

@@ -1,6 +1,7 @@
 //! Tests that run the `stoker` command as a user does.
 
 mod bad_input;
+mod budgets;
 mod cache;
 mod cache_faults;
 mod compare;

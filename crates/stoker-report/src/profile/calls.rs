@@ -1,6 +1,7 @@
 //! Who called whom, and what those calls cost.
 
 use std::collections::{BTreeMap, HashMap};
+use std::convert::identity;
 
 use crate::{FunctionId, Profile, Stacks, add, apportion, total};
 
@@ -61,7 +62,7 @@ impl Profile {
 
 /// A tail call's target takes its caller's place in the tree, so its cost lands on no edge.
 fn measure(graph: &mut CallGraph, stacks: &Stacks) {
-    stacks.for_each_outermost(|context, instructions| {
+    stacks.for_each_outermost(identity, |context, instructions| {
         let caller = context.parent.and_then(|parent| stacks.contexts.get(parent as usize));
         if let Some(calls) = caller.and_then(|caller| graph.get_mut(&(caller.function, context.function))) {
             add(&mut calls.instructions, instructions);

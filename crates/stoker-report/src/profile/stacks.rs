@@ -1,6 +1,8 @@
 //! The calling-context tree, and the inclusive costs that follow from it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::convert::identity;
+use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
@@ -44,11 +46,21 @@ impl Stacks {
     ///
     /// Recursion does not multiply them: only a function's outermost contexts are summed.
     pub fn inclusive(&self) -> BTreeMap<FunctionId, u64> {
-        let mut functions: BTreeMap<FunctionId, u64> = BTreeMap::new();
-        self.for_each_outermost(|context, instructions| {
-            add(functions.entry(context.function).or_default(), instructions)
+        self.inclusive_by(identity)
+    }
+
+    /// The same for groups of functions: what was executed while any of a group was on the stack.
+    pub(crate) fn inclusive_by<G: Copy + Hash + Ord>(&self, group: impl Fn(FunctionId) -> G) -> BTreeMap<G, u64> {
+        let mut groups: BTreeMap<G, u64> = BTreeMap::new();
+        self.for_each_outermost(&group, |context, instructions| {
+            add(groups.entry(group(context.function)).or_default(), instructions)
         });
-        functions
+        groups
+    }
+
+    /// Whether any call was left out of the tree.
+    pub(crate) fn is_cut(&self) -> bool {
+        self.depth_bound.reached || self.size_bound.reached
     }
 
     /// For each context, its instructions and those of all below it.
@@ -63,22 +75,27 @@ impl Stacks {
         subtrees
     }
 
-    /// Visits each context that has no other of its function above it, with the instructions of its subtree.
-    pub(crate) fn for_each_outermost(&self, mut visit: impl FnMut(&Context, u64)) {
+    /// Visits each context that has no other of its function's group above it, with the instructions of its subtree.
+    pub(crate) fn for_each_outermost<G: Copy + Eq + Hash>(
+        &self,
+        group: impl Fn(FunctionId) -> G,
+        mut visit: impl FnMut(&Context, u64),
+    ) {
         let subtrees = self.subtrees();
         let mut chain = Vec::new();
-        let mut open: HashMap<FunctionId, usize> = HashMap::new();
+        let mut open: HashMap<G, usize> = HashMap::new();
         for (index, depth) in self.preorder() {
             for left in chain.drain(depth..) {
                 open.entry(left).and_modify(|contexts| *contexts -= 1);
             }
             let context = &self.contexts[index];
-            let contexts = open.entry(context.function).or_default();
+            let group = group(context.function);
+            let contexts = open.entry(group).or_default();
             if *contexts == 0 {
                 visit(context, subtrees[index]);
             }
             *contexts += 1;
-            chain.push(context.function);
+            chain.push(group);
         }
     }
 

@@ -18,6 +18,7 @@ pub(crate) use self::code::Code;
 pub(crate) use self::coverage::{Covered, FileCoverage, FunctionCoverage};
 pub(crate) use self::lines::{Excerpt, LineCounts};
 pub use self::search::Found;
+pub(crate) use self::search::pick;
 use self::texts::Texts;
 use crate::source::{DebugInfo, SourceFiles, SourceLocation};
 use crate::{FunctionId, Profile};

@@ -11,5 +11,5 @@ mod open_metrics;
 mod pprof;
 mod text;
 
-pub use self::diff::{Budget, Diff};
+pub use self::diff::{Budget, Diff, FunctionBudget, NoStacks};
 pub use self::text::Style;

@@ -1,8 +1,9 @@
-//! How much a program's total may grow.
+//! How much a program's total, or a function's, may grow.
 
 use std::fmt;
 use std::str::FromStr;
 
+use super::changes::Change;
 use crate::numbers::quantity;
 
 /// The most growth that is no regression. It is written `2%`, or as a number of instructions.
@@ -16,9 +17,10 @@ pub enum Budget {
 }
 
 impl Budget {
-    pub(super) fn is_exceeded(self, old: u64, new: u64) -> bool {
+    pub(super) fn is_exceeded(self, change: Change) -> bool {
         // In whole millionths of a percent, so that growth of exactly the budget is never rounded over it.
         const SCALE: u128 = 1_000_000;
+        let [old, new] = change.counts();
         let growth = new.saturating_sub(old);
         match self {
             Self::Percent(percent) => {
@@ -51,15 +53,44 @@ impl fmt::Display for Budget {
     }
 }
 
+/// A budget for each function that a pattern picks, with all that it calls. It is written `parse_*=2%`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FunctionBudget {
+    /// A name; failing that, a pattern; and failing that, part of a name.
+    pub pattern: String,
+    /// What each of those functions is held to.
+    pub budget: Budget,
+}
+
+impl FromStr for FunctionBudget {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // A name may have the sign too, as `operator==` does.
+        let halves = text.rsplit_once('=').filter(|(pattern, _)| !pattern.is_empty());
+        let (pattern, budget) = halves.ok_or("expected PATTERN=BUDGET, such as 'parse_*=2%'")?;
+        Ok(Self { pattern: pattern.into(), budget: budget.parse()? })
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::Budget;
+    use super::{Budget, Change, FunctionBudget};
+
+    #[test]
+    fn a_functions_budget_follows_the_last_sign() {
+        let expected = FunctionBudget { pattern: "operator==".into(), budget: Budget::Percent(2.0) };
+        assert_eq!("operator===2%".parse(), Ok(expected));
+        assert!(["parse", "parse=", "=2%", "2%", "parse=lots"].iter().all(|it| it.parse::<FunctionBudget>().is_err()));
+    }
 
     #[test]
     fn growth_of_exactly_the_budget_is_within_it() {
         for (budget, old, most) in [("2%", 100, 102), ("0.7%", 1000, 1007), ("0%", 5, 5), ("30", 0, 30), ("9%", 0, 0)] {
             let budget: Budget = budget.parse().unwrap();
-            assert!(!budget.is_exceeded(old, most) && budget.is_exceeded(old, most + 1), "{budget}");
+            let is_exceeded = |new| budget.is_exceeded(Change { old: Some(old), new: Some(new) });
+            assert!(!is_exceeded(most) && is_exceeded(most + 1), "{budget}");
         }
     }
 

@@ -1,137 +1,139 @@
 //! What changed between two profiles, which may be of different builds.
 
 mod budget;
+mod changes;
 mod gate;
+mod json;
 mod pairing;
+mod text;
 
-use std::io::{self, Write};
+use std::cmp::Reverse;
 
-pub use self::budget::Budget;
-use self::pairing::Change;
-use super::text::{Ink, LINE_WIDTH, write_notes, write_table};
-use crate::numbers::{grouped, quantity};
-use crate::{Profile, Style, printable};
-
-const HEADINGS: [&str; 4] = ["change", "relative", "old", "new"];
+pub use self::budget::{Budget, FunctionBudget};
+use self::changes::{Change, FunctionChange};
+use crate::Profile;
+use crate::report::pick;
 
 /// A comparison of two profiles, function by function.
 pub struct Diff {
     whole: Change,
-    /// The functions whose instructions changed, the largest change first.
-    changes: Vec<Change>,
     budget: Option<Budget>,
+    functions: Vec<FunctionChange>,
+    /// Those that fail come first, and then the largest changes.
+    verdicts: Vec<Verdict>,
+    /// Whether the profiles are of the same work, if there is any budget to hold them to.
+    is_comparable: bool,
     objections: Vec<String>,
     notes: Vec<String>,
 }
 
+/// One function, held to one budget.
+struct Verdict {
+    label: String,
+    held_to: FunctionBudget,
+    inclusive: Change,
+    is_over: bool,
+}
+
+/// The error for a [`FunctionBudget`] on a profile that has no stacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoStacks {
+    /// The old one has none.
+    #[error("the old profile has no stacks, which a function's budget needs; record it with --stacks")]
+    Old,
+    /// The new one has none.
+    #[error("the new profile has no stacks, which a function's budget needs; record it with --stacks")]
+    New,
+}
+
 impl Diff {
-    /// Pairs the functions by name, or by their shape if they have no names.
+    /// Pairs the functions by name, or by their shape if they have no names. `budget` is for the total.
     pub fn new(old: &Profile, new: &Profile, budget: Option<Budget>) -> Self {
-        let mut changes = pairing::pair(old, new);
-        changes.retain(|change| change.size() != 0);
-        changes.sort_by_key(|change| std::cmp::Reverse(change.size()));
-
-        let (of_old, of_new) = (old.notes(), new.notes());
-        let mut notes: Vec<String> = of_old.iter().filter(|note| of_new.contains(note)).cloned().collect();
-        notes.extend(of_old.iter().filter(|note| !of_new.contains(note)).map(|note| format!("old: {note}")));
-        notes.extend(of_new.iter().filter(|note| !of_old.contains(note)).map(|note| format!("new: {note}")));
-        let whole = Change { name: String::new(), old: Some(old.instructions()), new: Some(new.instructions()) };
-        let objections = if budget.is_some() { gate::objections(old, new) } else { Vec::new() };
-        Self { whole, changes, budget, objections, notes }
+        Self::compare(old, new, budget, &[])
     }
 
-    /// Whether the new profile fails its budget: its total has grown by more, or there are [objections](Self::objections).
+    /// The same, and holds some functions to budgets of their own.
+    pub fn with_function_budgets(
+        old: &Profile,
+        new: &Profile,
+        budget: Option<Budget>,
+        function_budgets: &[FunctionBudget],
+    ) -> Result<Self, NoStacks> {
+        for (profile, error) in [(old, NoStacks::Old), (new, NoStacks::New)] {
+            // That of a module which failed to load has no stacks either, and the objections say what matters about it.
+            if !function_budgets.is_empty() && profile.stacks.is_none() && profile.instructions() != 0 {
+                return Err(error);
+            }
+        }
+        Ok(Self::compare(old, new, budget, function_budgets))
+    }
+
+    fn compare(old: &Profile, new: &Profile, budget: Option<Budget>, function_budgets: &[FunctionBudget]) -> Self {
+        let is_gated = budget.is_some() || !function_budgets.is_empty();
+        let objections = if is_gated { gate::objections(old, new) } else { Vec::new() };
+        let mut diff = Self {
+            whole: Change { old: Some(old.instructions()), new: Some(new.instructions()) },
+            budget,
+            functions: changes::of_functions(old, new),
+            verdicts: Vec::new(),
+            is_comparable: objections.is_empty(),
+            objections,
+            notes: notes(old, new),
+        };
+        if diff.is_comparable {
+            function_budgets.iter().for_each(|budget| diff.hold_to(budget));
+            diff.verdicts.sort_by_key(|verdict| Reverse((verdict.is_over, verdict.inclusive.size())));
+        }
+        diff
+    }
+
+    fn hold_to(&mut self, held_to: &FunctionBudget) {
+        let FunctionBudget { pattern, budget } = held_to;
+        // Among the names of both profiles, so that a function which has gone is not replaced by one of a similar name.
+        let names = pick(pattern, self.functions.iter().map(|function| &*function.name).collect());
+        let picked: Vec<_> = self.functions.iter().filter(|function| names.contains(&*function.name)).collect();
+        if picked.iter().all(|function| function.own.new.is_none()) {
+            let place = if picked.is_empty() { "either profile" } else { "the new profile" };
+            let hint = "one that is always inlined has no cost of its own";
+            self.objections.push(format!("`{pattern}` matches no function that ran in {place}; {hint}"));
+            return;
+        }
+        for function in picked {
+            let label = function.label.clone();
+            match function.inclusive {
+                Some(inclusive) if !function.is_cut => {
+                    let is_over = budget.is_exceeded(inclusive);
+                    self.verdicts.push(Verdict { label, held_to: held_to.clone(), inclusive, is_over });
+                }
+                _ => self
+                    .objections
+                    .push(format!("`{label}` was called beyond the bounds of the stacks, so its cost is not known")),
+            }
+        }
+    }
+
+    /// Whether the new profile fails any budget: its total or a function has grown by more, or there are
+    /// [objections](Self::objections).
     pub fn is_over_budget(&self) -> bool {
-        let [old, new] = self.whole.counts();
-        !self.objections.is_empty() || self.budget.is_some_and(|budget| budget.is_exceeded(old, new))
+        !self.objections.is_empty() || self.is_total_over() || self.verdicts.iter().any(|verdict| verdict.is_over)
     }
 
-    /// Why the budget fails whatever the totals are. It passes only exact profiles of runs that did some work and ended
-    /// normally, with the same status. The text may be a module's, so it may hold any character.
+    fn is_total_over(&self) -> bool {
+        self.budget.is_some_and(|budget| budget.is_exceeded(self.whole))
+    }
+
+    /// Why a budget fails whatever the counts are. It passes only exact profiles of runs that did some work and ended
+    /// normally, with the same status, and a pattern must match. The text may be a module's, so it may hold any character.
     pub fn objections(&self) -> &[String] {
         &self.objections
     }
-
-    /// Writes the total and the largest changes, for a terminal.
-    pub fn write_text(&self, out: &mut dyn Write, style: Style) -> io::Result<()> {
-        let ink = if self.is_over_budget() { Ink::RED } else { Ink::BOLD };
-        writeln!(out, "{}", style.paint(ink, self.headline()))?;
-        self.objections.iter().try_for_each(|it| writeln!(out, "- {}", printable::line(it, 3 * LINE_WIDTH)))?;
-        let rows = self.changes.iter().take(style.top).map(|change| {
-            (if change.new > change.old { Ink::RED } else { Ink::GREEN }, change.cells(), change.name.clone())
-        });
-        write_table(out, style, (HEADINGS, "function"), rows)?;
-        self.rest(style.top).iter().try_for_each(|rest| writeln!(out, "\n{rest}"))?;
-        write_notes(out, style, &self.notes)
-    }
-
-    /// Writes the same in GitHub's Markdown, for a pull request.
-    pub fn write_markdown(&self, out: &mut dyn Write, top: usize) -> io::Result<()> {
-        writeln!(out, "**{}**", self.headline())?;
-        self.objections.iter().try_for_each(|it| writeln!(out, "- {}", code_span(&printable(it))))?;
-        if top != 0 && !self.changes.is_empty() {
-            writeln!(out, "\n| function | {} |\n|---|--:|--:|--:|--:|", HEADINGS.join(" | "))?;
-        }
-        for change in self.changes.iter().take(top) {
-            let name = code_span(&printable::name(&change.name, LINE_WIDTH));
-            writeln!(out, "| {} | {} |", in_cell(&name), change.cells().join(" | "))?;
-        }
-        self.rest(top).iter().try_for_each(|rest| writeln!(out, "\n{rest}"))?;
-        self.notes.iter().try_for_each(|note| writeln!(out, "\nNote: {}", code_span(&printable(note))))
-    }
-
-    fn headline(&self) -> String {
-        let [change, relative, old, new] = self.whole.cells();
-        let verdict = match self.budget {
-            Some(budget) if !self.objections.is_empty() => format!(", but the budget of {budget} cannot be applied"),
-            Some(budget) if self.is_over_budget() => format!(", over the budget of {budget}"),
-            Some(budget) => format!(", within the budget of {budget}"),
-            None => String::new(),
-        };
-        match self.whole.size() {
-            0 => format!("Instructions are unchanged at {new}{verdict}."),
-            _ => format!("Instructions went from {old} to {new}: {change} ({relative}){verdict}."),
-        }
-    }
-
-    fn rest(&self, top: usize) -> Option<String> {
-        let rest = self.changes.get(top..).filter(|rest| !rest.is_empty())?;
-        Some(format!("{} changed too.", quantity(rest.len() as u64, "other function")))
-    }
 }
 
-impl Change {
-    fn counts(&self) -> [u64; 2] {
-        [self.old, self.new].map(Option::unwrap_or_default)
-    }
-
-    fn size(&self) -> u64 {
-        let [old, new] = self.counts();
-        old.abs_diff(new)
-    }
-
-    /// One for each of [`HEADINGS`].
-    fn cells(&self) -> [String; 4] {
-        let [old, new] = self.counts();
-        let sign = if new < old { '-' } else { '+' };
-        let relative = match (old, self.new) {
-            (0, _) => "new".into(),
-            (_, None) => "gone".into(),
-            _ => format!("{sign}{:.2}%", 100.0 * self.size() as f64 / old as f64),
-        };
-        [format!("{sign}{}", grouped(self.size())), relative, grouped(old), grouped(new)]
-    }
-}
-
-/// Nothing in a code span is markup, a link or a mention. Its fence must be longer than any run of backticks in it.
-fn code_span(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let (fence, space) = ("`".repeat(longest + 1), if longest == 0 && !text.is_empty() { "" } else { " " });
-    format!("{fence}{space}{text}{space}{fence}")
-}
-
-/// A table is split into cells before its code spans are read. Parsers differ on a bar that follows backslashes, so a
-/// space parts them.
-fn in_cell(markdown: &str) -> String {
-    markdown.replace("\\|", "\\ |").replace('|', "\\|")
+/// The notes that the profiles share, and then those of each.
+fn notes(old: &Profile, new: &Profile) -> Vec<String> {
+    let (of_old, of_new) = (old.notes(), new.notes());
+    let mut notes: Vec<String> = of_old.iter().filter(|note| of_new.contains(note)).cloned().collect();
+    notes.extend(of_old.iter().filter(|note| !of_new.contains(note)).map(|note| format!("old: {note}")));
+    notes.extend(of_new.iter().filter(|note| !of_old.contains(note)).map(|note| format!("new: {note}")));
+    notes
 }

@@ -2,25 +2,28 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::{FunctionProfile, Profile, add};
+use crate::{FunctionProfile, Profile};
 
-/// The indices of a pair that has something of each profile.
-const OLD: usize = 0;
-const NEW: usize = 1;
+/// The indices of an array that has something of each profile.
+pub(super) const OLD: usize = 0;
+pub(super) const NEW: usize = 1;
 
-/// A function's instructions in each profile in which it ran.
-pub(super) struct Change {
+/// What is taken for one function.
+pub(super) struct Pair<'a> {
+    /// What a pattern is matched against.
     pub name: String,
-    pub old: Option<u64>,
-    pub new: Option<u64>,
+    /// What a reader is shown.
+    pub label: String,
+    /// Its copies that ran, in each profile.
+    pub copies: [Vec<&'a FunctionProfile>; 2],
 }
 
 /// Functions that share a name, such as the copies of a generic one, are taken together.
 ///
 /// `func[N]` says nothing once indices have moved. So a nameless function is paired with one of the same shape, if each
 /// profile has just one, and by its index only failing that.
-pub(super) fn pair(old: &Profile, new: &Profile) -> Vec<Change> {
-    let mut changes = Vec::new();
+pub(super) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Vec<Pair<'a>> {
+    let mut pairs = Vec::new();
     let mut shapes: HashMap<_, [Vec<&FunctionProfile>; 2]> = HashMap::new();
     let mut by_name = Vec::new();
     for (side, profile) in [(OLD, old), (NEW, new)] {
@@ -34,22 +37,23 @@ pub(super) fn pair(old: &Profile, new: &Profile) -> Vec<Change> {
     for [olds, news] in shapes.into_values() {
         if let ([was], [is]) = (&olds[..], &news[..]) {
             let moved = if was.name == is.name { String::new() } else { format!(", was {}", was.name) };
-            let name = format!("{}{moved}", new.label(is.id));
-            changes.push(Change { name, old: Some(was.instructions), new: Some(is.instructions) });
+            let label = format!("{}{moved}", new.label(is.id));
+            pairs.push(Pair { name: is.name.clone(), label, copies: [olds, news] });
         } else {
             by_name.extend(olds.into_iter().map(|it| (OLD, old, it)).chain(news.into_iter().map(|it| (NEW, new, it))));
         }
     }
 
-    let mut names: BTreeMap<String, [Option<u64>; 2]> = BTreeMap::new();
+    let mut names: BTreeMap<_, [Vec<&FunctionProfile>; 2]> = BTreeMap::new();
     for (side, profile, function) in by_name {
-        let module = profile.preload(function.id).map(|module| format!(" [{module}]")).unwrap_or_default();
-        let sums = names.entry(stable_name(&function.name) + &module).or_default();
-        add(sums[side].get_or_insert(0), function.instructions);
+        names.entry((stable_name(&function.name), profile.preload(function.id))).or_default()[side].push(function);
     }
-    changes.extend(names.into_iter().map(|(name, [old, new])| Change { name, old, new }));
-    changes.sort_by(|a, b| a.name.cmp(&b.name));
-    changes
+    for ((name, module), copies) in names {
+        let label = module.map_or_else(|| name.clone(), |module| format!("{name} [{module}]"));
+        pairs.push(Pair { name, label, copies });
+    }
+    pairs.sort_by(|a, b| a.label.cmp(&b.label));
+    pairs
 }
 
 fn shape<'a>(profile: &'a Profile, function: &FunctionProfile) -> (Option<&'a str>, Vec<u32>, usize) {

@@ -21,12 +21,17 @@ impl Profile {
             functions: Streamed(self.functions.iter().map(|function| function_json(self, function))),
             stacks: self.stacks.as_ref().map(|stacks| stacks_json(self, stacks)),
         };
-        // Most writes are of a few bytes, for which a dynamic call is too dear.
-        let mut out = BufWriter::with_capacity(1 << 16, out);
-        document.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Layout::default()))?;
-        writeln!(out)?;
-        out.flush()
+        write_document(out, &document)
     }
+}
+
+/// Writes one value and a newline.
+pub(super) fn write_document(out: &mut dyn Write, document: &impl Serialize) -> io::Result<()> {
+    // Most writes are of a few bytes, for which a dynamic call is too dear.
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    document.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Layout::default()))?;
+    writeln!(out)?;
+    out.flush()
 }
 
 /// An array that is made as it is written. A large program has millions of objects.

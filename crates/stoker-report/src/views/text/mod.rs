@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 pub(crate) use self::style::Ink;
 pub use self::style::Style;
-pub(crate) use self::table::{LINE_WIDTH, write_table};
+pub(crate) use self::table::{LINE_WIDTH, Row, write_table};
 use crate::printable;
 
 /// Writes a blank line and the notes, if there are any.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Ink, LINE_WIDTH, Style, write_notes, write_table};
-use crate::numbers::{grouped, quantity, share};
+use crate::numbers::{grouped, is_nearly_all, quantity, share};
 use crate::source::SourceLocation;
 use crate::{FunctionId, Profile, Report, SourceFiles, Stacks, costliest, printable, total};
 
@@ -72,7 +72,7 @@ impl Summary<'_, '_> {
         let only_passes_on = |id, cost: u64| {
             let sites = self.profile.function(id).into_iter().flat_map(|function| &function.call_sites);
             let mut callees = sites.flat_map(|site| &site.targets).filter_map(|target| costs.get(&target.function));
-            callees.any(|callee| (cost - cost / 100..cost).contains(callee))
+            callees.any(|&callee| callee < cost && is_nearly_all(callee, cost))
         };
         let telling = costs.iter().map(|(&id, &cost)| (id, cost)).filter(|&(id, cost)| !only_passes_on(id, cost));
         let rows = self.costliest(telling);

@@ -1,0 +1,84 @@
+//! What each function cost before and after, by itself and with all that it calls.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::pairing::{self, NEW, OLD, Pair};
+use crate::{FunctionId, Profile, Stacks, add, total};
+
+/// Instructions, in each profile in which what executed them ran.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Change {
+    pub old: Option<u64>,
+    pub new: Option<u64>,
+}
+
+impl Change {
+    pub fn counts(self) -> [u64; 2] {
+        [self.old, self.new].map(Option::unwrap_or_default)
+    }
+
+    pub fn size(self) -> u64 {
+        let [old, new] = self.counts();
+        old.abs_diff(new)
+    }
+}
+
+pub(super) struct FunctionChange {
+    /// What a pattern is matched against.
+    pub name: String,
+    /// What a reader is shown.
+    pub label: String,
+    pub own: Change,
+    /// With all that it calls, if both profiles have stacks.
+    pub inclusive: Option<Change>,
+    /// Whether it was called beyond the bounds of either's stacks, so that `inclusive` may be too low.
+    pub is_cut: bool,
+}
+
+/// Every function that ran in either profile, in order of label.
+pub(super) fn of_functions(old: &Profile, new: &Profile) -> Vec<FunctionChange> {
+    let pairs = pairing::pair(old, new);
+    let stacks = old.stacks.as_ref().zip(new.stacks.as_ref());
+    let in_stacks = stacks.map(|(old, new)| [in_stacks(&pairs, OLD, old), in_stacks(&pairs, NEW, new)]);
+    let function = |(index, Pair { name, label, copies }): (usize, Pair<'_>)| {
+        let change = |cost: &dyn Fn(usize) -> u64| {
+            let [old, new] = [OLD, NEW].map(|side| (!copies[side].is_empty()).then(|| cost(side)));
+            Change { old, new }
+        };
+        FunctionChange {
+            name,
+            label,
+            own: change(&|side| total(copies[side].iter().map(|copy| copy.instructions))),
+            inclusive: in_stacks.as_ref().map(|sides| change(&|side| sides[side][index].inclusive)),
+            is_cut: in_stacks.iter().flatten().any(|side| side[index].is_cut),
+        }
+    };
+    pairs.into_iter().enumerate().map(function).collect()
+}
+
+struct InStacks {
+    inclusive: u64,
+    is_cut: bool,
+}
+
+/// What one profile's stacks say of each pair. One copy that calls another is recursion, and so is counted once.
+fn in_stacks(pairs: &[Pair<'_>], side: usize, stacks: &Stacks) -> Vec<InStacks> {
+    let mut indices: HashMap<FunctionId, usize> = HashMap::new();
+    for (index, pair) in pairs.iter().enumerate() {
+        indices.extend(pair.copies[side].iter().map(|copy| (copy.id, index)));
+    }
+    let inclusive = stacks.inclusive_by(|function| indices.get(&function).copied());
+    let mut recorded_calls = vec![0; pairs.len()];
+    for context in &stacks.contexts {
+        if let Some(&index) = indices.get(&context.function) {
+            add(&mut recorded_calls[index], context.calls);
+        }
+    }
+    let of_pair = |(index, pair): (usize, &Pair<'_>)| InStacks {
+        inclusive: inclusive.get(&Some(index)).copied().unwrap_or(0),
+        is_cut: stacks.is_cut() && recorded_calls[index] < total(pair.copies[side].iter().map(|copy| copy.calls)),
+    };
+    pairs.iter().enumerate().map(of_pair).collect()
+}
