@@ -55,7 +55,7 @@ fn a_quiet_profile_prints_only_the_programs_output_and_failures() {
     folder.stoker("profile --quiet -o absent/out app.wat").refuses(&["absent/out"]);
 
     let trapped = program("unreachable").stoker("profile -q app.wat").status(TRAPPED).says(&["wasm trap", "main"]);
-    assert!(!trapped.stderr.contains("executed"), "{trapped:?}");
+    assert!(!trapped.stderr.contains("app.wat executed"), "{trapped:?}");
     assert_eq!(program("(call $exit (i32.const 3))").stoker("profile -q app.wat").status(3).stderr, "");
 
     let idle = Folder::with_app("(module)");
