@@ -4,7 +4,9 @@
 type Tally = [ran: number, all: number];
 /** How often a branch went each way. The first of two is the one taken when the condition holds. */
 type Ways = number[];
-type Line = [line: number, executions: number, instructions: number, choices: Ways[]];
+/** What some calls of a function executed, with all that they called. */
+type Call = [func: number, instructions: number, isEstimate: boolean];
+type Line = [line: number, executions: number, instructions: number, choices: Ways[], calls: Call[]];
 
 interface Index {
   title: string;
@@ -19,6 +21,7 @@ interface Index {
   opcodes: [mnemonic: string, count: number][];
   files: SourceFile[];
   lines: [func: string, file: number, line: number, instructions: number][];
+  costliest: [file: number, line: number, call: Call][];
 }
 
 interface Func {
@@ -49,6 +52,7 @@ interface FileChunk {
 
 interface FunctionChunk {
   excerpts: { name: string; file: number | null; inlined: boolean; shown: number[]; lines: Line[] }[];
+  called: number;
   unlocated: number;
   text: string;
   gaps: number[];
@@ -56,6 +60,7 @@ interface FunctionChunk {
   locations: [row: number, file: number, line: number][];
   choices: [row: number, ways: Ways][];
   calls: [row: number, targets: [func: number, count: number][]][];
+  costs: [row: number, calls: Call[]][];
   /** The commonest type first. */
   casts: [row: number, types: [name: string, count: number][]][];
 }

@@ -130,7 +130,9 @@ fn the_page_works_in_a_browser() {
     edited.write("words.c", [b"/* An edit. */", &edited.read("words.c")[..]].concat());
     let casts = Folder::with_app(crate::profile::CASTS);
     casts.stoker("profile app.wat").status(0);
-    for (scenario, folder) in [("words", words), ("edited", edited), ("hostile", hostile), ("casts", casts)] {
+    let calls = Folder::with_calls();
+    let scenarios = [("words", words), ("edited", edited), ("hostile", hostile), ("casts", casts), ("calls", calls)];
+    for (scenario, folder) in scenarios {
         folder.stoker("report --format html -o out.html").status(0);
         folder.tool_with(&["node", &script("page.js"), scenario, "out.html"]).status(0);
     }

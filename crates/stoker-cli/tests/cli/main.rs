@@ -4,6 +4,7 @@ mod bad_input;
 mod budgets;
 mod cache;
 mod cache_faults;
+mod call_costs;
 mod compare;
 mod consumers;
 mod counters;

@@ -16,6 +16,42 @@ pub(crate) struct Calls {
 /// By caller, then callee.
 pub(crate) type CallGraph = BTreeMap<(FunctionId, FunctionId), Calls>;
 
+/// One function's calls, by callee.
+pub(crate) type Callees = BTreeMap<FunctionId, Calls>;
+
+impl Stacks {
+    /// Each function's calls, priced so that they and its own instructions add up to all that ran while it was on the stack.
+    /// So a call that leads back to its caller has only the instructions up to there.
+    pub(crate) fn callees(&self) -> BTreeMap<FunctionId, Callees> {
+        let subtrees = self.subtrees();
+        let mut costs = subtrees.clone();
+        let mut chain: Vec<usize> = Vec::new();
+        // For each function, its places in the chain.
+        let mut depths: HashMap<FunctionId, Vec<usize>> = HashMap::new();
+        for (index, depth) in self.preorder() {
+            for left in chain.drain(depth..) {
+                depths.entry(self.contexts[left].function).or_default().pop();
+            }
+            chain.push(index);
+            let depths = depths.entry(self.contexts[index].function).or_default();
+            if let Some(outer) = depths.last() {
+                let call = chain[outer + 1];
+                costs[call] = costs[call].saturating_sub(subtrees[index]);
+            }
+            depths.push(depth);
+        }
+
+        let mut callees: BTreeMap<FunctionId, Callees> = BTreeMap::new();
+        for (index, context) in self.contexts.iter().enumerate() {
+            let Some(parent) = self.parent(index) else { continue };
+            let calls = callees.entry(self.contexts[parent].function).or_default().entry(context.function).or_default();
+            add(&mut calls.count, context.calls);
+            add(&mut calls.instructions, costs[index]);
+        }
+        callees
+    }
+}
+
 impl Profile {
     /// The counts are exact. So are the instructions if there are stacks, and otherwise they are estimates.
     pub(crate) fn call_graph(&self) -> CallGraph {

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use stoker_module::{Module, Opcode};
 
-pub(crate) use self::calls::CallGraph;
+pub(crate) use self::calls::{CallGraph, Callees};
 pub use self::counted::Counted;
 pub use self::file::ReadError;
 pub use self::function::{Block, Branch, CallSite, FunctionId, FunctionProfile, Loop, Stop, Switch, Target};

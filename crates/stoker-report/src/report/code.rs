@@ -9,6 +9,7 @@ use stoker_module::{Module, Scratch};
 use stoker_profile::{Edge, Node};
 
 use crate::FunctionProfile;
+use crate::profile::Callees;
 use crate::source::SourceLocations;
 
 pub(crate) struct Code<'a> {
@@ -20,12 +21,14 @@ pub(crate) struct Code<'a> {
     /// How often each of the flow's instructions began.
     pub counts: Vec<u64>,
     pub locations: SourceLocations,
+    /// What its calls cost, if there are stacks.
+    pub(super) callees: Callees,
     /// The location of each loop that has been asked about, by its header.
     pub(super) loop_locations: RefCell<HashMap<Node, Option<usize>>>,
 }
 
 impl<'a> Code<'a> {
-    /// `None` if the function has no valid body. The locations are left empty.
+    /// `None` if the function has no valid body. The locations and callees are left empty.
     pub fn new(module: &'a Module, function: u32, profile: Option<&'a FunctionProfile>) -> Option<Self> {
         let is_defined = module.defined_functions().contains(&function);
         let flow = is_defined.then(|| Flow::new(module, function, &mut Scratch::default()))?.ok()?;
@@ -49,6 +52,7 @@ impl<'a> Code<'a> {
             flow,
             counts,
             locations: SourceLocations::default(),
+            callees: Callees::new(),
             loop_locations: RefCell::default(),
         })
     }

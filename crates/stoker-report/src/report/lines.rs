@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use stoker_profile::Node;
 
-use super::Code;
+use super::{CallCost, Code};
 use crate::source::{SourceLocation, SourceLocations};
 use crate::{FunctionId, Report, add, costliest, total};
 
@@ -26,9 +26,16 @@ pub(crate) struct LineCounts {
     pub own: u64,
     /// For each branch on it, how often each way was taken.
     pub choices: Vec<Vec<u64>>,
+    /// What its calls cost, by callee, if there are stacks. That includes those of the calls that were inlined into it.
+    pub calls: Vec<CallCost>,
 }
 
 impl LineCounts {
+    pub fn with_calls(&self) -> u64 {
+        total([self.instructions, CallCost::total(&self.calls)])
+    }
+
+    /// Adds all but the calls, since two copies of a line may have one call between them.
     pub fn absorb(&mut self, other: Self) {
         add(&mut self.executions, other.executions);
         add(&mut self.instructions, other.instructions);
@@ -48,6 +55,10 @@ pub(crate) struct Excerpt {
 impl Excerpt {
     pub fn instructions(&self) -> u64 {
         total(self.lines.values().map(|line| line.instructions))
+    }
+
+    fn with_calls(&self) -> u64 {
+        total(self.lines.values().map(LineCounts::with_calls))
     }
 
     /// The numbers of the lines to show: those with code, and the short gaps between them.
@@ -102,7 +113,7 @@ impl Code<'_> {
 
     /// The function's own lines, and then those that were inlined into it, the costliest first.
     pub fn excerpts(&self) -> Vec<Excerpt> {
-        let line = |(executions, own)| LineCounts { executions, instructions: own, own, choices: Vec::new() };
+        let line = |(executions, own)| LineCounts { executions, instructions: own, own, ..LineCounts::default() };
         let mut lines: Vec<_> = self.executions().into_iter().zip(self.own_instructions()).map(line).collect();
         for (location, SourceLocation { caller, .. }) in self.locations.all.iter().enumerate().rev() {
             if let &Some(caller) = caller {
@@ -115,16 +126,20 @@ impl Code<'_> {
             }
         }
 
+        let place = |location: usize| {
+            let SourceLocation { caller, function, file, line, .. } = &self.locations.all[location];
+            ((caller.is_some(), function.clone(), file.clone()), *line)
+        };
         let mut groups: BTreeMap<_, BTreeMap<u32, LineCounts>> = BTreeMap::new();
-        for (location, counts) in self.locations.all.iter().zip(lines) {
-            let group = groups
-                .entry((location.caller.is_some(), location.function.clone(), location.file.clone()))
-                .or_default();
-            group.entry(location.line).or_default().absorb(counts);
+        for ((group, line), counts) in (0..lines.len()).map(place).zip(lines) {
+            groups.entry(group).or_default().entry(line).or_default().absorb(counts);
+        }
+        for ((group, line), calls) in self.calls_by(|innermost| self.locations.chain(Some(innermost)).map(place)) {
+            groups.entry(group).or_default().entry(line).or_default().calls = calls;
         }
         let excerpt = |((is_inlined, function, file), lines)| Excerpt { function, file, is_inlined, lines };
         let mut excerpts: Vec<_> = groups.into_iter().map(excerpt).collect();
-        excerpts.sort_by_cached_key(|excerpt| (excerpt.is_inlined, Reverse(excerpt.instructions())));
+        excerpts.sort_by_cached_key(|excerpt| (excerpt.is_inlined, Reverse(excerpt.with_calls())));
         excerpts
     }
 }

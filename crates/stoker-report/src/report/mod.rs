@@ -2,6 +2,7 @@
 //!
 //! What needs both counts and code belongs here, such as the count of a line, unless it is particular to one of the `views`.
 
+mod callees;
 mod code;
 mod coverage;
 mod executions;
@@ -11,17 +12,20 @@ mod search;
 mod texts;
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 
 use stoker_module::Module;
 
+pub(crate) use self::callees::CallCost;
 pub(crate) use self::code::Code;
 pub(crate) use self::coverage::{Covered, FileCoverage, FunctionCoverage};
 pub(crate) use self::lines::{Excerpt, LineCounts};
 pub use self::search::Found;
 pub(crate) use self::search::pick;
 use self::texts::Texts;
+use crate::profile::Callees;
 use crate::source::{DebugInfo, SourceFiles, SourceLocation};
-use crate::{FunctionId, Profile};
+use crate::{FunctionId, FunctionProfile, Profile, Stacks, total};
 
 /// Writes a profile in any format. Every writer that it is given should be buffered.
 ///
@@ -32,6 +36,7 @@ pub struct Report<'a> {
     pub(crate) sources: SourceFiles,
     modules: Vec<Option<Attached<'a>>>,
     texts: Texts,
+    callees: OnceCell<BTreeMap<FunctionId, Callees>>,
     notes: RefCell<Vec<String>>,
 }
 
@@ -50,7 +55,7 @@ impl<'a> Report<'a> {
     /// A report that has no modules yet, and reads source only from `sources`.
     pub fn new(profile: &'a Profile, sources: SourceFiles) -> Self {
         let modules = profile.modules.iter().map(|_| None).collect();
-        Self { profile, sources, modules, texts: Texts::default(), notes: RefCell::default() }
+        Self { profile, sources, modules, texts: Texts::default(), callees: OnceCell::new(), notes: RefCell::default() }
     }
 
     /// Supplies a module, wherever the profile has it. It is an error if that is nowhere.
@@ -98,10 +103,22 @@ impl<'a> Report<'a> {
         debug_info.get_or_init(|| DebugInfo::new(module)).as_ref()
     }
 
+    /// What each function's calls cost. It is empty without stacks.
+    fn callees(&self) -> &BTreeMap<FunctionId, Callees> {
+        self.callees.get_or_init(|| self.profile.stacks.as_ref().map(Stacks::callees).unwrap_or_default())
+    }
+
+    /// The instructions of a function that ran, and with stacks those of all that it called.
+    pub(crate) fn inclusive(&self, function: &FunctionProfile) -> u64 {
+        let calls = self.callees().get(&function.id).into_iter().flat_map(|callees| callees.values());
+        total(calls.map(|calls| calls.instructions).chain([function.instructions]))
+    }
+
     /// A function's instructions, with their counts and locations. It need not have run.
     pub(crate) fn code(&self, id: FunctionId) -> Option<Code<'a>> {
         let module = self.modules.get(id.module as usize)?.as_ref()?.module;
         let mut code = Code::new(module, id.index, self.profile.function(id))?;
+        code.callees = self.callees().get(&id).cloned().unwrap_or_default();
         if let Some(debug_info) = self.debug_info(id.module) {
             code.locations = debug_info.locations(id.index, &code.flow, &self.sources);
         }

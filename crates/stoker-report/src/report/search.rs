@@ -37,7 +37,7 @@ impl Report<'_> {
             false => pick(text, functions().map(|function| &*function.name).collect()),
         };
         let mut found: Vec<_> = functions().filter(|it| is_indexed(it.id) || names.contains(&*it.name)).collect();
-        found.sort_by_key(|function| std::cmp::Reverse(function.instructions));
+        found.sort_by_cached_key(|function| std::cmp::Reverse(self.inclusive(function)));
         match found.is_empty() {
             true => self.find_inlined(text),
             false => Found { functions: found.iter().map(|function| function.id).collect(), inlined: None },

@@ -26,7 +26,12 @@ pub(crate) struct SourceLocation {
 impl SourceLocation {
     /// The file's name and the line, such as `main.c:12`.
     pub fn short(&self) -> String {
-        format!("{}:{}", self.file.rsplit(['/', '\\']).next().unwrap_or_default(), self.line)
+        Self::shorten(&self.file, self.line)
+    }
+
+    /// The same for any path and line.
+    pub fn shorten(path: &str, line: u32) -> String {
+        format!("{}:{line}", path.rsplit(['/', '\\']).next().unwrap_or_default())
     }
 }
 

@@ -15,6 +15,14 @@ const STRUCTURE = /^ *(block|loop|else|end)$/;
 const MAX_LINE_LENGTH = 500;
 /** How many targets of a call, or types at a cast, a row has room for. */
 const MAX_SHARES = 4;
+/** After a line's costliest callee, one is named only if it has one instruction in this many. */
+const RAREST_CALL = 100;
+/** The headings of each kind of list. */
+const CODE_TITLES = {
+  source: ["Share", "Instr.", "Runs", "Line", ""],
+  "source with-calls": ["Share", "With calls", "Instr.", "Runs", "Line", ""],
+  instructions: ["Runs", "Offset", ""],
+};
 
 /** @param {string} line */
 function highlighted(line) {
@@ -50,25 +58,62 @@ function typeShares(types) {
     .map(([name, count]) => Object.assign(bar(count, all, `${name} ${percent(count, all)}`, "pill"), { title }));
 }
 
+/** @param {Call[]} calls */
+function costOf(calls) {
+  return calls.reduce((sum, [, cost]) => sum + cost, 0);
+}
+
 /**
- * @param {number} number @param {string} text @param {Line | undefined} counts
- * @param {number} whole What its share is of.
- * @param {string} anchor
+ * A cost, with a mark if any of the calls in it is an estimate.
+ * @param {number} cost @param {Call[]} calls
+ */
+function callCost(cost, calls) {
+  const title = "An estimate: the callee's cost is shared among the places that call it, by their numbers of calls";
+  return el("span", "", calls.some(([, , isEstimate]) => isEstimate) && el("span", { title }, "≈"), compact(cost));
+}
+
+/**
+ * A link to each of the costliest callees.
+ * @param {Profile} profile @param {Call[]} calls @param {number} whole
+ */
+function callShares(profile, calls, whole) {
+  const costliest = calls.toSorted((a, b) => b[1] - a[1]).slice(0, MAX_SHARES);
+  return costliest
+    .filter(([, cost], place) => place === 0 || cost >= whole / RAREST_CALL)
+    .map((call) => {
+      const [func, cost] = call;
+      const link = profile.functionLink(profile.index.functions[func]);
+      return bar(cost, whole, el("span", "", callCost(cost, [call]), ` (${percent(cost, whole)}) in `, link), "pill");
+    });
+}
+
+/**
+ * @typedef {object} Scale
+ * @property {number} whole What shares are of.
+ * @property {boolean} withCalls Whether a line's cost includes that of its calls. In a whole file it cannot, since a closure
+ * may be on the line that calls it.
+ */
+
+/**
+ * @param {Profile} profile @param {number} number @param {string} text @param {Line | undefined} counts
+ * @param {Scale} scale @param {string} anchor
  * @returns {CodeRow}
  */
-function sourceRow(number, text, counts, whole, anchor) {
-  const [, executions, instructions, choices] = counts ?? [number, 0, 0, []];
+function sourceRow(profile, number, text, counts, { whole, withCalls }, anchor) {
+  const [, executions, instructions, choices, calls] = counts ?? [number, 0, 0, [], []];
+  const cost = instructions + (withCalls ? costOf(calls) : 0);
   const render = () =>
     el(
       "div",
       counts && executions === 0 ? "row never" : "row",
-      el("span", "", instructions > 0 && percent(instructions, whole)),
+      el("span", "", cost > 0 && percent(cost, whole)),
+      withCalls && el("span", "", cost > 0 && callCost(cost, calls)),
       el("span", "", instructions > 0 && compact(instructions)),
       el("span", "", counts && compact(executions)),
       el("span", "faint", String(number)),
-      el("code", "", ...highlighted(text), ...choices.map(branchShares)),
+      el("code", "", ...highlighted(text), ...callShares(profile, calls, whole), ...choices.map(branchShares)),
     );
-  return { anchor, heat: instructions, render };
+  return { anchor, heat: cost, render };
 }
 
 /** @param {Child[]} children @returns {CodeRow} */
@@ -76,30 +121,37 @@ function captionRow(...children) {
   return { anchor: "", heat: 0, render: () => el("div", "row caption", el("span", "", ...children)) };
 }
 
+/** @param {Profile} profile @param {FunctionChunk} code */
+function hasSource(profile, code) {
+  return code.excerpts.some(({ file }) => file !== null && profile.index.files[file].source);
+}
+
 /** @param {Profile} profile @param {Func} func @param {FunctionChunk} code */
 async function excerptRows(profile, func, code) {
+  const scale = { whole: func.own + code.called, withCalls: code.called > 0 };
+  const anyHasSource = hasSource(profile, code);
   const rows = [];
   for (const [place, { name, file, inlined, shown, lines }] of code.excerpts.entries()) {
-    if (file === null) continue;
+    // The line of an inlined call has its cost already, and without source its own lines add little.
+    if (file === null || (inlined && anyHasSource && !profile.index.files[file].source)) continue;
     const { text } = await profile.text(profile.index.files[file]);
     const counts = new Map(lines.map((line) => [line[0], line]));
     rows.push(
       captionRow(profile.lineLink(file, shown[0]), inlined && ` inlined: ${name}`, !text.length && " (no source)"),
     );
-    for (const line of shown) {
-      rows.push(
-        sourceRow(line, text[line - 1] ?? "", counts.get(line), func.own, place ? `${place}-${line}` : `${line}`),
-      );
+    for (const line of text.length ? shown : counts.keys()) {
+      const anchor = place ? `${place}-${line}` : `${line}`;
+      rows.push(sourceRow(profile, line, text[line - 1] ?? "", counts.get(line), scale, anchor));
     }
   }
-  if (code.unlocated) rows.push(captionRow(`${percent(code.unlocated, func.own)} of the instructions have no line`));
+  if (code.unlocated) rows.push(captionRow(`${percent(code.unlocated, scale.whole)} of the instructions have no line`));
   return rows;
 }
 
-/** @param {Profile} profile @param {FunctionChunk} code @returns {CodeRow[]} */
-function instructionRows(profile, code) {
+/** @param {Profile} profile @param {Func} func @param {FunctionChunk} code @returns {CodeRow[]} */
+function instructionRows(profile, func, code) {
   const [counts, choices, calls] = [new Map(code.counts), new Map(code.choices), new Map(code.calls)];
-  const casts = new Map(code.casts);
+  const [casts, costs] = [new Map(code.casts), new Map(code.costs)];
   const places = new Map(code.locations.map(([row, file, line]) => [row, { file, line }]));
   const lines = code.text.split("\n");
   let [offset, running] = [0, 0];
@@ -113,6 +165,12 @@ function instructionRows(profile, code) {
       profile.functionLink(profile.index.functions[func]),
       ` ${percent(count, all)}`,
     ]);
+  };
+  /** @param {Call[]} calls */
+  const costShare = (calls) => {
+    const [cost, whole] = [costOf(calls), func.own + code.called];
+    const text = el("span", "", "costs ", callCost(cost, calls), ` (${percent(cost, whole)})`);
+    return cost > 0 && bar(cost, whole, text, "pill");
   };
   return code.gaps.map((gap, row) => {
     offset += gap;
@@ -130,7 +188,13 @@ function instructionRows(profile, code) {
         count ? "row" : "row faint",
         el("span", "", !isStructure && grouped(count)),
         el("span", "faint", anchor),
-        el("code", "", ...text, place && el("span", "place", profile.lineLink(place.file, place.line))),
+        el(
+          "code",
+          "",
+          ...text,
+          costShare(costs.get(row) ?? []),
+          place && el("span", "place", profile.lineLink(place.file, place.line)),
+        ),
       );
     };
     return { anchor, heat: count, render };
@@ -139,7 +203,7 @@ function instructionRows(profile, code) {
 
 /**
  * Fills `parent` with rows, and goes to the one with an anchor, or else to the hottest.
- * @param {HTMLElement} parent @param {"source" | "instructions"} kind @param {CodeRow[]} rows
+ * @param {HTMLElement} parent @param {keyof typeof CODE_TITLES} kind @param {CodeRow[]} rows
  * @param {string} link What a link to a row begins with.
  * @param {string | undefined} anchor
  */
@@ -151,9 +215,9 @@ function showCode(parent, kind, rows, link, anchor) {
     element.style.setProperty("--heat", String(Math.sqrt(row.heat / hottest)));
     return element;
   };
-  const list = new List(kind, render, (row) => row.anchor && history.replaceState(null, "", `${link}/${row.anchor}`));
-  const titles = kind === "source" ? ["Share", "Instr.", "Runs", "Line", ""] : ["Runs", "Offset", ""];
-  const headings = el("div", "row headings", ...titles.map((title) => el("span", "", title)));
+  const [label] = kind.split(" ");
+  const list = new List(label, render, (row) => row.anchor && history.replaceState(null, "", `${link}/${row.anchor}`));
+  const headings = el("div", "row headings", ...CODE_TITLES[kind].map((title) => el("span", "", title)));
   parent.append(el("div", `code ${kind}`, headings, list.element));
   list.setItems(rows);
   list.moveTo(

@@ -45,14 +45,18 @@ function functionsView(profile) {
  */
 async function showFunction(profile, detail, func, wanted, anchor) {
   const code = await profile.code(func);
-  const hasText = code?.excerpts.some(({ file }) => file !== null && profile.index.files[file].source);
+  const hasText = code && hasSource(profile, code);
   const tabs = new Map([
     ["source", code?.excerpts.length && "Source"],
     ["instructions", code && "Instructions"],
     ["calls", "Callers and callees"],
   ]);
   const tab = wanted && tabs.get(wanted) ? wanted : hasText ? "source" : code ? "instructions" : "calls";
-  const rows = !code ? [] : tab === "source" ? await excerptRows(profile, func, code) : instructionRows(profile, code);
+  const rows = !code
+    ? []
+    : tab === "source"
+      ? await excerptRows(profile, func, code)
+      : instructionRows(profile, func, code);
 
   const links = [...tabs].map(
     ([name, title]) =>
@@ -72,8 +76,9 @@ async function showFunction(profile, detail, func, wanted, anchor) {
       : el("p", "empty", "This function is imported, so it has no counts."),
     el("nav", { class: "tabs", "aria-label": "This function" }, ...links.map((link) => link || null)),
   );
-  if (tab === "source" || tab === "instructions")
-    showCode(detail, tab, rows, linkTo("function", func.key, tab), anchor);
+  const link = linkTo("function", func.key, tab);
+  if (tab === "source") showCode(detail, code?.called ? "source with-calls" : "source", rows, link, anchor);
+  else if (tab === "instructions") showCode(detail, tab, rows, link, anchor);
   else detail.append(el("div", "scroll", callList(profile, func, "Callers"), callList(profile, func, "Callees")));
   if (hadFocus) detail.querySelector("a[aria-current=true]")?.closest("a")?.focus();
 }

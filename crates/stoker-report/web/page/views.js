@@ -49,7 +49,7 @@ function opcodeChart({ index: { opcodes }, total }) {
 
 /** @param {Profile} profile @returns {View} */
 function overview(profile) {
-  const { functions, files, lines, notes, defined } = profile.index;
+  const { functions, files, lines, costliest, notes, defined } = profile.index;
   // The rest are libraries, whose coverage would drown that of the program.
   const ours = files.filter((file) => file.source);
   /** @param {number} cost @param {Child[]} links */
@@ -72,12 +72,16 @@ function overview(profile) {
   const hotLines = lines.map(([func, file, line, cost]) =>
     row(cost, profile.lineLink(file, line), el("span", "faint", ` ${func}`)),
   );
+  const calls = costliest.map(([file, line, [func, cost, isEstimate]]) =>
+    row(cost, isEstimate && "≈ ", profile.lineLink(file, line), " calls ", profile.functionLink(functions[func])),
+  );
   const element = el(
     "div",
     "overview scroll",
     el("div", "card figures wide", ...figures),
     card("Hottest functions", ...hottest.map((func) => row(func.own, profile.functionLink(func)))),
     hotLines.length > 0 && card("Hottest lines", ...hotLines),
+    calls.length > 0 && card("Costliest calls", ...calls),
     opcodeChart(profile),
     notes.length > 0 && card("Notes", el("ul", "", ...notes.map((note) => el("li", "", note)))),
   );
@@ -131,8 +135,9 @@ function coverageView(profile) {
       const { text, lines } = await profile.text(file);
       const counts = new Map(lines.map((line) => [line[0], line]));
       const numbers = text.length ? text.map((_, at) => at + 1) : [...counts.keys()];
+      const scale = { whole: profile.total, withCalls: false };
       const rows = numbers.map((line) =>
-        sourceRow(line, text[line - 1] ?? "", counts.get(line), profile.total, `${line}`),
+        sourceRow(profile, line, text[line - 1] ?? "", counts.get(line), scale, `${line}`),
       );
       const summary = `${file.lines.map(grouped).join(" of ")} lines ran${file.source ? "" : "; the source was not found"}`;
       detail.replaceChildren(el("header", "", el("h2", "name", file.path), el("span", "faint", summary)));

@@ -1,4 +1,4 @@
-// Uses a report in Chromium as a person would: node page.js words|edited|hostile|casts REPORT
+// Uses a report in Chromium as a person would: node page.js words|edited|hostile|casts|calls REPORT
 import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
 import { pathToFileURL } from "node:url";
@@ -71,6 +71,28 @@ const scenarios = {
     await page.keyboard.press("2");
     for (const share of ["box 40.0%", "(null) 20.0%"])
       await sees(page, ".instructions .row:has-text('ref.test') .pill", share);
+  },
+
+  async calls(page) {
+    const costliest = page.locator(".card:has-text('Costliest calls')");
+    await costliest.getByRole("link", { name: "calls.c:13" }).click();
+    await sees(page, ".code [aria-selected=true] .pill", "in dear");
+
+    await page.keyboard.press("2");
+    await page.locator(".table .rows").getByText("work", { exact: true }).click();
+    await sees(page, ".with-calls [aria-selected=true]", "the inlined call");
+    /** @param {string} comment */
+    const inCalls = async (comment) => {
+      const cells = page.locator(".code .row", { hasText: comment }).locator("> span");
+      assert.match(await cells.nth(1).innerText(), /^≈/);
+      const digits = [1, 2].map((at) => cells.nth(at).locator("[title]").last().getAttribute("title"));
+      const [all, own] = (await Promise.all(digits)).map((text) => Number(text?.replaceAll(",", "")));
+      return all - own;
+    };
+    assert.ok((await inCalls("// once")) > 1000);
+    assert.equal(await inCalls("// three times"), 3 * (await inCalls("// once")));
+    await page.getByRole("link", { name: "Instructions" }).click();
+    await sees(page, ".instructions .row:has-text('call dear') .pill", "costs");
   },
 
   async hostile(page, url) {

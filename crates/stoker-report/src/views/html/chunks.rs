@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::pack;
-use crate::report::{Code, Excerpt, FileCoverage, LineCounts};
+use crate::report::{CallCost, Code, Excerpt, FileCoverage, LineCounts};
 use crate::{FunctionId, Profile, costliest, printable, total};
 
 /// How many of a line's branches the page has room for.
@@ -34,19 +34,32 @@ impl Chunks {
     }
 }
 
+pub(super) type FunctionNumbers = HashMap<FunctionId, usize>;
+
 /// The numbers by which the page knows functions and files.
 pub(super) struct Numbers {
-    pub functions: HashMap<FunctionId, usize>,
+    pub functions: FunctionNumbers,
     pub files: HashMap<Rc<str>, usize>,
 }
 
-/// A line's number, executions, instructions and busiest branches.
-type Line = (u32, u64, u64, Vec<Vec<u64>>);
+/// A callee, what its calls cost, and whether that is an estimate.
+pub(super) type Call = (usize, u64, bool);
+/// A line's number, executions, instructions, busiest branches and calls.
+type Line = (u32, u64, u64, Vec<Vec<u64>>, Vec<Call>);
 
-fn lines(lines: &BTreeMap<u32, LineCounts>) -> Vec<Line> {
+pub(super) fn call(call: &CallCost, functions: &FunctionNumbers) -> Call {
+    (functions[&call.callee], call.instructions, call.is_estimate)
+}
+
+fn calls(calls: &[CallCost], functions: &FunctionNumbers) -> Vec<Call> {
+    calls.iter().map(|it| call(it, functions)).collect()
+}
+
+fn lines(lines: &BTreeMap<u32, LineCounts>, functions: &FunctionNumbers) -> Vec<Line> {
     let line = |(&number, counts): (&u32, &LineCounts)| {
         let busiest = costliest(counts.choices.iter().map(|ways| (ways, total(ways.iter().copied()))), MAX_CHOICES);
-        (number, counts.executions, counts.instructions, busiest.into_iter().map(|it| it.0.clone()).collect())
+        let choices = busiest.into_iter().map(|it| it.0.clone()).collect();
+        (number, counts.executions, counts.instructions, choices, calls(&counts.calls, functions))
     };
     lines.iter().map(line).collect()
 }
@@ -58,8 +71,8 @@ pub(super) struct FileChunk {
 }
 
 impl FileChunk {
-    pub fn new(text: Option<&[String]>, file: &FileCoverage) -> Self {
-        Self { text: text.unwrap_or_default().to_vec(), lines: lines(&file.lines) }
+    pub fn new(text: Option<&[String]>, file: &FileCoverage, functions: &FunctionNumbers) -> Self {
+        Self { text: text.unwrap_or_default().to_vec(), lines: lines(&file.lines, functions) }
     }
 }
 
@@ -76,6 +89,9 @@ struct ExcerptChunk {
 #[derive(Default, Serialize)]
 pub(super) struct FunctionChunk {
     excerpts: Vec<ExcerptChunk>,
+    /// What all its calls cost.
+    called: u64,
+    /// The instructions that are on no line, with those of calls.
     unlocated: u64,
     /// The instructions, one to a line.
     text: String,
@@ -89,24 +105,26 @@ pub(super) struct FunctionChunk {
     choices: Vec<(usize, Vec<u64>)>,
     /// A row, and each function that it called, with a count.
     calls: Vec<(usize, Vec<(usize, u64)>)>,
+    /// A row, and what its call cost.
+    costs: Vec<(usize, Vec<Call>)>,
     /// A row, and the name of each type that its cast was given, with a count.
     casts: Vec<(usize, Vec<(String, u64)>)>,
 }
 
 impl FunctionChunk {
     pub fn new(code: &Code<'_>, profile: &Profile, numbers: &Numbers) -> Self {
-        let mut chunk = Self::default();
+        let mut chunk = Self { called: code.called(), ..Self::default() };
         if !code.locations.all.is_empty() {
             let excerpt = |excerpt: Excerpt| ExcerptChunk {
                 name: excerpt.function.to_string(),
                 file: numbers.files.get(&excerpt.file).copied(),
                 inlined: excerpt.is_inlined,
                 shown: excerpt.shown_lines().collect(),
-                lines: lines(&excerpt.lines),
+                lines: lines(&excerpt.lines, &numbers.functions),
             };
             let ran = code.excerpts().into_iter().filter(|excerpt| excerpt.instructions() != 0);
             chunk.excerpts = ran.map(excerpt).collect();
-            chunk.unlocated = code.unlocated_instructions();
+            chunk.unlocated = total([code.unlocated_instructions(), code.unlocated_calls()]);
         }
 
         let mut choices = code.choices().into_iter().filter(|it| it.1.iter().any(|&way| way != 0)).peekable();
@@ -139,6 +157,8 @@ impl FunctionChunk {
             if let Some(site) = sites.next_if(|site| site.offset == row.offset) {
                 let targets = site.targets.iter().map(|target| (numbers.functions[&target.function], target.count));
                 chunk.calls.push((at, targets.collect()));
+                let costs = calls(&code.calls_at(row.offset), &numbers.functions);
+                chunk.costs.extend((!costs.is_empty()).then_some((at, costs)));
             }
         });
         chunk

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::chunks::{Chunks, FileChunk, FunctionChunk, Numbers};
+use super::chunks::{self, Call, Chunks, FileChunk, FunctionChunk, FunctionNumbers, Numbers};
 use crate::numbers::quantity;
 use crate::report::{Covered, FileCoverage};
 use crate::{FunctionId, Report, Stacks, costliest, total};
@@ -33,6 +33,8 @@ pub(super) struct Index {
     files: Vec<File>,
     /// What the function is called, the file, the line and its instructions.
     lines: Vec<(String, usize, u32, u64)>,
+    /// The file, the line and a call on it.
+    costliest: Vec<(usize, u32, Call)>,
 }
 
 #[derive(Serialize)]
@@ -63,18 +65,22 @@ impl Index {
     pub fn new(report: &Report<'_>, chunks: &mut Chunks) -> Self {
         let profile = report.profile;
         report.note_if_hottest_is_undescribed();
-        let files = files(report, chunks);
         let ran = profile.functions.iter().map(|function| function.id);
         let mut ids: Vec<_> = ran.chain(profile.callees()).collect::<BTreeSet<_>>().into_iter().collect();
         ids.sort_by_cached_key(|&id| std::cmp::Reverse(profile.function(id).map(|function| function.instructions)));
+        let function_numbers = ids.iter().copied().zip(0..).collect();
+        let files = files(report, &function_numbers, chunks);
         let numbers = Numbers {
-            functions: ids.iter().copied().zip(0..).collect(),
+            functions: function_numbers,
             files: files.iter().map(|file| file.path.as_str().into()).zip(0..).collect(),
         };
 
         let number = |id| numbers.functions[&id];
         let calls = profile.call_graph().into_iter();
         let hottest = report.hottest_lines(HOT_LINES).into_iter();
+        let costliest_calls = report.costliest_calls(HOT_LINES).into_iter().filter_map(|(location, call)| {
+            Some((*numbers.files.get(&location.file)?, location.line, chunks::call(&call, &numbers.functions)))
+        });
         Self {
             title: profile.title().into(),
             instructions: profile.instructions(),
@@ -91,6 +97,7 @@ impl Index {
                     Some((report.function_of(id, &location), *numbers.files.get(&location.file)?, location.line, cost))
                 })
                 .collect(),
+            costliest: costliest_calls.collect(),
             files,
             notes: [profile.notes(), report.take_notes()].concat(),
         }
@@ -98,13 +105,14 @@ impl Index {
 }
 
 /// The costliest first, so that they are the last to be left out.
-fn files(report: &Report<'_>, chunks: &mut Chunks) -> Vec<File> {
+fn files(report: &Report<'_>, functions: &FunctionNumbers, chunks: &mut Chunks) -> Vec<File> {
     let own = |file: &FileCoverage| total(file.lines.values().map(|line| line.own));
     let mut files: Vec<_> = report.coverage().into_iter().collect();
     files.sort_by_cached_key(|(_, file)| std::cmp::Reverse(own(file)));
     let file = |(path, file): (Rc<str>, FileCoverage)| {
         let text = report.text(&path);
-        let chunk = chunks.add(FILES_LIMIT, || Some(FileChunk::new(text.as_ref().map(|text| &text.lines[..]), &file)));
+        let lines = text.as_ref().map(|text| &text.lines[..]);
+        let chunk = chunks.add(FILES_LIMIT, || Some(FileChunk::new(lines, &file, functions)));
         if chunk.is_none() {
             report.note("to keep the page small, the text of the coldest files is left out");
         }

@@ -2,15 +2,16 @@
 
 use std::io::{self, Write};
 
-use super::{Ink, LINE_WIDTH, Style, write_notes};
+use super::{Ink, LINE_WIDTH, Style, write_notes, write_table};
 use crate::numbers::{grouped, quantity, share};
-use crate::report::{Code, Excerpt};
-use crate::{Found, FunctionProfile, Report, costliest, printable, total};
+use crate::report::{CallCost, Code, Excerpt, LineCounts};
+use crate::source::SourceLocation;
+use crate::{Found, FunctionId, FunctionProfile, Report, costliest, printable, total};
 
-/// How many of a line's branches, a switch's arms or a call's targets are shown.
+/// How many of a line's callees or branches, a switch's arms or a call's targets are shown.
 const MAX_WAYS: usize = 3;
-/// Inlined code that has no source is shown only if it has more than one in this many of a function's instructions.
-const RAREST_BARE_EXCERPT: u64 = 5;
+/// A callee, or a line that has no source, is named only if it has one in this many of a function's instructions.
+const RAREST_REMARK: u64 = 100;
 
 impl Report<'_> {
     /// Writes each function's source lines with their counts. One whose source is missing or edited, or each if
@@ -28,7 +29,11 @@ impl Report<'_> {
             let name = style.paint(Ink::BOLD, printable(&self.profile.label(function.id)));
             let (cost, calls) = (quantity(function.instructions, "instruction"), quantity(function.calls, "call"));
             let gap = if number == 0 { "" } else { "\n" };
-            writeln!(out, "{gap}{name}: {cost} ({}) in {calls}", share(function.instructions, whole))?;
+            write!(out, "{gap}{name}: {cost} ({}) in {calls}", share(function.instructions, whole))?;
+            match self.inclusive(function) {
+                all if all == function.instructions => writeln!(out)?,
+                all => writeln!(out, "; {} ({}) with all that it calls", grouped(all), share(all, whole))?,
+            }
 
             let Some(code) = self.code(function.id) else { continue };
             let page = Page { report: self, code: &code, function, style };
@@ -39,10 +44,16 @@ impl Report<'_> {
                 page.instructions(out)?;
                 continue;
             }
-            page.source(out, &excerpts)?;
-            if let (rest @ 1.., None) = (code.unlocated_instructions(), &found.inlined) {
-                let (cost, share) = (grouped(rest), share(rest, function.instructions));
-                writeln!(out, "\n{cost:>0$}  {share:>6}  have no line in the DWARF", page.cost_width())?;
+            let mut without_source = Vec::new();
+            for excerpt in excerpts.iter().filter(|excerpt| !excerpt.is_inlined || excerpt.instructions() != 0) {
+                match self.text(&excerpt.file) {
+                    Some(text) => page.source(out, excerpt, &text.lines)?,
+                    None => without_source.push(excerpt),
+                }
+            }
+            page.lines_without_source(out, &without_source)?;
+            if found.inlined.is_none() {
+                page.unlocated(out)?;
             }
         }
         write_notes(out, style, &[self.profile.notes(), self.take_notes()].concat())
@@ -57,36 +68,80 @@ struct Page<'a, 'r> {
 }
 
 impl Page<'_, '_> {
-    fn cost_width(&self) -> usize {
-        grouped(self.function.instructions).len().max("instructions".len())
+    /// What shares are of: the function's instructions, and with stacks those of all that it calls.
+    fn whole(&self) -> u64 {
+        self.report.inclusive(self.function)
     }
 
-    fn source(&self, out: &mut dyn Write, excerpts: &[Excerpt]) -> io::Result<()> {
-        let (style, whole, width) = (self.style, self.function.instructions, self.cost_width());
-        // The line of an inlined call has its cost already, and without source its own lines add little.
-        let least = |it: &Excerpt| if self.report.sources.has(&it.file) { 0 } else { whole / RAREST_BARE_EXCERPT };
-        for excerpt in excerpts.iter().filter(|it| !it.is_inlined || it.instructions() > least(it)) {
-            let inlined = format!(", inlined: {}", printable::name(&excerpt.function, LINE_WIDTH));
-            let title = format!("{}{}", printable(&excerpt.file), if excerpt.is_inlined { &inlined } else { "" });
-            let headings = format!("{:>width$}   share  {:>width$}   line  {title}", "instructions", "executions");
-            writeln!(out, "\n{}", style.paint(Ink::FAINT, headings))?;
+    /// It leaves room for the mark of an estimate.
+    fn cost_width(&self) -> usize {
+        (grouped(self.whole()).len() + usize::from(self.code.called() != 0)).max("instructions".len())
+    }
 
-            let source = self.report.text(&excerpt.file);
-            for line in excerpt.shown_lines() {
-                let text = source.as_ref().and_then(|source| source.lines.get(line as usize - 1));
-                let text =
-                    printable::line(&text.map_or("", |text| text.trim_end()).replace('\t', "    "), 3 * LINE_WIDTH);
-                let Some(counts) = excerpt.lines.get(&line) else {
-                    writeln!(out, "{}", format!("{:1$}{line:>5}  {text}", "", 2 * width + 12).trim_end())?;
-                    continue;
-                };
-                let (cost, executions) = (grouped(counts.instructions), grouped(counts.executions));
-                let cells = format!("{cost:>width$}  {:>6}  {executions:>width$}", share(counts.instructions, whole));
-                let ink = if counts.executions == 0 { Ink::FAINT } else { Ink::heat(counts.instructions, whole) };
-                let choices = costliest(counts.choices.iter().map(|it| (it, total(it.iter().copied()))), MAX_WAYS);
-                let choices: String = choices.iter().map(|(ways, _)| format!("  [{}]", describe(ways))).collect();
-                writeln!(out, "{}  {line:>5}  {text}{}", style.paint(ink, cells), style.paint(Ink::FAINT, choices))?;
-            }
+    /// The columns of a line. The first is there only if the function's calls have a cost.
+    fn cells(&self, [with_calls, instructions, share, executions]: [&str; 4]) -> String {
+        let width = self.cost_width();
+        match self.code.called() {
+            0 => format!("{instructions:>width$}  {share:>6}  {executions:>width$}"),
+            _ => format!("{with_calls:>width$}  {share:>6}  {instructions:>width$}  {executions:>width$}"),
+        }
+    }
+
+    fn source(&self, out: &mut dyn Write, excerpt: &Excerpt, source: &[String]) -> io::Result<()> {
+        let (style, whole) = (self.style, self.whole());
+        let inlined = format!(", inlined: {}", printable::name(&excerpt.function, LINE_WIDTH));
+        let title = format!("{}{}", printable(&excerpt.file), if excerpt.is_inlined { &inlined } else { "" });
+        let headings = self.cells(["with calls", "instructions", "share", "executions"]);
+        writeln!(out, "\n{}", style.paint(Ink::FAINT, format!("{headings}   line  {title}")))?;
+
+        for line in excerpt.shown_lines() {
+            let text = source.get(line as usize - 1).map_or("", |text| text.trim_end());
+            let text = printable::line(&text.replace('\t', "    "), 3 * LINE_WIDTH);
+            let Some(counts) = excerpt.lines.get(&line) else {
+                writeln!(out, "{}", format!("{}  {line:>5}  {text}", self.cells([""; 4])).trim_end())?;
+                continue;
+            };
+            let cost = counts.with_calls();
+            let with_calls = self.report.call_cost(cost, counts.calls.iter().any(|call| call.is_estimate));
+            let (instructions, executions) = (grouped(counts.instructions), grouped(counts.executions));
+            let cells = self.cells([&with_calls, &instructions, &share(cost, whole), &executions]);
+            let ink = if counts.executions == 0 { Ink::FAINT } else { Ink::heat(cost, whole) };
+            let remarks = style.paint(Ink::FAINT, self.remarks(counts));
+            writeln!(out, "{}  {line:>5}  {text}{remarks}", style.paint(ink, cells))?;
+        }
+        Ok(())
+    }
+
+    /// A line's costliest callees, and its busiest branches.
+    fn remarks(&self, counts: &LineCounts) -> String {
+        let whole = self.whole();
+        let calls = counts.calls.iter().take(MAX_WAYS).filter(|call| call.instructions >= whole / RAREST_REMARK);
+        let calls = calls.map(|call| format!("{} {}", self.name(call.callee), share(call.instructions, whole)));
+        let choices = costliest(counts.choices.iter().map(|it| (it, total(it.iter().copied()))), MAX_WAYS);
+        calls.chain(choices.iter().map(|(ways, _)| describe(ways))).map(|remark| format!("  [{remark}]")).collect()
+    }
+
+    /// A line with no text says little, so only the hottest get a row each. Nothing is in two rows.
+    fn lines_without_source(&self, out: &mut dyn Write, excerpts: &[&Excerpt]) -> io::Result<()> {
+        let whole = self.whole();
+        let lines = excerpts.iter().flat_map(|it| it.lines.iter().map(move |(&line, counts)| ((it, line), counts.own)));
+        let hottest = costliest(lines.filter(|line| line.1 >= whole / RAREST_REMARK), self.style.top);
+        let rows = hottest.into_iter().map(|((excerpt, line), cost)| {
+            let at = printable::line(&SourceLocation::shorten(&excerpt.file, line), LINE_WIDTH / 3);
+            (Ink::PLAIN, [grouped(cost), share(cost, whole), at], excerpt.function.to_string())
+        });
+        write_table(out, self.style, (["instructions", "share", "line"], "with no source, in function"), rows)
+    }
+
+    fn unlocated(&self, out: &mut dyn Write) -> io::Result<()> {
+        let rests = [
+            (self.code.unlocated_instructions(), "have no line in the DWARF"),
+            (self.code.unlocated_calls(), "are in calls that have no line"),
+        ];
+        let mut gap = "\n";
+        for (rest, what) in rests.into_iter().filter(|rest| rest.0 != 0) {
+            let (cost, share) = (grouped(rest), share(rest, self.whole()));
+            writeln!(out, "{}{cost:>1$}  {share:>6}  {what}", std::mem::take(&mut gap), self.cost_width())?;
         }
         Ok(())
     }
@@ -104,6 +159,7 @@ impl Page<'_, '_> {
             let ways = choices.next_if(|choice| choice.0 == row.offset).map(|choice| choice.1);
             remarks.extend(ways.filter(|ways| ways.iter().any(|&way| way != 0)).map(|ways| describe(&ways)));
             remarks.extend(self.targets(row.offset).or_else(|| self.types(row.offset)));
+            remarks.extend(self.call(row.offset));
             let location = row.instr.and_then(|instr| code.locations.of(instr));
             if location.is_some() && location != last_location {
                 last_location = location;
@@ -121,6 +177,16 @@ impl Page<'_, '_> {
         written
     }
 
+    fn call(&self, offset: u32) -> Option<String> {
+        let calls = Some(self.code.calls_at(offset)).filter(|calls| !calls.is_empty())?;
+        let (cost, is_estimate) = (CallCost::total(&calls), calls.iter().any(|call| call.is_estimate));
+        Some(format!("costs {} ({})", self.report.call_cost(cost, is_estimate), share(cost, self.whole())))
+    }
+
+    fn name(&self, id: FunctionId) -> String {
+        printable::name(&self.report.profile.label(id), LINE_WIDTH / 2)
+    }
+
     fn types(&self, offset: u32) -> Option<String> {
         let types = self.report.profile.casts.get(&(self.function.id, offset))?;
         Some(commonest(types.iter().map(|(name, &count)| (printable::name(name, LINE_WIDTH / 2), count)).collect()))
@@ -128,8 +194,7 @@ impl Page<'_, '_> {
 
     fn targets(&self, offset: u32) -> Option<String> {
         let site = self.function.call_site(offset).filter(|site| site.indirect && !site.targets.is_empty())?;
-        let name = |id| printable::name(&self.report.profile.label(id), LINE_WIDTH / 2);
-        Some(commonest(site.targets.iter().map(|target| (name(target.function), target.count)).collect()))
+        Some(commonest(site.targets.iter().map(|target| (self.name(target.function), target.count)).collect()))
     }
 }
 

@@ -42,6 +42,7 @@ impl Report<'_> {
             summary.inclusive(out, stacks)?;
         }
         summary.lines(out)?;
+        summary.calls(out)?;
         summary.loops(out)?;
         summary.branches(out)?;
         summary.indirect_calls(out)?;
@@ -90,6 +91,19 @@ impl Summary<'_, '_> {
             )
         });
         write_table(out, self.style, (["instructions", "share", "line"], "in function"), rows)
+    }
+
+    fn calls(&self, out: &mut dyn Write) -> io::Result<()> {
+        let rows = self.report.costliest_calls(self.style.top).into_iter().map(|(location, call)| {
+            let cost = self.report.call_cost(call.instructions, call.is_estimate);
+            (Ink::PLAIN, [cost, self.share(call.instructions), self.line(&location)], self.name(call.callee))
+        });
+        write_table(
+            out,
+            self.style,
+            (["instructions", "share", "call at"], "of function, with all that it calls"),
+            rows,
+        )
     }
 
     fn loops(&self, out: &mut dyn Write) -> io::Result<()> {
