@@ -121,4 +121,15 @@ builtins! {
     Refuel,
     /// Preserving: the guest is going round a loop that only another thread can end.
     Spin,
+    /// Preserving: a root of the part that is counted has begun. In an engine that counts a part,
+    /// [`CountTarget`](Self::CountTarget) and [`CountType`](Self::CountType) do nothing unless one is under way.
+    EnterPart,
+    /// Preserving: it has ended.
+    LeavePart,
+    /// Preserving, `(a counter slot's offset from the context)`: adds one to it, within the part.
+    CountInPart,
+    /// [`EnterContext`](Self::EnterContext), within the part.
+    EnterContextInPart,
+    /// [`LeaveContext`](Self::LeaveContext), within the part.
+    LeaveContextInPart,
 }

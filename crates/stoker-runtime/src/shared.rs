@@ -18,6 +18,8 @@ pub(crate) struct Shared {
     pub cards: CardTable,
     /// How many more calls may nest.
     pub depth_left: Cell<i64>,
+    /// How many frames are of roots of the part that is counted. If the whole program is, this is always one.
+    pub open_roots: Cell<u64>,
     /// The address of the top of the stack of calling contexts. Each entry is the address of a 64-bit charge.
     pub context_top: Cell<usize>,
     /// How high that may go without the runtime's help.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::thread;
 
 use anyhow::bail;
+use clap::builder::NonEmptyStringValueParser;
 use stoker::Module;
 use stoker_report::{Ending, Profile, Report, Run, SourceFiles, Style};
 
@@ -23,6 +24,9 @@ pub struct Args {
     /// Also record the calling-context tree, which gives inclusive costs
     #[arg(long)]
     stacks: bool,
+    /// Count only while a function that matches is on the stack: a name, a pattern such as 'parse_*', or part of a name
+    #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
+    only: Option<String>,
     /// Print no summary, warning or note: only errors
     #[arg(short, long)]
     quiet: bool,
@@ -49,8 +53,14 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let output = output::open(&args.output)?;
     let on_failure = |error: &anyhow::Error| save_failure(args, error, &output);
     let mut config = args.run.config();
-    let mut program =
-        Program::load(&args.run, true, config.profile(true).stacks(args.stacks)).inspect_err(on_failure)?;
+    config.profile(true).stacks(args.stacks);
+    if let Some(pattern) = &args.only {
+        config.profile_only(pattern);
+    }
+    let mut program = Program::load(&args.run, true, &mut config).inspect_err(on_failure)?;
+    if let Some(pattern) = args.only.as_ref().filter(|_| !program.modules().any(Module::is_profiled)) {
+        bail!("--only: no function matches `{pattern}`; one that is always inlined is not in the module");
+    }
     program.modules().for_each(prepare_for_report);
     let outcome = program.run().inspect_err(on_failure)?;
 

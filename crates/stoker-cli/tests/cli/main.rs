@@ -20,6 +20,7 @@ mod instrumented;
 mod limits;
 mod manual;
 mod metrics;
+mod only;
 mod outputs;
 mod profile;
 mod proposals;

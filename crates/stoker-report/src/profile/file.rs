@@ -31,6 +31,7 @@ enum Section {
     Casts = 7,
     Endings = 8,
     Sources = 9,
+    Part = 10,
 }
 
 /// Why a profile was refused.
@@ -81,6 +82,9 @@ impl Profile {
         if !self.source_hashes.is_empty() {
             append(&mut file, Section::Sources, &self.source_hashes);
         }
+        if let Some(pattern) = &self.run.only {
+            append(&mut file, Section::Part, pattern);
+        }
         let (header, body) = file.split_at_mut(HEADER_SIZE);
         let (length, hash) = (body.len() as u64, blake3::hash(body));
         header.copy_from_slice(&[&MAGIC[..], &VERSION.to_le_bytes(), &length.to_le_bytes(), hash.as_bytes()].concat());
@@ -100,7 +104,12 @@ impl Profile {
         let sections = Sections::split(body)?;
         let (merged_endings, idle) = sections.optional(Section::Endings)?.unwrap_or_default();
         let profile = Self {
-            run: Run { merged_endings, idle, ..sections.required(Section::Run)? },
+            run: Run {
+                merged_endings,
+                idle,
+                only: sections.optional(Section::Part)?,
+                ..sections.required(Section::Run)?
+            },
             modules: sections.required(Section::Modules)?,
             mnemonics: sections.required(Section::Mnemonics)?,
             functions: sections.required(Section::Functions)?,

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 
 use crate::{CallSite, Context, Ending, FunctionProfile, ModuleInfo, Profile, Run, Stacks, Stop, add, summed};
 
-/// The error for profiles that cannot be summed.
+/// The error for profiles that cannot be summed: they are of different modules, or of different parts of one.
 #[derive(Debug, thiserror::Error)]
-#[error("it is the profile of a different module; `stoker diff` compares those")]
-#[non_exhaustive]
-pub struct DifferentModules;
+#[error("{0}")]
+pub struct DifferentModules(String);
 
 impl Profile {
     /// Adds another profile's counts to these, in time and memory that do not depend on how many went before.
@@ -20,7 +19,16 @@ impl Profile {
         if !self.modules.iter().map(identity).eq(other.modules.iter().map(identity))
             || !other.functions.iter().all(is_alike)
         {
-            return Err(DifferentModules);
+            return Err(DifferentModules(
+                "it is the profile of a different module; `stoker diff` compares those".into(),
+            ));
+        }
+        if self.run.only != other.run.only {
+            return Err(DifferentModules(format!(
+                "it counts {}, and the other {}",
+                other.run.scope(),
+                self.run.scope()
+            )));
         }
 
         (self.run.idle, other.run.idle) = (self.idle_runs(), other.idle_runs());

@@ -4,14 +4,27 @@ use super::{Ending, Profile};
 use crate::numbers::{grouped, quantity};
 
 impl Profile {
-    pub(crate) fn estimate_note(&self) -> Option<String> {
+    /// Why the counts are not exactly those of the whole program, if they are not.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        self.estimate_note().into_iter().chain(self.part_note()).collect()
+    }
+
+    fn part_note(&self) -> Option<String> {
+        let pattern = self.run.only.as_ref()?;
+        Some(match self.functions.is_empty() {
+            true => format!("nothing was counted, as no function that matches `{pattern}` was called"),
+            false => format!("these counts are only of what ran while `{pattern}` was on the stack"),
+        })
+    }
+
+    fn estimate_note(&self) -> Option<String> {
         let period = grouped(self.run.sample_period?.into());
         Some(format!("these counts are estimates, from 1 pass in {period}; code that seldom ran may be missing"))
     }
 
     pub(crate) fn notes(&self) -> Vec<String> {
         let Self { run, stacks, .. } = self;
-        let mut notes = Vec::from_iter(self.estimate_note());
+        let mut notes = self.caveats();
         if run.count != 1 {
             notes.push(format!("these counts are the sum of {}", quantity(run.count, "run")));
         }

@@ -23,6 +23,9 @@ pub struct Run {
     pub read_metadata: bool,
     /// If only one pass in so many was counted. The counts are then estimates, already scaled to the whole run.
     pub sample_period: Option<u32>,
+    /// If only a part of the program was counted, the pattern for the functions of which one had to be on the stack.
+    #[serde(skip)]
+    pub only: Option<String>,
     /// How many of the runs did no work, as when a module has no `_start`. Its constructors may still have run.
     #[serde(skip)]
     pub idle: u64,
@@ -42,6 +45,7 @@ impl Run {
             read_random: false,
             read_metadata: false,
             sample_period: None,
+            only: None,
             idle: 0,
             merged_endings: BTreeMap::new(),
         }
@@ -53,6 +57,11 @@ impl Run {
             Ending::Unknown if self.count > 1 => self.merged_endings.clone(),
             _ => [(self.ending.clone(), self.count)].into(),
         }
+    }
+
+    /// What was counted, for a sentence.
+    pub(crate) fn scope(&self) -> String {
+        self.only.as_ref().map_or("the whole program".into(), |pattern| format!("only `{pattern}`"))
     }
 
     /// Whether any run is missing from the endings.

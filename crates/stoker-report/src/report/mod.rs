@@ -20,8 +20,7 @@ pub(crate) use self::callees::CallCost;
 pub(crate) use self::code::Code;
 pub(crate) use self::coverage::{Covered, FileCoverage, FunctionCoverage};
 pub(crate) use self::lines::{Excerpt, LineCounts};
-pub use self::search::Found;
-pub(crate) use self::search::pick;
+pub use self::search::{Found, pick};
 use self::texts::Texts;
 use crate::profile::Callees;
 use crate::source::{DebugInfo, SourceFiles, SourceLocation};
@@ -89,9 +88,9 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// For a format that has no room for notes, so that estimates are never taken for exact counts.
-    pub(crate) fn note_if_estimated(&self) {
-        self.profile.estimate_note().into_iter().for_each(|note| self.note(note));
+    /// For a format that has no room for notes, so that estimates or one part's counts are never taken for the exact whole.
+    pub(crate) fn note_caveats(&self) {
+        self.profile.caveats().into_iter().for_each(|note| self.note(note));
     }
 
     pub(crate) fn has_module(&self, id: FunctionId) -> bool {

@@ -58,8 +58,10 @@ impl Report<'_> {
     }
 }
 
+/// The names that are `text`; failing that, those that it matches as a pattern; and failing that, those that contain it.
+///
 /// C++ and Rust put `*`, `,` and brackets in their names, so text that is no pattern, or matches nothing as one, is no error.
-pub(crate) fn pick<N: AsRef<str> + Clone + Ord>(text: &str, names: Vec<N>) -> BTreeSet<N> {
+pub fn pick<N: AsRef<str> + Clone + Ord>(text: &str, names: Vec<N>) -> BTreeSet<N> {
     let pattern = text.parse::<Pattern>().ok();
     let picked = |rule: &dyn Fn(&str) -> bool| {
         let picked: BTreeSet<N> = names.iter().filter(|name| rule(name.as_ref())).cloned().collect();

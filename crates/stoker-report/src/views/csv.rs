@@ -7,7 +7,7 @@ use crate::{Report, printable};
 impl Report<'_> {
     /// Writes a table of the functions, the costliest first.
     pub fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.note_if_estimated();
+        self.note_caveats();
         let profile = self.profile;
         let inclusive = profile.stacks.as_ref().map(|stacks| stacks.inclusive()).unwrap_or_default();
         let mut functions: Vec<_> = profile.functions.iter().collect();

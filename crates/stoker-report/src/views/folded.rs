@@ -8,7 +8,7 @@ use crate::{Report, printable};
 impl Report<'_> {
     /// Writes a line for each calling context, or for each function if the profile has no stacks.
     pub fn write_folded(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.note_if_estimated();
+        self.note_caveats();
         let profile = self.profile;
         // The format has no escapes, and a semicolon parts its frames.
         let frame = |id| printable(&profile.label(id)).replace(';', ":");

@@ -26,7 +26,7 @@ impl Report<'_> {
     ///
     /// It has only the files whose text is at hand, which those of the standard libraries seldom are.
     pub fn write_lcov(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.note_if_estimated();
+        self.note_caveats();
         let mut is_empty = true;
         for (name, file) in self.coverage() {
             if let Some(text) = self.text(&name) {

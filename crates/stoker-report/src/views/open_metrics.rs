@@ -34,7 +34,7 @@ impl EncodeMetric for Series {
 impl Report<'_> {
     /// Writes the total, and a series for each opcode and each function that ran.
     pub fn write_open_metrics(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.note_if_estimated();
+        self.note_caveats();
         let profile = self.profile;
         let single = |value| Series(vec![(Labels::new(), value)]);
         let labels = |function: &FunctionProfile| {

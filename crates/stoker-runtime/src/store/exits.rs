@@ -8,7 +8,7 @@ use super::Store;
 use super::call::Exit;
 use super::instructions::Operands;
 use crate::arch::stubs::exit;
-use crate::arch::{Dispatch, MachineFrame, Registers, barrier, counting, libcalls, reason};
+use crate::arch::{Dispatch, MachineFrame, Registers, barrier, counting, libcalls, part, reason};
 use crate::code::is_generated;
 use crate::exec::walk;
 use crate::measure::CastSubject;
@@ -20,9 +20,14 @@ use crate::{Cause, Error, Host, InstanceId, Operand, Requests, Resume, gc};
 pub(super) struct Exits;
 
 /// The address of each builtin, and then that of the stub for a first call.
-pub(super) fn routines() -> Vec<usize> {
+pub(super) fn routines(counts_part: bool) -> Vec<usize> {
     let first_call = exit::<Exits, { reason::FIRST_CALL }> as *const () as usize;
-    Builtin::ALL.iter().map(|&builtin| address(builtin)).chain([first_call]).collect()
+    let address = |&builtin| match builtin {
+        Builtin::CountTarget if counts_part => part::count_target::<Exits> as *const () as usize,
+        Builtin::CountType if counts_part => part::count_type::<Exits> as *const () as usize,
+        _ => address(builtin),
+    };
+    Builtin::ALL.iter().map(address).chain([first_call]).collect()
 }
 
 fn address(builtin: Builtin) -> usize {
@@ -46,6 +51,11 @@ fn address(builtin: Builtin) -> usize {
             LeaveDepth = counting::leave_depth,
             CountTarget = counting::count_target::<Exits>,
             CountType = counting::count_type::<Exits>,
+            EnterPart = part::enter,
+            LeavePart = part::leave,
+            CountInPart = part::count,
+            EnterContextInPart = part::enter_context::<Exits>,
+            LeaveContextInPart = part::leave_context,
             MemMove = sys::memmove,
             MemSet = sys::memset,
             FillArray = gc::fill_array,
@@ -204,6 +214,11 @@ impl Store {
             }
             Builtin::LeaveContext
             | Builtin::LeaveDepth
+            | Builtin::EnterPart
+            | Builtin::LeavePart
+            | Builtin::CountInPart
+            | Builtin::EnterContextInPart
+            | Builtin::LeaveContextInPart
             | Builtin::MemMove
             | Builtin::MemSet
             | Builtin::FillArray

@@ -60,6 +60,11 @@ pub trait Host: Any {
         0
     }
 
+    /// Whether a frame that stands at `position` has called [`EnterPart`](stoker_abi::Builtin::EnterPart).
+    fn has_entered_part(&self, _module: usize, _position: u32) -> bool {
+        false
+    }
+
     /// Runs at a yieldpoint, after [`attend`](crate::Interrupts::attend) or
     /// [`ask_for_sample`](crate::Interrupts::ask_for_sample). A guest that waits serves the first too.
     fn attend(&mut self, _: &Store, _: Requests) {}

@@ -63,6 +63,7 @@ impl Store {
 
         let (shared, options) = (SharedRef::new(), runtime.options);
         shared.depth_left.set(options.max_depth.unwrap_or(0).into());
+        shared.open_roots.set((!options.counts_part).into());
         Box::new(Store {
             exec: Execution::new(options.stack),
             objects: Objects::default(),

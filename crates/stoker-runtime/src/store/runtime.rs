@@ -21,6 +21,8 @@ pub struct StoreOptions {
     pub has_fuel: bool,
     /// Whether to record where abandoned frames stood.
     pub counting: bool,
+    /// Whether code counts only while a root of some part of the program is on the stack.
+    pub counts_part: bool,
     /// Whether code keeps calling contexts.
     pub contexts: bool,
     /// Whether to call [`Host::after_host_call`](crate::Host::after_host_call).
@@ -39,7 +41,7 @@ pub struct Runtime {
 impl Runtime {
     /// A runtime whose stores all have these options.
     pub fn new(options: StoreOptions) -> Self {
-        Self { types: Arc::default(), options, routines: routines() }
+        Self { types: Arc::default(), options, routines: routines(options.counts_part) }
     }
 
     /// Reads a binary module, validating all but its function bodies, and makes room for its code. Nothing is compiled.

@@ -47,19 +47,34 @@ impl Store {
     }
 
     /// How many frames have entered a block and not left it, by module and position: the abandoned and the live.
-    pub fn stops(&self) -> HashMap<(usize, u32), u64> {
-        let mut stops = self.measurements.stops.clone();
-        self.live_frames().for_each(|frame| *stops.entry((frame.module, frame.position)).or_default() += 1);
+    /// Only frames that are counted are among them. `has_entered_part` is as [`Host::has_entered_part`].
+    pub fn stops(&self, has_entered_part: impl Fn(usize, u32) -> bool) -> HashMap<(usize, u32), u64> {
+        let (mut stops, mut open_roots) = (self.measurements.stops.clone(), self.shared.open_roots.get());
+        for Frame { module, position, .. } in self.live_frames() {
+            if open_roots == 0 {
+                break;
+            }
+            *stops.entry((module, position)).or_default() += 1;
+            open_roots -= u64::from(has_entered_part(module, position));
+        }
         stops
     }
 
-    /// Records where the functions in some frames stand, and shows `visit` each of them.
-    fn stop<'a>(&mut self, frames: impl Iterator<Item = StackFrame<'a>>, mut visit: impl FnMut(Frame)) {
+    /// Records where the functions in some frames stand, and takes them out of the part that is counted. `visit` is shown
+    /// each of them, with the number of roots that were open while it ran.
+    fn stop<'a>(
+        &mut self,
+        host: &dyn Host,
+        frames: impl Iterator<Item = StackFrame<'a>>,
+        mut visit: impl FnMut(Frame, u64),
+    ) {
         for frame in frames.flat_map(|frame| functions(&self.objects, frame)) {
-            if self.options.counting {
+            let open_roots = self.shared.open_roots.get();
+            if self.options.counting && open_roots != 0 {
                 *self.measurements.stops.entry((frame.module, frame.position)).or_default() += 1;
+                self.shared.open_roots.set(open_roots - u64::from(host.has_entered_part(frame.module, frame.position)));
             }
-            visit(frame);
+            visit(frame, open_roots);
         }
     }
 
@@ -70,7 +85,7 @@ impl Store {
     pub(super) unsafe fn abandon(&mut self, host: &mut dyn Host, top: MachineFrame, cause: Cause) -> Failure {
         let mut failure = Failure::from(cause);
         // SAFETY: promised by the caller.
-        self.stop(unsafe { walk(top) }, |frame| {
+        self.stop(host, unsafe { walk(top) }, |frame, _| {
             if failure.depth < BACKTRACE_FRAMES {
                 failure.frames.push(frame);
             }
@@ -104,11 +119,16 @@ impl Store {
         if self.options.counting || self.options.contexts || self.options.max_depth.is_some() {
             // The frame that catches stops too, and enters its function again by the edge of a clause. No function with
             // a handler is inlined, so every function that is inlined at its call is abandoned.
-            let mut stopped = 0;
-            self.stop(frames().take(discarded + 1), |_| stopped += 1);
-            let abandoned = stopped - 1;
-            self.shared.depth_left.update(|left| left + abandoned as i64);
+            let (mut stopped, mut counted, mut open_at_catch) = (0, 0, 0);
+            self.stop(host, frames().take(discarded + 1), |_, open_roots| {
+                stopped += 1;
+                counted += usize::from(open_roots != 0);
+                open_at_catch = open_roots;
+            });
+            self.shared.depth_left.update(|left| left + stopped - 1);
+            self.shared.open_roots.set(open_at_catch);
             if let Some(contexts) = &self.measurements.contexts {
+                let abandoned = counted - usize::from(open_at_catch != 0);
                 contexts.unwind(ContextMark::now(&self.shared).less(abandoned), self.exec.meter);
             }
         }

@@ -13,6 +13,7 @@ pub fn load(source: &str, options: ModuleOptions) -> (Runtime, Arc<LoadedModule>
         metered: false,
         has_fuel: false,
         counting: false,
+        counts_part: false,
         contexts: false,
         reports_host_calls: false,
         heap: HeapOptions { limit: 1 << 20, stress: false, observed: false },

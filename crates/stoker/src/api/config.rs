@@ -78,6 +78,7 @@ pub struct Config {
     pub(super) skips_dwarf: bool,
     pub(super) profile: bool,
     pub(super) stacks: bool,
+    pub(super) only: Option<String>,
     pub(super) max_memory: Option<u64>,
     pub(super) max_memory_size: Option<u64>,
     pub(super) max_table_elements: Option<u64>,
@@ -254,6 +255,16 @@ impl Config {
     /// Adds the calling-context tree to the [`profile`](Self::profile).
     pub fn stacks(&mut self, enable: bool) -> &mut Self {
         self.stacks = enable;
+        self
+    }
+
+    /// Keeps the [`profile`](Self::profile) to what runs while a function that `pattern` picks is on the stack.
+    ///
+    /// In each module it picks the functions with exactly that name; failing that, those that it matches as a
+    /// [`Pattern`](crate::counters::Pattern); and failing that, those whose names contain it.
+    /// [`Module::is_profiled`](crate::Module::is_profiled) says whether it has picked any.
+    pub fn profile_only(&mut self, pattern: impl Into<String>) -> &mut Self {
+        self.only = Some(pattern.into());
         self
     }
 

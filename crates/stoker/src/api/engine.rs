@@ -50,7 +50,7 @@ fn policy_options(config: &Config, first_code: CodeKind) -> Options {
     options
 }
 
-fn store_options(config: &Config, Measures { wanted, counters, .. }: &Measures) -> StoreOptions {
+fn store_options(config: &Config, Measures { wanted, only, counters, .. }: &Measures) -> StoreOptions {
     let within_limit = |bytes: u64| bytes.min(MAX_STACK_SIZE) as usize;
     let stack = match (config.max_stack, config.max_call_depth) {
         (bytes, Some(calls)) => {
@@ -68,6 +68,7 @@ fn store_options(config: &Config, Measures { wanted, counters, .. }: &Measures) 
         metered: wanted.metered(),
         has_fuel: wanted.fuel,
         counting: wanted.counting(),
+        counts_part: only.is_some(),
         contexts: wanted.stacks,
         reports_host_calls: wanted.opcodes,
         heap: HeapOptions {
@@ -89,8 +90,9 @@ impl Engine {
             deterministic: config.deterministic,
             opcodes: instrument::counts_opcodes(&counters, &config.counters),
         };
+        let only = config.only.clone().filter(|_| config.profile);
         let measures =
-            Measures { wanted, counters, options: config.counters.clone(), tiers_up: config.tier.tiers_up() };
+            Measures { wanted, only, counters, options: config.counters.clone(), tiers_up: config.tier.tiers_up() };
         let runtime = Runtime::new(store_options(config, &measures));
 
         let has_baseline = config.tier != Tier::Portable && !config.oldest_processor && stoker_baseline::is_supported();

@@ -114,6 +114,13 @@ impl Module {
         self.jit.has_yieldpoints() || self.parsed().defined_functions().is_empty()
     }
 
+    /// Whether calls of any of its functions are profiled, whoever makes them. That is so if the engine profiles, unless
+    /// [`Config::profile_only`](crate::Config::profile_only) picks none of them.
+    pub fn is_profiled(&self) -> bool {
+        self.jit.pipeline.measures.wanted.profile
+            && self.jit.instrumentation.part.as_ref().is_none_or(|it| !it.is_empty())
+    }
+
     /// The file that it was loaded from.
     pub fn path(&self) -> Option<&Path> {
         self.inner().path.as_deref()

@@ -132,8 +132,8 @@ impl Common {
         if let Some(membership) = &self.membership {
             return Ok(membership.profile(store, &self.modules, false));
         }
-        let (wanted, modules) = (self.engine.0.pipeline.measures.wanted, instrumentations(&self.modules));
-        Ok(instrument::build_profile(&modules, wanted, &self.profile_start, Readings::of(store, &modules)))
+        let (measures, modules) = (&self.engine.0.pipeline.measures, instrumentations(&self.modules));
+        Ok(instrument::build_profile(&modules, measures, &self.profile_start, Readings::of(store, &modules)))
     }
 
     /// The profile, which is reset at the same instant.
@@ -190,6 +190,10 @@ impl<T: 'static> Host for State<T> {
 
     fn uncharged(&mut self, module: usize, position: u32) -> i64 {
         instrument::uncharged(self.common.modules[module].parsed(), position)
+    }
+
+    fn has_entered_part(&self, module: usize, position: u32) -> bool {
+        self.common.jit(module).instrumentation.has_entered_part(position)
     }
 
     fn attend(&mut self, store: &stoker_runtime::Store, requests: Requests) {

@@ -3,6 +3,7 @@
 mod activity;
 mod meter;
 mod opcodes;
+mod part;
 mod plan;
 mod profile;
 mod sites;
@@ -26,6 +27,7 @@ use stoker_runtime::CodeKind;
 pub(crate) use self::activity::{count_activity, counts_allocations};
 pub(crate) use self::meter::uncharged;
 pub(crate) use self::opcodes::{OpcodeCounts, counts_opcodes};
+use self::part::Part;
 use self::plan::Plan;
 pub(crate) use self::profile::{Readings, build_profile};
 pub(crate) use self::sites::Sites;
@@ -68,6 +70,8 @@ impl Wanted {
 /// All that one engine measures.
 pub(crate) struct Measures {
     pub wanted: Wanted,
+    /// The pattern for the roots of the part that is profiled, unless the whole program is.
+    pub only: Option<String>,
     pub counters: Counters,
     /// What those were made from.
     pub options: stoker_counters::Options,
@@ -89,6 +93,8 @@ pub(crate) struct Instrumentation {
     log: Arc<dyn Log>,
     /// For each defined function that has been compiled, if the engine is counting.
     plans: Box<[OnceLock<Box<Plan>>]>,
+    /// Present if the engine profiles only a part of the program.
+    pub part: Option<Part>,
     slots: SlotAllocator,
     /// If there are counter sites: the probes of each function, by the body that it is in and the kind of code. Sites are
     /// offered only once, so code that is evicted and compiled again takes no more slots.
@@ -131,6 +137,7 @@ impl Instrumentation {
             measures: measures.clone(),
             log,
             plans: (0..planned).map(|_| OnceLock::new()).collect(),
+            part: measures.only.as_deref().map(|pattern| Part::new(module.parsed(), pattern)),
             slots: SlotAllocator::new(&module.loaded, measures.counters.is_on()),
             offered: Mutex::default(),
             requested: Mutex::default(),
@@ -142,6 +149,11 @@ impl Instrumentation {
     /// Whether any counter site in the module could be selected.
     pub fn has_sites(&self) -> bool {
         self.measures.counters.is_on() && sites::any_is_wanted(&self.measures.counters, self.module.parsed())
+    }
+
+    /// Whether a frame that stands at `position` has begun the part that is counted, or begun it again.
+    pub fn has_entered_part(&self, position: u32) -> bool {
+        self.part.as_ref().is_some_and(|part| part.is_open_at(self.module.parsed(), position))
     }
 
     /// The functions that have been compiled with a plan.
@@ -205,12 +217,29 @@ impl Instrumentation {
         if wanted.metered() {
             meter::charge(flow, &mut list);
         }
+        let is_root = self.part.as_ref().is_some_and(|part| part.has_root(function));
+        // A root is always within the part, and any other function has to ask.
+        let is_gated = self.part.is_some() && !is_root;
         if wanted.stacks {
-            list.push((entry, Action::Call(Builtin::EnterContext, function)));
-            list.extend(exits(flow).map(|exit| (exit, Action::Call(Builtin::LeaveContext, 0))));
+            // A root takes its context before it opens the part, since that can fail.
+            let (enter, leave) = match is_gated {
+                true => (Builtin::EnterContextInPart, Builtin::LeaveContextInPart),
+                false => (Builtin::EnterContext, Builtin::LeaveContext),
+            };
+            list.push((entry, Action::Call(enter, function)));
+            list.extend(exits(flow).map(|exit| (exit, Action::Call(leave, 0))));
+        }
+        if is_root {
+            list.push((entry, Action::Call(Builtin::EnterPart, 0)));
         }
         if let Some(plan) = plan {
-            plan.add_probes(&mut list);
+            match is_gated {
+                true => plan.add_probes(&mut list, |slot| part::count(&self.module.loaded, slot)),
+                false => plan.add_probes(&mut list, Action::Count),
+            }
+        }
+        if is_root {
+            list.extend(exits(flow).map(|exit| (exit, Action::Call(Builtin::LeavePart, 0))));
         }
         if wanted.profile {
             let indirect = flow.calls.iter().filter(|call| !matches!(call.1, Callee::Direct(_)));

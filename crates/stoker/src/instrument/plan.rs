@@ -26,9 +26,10 @@ impl Plan {
         self.edges.probed().len() as u32
     }
 
-    pub fn add_probes(&self, list: &mut List) {
+    /// `count` gives the probe for a slot.
+    pub fn add_probes(&self, list: &mut List, count: impl Fn(u32) -> Action) {
         let points = self.edges.probed().iter().map(|edge| self.flow.points[edge.index()]);
-        list.extend(points.zip((self.first_slot..).map(Action::Count)));
+        list.extend(points.zip((self.first_slot..).map(count)));
     }
 
     /// Every count, from the value of each slot and the frames that have stopped, or resumed, at each position.

@@ -13,7 +13,7 @@ use stoker_report::{
 };
 use stoker_runtime::{CallTree, CounterSlots, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand, Store};
 
-use super::{Instrumentation, Wanted};
+use super::{Instrumentation, Measures};
 
 /// A module's number in a store, and an offset in that module.
 type Position = (usize, u32);
@@ -69,7 +69,8 @@ impl Readings {
         let calls = store.call_counts();
         let targets =
             calls.filter_map(|call| Some((((call.module, call.offset), function_id(call.target?)), call.count)));
-        Self { slots, stops: store.stops(), targets: summed(targets), ..Self::default() }
+        let stops = store.stops(|module, position| modules[module].has_entered_part(position));
+        Self { slots, stops, targets: summed(targets), ..Self::default() }
     }
 }
 
@@ -123,7 +124,12 @@ pub(super) fn for_each_counted(
 }
 
 /// The profile of what has run between two readings.
-pub(crate) fn build_profile(modules: &[&Instrumentation], wanted: Wanted, start: &Readings, now: Readings) -> Profile {
+pub(crate) fn build_profile(
+    modules: &[&Instrumentation],
+    measures: &Measures,
+    start: &Readings,
+    now: Readings,
+) -> Profile {
     let mut functions = Vec::new();
     for_each_counted(modules, start, &now, |module, id, counted| {
         functions.push(FunctionProfile::new(module, id, counted));
@@ -138,7 +144,8 @@ pub(crate) fn build_profile(modules: &[&Instrumentation], wanted: Wanted, start:
         .map(|(it, path)| Source { module: it.module.parsed(), path, preload: None })
         .collect();
     let mut run = Run::new(Ending::Unknown);
-    run.deterministic = wanted.deterministic;
+    let Measures { wanted, only, .. } = measures;
+    (run.deterministic, run.only) = (wanted.deterministic, only.clone());
     let mut profile = Profile::new(run, &sources, functions, wanted.stacks.then(|| stacks(&start.tree, now.tree)));
     for (((number, offset), operand), count) in risen(&now.casts, &start.casts) {
         let module = sources[number].module;

@@ -23,6 +23,7 @@ mod legacy_exceptions;
 mod limits;
 mod loading;
 mod locals;
+mod parts;
 mod profiles;
 mod resets;
 mod sandbox;

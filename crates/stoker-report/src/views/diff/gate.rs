@@ -8,6 +8,9 @@ use crate::{Ending, Profile, Run, add};
 /// Each reason why the totals are not those of the same work.
 pub(super) fn objections(old: &Profile, new: &Profile) -> Vec<String> {
     let mut objections = [faults(old, "old"), faults(new, "new")].concat();
+    if objections.is_empty() && old.run.only != new.run.only {
+        objections.push(format!("the old profile counts {}, and the new {}", old.run.scope(), new.run.scope()));
+    }
     let (before, after) = (statuses(&old.run), statuses(&new.run));
     if objections.is_empty() && !are_alike(&before, &after) {
         let (before, after) = (describe(&before), describe(&after));
@@ -32,7 +35,11 @@ fn faults(profile: &Profile, side: &str) -> Vec<String> {
     if run.sample_period.is_some() {
         faults.push(format!("the {side} counts are estimates"));
     } else if faults.is_empty() && profile.idle_runs() != 0 {
-        faults.push(format!("{} executed nothing, or had no `_start` to call", subject(profile.idle_runs())));
+        let fault = match &run.only {
+            Some(pattern) => format!("never called `{pattern}`"),
+            None => "executed nothing, or had no `_start` to call".into(),
+        };
+        faults.push(format!("{} {fault}", subject(profile.idle_runs())));
     }
     if run.has_lost_endings() {
         faults.push(format!("the {side} profile was merged without its runs' endings; merge the runs again"));

@@ -70,6 +70,8 @@ struct Run {
     estimated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     sample_period: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    only: Option<String>,
 }
 
 impl Run {
@@ -86,6 +88,7 @@ impl Run {
             read_metadata: run.read_metadata,
             estimated: run.sample_period.is_some(),
             sample_period: run.sample_period,
+            only: run.only.clone(),
         }
     }
 }

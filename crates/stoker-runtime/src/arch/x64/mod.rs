@@ -6,6 +6,7 @@ pub(crate) mod counting;
 mod frame;
 pub(crate) mod libcalls;
 pub(crate) mod link;
+pub(crate) mod part;
 mod registers;
 pub(crate) mod stubs;
 

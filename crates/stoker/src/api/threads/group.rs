@@ -175,7 +175,7 @@ impl Membership {
         let start =
             if reset { mem::replace(&mut counts.profile_start, now.clone()) } else { counts.profile_start.clone() };
         drop(counts);
-        build_profile(&instrumentations(&modules), self.group.0.engine.0.pipeline.measures.wanted, &start, now)
+        build_profile(&instrumentations(&modules), &self.group.0.engine.0.pipeline.measures, &start, now)
     }
 
     pub fn reset_profile(&self, store: &stoker_runtime::Store, modules: &[Module]) {
