@@ -39,7 +39,10 @@ fn parts_agree_with_stacks(case: &Case) -> usize {
     if whole.stacks.as_ref().unwrap().depth_bound.reached {
         return 0;
     }
-    assert_eq!(profile(Config::new().profile_only("*")).functions.len(), whole.functions.len());
+    // A random function may well be called `*`, which would then be picked by its name.
+    let mut everything = profile(Config::new().stacks(true).profile_only("*|*"));
+    everything.run.only = None;
+    assert_eq!(json(&everything), json(&whole));
     let mut telling = 0;
     for (number, root) in whole.functions.iter().step_by(whole.functions.len() / 3 + 1).enumerate() {
         let expected = costs_under(&whole, &root.name);
