@@ -58,6 +58,8 @@ enum Format {
     Callgrind,
     /// For `go tool pprof`
     Pprof,
+    /// For the Firefox Profiler
+    Firefox,
     /// Stacks for flame graph tools
     Folded,
     /// Coverage, for genhtml
@@ -79,7 +81,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let mut profile = args.modules.profile(&args.file)?;
     profile.stacks.take_if(|_| args.no_stacks);
 
-    let uses_modules = !matches!(args.format, Format::Json | Format::Folded | Format::Openmetrics);
+    let uses_modules = !matches!(args.format, Format::Json | Format::Firefox | Format::Folded | Format::Openmetrics);
     // The sources that DWARF and the profile name are inputs already, but not where the options say that they now are.
     let may_replace_source = args.output.is_some() && !(args.source_root.is_empty() && args.remap.is_empty());
     let needs_modules = uses_modules || may_replace_source || !args.modules.moved.is_empty();
@@ -121,6 +123,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         (Format::Html, _) => report.write_html(out),
         (Format::Callgrind, _) => report.write_callgrind(out),
         (Format::Pprof, _) => report.write_pprof(out),
+        (Format::Firefox, _) => report.write_firefox(out),
         (Format::Folded, _) => report.write_folded(out),
         (Format::Lcov, _) => report.write_lcov(out),
         (Format::Openmetrics, _) => report.write_open_metrics(out),

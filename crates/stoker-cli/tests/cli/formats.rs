@@ -1,5 +1,6 @@
 //! Each format of a report, read by the program that it is for.
 
+use std::iter::successors;
 use std::process::Stdio;
 
 use crate::consumers::{first_number, installed, line_with, script};
@@ -97,6 +98,30 @@ fn folded_stacks_and_csv_have_the_same_total() {
         assert_eq!(sum(&folder.text("report --format folded"), |line| line.rsplit(' ').next()), folder.total());
         let csv = folder.text("report --format csv");
         assert_eq!(sum(csv.split_once('\n').unwrap().1, |row| row.rsplit(',').nth(3)), folder.total());
+    }
+}
+
+#[test]
+fn the_firefox_profiler_gets_the_same_stacks_as_folded() {
+    if !installed(&["clang"]) {
+        return;
+    }
+    for folder in profiles() {
+        let document = folder.stoker("report --format firefox").status(0).json();
+        let thread = &document["threads"][0];
+        let cell = |table: &str, column: &str, row: u64| thread[table][column][row as usize].as_u64();
+        let name = |stack| {
+            let function = cell("frameTable", "func", cell("stackTable", "frame", stack)?)?;
+            Some(thread["stringArray"][cell("funcTable", "name", function)? as usize].as_str()?.replace(';', ":"))
+        };
+        let line = |sample| {
+            let chain = successors(cell("samples", "stack", sample), |&stack| cell("stackTable", "prefix", stack));
+            let mut names: Vec<_> = chain.map(|stack| name(stack).unwrap()).collect();
+            names.reverse();
+            format!("{} {}\n", names.join(";"), cell("samples", "weight", sample).unwrap())
+        };
+        let lines: String = (0..thread["samples"]["length"].as_u64().unwrap()).map(line).collect();
+        assert_eq!(lines, folder.text("report --format folded"));
     }
 }
 

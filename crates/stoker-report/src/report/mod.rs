@@ -93,6 +93,11 @@ impl<'a> Report<'a> {
         self.profile.caveats().into_iter().for_each(|note| self.note(note));
     }
 
+    /// For a format that is made of stacks.
+    pub(crate) fn note_lack_of_stacks(&self) {
+        self.note("each function stands alone, as the profile was not made with --stacks");
+    }
+
     pub(crate) fn has_module(&self, id: FunctionId) -> bool {
         self.modules.get(id.module as usize).is_some_and(Option::is_some)
     }

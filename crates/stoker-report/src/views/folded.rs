@@ -13,7 +13,7 @@ impl Report<'_> {
         // The format has no escapes, and a semicolon parts its frames.
         let frame = |id| printable(&profile.label(id)).replace(';', ":");
         let Some(stacks) = &profile.stacks else {
-            self.note("each function stands alone, as the profile was not made with --stacks");
+            self.note_lack_of_stacks();
             let mut functions = profile.functions.iter().filter(|function| function.instructions != 0);
             return functions
                 .try_for_each(|function| writeln!(out, "{} {}", frame(function.id), function.instructions));

@@ -3,6 +3,7 @@
 mod callgrind;
 mod csv;
 mod diff;
+mod firefox;
 mod folded;
 mod html;
 mod json;

@@ -60,10 +60,25 @@ fn every_format_says_when_counts_are_estimates() {
     assert_eq!((&run["estimated"], &run["sample_period"]), (&json!(true), &json!(1009)));
 
     let report = Report::new(&profile, SourceFiles::default());
-    for write in [Report::write_csv, Report::write_folded, Report::write_lcov, Report::write_open_metrics] {
+    for write in
+        [Report::write_csv, Report::write_firefox, Report::write_folded, Report::write_lcov, Report::write_open_metrics]
+    {
         write(&report, &mut std::io::sink()).unwrap();
         assert!(report.take_notes()[0].contains("estimates"));
     }
+}
+
+#[test]
+fn the_firefox_profiler_gets_large_counts_whole_or_not_at_all() {
+    let write = |instructions| {
+        let (mut profile, mut out) = (sample(), Vec::new());
+        profile.stacks = Some(stacks([(None, 1, 7), (Some(0), 2, instructions)]));
+        Report::new(&profile, SourceFiles::default()).write_firefox(&mut out).map(|()| out)
+    };
+    let document: serde_json::Value = serde_json::from_slice(&write(1 << 32).unwrap()).unwrap();
+    let samples = &document["threads"][0]["samples"];
+    assert_eq!((&samples["weight"], &samples["stack"]), (&json!([7, i32::MAX, i32::MAX, 2]), &json!([0, 1, 1, 1])));
+    assert!(write(u64::MAX).unwrap_err().to_string().contains("2^53"));
 }
 
 #[test]

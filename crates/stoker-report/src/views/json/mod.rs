@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 
 use serde::{Serialize, Serializer};
+use serde_json::ser::Formatter;
 
 use self::layout::Layout;
 use crate::{Block, Bound, Branch, Ending, FunctionId, FunctionProfile, Loop, ModuleInfo, Profile, Stop, Switch};
@@ -27,9 +28,18 @@ impl Profile {
 
 /// Writes one value and a newline.
 pub(super) fn write_document(out: &mut dyn Write, document: &impl Serialize) -> io::Result<()> {
+    write_formatted(out, document, Layout::default())
+}
+
+/// The same in any layout.
+pub(super) fn write_formatted(
+    out: &mut dyn Write,
+    document: &impl Serialize,
+    layout: impl Formatter,
+) -> io::Result<()> {
     // Most writes are of a few bytes, for which a dynamic call is too dear.
     let mut out = BufWriter::with_capacity(1 << 16, out);
-    document.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Layout::default()))?;
+    document.serialize(&mut serde_json::Serializer::with_formatter(&mut out, layout))?;
     writeln!(out)?;
     out.flush()
 }
