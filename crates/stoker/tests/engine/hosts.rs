@@ -97,6 +97,7 @@ fn a_deterministic_store_counts_its_instructions_through_traps_and_changes_of_fu
     });
     let total = same_in_every_tier(|config| {
         let mut guest = Guest::linked(config.profile(true).consume_fuel(true).deterministic(true), &linker, REENTRANT);
+        guest.store.set_fuel(5_000).unwrap();
         assert_eq!(guest.call::<_, i32>("tail", 100).unwrap(), 5050);
         let before_reset = guest.profile().instructions();
         guest.store.reset_profile().unwrap();
