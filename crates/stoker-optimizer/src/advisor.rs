@@ -21,6 +21,8 @@ pub struct Tactics {
     pub hot_types: bool,
     /// Test for the usual arms of a `br_table` before the jump through its table.
     pub hot_arms: bool,
+    /// Choose between floats with no branch, unless the choice is biased.
+    pub blend: bool,
     /// Send a jump past the tests whose outcome it has decided.
     pub thread_jumps: bool,
     /// Shorten the machine code, and keep its jumps away from where the processor is slow with them.

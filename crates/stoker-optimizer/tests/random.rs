@@ -74,6 +74,7 @@ fn every_function_and_loop_compiles() {
 
             let tactics = &mut Tactics {
                 inline_size: 1000 * u32::from(bit(0)),
+                blend: true,
                 thread_jumps: true,
                 relax_branches: true,
                 ..Tactics::default()

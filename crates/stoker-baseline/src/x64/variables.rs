@@ -1,8 +1,9 @@
 //! Locals, globals, `drop` and `select`.
 
 use stoker_abi::layout::ContextPlace;
+use stoker_abi::probe::When;
 use stoker_asm::x64::Width::W64;
-use stoker_asm::x64::{Mem, Reg};
+use stoker_asm::x64::{Cond, Mem, Reg};
 use stoker_module::Repr;
 
 use super::control::ConstantSet;
@@ -156,8 +157,10 @@ impl Codegen<'_> {
     pub fn select(&mut self) {
         let mut keep = self.pop_condition();
         let (mut other, mut kept) = (self.pop(), self.pop());
+        let mut sides = [When::Taken, When::NotTaken];
         if other.is_temporary() && !kept.is_temporary() {
             (keep, kept, other) = (!keep, other, kept);
+            sides.reverse();
         }
         let repr = kept.repr();
         let reg = self.writable(kept);
@@ -165,8 +168,14 @@ impl Codegen<'_> {
             let other = self.reg_or_slot(other);
             self.asm.cmov(!keep, width(repr), reg, other);
         } else {
-            let done = self.asm.skip(keep);
+            let mut done = self.asm.skip(keep);
             self.move_to_reg(repr, reg, self.source(other));
+            if self.has_probes(self.position, When::Taken) {
+                self.probe(self.position, sides[1]);
+                let keeps = std::mem::replace(&mut done, self.asm.skip(Cond::ALWAYS));
+                self.asm.land(keeps);
+                self.probe(self.position, sides[0]);
+            }
             self.asm.land(done);
         }
         self.push_reg(repr, reg);

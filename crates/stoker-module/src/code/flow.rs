@@ -6,7 +6,7 @@ use stoker_profile::{Edge, FlowGraph, Node};
 
 use crate::instr::{BlockType, Callee, Condition, Control, Gc, Instr, RuntimeOp};
 use crate::probe::{Point, When};
-use crate::{BlockKind, Cast, ControlStack, Decoder, Module, Opcode, Result, Scratch, Sink};
+use crate::{BlockKind, Cast, ControlStack, Decoder, Module, Opcode, Repr, Result, Scratch, Sink};
 
 /// How many turns a loop is guessed to make for each time that it is entered.
 const TURNS: f32 = 8.0;
@@ -37,6 +37,8 @@ pub struct Flow {
     pub waits: Vec<u32>,
     /// Every cast or test of a reference that may be to an object, in order.
     pub casts: Vec<u32>,
+    /// Every `select` that follows some arithmetic on floats, and so is likely to choose between two, in order.
+    pub selects: Vec<u32>,
     /// Each loop's header, in order.
     pub loops: Vec<Node>,
     /// For each loop, the offset of the instruction after its `loop`.
@@ -58,8 +60,14 @@ impl Flow {
     pub fn new(module: &Module, function: u32, scratch: &mut Scratch) -> Result<Self> {
         let decoder = Decoder::new(module, function, scratch, |_, _| {})?;
         let body = module.body(function);
-        let mut builder =
-            Builder { module, flow: Self::default(), control: ControlStack::default(), here: None, fresh: false };
+        let mut builder = Builder {
+            module,
+            flow: Self::default(),
+            control: ControlStack::default(),
+            here: None,
+            fresh: false,
+            has_seen_floats: false,
+        };
         let ty = BlockType::Func(module.functions[function as usize]);
         builder.control.open(BlockKind::Plain, ty, body.start, Label::default());
         builder.flow.instrs.reserve(body.len() / 2);
@@ -139,6 +147,7 @@ struct Builder<'m> {
     here: Option<Here>,
     /// Whether the current block is waiting to learn its offset from the next instruction.
     fresh: bool,
+    has_seen_floats: bool,
 }
 
 impl<'m> Sink<'m> for Builder<'_> {
@@ -155,6 +164,10 @@ impl<'m> Sink<'m> for Builder<'_> {
             self.transfer(offset, control);
         } else if let Instr::Gc(Gc::Test(cast) | Gc::Cast(cast)) = instr {
             self.cast(offset, cast);
+        } else if let Instr::FloatBinary(..) | Instr::Compare(Repr::F32 | Repr::F64, _) = instr {
+            self.has_seen_floats = true;
+        } else if matches!(instr, Instr::Select) && self.has_seen_floats {
+            self.flow.selects.push(offset);
         } else if let Instr::Futex(op, _) = instr
             && op != RuntimeOp::MemoryNotify
         {

@@ -6,7 +6,8 @@ pub enum When {
     /// Before it. For those that only mark structure, only when they are reached from the instruction above.
     /// At the offset of the body itself: on entering the function, after the stack check.
     Before,
-    /// When a conditional branch is taken, or the condition of an `if` is not zero.
+    /// When a conditional branch is taken, or the condition of an `if` is not zero. In baseline code, likewise at a `select`
+    /// of floats or vectors.
     Taken,
     /// Otherwise.
     NotTaken,

@@ -11,6 +11,9 @@ use super::operands::Operands;
 use super::{Graph, Node, NodeId, Op, Terminator};
 use crate::{Advisor, Tactics};
 
+/// A branch that goes one way less often than this costs less, with its wrong predictions, than a blend.
+const RARE: f64 = 0.1;
+
 pub(super) struct Builder<'m, 'a> {
     pub job: Job<'m>,
     pub advisor: &'a mut dyn Advisor,
@@ -192,10 +195,17 @@ impl<'m> Builder<'m, '_> {
             Op::Set(local(index))
         } else if let Instr::LocalTee(index) = instr {
             Op::Keep { depth: 0, variable: local(index) }
+        } else if matches!(instr, Instr::Select) && self.tactics.blend && !self.is_select_biased() {
+            Op::UnbiasedSelect
         } else {
             Op::Instr(instr)
         };
         self.emit(op);
+    }
+
+    fn is_select_biased(&self) -> bool {
+        let taken = self.current().profile.as_ref().and_then(|profile| profile.probability(self.offset));
+        taken.is_some_and(|taken| taken.min(1.0 - taken) < RARE)
     }
 
     pub fn node(&mut self) -> NodeId {

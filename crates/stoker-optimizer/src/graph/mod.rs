@@ -70,6 +70,8 @@ pub struct Node {
 pub enum Op<'m> {
     /// An instruction that neither transfers control nor names a local.
     Instr(Instr<'m>),
+    /// A `select` that is not known to go nearly always one way.
+    UnbiasedSelect,
     /// A call that is not inlined.
     Call(Callee),
     /// A tail call. Its node's terminator is [`Terminator::TailCall`].

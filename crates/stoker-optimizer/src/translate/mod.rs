@@ -18,6 +18,7 @@ mod objects;
 mod probes;
 mod recent;
 mod references;
+mod select;
 mod simd;
 mod stack;
 mod symbols;
@@ -172,7 +173,7 @@ impl Translator<'_> {
         match *instr {
             Instr::Runtime { op, subject, source } => self.call_runtime(op, subject, source),
             Instr::Drop => drop(self.pop_condition()),
-            Instr::Select => self.select(),
+            Instr::Select => self.select(false),
             Instr::GlobalGet(index) => self.global_get(index),
             Instr::GlobalSet(index) => self.global_set(index),
             Instr::TableGet(table) => self.table_get(table),

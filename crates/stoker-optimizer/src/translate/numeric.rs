@@ -37,17 +37,6 @@ impl Translator<'_> {
         self.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), value)
     }
 
-    pub fn select(&mut self) {
-        let condition = self.pop_condition();
-        self.binary(|this, a, b| {
-            let chosen = this.ins().select(condition, a, b);
-            if this.references.contains(a) || this.references.contains(b) {
-                this.references.add_choice(chosen);
-            }
-            chosen
-        });
-    }
-
     pub fn eqz(&mut self) {
         let value = self.pop_condition();
         self.nullary(|this| this.is_zero(value));

@@ -179,6 +179,7 @@ options! {
     "miss-count" miss_count: u32 = 50_000, "After this many misses";
     "hot-types" hot_types: bool = true, "Test a cast's operand for its usual type first";
     "hot-arms" hot_arms: bool = true, "Test for the usual arm of a switch before the jump through its table";
+    "blend" blend: bool = true, "Choose between floats with no branch, unless the choice is biased";
     "thread-jumps" thread_jumps: bool = true, "Send a jump past the tests whose outcome it has decided";
     "tighten" tighten: bool = true, "Shorten the machine code, and keep jumps off the boundaries that slow some processors";
 }
@@ -318,7 +319,8 @@ impl Options {
 
     /// What the optimiser is to try.
     pub fn optimizations(&self) -> Optimizations {
-        let Self { layout, inline_share, guards, recompile, hot_types, hot_arms, thread_jumps, tighten, .. } = *self;
+        let Self { layout, inline_share, guards, recompile, hot_types, hot_arms, blend, thread_jumps, tighten, .. } =
+            *self;
         let inline_size = if self.inline { self.inline_size } else { 0 };
         Optimizations {
             layout,
@@ -328,6 +330,7 @@ impl Options {
             recompile,
             hot_types,
             hot_arms,
+            blend,
             thread_jumps,
             tighten,
         }
@@ -357,6 +360,7 @@ pub struct Optimizations {
     pub recompile: bool,
     pub hot_types: bool,
     pub hot_arms: bool,
+    pub blend: bool,
     pub thread_jumps: bool,
     pub tighten: bool,
 }

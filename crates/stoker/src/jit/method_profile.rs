@@ -1,7 +1,7 @@
 //! Method profiles, which guide the optimiser.
 //!
 //! Most functions never get hot, so a function's first code only counts down. One that does is compiled again by the
-//! baseline compiler, with a probe on every branch and call, and runs so for a short while.
+//! baseline compiler, with a probe on every branch, call and choice of floats, and runs so for a short while.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -29,7 +29,9 @@ fn lay_out(flow: &Flow) -> (Layout, Vec<(Point, u32, Probe)>) {
         offset,
         when: if let Callee::Direct(_) = callee { When::Before } else { When::Calling },
     };
+    let sides = |&offset| [When::Taken, When::NotTaken].map(|when| Point { offset, when });
     let mut points: Vec<Point> = branches.copied().chain(flow.calls.iter().map(call)).collect();
+    points.extend(flow.selects.iter().flat_map(sides));
     points.sort_unstable();
 
     let site = |points: &[Point]| match points[0].when {

@@ -91,6 +91,7 @@ impl Pipeline {
             count_cold_calls: wanted.recompile,
             hot_types: wanted.hot_types,
             hot_arms: wanted.hot_arms,
+            blend: wanted.blend,
             relax_branches: wanted.tighten,
             thread_jumps: wanted.thread_jumps,
             inline_size: if level == Level::Warm { wanted.inline_size / WARM_DIVISOR } else { wanted.inline_size },

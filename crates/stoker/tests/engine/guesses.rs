@@ -51,6 +51,50 @@ fn a_switch_tests_for_its_usual_arm_and_is_right_for_the_rest() {
     }
 }
 
+/// Takes its argument or 7.5, by whether the argument is less than 2.
+const CHOICE: &str = r#"(module (func (export "f") (param $x f64) (result f64)
+    (select (local.get $x) (f64.const 7.5) (f64.lt (local.get $x) (f64.const 2)))))"#;
+
+#[test]
+fn a_choice_of_floats_is_a_blend_unless_it_is_biased() {
+    for (jit, seen, blends) in
+        [("", [1.0, 3.0], 1), ("", [1.0, 1.0], 0), ("", [3.0, 3.0], 0), ("no-blend", [1.0, 3.0], 0)]
+    {
+        let mut config = stress("ir/bitselect");
+        let mut guest = Guest::new(config.jit("base-count=40").unwrap().jit(jit).unwrap(), CHOICE);
+        seen.iter().cycle().take(200).for_each(|&x| _ = guest.call::<f64, f64>("f", x).unwrap());
+        let before = guest.total("ir/bitselect");
+        assert_eq!([1.0, 2.0, f64::NAN].map(|x| guest.call::<f64, f64>("f", x).unwrap()), [1.0, 7.5, 7.5]);
+        assert_eq!(guest.total("ir/bitselect") - before, 3 * blends, "{jit} {seen:?}");
+    }
+}
+
+#[test]
+fn a_choice_of_floats_keeps_every_bit_whatever_its_condition() {
+    type Holds = fn(&f32, &f32) -> bool;
+    let comparisons: [(&str, Holds); 6] =
+        [("eq", f32::eq), ("ne", f32::ne), ("lt", f32::lt), ("le", f32::le), ("gt", f32::gt), ("ge", f32::ge)];
+    let floats = [0.0, -0.0, 1.0, f32::from_bits(0x7fa0_0001), f32::from_bits(0xffc0_0002)];
+    let pairs: Vec<(f32, f32)> = floats.iter().flat_map(|&a| floats.map(|b| (a, b))).collect();
+    // The comparison as it is, negated, and hidden in arithmetic.
+    let forms = [("", false), ("(i32.eqz)", true), ("(i32.mul (i32.const 256))", false)];
+    for ((name, holds), (form, negates)) in comparisons.into_iter().flat_map(|it| forms.map(|form| (it, form))) {
+        let test = format!("(f32.{name} (local.get 0) (local.get 1)) {form}");
+        let source = format!(
+            r#"(module (func (export "f") (param f32 f32) (result i32 i32 f64)
+                (local.get 0) (local.get 1) {test} (select) (i32.reinterpret_f32)
+                (local.get 1) (local.get 0) {test} (select) (i32.reinterpret_f32)
+                (f64.const 0.1) (f64.const -0.3) {test} (select)))"#
+        );
+        let mut guest = Guest::new(Config::new().tier(Tier::Opt), &source);
+        for &(a, b) in &pairs {
+            let (yes, no, wide) = if holds(&a, &b) != negates { (a, b, 0.1) } else { (b, a, -0.3) };
+            let expected = (yes.to_bits().cast_signed(), no.to_bits().cast_signed(), wide);
+            assert_eq!(guest.call::<_, (i32, i32, f64)>("f", (a, b)).unwrap(), expected, "{test} of {a} and {b}");
+        }
+    }
+}
+
 /// Keeps a dozen integers and an object alive across a call that only an argument other than zero makes.
 fn with_rare_call(call: &str) -> String {
     let each = |text: &str| (1..=12).map(|n| text.replace('#', &n.to_string())).collect::<String>();

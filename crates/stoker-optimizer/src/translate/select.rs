@@ -1,0 +1,92 @@
+//! `select`.
+//!
+//! The processor has no conditional move for floats, so Cranelift chooses between them with a branch. That is the quickest
+//! way if the branch can be predicted, and by far the slowest if it cannot. The other ways are a minimum or a maximum, and a
+//! **blend**, which takes the bits of one or the other under a mask.
+
+use cranelift_codegen::ir::condcodes::{CondCode, FloatCC};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, Type, Value};
+
+use super::Translator;
+
+/// `if left condition right { yes } else { no }`, where all are floats.
+struct Choice {
+    condition: FloatCC,
+    left: Value,
+    right: Value,
+    yes: Value,
+    no: Value,
+}
+
+impl Choice {
+    /// Whether it has a form that Cranelift makes into one instruction.
+    fn is_minimum_or_maximum(&self) -> bool {
+        let Self { condition, left, right, yes, no } = *self;
+        condition == FloatCC::LessThan && ([left, right] == [yes, no] || [left, right] == [no, yes])
+    }
+}
+
+impl Translator<'_> {
+    pub fn select(&mut self, may_blend: bool) {
+        let condition = self.pop_condition();
+        self.binary(|this, yes, no| {
+            if this.type_of(yes).is_float() {
+                return this.select_float(condition, yes, no, may_blend);
+            }
+            let chosen = this.ins().select(condition, yes, no);
+            if this.references.contains(yes) || this.references.contains(no) {
+                this.references.add_choice(chosen);
+            }
+            chosen
+        });
+    }
+
+    fn select_float(&mut self, condition: Value, yes: Value, no: Value, may_blend: bool) -> Value {
+        let ty = self.type_of(yes);
+        match self.choice(condition, yes, no) {
+            Some(choice) if choice.is_minimum_or_maximum() => {
+                let is_less = self.ins().fcmp(choice.condition, choice.left, choice.right);
+                self.ins().select(is_less, choice.yes, choice.no)
+            }
+            _ if !may_blend => self.ins().select(condition, yes, no),
+            Some(choice) => {
+                let mask = self.comparison_mask(&choice, ty);
+                self.ins().bitselect(mask, choice.yes, choice.no)
+            }
+            None => {
+                let mask = self.ins().bmask(ty.as_int(), condition);
+                let mask = self.cast(ty, mask);
+                self.ins().bitselect(mask, yes, no)
+            }
+        }
+    }
+
+    /// If the condition compares floats: the same choice, made by `==`, `<` or `<=`.
+    fn choice(&self, test: Value, yes: Value, no: Value) -> Option<Choice> {
+        let InstructionData::FloatCompare { cond, args: [left, right], .. } = self.definition(test)? else {
+            return None;
+        };
+        let forms = [
+            Choice { condition: cond, left, right, yes, no },
+            Choice { condition: cond.swap_args(), left: right, right: left, yes, no },
+            Choice { condition: cond.complement(), left, right, yes: no, no: yes },
+            Choice { condition: cond.complement().swap_args(), left: right, right: left, yes: no, no: yes },
+        ];
+        forms
+            .into_iter()
+            .find(|it| matches!(it.condition, FloatCC::Equal | FloatCC::LessThan | FloatCC::LessThanOrEqual))
+    }
+
+    /// A float with every bit set if a comparison holds, and none otherwise. Only a comparison of vectors gives that.
+    fn comparison_mask(&mut self, choice: &Choice, ty: Type) -> Value {
+        let compared = vector_of(self.type_of(choice.left));
+        let (left, right) = (self.ins().splat(compared, choice.left), self.ins().splat(compared, choice.right));
+        let lanes = self.ins().fcmp(choice.condition, left, right);
+        let lanes = self.cast(vector_of(ty), lanes);
+        self.ins().extractlane(lanes, 0)
+    }
+}
+
+fn vector_of(lane: Type) -> Type {
+    lane.by(128 / lane.bits()).expect("a float is a lane of some vector")
+}
