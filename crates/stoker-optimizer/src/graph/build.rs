@@ -8,7 +8,7 @@ use stoker_module::{BlockKind, ControlStack, Decoder, Opcode, Result, Scratch, S
 use super::blocks::Label;
 use super::inline::Activation;
 use super::operands::Operands;
-use super::{Graph, Node, NodeId, Op, Terminator};
+use super::{Bias, Graph, Node, NodeId, Op, Terminator};
 use crate::{Advisor, Tactics};
 
 /// A branch that goes one way less often than this costs less, with its wrong predictions, than a blend.
@@ -195,17 +195,20 @@ impl<'m> Builder<'m, '_> {
             Op::Set(local(index))
         } else if let Instr::LocalTee(index) = instr {
             Op::Keep { depth: 0, variable: local(index) }
-        } else if matches!(instr, Instr::Select) && self.tactics.blend && !self.is_select_biased() {
-            Op::UnbiasedSelect
+        } else if matches!(instr, Instr::Select) && self.tactics.blend {
+            Op::Select(self.bias())
         } else {
             Op::Instr(instr)
         };
         self.emit(op);
     }
 
-    fn is_select_biased(&self) -> bool {
-        let taken = self.current().profile.as_ref().and_then(|profile| profile.probability(self.offset));
-        taken.is_some_and(|taken| taken.min(1.0 - taken) < RARE)
+    fn bias(&self) -> Bias {
+        match self.current().profile.as_ref().and_then(|profile| profile.probability(self.offset)) {
+            Some(taken) if taken.min(1.0 - taken) < RARE => Bias::Strong,
+            Some(_) => Bias::Weak,
+            None => Bias::Unknown,
+        }
     }
 
     pub fn node(&mut self) -> NodeId {

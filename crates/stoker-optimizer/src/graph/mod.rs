@@ -70,8 +70,8 @@ pub struct Node {
 pub enum Op<'m> {
     /// An instruction that neither transfers control nor names a local.
     Instr(Instr<'m>),
-    /// A `select` that is not known to go nearly always one way.
-    UnbiasedSelect,
+    /// A `select` that may become a blend.
+    Select(Bias),
     /// A call that is not inlined.
     Call(Callee),
     /// A tail call. Its node's terminator is [`Terminator::TailCall`].
@@ -120,6 +120,14 @@ pub enum Op<'m> {
     Poll,
     /// The countdown on the back edges of one of [`Graph::loops`].
     Countdown(usize),
+}
+
+/// How much a `select` has been seen to favour one operand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Bias {
+    Strong,
+    Weak,
+    Unknown,
 }
 
 /// How a node ends.

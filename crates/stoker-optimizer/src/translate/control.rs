@@ -61,7 +61,7 @@ impl Translator<'_> {
     fn op(&mut self, frame: &mut Frame<'_>, node: NodeId, op: &Op<'_>) {
         match *op {
             Op::Instr(ref instr) => self.instr(instr),
-            Op::UnbiasedSelect => self.select(true),
+            Op::Select(bias) => self.select(bias),
             Op::Call(callee) => self.call(callee),
             Op::TailCall(callee) => self.tail_call(callee),
             Op::Throw(tag) => self.throw(tag),

@@ -40,7 +40,7 @@ use self::recent::RecentStores;
 use self::references::References;
 use self::symbols::Symbols;
 use crate::backend::{FrameFacts, trap_codes};
-use crate::graph::Graph;
+use crate::graph::{Bias, Graph};
 use crate::ssa::Plan;
 
 /// The type of an address in the host.
@@ -173,7 +173,7 @@ impl Translator<'_> {
         match *instr {
             Instr::Runtime { op, subject, source } => self.call_runtime(op, subject, source),
             Instr::Drop => drop(self.pop_condition()),
-            Instr::Select => self.select(false),
+            Instr::Select => self.select(Bias::Strong),
             Instr::GlobalGet(index) => self.global_get(index),
             Instr::GlobalSet(index) => self.global_set(index),
             Instr::TableGet(table) => self.table_get(table),

@@ -5,9 +5,13 @@
 //! **blend**, which takes the bits of one or the other under a mask.
 
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC};
-use cranelift_codegen::ir::{InstBuilder, InstructionData, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, Type, Value, ValueDef};
 
 use super::Translator;
+use crate::graph::Bias;
+
+/// How many instructions back to look for a value that a loop may carry.
+const MAX_CHAIN: u32 = 5;
 
 /// `if left condition right { yes } else { no }`, where all are floats.
 struct Choice {
@@ -27,11 +31,11 @@ impl Choice {
 }
 
 impl Translator<'_> {
-    pub fn select(&mut self, may_blend: bool) {
+    pub fn select(&mut self, bias: Bias) {
         let condition = self.pop_condition();
         self.binary(|this, yes, no| {
             if this.type_of(yes).is_float() {
-                return this.select_float(condition, yes, no, may_blend);
+                return this.select_float(condition, yes, no, bias);
             }
             let chosen = this.ins().select(condition, yes, no);
             if this.references.contains(yes) || this.references.contains(no) {
@@ -41,8 +45,10 @@ impl Translator<'_> {
         });
     }
 
-    fn select_float(&mut self, condition: Value, yes: Value, no: Value, may_blend: bool) -> Value {
+    fn select_float(&mut self, condition: Value, yes: Value, no: Value, bias: Bias) -> Value {
         let ty = self.type_of(yes);
+        // A blend waits for its condition, and a branch does not. That matters most if a loop's next turn needs the result.
+        let may_blend = bias == Bias::Weak || (bias == Bias::Unknown && !self.may_be_carried(condition, MAX_CHAIN));
         match self.choice(condition, yes, no) {
             Some(choice) if choice.is_minimum_or_maximum() => {
                 let is_less = self.ins().fcmp(choice.condition, choice.left, choice.right);
@@ -58,6 +64,20 @@ impl Translator<'_> {
                 let mask = self.cast(ty, mask);
                 self.ins().bitselect(mask, yes, no)
             }
+        }
+    }
+
+    /// Whether a value is computed, within so many steps, from a float that is the parameter of a block within the function.
+    fn may_be_carried(&self, value: Value, steps: u32) -> bool {
+        let dfg = &self.cursor.func.dfg;
+        match dfg.value_def(value) {
+            ValueDef::Param(block, _) => {
+                self.type_of(value).is_float() && Some(block) != self.cursor.func.layout.entry_block()
+            }
+            ValueDef::Result(inst, _) if steps > 0 && !dfg.insts[inst].opcode().is_call() => {
+                dfg.inst_args(inst).iter().any(|&operand| self.may_be_carried(operand, steps - 1))
+            }
+            _ => false,
         }
     }
 

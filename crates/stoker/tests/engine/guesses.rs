@@ -70,6 +70,23 @@ fn a_choice_of_floats_is_a_blend_unless_it_is_biased() {
 }
 
 #[test]
+fn with_no_profile_a_choice_is_a_blend_unless_a_loop_may_carry_its_condition() {
+    for (compared, blends) in [("(f64.load (i32.const 0))", 3), ("(local.get $x)", 0)] {
+        let source = format!(
+            r#"(module (memory 1) (func (export "f") (param $turns i32) (result f64) (local $x f64)
+                (loop
+                    (f64.add (local.get $x) (f64.const 1)) (f64.const 7.5) (f64.lt {compared} (f64.const 9))
+                    (local.set $x (select))
+                    (br_if 0 (local.tee $turns (i32.sub (local.get $turns) (i32.const 1)))))
+                (local.get $x)))"#
+        );
+        let mut guest = Guest::new(Config::new().tier(Tier::Opt).counters(counting("ir/bitselect")), &source);
+        assert_eq!(guest.call::<i32, f64>("f", 3).unwrap(), 3.0);
+        assert_eq!(guest.total("ir/bitselect"), blends, "{compared}");
+    }
+}
+
+#[test]
 fn a_choice_of_floats_keeps_every_bit_whatever_its_condition() {
     type Holds = fn(&f32, &f32) -> bool;
     let comparisons: [(&str, Holds); 6] =
