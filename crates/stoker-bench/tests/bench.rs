@@ -307,7 +307,7 @@ fn the_projects_own_modules_are_found() {
     bench.program("stoker", "[ -s \"$5\" ]");
     let ran = bench.command("run kernel heap -e stoker -n 1 --stoker stoker --packages store").succeeded();
     ran.printed("| trees | ");
-    assert_eq!(bench.calls("stoker"), 8);
+    assert_eq!(bench.calls("stoker"), 9);
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub use profile::{
 #[doc(hidden)]
 pub use profile::{Counted, Source};
 #[doc(hidden)]
-pub use report::pick;
+pub use report::matching;
 pub use report::{Found, NotProfiled, Report};
 pub use source::SourceFiles;
 use sums::{add, apportion, costliest, summed, total};

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::thread;
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use clap::builder::NonEmptyStringValueParser;
 use stoker::Module;
 use stoker_report::{Ending, Profile, Report, Run, SourceFiles, Style};
@@ -24,7 +24,7 @@ pub struct Args {
     /// Also record the calling-context tree, which gives inclusive costs
     #[arg(long)]
     stacks: bool,
-    /// Count only while a function that matches is on the stack: a name, a pattern such as 'parse_*', or part of a name
+    /// Count only while a function that matches is on the stack: a whole name, or a pattern such as '*parse*'
     #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
     only: Option<String>,
     /// Print no summary, warning or note: only errors
@@ -59,7 +59,13 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     }
     let mut program = Program::load(&args.run, true, &mut config).inspect_err(on_failure)?;
     if let Some(pattern) = args.only.as_ref().filter(|_| !program.modules().any(Module::is_profiled)) {
-        bail!("--only: no function matches `{pattern}`; one that is always inlined is not in the module");
+        let hint = "it must match a whole name, and a function that is always inlined is not in the module";
+        let error = anyhow!("--only: no function matches `{pattern}`; {hint}");
+        // If it matched last time, the module is what has changed.
+        if output.holds_profile() && Profile::load(&args.output).is_ok_and(|last| last.run.only == args.only) {
+            save_failed_run(&error, &output);
+        }
+        return Err(error);
     }
     program.modules().for_each(prepare_for_report);
     let outcome = program.run().inspect_err(on_failure)?;
@@ -81,9 +87,13 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
 fn save_failure(args: &Args, error: &anyhow::Error, output: &OutputFile) {
     let is_refused_by_engine = error.is::<stoker::Error>();
     if is_refused_by_engine && args.run.modules_exist() && output.holds_profile() {
-        let profile = Profile::new(Run::new(Ending::Failed(format!("{error:#}"))), &[], Vec::new(), None);
-        terminal::succeeded(save(&profile, output));
+        save_failed_run(error, output);
     }
+}
+
+fn save_failed_run(error: &anyhow::Error, output: &OutputFile) {
+    let profile = Profile::new(Run::new(Ending::Failed(format!("{error:#}"))), &[], Vec::new(), None);
+    terminal::succeeded(save(&profile, output));
 }
 
 fn take_profile(args: &Args, program: &Program<'_>, ending: Ending) -> anyhow::Result<Profile> {

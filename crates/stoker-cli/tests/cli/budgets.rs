@@ -48,7 +48,7 @@ fn a_function_is_held_to_its_budget_with_all_that_it_calls() {
     assert_eq!(words(line_with(&text, "within  print")), "-500 -33.29% 1,502 1,002 0 instructions within print");
     folder.stoker("diff old new --budget parse=500").status(0);
     folder.stoker("diff old new --budget parse=499").status(1);
-    folder.stoker("diff old new --budget flags=0").status(0);
+    folder.stoker("diff old new --budget *flags=0").status(0);
 
     let markdown = folder.stoker("diff old new --budget parse*=2% --format markdown --top 0").status(1).stdout;
     assert!(
@@ -94,6 +94,11 @@ fn a_budget_that_cannot_be_applied_fails_with_the_reason() {
             .contains("new")
     );
 
+    gate("renamed renamed --budget parse=1%", "`parse` matches no function that ran in either profile");
+
+    record(&folder, "tail", &[("parse", "(return_call $spin (i32.const 999))".into())]);
+    gate("old tail --budget parse=1%", "`parse` made tail calls");
+    folder.stoker("diff tail tail --budget main=1% --budget spin=1%").status(0);
     record(&folder, "trapped", &[("parse", "(unreachable)".into())]);
     gate("old trapped --budget parse=1%", "the new run trapped");
     record(&folder, "deep", &[("parse", "(call $down (i32.const 2000))".into())]);
@@ -135,7 +140,7 @@ fn a_hostile_name_stays_text_in_every_format() {
     let folder = Folder::with_hostile_profile();
     record(&folder, "old", &[("parse", spin(1))]);
     let diff = |format: &str| {
-        folder.stoker(&format!("diff old stoker.profile --budget markup=1% --format {format}")).status(1)
+        folder.stoker(&format!("diff old stoker.profile --budget *markup*=1% --format {format}")).status(1)
     };
     for format in ["text", "markdown", "json"] {
         let text = diff(format).stdout;

@@ -76,6 +76,14 @@ fn recursion_and_tail_calls_are_not_counted_twice() {
 }
 
 #[test]
+fn a_function_bears_what_it_calls_beyond_the_bounds_of_the_stacks() {
+    let folder = Folder::with_app(RECURSIVE.replace("(i32.const 10)", "(i32.const 3000)"));
+    folder.stoker("profile --stacks app.wat").status(0);
+    let even = folder.text("report --function even");
+    assert!(even.contains("; 18,002 (99.9%) with all that it calls"), "{even}");
+}
+
+#[test]
 fn inlined_code_with_no_source_takes_one_short_table() {
     if !installed(&["clang"]) {
         return;

@@ -45,6 +45,16 @@ fn a_pattern_that_picks_nothing_is_refused_before_the_run() {
 }
 
 #[test]
+fn a_build_that_has_lost_the_function_cannot_pass_on_the_last_profile() {
+    let folder = Folder::with_app(APP);
+    folder.stoker("profile --only parse -o old app.wat").status(0);
+    folder.stoker("profile --only parse -o new app.wat").status(0);
+    folder.write("app.wat", APP.replace("$parse", "$parse_args"));
+    folder.stoker("profile --only parse -o new app.wat").refuses(&["no function matches `parse`", "whole name"]);
+    folder.stoker("diff old new --fail-above 1%").status(1).says(&["no function matches `parse`"]);
+}
+
+#[test]
 fn different_parts_are_neither_summed_nor_held_to_a_budget() {
     let folder = Folder::with_app(APP);
     for line in ["-o part --only parse", "-o whole"] {

@@ -76,7 +76,7 @@ fn a_profile_and_the_counters_sum_every_thread() {
 fn a_part_is_counted_only_on_the_threads_that_are_in_it() {
     let folder = program();
     in_every_tier(|tier| {
-        for (only, calls) in [("count", 200_000), ("thread", 600_000), ("work", 800_000)] {
+        for (only, calls) in [("count", 200_000), ("*thread*", 600_000), ("work", 800_000)] {
             folder.stoker(&format!("profile --tier {tier} --only {only} --invoke count app.wat")).status(0);
             assert_eq!(function(&folder.profile(), "hot")["calls"], calls);
         }

@@ -39,11 +39,6 @@ impl CallCost {
 }
 
 impl Code<'_> {
-    /// What all its calls cost. With its own instructions, that is all that ran while it was on the stack.
-    pub fn called(&self) -> u64 {
-        total(self.callees.values().map(|calls| calls.instructions))
-    }
-
     /// What the call at an offset cost.
     pub fn calls_at(&self, offset: u32) -> Vec<CallCost> {
         let site = self.profile.and_then(|profile| profile.call_site(offset)).filter(|site| self.returns(site));
@@ -70,9 +65,10 @@ impl Code<'_> {
         counts.into_iter().map(|(place, counts)| (place, self.price(counts))).collect()
     }
 
-    /// What its callees executed that is on no line: a call has none, or they were reached by way of the host or a tail call.
+    /// What its callees executed that is on no line: a call has none, they lie beyond the bounds of the stacks, or they were
+    /// reached by way of the host or a tail call.
     pub fn unlocated_calls(&self) -> u64 {
-        self.called().saturating_sub(self.calls_by(|_| [()]).get(&()).map_or(0, |calls| CallCost::total(calls)))
+        self.called.saturating_sub(self.calls_by(|_| [()]).get(&()).map_or(0, |calls| CallCost::total(calls)))
     }
 
     /// A tail call's target takes the caller's place on the stack, so it is no cost of the caller's.

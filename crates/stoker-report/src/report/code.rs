@@ -23,12 +23,14 @@ pub(crate) struct Code<'a> {
     pub locations: SourceLocations,
     /// What its calls cost, if there are stacks.
     pub(super) callees: Callees,
+    /// What all its calls cost. With its own instructions, that is all that ran while it was on the stack.
+    pub called: u64,
     /// The location of each loop that has been asked about, by its header.
     pub(super) loop_locations: RefCell<HashMap<Node, Option<usize>>>,
 }
 
 impl<'a> Code<'a> {
-    /// `None` if the function has no valid body. The locations and callees are left empty.
+    /// `None` if the function has no valid body. The locations and the costs of calls are left empty.
     pub fn new(module: &'a Module, function: u32, profile: Option<&'a FunctionProfile>) -> Option<Self> {
         let is_defined = module.defined_functions().contains(&function);
         let flow = is_defined.then(|| Flow::new(module, function, &mut Scratch::default()))?.ok()?;
@@ -53,6 +55,7 @@ impl<'a> Code<'a> {
             counts,
             locations: SourceLocations::default(),
             callees: Callees::new(),
+            called: 0,
             loop_locations: RefCell::default(),
         })
     }

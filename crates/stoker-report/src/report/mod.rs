@@ -20,11 +20,11 @@ pub(crate) use self::callees::CallCost;
 pub(crate) use self::code::Code;
 pub(crate) use self::coverage::{Covered, FileCoverage, FunctionCoverage};
 pub(crate) use self::lines::{Excerpt, LineCounts};
-pub use self::search::{Found, pick};
+pub use self::search::{Found, matching};
 use self::texts::Texts;
 use crate::profile::Callees;
 use crate::source::{DebugInfo, SourceFiles, SourceLocation};
-use crate::{FunctionId, FunctionProfile, Profile, Stacks, total};
+use crate::{FunctionId, FunctionProfile, Profile, Stacks};
 
 /// Writes a profile in any format. Every writer that it is given should be buffered.
 ///
@@ -36,6 +36,7 @@ pub struct Report<'a> {
     modules: Vec<Option<Attached<'a>>>,
     texts: Texts,
     callees: OnceCell<BTreeMap<FunctionId, Callees>>,
+    inclusive: OnceCell<BTreeMap<FunctionId, u64>>,
     notes: RefCell<Vec<String>>,
 }
 
@@ -54,7 +55,15 @@ impl<'a> Report<'a> {
     /// A report that has no modules yet, and reads source only from `sources`.
     pub fn new(profile: &'a Profile, sources: SourceFiles) -> Self {
         let modules = profile.modules.iter().map(|_| None).collect();
-        Self { profile, sources, modules, texts: Texts::default(), callees: OnceCell::new(), notes: RefCell::default() }
+        Self {
+            profile,
+            sources,
+            modules,
+            texts: Texts::default(),
+            callees: OnceCell::new(),
+            inclusive: OnceCell::new(),
+            notes: RefCell::default(),
+        }
     }
 
     /// Supplies a module, wherever the profile has it. It is an error if that is nowhere.
@@ -114,8 +123,10 @@ impl<'a> Report<'a> {
 
     /// The instructions of a function that ran, and with stacks those of all that it called.
     pub(crate) fn inclusive(&self, function: &FunctionProfile) -> u64 {
-        let calls = self.callees().get(&function.id).into_iter().flat_map(|callees| callees.values());
-        total(calls.map(|calls| calls.instructions).chain([function.instructions]))
+        let all =
+            self.inclusive.get_or_init(|| self.profile.stacks.as_ref().map(Stacks::inclusive).unwrap_or_default());
+        // What it executed beyond the bounds of the stacks may have been charged to another.
+        all.get(&function.id).map_or(function.instructions, |&all| all.max(function.instructions))
     }
 
     /// A function's instructions, with their counts and locations. It need not have run.
@@ -123,6 +134,7 @@ impl<'a> Report<'a> {
         let module = self.modules.get(id.module as usize)?.as_ref()?.module;
         let mut code = Code::new(module, id.index, self.profile.function(id))?;
         code.callees = self.callees().get(&id).cloned().unwrap_or_default();
+        code.called = code.profile.map_or(0, |function| self.inclusive(function) - function.instructions);
         if let Some(debug_info) = self.debug_info(id.module) {
             code.locations = debug_info.locations(id.index, &code.flow, &self.sources);
         }

@@ -58,19 +58,26 @@ impl Report<'_> {
     }
 }
 
-/// The names that are `text`; failing that, those that it matches as a pattern; and failing that, those that contain it.
+/// The names that are `text`, or failing that those that it matches as a pattern.
 ///
 /// C++ and Rust put `*`, `,` and brackets in their names, so text that is no pattern, or matches nothing as one, is no error.
-pub fn pick<N: AsRef<str> + Clone + Ord>(text: &str, names: Vec<N>) -> BTreeSet<N> {
-    let pattern = text.parse::<Pattern>().ok();
-    let picked = |rule: &dyn Fn(&str) -> bool| {
-        let picked: BTreeSet<N> = names.iter().filter(|name| rule(name.as_ref())).cloned().collect();
-        (!picked.is_empty()).then_some(picked)
-    };
-    picked(&|name| name == text)
-        .or_else(|| picked(&|name| pattern.as_ref().is_some_and(|pattern| pattern.matches(name))))
-        .or_else(|| picked(&|name| name.contains(text)))
-        .unwrap_or_default()
+pub fn matching<N: AsRef<str> + Clone + Ord>(text: &str, names: &[N]) -> BTreeSet<N> {
+    let exact = those(names, |name| name == text);
+    match text.parse::<Pattern>() {
+        Ok(pattern) if exact.is_empty() => those(names, |name| pattern.matches(name)),
+        _ => exact,
+    }
+}
+
+/// The [`matching`] names, or failing that those that contain `text`. That suits a reader, but a budget would then pass on
+/// `parse_args` once `parse` was inlined.
+fn pick<N: AsRef<str> + Clone + Ord>(text: &str, names: Vec<N>) -> BTreeSet<N> {
+    let matches = matching(text, &names);
+    if matches.is_empty() { those(&names, |name| name.contains(text)) } else { matches }
+}
+
+fn those<N: AsRef<str> + Clone + Ord>(names: &[N], rule: impl Fn(&str) -> bool) -> BTreeSet<N> {
+    names.iter().filter(|name| rule(name.as_ref())).cloned().collect()
 }
 
 #[cfg(test)]

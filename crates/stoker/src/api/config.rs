@@ -260,8 +260,8 @@ impl Config {
 
     /// Keeps the [`profile`](Self::profile) to what runs while a function that `pattern` picks is on the stack.
     ///
-    /// In each module it picks the functions with exactly that name; failing that, those that it matches as a
-    /// [`Pattern`](crate::counters::Pattern); and failing that, those whose names contain it.
+    /// In each module it picks the functions with exactly that name, or failing that those that it matches as a
+    /// [`Pattern`](crate::counters::Pattern).
     /// [`Module::is_profiled`](crate::Module::is_profiled) says whether it has picked any.
     pub fn profile_only(&mut self, pattern: impl Into<String>) -> &mut Self {
         self.only = Some(pattern.into());

@@ -190,7 +190,7 @@ fn a_part_goes_on_through_the_host_and_can_be_read_there() {
 #[test]
 fn a_module_says_whether_the_pattern_picks_any_of_its_functions() {
     let is_profiled = |config: &Config| Module::new(&Engine::new(config), SHARED).unwrap().is_profiled();
-    assert!(is_profiled(Config::new().profile(true)) && is_profiled(Config::new().profile(true).profile_only("side")));
+    assert!(is_profiled(Config::new().profile(true)) && is_profiled(Config::new().profile(true).profile_only("*side")));
     assert!(!is_profiled(Config::new().profile(true).profile_only("absent")));
     assert!(!is_profiled(Config::new().profile_only("inside")));
 }

@@ -57,7 +57,7 @@ impl fmt::Display for Budget {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct FunctionBudget {
-    /// A name; failing that, a pattern; and failing that, part of a name.
+    /// A name, or failing that a pattern.
     pub pattern: String,
     /// What each of those functions is held to.
     pub budget: Budget,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::pairing::{self, NEW, OLD, Pair};
-use crate::{FunctionId, Profile, Stacks, add, total};
+use crate::{FunctionId, FunctionProfile, Profile, Stacks, add, summed, total};
 
 /// Instructions, in each profile in which what executed them ran.
 #[derive(Clone, Copy, Serialize)]
@@ -35,6 +35,8 @@ pub(super) struct FunctionChange {
     pub inclusive: Option<Change>,
     /// Whether it was called beyond the bounds of either's stacks, so that `inclusive` may be too low.
     pub is_cut: bool,
+    /// Whether it made tail calls of other functions in either, which `inclusive` leaves out.
+    pub made_tail_calls: bool,
 }
 
 /// Every function that ran in either profile, in order of label.
@@ -53,6 +55,7 @@ pub(super) fn of_functions(old: &Profile, new: &Profile) -> Vec<FunctionChange> 
             own: change(&|side| total(copies[side].iter().map(|copy| copy.instructions))),
             inclusive: in_stacks.as_ref().map(|sides| change(&|side| sides[side][index].inclusive)),
             is_cut: in_stacks.iter().flatten().any(|side| side[index].is_cut),
+            made_tail_calls: in_stacks.iter().flatten().any(|side| side[index].made_tail_calls),
         }
     };
     pairs.into_iter().enumerate().map(function).collect()
@@ -61,6 +64,7 @@ pub(super) fn of_functions(old: &Profile, new: &Profile) -> Vec<FunctionChange> 
 struct InStacks {
     inclusive: u64,
     is_cut: bool,
+    made_tail_calls: bool,
 }
 
 /// What one profile's stacks say of each pair. One copy that calls another is recursion, and so is counted once.
@@ -71,14 +75,27 @@ fn in_stacks(pairs: &[Pair<'_>], side: usize, stacks: &Stacks) -> Vec<InStacks> 
     }
     let inclusive = stacks.inclusive_by(|function| indices.get(&function).copied());
     let mut recorded_calls = vec![0; pairs.len()];
-    for context in &stacks.contexts {
+    let mut nested_calls: HashMap<(FunctionId, FunctionId), u64> = HashMap::new();
+    for (place, context) in stacks.contexts.iter().enumerate() {
         if let Some(&index) = indices.get(&context.function) {
             add(&mut recorded_calls[index], context.calls);
         }
+        if let Some(parent) = stacks.parent(place) {
+            add(nested_calls.entry((stacks.contexts[parent].function, context.function)).or_default(), context.calls);
+        }
     }
+    // A profile does not mark a tail call. But whole stacks have every other call beneath the function that made it.
+    let made_tail_calls = |index: usize, caller: &FunctionProfile| {
+        let targets = caller.call_sites.iter().flat_map(|site| &site.targets);
+        let others = targets.filter(|target| indices.get(&target.function).is_some_and(|&other| other != index));
+        summed(others.map(|target| (target.function, target.count)))
+            .into_iter()
+            .any(|(callee, calls)| calls > nested_calls.get(&(caller.id, callee)).copied().unwrap_or(0))
+    };
     let of_pair = |(index, pair): (usize, &Pair<'_>)| InStacks {
         inclusive: inclusive.get(&Some(index)).copied().unwrap_or(0),
         is_cut: stacks.is_cut() && recorded_calls[index] < total(pair.copies[side].iter().map(|copy| copy.calls)),
+        made_tail_calls: !stacks.is_cut() && pair.copies[side].iter().any(|copy| made_tail_calls(index, copy)),
     };
     pairs.iter().enumerate().map(of_pair).collect()
 }

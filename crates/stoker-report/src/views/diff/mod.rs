@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 pub use self::budget::{Budget, FunctionBudget};
 use self::changes::{Change, FunctionChange};
 use crate::Profile;
-use crate::report::pick;
+use crate::report::matching;
 
 /// A comparison of two profiles, function by function.
 pub struct Diff {
@@ -90,17 +90,20 @@ impl Diff {
     fn hold_to(&mut self, held_to: &FunctionBudget) {
         let FunctionBudget { pattern, budget } = held_to;
         // Among the names of both profiles, so that a function which has gone is not replaced by one of a similar name.
-        let names = pick(pattern, self.functions.iter().map(|function| &*function.name).collect());
+        let names = matching(pattern, &self.functions.iter().map(|function| &*function.name).collect::<Vec<_>>());
         let picked: Vec<_> = self.functions.iter().filter(|function| names.contains(&*function.name)).collect();
         if picked.iter().all(|function| function.own.new.is_none()) {
             let place = if picked.is_empty() { "either profile" } else { "the new profile" };
-            let hint = "one that is always inlined has no cost of its own";
+            let hint = "it must match a whole name, and a function that is always inlined has no cost of its own";
             self.objections.push(format!("`{pattern}` matches no function that ran in {place}; {hint}"));
             return;
         }
         for function in picked {
             let label = function.label.clone();
             match function.inclusive {
+                _ if function.made_tail_calls => self.objections.push(format!(
+                    "`{label}` made tail calls, whose cost goes to its caller; give the budget to that, or to their targets"
+                )),
                 Some(inclusive) if !function.is_cut => {
                     let is_over = budget.is_exceeded(inclusive);
                     self.verdicts.push(Verdict { label, held_to: held_to.clone(), inclusive, is_over });

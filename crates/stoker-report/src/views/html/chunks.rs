@@ -113,7 +113,7 @@ pub(super) struct FunctionChunk {
 
 impl FunctionChunk {
     pub fn new(code: &Code<'_>, profile: &Profile, numbers: &Numbers) -> Self {
-        let mut chunk = Self { called: code.called(), ..Self::default() };
+        let mut chunk = Self { called: code.called, ..Self::default() };
         if !code.locations.all.is_empty() {
             let excerpt = |excerpt: Excerpt| ExcerptChunk {
                 name: excerpt.function.to_string(),

@@ -75,13 +75,13 @@ impl Page<'_, '_> {
 
     /// It leaves room for the mark of an estimate.
     fn cost_width(&self) -> usize {
-        (grouped(self.whole()).len() + usize::from(self.code.called() != 0)).max("instructions".len())
+        (grouped(self.whole()).len() + usize::from(self.code.called != 0)).max("instructions".len())
     }
 
     /// The columns of a line. The first is there only if the function's calls have a cost.
     fn cells(&self, [with_calls, instructions, share, executions]: [&str; 4]) -> String {
         let width = self.cost_width();
-        match self.code.called() {
+        match self.code.called {
             0 => format!("{instructions:>width$}  {share:>6}  {executions:>width$}"),
             _ => format!("{with_calls:>width$}  {share:>6}  {instructions:>width$}  {executions:>width$}"),
         }
