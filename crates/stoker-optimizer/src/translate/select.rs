@@ -46,7 +46,6 @@ impl Translator<'_> {
     }
 
     fn select_float(&mut self, condition: Value, yes: Value, no: Value, bias: Bias) -> Value {
-        let ty = self.type_of(yes);
         // A blend waits for its condition, and a branch does not. That matters most if a loop's next turn needs the result.
         let may_blend = bias == Bias::Weak || (bias == Bias::Unknown && !self.may_be_carried(condition, MAX_CHAIN));
         match self.choice(condition, yes, no) {
@@ -55,11 +54,9 @@ impl Translator<'_> {
                 self.ins().select(is_less, choice.yes, choice.no)
             }
             _ if !may_blend => self.ins().select(condition, yes, no),
-            Some(choice) => {
-                let mask = self.comparison_mask(&choice, ty);
-                self.ins().bitselect(mask, choice.yes, choice.no)
-            }
+            Some(choice) => self.blend_by_comparison(&choice),
             None => {
+                let ty = self.type_of(yes);
                 let mask = self.ins().bmask(ty.as_int(), condition);
                 let mask = self.cast(ty, mask);
                 self.ins().bitselect(mask, yes, no)
@@ -97,13 +94,16 @@ impl Translator<'_> {
             .find(|it| matches!(it.condition, FloatCC::Equal | FloatCC::LessThan | FloatCC::LessThanOrEqual))
     }
 
-    /// A float with every bit set if a comparison holds, and none otherwise. Only a comparison of vectors gives that.
-    fn comparison_mask(&mut self, choice: &Choice, ty: Type) -> Value {
-        let compared = vector_of(self.type_of(choice.left));
-        let (left, right) = (self.ins().splat(compared, choice.left), self.ins().splat(compared, choice.right));
-        let lanes = self.ins().fcmp(choice.condition, left, right);
-        let lanes = self.cast(vector_of(ty), lanes);
-        self.ins().extractlane(lanes, 0)
+    /// Only a comparison of vectors gives a mask, and only vectors are blended by one instruction.
+    fn blend_by_comparison(&mut self, choice: &Choice) -> Value {
+        let [left, right, yes, no] = [choice.left, choice.right, choice.yes, choice.no].map(|float| {
+            let vector = vector_of(self.type_of(float));
+            self.ins().splat(vector, float)
+        });
+        let mask = self.ins().fcmp(choice.condition, left, right);
+        let mask = self.cast(self.type_of(yes), mask);
+        let chosen = self.ins().bitselect(mask, yes, no);
+        self.ins().extractlane(chosen, 0)
     }
 }
 
