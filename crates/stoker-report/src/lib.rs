@@ -21,11 +21,12 @@ mod views;
 #[doc(hidden)]
 pub use printable::printable;
 pub use profile::{
-    Block, Bound, Branch, CallSite, Context, DifferentModules, Ending, FunctionId, FunctionProfile, Loop, ModuleInfo,
-    Profile, ReadError, Run, Stacks, Stop, Switch, Target,
+    Allocated, Allocations, Amount, Block, Bound, Branch, CallSite, Clock, Context, DifferentModules, Ending, Frame,
+    FunctionId, FunctionProfile, Loop, Measure, ModuleInfo, Profile, ReadError, Run, Sampled, Stacks, Stop, Switch,
+    Target, Time, Trace, Traces,
 };
 #[doc(hidden)]
-pub use profile::{Counted, Source};
+pub use profile::{Counted, Source, TraceBuilder};
 #[doc(hidden)]
 pub use report::matching;
 pub use report::{Found, NotProfiled, Report};

@@ -72,9 +72,10 @@ pub use stoker_runtime::{ExitingAllocator, raise_alarm_after};
 /// ```
 pub mod report {
     pub use stoker_report::{
-        Block, Bound, Branch, Budget, CallSite, Context, Diff, DifferentModules, Ending, Found, FunctionBudget,
-        FunctionId, FunctionProfile, Loop, ModuleInfo, NoStacks, NotProfiled, ReadError, Report, Run, SourceFiles,
-        Stacks, Stop, Style, Switch, Target,
+        Allocated, Allocations, Amount, Block, Bound, Branch, Budget, CallSite, Clock, Context, Diff, DifferentModules,
+        Ending, Found, Frame, FunctionBudget, FunctionId, FunctionProfile, Loop, Measure, ModuleInfo, NoStacks,
+        NotProfiled, ReadError, Report, Run, Sampled, SourceFiles, Stacks, Stop, Style, Switch, Target, Time, Trace,
+        Traces,
     };
 }
 

@@ -32,6 +32,9 @@ enum Section {
     Endings = 8,
     Sources = 9,
     Part = 10,
+    Time = 11,
+    Allocations = 12,
+    Uncounted = 13,
 }
 
 /// Why a profile was refused.
@@ -85,6 +88,15 @@ impl Profile {
         if let Some(pattern) = &self.run.only {
             append(&mut file, Section::Part, pattern);
         }
+        if let Some(time) = &self.time {
+            append(&mut file, Section::Time, time);
+        }
+        if let Some(allocations) = &self.allocations {
+            append(&mut file, Section::Allocations, allocations);
+        }
+        if !self.is_counted {
+            append(&mut file, Section::Uncounted, &());
+        }
         let (header, body) = file.split_at_mut(HEADER_SIZE);
         let (length, hash) = (body.len() as u64, blake3::hash(body));
         header.copy_from_slice(&[&MAGIC[..], &VERSION.to_le_bytes(), &length.to_le_bytes(), hash.as_bytes()].concat());
@@ -116,6 +128,9 @@ impl Profile {
             callee_names: sections.required(Section::Names)?,
             stacks: sections.optional(Section::Stacks)?,
             casts: sections.optional(Section::Casts)?.unwrap_or_default(),
+            is_counted: sections.optional::<()>(Section::Uncounted)?.is_none(),
+            time: sections.optional(Section::Time)?,
+            allocations: sections.optional(Section::Allocations)?,
             source_hashes: sections.optional(Section::Sources)?.unwrap_or_default(),
         };
         profile.check_references()?;
@@ -143,6 +158,8 @@ impl Profile {
         ensure(ids.all(|id| (id.module as usize) < self.modules.len()), "a function belongs to no module")?;
         let mut opcodes = functions().flat_map(|function| &function.opcodes);
         ensure(opcodes.all(|opcode| usize::from(opcode.0) < self.mnemonics.len()), "an opcode has no name")?;
+        ensure(self.time.iter().all(|time| time.traces.is_tree()), "its samples are not a tree")?;
+        ensure(self.allocations.iter().all(|it| it.traces.is_tree()), "its allocations are not a tree")?;
         let mut contexts = self.stacks.iter().flat_map(|stacks| &stacks.contexts).zip(0..);
         ensure(contexts.all(|(context, index)| context.parent < Some(index)), "its calling contexts are not a tree")
     }

@@ -10,6 +10,7 @@ mod merge;
 mod notes;
 mod run;
 mod stacks;
+mod traces;
 mod wire;
 
 use std::borrow::Cow;
@@ -26,22 +27,31 @@ pub use self::function::{Block, Branch, CallSite, FunctionId, FunctionProfile, L
 pub use self::merge::DifferentModules;
 pub use self::run::{Ending, Run};
 pub use self::stacks::{Bound, Context, Stacks};
+pub use self::traces::{
+    Allocated, Allocations, Amount, Clock, Frame, Measure, Sampled, Time, Trace, TraceBuilder, Traces,
+};
 use crate::source::{TextHash, hash_sources};
 use crate::{add, total};
 
-/// What a program executed. It holds no times, so runs that do the same give equal profiles.
+/// What a program executed. Unless it has sampled time, runs that do the same give equal profiles.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     /// How the run went.
     pub run: Run,
     /// The main module and those that were preloaded.
     pub modules: Vec<ModuleInfo>,
+    /// Whether instructions were counted. If not, it has no functions, stacks or casts.
+    pub is_counted: bool,
     /// The functions that ran, in order of id.
     pub functions: Vec<FunctionProfile>,
     /// The calling-context tree, if one was recorded.
     pub stacks: Option<Stacks>,
     /// For each cast or test that ran, by its function and offset: how often it was given each type, by name.
     pub casts: BTreeMap<(FunctionId, u32), BTreeMap<String, u64>>,
+    /// Where the time went, if that was sampled.
+    pub time: Option<Time>,
+    /// What was allocated, if that was recorded.
+    pub allocations: Option<Allocations>,
     /// The opcodes that ran, by the numbers that the functions give them.
     pub(crate) mnemonics: Vec<String>,
     /// The names of functions that were called but have no counts, such as imports.
@@ -91,10 +101,28 @@ impl Profile {
         let modules = sources.iter().map(ModuleInfo::new).collect();
         let hashes = sources.iter().flat_map(|source| hash_sources(source.module));
         let source_hashes = hashes.map(|(path, hash)| (path, Some(hash))).collect();
-        let (casts, callee_names) = Default::default();
-        let mut profile = Self { run, modules, functions, stacks, casts, mnemonics, callee_names, source_hashes };
+        let mut profile = Self {
+            run,
+            modules,
+            is_counted: true,
+            functions,
+            stacks,
+            casts: BTreeMap::new(),
+            time: None,
+            allocations: None,
+            mnemonics,
+            callee_names: BTreeMap::new(),
+            source_hashes,
+        };
         profile.callee_names = profile.name_callees(sources);
         profile
+    }
+
+    /// Adds stack traces, whose functions are of the same `sources`.
+    #[doc(hidden)]
+    pub fn set_traces(&mut self, sources: &[Source<'_>], time: Option<Time>, allocations: Option<Allocations>) {
+        (self.time, self.allocations) = (time, allocations);
+        self.callee_names = self.name_callees(sources);
     }
 
     /// For counts that are taken long before they become a profile: a few bytes for each of a module's source files, as it is now.
@@ -157,7 +185,7 @@ impl Profile {
 
     /// How many of its runs did no work.
     pub(crate) fn idle_runs(&self) -> u64 {
-        if self.instructions() == 0 { self.run.count } else { self.run.idle }
+        if self.is_counted && self.instructions() == 0 { self.run.count } else { self.run.idle }
     }
 
     /// The name that a function's module was preloaded under, or `None` for the main module.
@@ -193,11 +221,14 @@ impl Profile {
         names
     }
 
-    /// The functions that call sites and contexts refer to, with repeats.
+    /// The functions that call sites, contexts and traces refer to, with repeats.
     pub(crate) fn callees(&self) -> impl Iterator<Item = FunctionId> {
         let sites = self.functions.iter().flat_map(|function| &function.call_sites);
         let contexts = self.stacks.iter().flat_map(|stacks| &stacks.contexts);
-        sites.flat_map(|site| &site.targets).map(|target| target.function).chain(contexts.map(|it| it.function))
+        let targets = sites.flat_map(|site| &site.targets).map(|target| target.function);
+        let sampled = self.time.iter().flat_map(|time| time.traces.functions());
+        let allocating = self.allocations.iter().flat_map(|allocations| allocations.traces.functions());
+        targets.chain(contexts.map(|it| it.function)).chain(sampled).chain(allocating)
     }
 }
 
