@@ -132,4 +132,10 @@ builtins! {
     EnterContextInPart,
     /// [`LeaveContext`](Self::LeaveContext), within the part.
     LeaveContextInPart,
+    /// Preserving, `(role, value)`: keeps an argument of an allocator, unless another is under way.
+    AllocatorArgument,
+    /// Preserving, `(kind)`: an allocator has begun.
+    EnterAllocator,
+    /// Preserving, `(kind, result)`: it is ending.
+    LeaveAllocator,
 }

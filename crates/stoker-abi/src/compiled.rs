@@ -16,6 +16,8 @@ pub struct CompiledFunction {
     pub relocations: Vec<Relocation>,
     /// Its calls and the instructions that may trap, in order of address.
     pub sites: CodeSites,
+    /// If the settings ask for them, the places where the code of each instruction begins, for a sample to be placed by.
+    pub positions: CodeSites,
     /// Its stack maps and handlers.
     pub frames: FrameTables,
     /// The calls that have been inlined, in order of virtual position.

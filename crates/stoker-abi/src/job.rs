@@ -40,6 +40,8 @@ pub struct Settings {
     pub metered: bool,
     /// Every trap is attributed to its own instruction, even where that costs speed.
     pub exact_traps: bool,
+    /// The code comes with the [positions](crate::CompiledFunction::positions) of all its instructions.
+    pub maps_positions: bool,
     /// Arithmetic that yields a NaN yields the canonical one.
     pub canonical_nans: bool,
     /// `relaxed_madd` and `relaxed_nmadd` round once. The processor must have instructions for that.

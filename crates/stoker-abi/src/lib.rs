@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod allocator;
 mod builtin;
 mod compiled;
 pub mod convention;

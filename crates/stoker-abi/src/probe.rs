@@ -6,6 +6,7 @@
 pub use stoker_module::probe::{Point, When};
 
 use crate::Builtin;
+use crate::allocator::Role;
 
 /// What a probe does. None changes the program's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,8 +15,10 @@ pub enum Action {
     Count(u32),
     /// Adds the top operand to a counter slot. An `i32` is zero-extended.
     AddOperand(u32),
-    /// Passes an id and the top operand to [`Builtin::Observe`].
-    ObserveOperand(u32),
+    /// Calls a preserving [`Builtin`] with a number and the top operand.
+    PassOperand(Builtin, u32),
+    /// Passes a role and one of the function's integer parameters to [`Builtin::AllocatorArgument`].
+    PassParameter(Role, u32),
     /// Passes the call's offset and its target to [`Builtin::CountTarget`].
     CountTarget,
     /// Passes the cast's offset and its operand to [`Builtin::CountType`].
@@ -39,8 +42,8 @@ impl Action {
     pub fn reads_operand(self) -> bool {
         use Action::*;
         match self {
-            AddOperand(_) | ObserveOperand(_) | CountTarget | CountType | ProfileTarget(_) | ProfileType(_) => true,
-            Count(_) | Profile(_) | Call(..) | Charge(_) | CheckFuel => false,
+            AddOperand(_) | PassOperand(..) | CountTarget | CountType | ProfileTarget(_) | ProfileType(_) => true,
+            Count(_) | PassParameter(..) | Profile(_) | Call(..) | Charge(_) | CheckFuel => false,
         }
     }
 }

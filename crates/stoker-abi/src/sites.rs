@@ -86,6 +86,11 @@ impl CodeSites {
         })
     }
 
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
     /// Each in turn.
     pub fn iter(&self) -> impl Iterator<Item = CodeSite> {
         (0..self.runs.len()).flat_map(|index| self.run(index))
@@ -94,6 +99,12 @@ impl CodeSites {
     /// The one at an offset in the code. This does not allocate.
     pub fn at(&self, code: u32) -> Option<CodeSite> {
         self.run(self.runs.partition_point(|run| run.code <= code).checked_sub(1)?).find(|site| site.code == code)
+    }
+
+    /// The last that is not after an offset.
+    pub fn at_or_before(&self, code: u32) -> Option<CodeSite> {
+        let run = self.run(self.runs.partition_point(|run| run.code <= code).checked_sub(1)?);
+        run.take_while(|site| site.code <= code).last()
     }
 }
 
@@ -131,6 +142,7 @@ mod tests {
         assert_eq!(Vec::from_iter(packed.iter()), plain);
         for code in 0..1100 {
             assert_eq!(packed.at(code), plain.iter().find(|site| site.code == code).copied());
+            assert_eq!(packed.at_or_before(code), plain.iter().rfind(|site| site.code <= code).copied());
         }
     }
 }

@@ -3,8 +3,8 @@
 use crate::sites::{Run, Step};
 use crate::{Builtin, CodeSites, CompiledFunction, Countdown, FrameTables, Inlined, Relocation, Routine, Target};
 
-/// What comes first: how many relocations and sites there are, and the small tables.
-type Head = (usize, usize, Vec<Run>, FrameTables, Vec<Inlined>);
+/// What comes first: how many relocations, sites and positions there are, and the small tables.
+type Head = (usize, [(usize, Vec<Run>); 2], FrameTables, Vec<Inlined>);
 
 /// The field's offset, the target's number, its kind as [`encode`] gives that, and the addend.
 type StoredRelocation = [u8; 10];
@@ -50,24 +50,29 @@ fn restore([a, b, c, d, e, f, g, h, kind, addend]: StoredRelocation) -> Option<R
 impl CompiledFunction {
     /// Appends its tables, then its code.
     pub fn write_to(&self, bytes: &mut Vec<u8>) {
-        let Self { code, relocations, sites, frames, inlined } = self;
-        let head = (relocations.len(), sites.steps.len(), &sites.runs, frames, inlined);
+        let Self { code, relocations, sites, positions, frames, inlined } = self;
+        let head = (relocations.len(), [sites, positions].map(|it| (it.steps.len(), &it.runs)), frames, inlined);
         *bytes = postcard::to_extend(&head, std::mem::take(bytes)).expect("tables are plain data");
         relocations.iter().for_each(|&relocation| bytes.extend_from_slice(&store(relocation)));
         bytes.extend_from_slice(sites.steps.as_flattened());
+        bytes.extend_from_slice(positions.steps.as_flattened());
         bytes.extend_from_slice(code);
     }
 
     /// The reverse of [`write_to`](Self::write_to).
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let ((relocations, steps, runs, frames, inlined), rest): (Head, _) = postcard::take_from_bytes(bytes).ok()?;
-        let (stored, rest) = rest.split_at_checked(relocations.checked_mul(size_of::<StoredRelocation>())?)?;
-        let (steps, code) = rest.split_at_checked(steps.checked_mul(size_of::<Step>())?)?;
+        let ((relocations, [sites, positions], frames, inlined), rest): (Head, _) =
+            postcard::take_from_bytes(bytes).ok()?;
+        let (stored, mut rest) = rest.split_at_checked(relocations.checked_mul(size_of::<StoredRelocation>())?)?;
+        let mut take_sites = |(steps, runs): (usize, Vec<Run>)| {
+            let steps = rest.split_off(..steps.checked_mul(size_of::<Step>())?)?;
+            Some(CodeSites::from_parts(runs, steps.as_chunks().0.to_vec()))
+        };
+        let (sites, positions) = (take_sites(sites)?, take_sites(positions)?);
         let mut relocations = Vec::with_capacity(relocations);
         for &relocation in stored.as_chunks().0 {
             relocations.push(restore(relocation)?);
         }
-        let sites = CodeSites::from_parts(runs, steps.as_chunks().0.to_vec());
-        Some(Self { code: code.to_vec(), relocations, sites, frames, inlined })
+        Some(Self { code: rest.to_vec(), relocations, sites, positions, frames, inlined })
     }
 }

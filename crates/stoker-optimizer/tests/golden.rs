@@ -37,7 +37,7 @@ fn probes_and_a_poll() {
         (at(branch, When::NotTaken), Action::Count(2)),
         (at(header, When::BackEdge), Action::Charge(13)),
         (at(header, When::BackEdge), Action::CheckFuel),
-        (at(body.end - 1, When::Leaving), Action::ObserveOperand(7)),
+        (at(body.end - 1, When::Leaving), Action::PassOperand(Builtin::Observe, 7)),
     ]);
     (subject.settings.metered, subject.settings.yieldpoints) = (true, true);
     assert_snapshot!(subject.ir(Level::Optimized, None));

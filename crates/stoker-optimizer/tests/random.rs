@@ -42,7 +42,7 @@ fn probes(flow: &Flow) -> Probes {
     let actions = [
         Action::Count(0),
         Action::AddOperand(1),
-        Action::ObserveOperand(2),
+        Action::PassOperand(Builtin::Observe, 2),
         Action::Call(Builtin::EnterDepth, 0),
         Action::Charge(3),
         Action::CheckFuel,
@@ -62,6 +62,7 @@ fn every_function_and_loop_compiles() {
             yieldpoints: bit(1),
             metered: bit(2),
             exact_traps: bit(3),
+            maps_positions: bit(5),
             canonical_nans: bit(4),
             fused_multiply_add: false,
         };

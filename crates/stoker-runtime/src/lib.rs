@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `store` | The [`Store`], which joins the next four, and all that needs more than one of them |
 //! | `exec` | Stacks, activations, frames and interrupts |
-//! | `measure` | Call targets, types at casts, calling contexts and abandoned frames |
+//! | `measure` | Call targets, types at casts, calling contexts, abandoned frames, samples and allocations |
 //! | `objects` | Modules, instances, functions, memories, tables, globals and tags |
 //! | `gc` | The heap and its collector |
 //! | `code` | The code space and the code map |
@@ -39,14 +39,17 @@ pub use code::{CodeAt, CodeKind, CodeSpace, code_at};
 pub use error::{BoxError, Cause, Error, Failure, Frame};
 pub use exec::{ColdCalls, Interrupts, Requests, StackLimit};
 pub use gc::{HeapOptions, MAX_HEAP_LIMIT};
-pub use measure::{CallCount, CallTree, CastCount, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand};
+pub use measure::{
+    Blocks, CallCount, CallTree, CastCount, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, MachineStack, MachineStacks,
+    Operand, Place, SamplerOptions, Tally, Work,
+};
 pub use objects::{
     CounterSlots, Extern, FuncId, GlobalId, HostFunc, Import, InstanceId, LoadedModule, MemoryId, ModuleOptions,
     SharedMemory, TableId, TagId, WaitResult, Word,
 };
 pub use store::{
-    Activity, BACKTRACE_FRAMES, Budget, Census, Host, HostCall, Locations, Marshal, Resume, Runtime, StackWord, Store,
-    StoreOptions, Typed, Values, typed_host_func, untyped_host_func,
+    Activity, BACKTRACE_FRAMES, Budget, Census, Host, HostCall, Locations, Marshal, Resume, Runtime, SampleSum,
+    StackWord, Store, StoreOptions, Typed, Values, typed_host_func, untyped_host_func,
 };
 pub use sys::{ExitingAllocator, raise_alarm_after, read_file};
 

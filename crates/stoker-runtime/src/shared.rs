@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use bytemuck::Pod;
+use stoker_abi::allocator::Role;
 use stoker_abi::convention::BUFFER_SIZE;
 use stoker_abi::layout::HeapHead;
 
@@ -20,6 +21,10 @@ pub(crate) struct Shared {
     pub depth_left: Cell<i64>,
     /// How many frames are of roots of the part that is counted. If the whole program is, this is always one.
     pub open_roots: Cell<u64>,
+    /// How many calls of a program's allocators are under way, if they are watched.
+    pub open_allocators: Cell<u64>,
+    /// The arguments of the outermost, by their roles.
+    pub allocator_arguments: [Cell<u64>; Role::COUNT],
     /// The address of the top of the stack of calling contexts. Each entry is the address of a 64-bit charge.
     pub context_top: Cell<usize>,
     /// How high that may go without the runtime's help.

@@ -41,6 +41,7 @@ mod module;
 
 pub use api::*;
 pub use families::COUNTER_FAMILIES;
+pub use instrument::{Allocator, BadAllocator};
 pub use jit::Precompiled;
 pub use stoker_abi::Trap;
 pub use stoker_counters as counters;

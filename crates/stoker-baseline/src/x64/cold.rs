@@ -72,7 +72,7 @@ impl Codegen<'_> {
         for index in 0..self.cold.len() {
             let ColdPath { entry, resume, position, what } = self.cold[index];
             self.asm.bind(entry);
-            self.position = position;
+            self.set_position(position);
             match what {
                 Cold::Trap(trap) => self.trap(trap),
                 Cold::Call(builtin, argument) => {

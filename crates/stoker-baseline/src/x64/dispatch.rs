@@ -10,7 +10,7 @@ impl<'m> Sink<'m> for Codegen<'m> {
     // Unoptimised, the `match` is not folded, and each opcode would have a whole copy of the compiler.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn instr(&mut self, offset: u32, _: Opcode, instr: Instr<'m>) {
-        self.position = offset;
+        self.set_position(offset);
         self.regs.unlock_all();
         if !self.reachable && self.blocks.skips(&instr) {
             return;

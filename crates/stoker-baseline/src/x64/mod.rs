@@ -97,6 +97,9 @@ struct Codegen<'m> {
     asm: Assembler,
     relocations: Vec<Relocation>,
     sites: CodeSites,
+    positions: CodeSites,
+    /// Where the code of the latest instruction began, and its position, if those are mapped.
+    latest: (u32, u32),
     cold: Vec<ColdPath>,
     literals: Vec<Literal>,
     frames: FrameTables,
@@ -158,6 +161,7 @@ impl<'m> Codegen<'m> {
     fn new(job: Job<'m>, buffers: &mut Buffers, writes_through: bool) -> Self {
         buffers.blocks.clear();
         buffers.output.sites.clear();
+        buffers.output.positions.clear();
         buffers.regs.reset(buffers.image.locals().len());
         Self {
             module: job.module,
@@ -171,6 +175,8 @@ impl<'m> Codegen<'m> {
             asm: Assembler::new(take(&mut buffers.output.code)),
             relocations: emptied(&mut buffers.output.relocations),
             sites: take(&mut buffers.output.sites),
+            positions: take(&mut buffers.output.positions),
+            latest: (0, job.module.body(job.function).start),
             cold: emptied(&mut buffers.cold),
             literals: emptied(&mut buffers.literals),
             frames: FrameTables::default(),
@@ -195,8 +201,14 @@ impl<'m> Codegen<'m> {
 
     fn return_buffers(self, buffers: &mut Buffers) {
         let (code, relocations, sites) = (self.asm.finish(), self.relocations, self.sites);
-        buffers.output =
-            CompiledFunction { code, relocations, sites, frames: self.frames, ..CompiledFunction::default() };
+        buffers.output = CompiledFunction {
+            code,
+            relocations,
+            sites,
+            positions: self.positions,
+            frames: self.frames,
+            ..CompiledFunction::default()
+        };
         buffers.image = self.image;
         buffers.regs = self.regs;
         buffers.stack = self.stack;
@@ -230,6 +242,7 @@ impl<'m> Codegen<'m> {
 
         self.size_frame(frame_size);
         self.emit_cold_paths();
+        self.set_position(body.end);
         self.emit_literals();
         Ok(())
     }
@@ -249,6 +262,24 @@ impl<'m> Codegen<'m> {
     #[inline(always)]
     fn next(&self) -> Lookahead<'_> {
         Lookahead { visible: self.visible, position: self.position }
+    }
+
+    /// Moves on to another instruction.
+    #[inline(always)]
+    fn set_position(&mut self, position: u32) {
+        self.position = position;
+        if self.settings.maps_positions {
+            self.map_position();
+        }
+    }
+
+    /// Many instructions have no code, so one is mapped only when the next begins.
+    #[inline(never)]
+    fn map_position(&mut self) {
+        let (code, position) = std::mem::replace(&mut self.latest, (self.asm.offset(), self.position));
+        if code < self.latest.0 {
+            self.positions.push(CodeSite { code, position, trap: None });
+        }
     }
 
     /// Notes that a fault in the next machine instruction means `trap`.

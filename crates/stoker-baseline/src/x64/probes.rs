@@ -50,7 +50,12 @@ impl Codegen<'_> {
                 self.copy_top_bits(SCRATCH);
                 self.asm.add_to_memory(W64, Mem::at(CONTEXT, layout.slot(slot)), SCRATCH);
             }
-            Action::ObserveOperand(id) => self.call_preserving(Builtin::Observe, Argument::Operand(id)),
+            Action::PassOperand(builtin, id) => self.call_preserving(builtin, Argument::Operand(id)),
+            Action::PassParameter(role, local) => {
+                self.local_get(self.owner(local));
+                self.call_preserving(Builtin::AllocatorArgument, Argument::Operand(role as u32));
+                self.drop_operand();
+            }
             // At a call, the target is kept on top of the arguments.
             Action::CountTarget => self.call_preserving(Builtin::CountTarget, Argument::Operand(offset)),
             Action::CountType => self.call_preserving(Builtin::CountType, Argument::Operand(offset)),

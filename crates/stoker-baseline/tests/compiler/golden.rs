@@ -57,7 +57,7 @@ fn probes_of_every_kind() {
         (3, When::BackEdge, Action::Charge(12)),
         (3, When::BackEdge, Action::CheckFuel),
         (12, When::Before, Action::AddOperand(0)),
-        (25, When::Before, Action::ObserveOperand(9)),
+        (25, When::Before, Action::PassOperand(Builtin::Observe, 9)),
         (25, When::Taken, Action::Count(1)),
         (25, When::NotTaken, Action::Count(2)),
         (30, When::Leaving, Action::Count(3)),

@@ -13,6 +13,7 @@ const EVERYTHING: Settings = Settings {
     yieldpoints: true,
     metered: true,
     exact_traps: true,
+    maps_positions: true,
     canonical_nans: true,
     fused_multiply_add: true,
 };

@@ -3,11 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 use std::thread;
+use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use stoker::Module;
-use stoker_report::{Ending, Profile, Report, Run, SourceFiles, Style};
+use stoker::{Allocator, Config, Module};
+use stoker_report::{Clock, Ending, Profile, Report, Run, SourceFiles, Style};
 
 use crate::files::module;
 use crate::files::output::{self, OutputFile};
@@ -27,11 +28,68 @@ pub struct Args {
     /// Count only while a function that matches is on the stack: a whole name, or a pattern such as '*parse*'
     #[arg(long, value_name = "PATTERN", value_parser = NonEmptyStringValueParser::new())]
     only: Option<String>,
+    /// Sample where the time goes, and count nothing: time on a processor, or with --time=wall waits too
+    #[arg(long, value_name = "CLOCK", num_args = 0..=1, require_equals = true, default_missing_value = "cpu")]
+    #[arg(conflicts_with_all = ["stacks", "only", "allocations", "allocator"])]
+    time: Option<Time>,
+    /// How many samples to take each second
+    #[arg(long, value_name = "N", default_value_t = 1000, requires = "time", value_parser = clap::value_parser!(u32).range(1..=20_000))]
+    rate: u32,
+    /// Record each allocation, and what is never freed. Instructions are then counted only with --stacks
+    #[arg(long, conflicts_with = "only")]
+    allocations: bool,
+    /// Do that, and watch this allocator too: a name and its parameters, such as 'arena_alloc(_, size)' or 'pool_put(free)'
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "only")]
+    allocator: Vec<Allocator>,
     /// Print no summary, warning or note: only errors
     #[arg(short, long)]
     quiet: bool,
     #[command(flatten)]
     run: run::Args,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Time {
+    Cpu,
+    Wall,
+}
+
+impl Args {
+    fn records_allocations(&self) -> bool {
+        self.allocations || !self.allocator.is_empty()
+    }
+
+    fn config(&self) -> Config {
+        let mut config = self.run.config();
+        config.profile(self.stacks || self.time.is_none() && !self.records_allocations()).stacks(self.stacks);
+        config.profile_allocations(self.records_allocations()).sample_period(Duration::from_secs(1) / self.rate);
+        self.only.iter().for_each(|pattern| _ = config.profile_only(pattern));
+        self.allocator.iter().for_each(|allocator| _ = config.allocator(allocator.clone()));
+        match self.time {
+            Some(Time::Cpu) => _ = config.profile_time(Clock::Cpu),
+            Some(Time::Wall) => _ = config.profile_time(Clock::Wall),
+            None => {}
+        }
+        config
+    }
+
+    /// Fails unless the program has each allocator that was named, and some way to allocate.
+    fn check_allocators(&self, program: &Program<'_>) -> anyhow::Result<()> {
+        if let Some(missing) =
+            self.allocator.iter().find(|it| !program.modules().any(|module| module.has_allocator(it)))
+        {
+            bail!(
+                "--allocator: no function fits `{missing}`; it must match a whole name, those parameters must be integers, \
+                 and one with a size must return one"
+            );
+        }
+        ensure!(
+            !self.records_allocations() || program.modules().any(Module::has_allocations),
+            "--allocations: found no allocator, such as `malloc`, `operator new` or `__rust_alloc`; keep the module's names \
+             (do not strip it, and give wasm-opt -g), or name its own, as in --allocator 'my_alloc(size)' --allocator 'my_free(free)'"
+        );
+        Ok(())
+    }
 }
 
 /// Hashing a large module and reading its names takes a while, which another core can spend during the run.
@@ -52,12 +110,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     args.run.add_inputs();
     let output = output::open(&args.output)?;
     let on_failure = |error: &anyhow::Error| save_failure(args, error, &output);
-    let mut config = args.run.config();
-    config.profile(true).stacks(args.stacks);
-    if let Some(pattern) = &args.only {
-        config.profile_only(pattern);
-    }
-    let mut program = Program::load(&args.run, true, &mut config).inspect_err(on_failure)?;
+    let mut program = Program::load(&args.run, true, &mut args.config()).inspect_err(on_failure)?;
     if let Some(pattern) = args.only.as_ref().filter(|_| !program.modules().any(Module::is_profiled)) {
         let hint = "it must match a whole name, and a function that is always inlined is not in the module";
         let error = anyhow!("--only: no function matches `{pattern}`; {hint}");
@@ -67,10 +120,14 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         }
         return Err(error);
     }
+    args.check_allocators(&program)?;
     program.modules().for_each(prepare_for_report);
     let outcome = program.run().inspect_err(on_failure)?;
 
     // The profile comes first, since anything else that is written may fail or wait.
+    if args.records_allocations() {
+        program.store.collect_garbage();
+    }
     let profile = take_profile(args, &program, outcome.ending.clone());
     let saved = profile.as_ref().map_or(Ok(()), |profile| save(profile, &output));
     let status = program.finish(outcome);

@@ -61,8 +61,12 @@ impl Module {
     ///
     /// Rust and C++ symbols are demangled. The text is the module's, so it may hold any character.
     pub fn function_name(&self, function: u32) -> String {
-        let symbol = self.names.get_or_init(|| Names::read(self)).symbol(self, function);
-        symbol.map_or_else(|| format!("func[{function}]"), demangled)
+        self.function_symbol(function).map_or_else(|| format!("func[{function}]"), demangled)
+    }
+
+    /// That name as the module has it, if it has one.
+    pub fn function_symbol(&self, function: u32) -> Option<&str> {
+        self.names.get_or_init(|| Names::read(self)).symbol(self, function)
     }
 
     /// A type's name: from the name section, else `type[N]`. It may hold any character.

@@ -108,6 +108,9 @@ impl Backend {
         let frames = frames::convert(&code, frame).ok_or(Refusal::BackEndFailed)?;
         let body = job.module.body(job.function).start;
         let mut compiled = output::convert(&code, &context.func, &targets, frames, body)?;
+        if settings.maps_positions {
+            compiled.positions = output::positions(&code, body);
+        }
         if advisor.tactics().relax_branches {
             let spans: Vec<_> = code.buffer.get_srclocs_sorted().iter().map(|span| span.start..span.end).collect();
             let done = x64::relax_branches(&mut compiled, &spans, is_replaceable);

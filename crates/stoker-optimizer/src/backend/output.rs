@@ -4,7 +4,7 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{ExternalName, Function, LibCall};
 use cranelift_codegen::{CompiledCode, FinalizedMachReloc, FinalizedRelocTarget};
 use stoker_abi::convention::MAX_FRAME_SIZE;
-use stoker_abi::{Builtin, CodeSite, CompiledFunction, FrameTables, Relocation, Routine, Target};
+use stoker_abi::{Builtin, CodeSite, CodeSites, CompiledFunction, FrameTables, Relocation, Routine, Target};
 
 use super::trap_codes;
 use crate::Refusal;
@@ -28,7 +28,13 @@ pub fn convert(
         relocations.push(Relocation { at: reloc.offset, addend, target });
     }
     let sites = sites(code, body).into_iter().collect();
-    Ok(CompiledFunction { code: code.buffer.data().to_vec(), relocations, sites, frames, inlined: Vec::new() })
+    Ok(CompiledFunction {
+        code: code.buffer.data().to_vec(),
+        relocations,
+        sites,
+        frames,
+        ..CompiledFunction::default()
+    })
 }
 
 fn target_of(reloc: &FinalizedMachReloc, function: &Function, targets: &[Target]) -> Option<Target> {
@@ -56,6 +62,13 @@ fn stand_in(call: LibCall) -> Option<Builtin> {
         LibCall::X86Pshufb => Builtin::ShuffleBytes,
         _ => return None,
     })
+}
+
+/// Where the code of each instruction that has a position begins. The prologue has that of the `body`.
+pub fn positions(code: &CompiledCode, body: u32) -> CodeSites {
+    let ranges = code.buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default());
+    let starts = [(0, body)].into_iter().chain(ranges.map(|range| (range.start, range.loc.bits())));
+    starts.map(|(code, position)| CodeSite { code, position, trap: None }).collect()
 }
 
 fn sites(code: &CompiledCode, body: u32) -> Vec<CodeSite> {

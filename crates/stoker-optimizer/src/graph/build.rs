@@ -231,7 +231,16 @@ impl<'m> Builder<'m, '_> {
                 self.operands.fetch(1);
             }
             let position = offset + self.current().shift;
-            self.graph.ops.push((position, Op::Probe(action, offset)));
+            let Action::PassParameter(_, index) = action else {
+                self.graph.ops.push((position, Op::Probe(action, offset)));
+                continue;
+            };
+            let &Activation { function, locals, .. } = self.current();
+            let repr = self.job.module.function_type(function).params()[index as usize].repr();
+            self.operands.replace(self.operands.height(), [repr]);
+            let get = Op::Get(self.operands.local(locals + index as usize));
+            self.graph.ops.extend([(position, get), (position, Op::Probe(action, offset))]);
+            self.discard();
         }
     }
 

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 use stoker_abi::convention;
 use stoker_abi::layout::Header;
-use stoker_abi::probe::When;
+use stoker_abi::probe::{Action, When};
 use stoker_abi::{Builtin, Countdown, Target, back_edge_weight};
 use stoker_module::Repr;
 
@@ -52,7 +52,10 @@ impl Translator<'_> {
             self.check_stack();
         }
         for &action in self.probes.at(self.position, When::Before) {
+            let parameter = if let Action::PassParameter(_, index) = action { Some(index) } else { None };
+            self.stack.extend(parameter.map(|index| arguments[index as usize]));
             self.probe(action, self.position);
+            self.stack.clear();
         }
         if self.settings.countdowns {
             let expired = self.count_down(Target::Countdown(frame.function, Countdown::Entries), 1);

@@ -20,7 +20,9 @@ impl Translator<'_> {
                 let amount = self.top_bits();
                 self.add_to_slot(slot, amount);
             }
-            Action::ObserveOperand(id) => self.pass_operand(Builtin::Observe, id),
+            Action::PassOperand(builtin, id) => self.pass_operand(builtin, id),
+            // It has been put on top.
+            Action::PassParameter(role, _) => self.pass_operand(Builtin::AllocatorArgument, role as u32),
             Action::CountTarget => self.pass_operand(Builtin::CountTarget, offset),
             Action::CountType => self.pass_operand(Builtin::CountType, offset),
             Action::Profile(_) | Action::ProfileTarget(_) | Action::ProfileType(_) => {

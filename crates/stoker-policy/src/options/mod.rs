@@ -259,6 +259,11 @@ impl Options {
         self.profiler = false;
     }
 
+    /// Takes away any `code-limit`.
+    pub fn disable_eviction(&mut self) {
+        self.code_limit = None;
+    }
+
     /// Sets `no-ahead`.
     pub fn disable_ahead(&mut self) {
         self.ahead = false;

@@ -43,6 +43,8 @@ pub(crate) struct Body {
     /// The offset in the code of the function's next older body, or zero.
     pub(super) previous: u32,
     sites: CodeSites,
+    /// Absent unless its compiler has mapped them.
+    positions: Option<Box<CodeSites>>,
     inlined: Box<[Inlined]>,
     /// Absent if there are no safepoints.
     frames: Option<Box<FrameTables>>,
@@ -64,6 +66,7 @@ impl Body {
             }),
             previous,
             sites: compiled.sites.clone(),
+            positions: (!compiled.positions.is_empty()).then(|| Box::new(compiled.positions.clone())),
             inlined: compiled.inlined.as_slice().into(),
             frames: (!compiled.frames.safepoints.is_empty()).then(|| Box::new(compiled.frames.clone())),
             loop_expiries: if kind.is_baseline() { compiled.loop_expiries().collect() } else { Box::default() },
@@ -88,6 +91,14 @@ impl Body {
     /// The offset of the instruction under way in each function that is inlined there, and lastly in the outer one.
     pub fn positions(&self, return_address: usize) -> impl Iterator<Item = u32> {
         Inlined::expand(&self.inlined, self.site(return_address).position)
+    }
+
+    /// The same for any address in it, by the last instruction at or before that whose position is known.
+    pub(super) fn positions_near(&self, address: usize) -> Option<impl Iterator<Item = u32>> {
+        let offset = (address - self.start) as u32;
+        let known =
+            [self.sites.at(offset), self.positions.as_ref().and_then(|positions| positions.at_or_before(offset))];
+        Some(Inlined::expand(&self.inlined, known.into_iter().flatten().next()?.position))
     }
 
     /// The safepoint that a call returns to, if it is one, and the tables that its lists are in.

@@ -32,6 +32,7 @@ fn locate(pc: usize) -> Option<(*const Entry, usize)> {
 }
 
 /// Whether an address is where some module keeps its code.
+#[inline]
 pub(crate) fn is_generated(pc: usize) -> bool {
     locate(pc).is_some()
 }

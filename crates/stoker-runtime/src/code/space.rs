@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::{iter, ptr, slice};
 
+use smallvec::SmallVec;
 use stoker_abi::Builtin;
 use stoker_profile::Countdowns;
 
@@ -203,6 +204,16 @@ impl CodeSpace {
         // SAFETY: so many are committed at that address, which is aligned as a row is.
         let all = unsafe { slice::from_raw_parts(self.profile_slot(0) as *const AtomicU32, len) };
         &all[first as usize..]
+    }
+
+    /// The offset of the instruction under way in each function that the code at an address stands for, from the inside out.
+    /// It is empty unless the address is in one of its bodies.
+    pub fn positions_at(&self, address: usize) -> SmallVec<[u32; 4]> {
+        let (offset, state) = (address.wrapping_sub(self.code_start()), lock(&self.state));
+        let is_in_bodies =
+            [&state.unoptimized, &state.optimized].iter().any(|region| region.extent().contains(&offset));
+        let body = is_in_bodies.then(|| state.map.get(offset as u32)).flatten();
+        body.and_then(|body| body.positions_near(address)).into_iter().flatten().collect()
     }
 
     /// How many bytes of it are in use, evicted code that is not yet free included.

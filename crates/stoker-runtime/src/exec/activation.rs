@@ -11,6 +11,7 @@ use stoker_abi::Trap;
 use super::stack::{Calls, KEPT_GRANT, LARGE_FRAME, grant_by_calls, grant_by_depth};
 use super::{Interrupts, SharedFuel, Stack, StackFrame, StackLimit, walk};
 use crate::arch::{MachineFrame, Registers, stubs};
+use crate::code::is_generated;
 use crate::{Error, Failure};
 
 /// Under a limit on depth, a call back from the host counts as this many, for its frames are as large.
@@ -111,9 +112,42 @@ impl Activation<'_> {
     }
 
     /// Its innermost generated frame, while Rust code that was called from there runs.
-    fn top(&self) -> Option<MachineFrame> {
+    pub fn top(&self) -> Option<MachineFrame> {
         // SAFETY: `exit_sp` is set only while that exit is under way.
         (self.exit_sp.get() != 0).then(|| unsafe { MachineFrame::at(self.exit_sp.get()) })
+    }
+
+    /// Says where that frame is, while it calls some Rust that makes no exit. Zero says that it has returned.
+    ///
+    /// # Safety
+    /// The call must have pushed a frame pointer.
+    pub unsafe fn mark_top(&self, sp: usize) {
+        self.exit_sp.set(sp);
+    }
+
+    /// Its store's activation that waits for it.
+    pub fn waiting(&self) -> Option<&Activation<'_>> {
+        // SAFETY: that outlasts it.
+        unsafe { self.waiting.as_ref() }
+    }
+
+    /// Whether an address is in its stack.
+    #[inline]
+    pub fn holds(&self, address: usize) -> bool {
+        self.placement.stack.contains(address)
+    }
+
+    /// Where each of its generated frames from `top` outwards is to go on.
+    ///
+    /// # Safety
+    /// `top.sp` must not be below the thread's stack pointer. Nothing else is trusted, since it may be a guess.
+    #[inline]
+    pub unsafe fn return_addresses(&self, top: Option<MachineFrame>) -> impl Iterator<Item = usize> {
+        let end = self.placement.stack.top();
+        // SAFETY: all of the stack above the thread's stack pointer can be read.
+        let caller = move |frame: &MachineFrame| unsafe { frame.caller_below(end) };
+        let top = top.filter(|top| self.holds(top.sp - 1));
+        iter::successors(top, caller).map(|frame| frame.pc).take_while(|&pc| is_generated(pc))
     }
 }
 

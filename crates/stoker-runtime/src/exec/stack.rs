@@ -200,6 +200,7 @@ impl Stack {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn contains(&self, address: usize) -> bool {
         (self.pages.start()..self.top()).contains(&address)
     }

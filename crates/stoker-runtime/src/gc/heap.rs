@@ -11,6 +11,7 @@ use stoker_abi::layout::Object;
 use stoker_module::{HeapType, Kind};
 
 use super::compact::Compactor;
+use super::followed::Followed;
 use super::handles::Handles;
 use super::host_values::{HostValue, HostValues};
 use super::promote::{Evacuated, Promoter};
@@ -53,6 +54,7 @@ pub(crate) struct Heap {
     types: Arc<TypeTable>,
     host_values: HostValues,
     pub handles: Handles,
+    pub followed: Followed,
 }
 
 /// What a collection has done.
@@ -119,6 +121,7 @@ impl Heap {
             types: registry.table(),
             host_values: HostValues::default(),
             handles: Handles::default(),
+            followed: Followed::default(),
         };
         heap.publish_types();
         heap
@@ -249,7 +252,13 @@ impl Heap {
     /// Takes `size` bytes for an object of a type that the store has met, in room that has been made for it. Its header and
     /// its fields must be written before anything else is done with the heap, and need no barrier.
     pub fn allocate(&mut self, type_id: u32, size: u64) -> usize {
-        let (size, young) = (size as usize, self.young());
+        let object = self.take_bytes(type_id, size as usize);
+        self.followed.note_object(object);
+        object
+    }
+
+    fn take_bytes(&mut self, type_id: u32, size: usize) -> usize {
+        let young = self.young();
         if self.fits_nursery(size) {
             self.shared.heap.top.set(young.end + size);
             return young.end;
@@ -339,6 +348,7 @@ impl Heap {
             collection.live = promoter.finish() - spaces.old_end;
             spaces.old_end += collection.live;
             self.host_values.sweep(evacuates_old, |object| promoter.survivor(object), &mut collection.dead);
+            self.followed.sweep(evacuates_old, |object| promoter.survivor(object));
             if !evacuates_old {
                 self.sizing.suspect_nepotism(collection.live);
             }
@@ -374,6 +384,7 @@ impl Heap {
             compactor.mark();
             let end = compactor.compact(to);
             self.host_values.sweep(true, |object| compactor.survivor(object), &mut collection.dead);
+            self.followed.sweep(true, |object| compactor.survivor(object));
             (spaces.old.first, spaces.old_end, collection.live) = (to, end, end - to);
             self.sizing.after_major(collection.live, cost);
             if self.options.stress {

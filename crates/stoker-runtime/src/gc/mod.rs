@@ -18,6 +18,7 @@
 mod arrays;
 mod cards;
 mod compact;
+mod followed;
 mod handles;
 mod heap;
 mod host_values;

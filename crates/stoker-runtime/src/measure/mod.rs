@@ -1,13 +1,23 @@
-//! What a store counts that has no slot: call targets, types at casts, calling contexts, and frames that never returned.
+//! What a store counts that has no slot: call targets, types at casts, calling contexts, frames that never returned, samples
+//! and allocations.
 
 mod contexts;
+mod ledger;
 mod pair_table;
+mod sampler;
+mod stack_tree;
 
 use std::collections::HashMap;
 
 pub use self::contexts::{CallTree, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS};
 pub(crate) use self::contexts::{ContextMark, Contexts};
+pub(crate) use self::ledger::{Block, Ledger};
+pub use self::ledger::{Blocks, Tally};
 use self::pair_table::{PairTable, ProbeSite};
+pub use self::sampler::SamplerOptions;
+pub(crate) use self::sampler::{Sampler, Target};
+pub use self::stack_tree::{MachineStack, MachineStacks, Place, Work};
+pub(crate) use self::stack_tree::{StackTree, StackWriter};
 use crate::Error;
 use crate::gc::{header, is_i31};
 use crate::objects::{ContextPtr, FuncRefPtr, LoadedModule, Objects};

@@ -73,7 +73,7 @@ impl Memory {
         }
     }
 
-    pub(super) fn base(&self) -> usize {
+    pub fn base(&self) -> usize {
         match self {
             Self::Own { extent, .. } => extent.get().base,
             Self::Shared(memory) => memory.base(),
@@ -110,6 +110,15 @@ impl Memory {
         let Extent { base, len } = self.own_extent();
         // SAFETY: so much is committed, and no guest code runs while the store is borrowed.
         unsafe { slice::from_raw_parts_mut(base as *mut u8, len as usize) }
+    }
+
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Trap> {
+        if let Some(memory) = self.shared() {
+            return memory.read(offset, buffer);
+        }
+        let all = self.bytes();
+        buffer.copy_from_slice(&all[span(offset, buffer.len() as u64, all.len()).ok_or(Trap::MemoryOutOfBounds)?]);
+        Ok(())
     }
 
     pub(super) fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Trap> {

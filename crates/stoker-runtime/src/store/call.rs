@@ -4,6 +4,8 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use stoker_abi::Trap;
 use stoker_abi::layout::FuncRef;
@@ -54,6 +56,7 @@ struct Call<'a> {
 struct Saved {
     depth_left: i64,
     contexts: ContextMark,
+    open_allocators: u64,
 }
 
 impl Store {
@@ -137,11 +140,12 @@ impl Store {
         cell: usize,
         registers: &mut Registers,
     ) -> Result<(), Box<Failure>> {
-        let is_ready = self.options.contexts == self.measurements.contexts.is_some();
+        let is_ready = self.options.contexts == self.measurements.contexts.is_some() && !self.options.traces();
         let is_usual = is_ready && Activation::current().is_null() && !self.exec.is_active();
         let size = self.exec.stack_limit.bytes();
         // SAFETY: promised by the caller.
-        let run = |stack: &Stack| unsafe { self.run::<FLOATS>(host, cell, registers, self.exec.place_on(stack)) };
+        let run =
+            |stack: &Stack| unsafe { self.run::<FLOATS, false>(host, cell, registers, self.exec.place_on(stack)) };
         if is_usual && let Some(outcome) = Stack::lend_spare(size, run) {
             return outcome;
         }
@@ -162,10 +166,11 @@ impl Store {
         if self.options.contexts && self.measurements.contexts.is_none() {
             self.measurements.contexts = Some(Box::new(Contexts::new(&self.shared, size, self.exec.meter)?));
         }
+        self.traces.prepare(&self.options)?;
         // SAFETY: the placement is used only here, and the rest is promised by the caller.
         unsafe {
             if let Some(placement) = self.exec.place_below(ptr::from_mut(registers) as usize)? {
-                return self.run::<true>(host, cell, registers, placement);
+                return self.run::<true, true>(host, cell, registers, placement);
             }
         }
         // No thread runs a guest before it has been here for a stack.
@@ -173,15 +178,17 @@ impl Store {
         let stack = self.exec.reserved_stack.take().or_else(|| Stack::take_spare(size));
         let stack = stack.map_or_else(|| Stack::new(self.exec.stack_limit), Ok)?;
         // SAFETY: promised by the caller.
-        let outcome = unsafe { self.run::<true>(host, cell, registers, self.exec.place_on(&stack)) };
+        let outcome = unsafe { self.run::<true, true>(host, cell, registers, self.exec.place_on(&stack)) };
         stack.give_back();
         outcome
     }
 
+    /// Without `TRACES`, the store must record no stack traces.
+    ///
     /// # Safety
     /// As for [`activate`](Self::activate).
     #[inline(always)]
-    unsafe fn run<const FLOATS: bool>(
+    unsafe fn run<const FLOATS: bool, const TRACES: bool>(
         &mut self,
         host: &mut dyn Host,
         cell: usize,
@@ -191,14 +198,24 @@ impl Store {
         if !placement.has_room() {
             return Err(Error::Trap(Trap::StackOverflow).into());
         }
-        let saved = Saved { depth_left: self.shared.depth_left.get(), contexts: ContextMark::now(&self.shared) };
+        let saved = Saved {
+            depth_left: self.shared.depth_left.get(),
+            contexts: ContextMark::now(&self.shared),
+            open_allocators: if TRACES { self.shared.open_allocators.get() } else { 0 },
+        };
+        let sampling = if TRACES { self.traces.sampling() } else { None };
         registers.set_meter(self.exec.meter);
         let call = Call { activation: self.exec.activation(placement), store: self, host };
         // SAFETY: the call stays here until it ends, and the caller has passed the right arguments. Until then the store and
         // the host are reached only through its pointers.
         let returned = unsafe {
             (*call.store).exec.begin((&raw const call).cast());
-            call.activation.enter::<FLOATS>(cell, registers)
+            let sampled = sampling.map(|it| (it, it.as_ref().begin_call(call.activation.waiting().is_some())));
+            let returned = call.activation.enter::<FLOATS>(cell, registers);
+            if let Some((sampling, sampled)) = sampled {
+                sampling.as_ref().end_call(sampled, (*(cell as *const AtomicUsize)).load(Relaxed));
+            }
+            returned
         };
         self.exec.end(&call.activation);
         if !returned {
@@ -214,6 +231,7 @@ impl Store {
     #[cold]
     fn recover(&mut self, saved: Saved) -> Box<Failure> {
         self.shared.depth_left.set(saved.depth_left);
+        self.shared.open_allocators.set(saved.open_allocators);
         if let Some(contexts) = &self.measurements.contexts {
             contexts.unwind(saved.contexts, self.exec.meter);
         }

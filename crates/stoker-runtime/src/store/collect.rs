@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use stoker_module::Kind;
+
 use super::Store;
 use super::unwind::functions;
 use crate::gc::{Collection, WORD, is_i31};
@@ -71,6 +73,8 @@ impl Store {
                 self.objects.visit_roots(roots);
             })
         };
+        self.collections += 1;
+        self.settle_objects();
         if let Some(Collection { is_major, live, .. }) = collection {
             let (live, freed) = (live as u64, (before - self.heap_size()) as u64);
             host.report(self, Activity::Collected { is_major, live, freed, took: start.elapsed() });
@@ -107,6 +111,9 @@ impl Store {
         self.reserve(host, size)?;
         if self.options.heap.observed {
             host.report(self, Activity::Allocated { module: self.module_of(id).module(), ty, bytes: size });
+            if self.module_of(id).module().definitions[ty as usize].kind != Kind::Func {
+                self.count_object(size);
+            }
         }
         Ok(())
     }

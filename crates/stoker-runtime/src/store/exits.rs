@@ -2,29 +2,36 @@
 
 use std::slice;
 
+use stoker_abi::allocator::AllocatorKind;
 use stoker_abi::{Builtin, Trap, instruction_builtins};
 
-use super::Store;
 use super::call::Exit;
 use super::instructions::Operands;
+use super::{Store, sampling};
+use crate::arch::interrupted::marked;
 use crate::arch::stubs::exit;
-use crate::arch::{Dispatch, MachineFrame, Registers, barrier, counting, libcalls, part, reason};
+use crate::arch::{Dispatch, MachineFrame, Registers, allocators, barrier, counting, libcalls, part, reason};
 use crate::code::is_generated;
 use crate::exec::walk;
 use crate::measure::CastSubject;
 use crate::objects::{ContextPtr, FuncRefPtr};
 use crate::sys::{self, Faults};
-use crate::{Cause, Error, Host, InstanceId, Operand, Requests, Resume, gc};
+use crate::{Cause, Error, Host, InstanceId, Operand, Requests, Resume, StoreOptions, Work, gc};
 
 /// Where the stubs and the signal handler come to.
 pub(super) struct Exits;
 
 /// The address of each builtin, and then that of the stub for a first call.
-pub(super) fn routines(counts_part: bool) -> Vec<usize> {
+pub(super) fn routines(options: &StoreOptions) -> Vec<usize> {
+    let (counts_part, is_sampled) = (options.counts_part, options.sampler.is_some());
     let first_call = exit::<Exits, { reason::FIRST_CALL }> as *const () as usize;
     let address = |&builtin| match builtin {
         Builtin::CountTarget if counts_part => part::count_target::<Exits> as *const () as usize,
         Builtin::CountType if counts_part => part::count_type::<Exits> as *const () as usize,
+        Builtin::FillArray if is_sampled => marked::<sampling::FillArray> as *const () as usize,
+        Builtin::CopyArray if is_sampled => marked::<sampling::CopyArray> as *const () as usize,
+        Builtin::FillReferences if is_sampled => marked::<sampling::FillReferences> as *const () as usize,
+        Builtin::CopyReferences if is_sampled => marked::<sampling::CopyReferences> as *const () as usize,
         _ => address(builtin),
     };
     Builtin::ALL.iter().map(address).chain([first_call]).collect()
@@ -56,6 +63,9 @@ fn address(builtin: Builtin) -> usize {
             CountInPart = part::count,
             EnterContextInPart = part::enter_context::<Exits>,
             LeaveContextInPart = part::leave_context,
+            AllocatorArgument = allocators::argument,
+            EnterAllocator = allocators::enter::<Exits>,
+            LeaveAllocator = allocators::leave::<Exits>,
             MemMove = sys::memmove,
             MemSet = sys::memset,
             FillArray = gc::fill_array,
@@ -88,9 +98,26 @@ impl Dispatch for Exits {
         unsafe {
             let mut exit = Exit::of(registers);
             exit.read_meter(registers);
+            let sampled =
+                exit.store.traces.sampling().map(|it| (it.as_ref(), Some(registers.caller()), exit.store.collections));
+            sampled.inspect(|&(sampling, top, _)| sampling.leave_guest(top));
             let outcome = exit.attempt(|store, host| Ok(store.serve(host, registers, why)?));
+            if let Some((sampling, top, collections)) = sampled {
+                let work = if exit.store.collections == collections { work(why) } else { Work::Collection };
+                sampling.enter_guest(Some(work), top);
+            }
             exit.leave(registers, outcome)
         }
+    }
+}
+
+/// What an exit is for, as a profile puts it.
+fn work(why: u32) -> Work {
+    match Builtin::ALL.get(why as usize) {
+        None if why == reason::FIRST_CALL => Work::Compilation,
+        Some(Builtin::EntryExpired | Builtin::LoopExpired | Builtin::GuardMissed) => Work::Compilation,
+        Some(instruction_builtins!() | Builtin::Allocate | Builtin::Throw) => Work::Instruction,
+        _ => Work::Runtime,
     }
 }
 
@@ -191,6 +218,8 @@ impl Store {
                 self.measurements.failure = contexts.prepare_call(context, module, number).err().map(Box::new);
                 *registers.result(0) = self.measurements.failure.is_some().into();
             }
+            Builtin::EnterAllocator => self.enter_allocator(id, AllocatorKind(number)),
+            Builtin::LeaveAllocator => self.leave_allocator(id, AllocatorKind(number), value),
             Builtin::EnterDepth => Err(Trap::StackOverflow)?,
             Builtin::CountCrossing => {
                 let mut tiers = self.exec.innermost_frames().map(|frame| frame.body.kind.is_optimized());
@@ -213,6 +242,7 @@ impl Store {
                 *registers.result(0) = unsafe { self.execute(host, op, id, operands) }?;
             }
             Builtin::LeaveContext
+            | Builtin::AllocatorArgument
             | Builtin::LeaveDepth
             | Builtin::EnterPart
             | Builtin::LeavePart

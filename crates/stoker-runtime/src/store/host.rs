@@ -65,6 +65,11 @@ pub trait Host: Any {
         false
     }
 
+    /// Whether the function at `position` calls [`EnterAllocator`](stoker_abi::Builtin::EnterAllocator), and has yet to leave.
+    fn is_allocator(&self, _module: usize, _position: u32) -> bool {
+        false
+    }
+
     /// Runs at a yieldpoint, after [`attend`](crate::Interrupts::attend) or
     /// [`ask_for_sample`](crate::Interrupts::ask_for_sample). A guest that waits serves the first too.
     fn attend(&mut self, _: &Store, _: Requests) {}

@@ -9,10 +9,11 @@ use smallvec::{SmallVec, smallvec};
 use stoker_module::{FuncType, HeapType, RefType, ValType};
 
 use super::call::{Exit, Outcome};
+use super::sampling::Sampling;
 use super::{Store, marshal};
 use crate::arch::Registers;
 use crate::objects::HostBinding;
-use crate::{Bits, Cause, Host, HostFunc, InstanceId, StoreOptions, Values};
+use crate::{Bits, Cause, Host, HostFunc, InstanceId, StoreOptions, Values, Work};
 
 /// What a host function is called with, besides its arguments.
 pub struct HostCall<'a, H> {
@@ -73,6 +74,12 @@ where
     // SAFETY: promised by the caller.
     let (mut exit, closure) = unsafe { (Exit::of(registers), &*(&raw const *binding.func.closure).cast::<F>()) };
     let StoreOptions { metered, reports_host_calls, .. } = exit.store.options;
+    // SAFETY: it lasts as long as the store.
+    if let Some(sampling) = exit.store.traces.sampling().map(|it| unsafe { it.as_ref() }).filter(|it| it.is_in_guest())
+    {
+        // SAFETY: promised by the caller, and `exit` is not used again.
+        return unsafe { serve_away(binding, registers, sampling, serve::<H, F>) };
+    }
     let scope = exit.store.heap.handles.open_scope();
     exit.read_meter(registers);
     if metered && exit.store.has_fuel_to_settle() {
@@ -94,6 +101,27 @@ where
 }
 
 // What is rare is done in these last steps, so that `serve` keeps nothing across a call but the function's own.
+
+/// Keeps signals from the function, and records the time that it takes.
+///
+/// # Safety
+/// As for [`serve`], which `again` must be.
+#[inline(never)]
+unsafe fn serve_away(
+    binding: &HostBinding,
+    registers: &mut Registers,
+    sampling: &Sampling,
+    again: unsafe extern "C" fn(&HostBinding, &mut Registers) -> usize,
+) -> usize {
+    // SAFETY: promised by the caller. The frames stay on the stack until the stub goes on.
+    unsafe {
+        let top = Some(registers.caller());
+        sampling.leave_guest(top);
+        let next = again(binding, registers);
+        sampling.enter_guest(Some(Work::Host), top);
+        next
+    }
+}
 
 /// # Safety
 /// As for [`serve`], which `again` must be.

@@ -1,6 +1,7 @@
 //! The store, and all that needs more than one of its parts: instantiating, calls in and out, throws and collections.
 
 mod access;
+mod allocations;
 mod budget;
 mod call;
 mod collect;
@@ -11,6 +12,8 @@ mod instantiate;
 mod instructions;
 mod marshal;
 mod runtime;
+mod sampling;
+mod traces;
 mod unwind;
 mod wait;
 
@@ -25,6 +28,8 @@ pub use self::host::{Activity, Host, Resume};
 pub use self::host_call::{HostCall, typed_host_func, untyped_host_func};
 pub use self::marshal::{Locations, Marshal, Values};
 pub use self::runtime::{Runtime, StoreOptions};
+pub use self::sampling::SampleSum;
+use self::traces::Traces;
 pub use self::unwind::BACKTRACE_FRAMES;
 use crate::Interrupts;
 use crate::exec::Execution;
@@ -48,8 +53,11 @@ pub struct Store<Tail: ?Sized = [()]> {
     objects: Objects,
     heap: Heap,
     measurements: Measurements,
+    traces: Traces,
     shared: SharedRef,
     options: StoreOptions,
+    /// How many times its heap has been collected.
+    collections: u64,
     id: u64,
     /// The type of the [`Host`] that each call lends it.
     host_type: TypeId,
@@ -69,8 +77,10 @@ impl Store {
             objects: Objects::default(),
             heap: Heap::new(&runtime.types, options.heap, shared.clone()),
             measurements: Measurements::new(&shared),
+            traces: Traces::new(runtime),
             shared,
             options,
+            collections: 0,
             id: NEXT_ID.fetch_add(1, Relaxed),
             host_type: TypeId::of::<H>(),
             _no_size: [(); 0],

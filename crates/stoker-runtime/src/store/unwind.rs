@@ -132,6 +132,9 @@ impl Store {
                 contexts.unwind(ContextMark::now(&self.shared).less(abandoned), self.exec.meter);
             }
         }
+        if self.shared.open_allocators.get() != 0 {
+            self.recount_allocators(host, self.exec.frames().skip(discarded));
+        }
         self.shared.buffer(0).set(exception as u128);
         // SAFETY: the frame's own table has said where it catches, and with what stack.
         unsafe { registers.resume_in(landing) };

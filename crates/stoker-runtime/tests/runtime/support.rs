@@ -16,6 +16,8 @@ pub fn load(source: &str, options: ModuleOptions) -> (Runtime, Arc<LoadedModule>
         counts_part: false,
         contexts: false,
         reports_host_calls: false,
+        sampler: None,
+        allocations: false,
         heap: HeapOptions { limit: 1 << 20, stress: false, observed: false },
     });
     let module = runtime.load(Box::new(wat::parse_str(source).unwrap()), options).unwrap();

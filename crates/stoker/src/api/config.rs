@@ -4,11 +4,13 @@ use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use stoker_policy::{Hooks, Overrides, Topics};
 
 use crate::jit::Announcement;
-use crate::{Error, ErrorKind, Notice};
+use crate::report::Clock;
+use crate::{Allocator, Error, ErrorKind, Notice};
 
 /// Which compilers run, and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,6 +81,10 @@ pub struct Config {
     pub(super) profile: bool,
     pub(super) stacks: bool,
     pub(super) only: Option<String>,
+    pub(super) time: Option<Clock>,
+    pub(super) sample_period: Option<Duration>,
+    pub(super) allocations: bool,
+    pub(super) allocators: Vec<Allocator>,
     pub(super) max_memory: Option<u64>,
     pub(super) max_memory_size: Option<u64>,
     pub(super) max_table_elements: Option<u64>,
@@ -265,6 +271,38 @@ impl Config {
     /// [`Module::is_profiled`](crate::Module::is_profiled) says whether it has picked any.
     pub fn profile_only(&mut self, pattern: impl Into<String>) -> &mut Self {
         self.only = Some(pattern.into());
+        self
+    }
+
+    /// Samples where guests spend their time, for [`Store::profile`](crate::Store::profile). It needs no
+    /// [`profile`](Self::profile), whose counting would be in the times.
+    ///
+    /// A thread of the engine's sends `SIGPROF` to a guest's thread, but never while that is in a host function. Code is then
+    /// never evicted, whatever `code-limit` says.
+    pub fn profile_time(&mut self, clock: Clock) -> &mut Self {
+        self.time = Some(clock);
+        self
+    }
+
+    /// Sets the time between those samples: 1 ms unless this is called, and from 50 µs to a second.
+    pub fn sample_period(&mut self, period: Duration) -> &mut Self {
+        self.sample_period = Some(period);
+        self
+    }
+
+    /// Records each allocation with its stack, for [`Store::profile`](crate::Store::profile): calls of the allocators of C, C++,
+    /// Rust and Go, and Wasm's own structs and arrays. Code is then never evicted, whatever `code-limit` says.
+    ///
+    /// A struct or an array is live from the first collection that it survives. For exact live figures, call
+    /// [`Store::collect_garbage`](crate::Store::collect_garbage) first.
+    pub fn profile_allocations(&mut self, enable: bool) -> &mut Self {
+        self.allocations = enable;
+        self
+    }
+
+    /// Has that watch another allocator. [`Module::has_allocator`](crate::Module::has_allocator) says whether it was found.
+    pub fn allocator(&mut self, allocator: Allocator) -> &mut Self {
+        self.allocators.push(allocator);
         self
     }
 

@@ -2,15 +2,17 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use stoker_abi::Settings;
 use stoker_counters::Counters;
 use stoker_optimizer::Processor;
 use stoker_policy::Options;
-use stoker_runtime::{CodeKind, HeapOptions, Runtime, StackLimit, StoreOptions};
+use stoker_runtime::{CodeKind, HeapOptions, Runtime, SamplerOptions, StackLimit, StoreOptions};
 
 use crate::instrument::{self, Measures, Wanted};
 use crate::jit::{Pipeline, PipelineOptions};
+use crate::report::Clock;
 use crate::{Config, Tier};
 
 const MAX_STACK_SIZE: u64 = 64 << 30;
@@ -18,6 +20,9 @@ const MAX_STACK_SIZE: u64 = 64 << 30;
 const AMPLE_FRAME_SIZE: u64 = 1 << 10;
 const MAX_HEAP: u64 = 2 << 30;
 const DETERMINISTIC_DEPTH: u32 = 100_000;
+const SAMPLE_PERIOD: Duration = Duration::from_millis(1);
+/// The shortest and the longest.
+const SAMPLE_PERIODS: [Duration; 2] = [Duration::from_micros(50), Duration::from_secs(1)];
 
 /// Compiles modules and schedules their optimisation. Clones are cheap, and share everything.
 #[derive(Clone)]
@@ -37,6 +42,9 @@ fn policy_options(config: &Config, first_code: CodeKind) -> Options {
         _ => Options::default(),
     };
     config.jit.iter().for_each(|overrides| options.change(overrides));
+    if config.time.is_some() || config.allocations {
+        options.disable_eviction();
+    }
     if config.tier == Tier::Baseline {
         options.exclude_all();
     }
@@ -50,7 +58,7 @@ fn policy_options(config: &Config, first_code: CodeKind) -> Options {
     options
 }
 
-fn store_options(config: &Config, Measures { wanted, only, counters, .. }: &Measures) -> StoreOptions {
+fn store_options(config: &Config, Measures { wanted, only, sampler, counters, .. }: &Measures) -> StoreOptions {
     let within_limit = |bytes: u64| bytes.min(MAX_STACK_SIZE) as usize;
     let stack = match (config.max_stack, config.max_call_depth) {
         (bytes, Some(calls)) => {
@@ -71,10 +79,12 @@ fn store_options(config: &Config, Measures { wanted, only, counters, .. }: &Meas
         counts_part: only.is_some(),
         contexts: wanted.stacks,
         reports_host_calls: wanted.opcodes,
+        sampler: *sampler,
+        allocations: config.allocations,
         heap: HeapOptions {
             limit: config.max_heap.unwrap_or(MAX_HEAP),
             stress: config.gc_stress,
-            observed: instrument::counts_allocations(counters),
+            observed: config.allocations || instrument::counts_allocations(counters),
         },
     }
 }
@@ -91,8 +101,18 @@ impl Engine {
             opcodes: instrument::counts_opcodes(&counters, &config.counters),
         };
         let only = config.only.clone().filter(|_| config.profile);
-        let measures =
-            Measures { wanted, only, counters, options: config.counters.clone(), tiers_up: config.tier.tiers_up() };
+        let period = config.sample_period.unwrap_or(SAMPLE_PERIOD).clamp(SAMPLE_PERIODS[0], SAMPLE_PERIODS[1]);
+        let sampler = config.time.map(|clock| SamplerOptions { period, counts_waits: clock == Clock::Wall });
+        let allocators = config.allocations.then(|| config.allocators.clone());
+        let measures = Measures {
+            wanted,
+            only,
+            sampler,
+            allocators,
+            counters,
+            options: config.counters.clone(),
+            tiers_up: config.tier.tiers_up(),
+        };
         let runtime = Runtime::new(store_options(config, &measures));
 
         let has_baseline = config.tier != Tier::Portable && !config.oldest_processor && stoker_baseline::is_supported();
@@ -104,6 +124,7 @@ impl Engine {
                 yieldpoints: config.interruptible,
                 metered: wanted.metered(),
                 exact_traps: wanted.counting() || wanted.metered(),
+                maps_positions: sampler.is_some(),
                 canonical_nans: config.deterministic || config.canonical_nans,
                 fused_multiply_add: processor.has_fused_multiply_add()
                     && !config.deterministic

@@ -13,7 +13,7 @@ use stoker_runtime::ModuleOptions;
 use super::text;
 use crate::jit::{self, Jit};
 use crate::module::ModuleInner;
-use crate::{Engine, Error, ErrorKind, ExternType, Precompiled, Profile, Result, families};
+use crate::{Allocator, Engine, Error, ErrorKind, ExternType, Precompiled, Profile, Result, families};
 
 /// A module, and the code that has been compiled for it so far. Clones are cheap, and any thread may use one.
 #[derive(Clone)]
@@ -119,6 +119,20 @@ impl Module {
     pub fn is_profiled(&self) -> bool {
         self.jit.pipeline.measures.wanted.profile
             && self.jit.instrumentation.part.as_ref().is_none_or(|it| !it.is_empty())
+    }
+
+    /// Whether the engine [records allocations](crate::Config::profile_allocations), and it has a struct, an array or a function
+    /// that is known to allocate.
+    pub fn has_allocations(&self) -> bool {
+        let has_objects = self.parsed().definitions.iter().any(|it| it.kind != stoker_module::Kind::Func);
+        self.jit.pipeline.measures.allocators.is_some()
+            && (has_objects || self.jit.instrumentation.allocators.allocates())
+    }
+
+    /// Whether an allocator that was given to [`Config::allocator`](crate::Config::allocator) has picked any of its functions.
+    /// It picks none whose type does not fit.
+    pub fn has_allocator(&self, allocator: &Allocator) -> bool {
+        self.jit.instrumentation.allocators.includes(allocator)
     }
 
     /// The file that it was loaded from.

@@ -10,7 +10,7 @@ use stoker_runtime::{Activity, BoxError, Host, Requests, Resume};
 use super::context::Lent;
 use super::interrupt::Mailbox;
 use super::threads::Membership;
-use crate::instrument::{self, Instrumentation, OpcodeCounts, Readings};
+use crate::instrument::{self, Instrumentation, MachineTraces, OpcodeCounts, Readings};
 use crate::jit::{self, Jit, Scheduler};
 use crate::{AsContext, Engine, Error, Module, Profile, Result, lock};
 
@@ -114,13 +114,13 @@ impl Common {
 
     /// Brings the profile of its group of threads up to date with it.
     pub(super) fn contribute(&self, store: &stoker_runtime::Store) {
-        if let Some(membership) = self.membership.as_ref().filter(|_| self.engine.0.config.profile) {
+        if let Some(membership) = self.membership.as_ref().filter(|_| self.engine.0.pipeline.measures.profiles()) {
             membership.contribute(store, &self.modules);
         }
     }
 
     fn check_profiling(&self) -> Result<()> {
-        if self.engine.0.config.profile {
+        if self.engine.0.pipeline.measures.profiles() {
             Ok(())
         } else {
             Err(Error::usage("the engine was not configured to profile"))
@@ -132,8 +132,12 @@ impl Common {
         if let Some(membership) = &self.membership {
             return Ok(membership.profile(store, &self.modules, false));
         }
+        Ok(self.own_profile(store, MachineTraces::of(store, false)))
+    }
+
+    fn own_profile(&self, store: &stoker_runtime::Store, traces: MachineTraces) -> Profile {
         let (measures, modules) = (&self.engine.0.pipeline.measures, instrumentations(&self.modules));
-        Ok(instrument::build_profile(&modules, measures, &self.profile_start, Readings::of(store, &modules)))
+        instrument::build_profile(&modules, measures, &self.profile_start, Readings::of(store, &modules), &traces)
     }
 
     /// The profile, which is reset at the same instant.
@@ -141,12 +145,17 @@ impl Common {
         self.check_profiling()?;
         match &self.membership {
             Some(membership) => Ok(membership.profile(store, &self.modules, true)),
-            None => self.profile(store).and_then(|profile| self.reset_profile(store).map(|()| profile)),
+            None => {
+                let profile = self.own_profile(store, MachineTraces::of(store, true));
+                self.profile_start = Readings::of(store, &instrumentations(&self.modules));
+                Ok(profile)
+            }
         }
     }
 
     pub fn reset_profile(&mut self, store: &stoker_runtime::Store) -> Result<()> {
         self.check_profiling()?;
+        MachineTraces::of(store, true);
         match &self.membership {
             Some(membership) => membership.reset_profile(store, &self.modules),
             None => self.profile_start = Readings::of(store, &instrumentations(&self.modules)),
@@ -194,6 +203,11 @@ impl<T: 'static> Host for State<T> {
 
     fn has_entered_part(&self, module: usize, position: u32) -> bool {
         self.common.jit(module).instrumentation.has_entered_part(position)
+    }
+
+    fn is_allocator(&self, module: usize, position: u32) -> bool {
+        let function = self.common.modules[module].parsed().function_at(position);
+        self.common.jit(module).instrumentation.allocators.spans(function)
     }
 
     fn attend(&mut self, store: &stoker_runtime::Store, requests: Requests) {

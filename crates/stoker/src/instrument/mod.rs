@@ -1,6 +1,7 @@
 //! Measuring guests: which probes a function gets, and the counts that follow from them. The compilers only emit them.
 
 mod activity;
+mod allocators;
 mod meter;
 mod opcodes;
 mod part;
@@ -10,6 +11,7 @@ mod sites;
 mod slots;
 mod spins;
 mod totals;
+mod traces;
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
@@ -22,9 +24,11 @@ use stoker_module::Scratch;
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
 use stoker_profile::Node;
-use stoker_runtime::CodeKind;
+use stoker_runtime::{CodeKind, SamplerOptions};
 
 pub(crate) use self::activity::{count_activity, counts_allocations};
+use self::allocators::Allocators;
+pub use self::allocators::{Allocator, BadAllocator};
 pub(crate) use self::meter::uncharged;
 pub(crate) use self::opcodes::{OpcodeCounts, counts_opcodes};
 use self::part::Part;
@@ -33,6 +37,7 @@ pub(crate) use self::profile::{Readings, build_profile};
 pub(crate) use self::sites::Sites;
 use self::slots::SlotAllocator;
 pub(crate) use self::totals::{Contribution, Totals};
+pub(crate) use self::traces::MachineTraces;
 use crate::error::Result;
 use crate::lock;
 use crate::log::Log;
@@ -72,6 +77,10 @@ pub(crate) struct Measures {
     pub wanted: Wanted,
     /// The pattern for the roots of the part that is profiled, unless the whole program is.
     pub only: Option<String>,
+    /// How time is sampled, if it is.
+    pub sampler: Option<SamplerOptions>,
+    /// If allocations are recorded, the allocators to watch besides those that are known.
+    pub allocators: Option<Vec<Allocator>>,
     pub counters: Counters,
     /// What those were made from.
     pub options: stoker_counters::Options,
@@ -80,6 +89,16 @@ pub(crate) struct Measures {
 }
 
 impl Measures {
+    /// Whether stack traces are recorded.
+    pub fn traces(&self) -> bool {
+        self.sampler.is_some() || self.allocators.is_some()
+    }
+
+    /// Whether stores have profiles of any kind.
+    pub fn profiles(&self) -> bool {
+        self.wanted.profile || self.traces()
+    }
+
     /// The most counter slots that a module of some size may use.
     pub fn max_slots(&self, module_size: usize) -> u32 {
         if self.wanted.counting() || self.counters.is_on() { slots::capacity(module_size) } else { 0 }
@@ -95,6 +114,8 @@ pub(crate) struct Instrumentation {
     plans: Box<[OnceLock<Box<Plan>>]>,
     /// Present if the engine profiles only a part of the program.
     pub part: Option<Part>,
+    /// Empty unless the engine records allocations.
+    pub allocators: Allocators,
     slots: SlotAllocator,
     /// If there are counter sites: the probes of each function, by the body that it is in and the kind of code. Sites are
     /// offered only once, so code that is evicted and compiled again takes no more slots.
@@ -138,6 +159,11 @@ impl Instrumentation {
             log,
             plans: (0..planned).map(|_| OnceLock::new()).collect(),
             part: measures.only.as_deref().map(|pattern| Part::new(module.parsed(), pattern)),
+            allocators: measures
+                .allocators
+                .as_ref()
+                .map(|chosen| Allocators::new(module.parsed(), chosen))
+                .unwrap_or_default(),
             slots: SlotAllocator::new(&module.loaded, measures.counters.is_on()),
             offered: Mutex::default(),
             requested: Mutex::default(),
@@ -197,7 +223,7 @@ impl Instrumentation {
         let own_flow;
         let flow = match plan {
             Some(plan) => &plan.flow,
-            None if wanted.needs_flow() || has_sites || !spins.is_empty() => {
+            None if wanted.needs_flow() || has_sites || !spins.is_empty() || self.allocators.has(function) => {
                 own_flow = Flow::new(self.module.parsed(), function, &mut Scratch::default())?;
                 &own_flow
             }
@@ -246,6 +272,7 @@ impl Instrumentation {
             list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, Action::CountTarget)));
             list.extend(flow.casts.iter().map(|&offset| (Point { offset, when: When::Before }, Action::CountType)));
         }
+        self.allocators.add_probes(function, flow, &mut list);
         list.extend(spins.into_iter().map(|point| (point, Action::Call(Builtin::Spin, 0))));
         let mut is_repeatable = plan.is_none_or(|plan| plan.is_repeatable);
         if has_sites && let Some(sites) = Sites::new(self, function, body, kind) {

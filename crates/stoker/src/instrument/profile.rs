@@ -13,7 +13,7 @@ use stoker_report::{
 };
 use stoker_runtime::{CallTree, CounterSlots, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand, Store};
 
-use super::{Instrumentation, Measures};
+use super::{Instrumentation, MachineTraces, Measures};
 
 /// A module's number in a store, and an offset in that module.
 type Position = (usize, u32);
@@ -129,11 +129,14 @@ pub(crate) fn build_profile(
     measures: &Measures,
     start: &Readings,
     now: Readings,
+    traces: &MachineTraces,
 ) -> Profile {
     let mut functions = Vec::new();
-    for_each_counted(modules, start, &now, |module, id, counted| {
-        functions.push(FunctionProfile::new(module, id, counted));
-    });
+    if measures.wanted.profile {
+        for_each_counted(modules, start, &now, |module, id, counted| {
+            functions.push(FunctionProfile::new(module, id, counted));
+        });
+    }
 
     let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.into());
     let paths: Vec<PathBuf> =
@@ -147,6 +150,11 @@ pub(crate) fn build_profile(
     let Measures { wanted, only, .. } = measures;
     (run.deterministic, run.only) = (wanted.deterministic, only.clone());
     let mut profile = Profile::new(run, &sources, functions, wanted.stacks.then(|| stacks(&start.tree, now.tree)));
+    profile.is_counted = wanted.profile;
+    if measures.traces() {
+        let time = measures.sampler.map(|options| traces.time(modules, options));
+        profile.set_traces(&sources, time, measures.allocators.is_some().then(|| traces.allocations(modules)));
+    }
     for (((number, offset), operand), count) in risen(&now.casts, &start.casts) {
         let module = sources[number].module;
         let name = match operand {

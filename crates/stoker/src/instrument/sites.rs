@@ -172,7 +172,7 @@ impl<'a> Sites<'a> {
             let mut observed = self.instrumentation.observed.write().expect("no writer panics");
             observed.push(aggregation);
             self.is_repeatable = false;
-            Action::ObserveOperand(observed.len() as u32 - 1)
+            Action::PassOperand(Builtin::Observe, observed.len() as u32 - 1)
         } else {
             let slot = self.instrumentation.slots.take(&mut self.reservation, 1)?;
             self.is_repeatable &= slot.is_repeatable;

@@ -36,6 +36,17 @@ impl MachineFrame {
         unsafe { Self::at(self.fp + size_of::<FrameRecord>()) }
     }
 
+    /// The same, if its frame pointer could be one.
+    ///
+    /// # Safety
+    /// All from its stack pointer up to `end` must be readable.
+    #[inline]
+    pub unsafe fn caller_below(self, end: usize) -> Option<Self> {
+        let fits = (self.sp..=end - size_of::<FrameRecord>()).contains(&self.fp);
+        // SAFETY: the record is within that range.
+        (fits && self.fp.is_multiple_of(align_of::<FrameRecord>())).then(|| unsafe { self.caller() })
+    }
+
     /// Makes its call return to `pc`, with `fp` as its frame pointer.
     ///
     /// # Safety

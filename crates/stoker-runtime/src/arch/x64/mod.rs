@@ -1,9 +1,11 @@
 //! x86-64: the stubs, the registers that they save, the shape of a frame, and the few instructions that the linker writes.
 
+pub(crate) mod allocators;
 pub mod atomics;
 pub(crate) mod barrier;
 pub(crate) mod counting;
 mod frame;
+pub(crate) mod interrupted;
 pub(crate) mod libcalls;
 pub(crate) mod link;
 pub(crate) mod part;

@@ -14,7 +14,7 @@ const SIGNALS: [c_int; 3] = [libc::SIGSEGV, libc::SIGILL, libc::SIGFPE];
 /// A signal's disposition belongs to the process, so this is the one thing that is not kept in an engine.
 static PREVIOUS: OnceLock<[libc::sigaction; 3]> = OnceLock::new();
 
-type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+pub(super) type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// Says which faults are traps.
 ///
@@ -35,6 +35,8 @@ pub(crate) fn handle_faults<F: Faults>() {
             action.sa_sigaction = handle::<F> as Handler as usize;
             // With `SA_ONSTACK`, the standard library can still report an overflow of a host thread's stack.
             action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+            // That stack may have no room for a second signal's frame.
+            libc::sigaddset(&mut action.sa_mask, super::sampling::SIGNAL);
             assert_eq!(libc::sigaction(signal, &action, &mut previous), 0, "signal {signal} can be handled");
             previous
         })
@@ -58,8 +60,8 @@ unsafe fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_voi
     let index = SIGNALS.iter().position(|&ours| ours == signal).unwrap_or_default();
     // `handle_faults` is still running on another thread. A fault will happen again once this returns.
     let Some(previous) = PREVIOUS.get().map(|all| &all[index]) else { return };
-    // SAFETY: `sa_flags` says which of the two types the previous handler has. Restoring the default and returning makes
-    // a fault happen again, and end the process as it would have without us.
+    // SAFETY: promised by the caller. Restoring the default and returning makes a fault happen again, and end the process as
+    // it would have without us.
     unsafe {
         match previous.sa_sigaction {
             libc::SIG_IGN if !is_fault => {}
@@ -69,10 +71,24 @@ unsafe fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_voi
                     libc::raise(signal);
                 }
             }
-            handler if previous.sa_flags & libc::SA_SIGINFO != 0 => {
-                mem::transmute::<usize, Handler>(handler)(signal, info, context);
-            }
-            handler => mem::transmute::<usize, unsafe extern "C" fn(c_int)>(handler)(signal),
+            _ => call_handler(previous, signal, info, context),
+        }
+    }
+}
+
+/// # Safety
+/// The action must have a handler, and the arguments must be those that the kernel gave another.
+pub(super) unsafe fn call_handler(
+    action: &libc::sigaction,
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
+    // SAFETY: `sa_flags` says which of the two types the handler has.
+    unsafe {
+        match action.sa_flags & libc::SA_SIGINFO {
+            0 => mem::transmute::<usize, unsafe extern "C" fn(c_int)>(action.sa_sigaction)(signal),
+            _ => mem::transmute::<usize, Handler>(action.sa_sigaction)(signal, info, context),
         }
     }
 }

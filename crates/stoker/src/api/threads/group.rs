@@ -9,7 +9,7 @@ use stoker_runtime::{Budget, Interrupts};
 
 use crate::api::context::Parts;
 use crate::api::store::{Common, StoreId, instrumentations};
-use crate::instrument::{Contribution, Readings, Totals, build_profile};
+use crate::instrument::{Contribution, MachineTraces, Readings, Totals, build_profile};
 use crate::{Engine, Error, Module, Profile, Result, Store, lock};
 
 /// How long a profile waits for the other threads to reach a yieldpoint. One that is in a host function may not.
@@ -175,7 +175,13 @@ impl Membership {
         let start =
             if reset { mem::replace(&mut counts.profile_start, now.clone()) } else { counts.profile_start.clone() };
         drop(counts);
-        build_profile(&instrumentations(&modules), &self.group.0.engine.0.pipeline.measures, &start, now)
+        build_profile(
+            &instrumentations(&modules),
+            &self.group.0.engine.0.pipeline.measures,
+            &start,
+            now,
+            &MachineTraces::of(store, reset),
+        )
     }
 
     pub fn reset_profile(&self, store: &stoker_runtime::Store, modules: &[Module]) {

@@ -105,6 +105,12 @@ impl Pieces {
         let piece = self.0[self.holding(old)];
         piece.new + (old - piece.old)
     }
+
+    /// The same for any byte. It stays within its piece.
+    fn moved_within(&self, old: u32) -> u32 {
+        let piece = self.0[self.holding(old)];
+        piece.new + (old - piece.old).min(piece.len - 1)
+    }
 }
 
 /// `spans` are the ranges of instructions that share a position.
@@ -137,6 +143,10 @@ fn lay_out(compiled: &mut CompiledFunction, mut pieces: Pieces, placement: Place
     }
     sites.sort_by_key(|site| site.code);
     compiled.sites = sites.into_iter().collect();
+    // The first is that of the prologue, and of any padding before it.
+    let moved =
+        |site: CodeSite| CodeSite { code: if site.code == 0 { 0 } else { pieces.moved_within(site.code) }, ..site };
+    compiled.positions = compiled.positions.iter().map(moved).collect();
     for safepoint in &mut compiled.frames.safepoints {
         // Padding may come between a call and what follows it.
         safepoint.returns_to = pieces.moved(safepoint.returns_to - 1) + 1;

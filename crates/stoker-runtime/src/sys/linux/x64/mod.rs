@@ -1,6 +1,6 @@
 //! The registers that Linux on x86-64 gives a signal handler.
 
-use libc::{REG_RIP, REG_RSP};
+use libc::{REG_RBP, REG_RIP, REG_RSP};
 
 /// A thread that a signal has interrupted.
 pub(super) struct Interrupted<'a>(pub &'a mut libc::ucontext_t);
@@ -8,6 +8,14 @@ pub(super) struct Interrupted<'a>(pub &'a mut libc::ucontext_t);
 impl Interrupted<'_> {
     pub fn pc(&self) -> usize {
         self.0.uc_mcontext.gregs[REG_RIP as usize] as usize
+    }
+
+    pub fn sp(&self) -> usize {
+        self.0.uc_mcontext.gregs[REG_RSP as usize] as usize
+    }
+
+    pub fn fp(&self) -> usize {
+        self.0.uc_mcontext.gregs[REG_RBP as usize] as usize
     }
 
     /// Makes the thread go on as if the first byte of its instruction had been a call of `stub`.

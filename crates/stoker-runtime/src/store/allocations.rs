@@ -1,0 +1,130 @@
+//! A store's side of recording allocations: what it makes of calls of allocators, and of the heap's objects.
+
+use std::sync::{Arc, Mutex};
+
+use stoker_abi::allocator::{AllocatorKind, Role};
+use stoker_module::Repr;
+
+use super::Store;
+use super::sampling::write_stack;
+use crate::exec::{Activation, StackFrame};
+use crate::measure::{Block, Ledger, MachineStacks, Tally};
+use crate::{Host, InstanceId, lock};
+
+/// In Go's calling convention, how far above its stack pointer a function's first argument is.
+const GO_FIRST_ARGUMENT: u64 = 8;
+
+pub(super) type SharedLedger = Arc<Mutex<Ledger>>;
+
+/// Counts an allocation by the frames that wait for the exit that is under way.
+fn allocate(ledger: &mut Ledger, size: u64) -> Block {
+    // SAFETY: an activation is current only while it is under way.
+    ledger.allocate(size, |stack| unsafe {
+        if let Some(activation) = Activation::current().as_ref() {
+            write_stack(activation, activation.top(), stack);
+        }
+    })
+}
+
+impl Store {
+    /// What has been allocated, in it and in the stores whose budget it shares. With `reset`, totals and the peak begin again.
+    pub fn allocations(&self, reset: bool) -> Option<MachineStacks<Tally>> {
+        Some(lock(self.traces.ledger.as_ref()?).copy(reset))
+    }
+
+    fn allocator_argument(&self, role: Role) -> u64 {
+        self.shared.allocator_arguments[role as usize].get()
+    }
+
+    /// The address in this process of a pointer into an instance's first memory.
+    fn block_address(&self, id: InstanceId, pointer: u64) -> usize {
+        let memory = self.objects.instances[id].memories.first();
+        memory.map_or(0, |&memory| self.objects.memories[memory].base()).wrapping_add(pointer as usize)
+    }
+
+    /// A little-endian number in that memory.
+    fn load(&self, id: InstanceId, pointer: u64, size: usize) -> Option<u64> {
+        let (memory, mut bytes) = (*self.objects.instances[id].memories.first()?, [0; 8]);
+        self.objects.memories[memory].read(pointer, &mut bytes[..size]).ok()?;
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    /// An outermost allocator that frees has been called. Another thread may be given the block before it returns.
+    pub(super) fn enter_allocator(&mut self, id: InstanceId, kind: AllocatorKind) {
+        let Some(ledger) = &self.traces.ledger else { return };
+        let (mut ledger, address) = (lock(ledger), self.block_address(id, self.allocator_argument(Role::Free)));
+        // A wrapper that makes a tail call has taken the block already.
+        let block = ledger.take(address).or(self.traces.resized.take_if(|it| it.0 == address).map(|it| it.1));
+        match block {
+            Some(block) if kind.has(Role::Size) => self.traces.resized = Some((address, block)),
+            Some(block) => ledger.free(block),
+            None => {}
+        }
+    }
+
+    /// An outermost allocator that allocates is returning.
+    pub(super) fn leave_allocator(&mut self, id: InstanceId, kind: AllocatorKind, result: u64) {
+        let Some(ledger) = &self.traces.ledger else { return };
+        let mut ledger = lock(ledger);
+        if kind == AllocatorKind::GO {
+            return self.go_size(id).into_iter().for_each(|size| _ = allocate(&mut ledger, size));
+        }
+        let count = if kind.has(Role::Count) { self.allocator_argument(Role::Count) } else { 1 };
+        let size = self.allocator_argument(Role::Size).saturating_mul(count);
+        let pointer = match kind.has(Role::Out) {
+            true if result == 0 => self.load_pointer(id, self.allocator_argument(Role::Out)).unwrap_or(0),
+            true => 0,
+            false => result,
+        };
+        match self.traces.resized.take() {
+            // It has failed, and the block stays as it was.
+            Some((address, block)) if pointer == 0 && size != 0 => ledger.place(address, block),
+            Some((_, block)) => ledger.free(block),
+            None => {}
+        }
+        if pointer != 0 {
+            let block = allocate(&mut ledger, size);
+            ledger.place(self.block_address(id, pointer), block);
+            ledger.make_live(block);
+        }
+    }
+
+    fn load_pointer(&self, id: InstanceId, at: u64) -> Option<u64> {
+        let is_wide =
+            !self.objects.instances[id].memories.is_empty() && self.module_of(id).module().address_repr(0) == Repr::I64;
+        self.load(id, at, if is_wide { 8 } else { 4 })
+    }
+
+    /// The size that Go's allocator has been called with, unless it is only being resumed. Its stack pointer is the first global.
+    fn go_size(&self, id: InstanceId) -> Option<u64> {
+        let stack_pointer = self.objects.globals[*self.objects.instances[id].globals.first()?].get() as u32;
+        let size = self.load(id, u64::from(stack_pointer) + GO_FIRST_ARGUMENT, 8)?;
+        (self.allocator_argument(Role::Size) == 0 && size != 0).then_some(size)
+    }
+
+    /// Counts again the allocators that are under way, now that an exception has been caught by the first of `frames`.
+    pub(super) fn recount_allocators<'a>(&self, host: &dyn Host, frames: impl Iterator<Item = StackFrame<'a>>) {
+        // What is inlined at the catching frame's call is abandoned too.
+        let mut frames = frames.map(|frame| super::unwind::functions(&self.objects, frame));
+        let catching = frames.next().and_then(Iterator::last);
+        let open = catching.into_iter().chain(frames.flatten());
+        self.shared.open_allocators.set(open.filter(|it| host.is_allocator(it.module, it.position)).count() as u64);
+    }
+
+    /// Counts the object that is about to be made, and has the heap follow it.
+    pub(super) fn count_object(&mut self, size: u64) {
+        if let Some(ledger) = &self.traces.ledger {
+            let Block { stack, size } = allocate(&mut lock(ledger), size);
+            self.heap.followed.expect((stack, size));
+        }
+    }
+
+    /// Tells the ledger what a collection has found.
+    pub(super) fn settle_objects(&mut self) {
+        if let Some(ledger) = &self.traces.ledger {
+            let mut ledger = lock(ledger);
+            self.heap.followed.take_dead().for_each(|(stack, size)| ledger.free(Block { stack, size }));
+            self.heap.followed.take_survivors().for_each(|(stack, size)| ledger.make_live(Block { stack, size }));
+        }
+    }
+}

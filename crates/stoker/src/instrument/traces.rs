@@ -1,0 +1,170 @@
+//! Turning the machine's stacks into a profile's traces: addresses into positions, and the engine's work into names.
+
+use std::collections::HashMap;
+
+use stoker_module::flow::Flow;
+use stoker_module::instr::Callee;
+use stoker_module::{Entity, Scratch};
+use stoker_report::{
+    Allocated, Allocations, Amount, Clock, Frame, FunctionId, Measure, Sampled, Time, TraceBuilder, Traces,
+};
+use stoker_runtime::{Blocks, MachineStacks, Place, SampleSum, SamplerOptions, Store, Tally, Work};
+
+use super::Instrumentation;
+
+/// What the runtime has recorded, as it stood at one time.
+pub(crate) struct MachineTraces {
+    samples: Option<MachineStacks<SampleSum>>,
+    allocations: Option<MachineStacks<Tally>>,
+}
+
+impl MachineTraces {
+    /// With `reset`, the next begin where these end.
+    pub fn of(store: &Store, reset: bool) -> Self {
+        Self { samples: store.samples(reset), allocations: store.allocations(reset) }
+    }
+
+    pub(super) fn time(&self, modules: &[&Instrumentation], options: SamplerOptions) -> Time {
+        let convert = |sum: SampleSum| Sampled { samples: sum.count, nanoseconds: sum.nanoseconds };
+        let traces = self.samples.as_ref().map(|stacks| Resolver::new(modules).resolve(stacks, convert, false));
+        let clock = if options.counts_waits { Clock::Wall } else { Clock::Cpu };
+        Time { clock, period: options.period, traces: traces.unwrap_or_default() }
+    }
+
+    pub(super) fn allocations(&self, modules: &[&Instrumentation]) -> Allocations {
+        let amount = |Blocks { bytes, count }| Amount { bytes, blocks: count };
+        let convert =
+            |it: Tally| Allocated { total: amount(it.total), at_peak: amount(it.at_peak), live: amount(it.live) };
+        let traces = self.allocations.as_ref().map(|stacks| Resolver::new(modules).resolve(stacks, convert, true));
+        let names = |it: &&Instrumentation| -> Vec<String> {
+            it.allocators.functions().map(|function| it.module.parsed().function_name(function)).collect()
+        };
+        Allocations {
+            allocators: modules.iter().flat_map(names).collect(),
+            has_unfollowed: modules.iter().any(|it| it.allocators.has_unfollowed()),
+            traces: traces.unwrap_or_default(),
+        }
+    }
+}
+
+/// A function, and the offset of one of its instructions.
+type Position = (FunctionId, u32);
+
+struct Resolver<'a> {
+    modules: &'a [&'a Instrumentation],
+    /// What the code at each address stands for, from the outside in.
+    positions: HashMap<usize, Vec<Position>>,
+    flows: HashMap<FunctionId, Flow>,
+}
+
+impl<'a> Resolver<'a> {
+    fn new(modules: &'a [&'a Instrumentation]) -> Self {
+        Self { modules, positions: HashMap::new(), flows: HashMap::new() }
+    }
+
+    /// If the stacks `end_in_allocators`, a value goes to the allocator's caller.
+    fn resolve<V: Copy + Default + PartialEq, M: Measure>(
+        mut self,
+        stacks: &MachineStacks<V>,
+        convert: impl Fn(V) -> M,
+        end_in_allocators: bool,
+    ) -> Traces<M> {
+        // After a reset, some lead to nothing.
+        let mut is_needed: Vec<bool> = stacks.nodes.iter().map(|node| node.value != V::default()).collect();
+        let mut has_children = vec![false; is_needed.len()];
+        for (index, node) in stacks.nodes.iter().enumerate().rev() {
+            if let Some(parent) = node.parent.filter(|_| is_needed[index]) {
+                (is_needed[parent as usize], has_children[parent as usize]) = (true, true);
+            }
+        }
+
+        let mut traces = TraceBuilder::default();
+        // For each of the machine's nodes, the trace that it ends in, and that trace's position if it has one.
+        let mut ends: Vec<(Option<u32>, Option<Position>)> = vec![(None, None); is_needed.len()];
+        for (index, node) in stacks.nodes.iter().enumerate().filter(|(index, _)| is_needed[*index]) {
+            let (mut trace, mut position) = node.parent.map_or((None, None), |parent| ends[parent as usize]);
+            let modules = self.modules;
+            let is_allocator = |(id, _): Position| modules[id.module as usize].allocators.has(id.index);
+            match node.place {
+                Place::Work(work) => {
+                    if let Some(name) = self.name(work, position.take()) {
+                        trace = Some(traces.node(trace, Frame::Other(name)));
+                    }
+                }
+                Place::Call(address) | Place::Code(address) => {
+                    // A call may be a body's last instruction.
+                    let mut positions = self.positions_at(address - usize::from(node.place == Place::Call(address)));
+                    if let [callers @ .., last] = positions
+                        && end_in_allocators
+                        && !has_children[index]
+                        && is_allocator(*last)
+                        && (trace.is_some() || !callers.is_empty())
+                    {
+                        positions = callers;
+                    }
+                    for &(function, offset) in positions {
+                        trace = Some(traces.node(trace, Frame::Code { function, offset }));
+                        position = Some((function, offset));
+                    }
+                }
+            }
+            ends[index] = (trace, position);
+            if node.value != V::default() {
+                let trace = trace.unwrap_or_else(|| traces.node(None, Frame::Other(RUNTIME.into())));
+                traces.add(trace, convert(node.value));
+            }
+        }
+        traces.finish(stacks.is_cut)
+    }
+
+    fn positions_at(&mut self, address: usize) -> &[Position] {
+        let in_module = |(module, it): (u32, &&Instrumentation)| {
+            let offsets = it.module.code().positions_at(address).into_iter().rev();
+            let position = |offset| (FunctionId { module, index: it.module.parsed().function_at(offset) }, offset);
+            Some(offsets.map(position).collect::<Vec<_>>()).filter(|positions| !positions.is_empty())
+        };
+        self.positions.entry(address).or_insert_with(|| (0..).zip(self.modules).find_map(in_module).unwrap_or_default())
+    }
+
+    /// What to call some work that is done for the instruction at a position, unless it is only that of getting to a callee.
+    fn name(&mut self, work: Work, position: Option<Position>) -> Option<String> {
+        let name = match work {
+            Work::Host => return position.and_then(|it| self.import_called(it)).or_else(|| Some("(host)".into())),
+            Work::Instruction => return position.and_then(|it| self.import_called(it).or_else(|| self.mnemonic(it))),
+            Work::Compilation => "(compile)",
+            Work::Collection => "(collect garbage)",
+            Work::Runtime => RUNTIME,
+            Work::Omitted => "(outer frames)",
+        };
+        Some(name.into())
+    }
+
+    fn flow(&mut self, id: FunctionId) -> &Flow {
+        let module = self.modules[id.module as usize].module.parsed();
+        let read = || Flow::new(module, id.index, &mut Scratch::default()).expect("the function has run");
+        self.flows.entry(id).or_insert_with(read)
+    }
+
+    fn callee(&mut self, (id, offset): Position) -> Option<Callee> {
+        let calls = &self.flow(id).calls;
+        Some(calls[calls.binary_search_by_key(&offset, |call| call.0).ok()?].1)
+    }
+
+    fn import_called(&mut self, position: Position) -> Option<String> {
+        let Callee::Direct(function) = self.callee(position)? else { return None };
+        let imports = &self.modules[position.0.module as usize].module.parsed().imports;
+        let import = imports.iter().find(|import| import.entity == Entity::Func(function))?;
+        Some(format!("{}.{}", import.module, import.name))
+    }
+
+    /// That of an instruction other than a call, in brackets.
+    fn mnemonic(&mut self, (id, offset): Position) -> Option<String> {
+        if self.callee((id, offset)).is_some() {
+            return None;
+        }
+        let instrs = &self.flow(id).instrs;
+        Some(format!("({})", instrs[instrs.binary_search_by_key(&offset, |instr| instr.0).ok()?].1.mnemonic()))
+    }
+}
+
+const RUNTIME: &str = "(runtime)";
