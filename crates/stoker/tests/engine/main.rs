@@ -3,6 +3,7 @@
 //! `STOKER_SEEDS=5000` gives the property tests more modules, and `STOKER_SEEDS=17..18` repeats one.
 
 mod adaptive;
+mod allocations;
 mod api;
 mod atomics;
 mod counters;
@@ -34,5 +35,6 @@ mod support;
 mod thread_groups;
 mod threads;
 mod tiering;
+mod time;
 mod traps;
 mod waiting;
