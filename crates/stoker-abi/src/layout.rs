@@ -31,7 +31,9 @@ pub struct Header {
     /// How many more misses of guards may pass before one is reported.
     pub misses: i64,
     /// The runtime's record of the instance.
-    pub instance: usize,
+    pub instance: u32,
+    /// How many functions the modules before its own in the store have.
+    pub first_function: u32,
     /// The runtime's record of the store. It begins with the buffer of [`crate::convention`], and then a [`HeapHead`].
     pub store: usize,
     /// Code must call the runtime if the stack pointer is below this. An interrupt raises it to the top.
@@ -46,6 +48,8 @@ impl Header {
     pub const COLD_CALLER: i32 = Self::START + offset_of!(Self, cold_caller) as i32;
     /// The offset of [`misses`](Self::misses) from the context pointer.
     pub const MISSES: i32 = Self::START + offset_of!(Self, misses) as i32;
+    /// The offset of [`first_function`](Self::first_function) from the context pointer.
+    pub const FIRST_FUNCTION: i32 = Self::START + offset_of!(Self, first_function) as i32;
     /// The offset of [`store`](Self::store) from the context pointer.
     pub const STORE: i32 = Self::START + offset_of!(Self, store) as i32;
     /// The offset of [`stack_limit`](Self::stack_limit) from the context pointer.

@@ -10,6 +10,7 @@
 pub mod allocator;
 mod builtin;
 mod compiled;
+mod contexts;
 pub mod convention;
 mod frames;
 mod handlers;
@@ -25,6 +26,7 @@ pub mod x64;
 
 pub use builtin::Builtin;
 pub use compiled::{CompiledFunction, OPTIMIZED_ALIGNMENT, Relocation, Routine, Target};
+pub use contexts::ContextNode;
 pub use frames::{ANY_TAG, FrameTables, List, Safepoint};
 pub use handlers::{Handler, Handlers};
 pub use image::{FrameImage, Local};

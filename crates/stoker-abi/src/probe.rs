@@ -19,8 +19,9 @@ pub enum Action {
     PassOperand(Builtin, u32),
     /// Passes a role and one of the function's integer parameters to [`Builtin::AllocatorArgument`].
     PassParameter(Role, u32),
-    /// Passes the call's offset and its target to [`Builtin::CountTarget`].
-    CountTarget,
+    /// Passes the call's offset and its target to [`Builtin::CountTarget`]. If there is a counter slot and it holds that target,
+    /// code may add one to the next slot instead.
+    CountTarget(Option<u32>),
     /// Passes the cast's offset and its operand to [`Builtin::CountType`].
     CountType,
     /// Adds one to a slot of a method profile, unless that is full. Only baseline code is given this and the next two.
@@ -42,7 +43,7 @@ impl Action {
     pub fn reads_operand(self) -> bool {
         use Action::*;
         match self {
-            AddOperand(_) | PassOperand(..) | CountTarget | CountType | ProfileTarget(_) | ProfileType(_) => true,
+            AddOperand(_) | PassOperand(..) | CountTarget(_) | CountType | ProfileTarget(_) | ProfileType(_) => true,
             Count(_) | PassParameter(..) | Profile(_) | Call(..) | Charge(_) | CheckFuel => false,
         }
     }

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use bytemuck::Pod;
+use stoker_abi::ContextNode;
 use stoker_abi::allocator::Role;
 use stoker_abi::convention::BUFFER_SIZE;
 use stoker_abi::layout::HeapHead;
@@ -16,6 +17,8 @@ use crate::pinned::Field;
 pub(crate) struct Shared {
     buffer: UnsafeCell<MaybeUninit<[u8; BUFFER_SIZE]>>,
     pub heap: HeapHead,
+    /// The address of the node of the calling context that is running.
+    pub context: Cell<usize>,
     pub cards: CardTable,
     /// How many more calls may nest.
     pub depth_left: Cell<i64>,
@@ -25,16 +28,12 @@ pub(crate) struct Shared {
     pub open_allocators: Cell<u64>,
     /// The arguments of the outermost, by their roles.
     pub allocator_arguments: [Cell<u64>; Role::COUNT],
-    /// The address of the top of the stack of calling contexts. Each entry is the address of a 64-bit charge.
-    pub context_top: Cell<usize>,
-    /// How high that may go without the runtime's help.
-    pub context_limit: Cell<usize>,
-    pub context_edges: PairTableHead,
     pub targets: PairTableHead,
     pub casts: PairTableHead,
 }
 
 const _: () = assert!(offset_of!(Shared, heap) == HeapHead::START as usize);
+const _: () = assert!(offset_of!(Shared, context) == ContextNode::CURRENT as usize);
 
 impl Shared {
     /// The value at an offset that [`stoker_abi::convention`] gave. It is read only at the size at which it was written.
@@ -118,12 +117,15 @@ pub(crate) struct PairRow {
     pub site: u64,
     pub subject: u64,
     pub count: Cell<u64>,
-    pub value: usize,
+    /// For a call's target that has become usual, the counter slot that counts it too, or else all ones. Before that, zero.
+    pub value: Cell<u64>,
 }
 
 impl PairRow {
     /// A context is aligned to 64 KiB and below 2^47, so after this shift it leaves the low 32 bits for a number.
     pub const CONTEXT_SHIFT: u32 = 17;
+    /// The first of a call's targets to be counted this often is taken to be its usual one.
+    pub const USUAL: u64 = 200;
     /// The subjects of a cast: zero for null, this for an `i31`, and from the next one up for each id of a type.
     pub const I31: u64 = 1;
     pub const FIRST_TYPE: u64 = 2;

@@ -57,7 +57,7 @@ impl Codegen<'_> {
                 self.drop_operand();
             }
             // At a call, the target is kept on top of the arguments.
-            Action::CountTarget => self.call_preserving(Builtin::CountTarget, Argument::Operand(offset)),
+            Action::CountTarget(_) => self.call_preserving(Builtin::CountTarget, Argument::Operand(offset)),
             Action::CountType => self.call_preserving(Builtin::CountType, Argument::Operand(offset)),
             Action::Profile(slot) => {
                 // The carry of an overflow takes the addition back.

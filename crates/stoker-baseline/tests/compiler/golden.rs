@@ -91,7 +91,7 @@ fn a_tail_call_through_a_table() {
     let text = "
 (table 4 4 funcref)
 (func (param i32) (return_call_indirect (param i32) (i32.const 0) (local.get 0)))";
-    let probes = [(5, When::Calling, Action::CountTarget), (5, When::Leaving, Action::Count(0))];
+    let probes = [(5, When::Calling, Action::CountTarget(None)), (5, When::Leaving, Action::Count(0))];
     check("tail_call", text, Settings::default(), &probes);
 }
 

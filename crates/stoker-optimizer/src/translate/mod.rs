@@ -8,6 +8,7 @@ mod bulk;
 mod calls;
 mod casts;
 mod context;
+mod contexts;
 mod control;
 mod entry;
 mod exceptions;
@@ -161,6 +162,19 @@ impl Translator<'_> {
         self.ins().brif(condition, rare, &[], rest, &[]);
         self.begin_cold_block(rare);
         emit(self);
+        self.ins().jump(rest, &[]);
+        self.begin_block(rest);
+    }
+
+    /// The same, with other code in line that runs if it is zero.
+    fn rarely_or(&mut self, condition: Value, emit_rare: impl FnOnce(&mut Self), emit_usual: impl FnOnce(&mut Self)) {
+        let (rare, usual, rest) = (self.new_block(), self.new_block(), self.new_block());
+        self.ins().brif(condition, rare, &[], usual, &[]);
+        self.begin_block(usual);
+        emit_usual(self);
+        self.ins().jump(rest, &[]);
+        self.begin_cold_block(rare);
+        emit_rare(self);
         self.ins().jump(rest, &[]);
         self.begin_block(rest);
     }

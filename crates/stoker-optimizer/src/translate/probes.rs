@@ -23,11 +23,23 @@ impl Translator<'_> {
             Action::PassOperand(builtin, id) => self.pass_operand(builtin, id),
             // It has been put on top.
             Action::PassParameter(role, _) => self.pass_operand(Builtin::AllocatorArgument, role as u32),
-            Action::CountTarget => self.pass_operand(Builtin::CountTarget, offset),
+            Action::CountTarget(None) => self.pass_operand(Builtin::CountTarget, offset),
+            Action::CountTarget(Some(slot)) => {
+                let (target, usual) =
+                    (self.top_bits(), self.load_counter(POINTER, self.context, self.layout.slot(slot)));
+                let is_other = self.ins().icmp(IntCC::NotEqual, usual, target);
+                self.rarely_or(
+                    is_other,
+                    |this| this.probe(Action::CountTarget(None), offset),
+                    |this| this.probe(Action::Count(slot + 1), offset),
+                );
+            }
             Action::CountType => self.pass_operand(Builtin::CountType, offset),
             Action::Profile(_) | Action::ProfileTarget(_) | Action::ProfileType(_) => {
                 unreachable!("only baseline code fills a profile")
             }
+            Action::Call(Builtin::EnterContext, function) => self.enter_context(function),
+            Action::Call(Builtin::LeaveContext, _) => self.leave_context(),
             Action::Call(builtin, argument) => {
                 let argument = self.word_constant(argument);
                 self.call_preserving(builtin, &[argument]);
@@ -51,12 +63,15 @@ impl Translator<'_> {
         self.call_preserving(builtin, &arguments);
     }
 
-    /// Cranelift selects one `add` to memory for this, and moves no store across what may trap.
     fn add_to_slot(&mut self, slot: u32, amount: Value) {
-        let (flags, context, offset) = (self.flags(Region::Counters), self.context, self.layout.slot(slot));
-        let before = self.ins().load(types::I64, flags, context, offset);
+        self.add_to_counter(self.context, self.layout.slot(slot), amount);
+    }
+
+    /// Cranelift selects one `add` to memory for this, and moves no store across what may trap.
+    pub fn add_to_counter(&mut self, base: Value, offset: i32, amount: Value) {
+        let (flags, before) = (self.flags(Region::Counters), self.load_counter(types::I64, base, offset));
         let after = self.ins().iadd(before, amount);
-        self.ins().store(flags, after, context, offset);
+        self.ins().store(flags, after, base, offset);
     }
 
     /// The low 64 bits of the top operand, or zero if there is none.

@@ -1,194 +1,222 @@
-//! The calling-context tree.
+//! The calling-context tree. [`ContextNode`] says how generated code moves in it.
 //!
-//! The stubs keep a stack of nodes beside the machine's, and charge the meter's fall to whichever is on top. Past either
-//! bound a callee gets no node: it pushes its caller's again, so its instructions are charged there and none is lost.
+//! Past either bound a callee gets no node of its own, but one of a chain of **sinks**. A node's own instructions are those that
+//! are in no child, so the callee's are charged to its caller, and none is lost.
 
 use std::cell::Cell;
-use std::collections::HashMap;
-use std::{io, slice};
+use std::mem::offset_of;
+use std::{io, iter, ptr, slice};
 
-use stoker_abi::Trap;
+use stoker_abi::{ContextNode, Trap};
 
-use super::pair_table::{PairTable, ProbeSite};
+use super::pool::Pool;
 use crate::Error;
-use crate::objects::ContextPtr;
+use crate::arch::contexts::SINK;
 use crate::shared::SharedRef;
-use crate::sys::{Growable, PAGE};
 
 /// How deep the tree may be.
 pub const MAX_CONTEXT_DEPTH: u32 = 1000;
 /// How many nodes it may have.
 pub const MAX_CONTEXTS: u32 = 1_000_000;
 
+/// A table has under eight entries for each child, and those that it has outgrown have as many again.
+const MAX_ENTRIES: usize = 16 * MAX_CONTEXTS as usize;
 const ENTRY_SIZE: usize = size_of::<usize>();
+/// What a call takes of the machine's stack, at least.
+const SMALLEST_FRAME: usize = 16;
 
-/// The stubs know only the first field.
-#[repr(C)]
+/// It fills a line of the processor's cache.
+#[derive(Default)]
+#[repr(C, align(64))]
 struct Node {
-    /// The instructions executed here and in no child, plus the meter's reading while this node is on top.
-    own: Cell<u64>,
-    parent: u32,
-    depth: u32,
+    head: ContextNode,
+    sink: Cell<usize>,
     module: u32,
     function: u32,
+    depth: u32,
+    children: Cell<u32>,
 }
 
-/// A height of the stack of contexts.
-#[derive(Clone, Copy)]
-pub(crate) struct ContextMark(usize);
+const _: () = assert!(offset_of!(Node, sink) == SINK && size_of::<Node>() == 64);
 
-impl ContextMark {
-    #[inline]
-    pub fn now(shared: &SharedRef) -> Self {
-        Self(shared.context_top.get())
+impl Node {
+    fn address(&self) -> usize {
+        ptr::from_ref(self) as usize
     }
 
-    /// The height without so many of the innermost.
-    pub fn less(self, contexts: usize) -> Self {
-        Self(self.0 - contexts * ENTRY_SIZE)
+    fn table(&self) -> &[Cell<usize>] {
+        let len = self.head.mask.get() as usize / ENTRY_SIZE + 1;
+        // SAFETY: its table has so many entries, and lasts as long as it does.
+        unsafe { slice::from_raw_parts(self.head.table.get() as *const Cell<usize>, len) }
     }
-}
-
-pub(crate) struct Contexts {
-    shared: SharedRef,
-    /// The first stands for the host. None moves.
-    nodes: Growable,
-    len: usize,
-    /// From a node and a callee to the node that it pushes.
-    edges: PairTable,
-    /// For each module, the context of its first instance to be called. That has every edge that any has, so instances of
-    /// one module share their nodes.
-    first_contexts: HashMap<usize, ContextPtr>,
-    stack: Growable,
-    /// How many bytes of that calls may take.
-    room: usize,
-    too_deep: bool,
-    too_many: bool,
 }
 
 fn out_of_memory(cause: io::Error) -> Error {
     Error::allocating("calling contexts")(cause)
 }
 
+/// The calling context at some time.
+#[derive(Clone, Copy)]
+pub(crate) struct ContextMark(usize);
+
+impl ContextMark {
+    #[inline]
+    pub fn now(shared: &SharedRef) -> Self {
+        Self(shared.context.get())
+    }
+}
+
+pub(crate) struct Contexts {
+    shared: SharedRef,
+    /// The first stands for the host, and an empty entry leads to it.
+    nodes: Pool<Node>,
+    /// Each is for calls from the one before.
+    sinks: Pool<Node>,
+    /// The entries of all the tables. The first is the table of every node that has no child.
+    entries: Pool<Cell<usize>>,
+    too_deep: bool,
+    too_many: bool,
+}
+
 impl Contexts {
-    pub fn new(shared: &SharedRef, stack_size: usize, meter: i64) -> Result<Self, Error> {
-        // A call takes 8 bytes of this, and 16 or more of the machine's stack. So only inlined calls, which take none of
-        // that, can fill this one first.
-        let room = stack_size / 2;
+    pub fn new(shared: &SharedRef, stack_size: usize) -> Result<Self, Error> {
         let mut contexts = Self {
             shared: shared.clone(),
-            nodes: Growable::reserve((MAX_CONTEXTS as usize + 1) * size_of::<Node>()).map_err(out_of_memory)?,
-            len: 0,
-            edges: PairTable::new(shared.clone(), |shared| &shared.context_edges),
-            first_contexts: HashMap::new(),
-            stack: Growable::reserve(room + PAGE).map_err(out_of_memory)?,
-            room,
+            nodes: Pool::new(MAX_CONTEXTS as usize + 1).map_err(out_of_memory)?,
+            // Only inlined calls, which take none of the machine's stack, can use these up first.
+            sinks: Pool::new(stack_size.div_ceil(SMALLEST_FRAME).max(1)).map_err(out_of_memory)?,
+            entries: Pool::new(MAX_ENTRIES).map_err(out_of_memory)?,
             too_deep: false,
             too_many: false,
         };
-        contexts.push_node(Node { own: Cell::new(meter as u64), parent: 0, depth: 0, module: 0, function: 0 })?;
-        contexts.grow_stack(PAGE)?;
-        // SAFETY: the stack's first page has just been committed.
-        unsafe { (contexts.stack.start() as *mut usize).write(contexts.address(0)) };
-        shared.context_top.set(contexts.stack.start());
+        contexts.entries.extend(iter::once(Cell::new(contexts.host()))).map_err(out_of_memory)?;
+        let host = Node { head: contexts.childless(ContextNode::NO_KEY), ..Node::default() };
+        shared.context.set(contexts.nodes.extend(iter::once(host)).map_err(out_of_memory)?);
         Ok(contexts)
     }
 
-    fn nodes(&self) -> &[Node] {
-        // SAFETY: so many have been written, and what the stubs change in them is in `Cell`s.
-        unsafe { slice::from_raw_parts(self.nodes.start() as *const Node, self.len) }
+    fn host(&self) -> usize {
+        self.nodes.start()
     }
 
-    fn index(&self, address: usize) -> usize {
-        (address - self.nodes.start()) / size_of::<Node>()
+    fn childless(&self, key: u32) -> ContextNode {
+        ContextNode { key, table: Cell::new(self.entries.start()), ..ContextNode::default() }
     }
 
-    fn address(&self, index: usize) -> usize {
-        self.nodes.start() + index * size_of::<Node>()
+    /// `address` must be one that a table, a node or the store holds.
+    fn node(&self, address: usize) -> &Node {
+        // SAFETY: all those are of nodes or sinks, which last as long as the tree.
+        unsafe { &*(address as *const Node) }
     }
 
-    fn current(&self) -> usize {
-        // SAFETY: `context_top` stays within the stack, at the address of a node.
-        self.index(unsafe { *(self.shared.context_top.get() as *const usize) })
+    fn current(&self) -> &Node {
+        self.node(self.shared.context.get())
     }
 
-    fn push_node(&mut self, node: Node) -> Result<usize, Error> {
-        let count = (self.len + 1).next_power_of_two().min(MAX_CONTEXTS as usize + 1);
-        self.nodes.grow_to(count * size_of::<Node>()).map_err(out_of_memory)?;
-        // SAFETY: the room is committed, and no node has it.
-        unsafe { (self.address(self.len) as *mut Node).write(node) };
-        self.len += 1;
-        Ok(self.len - 1)
-    }
-
-    fn grow_stack(&mut self, len: usize) -> Result<(), Error> {
-        self.stack.grow_to(len.min(self.room + PAGE)).map_err(out_of_memory)?;
-        self.shared.context_limit.set(self.stack.start() + self.room.min(self.stack.committed() - ENTRY_SIZE));
-        Ok(())
-    }
-
-    /// Removes what has kept a function of a module from pushing a node: a full stack, or a call that is new in this context.
-    pub fn prepare_call(&mut self, context: ContextPtr, module: usize, function: u32) -> Result<(), Error> {
-        if self.shared.context_top.get() >= self.shared.context_limit.get() {
-            if self.shared.context_top.get() - self.stack.start() >= self.room {
-                return Err(Trap::StackOverflow.into());
-            }
-            return self.grow_stack(2 * self.stack.committed());
+    /// Removes what has kept a function of a module from finding a node in the current context.
+    pub fn prepare_call(&mut self, module: usize, function: u32, first_function: u32) -> Result<(), Error> {
+        let (parent, depth) = (self.current().address(), self.current().depth + 1);
+        let is_sink = self.is_sink(self.current());
+        if !is_sink && depth <= MAX_CONTEXT_DEPTH && !self.nodes.is_full() {
+            self.make_room_in(parent)?;
+            let head =
+                ContextNode { parent: Cell::new(parent), ..self.childless(first_function.wrapping_add(function)) };
+            let child = self
+                .nodes
+                .extend(iter::once(Node { head, module: module as u32, function, depth, ..Node::default() }))
+                .map_err(out_of_memory)?;
+            self.node(parent).children.update(|children| children + 1);
+            self.place(self.node(parent), child);
+            return Ok(());
         }
-        let (parent, first) = (self.current(), *self.first_contexts.entry(module).or_insert(context));
-        let (subject, site) = (self.address(parent) as u64, ProbeSite { context: first, number: function });
-        let child = match self.edges.value(site, subject) {
-            Some(child) => child,
-            None => {
-                let node = self.add_node(parent, module as u32, function)?;
-                self.edges.insert(site, subject, self.address(node));
-                self.address(node)
-            }
+        if !is_sink {
+            *if depth > MAX_CONTEXT_DEPTH { &mut self.too_deep } else { &mut self.too_many } = true;
+        }
+        let sink = match self.sinks.all().first().filter(|_| !is_sink) {
+            Some(first) => first.address(),
+            None if self.sinks.is_full() => return Err(Trap::StackOverflow.into()),
+            None => self
+                .sinks
+                .extend(iter::once(Node { head: self.childless(ContextNode::NO_KEY), ..Node::default() }))
+                .map_err(out_of_memory)?,
         };
-        if context != first {
-            self.edges.insert(ProbeSite { context, ..site }, subject, child);
+        self.node(parent).sink.set(sink);
+        Ok(())
+    }
+
+    /// Sees that a node's table can take one more child. A large one is kept emptier, since two busy children that share an entry
+    /// keep taking it from each other.
+    fn make_room_in(&mut self, address: usize) -> Result<(), Error> {
+        let children = self.node(address).children.get() as usize + 1;
+        let len = (children * if children <= 2 { 2 } else { 4 }).next_power_of_two();
+        if len > self.node(address).table().len() {
+            let host = self.host();
+            let table = self.entries.extend(iter::repeat_n(host, len).map(Cell::new)).map_err(out_of_memory)?;
+            let node = self.node(address);
+            let old = node.table();
+            node.head.table.set(table);
+            node.head.mask.set(((len - 1) * ENTRY_SIZE) as u32);
+            old.iter().map(Cell::get).filter(|&child| child != host).for_each(|child| self.place(node, child));
         }
         Ok(())
     }
 
-    /// The index of a new node, or past a bound its parent's.
-    fn add_node(&mut self, parent: usize, module: u32, function: u32) -> Result<usize, Error> {
-        let depth = self.nodes()[parent].depth + 1;
-        if depth > MAX_CONTEXT_DEPTH {
-            self.too_deep = true;
-        } else if self.len > MAX_CONTEXTS as usize {
-            self.too_many = true;
-        } else {
-            return self.push_node(Node { own: Cell::new(0), parent: parent as u32, depth, module, function });
-        }
-        Ok(parent)
+    fn place(&self, parent: &Node, child: usize) {
+        let first = (ContextNode::hash(self.node(child).function) & parent.head.mask.get()) as usize / ENTRY_SIZE;
+        let (before, from) = parent.table().split_at(first);
+        from.iter().chain(before).find(|entry| entry.get() == self.host()).expect("no table is full").set(child);
+    }
+
+    /// The nodes that are under way, from the inside out, without the sinks.
+    fn open(&self) -> impl Iterator<Item = &Node> {
+        let parent = |node: &Node| self.node(node.head.parent.get());
+        let innermost = if self.is_sink(self.current()) { parent(&self.sinks.all()[0]) } else { self.current() };
+        iter::successors(Some(innermost), move |node| (node.address() != self.host()).then(|| parent(node)))
+    }
+
+    fn is_sink(&self, node: &Node) -> bool {
+        self.sinks.all().as_ptr_range().contains(&ptr::from_ref(node))
     }
 
     /// Allows for a change to the meter that no instruction made.
     pub fn rebase(&self, change: i64) {
-        self.nodes()[self.current()].own.update(|own| own.wrapping_add_signed(change));
+        self.open().for_each(|node| node.head.inclusive.update(|inclusive| inclusive.wrapping_add_signed(change)));
     }
 
-    /// Pops the contexts of abandoned frames.
-    pub fn unwind(&self, ContextMark(top): ContextMark, meter: i64) {
-        assert!((self.stack.start()..=self.shared.context_top.get()).contains(&top), "the mark is not on the stack");
-        self.rebase(meter.wrapping_neg());
-        self.shared.context_top.set(top);
-        self.rebase(meter);
+    /// Leaves the context of an abandoned frame.
+    pub fn leave(&self, meter: i64) {
+        let node = self.current();
+        assert!(node.address() != self.host(), "every frame that is counted has a context");
+        node.head.inclusive.update(|inclusive| inclusive.wrapping_sub(meter as u64));
+        self.shared.context.set(node.head.parent.get());
+    }
+
+    /// Leaves all that have been entered since a mark.
+    pub fn unwind(&self, ContextMark(mark): ContextMark, meter: i64) {
+        while self.shared.context.get() != mark {
+            self.leave(meter);
+        }
     }
 
     pub fn tree(&self, meter: i64) -> CallTree {
-        let current = self.current();
-        let copy = |(index, node): (usize, &Node)| Context {
-            parent: node.parent.checked_sub(1),
+        let index = |address: usize| ((address - self.host()) / size_of::<Node>()).checked_sub(1);
+        let copy = |node: &Node| Context {
+            parent: index(node.head.parent.get()).map(|parent| parent as u32),
             module: node.module as usize,
             function: node.function,
-            calls: 0,
-            instructions: node.own.get().wrapping_sub(if index == current { meter as u64 } else { 0 }),
+            calls: node.head.calls.get(),
+            instructions: node.head.inclusive.get(),
         };
-        let mut contexts: Vec<Context> = self.nodes().iter().enumerate().skip(1).map(copy).collect();
-        for (_, edge) in self.edges.rows().filter(|(_, edge)| edge.value as u64 != edge.subject) {
-            contexts[self.index(edge.value) - 1].calls += edge.count.get();
+        let mut contexts: Vec<Context> = self.nodes.all()[1..].iter().map(copy).collect();
+        for open in self.open().filter_map(|node| index(node.address())) {
+            contexts[open].instructions = contexts[open].instructions.wrapping_sub(meter as u64);
+        }
+        // A node is changed only by its children, which come after it.
+        for child in 0..contexts.len() {
+            if let Context { parent: Some(parent), instructions, .. } = contexts[child] {
+                let own = &mut contexts[parent as usize].instructions;
+                *own = own.wrapping_sub(instructions);
+            }
         }
         CallTree { contexts, too_deep: self.too_deep, too_many: self.too_many }
     }

@@ -4,10 +4,12 @@
 mod contexts;
 mod ledger;
 mod pair_table;
+mod pool;
 mod sampler;
 mod stack_tree;
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::contexts::{CallTree, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS};
 pub(crate) use self::contexts::{ContextMark, Contexts};
@@ -20,7 +22,7 @@ pub use self::stack_tree::{MachineStack, MachineStacks, Place, Work};
 pub(crate) use self::stack_tree::{StackTree, StackWriter};
 use crate::Error;
 use crate::gc::{header, is_i31};
-use crate::objects::{ContextPtr, FuncRefPtr, LoadedModule, Objects};
+use crate::objects::{ContextPtr, FuncRefPtr, Instance, LoadedModule, Objects};
 use crate::shared::{PairRow, SharedRef};
 
 /// How often a call through a table or a reference went to one function.
@@ -109,25 +111,38 @@ impl Measurements {
         }
     }
 
-    /// Makes ready to count a call's new target.
-    pub fn add_target(&mut self, context: ContextPtr, offset: u32, target: FuncRefPtr) {
-        self.targets.insert(ProbeSite { context, number: offset }, target.address() as u64, 0);
+    /// Makes ready to count a call's new target. If it is not new it has become usual, and it takes the call's two counter slots,
+    /// from the one that `find_slot` gives, unless another has.
+    pub fn add_target(
+        &mut self,
+        instance: &Instance,
+        offset: u32,
+        target: FuncRefPtr,
+        find_slot: impl FnOnce() -> Option<u32>,
+    ) {
+        let (site, subject) = (ProbeSite { context: instance.context(), number: offset }, target.address() as u64);
+        let Some(row) = self.targets.row(site, subject) else { return self.targets.insert(site, subject) };
+        let slot = find_slot().filter(|&slot| instance.slot(slot).load(Relaxed) == 0);
+        slot.inspect(|&slot| instance.slot(slot).store(subject, Relaxed));
+        row.value.set(slot.map_or(u64::MAX, |slot| u64::from(slot) + 1));
     }
 
     /// Makes ready to count a cast's new kind of operand.
     pub fn add_cast(&mut self, context: ContextPtr, offset: u32, subject: CastSubject) {
-        self.casts.insert(ProbeSite { context, number: offset }, subject.0, 0);
+        self.casts.insert(ProbeSite { context, number: offset }, subject.0);
     }
 
     pub fn call_counts(&self, objects: &Objects) -> impl Iterator<Item = CallCount> {
         self.targets.rows().map(|(site, row)| {
             // SAFETY: the subject is the address that `add_target` was given.
             let owner = unsafe { FuncRefPtr::new(row.subject as usize) }.owner();
+            let instance = &objects.instances[site.context.instance()];
+            let slot = u32::try_from(row.value.get()).ok().filter(|&slot| slot != 0);
             CallCount {
-                module: objects.instances[site.context.instance()].number,
+                module: instance.number,
                 offset: site.number,
                 target: owner.map(|(instance, index)| (objects.instances[instance].number, index)),
-                count: row.count.get(),
+                count: row.count.get() + slot.map_or(0, |slot| instance.slot(slot).load(Relaxed)),
             }
         })
     }

@@ -1,10 +1,7 @@
-//! Counting pairs that no compiler can list in advance: a call and its target, a cast and its operand's type, or a
-//! calling context and its callee.
+//! Counting pairs that no compiler can list in advance: a call and its target, or a cast and its operand's type.
 //!
 //! A pair table is a hash table. The [stubs](crate::arch::counting) search it and count, and only a new pair comes here. Their
 //! search serves here too, so nothing else knows the hash.
-
-use std::cell::Cell;
 
 use crate::arch::counting::find_row;
 use crate::objects::ContextPtr;
@@ -15,7 +12,7 @@ use crate::sys::table_with_capacity;
 #[derive(Clone, Copy)]
 pub(super) struct ProbeSite {
     pub context: ContextPtr,
-    /// An offset or a function's index, in the instance's module.
+    /// An offset in the instance's module.
     pub number: u32,
 }
 
@@ -48,7 +45,7 @@ impl PairTable {
     }
 
     /// Adds a row, with a count of zero, for a pair that has none.
-    pub fn insert(&mut self, site: ProbeSite, subject: u64, value: usize) {
+    pub fn insert(&mut self, site: ProbeSite, subject: u64) {
         self.len += 1;
         if 2 * self.len > self.rows.len() {
             let mut larger = table_with_capacity(4 * self.rows.len());
@@ -57,13 +54,11 @@ impl PairTable {
             self.publish();
             smaller.into_iter().filter(|row| row.site != 0).for_each(|row| self.place(row));
         }
-        self.place(PairRow { site: site.pack(), subject, count: Cell::new(0), value });
+        self.place(PairRow { site: site.pack(), subject, ..PairRow::default() });
     }
 
-    /// The value of a pair's row, if it has one.
-    pub fn value(&self, site: ProbeSite, subject: u64) -> Option<usize> {
-        let row = &self.rows[self.search(site.pack(), subject)];
-        (row.site != 0).then_some(row.value)
+    pub fn row(&self, site: ProbeSite, subject: u64) -> Option<&PairRow> {
+        Some(&self.rows[self.search(site.pack(), subject)]).filter(|row| row.site != 0)
     }
 
     fn place(&mut self, row: PairRow) {

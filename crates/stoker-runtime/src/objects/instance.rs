@@ -1,6 +1,7 @@
 //! An instance, and its context: the state that its generated code reaches.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use stoker_abi::layout::{ContextPlace, Extent, FuncRef, Header};
@@ -40,7 +41,12 @@ impl ContextPtr {
     #[inline]
     pub fn instance(self) -> InstanceId {
         // SAFETY: a context has a header, and this field of it never changes.
-        unsafe { (*self.header()).instance }.into()
+        InstanceId(unsafe { (*self.header()).instance })
+    }
+
+    pub fn first_function(self) -> u32 {
+        // SAFETY: as above.
+        unsafe { (*self.header()).first_function }
     }
 
     /// Lets so many guards miss before one is reported.
@@ -85,6 +91,7 @@ impl Instance {
         module: &Arc<LoadedModule>,
         number: usize,
         id: InstanceId,
+        first_function: u32,
         store: usize,
         memories: &mut Memories,
     ) -> Result<Self, Error> {
@@ -112,7 +119,7 @@ impl Instance {
         if let Some(template) = instance.template.as_ref().filter(|_| !is_reused) {
             instance.place_func_refs(&template.func_refs);
         }
-        let header = Header { instance: id.into(), store, ..Header::default() };
+        let header = Header { instance: id.0, first_function, store, ..Header::default() };
         // SAFETY: the header ends at the context pointer, in committed pages.
         unsafe { instance.context().header().write(header) };
         for (index, &type_id) in (0..).zip(module.type_ids.all()) {
@@ -224,10 +231,15 @@ impl Instance {
         CounterSlots { space: self.module.slots.clone(), _pages: self.reservation.pages.clone(), end: self.slots_end() }
     }
 
-    /// Adds one to a counter slot, as generated code would.
-    pub fn count(&self, slot: u32) {
+    /// A counter slot that some of its code uses.
+    pub fn slot(&self, slot: u32) -> &AtomicU64 {
         // SAFETY: the reservation is its module's, and is borrowed.
-        let slot = unsafe { self.module.slots.slot(self.slots_end(), slot) }.expect("code uses only committed slots");
+        unsafe { self.module.slots.slot(self.slots_end(), slot) }.expect("code uses only committed slots")
+    }
+
+    /// Adds one to such a slot, as generated code would.
+    pub fn count(&self, slot: u32) {
+        let slot = self.slot(slot);
         slot.store(slot.load(Relaxed) + 1, Relaxed);
     }
 

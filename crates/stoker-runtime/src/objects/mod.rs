@@ -50,6 +50,8 @@ use crate::pinned::{Field, Pinned};
 /// A module that has instances in a store.
 pub(crate) struct Linked {
     pub module: Arc<LoadedModule>,
+    /// How many functions the modules before it have.
+    pub first_function: u32,
     /// Present if the module's code may be evicted.
     pub user: Option<Arc<User>>,
 }

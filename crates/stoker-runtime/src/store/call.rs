@@ -164,7 +164,7 @@ impl Store {
     ) -> Result<(), Box<Failure>> {
         let size = self.exec.stack_limit.bytes();
         if self.options.contexts && self.measurements.contexts.is_none() {
-            self.measurements.contexts = Some(Box::new(Contexts::new(&self.shared, size, self.exec.meter)?));
+            self.measurements.contexts = Some(Box::new(Contexts::new(&self.shared, size)?));
         }
         self.traces.prepare(&self.options)?;
         // SAFETY: the placement is used only here, and the rest is promised by the caller.

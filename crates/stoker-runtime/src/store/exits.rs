@@ -10,7 +10,7 @@ use super::instructions::Operands;
 use super::{Store, sampling};
 use crate::arch::interrupted::marked;
 use crate::arch::stubs::exit;
-use crate::arch::{Dispatch, MachineFrame, Registers, allocators, barrier, counting, libcalls, part, reason};
+use crate::arch::{Dispatch, MachineFrame, Registers, allocators, barrier, contexts, counting, libcalls, part, reason};
 use crate::code::is_generated;
 use crate::exec::walk;
 use crate::measure::CastSubject;
@@ -52,8 +52,8 @@ fn address(builtin: Builtin) -> usize {
             ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Allocate Throw MemoryWait32 MemoryWait64 MemoryNotify
             Refuel Spin;
         others:
-            EnterContext = counting::enter_context::<Exits>,
-            LeaveContext = counting::leave_context,
+            EnterContext = contexts::enter::<Exits>,
+            LeaveContext = contexts::leave,
             EnterDepth = counting::enter_depth::<Exits>,
             LeaveDepth = counting::leave_depth,
             CountTarget = counting::count_target::<Exits>,
@@ -205,17 +205,17 @@ impl Store {
             }
             Builtin::CountTarget => {
                 // SAFETY: it is passed a function reference.
-                self.measurements.add_target(context, number, unsafe { FuncRefPtr::new(value as usize) });
-                *registers.result(0) = 0;
+                let target = unsafe { FuncRefPtr::new(value as usize) };
+                self.measurements.add_target(instance, number, target, || host.target_slot(module, number));
             }
             Builtin::CountType => {
                 // SAFETY: it is passed the operand of a cast.
                 self.measurements.add_cast(context, number, unsafe { CastSubject::of(value) });
-                *registers.result(0) = 0;
             }
             Builtin::EnterContext => {
                 let contexts = self.measurements.contexts.as_mut().expect("the store was told that code keeps them");
-                self.measurements.failure = contexts.prepare_call(context, module, number).err().map(Box::new);
+                self.measurements.failure =
+                    contexts.prepare_call(module, number, context.first_function()).err().map(Box::new);
                 *registers.result(0) = self.measurements.failure.is_some().into();
             }
             Builtin::EnterAllocator => self.enter_allocator(id, AllocatorKind(number)),

@@ -55,6 +55,11 @@ pub trait Host: Any {
     /// A probe has observed a value.
     fn observe(&mut self, _module: usize, _id: u32, _value: u64) {}
 
+    /// The counter slot in the [`CountTarget`](stoker_abi::probe::Action::CountTarget) of the call at `offset`.
+    fn target_slot(&self, _module: usize, _offset: u32) -> Option<u32> {
+        None
+    }
+
     /// How many instructions a frame that stands at `position` has begun and not yet taken from the meter.
     fn uncharged(&mut self, _module: usize, _position: u32) -> i64 {
         0

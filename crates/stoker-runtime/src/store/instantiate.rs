@@ -33,7 +33,12 @@ impl Store {
         let objects = &mut self.objects;
         let known = objects.modules.iter().position(|linked| Arc::ptr_eq(&linked.module, module));
         let (number, id) = (known.unwrap_or(objects.modules.len()), objects.instances.len().into());
-        let instance = Instance::new(module, number, id, self.shared.address(), &mut objects.memories)?;
+        let after = |last: &Linked| last.first_function.wrapping_add(last.module.module().functions.len() as u32);
+        let first_function = match known {
+            Some(number) => objects.modules[number].first_function,
+            None => objects.modules.last().map_or(0, after),
+        };
+        let instance = Instance::new(module, number, id, first_function, self.shared.address(), &mut objects.memories)?;
         let activity = Activity::Instantiated { is_mapped: instance.is_mapped(), is_reused: instance.is_reused };
         // SAFETY: the store keeps the context until its execution state has been dropped.
         unsafe { self.exec.interrupts.add_context(instance.context().address(), Arc::as_ptr(module).addr()) };
@@ -41,7 +46,7 @@ impl Store {
         if known.is_none() {
             let user = module.code().add_user(&self.exec.interrupts);
             self.exec.has_evictable_code |= user.is_some();
-            objects.modules.push(Linked { module: module.clone(), user });
+            objects.modules.push(Linked { module: module.clone(), first_function, user });
         }
         // SAFETY: the imports have been checked.
         unsafe { link(objects, id, imports) };

@@ -11,7 +11,6 @@ use super::Store;
 use crate::arch::{MachineFrame, Registers};
 use crate::exec::{StackFrame, walk};
 use crate::gc::header;
-use crate::measure::ContextMark;
 use crate::objects::{ContextPtr, Objects};
 use crate::{Activity, Bits, Cause, Failure, Frame, Host, TagId};
 
@@ -129,7 +128,7 @@ impl Store {
             self.shared.open_roots.set(open_at_catch);
             if let Some(contexts) = &self.measurements.contexts {
                 let abandoned = counted - usize::from(open_at_catch != 0);
-                contexts.unwind(ContextMark::now(&self.shared).less(abandoned), self.exec.meter);
+                (0..abandoned).for_each(|_| contexts.leave(self.exec.meter));
             }
         }
         if self.shared.open_allocators.get() != 0 {

@@ -197,6 +197,10 @@ impl<T: 'static> Host for State<T> {
         self.common.jit(module).instrumentation.observe(id, value);
     }
 
+    fn target_slot(&self, module: usize, offset: u32) -> Option<u32> {
+        self.common.jit(module).instrumentation.target_slot(offset)
+    }
+
     fn uncharged(&mut self, module: usize, position: u32) -> i64 {
         instrument::uncharged(self.common.modules[module].parsed(), position)
     }

@@ -22,7 +22,6 @@ use stoker_cache::Key;
 use stoker_counters::{Aggregation, By, Counters, SlotMap};
 use stoker_module::Scratch;
 use stoker_module::flow::Flow;
-use stoker_module::instr::Callee;
 use stoker_profile::Node;
 use stoker_runtime::{CodeKind, SamplerOptions};
 
@@ -267,9 +266,12 @@ impl Instrumentation {
         if is_root {
             list.extend(exits(flow).map(|exit| (exit, Action::Call(Builtin::LeavePart, 0))));
         }
-        if wanted.profile {
-            let indirect = flow.calls.iter().filter(|call| !matches!(call.1, Callee::Direct(_)));
-            list.extend(indirect.map(|&(offset, _)| (Point { offset, when: When::Calling }, Action::CountTarget)));
+        if let Some(plan) = plan.filter(|_| wanted.profile) {
+            // Code that counts a target by itself would not ask whether it is within the part.
+            let count = |(offset, slot)| {
+                (Point { offset, when: When::Calling }, Action::CountTarget((!is_gated).then_some(slot)))
+            };
+            list.extend(plan.targets().map(count));
             list.extend(flow.casts.iter().map(|&offset| (Point { offset, when: When::Before }, Action::CountType)));
         }
         self.allocators.add_probes(function, flow, &mut list);
@@ -288,9 +290,15 @@ impl Instrumentation {
             return Ok(plan);
         }
         let mut plan = Box::new(Plan::new(Flow::new(parsed, function, &mut Scratch::default())?));
-        let slots = self.slots.take(&mut self.slots.for_plan(function), plan.slots())?;
+        let slots = self.slots.take(&mut self.slots.for_plan(function), plan.slots() + plan.target_slots())?;
         (plan.first_slot, plan.is_repeatable) = (slots.first, slots.is_repeatable);
         Ok(known.get_or_init(|| plan))
+    }
+
+    /// The counter slot for the usual target of the indirect call at an offset, in a function that has been compiled.
+    pub fn target_slot(&self, offset: u32) -> Option<u32> {
+        let plan = self.plan(self.module.parsed().function_at(offset)).ok()?;
+        plan.targets().find_map(|(call, slot)| (call == offset).then_some(slot))
     }
 
     /// Takes a value from the probe with an id.

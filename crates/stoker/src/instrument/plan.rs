@@ -2,6 +2,7 @@
 
 use stoker_abi::probe::Action;
 use stoker_module::flow::Flow;
+use stoker_module::instr::Callee;
 use stoker_profile::{FlowCounts, ProbePlan};
 
 use super::List;
@@ -22,8 +23,24 @@ impl Plan {
         Self { edges: ProbePlan::new(&flow.graph), flow, first_slot: 0, is_repeatable: false }
     }
 
+    /// How many slots count its edges.
     pub fn slots(&self) -> u32 {
         self.edges.probed().len() as u32
+    }
+
+    /// The offsets of the calls through a table or a reference, in order.
+    fn indirect_calls(&self) -> impl Iterator<Item = u32> {
+        self.flow.calls.iter().filter(|call| !matches!(call.1, Callee::Direct(_))).map(|call| call.0)
+    }
+
+    /// How many follow those: two for each such call, for its usual target and the count of that.
+    pub fn target_slots(&self) -> u32 {
+        2 * self.indirect_calls().count() as u32
+    }
+
+    /// Each such call's offset, with the first of its two.
+    pub fn targets(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.indirect_calls().zip((self.first_slot + self.slots()..).step_by(2))
     }
 
     /// `count` gives the probe for a slot.

@@ -109,7 +109,7 @@ fn no_call_or_catch_forgets_the_fuel_of_its_callee() {
     assert!(used.0 == used.1 && used.0 > 8 * 1400, "{used:?}");
 }
 
-/// An inlined call takes no room on the machine's stack, so that check alone does not bound the stack of calling contexts.
+/// An inlined call takes no room on the machine's stack, so that check alone does not bound the chain of calling contexts.
 #[test]
 fn inlined_recursion_overflows_the_stack_of_contexts_cleanly() {
     const STACK: usize = 96 << 10;
@@ -125,7 +125,7 @@ fn inlined_recursion_overflows_the_stack_of_contexts_cleanly() {
     (0..10).for_each(|_| guest.run("turn", 10));
     let error = guest.fail("turn", 0);
     assert!(guest.total("inline/accepted") > 0);
-    assert_eq!((error.trap(), error.backtrace().unwrap().depth()), (Some(Trap::StackOverflow), STACK / 16 + 1));
+    assert_eq!((error.trap(), error.backtrace().unwrap().depth()), (Some(Trap::StackOverflow), 1000 + STACK / 16 + 1));
     guest.run("turn", 10);
     let profile = guest.profile();
     let contexts = &profile.stacks.as_ref().unwrap().contexts;

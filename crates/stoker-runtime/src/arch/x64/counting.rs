@@ -1,4 +1,4 @@
-//! The stubs that count calls, their targets and their contexts.
+//! The stubs that count calls' depth, their targets, and the types at casts.
 //!
 //! They run at every call of a profiled program. Each does its usual work in a few registers, and leaves through [`exit`]
 //! only when it meets something new.
@@ -10,7 +10,7 @@ use stoker_abi::Builtin;
 use stoker_abi::layout::{Header, Object};
 
 use super::stubs::exit;
-use crate::arch::{Dispatch, reason};
+use crate::arch::Dispatch;
 use crate::shared::{PairRow, PairTableHead, Shared};
 
 #[unsafe(naked)]
@@ -89,11 +89,10 @@ pub(crate) unsafe extern "C" fn find_row(head: &PairTableHead, site: u64, subjec
 
 /// A stub that counts the pair (`rdi` and `esi`, `rdx`).
 ///
-/// `before` may set `rdx`, and `after` finds the row at `rax`. Both have the store at `r8`. If the pair is new, or `before`
-/// jumps to label 7, the stub calls the runtime, and starts again if that gives zero. If not, it leaves once more, with the
-/// guest's frame on top so that it can be unwound.
+/// `before` may set `rdx`, and `check` finds the row at `rax`. If the pair is new, or `check` jumps to label 7, the stub calls the
+/// runtime and starts again.
 macro_rules! count_pair {
-    ($builtin:ident, $head:ident, before: [$($before:literal),*], after: [$($after:literal),*], $($operands:tt)*) => {
+    ($builtin:ident, $head:ident, before: [$($before:literal),*], check: [$($check:literal),*], $($operands:tt)*) => {
         search!(
             before: [
                 "2:",
@@ -106,8 +105,8 @@ macro_rules! count_pair {
                 "or rcx, rax"
             ],
             found: [
+                $($check,)*
                 "add qword ptr [rax + {count}], 1",
-                $($after,)*
                 ".irp r, r9, r8, rdx, rcx, rax", "pop \\r", ".endr",
                 "ret"
             ],
@@ -115,25 +114,30 @@ macro_rules! count_pair {
                 "7:",
                 ".irp r, r9, r8, rdx, rcx", "pop \\r", ".endr",
                 "call {runtime}",
-                "test rax, rax",
                 "pop rax",
-                "jz 2b",
-                "jmp {failed}"
+                "jmp 2b"
             ],
             head = offset_of!(Shared, $head),
             store = const Header::STORE,
             shift = const PairRow::CONTEXT_SHIFT,
             count = const offset_of!(PairRow, count),
             runtime = sym exit::<D, { Builtin::$builtin as u32 }>,
-            failed = sym exit::<D, { reason::COUNTING_FAILED }>,
             $($operands)*
         )
     };
 }
 
+/// A target that has become usual is shown to the runtime once more.
 #[unsafe(naked)]
 pub(crate) unsafe extern "C" fn count_target<D: Dispatch>() {
-    count_pair!(CountTarget, targets, before: [], after: [],)
+    count_pair!(
+        CountTarget,
+        targets,
+        before: [],
+        check: ["cmp qword ptr [rax + {count}], {usual}", "jne 5f", "cmp qword ptr [rax + {value}], 0", "je 7f", "5:"],
+        usual = const PairRow::USUAL,
+        value = const offset_of!(PairRow, value),
+    )
 }
 
 /// The subject is the reference's type.
@@ -149,54 +153,9 @@ pub(crate) unsafe extern "C" fn count_type<D: Dispatch>() {
             "5:", "mov edx, {i31}",
             "6:"
         ],
-        after: [],
+        check: [],
         type_id = const Object::TYPE_ID,
         first_type = const PairRow::FIRST_TYPE,
         i31 = const PairRow::I31,
-    )
-}
-
-/// Pushes the callee's context. The subject is the caller's, and a row's value is the callee's.
-///
-/// The meter falls, so a context is charged its reading on arrival less that on leaving.
-#[unsafe(naked)]
-pub(crate) unsafe extern "C" fn enter_context<D: Dispatch>() {
-    count_pair!(
-        EnterContext,
-        context_edges,
-        before: ["mov rdx, [r8 + {top}]", "cmp rdx, [r8 + {limit}]", "jae 7f", "mov rdx, [rdx]"],
-        after: [
-            "mov rax, [rax + {child}]",
-            "sub [rdx], r15",
-            "add [rax], r15",
-            "mov rcx, [r8 + {top}]",
-            "add rcx, 8",
-            "mov [rcx], rax",
-            "mov [r8 + {top}], rcx"
-        ],
-        top = const offset_of!(Shared, context_top),
-        limit = const offset_of!(Shared, context_limit),
-        child = const offset_of!(PairRow, value),
-    )
-}
-
-#[unsafe(naked)]
-pub(crate) unsafe extern "C" fn leave_context() {
-    naked_asm!(
-        "push rax",
-        "push rcx",
-        "mov rcx, [rdi + {store}]",
-        "mov rax, [rcx + {top}]",
-        "sub rax, 8",
-        "mov [rcx + {top}], rax",
-        "mov rcx, [rax + 8]",
-        "sub [rcx], r15",
-        "mov rcx, [rax]",
-        "add [rcx], r15",
-        "pop rcx",
-        "pop rax",
-        "ret",
-        store = const Header::STORE,
-        top = const offset_of!(Shared, context_top),
     )
 }

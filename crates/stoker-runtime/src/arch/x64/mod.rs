@@ -3,6 +3,7 @@
 pub(crate) mod allocators;
 pub mod atomics;
 pub(crate) mod barrier;
+pub(crate) mod contexts;
 pub(crate) mod counting;
 mod frame;
 pub(crate) mod interrupted;

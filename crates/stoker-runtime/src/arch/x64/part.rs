@@ -5,7 +5,7 @@ use std::mem::offset_of;
 
 use stoker_abi::layout::Header;
 
-use super::counting;
+use super::{contexts, counting};
 use crate::arch::Dispatch;
 use crate::shared::Shared;
 
@@ -60,10 +60,10 @@ pub(crate) unsafe extern "C" fn count_type<D: Dispatch>() {
 
 #[unsafe(naked)]
 pub(crate) unsafe extern "C" fn enter_context<D: Dispatch>() {
-    gate!(counting::enter_context::<D>)
+    gate!(contexts::enter::<D>)
 }
 
 #[unsafe(naked)]
 pub(crate) unsafe extern "C" fn leave_context() {
-    gate!(counting::leave_context)
+    gate!(contexts::leave)
 }
