@@ -52,10 +52,43 @@ impl Action {
 /// One function's probes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Probes {
-    points: Vec<Point>,
+    points: Vec<Key>,
     actions: Vec<Action>,
     /// From the first point's offset on. A compiler asks at every branch or more.
     occupied: Vec<Occupied>,
+}
+
+/// A [`Point`] as one number, which sorts in the same order and faster: its offset, the kind of its moment, and an arm or a clause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Key(u64);
+
+impl Key {
+    /// No body is long enough to have so many arms that they need more.
+    const INDEX_BITS: u32 = 29;
+
+    #[inline]
+    fn of(Point { offset, when }: Point) -> Self {
+        let (kind, index) = match when {
+            When::Before => (0, 0),
+            When::Taken => (1, 0),
+            When::NotTaken => (2, 0),
+            When::Arm(arm) => (3, arm),
+            When::Caught(clause) => (4, clause),
+            When::BackEdge => (5, 0),
+            When::Calling => (6, 0),
+            When::Leaving => (7, 0),
+        };
+        Self(u64::from(offset) << 32 | kind << Self::INDEX_BITS | u64::from(index))
+    }
+
+    #[inline]
+    fn offset(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    fn is_before(self) -> bool {
+        self.0 as u32 == 0
+    }
 }
 
 /// What there is at 32 offsets in a row.
@@ -72,11 +105,16 @@ impl Probes {
     pub const NONE: &Self = &Self { points: Vec::new(), actions: Vec::new(), occupied: Vec::new() };
 
     /// Those at one point are carried out in the order given.
-    pub fn new(mut probes: Vec<(Point, Action)>) -> Self {
+    pub fn new(probes: Vec<(Point, Action)>) -> Self {
+        Self::keyed(probes.into_iter().map(|(point, action)| (Key::of(point), action)).collect())
+    }
+
+    fn keyed(mut probes: Vec<(Key, Action)>) -> Self {
         probes.sort_by_key(|probe| probe.0);
-        let (points, actions): (Vec<Point>, _) = probes.into_iter().unzip();
-        let mut occupied = Vec::new();
-        for (index, bit) in (0..).zip(points.iter().map(|point| (point.offset - points[0].offset) as usize)) {
+        let (points, actions): (Vec<Key>, _) = probes.into_iter().unzip();
+        let bit_of = |point: &Key| (point.offset() - points[0].offset()) as usize;
+        let mut occupied = Vec::with_capacity(points.last().map_or(0, |last| bit_of(last) / 32 + 1));
+        for (index, bit) in (0..).zip(points.iter().map(bit_of)) {
             occupied.resize(bit / 32 + 1, Occupied { offsets: 0, first: index });
             occupied[bit / 32].offsets |= 1 << (bit % 32);
         }
@@ -85,15 +123,15 @@ impl Probes {
 
     /// These, and after them some more.
     pub fn with(&self, more: impl IntoIterator<Item = (Point, Action)>) -> Self {
-        Self::new(self.iter().chain(more).collect())
+        Self::keyed(self.iter().chain(more.into_iter().map(|(point, action)| (Key::of(point), action))).collect())
     }
 
     /// Those of these that pass a test.
     pub fn filtered(&self, keep: impl Fn(Action) -> bool) -> Self {
-        Self::new(self.iter().filter(|probe| keep(probe.1)).collect())
+        Self::keyed(self.iter().filter(|probe| keep(probe.1)).collect())
     }
 
-    fn iter(&self) -> impl Iterator<Item = (Point, Action)> {
+    fn iter(&self) -> impl Iterator<Item = (Key, Action)> {
         self.points.iter().copied().zip(self.actions.iter().copied())
     }
 
@@ -106,11 +144,11 @@ impl Probes {
     /// What to do at a point.
     #[inline]
     pub fn at(&self, offset: u32, when: When) -> &[Action] {
-        if self.is_empty() { &[] } else { self.find(Point { offset, when }) }
+        if self.is_empty() { &[] } else { self.find(Key::of(Point { offset, when })) }
     }
 
-    fn find(&self, point: Point) -> &[Action] {
-        let bit = point.offset.wrapping_sub(self.points[0].offset) as usize;
+    fn find(&self, point: Key) -> &[Action] {
+        let bit = point.offset().wrapping_sub(self.points[0].offset()) as usize;
         let Some(&Occupied { offsets, first }) = self.occupied.get(bit / 32) else { return &[] };
         if offsets & (1 << (bit % 32)) == 0 {
             return &[];
@@ -127,6 +165,6 @@ impl Probes {
 
     /// The offsets that have probes [`When::Before`] them, in order and with repeats.
     pub fn offsets_before(&self) -> impl Iterator<Item = u32> {
-        self.points.iter().filter(|point| point.when == When::Before).map(|point| point.offset)
+        self.points.iter().filter(|point| point.is_before()).map(|point| point.offset())
     }
 }

@@ -50,7 +50,15 @@ impl FlowGraph {
         Self { nodes: 1, ends: Vec::new(), weights: Vec::new() }
     }
 
+    /// Takes away all but [`Node::OUTSIDE`], and keeps the allocations.
+    pub fn clear(&mut self) {
+        self.nodes = 1;
+        self.ends.clear();
+        self.weights.clear();
+    }
+
     /// Adds a block.
+    #[inline]
     pub fn add_node(&mut self) -> Node {
         self.nodes += 1;
         Node(self.nodes - 1)
@@ -61,6 +69,7 @@ impl FlowGraph {
     ///
     /// # Panics
     /// If either node is not of this graph.
+    #[inline]
     pub fn add_edge(&mut self, from: Node, to: Node, weight: f32) -> Edge {
         assert!(from.0 < self.nodes && to.0 < self.nodes, "the edge joins nodes of another graph");
         self.ends.push((from, to));
@@ -79,11 +88,13 @@ impl FlowGraph {
     }
 
     /// The nodes that an edge leaves and enters.
+    #[inline]
     pub fn ends(&self, edge: Edge) -> (Node, Node) {
         self.ends[edge.index()]
     }
 
     /// An edge's weight.
+    #[inline]
     pub fn weight(&self, edge: Edge) -> f32 {
         self.weights[edge.index()]
     }

@@ -15,16 +15,19 @@ pub struct ProbePlan {
 impl ProbePlan {
     /// The cheapest plan for `graph`, by its weights.
     pub fn new(graph: &FlowGraph) -> Self {
-        let mut heaviest_first: Vec<Edge> = graph.edges().collect();
-        heaviest_first.sort_by(|&a, &b| graph.weight(b).total_cmp(&graph.weight(a)));
+        // Plain numbers sort fastest. Each has an edge's index below the rank of its weight.
+        let mut heaviest_first: Vec<u64> =
+            graph.edges().map(|edge| u64::from(!rank(graph.weight(edge))) << 32 | u64::from(edge.0)).collect();
+        heaviest_first.sort_unstable();
 
-        let mut forest = Forest((0..graph.node_count()).collect());
-        let mut probed = heaviest_first;
-        probed.retain(|&edge| {
+        let mut forest = Forest((0..graph.node_count() as u32).collect());
+        let mut is_probed = vec![false; heaviest_first.len()];
+        for edge in heaviest_first.iter().map(|&key| Edge(key as u32)) {
             let (from, to) = graph.ends(edge);
-            !forest.join(from.index(), to.index())
-        });
-        probed.sort_unstable();
+            is_probed[edge.index()] = !forest.join(from, to);
+        }
+        let mut probed = Vec::with_capacity((is_probed.len() + 1).saturating_sub(graph.node_count()));
+        probed.extend(graph.edges().filter(|edge| is_probed[edge.index()]));
         Self { probed }
     }
 
@@ -83,6 +86,11 @@ impl ProbePlan {
     }
 }
 
+/// A number that is in the same order as [`f32::total_cmp`] puts a weight.
+fn rank(weight: f32) -> u32 {
+    if weight.is_sign_negative() { !weight.to_bits() } else { weight.to_bits() | 1 << 31 }
+}
+
 /// What is known of one node while counts are rebuilt.
 #[derive(Clone, Copy, Default)]
 struct Balance {
@@ -112,21 +120,22 @@ impl Balance {
 }
 
 /// Disjoint sets of nodes: each entry is a node's parent, and a root is its own.
-struct Forest(Vec<usize>);
+struct Forest(Vec<u32>);
 
 impl Forest {
-    fn root(&mut self, mut node: usize) -> usize {
-        while self.0[node] != node {
-            self.0[node] = self.0[self.0[node]];
-            node = self.0[node];
+    fn root(&mut self, node: Node) -> usize {
+        let mut node = node.index();
+        while self.0[node] as usize != node {
+            self.0[node] = self.0[self.0[node] as usize];
+            node = self.0[node] as usize;
         }
         node
     }
 
     /// Unites two nodes' sets, and says whether they were apart.
-    fn join(&mut self, a: usize, b: usize) -> bool {
+    fn join(&mut self, a: Node, b: Node) -> bool {
         let (a, b) = (self.root(a), self.root(b));
-        self.0[a.max(b)] = a.min(b);
+        self.0[a.max(b)] = a.min(b) as u32;
         a != b
     }
 }

@@ -38,6 +38,7 @@ mod families;
 mod key;
 mod log;
 mod module;
+mod pool;
 
 pub use api::*;
 pub use families::COUNTER_FAMILIES;

@@ -1,9 +1,8 @@
 //! `stoker profile`.
 
-use std::io;
 use std::path::PathBuf;
-use std::thread;
 use std::time::Duration;
+use std::{io, panic, thread};
 
 use anyhow::{anyhow, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
@@ -129,10 +128,14 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         program.store.collect_garbage();
     }
     let profile = take_profile(args, &program, outcome.ending.clone());
-    let saved = profile.as_ref().map_or(Ok(()), |profile| save(profile, &output));
+    let (saved, summary) = match &profile {
+        Ok(profile) if args.quiet => (save(profile, &output), Ok(String::new())),
+        Ok(profile) => save_and_summarise(profile, &output, &program),
+        Err(_) => (Ok(()), Ok(String::new())),
+    };
     let status = program.finish(outcome);
     let profile = profile?;
-    let is_summarised = args.quiet || terminal::succeeded(summarise(&profile, &program));
+    let is_summarised = terminal::succeeded(summary.map(terminal::to_stderr));
     let is_saved = terminal::succeeded(saved);
     // The process is about to end, which frees these far faster.
     std::mem::forget((profile, program));
@@ -186,11 +189,25 @@ fn save(profile: &Profile, output: &OutputFile) -> anyhow::Result<()> {
     Err(error.into())
 }
 
-fn summarise(profile: &Profile, program: &Program<'_>) -> anyhow::Result<()> {
+/// Each takes a while for a large program, so they share the cores. Nothing is printed yet.
+fn save_and_summarise(
+    profile: &Profile,
+    output: &OutputFile,
+    program: &Program<'_>,
+) -> (anyhow::Result<()>, anyhow::Result<String>) {
+    let modules: Vec<&Module> = program.modules().collect();
+    let summarise = || summarise(profile, &modules);
+    thread::scope(|scope| {
+        let helper = thread::Builder::new().spawn_scoped(scope, summarise);
+        let saved = save(profile, output);
+        (saved, helper.map_or_else(|_| summarise(), |it| it.join().unwrap_or_else(|panic| panic::resume_unwind(panic))))
+    })
+}
+
+fn summarise(profile: &Profile, modules: &[&Module]) -> anyhow::Result<String> {
     let mut report = Report::new(profile, SourceFiles::here());
-    (0..profile.modules.len()).zip(program.modules()).for_each(|(place, module)| report.attach(place, module.parsed()));
+    (0..profile.modules.len()).zip(modules).for_each(|(place, module)| report.attach(place, module.parsed()));
     let mut summary = Vec::new();
     report.write_summary(&mut summary, Style::new(Profile::DEFAULT_TOP, terminal::takes_colour(&io::stderr())))?;
-    terminal::to_stderr(String::from_utf8(summary)?);
-    Ok(())
+    Ok(String::from_utf8(summary)?)
 }

@@ -1,5 +1,6 @@
 //! A function's basic blocks and the edges between them: the one definition of what is counted.
 
+use std::mem;
 use std::ops::Range;
 
 use stoker_profile::{Edge, FlowGraph, Node};
@@ -15,7 +16,7 @@ const TURNS: f32 = 8.0;
 const CAUGHT: f32 = 1e-3;
 
 /// The control flow of one function. Unreachable code is left out.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Flow {
     /// The graph, weighted by a guess at what each edge would cost to count. Nodes are in order of
     /// offset, the first edge enters the function, and only back edges lead to an earlier block.
@@ -60,22 +61,49 @@ impl Flow {
     pub fn new(module: &Module, function: u32, scratch: &mut Scratch) -> Result<Self> {
         let decoder = Decoder::new(module, function, scratch, |_, _| {})?;
         let body = module.body(function);
-        let mut builder = Builder {
-            module,
-            flow: Self::default(),
-            control: ControlStack::default(),
-            here: None,
-            fresh: false,
-            has_seen_floats: false,
-        };
+        let FlowBuffers { mut flow, mut control, spare } = mem::take(&mut scratch.flow);
+        flow.clear();
+        control.clear();
+        let mut builder = Builder { module, flow, control, spare, here: None, fresh: false, has_seen_floats: false };
         let ty = BlockType::Func(module.functions[function as usize]);
-        builder.control.open(BlockKind::Plain, ty, body.start, Label::default());
-        builder.flow.instrs.reserve(body.len() / 2);
+        builder.control.open(
+            BlockKind::Plain,
+            ty,
+            body.start,
+            Label { branches: builder.spare.pop().unwrap_or_default(), ..Label::default() },
+        );
         let entry =
             OpenEdge { from: Node::OUTSIDE, point: Point { offset: body.start, when: When::Before }, share: 1.0 };
         builder.begin_block([entry]);
         decoder.finish(&mut builder, scratch)?;
-        Ok(builder.flow)
+        let Builder { flow, control, spare, .. } = builder;
+        scratch.flow = FlowBuffers { flow, control, spare };
+        // A copy has no room to spare, and an engine that counts keeps one for every function that has run.
+        Ok(scratch.flow.flow.clone())
+    }
+
+    fn clear(&mut self) {
+        let Self {
+            graph,
+            points,
+            instrs,
+            calls,
+            tail_calls,
+            throws,
+            waits,
+            casts,
+            selects,
+            loops,
+            loop_bodies,
+            blocks,
+        } = self;
+        [tail_calls, throws, waits, casts, selects, loop_bodies].into_iter().for_each(Vec::clear);
+        graph.clear();
+        points.clear();
+        instrs.clear();
+        calls.clear();
+        loops.clear();
+        blocks.clear();
     }
 
     /// Every block.
@@ -84,11 +112,13 @@ impl Flow {
     }
 
     /// The offset at which a block begins. A loop's header begins at its `loop`.
+    #[inline]
     pub fn offset(&self, node: Node) -> u32 {
         self.blocks[node.index() - 1].offset
     }
 
     /// Which of [`instrs`](Self::instrs) a block holds.
+    #[inline]
     pub fn span(&self, node: Node) -> Range<usize> {
         let end = self.blocks.get(node.index()).map_or(self.instrs.len(), |next| next.instr as usize);
         self.blocks[node.index() - 1].instr as usize..end
@@ -139,10 +169,20 @@ struct Here {
     runs: f32,
 }
 
+/// Memory that one builder leaves for the next.
+#[derive(Default)]
+pub(super) struct FlowBuffers {
+    flow: Flow,
+    control: ControlStack<Label>,
+    spare: Vec<Vec<OpenEdge>>,
+}
+
 struct Builder<'m> {
     module: &'m Module,
     flow: Flow,
     control: ControlStack<Label>,
+    /// Empty lists, for the branches to a label.
+    spare: Vec<Vec<OpenEdge>>,
     /// The current block, or `None` in unreachable code.
     here: Option<Here>,
     /// Whether the current block is waiting to learn its offset from the next instruction.
@@ -251,7 +291,12 @@ impl Builder<'_> {
 
     fn open(&mut self, kind: BlockKind, ty: BlockType, offset: u32) {
         let loop_depth = self.control.label(0).data.loop_depth + u32::from(kind == BlockKind::Loop);
-        self.control.open(kind, ty, offset, Label { loop_depth, ..Label::default() });
+        self.control.open(
+            kind,
+            ty,
+            offset,
+            Label { loop_depth, branches: self.spare.pop().unwrap_or_default(), ..Label::default() },
+        );
     }
 
     fn begin_loop(&mut self, ty: BlockType, offset: u32) {
@@ -301,8 +346,9 @@ impl Builder<'_> {
         branches.extend(otherwise);
         if !branches.is_empty() {
             branches.extend(self.way_out(offset, When::Before, 1.0));
-            self.begin_block(branches);
+            self.begin_block(branches.drain(..));
         }
+        self.spare.push(branches);
         if self.control.is_empty() {
             self.reach(offset + 1);
             self.leave(offset);

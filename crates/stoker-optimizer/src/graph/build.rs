@@ -1,5 +1,7 @@
 //! Decodes a body into a graph, a node at a time.
 
+use smallvec::{SmallVec, smallvec};
+use stoker_abi::Builtin;
 use stoker_abi::probe::{Action, When};
 use stoker_abi::{FrameImage, Handlers, Job};
 use stoker_module::instr::{BlockType, Callee, Condition, Control, Gc, Instr};
@@ -231,16 +233,18 @@ impl<'m> Builder<'m, '_> {
                 self.operands.fetch(1);
             }
             let position = offset + self.current().shift;
-            let Action::PassParameter(_, index) = action else {
-                self.graph.ops.push((position, Op::Probe(action, offset)));
-                continue;
+            let (probe, &Activation { locals, caller_context, .. }) = (Op::Probe(action, offset), self.current());
+            let ops: SmallVec<[Op<'m>; 3]> = match (action, caller_context) {
+                (Action::PassParameter(_, index), _) => {
+                    smallvec![Op::Get(self.operands.local(locals + index as usize)), probe, Op::Instr(Instr::Drop)]
+                }
+                (Action::Call(Builtin::EnterContext, _), Some(saved)) => {
+                    smallvec![Op::CallingContext, Op::Set(saved), probe]
+                }
+                (Action::Call(Builtin::LeaveContext, _), Some(saved)) => smallvec![Op::Get(saved), Op::ResumeContext],
+                _ => smallvec![probe],
             };
-            let &Activation { function, locals, .. } = self.current();
-            let repr = self.job.module.function_type(function).params()[index as usize].repr();
-            self.operands.replace(self.operands.height(), [repr]);
-            let get = Op::Get(self.operands.local(locals + index as usize));
-            self.graph.ops.extend([(position, get), (position, Op::Probe(action, offset))]);
-            self.discard();
+            self.graph.ops.extend(ops.into_iter().map(|op| (position, op)));
         }
     }
 

@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
-use stoker_abi::Inlined;
-use stoker_abi::probe::Probes;
+use stoker_abi::probe::{Action, Probes, When};
+use stoker_abi::{Builtin, Inlined};
 use stoker_module::instr::{BlockType, Control, Instr};
 use stoker_module::{Decoder, Module, Opcode, Repr, Scratch, Sink};
 use stoker_profile::MethodProfile;
 
-use super::Op;
 use super::build::Builder;
+use super::{Op, VariableId};
 use crate::{Decision, Reason};
 
 /// A body of up to this many bytes makes no more machine code than a call of it.
@@ -40,6 +40,8 @@ pub(super) struct Activation {
     pub operands: usize,
     pub labels: usize,
     pub locals: usize,
+    /// If it is inlined and has a calling context, what keeps its caller's.
+    pub caller_context: Option<VariableId>,
     /// What one of its profile's counts is, as a share of all that the outer function's profile saw.
     weight: f64,
 }
@@ -47,7 +49,17 @@ pub(super) struct Activation {
 impl Activation {
     pub fn outer(function: u32, profile: Option<Arc<MethodProfile>>) -> Self {
         let weight = profile.as_ref().map_or(0.0, |profile| 1.0 / profile.events().max(1) as f64);
-        Self { function, profile, probes: None, shift: 0, operands: 0, labels: 0, locals: 0, weight }
+        Self {
+            function,
+            profile,
+            probes: None,
+            shift: 0,
+            operands: 0,
+            labels: 0,
+            locals: 0,
+            caller_context: None,
+            weight,
+        }
     }
 }
 
@@ -173,7 +185,13 @@ impl Builder<'_, '_> {
         self.begin_block_above(base, BlockType::Func(module.functions[callee as usize]));
         let profile = self.advisor.profile(callee);
         let entries = profile.as_ref().map_or(0, |profile| profile.entries());
+        let has_context = probes.at(body.start, When::Before).contains(&Action::Call(Builtin::EnterContext, callee));
+        let caller_context = has_context.then(|| {
+            let local = self.operands.declare_inlined(&[Repr::I64]);
+            self.operands.local(local)
+        });
         self.activations.push(Activation {
+            caller_context,
             function: callee,
             profile,
             probes: Some(probes),

@@ -100,6 +100,10 @@ pub enum Op<'m> {
     Missed(u32),
     /// Counts a call that the profile never saw.
     ColdCall,
+    /// Pushes the node of the current calling context.
+    CallingContext,
+    /// Leaves that for its caller's, which it pops.
+    ResumeContext,
     /// Pushes whether the top operand is neither null nor an `i31`.
     IsObject,
     /// Pushes whether the top operand, which is an object, has exactly this type.

@@ -9,9 +9,13 @@ use super::context::Region;
 use super::{POINTER, Translator};
 
 impl Translator<'_> {
-    pub fn enter_context(&mut self, function: u32) {
+    pub fn current_context(&mut self) -> Value {
         let store = self.buffer();
-        let parent = self.load_counter(POINTER, store, ContextNode::CURRENT);
+        self.load_counter(POINTER, store, ContextNode::CURRENT)
+    }
+
+    pub fn enter_context(&mut self, function: u32) {
+        let (store, parent) = (self.buffer(), self.current_context());
         let mask = self.load_counter(types::I32, parent, ContextNode::MASK);
         let offset = self.ins().band_imm_s(mask, i64::from(ContextNode::hash(function)));
         let (table, offset) = (self.load_counter(POINTER, parent, ContextNode::TABLE), self.word(offset));
@@ -37,12 +41,13 @@ impl Translator<'_> {
         );
     }
 
-    pub fn leave_context(&mut self) {
+    /// If the `caller`'s node is known, the next call need not wait for the loads that lead back to it.
+    pub fn leave_context(&mut self, caller: Option<Value>) {
         let (store, meter) = (self.buffer(), self.ins().get_pinned_reg(POINTER));
-        let node = self.load_counter(POINTER, store, ContextNode::CURRENT);
+        let node = self.current_context();
         let negated = self.ins().ineg(meter);
         self.add_to_counter(node, ContextNode::INCLUSIVE, negated);
-        let parent = self.load_counter(POINTER, node, ContextNode::PARENT);
+        let parent = caller.unwrap_or_else(|| self.load_counter(POINTER, node, ContextNode::PARENT));
         self.set_current_context(store, parent);
     }
 

@@ -95,6 +95,11 @@ impl Translator<'_> {
             Op::Protect(tags) => self.protection = Protection::Wanted(tags),
             Op::HasTag(tag) => self.nullary(|this| this.has_tag(tag)),
             Op::Unpack(catch) => self.unpack(catch),
+            Op::CallingContext => self.nullary(Self::current_context),
+            Op::ResumeContext => {
+                let caller = self.pop();
+                self.leave_context(Some(caller));
+            }
             Op::Probe(action, offset) => self.probe(action, offset),
             Op::Poll => self.poll(),
             Op::Countdown(index) => self.count_back_edge(frame, node, frame.graph.loops[index]),

@@ -52,6 +52,9 @@ impl Translator<'_> {
             self.check_stack();
         }
         for &action in self.probes.at(self.position, When::Before) {
+            if matches!(action, Action::Call(Builtin::EnterContext, _)) && !graph.has_handlers() {
+                self.caller_context = Some(self.current_context());
+            }
             let parameter = if let Action::PassParameter(_, index) = action { Some(index) } else { None };
             self.stack.extend(parameter.map(|index| arguments[index as usize]));
             self.probe(action, self.position);

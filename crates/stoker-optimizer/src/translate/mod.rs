@@ -67,6 +67,8 @@ struct Translator<'a> {
     protection: Protection,
     /// How many stores to memory there have been. It wraps.
     stores: u8,
+    /// The calling context of the outer function's caller, if that is known.
+    caller_context: Option<Value>,
 }
 
 /// Fills in an empty function from a sorted graph, and returns what its external names stand for and what its frame holds.
@@ -107,6 +109,7 @@ pub fn translate(
         references: References::default(),
         protection: Protection::None,
         stores: 0,
+        caller_context: None,
     };
     let context = graph.has_handlers().then(|| translator.save_context());
     match entry {

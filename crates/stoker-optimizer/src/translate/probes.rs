@@ -39,7 +39,7 @@ impl Translator<'_> {
                 unreachable!("only baseline code fills a profile")
             }
             Action::Call(Builtin::EnterContext, function) => self.enter_context(function),
-            Action::Call(Builtin::LeaveContext, _) => self.leave_context(),
+            Action::Call(Builtin::LeaveContext, _) => self.leave_context(self.caller_context),
             Action::Call(builtin, argument) => {
                 let argument = self.word_constant(argument);
                 self.call_preserving(builtin, &[argument]);

@@ -41,6 +41,7 @@ use crate::error::Result;
 use crate::lock;
 use crate::log::Log;
 use crate::module::ModuleInner;
+use crate::pool::Pool;
 
 /// Which measurements an engine takes, apart from its counters.
 #[derive(Clone, Copy, Hash)]
@@ -116,6 +117,7 @@ pub(crate) struct Instrumentation {
     /// Empty unless the engine records allocations.
     pub allocators: Allocators,
     slots: SlotAllocator,
+    scratches: Pool<Scratch>,
     /// If there are counter sites: the probes of each function, by the body that it is in and the kind of code. Sites are
     /// offered only once, so code that is evicted and compiled again takes no more slots.
     offered: Mutex<HashMap<(u32, u32, CodeKind), Probed>>,
@@ -164,6 +166,7 @@ impl Instrumentation {
                 .map(|chosen| Allocators::new(module.parsed(), chosen))
                 .unwrap_or_default(),
             slots: SlotAllocator::new(&module.loaded, measures.counters.is_on()),
+            scratches: Pool::default(),
             offered: Mutex::default(),
             requested: Mutex::default(),
             slot_map: SlotMap::new(),
@@ -223,7 +226,7 @@ impl Instrumentation {
         let flow = match plan {
             Some(plan) => &plan.flow,
             None if wanted.needs_flow() || has_sites || !spins.is_empty() || self.allocators.has(function) => {
-                own_flow = Flow::new(self.module.parsed(), function, &mut Scratch::default())?;
+                own_flow = self.flow(function)?;
                 &own_flow
             }
             None => return Ok(Probed::NONE),
@@ -283,13 +286,18 @@ impl Instrumentation {
         Ok(Probed { probes: Some(Arc::new(Probes::new(list))), is_repeatable })
     }
 
+    /// Reads a function's control flow.
+    pub fn flow(&self, function: u32) -> Result<Flow> {
+        Ok(self.scratches.with(Scratch::default, |scratch| Flow::new(self.module.parsed(), function, scratch))?)
+    }
+
     fn plan(&self, function: u32) -> Result<&Plan> {
         let parsed = self.module.parsed();
         let known = &self.plans[(function - parsed.imported.functions) as usize];
         if let Some(plan) = known.get() {
             return Ok(plan);
         }
-        let mut plan = Box::new(Plan::new(Flow::new(parsed, function, &mut Scratch::default())?));
+        let mut plan = Box::new(Plan::new(self.flow(function)?));
         let slots = self.slots.take(&mut self.slots.for_plan(function), plan.slots() + plan.target_slots())?;
         (plan.first_slot, plan.is_repeatable) = (slots.first, slots.is_repeatable);
         Ok(known.get_or_init(|| plan))

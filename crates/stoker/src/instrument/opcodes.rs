@@ -7,7 +7,7 @@ use stoker_module::Opcode;
 use stoker_report::{Counted, FunctionId};
 use stoker_runtime::Store;
 
-use super::profile::{Readings, for_each_counted};
+use super::profile::{Readings, functions_run};
 use super::{Instrumentation, Measures};
 use crate::families::OPCODE;
 
@@ -68,18 +68,21 @@ fn totals(measures: &Measures, store: &Store, modules: &[&Instrumentation]) -> H
     let options = &measures.options;
     let by_offset = options.breakdowns.iter().any(|breakdown| breakdown.by == By::Offset);
     let mut totals = HashMap::new();
-    for_each_counted(modules, &Readings::default(), &Readings::of_flow(store, modules), |module, id, counted| {
+    for ran in functions_run(modules, &Readings::default(), &Readings::of_flow(store, modules)) {
+        let (module, id) = (ran.module, ran.id);
         if options.uninstrumented.is_some() && measures.counters.excludes(&module.function_name(id.index)) {
-            return;
+            continue;
         }
         let mut add = |key, count| *totals.entry(key).or_insert(0) += count;
         if by_offset {
-            for_each_instruction(counted, |offset, opcode, count| add((opcode, Some((id, offset))), count));
+            ran.count(|counted| {
+                for_each_instruction(counted, |offset, opcode, count| add((opcode, Some((id, offset))), count))
+            });
         } else {
             let place = (!options.breakdowns.is_empty()).then_some((id, 0));
-            counted.opcodes().into_iter().for_each(|(opcode, count)| add((opcode, place), count));
+            ran.count(|counted| counted.opcodes()).into_iter().for_each(|(opcode, count)| add((opcode, place), count));
         }
-    });
+    }
     totals
 }
 

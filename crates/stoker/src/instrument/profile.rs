@@ -6,6 +6,9 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{iter, panic, thread};
 
 use stoker_module::Module;
 use stoker_report::{
@@ -13,7 +16,10 @@ use stoker_report::{
 };
 use stoker_runtime::{CallTree, CounterSlots, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand, Store};
 
-use super::{Instrumentation, MachineTraces, Measures};
+use super::{Instrumentation, MachineTraces, Measures, Plan};
+
+/// So many take about ten times as long to rebuild as a thread does to start.
+const MANY_FUNCTIONS: usize = 200;
 
 /// A module's number in a store, and an offset in that module.
 type Position = (usize, u32);
@@ -52,7 +58,7 @@ impl Readings {
         Self { casts: summed(casts), tree: store.call_tree(), ..Self::of_flow(store, modules) }
     }
 
-    /// Those that [`for_each_counted`] needs.
+    /// Those that [`functions_run`] needs.
     pub(super) fn of_flow(store: &Store, modules: &[&Instrumentation]) -> Self {
         let mut instances: Vec<Vec<CounterSlots>> = vec![Vec::new(); modules.len()];
         store.instances().for_each(|instance| instances[store.module_number(instance)].push(store.slots(instance)));
@@ -82,13 +88,36 @@ struct AtSites {
     targets: Vec<(u32, Target)>,
 }
 
-/// Visits each function that has run in a store between two readings.
-pub(super) fn for_each_counted(
-    modules: &[&Instrumentation],
-    before: &Readings,
-    now: &Readings,
-    mut visit: impl FnMut(&Module, FunctionId, Counted<'_>),
-) {
+/// A function that has run between two readings.
+pub(super) struct Ran<'a> {
+    pub module: &'a Module,
+    pub id: FunctionId,
+    plan: &'a Plan,
+    /// Its slots at each reading, unless all were zero.
+    slots: [Option<&'a Vec<u64>>; 2],
+    sites: AtSites,
+}
+
+impl Ran<'_> {
+    /// Rebuilds its counts.
+    pub fn count<R>(&self, take: impl FnOnce(Counted<'_>) -> R) -> R {
+        let (Self { plan, slots: [earlier, later], .. }, AtSites { stops, resumed, targets }) = (self, &self.sites);
+        let read = |slots: &Option<&Vec<u64>>, slot: usize| slots.map_or(0, |slots| slots[slot]);
+        let probed: Vec<u64> = (0..plan.slots() as usize).map(|it| read(later, it) - read(earlier, it)).collect();
+        take(Counted { flow: &plan.flow, counts: &plan.rebuild(&probed, stops, resumed), stops, resumed, targets })
+    }
+
+    fn profile(&self) -> FunctionProfile {
+        self.count(|counted| FunctionProfile::new(self.module, self.id, counted))
+    }
+}
+
+/// Each function that has run in a store between two readings.
+pub(super) fn functions_run<'a>(
+    modules: &[&'a Instrumentation],
+    before: &'a Readings,
+    now: &'a Readings,
+) -> Vec<Ran<'a>> {
     let owner = |(module, offset): Position| function_id((module, modules[module].module.parsed().function_at(offset)));
     let mut sites: HashMap<FunctionId, AtSites> = HashMap::new();
     for (site, frames) in risen(&now.stops, &before.stops) {
@@ -101,26 +130,31 @@ pub(super) fn for_each_counted(
         sites.entry(owner(site)).or_default().targets.push((site.1, Target { function, count }));
     }
 
-    let mut probed = Vec::new();
+    let mut ran = Vec::new();
     for (number, module) in modules.iter().enumerate() {
         for (function, plan) in module.plans() {
             let id = function_id((number, function));
-            let (earlier, later) = (before.slots.get(&id), now.slots.get(&id));
-            if earlier == later && !sites.contains_key(&id) {
-                continue;
+            let (slots, sites) = ([before.slots.get(&id), now.slots.get(&id)], sites.remove(&id));
+            if slots[0] != slots[1] || sites.is_some() {
+                ran.push(Ran { module: module.module.parsed(), id, plan, slots, sites: sites.unwrap_or_default() });
             }
-            let read = |slots: Option<&Vec<u64>>, slot: usize| slots.map_or(0, |slots| slots[slot]);
-            probed.clear();
-            probed.extend((0..plan.slots() as usize).map(|it| read(later, it) - read(earlier, it)));
-            let AtSites { stops, resumed, targets } = sites.remove(&id).unwrap_or_default();
-            let counts = &plan.rebuild(&probed, &stops, &resumed);
-            visit(
-                module.module.parsed(),
-                id,
-                Counted { flow: &plan.flow, counts, stops: &stops, resumed: &resumed, targets: &targets },
-            );
         }
     }
+    ran
+}
+
+/// Their profiles, in any order. If they are many, a second thread helps.
+fn function_profiles(ran: &[Ran<'_>]) -> Vec<FunctionProfile> {
+    let next = AtomicUsize::new(0);
+    let work = || iter::from_fn(|| ran.get(next.fetch_add(1, Relaxed))).map(Ran::profile).collect::<Vec<_>>();
+    thread::scope(|scope| {
+        let helper =
+            (ran.len() >= MANY_FUNCTIONS).then(|| thread::Builder::new().spawn_scoped(scope, work).ok()).flatten();
+        let mut profiles = work();
+        profiles
+            .extend(helper.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| panic::resume_unwind(panic))));
+        profiles
+    })
 }
 
 /// The profile of what has run between two readings.
@@ -131,12 +165,8 @@ pub(crate) fn build_profile(
     now: Readings,
     traces: &MachineTraces,
 ) -> Profile {
-    let mut functions = Vec::new();
-    if measures.wanted.profile {
-        for_each_counted(modules, start, &now, |module, id, counted| {
-            functions.push(FunctionProfile::new(module, id, counted));
-        });
-    }
+    let functions =
+        if measures.wanted.profile { function_profiles(&functions_run(modules, start, &now)) } else { Vec::new() };
 
     let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.into());
     let paths: Vec<PathBuf> =

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use stoker_module::Entity;
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
-use stoker_module::{Entity, Scratch};
 use stoker_report::{
     Allocated, Allocations, Amount, Clock, Frame, FunctionId, Measure, Sampled, Time, TraceBuilder, Traces,
 };
@@ -140,8 +140,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn flow(&mut self, id: FunctionId) -> &Flow {
-        let module = self.modules[id.module as usize].module.parsed();
-        let read = || Flow::new(module, id.index, &mut Scratch::default()).expect("the function has run");
+        let read = || self.modules[id.module as usize].flow(id.index).expect("the function has run");
         self.flows.entry(id).or_insert_with(read)
     }
 

@@ -1,7 +1,7 @@
 //! What all of an engine's modules are compiled with.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use stoker_abi::Settings;
 use stoker_cache::Folder;
@@ -12,10 +12,11 @@ use stoker_runtime::CodeKind;
 
 use super::scheduler::{Announcement, Scheduler};
 use crate::cache::Cache;
+use crate::families;
 use crate::instrument::Measures;
 use crate::key::key;
 use crate::log::Log;
-use crate::{families, lock};
+use crate::pool::Pool;
 
 /// At the warm level, a callee may have only this fraction of the usual size.
 const WARM_DIVISOR: u32 = 8;
@@ -53,8 +54,8 @@ impl Pipeline {
             scheduler: Arc::new(Scheduler::new(policy, hooks, measures.counters.clone())),
             measures: Arc::new(measures),
             cache: None,
-            baseline_compilers: Pool(Mutex::default()),
-            cranelift_compilers: Pool(Mutex::default()),
+            baseline_compilers: Pool::default(),
+            cranelift_compilers: Pool::default(),
         };
         pipeline.cache = cache.and_then(|(path, max_size)| pipeline.open_cache(path, max_size)).map(Arc::new);
         pipeline
@@ -129,18 +130,5 @@ impl Pipeline {
 impl Drop for Pipeline {
     fn drop(&mut self) {
         self.shut_down();
-    }
-}
-
-/// Idle compilers, kept for the memory that they have already allocated.
-pub(super) struct Pool<T>(Mutex<Vec<Box<T>>>);
-
-impl<T> Pool<T> {
-    pub fn with<R>(&self, new: impl FnOnce() -> T, work: impl FnOnce(&mut T) -> R) -> R {
-        let idle = lock(&self.0).pop();
-        let mut item = idle.unwrap_or_else(|| Box::new(new()));
-        let result = work(&mut item);
-        lock(&self.0).push(item);
-        result
     }
 }

@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 use rustix::time::{ClockId, clock_gettime};
 use stoker_abi::CompiledFunction;
 use stoker_cache::Miss;
-use stoker_module::Scratch;
-use stoker_module::flow::Flow;
 use stoker_policy::{Event, Expiry, Facts, Method, MethodId, Reaction, Request, Topic};
 use stoker_profile::{Countdown, Countdowns};
 use stoker_runtime::{CodeKind, Resume};
@@ -46,10 +44,6 @@ impl Method for Function<'_> {
 impl Jit {
     pub(super) fn function(&self, index: u32) -> Function<'_> {
         Function { module: &self.module, index }
-    }
-
-    fn flow(&self, function: u32) -> Result<Flow> {
-        Ok(Flow::new(self.module.parsed(), function, &mut Scratch::default())?)
     }
 
     /// Gives a function the code for its first call, unless it has some.
@@ -133,7 +127,7 @@ impl Jit {
     }
 
     fn has_back_edge(&self, function: u32) -> Result<bool> {
-        let flow = self.flow(function)?;
+        let flow = self.instrumentation.flow(function)?;
         Ok(flow.graph.edges().any(|edge| flow.is_back_edge(edge)))
     }
 
@@ -195,7 +189,8 @@ impl Jit {
     pub(super) fn start_profile(&self, function: u32) -> Result<bool> {
         let (kind, code) = (CodeKind::Profiled, self.module.code());
         let earlier = self.method_profiles.snapshot(code, function).or_else(|| self.cache.as_ref()?.profile(function));
-        let Some(profile) = self.method_profiles.start(code, function, &self.flow(function)?, earlier) else {
+        let Some(profile) = self.method_profiles.start(code, function, &self.instrumentation.flow(function)?, earlier)
+        else {
             return Ok(false);
         };
         self.pipeline

@@ -43,6 +43,7 @@ pub trait Sink<'m> {
 pub struct Scratch {
     validator: wp::FuncValidatorAllocations,
     locals: Vec<Number>,
+    pub(super) flow: super::flow::FlowBuffers,
 }
 
 /// Only so many locals take the short way, since a few bytes can declare 50,000.
@@ -133,7 +134,7 @@ impl<'m> Decoder<'m> {
     pub fn finish(mut self, sink: &mut impl Sink<'m>, scratch: &mut Scratch) -> Result<()> {
         self.run_to(u32::MAX, sink)?;
         self.reader().finish_expression(&self.validator.visitor(self.offset as u64))?;
-        *scratch = Scratch { validator: self.validator.into_allocations(), locals: self.locals };
+        (scratch.validator, scratch.locals) = (self.validator.into_allocations(), self.locals);
         Ok(())
     }
 }
