@@ -22,8 +22,8 @@ mod views;
 pub use printable::printable;
 pub use profile::{
     Allocated, Allocations, Amount, Block, Bound, Branch, CallSite, Clock, Context, DifferentModules, Ending, Frame,
-    FunctionId, FunctionProfile, Loop, Measure, ModuleInfo, Profile, ReadError, Run, Sampled, Stacks, Stop, Switch,
-    Target, Time, Trace, Traces,
+    FunctionId, FunctionProfile, Loop, Measure, Metric, ModuleInfo, NotMeasured, Profile, ReadError, Run, Sampled,
+    Stacks, Stop, Switch, Target, Time, Trace, Traces,
 };
 #[doc(hidden)]
 pub use profile::{Counted, Source, TraceBuilder};
@@ -32,4 +32,4 @@ pub use report::matching;
 pub use report::{Found, NotProfiled, Report};
 pub use source::SourceFiles;
 use sums::{add, apportion, costliest, summed, total};
-pub use views::{Budget, Diff, FunctionBudget, NoStacks, Style};
+pub use views::{Budget, Diff, FunctionBudget, Incomparable, NoStacks, Style};

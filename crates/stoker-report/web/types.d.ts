@@ -1,4 +1,5 @@
 // The data that `src/views/html` puts in the page. Functions and files are known by their positions in the index.
+// What is named for instructions is a cost in the index's metric. Only that of instructions has executions and coverage.
 
 /** How many ran, and how many there are. */
 type Tally = [ran: number, all: number];
@@ -10,6 +11,11 @@ type Line = [line: number, executions: number, instructions: number, choices: Wa
 
 interface Index {
   title: string;
+  metric: "instructions" | "time" | "allocated" | "peak" | "live";
+  /** What the costs are, for a sentence. */
+  subject: string;
+  /** What a function's `calls` are: calls, samples or blocks. */
+  events: string;
   instructions: number;
   estimated: boolean;
   defined: number;

@@ -73,9 +73,9 @@ pub use stoker_runtime::{ExitingAllocator, raise_alarm_after};
 pub mod report {
     pub use stoker_report::{
         Allocated, Allocations, Amount, Block, Bound, Branch, Budget, CallSite, Clock, Context, Diff, DifferentModules,
-        Ending, Found, Frame, FunctionBudget, FunctionId, FunctionProfile, Loop, Measure, ModuleInfo, NoStacks,
-        NotProfiled, ReadError, Report, Run, Sampled, SourceFiles, Stacks, Stop, Style, Switch, Target, Time, Trace,
-        Traces,
+        Ending, Found, Frame, FunctionBudget, FunctionId, FunctionProfile, Incomparable, Loop, Measure, Metric,
+        ModuleInfo, NoStacks, NotMeasured, NotProfiled, ReadError, Report, Run, Sampled, SourceFiles, Stacks, Stop,
+        Style, Switch, Target, Time, Trace, Traces,
     };
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use stoker_report::{Budget, Diff, FunctionBudget, NoStacks, Style};
+use stoker_report::{Budget, Diff, FunctionBudget, Incomparable, Metric, NoStacks, Style};
 
 use crate::Status;
 use crate::files::{output, saved};
@@ -18,10 +18,13 @@ pub struct Args {
     old: PathBuf,
     /// The profile from after, which may be of another build
     new: PathBuf,
-    /// Exit with status 1 if the total grew by more than this, such as 2% or a number of instructions, or if a run did not do its work
+    /// Which cost to compare: instructions, time, or the bytes that were allocated, live at the peak or live at the end. The default is the first that both profiles have
+    #[arg(long, value_parser = saved::metrics())]
+    metric: Option<Metric>,
+    /// Exit with status 1 if the total grew by more than this, such as 2% or a number of instructions or bytes, or if a run did not do its work
     #[arg(long, value_name = "BUDGET")]
     fail_above: Option<Budget>,
-    /// The same for each function that matches, with all that it calls, such as 'parse_*=2%'. It may be repeated, and needs profiles with stacks
+    /// The same for each function that matches, with all that it calls, such as 'parse_*=2%'. It may be repeated, and for instructions needs profiles with stacks
     #[arg(long, value_name = "PATTERN=BUDGET")]
     budget: Vec<FunctionBudget>,
     /// How to write it
@@ -51,10 +54,15 @@ enum Format {
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     progress::show("Reading the profiles");
     let (old, new) = (args.modules.profile(&args.old)?, args.modules.profile(&args.new)?);
-    let diff = Diff::with_function_budgets(&old, &new, args.fail_above, &args.budget).map_err(|error| {
-        let path = if error == NoStacks::Old { &args.old } else { &args.new };
-        anyhow!("{}: {error}", path.display())
-    })?;
+    let (old_path, new_path) = (args.old.display(), args.new.display());
+    let diff =
+        Diff::of_metric(&old, &new, args.metric, args.fail_above, &args.budget).map_err(|error| match error {
+            Incomparable::Old(error) => anyhow!("{old_path}: {error}"),
+            Incomparable::New(error) => anyhow!("{new_path}: {error}"),
+            Incomparable::NoStacks(NoStacks::Old) => anyhow!("{old_path}: {error}"),
+            Incomparable::NoStacks(NoStacks::New) => anyhow!("{new_path}: {error}"),
+            _ => anyhow!("cannot compare {old_path} with {new_path}: {error}"),
+        })?;
     let style = Style::new(args.top, args.output.is_none() && terminal::takes_colour(&io::stdout()));
     output::write(args.output.as_deref(), |out: &mut dyn Write| match args.format {
         Format::Text => diff.write_text(out, style),

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use stoker_report::Metric;
 use stoker_rewrite::Hinted;
 
 use crate::Status;
 use crate::files::{output, saved};
-use crate::terminal::{self, progress};
+use crate::terminal::{self, named, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +24,7 @@ pub struct Args {
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     progress::show("Adding hints");
     let profile = saved::Modules { moved: vec![args.module.clone()] }.profile(&args.file)?;
+    profile.check_metric(Metric::Instructions).with_context(named(&args.file))?;
     let module = saved::module(&args.module)?;
     let place = profile.modules.iter().position(|info| info.describes(&module));
     let place = place

@@ -13,7 +13,7 @@ pub struct Args {
     /// Where to save the sum, which may be one of the profiles
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Profiles of one module
+    /// Profiles of one module, which measure the same things
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]

@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use stoker_report::{Profile, Report, SourceFiles, Style};
+use stoker_report::{Metric, Profile, Report, SourceFiles, Style};
 
 use crate::Status;
 use crate::files::{inputs, output, saved};
-use crate::terminal::{self, progress};
+use crate::terminal::{self, named, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,6 +18,9 @@ pub struct Args {
     /// What to make of it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Which cost to show: instructions, time, or the bytes that were allocated, live at the peak or live at the end. The default is what the profile has
+    #[arg(long, value_parser = saved::metrics())]
+    metric: Option<Metric>,
     /// Write to this file, not to standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -48,7 +51,7 @@ enum Format {
     /// A summary for people
     #[default]
     Text,
-    /// Every count
+    /// All that was measured
     Json,
     /// A row for each function
     Csv,
@@ -74,6 +77,11 @@ fn remap(text: &str) -> Result<(PathBuf, PathBuf), &'static str> {
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     ensure!(args.function.is_none() || args.format == Format::Text, "--function goes only with the text format");
+    let is_coverage = args.format == Format::Lcov;
+    ensure!(
+        !is_coverage || args.metric.is_none_or(|it| it == Metric::Instructions),
+        "lcov has counts, and no other metric"
+    );
     let is_on_screen = args.output.is_none() && io::stdout().is_terminal();
     ensure!(!is_on_screen || args.format != Format::Pprof, "pprof's format is binary; save it with -o FILE");
 
@@ -92,12 +100,15 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         files.for_each(|file| inputs::add(&file));
     }
     let mut report = Report::new(&profile, sources);
+    if let Some(metric) = args.metric.or(is_coverage.then_some(Metric::Instructions)) {
+        report.set_metric(metric).with_context(named(&args.file))?;
+    }
     for (index, module) in modules.iter().enumerate() {
         module.iter().for_each(|module| report.attach(index, module));
     }
     let found = args.function.as_ref().map(|pattern| (pattern, report.find_functions(pattern)));
     for (index, error) in modules.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_ref().err()?))) {
-        let is_needed = args.format == Format::Lcov
+        let is_needed = is_coverage
             || found.iter().flat_map(|(_, found)| &found.functions).any(|function| function.module as usize == index);
         ensure!(!is_needed, "{error:#}; give the module that was profiled with --module");
         report.note(format!("{error:#}, so there is no code or source; give the module with --module"));
@@ -110,7 +121,12 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
                 "{search}: {error:#}; give the module that was profiled with --module"
             );
         }
-        ensure!(!found.functions.is_empty(), "no function that ran matches `{pattern}`");
+        let did = match report.metric() {
+            Metric::Instructions => "ran",
+            Metric::Time => "was sampled",
+            _ => "allocated",
+        };
+        ensure!(!found.functions.is_empty(), "no function that {did} matches `{pattern}`");
     }
 
     progress::show("Writing the report");

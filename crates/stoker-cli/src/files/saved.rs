@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use stoker::ErrorKind;
 use stoker_module::Module;
-use stoker_report::Profile;
+use stoker_report::{Metric, Profile};
 use stoker_rewrite::Counts;
 
 use crate::files::inputs;
@@ -21,6 +22,11 @@ pub struct Modules {
     /// A module that has moved since it was profiled
     #[arg(long = "module", value_name = "MODULE")]
     pub moved: Vec<PathBuf>,
+}
+
+/// The values of `--metric`.
+pub fn metrics() -> impl TypedValueParser<Value = Metric> {
+    PossibleValuesParser::new(Metric::ALL.map(Metric::name)).try_map(|name| name.parse::<Metric>())
 }
 
 /// Loads a module to be looked at, and never run.

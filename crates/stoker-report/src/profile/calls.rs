@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::convert::identity;
 
+use super::Tree;
 use crate::{FunctionId, Profile, Stacks, add, apportion, total};
 
 /// All the calls from one function to another.
@@ -23,24 +24,7 @@ impl Stacks {
     /// Each function's calls, priced so that they and its own instructions add up to all that ran while it was on the stack.
     /// So a call that leads back to its caller has only the instructions up to there.
     pub(crate) fn callees(&self) -> BTreeMap<FunctionId, Callees> {
-        let subtrees = self.subtrees();
-        let mut costs = subtrees.clone();
-        let mut chain: Vec<usize> = Vec::new();
-        // For each function, its places in the chain.
-        let mut depths: HashMap<FunctionId, Vec<usize>> = HashMap::new();
-        for (index, depth) in self.preorder() {
-            for left in chain.drain(depth..) {
-                depths.entry(self.contexts[left].function).or_default().pop();
-            }
-            chain.push(index);
-            let depths = depths.entry(self.contexts[index].function).or_default();
-            if let Some(outer) = depths.last() {
-                let call = chain[outer + 1];
-                costs[call] = costs[call].saturating_sub(subtrees[index]);
-            }
-            depths.push(depth);
-        }
-
+        let costs = self.call_costs(self.own(), |index| self.contexts[index].function);
         let mut callees: BTreeMap<FunctionId, Callees> = BTreeMap::new();
         for (index, context) in self.contexts.iter().enumerate() {
             let Some(parent) = self.parent(index) else { continue };

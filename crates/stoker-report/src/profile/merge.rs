@@ -1,18 +1,27 @@
 //! Summing the profiles of several runs of one program.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use crate::{CallSite, Context, Ending, FunctionProfile, ModuleInfo, Profile, Run, Stacks, Stop, add, summed};
+use super::tree::{Fit, Grafted, Tree};
+use crate::{
+    CallSite, Context, Ending, FunctionProfile, Measure, ModuleInfo, Profile, Run, Stacks, Stop, Trace, Traces, add,
+    summed,
+};
 
-/// The error for profiles that cannot be summed: they are of different modules, or of different parts of one.
+/// A sum of traces grows to this many nodes.
+const MAX_TRACES: usize = 1 << 21;
+
+/// The error for profiles that cannot be summed: they are of different modules or different parts of one, or they
+/// measure different things.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct DifferentModules(String);
 
 impl Profile {
-    /// Adds another profile's counts to these, in time and memory that do not depend on how many went before.
+    /// Adds another profile's counts, time and allocations to these, in time and memory that do not depend on how many went before.
     ///
-    /// The stacks are kept only if both have them. After an error nothing has changed.
+    /// The stacks are kept only if both have them. A summed peak is the sum of each run's own.
+    /// After an error nothing has changed.
     pub fn merge(&mut self, mut other: Self) -> Result<(), DifferentModules> {
         let identity = |module: &ModuleInfo| (module.hash, module.preload.clone());
         let is_alike = |theirs: &FunctionProfile| self.function(theirs.id).is_none_or(|ours| ours.has_shape_of(theirs));
@@ -29,6 +38,16 @@ impl Profile {
                 other.run.scope(),
                 self.run.scope()
             )));
+        }
+
+        if self.measures() != other.measures() {
+            return Err(DifferentModules(format!("it has {}, and the other {}", other.measures(), self.measures())));
+        }
+        if let (Some(ours), Some(theirs)) = (&self.allocations, &other.allocations) {
+            let [ours, theirs] = [ours, theirs].map(|it| BTreeSet::from_iter(&it.allocators));
+            if let Some(name) = ours.symmetric_difference(&theirs).next() {
+                return Err(DifferentModules(format!("only one of them watched the allocator `{name}`")));
+            }
         }
 
         (self.run.idle, other.run.idle) = (self.idle_runs(), other.idle_runs());
@@ -54,7 +73,24 @@ impl Profile {
         }
         self.run.merge(other.run);
         self.stacks = self.stacks.take().zip(other.stacks).map(|(ours, theirs)| ours.merged(&theirs));
+        if let (Some(ours), Some(theirs)) = (&mut self.time, other.time) {
+            ours.period = ours.period.max(theirs.period);
+            ours.traces.merge(theirs.traces);
+        }
+        if let (Some(ours), Some(theirs)) = (&mut self.allocations, other.allocations) {
+            ours.has_unfollowed |= theirs.has_unfollowed;
+            ours.traces.merge(theirs.traces);
+        }
         Ok(())
+    }
+
+    /// All that it measures, for a sentence.
+    pub(crate) fn measures(&self) -> String {
+        let counts = self.is_counted.then_some("instruction counts");
+        let time = self.time.as_ref().map(|time| time.clock.describe());
+        let all: Vec<_> =
+            [counts, time, self.allocations.as_ref().map(|_| "allocations")].into_iter().flatten().collect();
+        if all.is_empty() { "no measurements".into() } else { all.join(" and ") }
     }
 
     /// Renumbers the other's opcodes by this profile's table, which gains those that it lacks.
@@ -134,12 +170,18 @@ impl CallSite {
     }
 }
 
-/// The context of a sum that one of an added tree's is charged to.
-#[derive(Clone, Copy)]
-struct Mapped {
-    index: u32,
-    /// Whether it has the same chain of calls. If not, it is a caller.
-    is_equal: bool,
+impl<V: Measure> Traces<V> {
+    fn merge(&mut self, other: Self) {
+        let grafted = self.graft(|it| &self.nodes[it].frame, &other, |it| &other.nodes[it].frame, MAX_TRACES);
+        self.is_cut |= other.is_cut;
+        for (Trace { frame, value, .. }, Grafted { node, fit }) in other.nodes.into_iter().zip(grafted) {
+            if let Fit::New { parent } = fit {
+                self.nodes.push(Trace { parent, frame, value: V::default() });
+            }
+            self.is_cut |= fit == Fit::Cut;
+            self.nodes[node as usize].value.add(value);
+        }
+    }
 }
 
 impl Stacks {
@@ -149,30 +191,15 @@ impl Stacks {
             ours.limit = ours.limit.max(theirs.limit);
             ours.reached |= theirs.reached;
         }
-        let mut children: HashMap<_, u32> = self.contexts.iter().map(|it| (it.parent, it.function)).zip(0..).collect();
-        let mut mapped: Vec<Mapped> = Vec::with_capacity(other.contexts.len());
-        for (at, theirs) in other.contexts.iter().enumerate() {
-            let caller = other.parent(at).map(|parent| mapped[parent]);
-            let parent = caller.map(|caller| caller.index);
-            let is_known = children.contains_key(&(parent, theirs.function));
-            let has_room = is_known || self.contexts.len() < self.size_bound.limit as usize;
-            let index = match caller {
-                Some(caller) if !caller.is_equal || !has_room => {
-                    self.size_bound.reached = true;
-                    mapped.push(Mapped { index: caller.index, is_equal: false });
-                    caller.index
-                }
-                _ => {
-                    let index = *children.entry((parent, theirs.function)).or_insert_with(|| {
-                        self.contexts.push(Context { parent, function: theirs.function, calls: 0, instructions: 0 });
-                        self.contexts.len() as u32 - 1
-                    });
-                    add(&mut self.contexts[index as usize].calls, theirs.calls);
-                    mapped.push(Mapped { index, is_equal: true });
-                    index
-                }
-            };
-            add(&mut self.contexts[index as usize].instructions, theirs.instructions);
+        let limit = self.size_bound.limit as usize;
+        let grafted = self.graft(|it| self.contexts[it].function, other, |it| other.contexts[it].function, limit);
+        for (theirs, Grafted { node, fit }) in other.contexts.iter().zip(grafted) {
+            match fit {
+                Fit::New { parent } => self.contexts.push(Context { parent, instructions: 0, ..*theirs }),
+                Fit::Known => add(&mut self.contexts[node as usize].calls, theirs.calls),
+                Fit::Cut => self.size_bound.reached = true,
+            }
+            add(&mut self.contexts[node as usize].instructions, theirs.instructions);
         }
         self
     }

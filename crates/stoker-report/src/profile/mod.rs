@@ -2,15 +2,18 @@
 //!
 //! All that can be worked out from counts alone belongs here. What needs the module's code is in `report`.
 
+mod call_tree;
 mod calls;
 mod counted;
 mod file;
 mod function;
 mod merge;
+mod metric;
 mod notes;
 mod run;
 mod stacks;
 mod traces;
+mod tree;
 mod wire;
 
 use std::borrow::Cow;
@@ -20,16 +23,20 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use stoker_module::{Module, Opcode};
 
+pub(crate) use self::call_tree::{CallTree, Place, Routine};
 pub(crate) use self::calls::{CallGraph, Callees};
 pub use self::counted::Counted;
 pub use self::file::ReadError;
 pub use self::function::{Block, Branch, CallSite, FunctionId, FunctionProfile, Loop, Stop, Switch, Target};
 pub use self::merge::DifferentModules;
+pub(crate) use self::metric::Cost;
+pub use self::metric::{Metric, NotMeasured};
 pub use self::run::{Ending, Run};
 pub use self::stacks::{Bound, Context, Stacks};
 pub use self::traces::{
     Allocated, Allocations, Amount, Clock, Frame, Measure, Sampled, Time, Trace, TraceBuilder, Traces,
 };
+pub(crate) use self::tree::{Tree, sum_by};
 use crate::source::{TextHash, hash_sources};
 use crate::{add, total};
 

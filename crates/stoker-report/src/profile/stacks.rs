@@ -1,11 +1,12 @@
 //! The calling-context tree, and the inclusive costs that follow from it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::convert::identity;
 use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
+use super::Tree;
 use crate::{FunctionId, add};
 
 /// A calling-context tree: one node for each distinct chain of calls. A tail call's target replaces its caller.
@@ -63,16 +64,9 @@ impl Stacks {
         self.depth_bound.reached || self.size_bound.reached
     }
 
-    /// For each context, its instructions and those of all below it.
-    pub(crate) fn subtrees(&self) -> Vec<u64> {
-        // Children come after their parent, so a backward pass meets each subtree whole.
-        let mut subtrees: Vec<u64> = self.contexts.iter().map(|context| context.instructions).collect();
-        for index in (0..subtrees.len()).rev() {
-            if let Some(parent) = self.parent(index) {
-                subtrees[parent] = subtrees[parent].saturating_add(subtrees[index]);
-            }
-        }
-        subtrees
+    /// Each context's own instructions.
+    pub(super) fn own(&self) -> Vec<u64> {
+        self.contexts.iter().map(|context| context.instructions).collect()
     }
 
     /// Visits each context that has no other of its function's group above it, with the instructions of its subtree.
@@ -81,49 +75,19 @@ impl Stacks {
         group: impl Fn(FunctionId) -> G,
         mut visit: impl FnMut(&Context, u64),
     ) {
-        let subtrees = self.subtrees();
-        let mut chain = Vec::new();
-        let mut open: HashMap<G, usize> = HashMap::new();
-        for (index, depth) in self.preorder() {
-            for left in chain.drain(depth..) {
-                open.entry(left).and_modify(|contexts| *contexts -= 1);
-            }
-            let context = &self.contexts[index];
-            let group = group(context.function);
-            let contexts = open.entry(group).or_default();
-            if *contexts == 0 {
-                visit(context, subtrees[index]);
-            }
-            *contexts += 1;
-            chain.push(group);
+        let subtrees = self.subtrees(self.own());
+        for index in self.outermost(|index| group(self.contexts[index].function)) {
+            visit(&self.contexts[index], subtrees[index]);
         }
     }
+}
 
-    /// Each context's index and how many lie above it, with every subtree in one piece.
-    pub(crate) fn preorder(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let mut first_child = vec![None; self.contexts.len()];
-        let mut next_sibling = vec![None; self.contexts.len()];
-        let mut next = None;
-        for index in (0..self.contexts.len()).rev() {
-            let first = match self.parent(index) {
-                Some(parent) => &mut first_child[parent],
-                None => &mut next,
-            };
-            next_sibling[index] = first.replace(index);
-        }
-        let mut above: Vec<usize> = Vec::new();
-        std::iter::from_fn(move || {
-            while next.is_none() {
-                next = next_sibling[above.pop()?];
-            }
-            let index = next?;
-            next = first_child[index];
-            above.push(index);
-            Some((index, above.len() - 1))
-        })
+impl Tree for Stacks {
+    fn size(&self) -> usize {
+        self.contexts.len()
     }
 
-    pub(crate) fn parent(&self, index: usize) -> Option<usize> {
-        self.contexts[index].parent.map(|parent| parent as usize).filter(|&parent| parent < index)
+    fn link(&self, node: usize) -> Option<u32> {
+        self.contexts[node].parent
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Tree;
 use crate::{FunctionId, add};
 
 /// One entry of a stack trace.
@@ -140,8 +141,7 @@ impl<V: Measure> Traces<V> {
 
     /// A node's frames, from the inside out.
     pub fn stack(&self, index: usize) -> impl Iterator<Item = &Frame> {
-        let parent = |&index: &usize| self.nodes[index].parent.map(|it| it as usize).filter(|&parent| parent < index);
-        std::iter::successors(Some(index), parent).map(|index| &self.nodes[index].frame)
+        std::iter::successors(Some(index), |&index| self.parent(index)).map(|index| &self.nodes[index].frame)
     }
 
     pub(crate) fn is_tree(&self) -> bool {
@@ -154,6 +154,16 @@ impl<V: Measure> Traces<V> {
             Frame::Code { function, .. } => Some(function),
             Frame::Other(_) => None,
         })
+    }
+}
+
+impl<V> Tree for Traces<V> {
+    fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
+    fn link(&self, node: usize) -> Option<u32> {
+        self.nodes[node].parent
     }
 }
 

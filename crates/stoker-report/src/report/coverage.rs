@@ -24,7 +24,7 @@ pub(crate) struct FunctionCoverage {
 }
 
 /// How many things of a kind ran, and how many there are.
-#[derive(Clone, Copy, serde::Serialize)]
+#[derive(Clone, Copy, Default, serde::Serialize)]
 pub(crate) struct Covered(pub usize, pub usize);
 
 impl Covered {

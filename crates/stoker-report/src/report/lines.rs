@@ -45,11 +45,11 @@ impl LineCounts {
 }
 
 /// The lines of one source function that went into one of the module's, wherever in it they were inlined.
-pub(crate) struct Excerpt {
+pub(crate) struct Excerpt<Line = LineCounts> {
     pub function: Rc<str>,
     pub file: Rc<str>,
     pub is_inlined: bool,
-    pub lines: BTreeMap<u32, LineCounts>,
+    pub lines: BTreeMap<u32, Line>,
 }
 
 impl Excerpt {
@@ -60,7 +60,9 @@ impl Excerpt {
     fn with_calls(&self) -> u64 {
         total(self.lines.values().map(LineCounts::with_calls))
     }
+}
 
+impl<Line> Excerpt<Line> {
     /// The numbers of the lines to show: those with code, and the short gaps between them.
     pub fn shown_lines(&self) -> impl Iterator<Item = u32> {
         let mut previous = None;
@@ -138,7 +140,7 @@ impl Code<'_> {
             groups.entry(group).or_default().entry(line).or_default().calls = calls;
         }
         let excerpt = |((is_inlined, function, file), lines)| Excerpt { function, file, is_inlined, lines };
-        let mut excerpts: Vec<_> = groups.into_iter().map(excerpt).collect();
+        let mut excerpts: Vec<Excerpt> = groups.into_iter().map(excerpt).collect();
         excerpts.sort_by_cached_key(|excerpt| (excerpt.is_inlined, Reverse(excerpt.with_calls())));
         excerpts
     }

@@ -10,9 +10,11 @@ mod lines;
 mod listing;
 mod search;
 mod texts;
+mod traced;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::io;
 
 use stoker_module::Module;
 
@@ -20,11 +22,13 @@ pub(crate) use self::callees::CallCost;
 pub(crate) use self::code::Code;
 pub(crate) use self::coverage::{Covered, FileCoverage, FunctionCoverage};
 pub(crate) use self::lines::{Excerpt, LineCounts};
+pub(crate) use self::listing::Row;
 pub use self::search::{Found, matching};
 use self::texts::Texts;
-use crate::profile::Callees;
+pub(crate) use self::traced::{Blame, Spent, Traced};
+use crate::profile::{CallTree, Callees};
 use crate::source::{DebugInfo, SourceFiles, SourceLocation};
-use crate::{FunctionId, FunctionProfile, Profile, Stacks};
+use crate::{FunctionId, FunctionProfile, Metric, NotMeasured, Profile, Stacks};
 
 /// Writes a profile in any format. Every writer that it is given should be buffered.
 ///
@@ -34,6 +38,8 @@ pub struct Report<'a> {
     pub(crate) profile: &'a Profile,
     pub(crate) sources: SourceFiles,
     modules: Vec<Option<Attached<'a>>>,
+    pub(crate) chosen_metric: Option<Metric>,
+    call_tree: OnceCell<CallTree<'a>>,
     texts: Texts,
     callees: OnceCell<BTreeMap<FunctionId, Callees>>,
     inclusive: OnceCell<BTreeMap<FunctionId, u64>>,
@@ -59,6 +65,8 @@ impl<'a> Report<'a> {
             profile,
             sources,
             modules,
+            chosen_metric: None,
+            call_tree: OnceCell::new(),
             texts: Texts::default(),
             callees: OnceCell::new(),
             inclusive: OnceCell::new(),
@@ -77,6 +85,33 @@ impl<'a> Report<'a> {
     /// Supplies the module at an index of [`Profile::modules`]. The entry there must [describe](crate::ModuleInfo::describes) it.
     pub fn attach(&mut self, index: usize, module: &'a Module) {
         self.modules[index] = Some(Attached { module, debug_info: OnceCell::new() });
+    }
+
+    /// Chooses what the text, the page, CSV, folded stacks and the Firefox Profiler's samples show, and what pprof opens on.
+    pub fn set_metric(&mut self, metric: Metric) -> Result<(), NotMeasured> {
+        self.profile.check_metric(metric)?;
+        (self.chosen_metric, self.call_tree) = (Some(metric), OnceCell::new());
+        Ok(())
+    }
+
+    /// The metric that was [chosen](Self::set_metric), or else the profile's [default](Profile::default_metric).
+    pub fn metric(&self) -> Metric {
+        self.chosen_metric.unwrap_or_else(|| self.profile.default_metric())
+    }
+
+    /// For a view that would otherwise write zeros.
+    pub(crate) fn require(&self, metric: Metric) -> io::Result<()> {
+        self.profile.check_metric(metric).map_err(io::Error::other)
+    }
+
+    /// The calls by which the report's metric was measured.
+    pub(crate) fn call_tree(&self) -> &CallTree<'a> {
+        self.call_tree.get_or_init(|| self.profile.call_tree(self.metric()))
+    }
+
+    /// A node for each chain of calls, and its own cost in the report's metric.
+    pub(crate) fn chains(&self) -> (CallTree<'a>, Vec<u64>) {
+        self.call_tree().chains(self.profile.amounts(self.metric()))
     }
 
     /// What has been left out so far, and why, unless a format that has room for notes has already said so.
@@ -103,8 +138,10 @@ impl<'a> Report<'a> {
     }
 
     /// For a format that is made of stacks.
-    pub(crate) fn note_lack_of_stacks(&self) {
-        self.note("each function stands alone, as the profile was not made with --stacks");
+    pub(crate) fn note_if_without_stacks(&self) {
+        if self.metric() == Metric::Instructions && self.profile.stacks.is_none() {
+            self.note("each function stands alone, as the profile was not made with --stacks");
+        }
     }
 
     pub(crate) fn has_module(&self, id: FunctionId) -> bool {
@@ -147,9 +184,22 @@ impl<'a> Report<'a> {
         self.code(id).filter(|code| !code.locations.all.is_empty())
     }
 
+    /// The locations of one instruction, from the innermost. An offset outside the function has none.
+    pub(crate) fn frames(&self, id: FunctionId, offset: u32) -> Vec<SourceLocation> {
+        let is_defined = |it: &&DebugInfo<'_>| it.module.defined_functions().contains(&id.index);
+        let Some(debug_info) = self.debug_info(id.module).filter(is_defined) else { return Vec::new() };
+        let body = debug_info.module.body(id.index);
+        let mut frames = if body.contains(&offset) { debug_info.frames(offset, &self.sources) } else { Vec::new() };
+        if frames.is_empty() && offset == body.start {
+            frames.extend(self.definition(id));
+        }
+        (1..frames.len()).for_each(|caller| frames[caller - 1].caller = Some(caller));
+        frames
+    }
+
     /// The innermost location of one instruction whose source is at hand, or failing that the innermost.
     pub(crate) fn location(&self, id: FunctionId, offset: u32) -> Option<SourceLocation> {
-        let frames = self.debug_info(id.module)?.frames(offset, &self.sources);
+        let frames = self.frames(id, offset);
         frames.iter().find(|location| self.sources.has(&location.file)).or(frames.first()).cloned()
     }
 
@@ -171,6 +221,10 @@ impl<'a> Report<'a> {
     /// The standard libraries bring DWARF of their own, so a program that was compiled without it still has some lines.
     pub(crate) fn note_if_hottest_is_undescribed(&self) {
         let hottest = self.profile.functions.iter().max_by_key(|function| function.instructions).map(|it| it.id);
+        self.note_if_has_no_lines(hottest);
+    }
+
+    fn note_if_has_no_lines(&self, hottest: Option<FunctionId>) {
         if hottest.is_some_and(|id| self.debug_info(id.module).is_some_and(|it| !it.covers(id.index))) {
             match self.has_lines() {
                 true => self.note("the hottest function has no DWARF, so its lines are missing; compile it with -g"),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use stoker_counters::Pattern;
 
-use super::Excerpt;
+use super::{Excerpt, Traced};
 use crate::{FunctionId, Report, costliest, summed};
 
 /// What [`Report::find_functions`] found.
@@ -18,43 +18,67 @@ pub struct Found {
 }
 
 impl Found {
-    pub(crate) fn wants(&self, excerpt: &Excerpt) -> bool {
+    pub(crate) fn wants<Line>(&self, excerpt: &Excerpt<Line>) -> bool {
         self.inlined.as_ref().is_none_or(|names| names.contains(&excerpt.function))
     }
 }
 
 impl Report<'_> {
-    /// The functions that ran and that some text picks.
+    /// The functions that some text picks, of those that ran or, for time and bytes, those that are in a trace.
     ///
     /// It picks those with exactly that name, or that `func[N]` index; failing that, those that it matches as a pattern;
     /// and failing that, those whose names contain it. If there are still none, it picks in the same way among the functions
     /// that DWARF says were inlined.
     pub fn find_functions(&self, text: &str) -> Found {
-        let functions = || self.profile.functions.iter();
-        let is_indexed = |id: FunctionId| format!("func[{}]", id.index) == text;
-        let names = match functions().any(|function| is_indexed(function.id)) {
-            true => BTreeSet::new(),
-            false => pick(text, functions().map(|function| &*function.name).collect()),
+        let traced = self.traced();
+        let functions: Vec<_> = match &traced {
+            Some(traced) => traced.functions().map(|(routine, id)| (id, traced.inclusive[routine])).collect(),
+            None => self.profile.functions.iter().map(|function| (function.id, self.inclusive(function))).collect(),
         };
-        let mut found: Vec<_> = functions().filter(|it| is_indexed(it.id) || names.contains(&*it.name)).collect();
-        found.sort_by_cached_key(|function| std::cmp::Reverse(self.inclusive(function)));
+        let is_indexed = |id: FunctionId| format!("func[{}]", id.index) == text;
+        let names = match functions.iter().any(|function| is_indexed(function.0)) {
+            true => BTreeSet::new(),
+            false => pick(text, functions.iter().map(|function| self.profile.name(function.0)).collect()),
+        };
+        let mut found = functions;
+        found.retain(|&(id, _)| is_indexed(id) || names.contains(&self.profile.name(id)));
+        found.sort_by_key(|&(id, cost)| (std::cmp::Reverse(cost), id));
         match found.is_empty() {
-            true => self.find_inlined(text),
-            false => Found { functions: found.iter().map(|function| function.id).collect(), inlined: None },
+            true => Found::among_inlined(text, &traced.map_or_else(|| self.inlined(), |traced| traced.inlined())),
+            false => Found { functions: found.iter().map(|function| function.0).collect(), inlined: None },
         }
     }
 
-    fn find_inlined(&self, text: &str) -> Found {
+    fn inlined(&self) -> Vec<Inlined> {
         let mut inlined = Vec::new();
         for caller in &self.profile.functions {
             let excerpts = self.code_with_lines(caller.id).into_iter().flat_map(|code| code.excerpts());
             let ran = excerpts.filter(|excerpt| excerpt.is_inlined && excerpt.instructions() != 0);
             inlined.extend(ran.map(|excerpt| (caller.id, excerpt.instructions(), excerpt.function)));
         }
+        inlined
+    }
+}
+
+/// A function, and the cost and the name of one that was inlined into it.
+type Inlined = (FunctionId, u64, Rc<str>);
+
+impl Traced<'_, '_> {
+    fn inlined(&self) -> Vec<Inlined> {
+        let of_function = |(routine, caller)| {
+            let inlined = self.excerpts(routine, None).0.into_iter().filter(|excerpt| excerpt.is_inlined);
+            inlined.map(move |excerpt| (caller, excerpt.cost(), excerpt.function))
+        };
+        self.functions().flat_map(of_function).collect()
+    }
+}
+
+impl Found {
+    fn among_inlined(text: &str, inlined: &[Inlined]) -> Self {
         let names = pick(text, inlined.iter().map(|(.., name)| name.clone()).collect());
         let costs = inlined.iter().filter(|(.., name)| names.contains(name)).map(|&(caller, cost, _)| (caller, cost));
         let functions = costliest(summed(costs), usize::MAX).into_iter().map(|(caller, _)| caller).collect();
-        Found { functions, inlined: Some(names) }
+        Self { functions, inlined: Some(names) }
     }
 }
 

@@ -1,35 +1,32 @@
 //! Folded stacks, which flame graph tools read: a line for each chain of calls, with its cost.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 
+use crate::profile::Tree;
 use crate::{Report, printable};
 
 impl Report<'_> {
-    /// Writes a line for each calling context, or for each function if the profile has no stacks.
+    /// Writes a line for each chain of calls, in instructions, nanoseconds or bytes. Without stacks, instructions are by
+    /// function.
     pub fn write_folded(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.require(self.metric())?;
         self.note_caveats();
-        let profile = self.profile;
+        self.note_if_without_stacks();
+        let (tree, costs) = self.chains();
         // The format has no escapes, and a semicolon parts its frames.
-        let frame = |id| printable(&profile.label(id)).replace(';', ":");
-        let Some(stacks) = &profile.stacks else {
-            self.note_lack_of_stacks();
-            let mut functions = profile.functions.iter().filter(|function| function.instructions != 0);
-            return functions
-                .try_for_each(|function| writeln!(out, "{} {}", frame(function.id), function.instructions));
-        };
+        let frame = |&routine| printable(&self.profile.routine_label(routine)).replace(';', ":");
+        let frames: Vec<_> = tree.routines.iter().map(frame).collect();
 
-        let (mut frames, mut chain, mut starts) = (HashMap::new(), String::new(), Vec::new());
-        for (index, depth) in stacks.preorder() {
-            let context = &stacks.contexts[index];
+        let (mut chain, mut starts) = (String::new(), Vec::new());
+        for (node, depth) in tree.preorder() {
             if let Some(start) = starts.drain(depth..).next() {
                 chain.truncate(start);
             }
             starts.push(chain.len());
             chain.extend((depth != 0).then_some(';'));
-            chain.push_str(frames.entry(context.function).or_insert_with(|| frame(context.function)));
-            if context.instructions != 0 {
-                writeln!(out, "{chain} {}", context.instructions)?;
+            chain.push_str(&frames[tree.routine(node)]);
+            if costs[node] != 0 {
+                writeln!(out, "{chain} {}", costs[node])?;
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use crate::report::{Covered, FileCoverage, FunctionCoverage};
-use crate::{Report, printable};
+use crate::{Metric, Report, printable};
 
 /// A function's record.
 struct Function<'a> {
@@ -26,6 +26,7 @@ impl Report<'_> {
     ///
     /// It has only the files whose text is at hand, which those of the standard libraries seldom are.
     pub fn write_lcov(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.require(Metric::Instructions)?;
         self.note_caveats();
         let mut is_empty = true;
         for (name, file) in self.coverage() {

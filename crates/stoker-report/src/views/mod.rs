@@ -12,5 +12,5 @@ mod open_metrics;
 mod pprof;
 mod text;
 
-pub use self::diff::{Budget, Diff, FunctionBudget, NoStacks};
+pub use self::diff::{Budget, Diff, FunctionBudget, Incomparable, NoStacks};
 pub use self::text::Style;

@@ -8,9 +8,11 @@ use std::io::{self, Write};
 
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder, text};
 use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use crate::{FunctionProfile, Report, printable};
+use crate::profile::Cost;
+use crate::{FunctionProfile, Metric, Report, printable};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -31,12 +33,42 @@ impl EncodeMetric for Series {
     }
 }
 
+fn single(value: u64) -> Series {
+    Series(vec![(Labels::new(), value)])
+}
+
 impl Report<'_> {
-    /// Writes the total, and a series for each opcode and each function that ran.
+    /// Writes the totals, and with counts a series for each opcode and each function that ran.
     pub fn write_open_metrics(&self, out: &mut dyn Write) -> io::Result<()> {
         self.note_caveats();
+        let mut registry = Registry::with_prefix("stoker");
+        registry.register("runs", "Runs that were summed", single(self.profile.run.count));
+        if self.profile.is_counted {
+            self.register_counts(&mut registry);
+        }
+        self.register_traced(&mut registry);
+        let mut exposition = String::new();
+        text::encode(&mut exposition, &registry).map_err(io::Error::other)?;
+        out.write_all(exposition.as_bytes())
+    }
+
+    fn register_traced(&self, registry: &mut Registry) {
         let profile = self.profile;
-        let single = |value| Series(vec![(Labels::new(), value)]);
+        if let Some(time) = &profile.time {
+            let Cost { amount, events } = profile.whole(Metric::Time);
+            let (name, help) = (format!("{}_seconds", time.clock.name()), format!("Sampled {}", time.clock.describe()));
+            registry.register(name, help, ConstGauge::new(amount as f64 / 1e9));
+            registry.register("samples", "Samples that were taken", single(events));
+        }
+        for metric in Metric::OF_MEMORY.into_iter().filter(|&metric| profile.has(metric)) {
+            let (Cost { amount, events }, what) = (profile.whole(metric), profile.describe(metric));
+            registry.register(format!("{metric}_bytes"), format!("Bytes {what}"), single(amount));
+            registry.register(format!("{metric}_blocks"), format!("Blocks {what}"), single(events));
+        }
+    }
+
+    fn register_counts(&self, registry: &mut Registry) {
+        let profile = self.profile;
         let labels = |function: &FunctionProfile| {
             let mut labels = Vec::from_iter(profile.preload(function.id).map(|module| ("module", printable(module))));
             labels.extend([("index", function.id.index.to_string()), ("name", printable(&function.name))]);
@@ -47,9 +79,7 @@ impl Report<'_> {
         };
         let opcodes = profile.opcodes().into_iter().map(|(name, count)| (vec![("opcode", printable(name))], count));
 
-        let mut registry = Registry::with_prefix("stoker");
         registry.register("instructions", "Instructions executed", single(profile.instructions()));
-        registry.register("runs", "Runs that were summed", single(profile.run.count));
         if let Some(period) = profile.run.sample_period {
             let help = "The counts are estimates, from 1 pass in this many";
             registry.register("sample_period", help, single(period.into()));
@@ -62,8 +92,5 @@ impl Report<'_> {
             let series = by_function(&|function| inclusive.get(&function.id).copied());
             registry.register("function_inclusive_instructions", "Instructions of a function and its callees", series);
         }
-        let mut exposition = String::new();
-        text::encode(&mut exposition, &registry).map_err(io::Error::other)?;
-        out.write_all(exposition.as_bytes())
     }
 }

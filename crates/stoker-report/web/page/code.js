@@ -17,12 +17,19 @@ const MAX_LINE_LENGTH = 500;
 const MAX_SHARES = 4;
 /** After a line's costliest callee, one is named only if it has one instruction in this many. */
 const RAREST_CALL = 100;
-/** The headings of each kind of list. */
-const CODE_TITLES = {
-  source: ["Share", "Instr.", "Runs", "Line", ""],
-  "source with-calls": ["Share", "With calls", "Instr.", "Runs", "Line", ""],
-  instructions: ["Runs", "Offset", ""],
-};
+
+/**
+ * The headings of each kind of list.
+ * @param {Profile} profile
+ */
+function codeTitles({ heading, isCounted }) {
+  const own = isCounted ? [heading, "Runs"] : [heading];
+  return {
+    source: ["Share", ...own, "Line", ""],
+    "source with-calls": ["Share", "With calls", ...own, "Line", ""],
+    instructions: [isCounted ? "Runs" : heading, "Offset", ""],
+  };
+}
 
 /** @param {string} line */
 function highlighted(line) {
@@ -65,11 +72,11 @@ function costOf(calls) {
 
 /**
  * A cost, with a mark if any of the calls in it is an estimate.
- * @param {number} cost @param {Call[]} calls
+ * @param {Profile} profile @param {number} cost @param {Call[]} calls
  */
-function callCost(cost, calls) {
+function callCost(profile, cost, calls) {
   const title = "An estimate: the callee's cost is shared among the places that call it, by their numbers of calls";
-  return el("span", "", calls.some(([, , isEstimate]) => isEstimate) && el("span", { title }, "≈"), compact(cost));
+  return el("span", "", calls.some(([, , isEstimate]) => isEstimate) && el("span", { title }, "≈"), profile.cost(cost));
 }
 
 /**
@@ -83,7 +90,12 @@ function callShares(profile, calls, whole) {
     .map((call) => {
       const [func, cost] = call;
       const link = profile.functionLink(profile.index.functions[func]);
-      return bar(cost, whole, el("span", "", callCost(cost, [call]), ` (${percent(cost, whole)}) in `, link), "pill");
+      return bar(
+        cost,
+        whole,
+        el("span", "", callCost(profile, cost, [call]), ` (${percent(cost, whole)}) in `, link),
+        "pill",
+      );
     });
 }
 
@@ -105,11 +117,11 @@ function sourceRow(profile, number, text, counts, { whole, withCalls }, anchor) 
   const render = () =>
     el(
       "div",
-      counts && executions === 0 ? "row never" : "row",
+      profile.isCounted && counts && executions === 0 ? "row never" : "row",
       el("span", "", cost > 0 && percent(cost, whole)),
-      withCalls && el("span", "", cost > 0 && callCost(cost, calls)),
-      el("span", "", instructions > 0 && compact(instructions)),
-      el("span", "", counts && compact(executions)),
+      withCalls && el("span", "", cost > 0 && callCost(profile, cost, calls)),
+      el("span", "", instructions > 0 && profile.cost(instructions)),
+      profile.isCounted && el("span", "", counts && compact(executions)),
       el("span", "faint", String(number)),
       el("code", "", ...highlighted(text), ...callShares(profile, calls, whole), ...choices.map(branchShares)),
     );
@@ -144,7 +156,7 @@ async function excerptRows(profile, func, code) {
       rows.push(sourceRow(profile, line, text[line - 1] ?? "", counts.get(line), scale, anchor));
     }
   }
-  if (code.unlocated) rows.push(captionRow(`${percent(code.unlocated, scale.whole)} of the instructions have no line`));
+  if (code.unlocated) rows.push(captionRow(`${percent(code.unlocated, scale.whole)} of the cost has no line`));
   return rows;
 }
 
@@ -169,7 +181,7 @@ function instructionRows(profile, func, code) {
   /** @param {Call[]} calls */
   const costShare = (calls) => {
     const [cost, whole] = [costOf(calls), func.own + code.called];
-    const text = el("span", "", "costs ", callCost(cost, calls), ` (${percent(cost, whole)})`);
+    const text = el("span", "", "costs ", callCost(profile, cost, calls), ` (${percent(cost, whole)})`);
     return cost > 0 && bar(cost, whole, text, "pill");
   };
   return code.gaps.map((gap, row) => {
@@ -186,7 +198,7 @@ function instructionRows(profile, func, code) {
       return el(
         "div",
         count ? "row" : "row faint",
-        el("span", "", !isStructure && grouped(count)),
+        el("span", "", (profile.isCounted ? !isStructure : count > 0) && profile.amount(count)),
         el("span", "faint", anchor),
         el(
           "code",
@@ -197,17 +209,18 @@ function instructionRows(profile, func, code) {
         ),
       );
     };
-    return { anchor, heat: count, render };
+    return { anchor, heat: count + (profile.isCounted ? 0 : costOf(costs.get(row) ?? [])), render };
   });
 }
 
 /**
  * Fills `parent` with rows, and goes to the one with an anchor, or else to the hottest.
- * @param {HTMLElement} parent @param {keyof typeof CODE_TITLES} kind @param {CodeRow[]} rows
+ * @param {Profile} profile @param {HTMLElement} parent
+ * @param {keyof ReturnType<typeof codeTitles>} kind @param {CodeRow[]} rows
  * @param {string} link What a link to a row begins with.
  * @param {string | undefined} anchor
  */
-function showCode(parent, kind, rows, link, anchor) {
+function showCode(profile, parent, kind, rows, link, anchor) {
   const hottest = rows.reduce((most, row) => Math.max(most, row.heat), 1);
   /** @param {CodeRow} row */
   const render = (row) => {
@@ -217,7 +230,7 @@ function showCode(parent, kind, rows, link, anchor) {
   };
   const [label] = kind.split(" ");
   const list = new List(label, render, (row) => row.anchor && history.replaceState(null, "", `${link}/${row.anchor}`));
-  const headings = el("div", "row headings", ...CODE_TITLES[kind].map((title) => el("span", "", title)));
+  const headings = el("div", "row headings", ...codeTitles(profile)[kind].map((title) => el("span", "", title)));
   parent.append(el("div", `code ${kind}`, headings, list.element));
   list.setItems(rows);
   list.moveTo(

@@ -27,6 +27,28 @@ class Profile {
   constructor(index) {
     this.index = index;
     this.total = index.instructions;
+    /** Whether its costs are instructions. If not, they are time or bytes. */
+    this.isCounted = index.metric === "instructions";
+    /** The heading of a column of costs. */
+    this.heading = this.isCounted ? "Instr." : index.metric === "time" ? "Time" : "Bytes";
+  }
+
+  /**
+   * A cost with its unit. Instructions have all their digits, and no unit.
+   * @param {number} cost
+   */
+  amount(cost) {
+    if (this.isCounted) return grouped(cost);
+    const isTime = this.index.metric === "time";
+    return isTime ? scaled(cost, 1000, ["ns", "µs", "ms", "s"]) : scaled(cost, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
+  }
+
+  /**
+   * A cost in a few characters, with all its digits on hover.
+   * @param {number} cost
+   */
+  cost(cost) {
+    return this.isCounted ? compact(cost) : el("span", { title: grouped(cost) }, this.amount(cost));
   }
 
   /** @param {Func} func @returns {Promise<FunctionChunk | null>} */

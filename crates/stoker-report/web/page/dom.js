@@ -41,6 +41,21 @@ function compact(count) {
   return el("span", { title: grouped(count) }, count < 10_000 ? grouped(count) : COMPACT.format(count));
 }
 
+/**
+ * At least three digits, in the largest of some units of which each is `step` times the last.
+ * @param {number} amount @param {number} step @param {string[]} units
+ */
+function scaled(amount, step, units) {
+  let [value, unit] = [amount, 0];
+  while (Math.round(value) >= step && unit + 1 < units.length) [value, unit] = [value / step, unit + 1];
+  return `${value.toFixed(unit === 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${units[unit]}`;
+}
+
+/** @param {string} word */
+function capitalised(word) {
+  return word.charAt(0).toUpperCase() + word.slice(1);
+}
+
 /** @param {number} part @param {number} whole */
 function percent(part, whole) {
   const share = (100 * part) / Math.max(whole, 1);

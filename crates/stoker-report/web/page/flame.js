@@ -38,7 +38,7 @@ function flameView(profile) {
 
   /** @param {FlameNode} node */
   function describe(node) {
-    const cost = el("span", "faint", `${grouped(node.instructions)} instructions`);
+    const cost = el("span", "faint", `${profile.amount(node.instructions)} ${profile.index.subject}`);
     const name = node.func ? profile.functionLink(node.func) : "everything";
     status.replaceChildren(el("b", "", percent(node.instructions, profile.total)), cost, name);
   }

@@ -2,12 +2,12 @@
 
 /** @param {Profile} profile @returns {View} */
 function functionsView(profile) {
-  const { functions, contexts } = profile.index;
+  const { functions, contexts, events } = profile.index;
   /** @type {Column<Func>[]} */
   const columns = [
     { title: "Self", width: "4.6rem", value: (func) => func.own, cell: (func) => bar(func.own, profile.total) },
-    { title: "Instr.", width: "4rem", value: (func) => func.own, cell: (func) => compact(func.own) },
-    { title: "Calls", width: "4rem", value: (func) => func.calls, cell: (func) => compact(func.calls) },
+    { title: profile.heading, width: "4rem", value: (func) => func.own, cell: (func) => profile.cost(func.own) },
+    { title: capitalised(events), width: "4rem", value: (func) => func.calls, cell: (func) => compact(func.calls) },
     {
       title: "Function",
       width: "minmax(0,1fr)",
@@ -24,7 +24,7 @@ function functionsView(profile) {
       cell: (func) => bar(value(func), profile.total, undefined, "cool"),
     });
   }
-  const ran = functions.filter((func) => func.blocks[1] > 0);
+  const ran = functions.filter((func) => func.blocks[1] > 0 || !profile.isCounted);
   const table = new Table("functions", ran, columns, (func) => (location.hash = linkTo("function", func.key)));
   const detail = el("section", "panel detail");
 
@@ -62,23 +62,25 @@ async function showFunction(profile, detail, func, wanted, anchor) {
     ([name, title]) =>
       title && el("a", { href: linkTo("function", func.key, name), "aria-current": name === tab }, title),
   );
+  const each = `${profile.amount(Math.round(func.own / func.calls))}${profile.isCounted ? " instr." : ""} each`;
   const figures = [
-    figure("Self", percent(func.own, profile.total), grouped(func.own)),
-    func.inclusive !== null && figure("With callees", percent(func.inclusive, profile.total), grouped(func.inclusive)),
-    figure("Calls", compact(func.calls), func.calls > 0 && `${grouped(Math.round(func.own / func.calls))} instr. each`),
-    figure("Blocks run", percent(...func.blocks), func.blocks.map(grouped).join(" of ")),
+    figure("Self", percent(func.own, profile.total), profile.amount(func.own)),
+    func.inclusive !== null &&
+      figure("With callees", percent(func.inclusive, profile.total), profile.amount(func.inclusive)),
+    figure(capitalised(profile.index.events), compact(func.calls), func.calls > 0 && each),
+    profile.isCounted && figure("Blocks run", percent(...func.blocks), func.blocks.map(grouped).join(" of ")),
   ];
   const hadFocus = detail.contains(document.activeElement);
   detail.replaceChildren(
     el("header", "", el("h2", "name", func.name), func.definition && profile.lineLink(...func.definition)),
-    func.blocks[1]
+    func.blocks[1] || !profile.isCounted
       ? el("div", "figures", ...figures)
       : el("p", "empty", "This function is imported, so it has no counts."),
     el("nav", { class: "tabs", "aria-label": "This function" }, ...links.map((link) => link || null)),
   );
   const link = linkTo("function", func.key, tab);
-  if (tab === "source") showCode(detail, code?.called ? "source with-calls" : "source", rows, link, anchor);
-  else if (tab === "instructions") showCode(detail, tab, rows, link, anchor);
+  if (tab === "source") showCode(profile, detail, code?.called ? "source with-calls" : "source", rows, link, anchor);
+  else if (tab === "instructions") showCode(profile, detail, tab, rows, link, anchor);
   else detail.append(el("div", "scroll", callList(profile, func, "Callers"), callList(profile, func, "Callees")));
   if (hadFocus) detail.querySelector("a[aria-current=true]")?.closest("a")?.focus();
 }
@@ -93,12 +95,17 @@ function callList(profile, func, side) {
       "div",
       "row",
       el("span", "", bar(edge[3], profile.total, undefined, "cool")),
-      el("span", "", compact(edge[3])),
-      el("span", "", compact(edge[2])),
+      el("span", "", profile.cost(edge[3])),
+      el("span", "", profile.isCounted && compact(edge[2])),
       profile.functionLink(functions[edge[far]]),
     ),
   );
-  const titles = [contexts ? "Share" : "Share ≈", contexts ? "Instr." : "Instr. ≈", "Calls", ""];
+  const titles = [
+    contexts ? "Share" : "Share ≈",
+    contexts ? profile.heading : "Instr. ≈",
+    profile.isCounted && "Calls",
+    "",
+  ];
   const headings = el("div", "row headings", ...titles.map((title) => el("span", "", title)));
   const estimated =
     !contexts &&

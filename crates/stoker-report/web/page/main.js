@@ -30,10 +30,14 @@ function themeButton() {
 
 async function start() {
   const profile = new Profile(await unpack(embedded("index")));
-  const links = TABS.map(({ title, kinds }, at) => el("a", { href: linkTo(kinds[0]), title: `Key: ${at + 1}` }, title));
+  const links = TABS.map(({ title, kinds }, at) => {
+    const name = title === "Coverage" && !profile.isCounted ? "Files" : title;
+    return el("a", { href: linkTo(kinds[0]), title: `Key: ${at + 1}` }, name);
+  });
+  document.body.classList.toggle("traced", !profile.isCounted);
   const main = el("main", "");
-  const unit = profile.index.estimated ? "instructions, estimated by sampling" : "instructions";
-  const total = el("span", "faint", `${grouped(profile.total)} ${unit}`);
+  const unit = profile.index.subject + (profile.index.estimated ? ", estimated by sampling" : "");
+  const total = el("span", "faint", `${profile.amount(profile.total)} ${unit}`);
   const nav = el("nav", { class: "tabs", "aria-label": "Views" }, ...links);
   document.body.append(
     el("header", "top", el("span", "brand", "Stoker"), el("h1", "", profile.index.title), total, nav, themeButton()),

@@ -49,22 +49,29 @@ function opcodeChart({ index: { opcodes }, total }) {
 
 /** @param {Profile} profile @returns {View} */
 function overview(profile) {
-  const { functions, files, lines, costliest, notes, defined } = profile.index;
+  const { functions, files, lines, costliest, notes, defined, subject, events } = profile.index;
   // The rest are libraries, whose coverage would drown that of the program.
   const ours = files.filter((file) => file.source);
   /** @param {number} cost @param {Child[]} links */
   const row = (cost, ...links) =>
-    el("div", "row", el("span", "", bar(cost, profile.total)), el("span", "", compact(cost)), el("span", "", ...links));
+    el(
+      "div",
+      "row",
+      el("span", "", bar(cost, profile.total)),
+      el("span", "", profile.cost(cost)),
+      el("span", "", ...links),
+    );
   /** @param {"lines" | "branches"} kind @param {string} label */
   const covered = (kind, label) => {
     const [ran, all] = [0, 1].map((side) => ours.reduce((sum, file) => sum + file[kind][side], 0));
     return all > 0 && figure(label, percent(ran, all), `${grouped(ran)} of ${grouped(all)}`);
   };
 
+  const ran = functions.filter((func) => func.blocks[1] > 0);
   const figures = [
-    figure("Instructions", compact(profile.total), grouped(profile.total)),
-    figure("Calls", compact(functions.reduce((sum, func) => sum + func.calls, 0))),
-    figure("Functions run", grouped(functions.filter((func) => func.blocks[1] > 0).length), `of ${grouped(defined)}`),
+    figure(capitalised(subject), profile.cost(profile.total), profile.isCounted && grouped(profile.total)),
+    figure(capitalised(events), compact(functions.reduce((sum, func) => sum + func.calls, 0))),
+    profile.isCounted && figure("Functions run", grouped(ran.length), `of ${grouped(defined)}`),
     covered("lines", "Lines run"),
     covered("branches", "Branches taken"),
   ];
@@ -82,7 +89,7 @@ function overview(profile) {
     card("Hottest functions", ...hottest.map((func) => row(func.own, profile.functionLink(func)))),
     hotLines.length > 0 && card("Hottest lines", ...hotLines),
     calls.length > 0 && card("Costliest calls", ...calls),
-    opcodeChart(profile),
+    profile.isCounted && opcodeChart(profile),
     notes.length > 0 && card("Notes", el("ul", "", ...notes.map((note) => el("li", "", note)))),
   );
   return { element, show() {} };
@@ -93,7 +100,7 @@ function coverageView(profile) {
   const { files } = profile.index;
   if (files.length === 0) {
     return {
-      element: el("p", "panel empty", "Coverage by file needs the module, with DWARF. Compile it with -g."),
+      element: el("p", "panel empty", "This tab needs the module, with DWARF. Compile it with -g."),
       show() {},
     };
   }
@@ -117,9 +124,9 @@ function coverageView(profile) {
   /** @type {Column<SourceFile>[]} */
   const columns = [
     { title: "Self", width: "4.6rem", value: (file) => file.own, cell: (file) => bar(file.own, profile.total) },
-    tally("Lines", "lines"),
-    tally("Branches", "branches"),
-    tally("Functions", "functions"),
+    ...(profile.isCounted
+      ? [tally("Lines", "lines"), tally("Branches", "branches"), tally("Functions", "functions")]
+      : []),
     { title: "File", width: "minmax(0,1fr)", value: (file) => file.path, cell: path },
   ];
   const table = new Table("files", files, columns, (file) => (location.hash = linkTo("file", file.path)));
@@ -139,9 +146,12 @@ function coverageView(profile) {
       const rows = numbers.map((line) =>
         sourceRow(profile, line, text[line - 1] ?? "", counts.get(line), scale, `${line}`),
       );
-      const summary = `${file.lines.map(grouped).join(" of ")} lines ran${file.source ? "" : "; the source was not found"}`;
+      const what = profile.isCounted
+        ? `${file.lines.map(grouped).join(" of ")} lines ran`
+        : `${profile.amount(file.own)} ${profile.index.subject}, with that of the library code that it calls`;
+      const summary = `${what}${file.source ? "" : "; the source was not found"}`;
       detail.replaceChildren(el("header", "", el("h2", "name", file.path), el("span", "faint", summary)));
-      showCode(detail, "source", rows, linkTo("file", file.path), anchor);
+      showCode(profile, detail, "source", rows, linkTo("file", file.path), anchor);
     },
   };
 }

@@ -1,4 +1,4 @@
-// Uses a report in Chromium as a person would: node page.js words|edited|hostile|casts|calls REPORT
+// Uses a report in Chromium as a person would: node page.js words|edited|hostile|casts|calls|time|live REPORT
 import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
 import { pathToFileURL } from "node:url";
@@ -93,6 +93,32 @@ const scenarios = {
     assert.equal(await inCalls("// three times"), 3 * (await inCalls("// once")));
     await page.getByRole("link", { name: "Instructions" }).click();
     await sees(page, ".instructions .row:has-text('call dear') .pill", "costs");
+  },
+
+  async time(page, url) {
+    await sees(page, ".top", "1.00 s processor time");
+    await page.locator(".card:has-text('Hottest lines') a").first().click();
+    await sees(page, ".code [aria-selected=true]:has-text('600 ms')", "// copies");
+
+    await page.goto(`${url}#/flame`);
+    await page.locator(".flame div", { hasText: /^copying$/ }).hover();
+    await sees(page, ".status:has-text('60.0%')", "600 ms processor time");
+    await page.locator(".flame div", { hasText: /^copying$/ }).click();
+    await sees(page, ".flame .above", "work");
+    await page.keyboard.press("o");
+    await sees(page, ".with-calls [aria-selected=true] .pill", "600 ms (100.0%) in memcpy");
+    await page.getByRole("link", { name: "Instructions" }).click();
+    await sees(page, ".instructions [aria-selected=true]", "call memcpy");
+    await page.getByRole("link", { name: "Callers and callees" }).click();
+    await page.locator(".calls").getByRole("link", { name: "memcpy" }).click();
+    await sees(page, ".detail h2", "memcpy");
+  },
+
+  async live(page, url) {
+    await sees(page, ".top", "100 MiB live at the end");
+    await page.goto(`${url}#/flame`);
+    await sees(page, ".flame div", "leaking");
+    assert.equal(await page.locator(".flame div", { hasText: "churning" }).count(), 0);
   },
 
   async hostile(page, url) {

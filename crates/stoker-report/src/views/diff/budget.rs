@@ -4,19 +4,30 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::changes::Change;
+use crate::Metric;
 use crate::numbers::quantity;
 
-/// The most growth that is no regression. It is written `2%`, or as a number of instructions.
+/// The most growth that is no regression. It is written `2%`, or as a number of instructions or bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Budget {
     /// A percentage of the old total.
     Percent(f64),
-    /// A number of instructions.
+    /// A number of instructions, or of bytes if the comparison is of those.
     Instructions(u64),
 }
 
 impl Budget {
+    /// The budget in a metric's unit.
+    pub(super) fn describe(self, metric: Metric) -> String {
+        match self {
+            Self::Instructions(count) if metric != Metric::Instructions => {
+                quantity(count, metric.unit().trim_end_matches('s'))
+            }
+            _ => self.to_string(),
+        }
+    }
+
     pub(super) fn is_exceeded(self, change: Change) -> bool {
         // In whole millionths of a percent, so that growth of exactly the budget is never rounded over it.
         const SCALE: u128 = 1_000_000;
@@ -40,7 +51,7 @@ impl FromStr for Budget {
             Some(percent) => percent.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0).map(Self::Percent),
             None => text.parse().ok().map(Self::Instructions),
         };
-        budget.ok_or("expected a percentage such as 2%, or a whole number of instructions")
+        budget.ok_or("expected a percentage such as 2%, or a whole number of instructions or bytes")
     }
 }
 

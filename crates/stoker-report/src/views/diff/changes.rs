@@ -1,13 +1,14 @@
 //! What each function cost before and after, by itself and with all that it calls.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
 use super::pairing::{self, NEW, OLD, Pair};
-use crate::{FunctionId, FunctionProfile, Profile, Stacks, add, summed, total};
+use crate::profile::{Routine, Tree, sum_by};
+use crate::{FunctionId, FunctionProfile, Metric, Profile, Stacks, add, summed, total};
 
-/// Instructions, in each profile in which what executed them ran.
+/// A cost, in each profile that has what it is the cost of.
 #[derive(Clone, Copy, Serialize)]
 pub(super) struct Change {
     pub old: Option<u64>,
@@ -59,6 +60,39 @@ pub(super) fn of_functions(old: &Profile, new: &Profile) -> Vec<FunctionChange> 
         }
     };
     pairs.into_iter().enumerate().map(function).collect()
+}
+
+/// Every function that is in either profile's traces, in order of name. Those that share a name are taken together.
+pub(super) fn of_traces(profiles: [&Profile; 2], metric: Metric) -> Vec<FunctionChange> {
+    let mut names: BTreeMap<_, [Option<(u64, u64)>; 2]> = BTreeMap::new();
+    for (side, profile) in profiles.into_iter().enumerate() {
+        let (tree, amounts) = (profile.call_tree(metric), profile.amounts(metric));
+        let mut numbers = HashMap::new();
+        let group = |&routine: &Routine<'_>| {
+            let name = pairing::stable_name(&profile.routine_name(routine));
+            let next = numbers.len();
+            *numbers.entry((name, routine.id().and_then(|id| profile.preload(id)))).or_insert(next)
+        };
+        let groups: Vec<usize> = tree.routines.iter().map(group).collect();
+        let own = sum_by(numbers.len(), groups.iter().copied().zip(tree.own(&amounts)));
+        let inclusive = tree.inclusive_by(amounts, numbers.len(), |routine| groups[routine]);
+        for (name, group) in numbers {
+            names.entry(name).or_default()[side] = Some((own[group], inclusive[group]));
+        }
+    }
+    let is_cut = profiles.iter().any(|profile| match metric {
+        Metric::Time => profile.time.as_ref().is_some_and(|time| time.traces.is_cut),
+        _ => profile.allocations.as_ref().is_some_and(|allocations| allocations.traces.is_cut),
+    });
+    let function = |((name, module), [old, new]): ((String, _), [Option<(u64, u64)>; 2])| FunctionChange {
+        label: pairing::label(&name, module),
+        name,
+        own: Change { old: old.map(|it| it.0), new: new.map(|it| it.0) },
+        inclusive: Some(Change { old: old.map(|it| it.1), new: new.map(|it| it.1) }),
+        is_cut,
+        made_tail_calls: false,
+    };
+    names.into_iter().map(function).collect()
 }
 
 struct InStacks {

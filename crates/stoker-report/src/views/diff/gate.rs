@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::numbers::{grouped, quantity};
-use crate::{Ending, Profile, Run, add};
+use crate::{Ending, Metric, Profile, Run, add};
 
 /// Each reason why the totals are not those of the same work.
-pub(super) fn objections(old: &Profile, new: &Profile) -> Vec<String> {
-    let mut objections = [faults(old, "old"), faults(new, "new")].concat();
+pub(super) fn objections(old: &Profile, new: &Profile, metric: Metric) -> Vec<String> {
+    if metric == Metric::Time {
+        return vec!["time is sampled, and differs from run to run; give a budget to instructions or to bytes".into()];
+    }
+    let mut objections = [faults(old, "old", metric), faults(new, "new", metric)].concat();
     if objections.is_empty() && old.run.only != new.run.only {
         objections.push(format!("the old profile counts {}, and the new {}", old.run.scope(), new.run.scope()));
     }
@@ -24,7 +27,7 @@ pub(super) fn objections(old: &Profile, new: &Profile) -> Vec<String> {
     objections
 }
 
-fn faults(profile: &Profile, side: &str) -> Vec<String> {
+fn faults(profile: &Profile, side: &str, metric: Metric) -> Vec<String> {
     let run = &profile.run;
     let subject = |runs| match run.count {
         1 => format!("the {side} run"),
@@ -40,6 +43,14 @@ fn faults(profile: &Profile, side: &str) -> Vec<String> {
             None => "executed nothing, or had no `_start` to call".into(),
         };
         faults.push(format!("{} {fault}", subject(profile.idle_runs())));
+    }
+    if let Some(allocations) = profile.allocations.as_ref().filter(|_| metric.is_of_memory()) {
+        if allocations.allocators.is_empty() && allocations.traces.nodes.is_empty() {
+            faults.push(format!("the {side} profile watched no allocator, and saw no allocation"));
+        }
+        if allocations.has_unfollowed && metric != Metric::Allocated {
+            faults.push(format!("the {side} profile cannot tell when some blocks were freed"));
+        }
     }
     if run.has_lost_endings() {
         faults.push(format!("the {side} profile was merged without its runs' endings; merge the runs again"));

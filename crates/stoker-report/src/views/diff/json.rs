@@ -7,21 +7,26 @@ use serde::Serialize;
 
 use super::changes::{Change, FunctionChange};
 use super::{Budget, Diff, Verdict};
+use crate::Metric;
 use crate::views::json::write_document;
 
 impl Diff {
     /// Writes every verdict and every change, as one JSON object and a newline.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut functions: Vec<_> = self.functions.iter().map(Function::new).collect();
-        functions.retain(|function| function.sizes() != (0, 0));
-        functions.sort_by_key(|function| Reverse(function.sizes()));
+        let mut functions: Vec<_> = self.functions.iter().filter(|function| sizes(function) != (0, 0)).collect();
+        functions.sort_by_key(|function| Reverse(sizes(function)));
+        let metric = self.metric;
         let document = Document {
             passed: !self.is_over_budget(),
             objections: &self.objections,
-            instructions: self.whole,
-            budget: self.budget.filter(|_| self.is_comparable).map(|budget| Outcome::new(budget, self.is_total_over())),
-            function_budgets: self.verdicts.iter().map(Held::new).collect(),
-            functions,
+            metric: metric.name(),
+            whole: InUnit::new(metric, self.whole),
+            budget: self
+                .budget
+                .filter(|_| self.is_comparable)
+                .map(|budget| Outcome::new(budget, metric, self.is_total_over())),
+            function_budgets: self.verdicts.iter().map(|verdict| Held::new(verdict, metric)).collect(),
+            functions: functions.into_iter().map(|function| Function::new(function, metric)).collect(),
             notes: &self.notes,
         };
         write_document(out, &document)
@@ -32,7 +37,9 @@ impl Diff {
 struct Document<'a> {
     passed: bool,
     objections: &'a [String],
-    instructions: Change,
+    metric: &'static str,
+    #[serde(flatten)]
+    whole: InUnit<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
     budget: Option<Outcome>,
     function_budgets: Vec<Held<'a>>,
@@ -52,14 +59,34 @@ struct Outcome {
 #[serde(rename_all = "snake_case")]
 enum Limit {
     Percent(f64),
-    Instructions(u64),
+    #[serde(untagged)]
+    Amount(InUnit<u64>),
+}
+
+/// A value whose key is its unit.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum InUnit<T> {
+    Instructions(T),
+    Nanoseconds(T),
+    Bytes(T),
+}
+
+impl<T> InUnit<T> {
+    fn new(metric: Metric, value: T) -> Self {
+        match metric {
+            Metric::Instructions => Self::Instructions(value),
+            Metric::Time => Self::Nanoseconds(value),
+            _ => Self::Bytes(value),
+        }
+    }
 }
 
 impl Outcome {
-    fn new(budget: Budget, exceeded: bool) -> Self {
+    fn new(budget: Budget, metric: Metric, exceeded: bool) -> Self {
         let limit = match budget {
             Budget::Percent(percent) => Limit::Percent(percent),
-            Budget::Instructions(count) => Limit::Instructions(count),
+            Budget::Instructions(count) => Limit::Amount(InUnit::new(metric, count)),
         };
         Self { limit, exceeded }
     }
@@ -74,8 +101,8 @@ struct Held<'a> {
 }
 
 impl<'a> Held<'a> {
-    fn new(Verdict { label, held_to, inclusive, is_over }: &'a Verdict) -> Self {
-        let budget = Outcome::new(held_to.budget, *is_over);
+    fn new(Verdict { label, held_to, inclusive, is_over }: &'a Verdict, metric: Metric) -> Self {
+        let budget = Outcome::new(held_to.budget, metric, *is_over);
         Self { pattern: &held_to.pattern, name: label, inclusive: *inclusive, budget }
     }
 }
@@ -83,17 +110,18 @@ impl<'a> Held<'a> {
 #[derive(Serialize)]
 struct Function<'a> {
     name: &'a str,
-    instructions: Change,
+    #[serde(flatten)]
+    own: InUnit<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
     inclusive: Option<Change>,
 }
 
 impl<'a> Function<'a> {
-    fn new(function: &'a FunctionChange) -> Self {
-        Self { name: &function.label, instructions: function.own, inclusive: function.inclusive }
+    fn new(function: &'a FunctionChange, metric: Metric) -> Self {
+        Self { name: &function.label, own: InUnit::new(metric, function.own), inclusive: function.inclusive }
     }
+}
 
-    fn sizes(&self) -> (u64, u64) {
-        (self.instructions.size(), self.inclusive.map_or(0, Change::size))
-    }
+fn sizes(function: &FunctionChange) -> (u64, u64) {
+    (function.own.size(), function.inclusive.map_or(0, Change::size))
 }

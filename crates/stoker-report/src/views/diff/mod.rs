@@ -11,11 +11,15 @@ use std::cmp::Reverse;
 
 pub use self::budget::{Budget, FunctionBudget};
 use self::changes::{Change, FunctionChange};
-use crate::Profile;
 use crate::report::matching;
+use crate::{Metric, NotMeasured, Profile};
 
 /// A comparison of two profiles, function by function.
 pub struct Diff {
+    metric: Metric,
+    /// What the totals are of, for a sentence.
+    subject: &'static str,
+    /// It has neither side if the profiles cannot be compared.
     whole: Change,
     budget: Option<Budget>,
     functions: Vec<FunctionChange>,
@@ -46,10 +50,30 @@ pub enum NoStacks {
     New,
 }
 
+/// Why two profiles cannot be compared as was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Incomparable {
+    /// The old one lacks the metric.
+    #[error("old: {0}")]
+    Old(NotMeasured),
+    /// The new one does.
+    #[error("new: {0}")]
+    New(NotMeasured),
+    /// They have no metric in common, or their time is by different clocks. This has what each measures.
+    #[error("the old profile has {0}, and the new {1}")]
+    Unlike(String, String),
+    /// One lacks the stacks that a budget needs.
+    #[error(transparent)]
+    NoStacks(#[from] NoStacks),
+}
+
 impl Diff {
     /// Pairs the functions by name, or by their shape if they have no names. `budget` is for the total.
+    ///
+    /// The metric is the one that [`Self::of_metric`] would choose. If there is none, that is an [objection](Self::objections).
     pub fn new(old: &Profile, new: &Profile, budget: Option<Budget>) -> Self {
-        Self::compare(old, new, budget, &[])
+        Self::of_metric(old, new, None, budget, &[]).unwrap_or_else(|error| Self::refusal(old, new, budget, &error))
     }
 
     /// The same, and holds some functions to budgets of their own.
@@ -59,32 +83,80 @@ impl Diff {
         budget: Option<Budget>,
         function_budgets: &[FunctionBudget],
     ) -> Result<Self, NoStacks> {
-        for (profile, error) in [(old, NoStacks::Old), (new, NoStacks::New)] {
-            // That of a module which failed to load has no stacks either, and the objections say what matters about it.
-            if !function_budgets.is_empty() && profile.stacks.is_none() && profile.instructions() != 0 {
-                return Err(error);
-            }
-        }
-        Ok(Self::compare(old, new, budget, function_budgets))
+        Self::of_metric(old, new, None, budget, function_budgets).or_else(|error| match error {
+            Incomparable::NoStacks(error) => Err(error),
+            error => Ok(Self::refusal(old, new, budget, &error)),
+        })
     }
 
-    fn compare(old: &Profile, new: &Profile, budget: Option<Budget>, function_budgets: &[FunctionBudget]) -> Self {
+    /// The same for any metric. The default is the first that both profiles have of instructions, time and allocated
+    /// bytes, but with a budget time comes last.
+    pub fn of_metric(
+        old: &Profile,
+        new: &Profile,
+        metric: Option<Metric>,
+        budget: Option<Budget>,
+        function_budgets: &[FunctionBudget],
+    ) -> Result<Self, Incomparable> {
         let is_gated = budget.is_some() || !function_budgets.is_empty();
-        let objections = if is_gated { gate::objections(old, new) } else { Vec::new() };
+        let unlike = || Incomparable::Unlike(old.measures(), new.measures());
+        let usual = match is_gated {
+            true => [Metric::Instructions, Metric::Allocated, Metric::Time],
+            false => [Metric::Instructions, Metric::Time, Metric::Allocated],
+        };
+        let metric = metric.or_else(|| usual.into_iter().find(|&it| old.has(it) && new.has(it))).ok_or_else(unlike)?;
+        let whole = Change {
+            old: Some(old.total(metric).map_err(Incomparable::Old)?),
+            new: Some(new.total(metric).map_err(Incomparable::New)?),
+        };
+        if old.describe(metric) != new.describe(metric) {
+            return Err(unlike());
+        }
+        let needs_stacks = metric == Metric::Instructions && !function_budgets.is_empty();
+        for (profile, error) in [(old, NoStacks::Old), (new, NoStacks::New)] {
+            // That of a module which failed to load has no stacks either, and the objections say what matters about it.
+            if needs_stacks && profile.stacks.is_none() && profile.instructions() != 0 {
+                return Err(error.into());
+            }
+        }
+
+        let objections = if is_gated { gate::objections(old, new, metric) } else { Vec::new() };
         let mut diff = Self {
-            whole: Change { old: Some(old.instructions()), new: Some(new.instructions()) },
+            metric,
+            subject: new.describe(metric),
+            whole,
             budget,
-            functions: changes::of_functions(old, new),
+            functions: match metric {
+                Metric::Instructions => changes::of_functions(old, new),
+                _ => changes::of_traces([old, new], metric),
+            },
             verdicts: Vec::new(),
             is_comparable: objections.is_empty(),
             objections,
             notes: notes(old, new),
         };
+        if metric == Metric::Time {
+            diff.notes.push("time is sampled, so a small change may be noise".into());
+        }
         if diff.is_comparable {
             function_budgets.iter().for_each(|budget| diff.hold_to(budget));
             diff.verdicts.sort_by_key(|verdict| Reverse((verdict.is_over, verdict.inclusive.size())));
         }
-        diff
+        Ok(diff)
+    }
+
+    fn refusal(old: &Profile, new: &Profile, budget: Option<Budget>, reason: &Incomparable) -> Self {
+        Self {
+            metric: Metric::Instructions,
+            subject: "",
+            whole: Change { old: None, new: None },
+            budget,
+            functions: Vec::new(),
+            verdicts: Vec::new(),
+            is_comparable: false,
+            objections: vec![reason.to_string()],
+            notes: notes(old, new),
+        }
     }
 
     fn hold_to(&mut self, held_to: &FunctionBudget) {
@@ -95,7 +167,8 @@ impl Diff {
         if picked.iter().all(|function| function.own.new.is_none()) {
             let place = if picked.is_empty() { "either profile" } else { "the new profile" };
             let hint = "it must match a whole name, and a function that is always inlined has no cost of its own";
-            self.objections.push(format!("`{pattern}` matches no function that ran in {place}; {hint}"));
+            let did = if self.metric == Metric::Instructions { "ran" } else { "allocated" };
+            self.objections.push(format!("`{pattern}` matches no function that {did} in {place}; {hint}"));
             return;
         }
         for function in picked {

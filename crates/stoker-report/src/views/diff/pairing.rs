@@ -49,11 +49,15 @@ pub(super) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Vec<Pair<'a>> {
         names.entry((stable_name(&function.name), profile.preload(function.id))).or_default()[side].push(function);
     }
     for ((name, module), copies) in names {
-        let label = module.map_or_else(|| name.clone(), |module| format!("{name} [{module}]"));
-        pairs.push(Pair { name, label, copies });
+        pairs.push(Pair { label: label(&name, module), name, copies });
     }
     pairs.sort_by(|a, b| a.label.cmp(&b.label));
     pairs
+}
+
+/// What a reader is shown for a name in a module that may be preloaded.
+pub(super) fn label(name: &str, module: Option<&str>) -> String {
+    module.map_or_else(|| name.into(), |module| format!("{name} [{module}]"))
 }
 
 fn shape<'a>(profile: &'a Profile, function: &FunctionProfile) -> (Option<&'a str>, Vec<u32>, usize) {
@@ -66,7 +70,7 @@ fn shape<'a>(profile: &'a Profile, function: &FunctionProfile) -> (Option<&'a st
 
 /// A name without the numbers that a build adds: LLVM's suffixes, and the hashes of Rust's crates. Demangling has already
 /// taken the hash from the end of a Rust symbol.
-fn stable_name(mut name: &str) -> String {
+pub(super) fn stable_name(mut name: &str) -> String {
     let is_serial = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     name = [" (.", " [clone .", ".llvm."].iter().fold(name, |name, mark| name.split_once(mark).map_or(name, |it| it.0));
     while let Some((stem, _)) = name.rsplit_once('.').filter(|(stem, suffix)| !stem.is_empty() && is_serial(suffix)) {

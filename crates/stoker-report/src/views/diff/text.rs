@@ -7,7 +7,7 @@ use super::changes::{Change, FunctionChange};
 use super::{Diff, Verdict};
 use crate::numbers::{grouped, is_nearly_all, quantity};
 use crate::views::text::{Ink, LINE_WIDTH, Row, write_notes, write_table};
-use crate::{Style, costliest, printable};
+use crate::{Metric, Style, costliest, printable};
 
 const HEADINGS: [&str; 4] = ["change", "relative", "old", "new"];
 const VERDICT_HEADINGS: [&str; 6] = ["change", "relative", "old", "new", "budget", "verdict"];
@@ -42,8 +42,11 @@ impl Diff {
     }
 
     fn headline(&self) -> String {
-        let [change, relative, old, new] = cells(self.whole);
-        let verdict = match self.budget {
+        if self.whole.new.is_none() {
+            return "The profiles cannot be compared.".into();
+        }
+        let [change, relative, old, new] = cells(self.whole, self.metric);
+        let verdict = match self.budget.map(|budget| budget.describe(self.metric)) {
             Some(budget) if !self.is_comparable => format!(", but the budget of {budget} cannot be applied"),
             Some(budget) if self.is_total_over() => format!(", over the budget of {budget}"),
             Some(budget) => format!(", within the budget of {budget}"),
@@ -55,9 +58,14 @@ impl Diff {
             1 => " 1 function is over its budget.".into(),
             many => format!(" {} functions are over their budgets.", grouped(many as u64)),
         };
+        let (subject, are) = match self.metric {
+            Metric::Instructions => ("Instructions".into(), "are"),
+            Metric::Time => (format!("The {}", self.subject), "is"),
+            _ => (format!("Bytes {}", self.subject), "are"),
+        };
         match self.whole.size() {
-            0 => format!("Instructions are unchanged at {new}{verdict}.{functions}"),
-            _ => format!("Instructions went from {old} to {new}: {change} ({relative}){verdict}.{functions}"),
+            0 => format!("{subject} {are} unchanged at {new}{verdict}.{functions}"),
+            _ => format!("{subject} went from {old} to {new}: {change} ({relative}){verdict}.{functions}"),
         }
     }
 
@@ -71,9 +79,9 @@ impl Diff {
     fn verdict_table(&self, top: usize) -> Table<6> {
         let shown = self.verdicts.partition_point(|verdict| verdict.is_over).max(top).min(self.verdicts.len());
         let row = |verdict: &Verdict| {
-            let [change, relative, old, new] = cells(verdict.inclusive);
+            let [change, relative, old, new] = cells(verdict.inclusive, self.metric);
             let (ink, word) = if verdict.is_over { (Ink::RED, "over") } else { (Ink::PLAIN, "within") };
-            let budget = verdict.held_to.budget.to_string();
+            let budget = verdict.held_to.budget.describe(self.metric);
             (ink, [change, relative, old, new, budget, word.into()], verdict.label.clone())
         };
         let rest = (self.verdicts.len() - shown) as u64;
@@ -106,7 +114,11 @@ impl Diff {
         let changes = self.functions.iter().filter_map(|function| of(function).map(|it| ((function, it), it.size())));
         let changes = costliest(changes, usize::MAX);
         let row = |&((function, change), _): &((&FunctionChange, Change), u64)| {
-            (if change.new > change.old { Ink::RED } else { Ink::GREEN }, cells(change), function.label.clone())
+            (
+                if change.new > change.old { Ink::RED } else { Ink::GREEN },
+                cells(change, self.metric),
+                function.label.clone(),
+            )
         };
         let rest = changes.len().saturating_sub(top) as u64;
         Table {
@@ -137,15 +149,15 @@ impl<const N: usize> Table<N> {
 }
 
 /// One for each of [`HEADINGS`].
-fn cells(change: Change) -> [String; 4] {
+fn cells(change: Change, metric: Metric) -> [String; 4] {
     let [old, new] = change.counts();
     let sign = if new < old { '-' } else { '+' };
     let relative = match (old, change.new) {
         (_, None) => "gone".into(),
-        (0, _) => "new".into(),
-        _ => format!("{sign}{:.2}%", 100.0 * change.size() as f64 / old as f64),
+        (0, Some(1..)) => "new".into(),
+        _ => format!("{sign}{:.2}%", 100.0 * change.size() as f64 / old.max(1) as f64),
     };
-    [format!("{sign}{}", grouped(change.size())), relative, grouped(old), grouped(new)]
+    [format!("{sign}{}", metric.show(change.size())), relative, metric.show(old), metric.show(new)]
 }
 
 /// Nothing in a code span is markup, a link or a mention. Its fence must be longer than any run of backticks in it.

@@ -6,9 +6,13 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::pack;
-use crate::report::{CallCost, Code, Excerpt, FileCoverage, LineCounts};
-use crate::{FunctionId, Profile, costliest, printable, total};
+use crate::numbers::quantity;
+use crate::report::{CallCost, Code, Excerpt, FileCoverage, LineCounts, Row};
+use crate::{FunctionId, Profile, Report, costliest, printable, total};
 
+/// The bytes that files may take, and then files and functions together. A page under 10 MB can be sent by mail.
+const FILES_LIMIT: usize = 4 << 20;
+const CHUNKS_LIMIT: usize = 7 << 20;
 /// How many of a line's branches the page has room for.
 const MAX_CHOICES: usize = 4;
 
@@ -16,11 +20,35 @@ const MAX_CHOICES: usize = 4;
 pub(super) struct Chunks {
     pub packed: Vec<String>,
     size: usize,
+    /// How many functions found no room.
+    left_out: u64,
 }
 
 impl Chunks {
+    pub fn add_file(&mut self, report: &Report<'_>, make: impl FnOnce() -> FileChunk) -> Option<usize> {
+        let chunk = self.add(FILES_LIMIT, || Some(make()));
+        if chunk.is_none() {
+            report.note("to keep the page small, the text of the coldest files is left out");
+        }
+        chunk
+    }
+
+    /// Once one does not fit, trying each of the rest would take longer than all that came before.
+    pub fn add_function(&mut self, make: impl FnOnce() -> Option<FunctionChunk>) -> Option<usize> {
+        let chunk = (self.left_out == 0).then(|| self.add(CHUNKS_LIMIT, make)).flatten();
+        self.left_out += u64::from(chunk.is_none());
+        chunk
+    }
+
+    pub fn note_left_out(&self, report: &Report<'_>) {
+        if self.left_out != 0 {
+            let functions = quantity(self.left_out, "coldest function");
+            report.note(format!("to keep the page small, the code of the {functions} is left out"));
+        }
+    }
+
     /// Adds a chunk and gives its number, unless the chunks have grown to `limit` bytes.
-    pub fn add<T: Serialize>(&mut self, limit: usize, make: impl FnOnce() -> Option<T>) -> Option<usize> {
+    fn add<T: Serialize>(&mut self, limit: usize, make: impl FnOnce() -> Option<T>) -> Option<usize> {
         if self.size >= limit {
             return None;
         }
@@ -35,17 +63,18 @@ impl Chunks {
 }
 
 pub(super) type FunctionNumbers = HashMap<FunctionId, usize>;
+pub(super) type FileNumbers = HashMap<Rc<str>, usize>;
 
 /// The numbers by which the page knows functions and files.
 pub(super) struct Numbers {
     pub functions: FunctionNumbers,
-    pub files: HashMap<Rc<str>, usize>,
+    pub files: FileNumbers,
 }
 
 /// A callee, what its calls cost, and whether that is an estimate.
 pub(super) type Call = (usize, u64, bool);
 /// A line's number, executions, instructions, busiest branches and calls.
-type Line = (u32, u64, u64, Vec<Vec<u64>>, Vec<Call>);
+pub(super) type Line = (u32, u64, u64, Vec<Vec<u64>>, Vec<Call>);
 
 pub(super) fn call(call: &CallCost, functions: &FunctionNumbers) -> Call {
     (functions[&call.callee], call.instructions, call.is_estimate)
@@ -66,8 +95,8 @@ fn lines(lines: &BTreeMap<u32, LineCounts>, functions: &FunctionNumbers) -> Vec<
 
 #[derive(Serialize)]
 pub(super) struct FileChunk {
-    text: Vec<String>,
-    lines: Vec<Line>,
+    pub text: Vec<String>,
+    pub lines: Vec<Line>,
 }
 
 impl FileChunk {
@@ -77,7 +106,7 @@ impl FileChunk {
 }
 
 #[derive(Serialize)]
-struct ExcerptChunk {
+pub(super) struct ExcerptChunk {
     name: String,
     file: Option<usize>,
     inlined: bool,
@@ -85,14 +114,26 @@ struct ExcerptChunk {
     lines: Vec<Line>,
 }
 
+impl ExcerptChunk {
+    pub fn new<L>(excerpt: &Excerpt<L>, files: &FileNumbers, lines: Vec<Line>) -> Self {
+        Self {
+            name: excerpt.function.to_string(),
+            file: files.get(&excerpt.file).copied(),
+            inlined: excerpt.is_inlined,
+            shown: excerpt.shown_lines().collect(),
+            lines,
+        }
+    }
+}
+
 /// A large program has millions of instructions, so they are held by column, and what seldom changes only where it does.
 #[derive(Default, Serialize)]
 pub(super) struct FunctionChunk {
-    excerpts: Vec<ExcerptChunk>,
+    pub excerpts: Vec<ExcerptChunk>,
     /// What all its calls cost.
-    called: u64,
+    pub called: u64,
     /// The instructions that are on no line, with those of calls.
-    unlocated: u64,
+    pub unlocated: u64,
     /// The instructions, one to a line.
     text: String,
     /// The distance of each from the one before, or of the first its offset.
@@ -106,7 +147,7 @@ pub(super) struct FunctionChunk {
     /// A row, and each function that it called, with a count.
     calls: Vec<(usize, Vec<(usize, u64)>)>,
     /// A row, and what its call cost.
-    costs: Vec<(usize, Vec<Call>)>,
+    pub costs: Vec<(usize, Vec<Call>)>,
     /// A row, and the name of each type that its cast was given, with a count.
     casts: Vec<(usize, Vec<(String, u64)>)>,
 }
@@ -115,13 +156,7 @@ impl FunctionChunk {
     pub fn new(code: &Code<'_>, profile: &Profile, numbers: &Numbers) -> Self {
         let mut chunk = Self { called: code.called, ..Self::default() };
         if !code.locations.all.is_empty() {
-            let excerpt = |excerpt: Excerpt| ExcerptChunk {
-                name: excerpt.function.to_string(),
-                file: numbers.files.get(&excerpt.file).copied(),
-                inlined: excerpt.is_inlined,
-                shown: excerpt.shown_lines().collect(),
-                lines: lines(&excerpt.lines, &numbers.functions),
-            };
+            let excerpt = |it: Excerpt| ExcerptChunk::new(&it, &numbers.files, lines(&it.lines, &numbers.functions));
             let ran = code.excerpts().into_iter().filter(|excerpt| excerpt.instructions() != 0);
             chunk.excerpts = ran.map(excerpt).collect();
             chunk.unlocated = total([code.unlocated_instructions(), code.unlocated_calls()]);
@@ -130,25 +165,7 @@ impl FunctionChunk {
         let mut choices = code.choices().into_iter().filter(|it| it.1.iter().any(|&way| way != 0)).peekable();
         let sites = code.profile.iter().flat_map(|profile| &profile.call_sites);
         let mut sites = sites.filter(|site| !site.targets.is_empty()).peekable();
-        let (mut last_offset, mut last_count, mut last_location) = (0, 0, None);
-        code.list(|row| {
-            let at = chunk.gaps.len();
-            chunk.gaps.push(row.offset - last_offset);
-            last_offset = row.offset;
-            chunk.text.extend([row.text, "\n"]);
-            let count = row.instr.map_or(0, |instr| code.counts[instr]);
-            if row.counts && count != last_count {
-                last_count = count;
-                chunk.counts.push((at, count));
-            }
-            let location = row.instr.and_then(|instr| code.locations.of(instr));
-            if location.is_some() && location != last_location {
-                last_location = location;
-                let location = location.map(|location| &code.locations.all[location]);
-                chunk.locations.extend(
-                    location.and_then(|location| Some((at, *numbers.files.get(&location.file)?, location.line))),
-                );
-            }
+        chunk.list(code, &numbers.files, |chunk, at, row| {
             chunk.choices.extend(choices.next_if(|choice| choice.0 == row.offset).map(|choice| (at, choice.1)));
             if let Some(types) = code.profile.and_then(|function| profile.casts.get(&(function.id, row.offset))) {
                 let types = types.iter().map(|(name, &count)| (printable(name), count));
@@ -160,7 +177,35 @@ impl FunctionChunk {
                 let costs = calls(&code.calls_at(row.offset), &numbers.functions);
                 chunk.costs.extend((!costs.is_empty()).then_some((at, costs)));
             }
+            row.instr.map_or(0, |instr| code.counts[instr])
         });
         chunk
+    }
+
+    /// Adds the instructions. `figures` adds what else there is to say of each row, and gives its count.
+    pub fn list(
+        &mut self,
+        code: &Code<'_>,
+        files: &FileNumbers,
+        mut figures: impl FnMut(&mut Self, usize, &Row<'_>) -> u64,
+    ) {
+        let (mut last_offset, mut last_count, mut last_location) = (0, 0, None);
+        code.list(|row| {
+            let at = self.gaps.len();
+            self.gaps.push(row.offset - last_offset);
+            last_offset = row.offset;
+            self.text.extend([row.text, "\n"]);
+            let count = figures(self, at, &row);
+            if row.counts && count != last_count {
+                last_count = count;
+                self.counts.push((at, count));
+            }
+            let location = row.instr.and_then(|instr| code.locations.of(instr));
+            if location.is_some() && location != last_location {
+                last_location = location;
+                let location = location.map(|location| &code.locations.all[location]);
+                self.locations.extend(location.and_then(|it| Some((at, *files.get(&it.file)?, it.line))));
+            }
+        });
     }
 }

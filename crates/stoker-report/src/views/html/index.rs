@@ -6,59 +6,62 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::chunks::{self, Call, Chunks, FileChunk, FunctionChunk, FunctionNumbers, Numbers};
-use crate::numbers::quantity;
+use crate::profile::{Routine, Tree};
 use crate::report::{Covered, FileCoverage};
-use crate::{FunctionId, Report, Stacks, costliest, total};
+use crate::{FunctionId, Profile, Report, Stacks, costliest, total};
 
-/// The bytes that files may take, and then files and functions together. A page under 10 MB can be sent by mail.
-const FILES_LIMIT: usize = 4 << 20;
-const CHUNKS_LIMIT: usize = 7 << 20;
 /// The costliest contexts are kept, and the rest are too thin to see.
 const MAX_CONTEXTS: usize = 60_000;
-const HOT_LINES: usize = 10;
+pub(super) const HOT_LINES: usize = 10;
 
 #[derive(Serialize)]
 pub(super) struct Index {
-    title: String,
-    instructions: u64,
-    estimated: bool,
-    defined: u64,
-    notes: Vec<String>,
-    functions: Vec<Function>,
+    pub title: String,
+    pub metric: &'static str,
+    /// What the costs are, for a sentence.
+    pub subject: &'static str,
+    /// What the metric's events are called.
+    pub events: &'static str,
+    /// The whole run's cost. Here and below, what is named for instructions is in the metric's unit.
+    pub instructions: u64,
+    pub estimated: bool,
+    pub defined: u64,
+    pub notes: Vec<String>,
+    pub functions: Vec<Function>,
     /// The caller, the callee, the calls and their instructions.
-    calls: Vec<(usize, usize, u64, u64)>,
+    pub calls: Vec<(usize, usize, u64, u64)>,
     /// The parent, the function and the instructions of the whole subtree. Each comes after its parent.
-    contexts: Option<Vec<(Option<usize>, usize, u64)>>,
-    opcodes: Vec<(String, u64)>,
-    files: Vec<File>,
+    pub contexts: Option<Vec<(Option<usize>, usize, u64)>>,
+    pub opcodes: Vec<(String, u64)>,
+    pub files: Vec<File>,
     /// What the function is called, the file, the line and its instructions.
-    lines: Vec<(String, usize, u32, u64)>,
+    pub lines: Vec<(String, usize, u32, u64)>,
     /// The file, the line and a call on it.
-    costliest: Vec<(usize, u32, Call)>,
+    pub costliest: Vec<(usize, u32, Call)>,
 }
 
 #[derive(Serialize)]
-struct Function {
+pub(super) struct Function {
     /// What a link calls it.
-    key: String,
-    name: String,
-    calls: u64,
-    own: u64,
-    inclusive: Option<u64>,
-    blocks: Covered,
-    definition: Option<(usize, u32)>,
-    chunk: Option<usize>,
+    pub key: String,
+    pub name: String,
+    pub calls: u64,
+    pub own: u64,
+    pub inclusive: Option<u64>,
+    pub blocks: Covered,
+    pub definition: Option<(usize, u32)>,
+    pub chunk: Option<usize>,
 }
 
 #[derive(Serialize)]
-struct File {
-    path: String,
-    own: u64,
-    lines: Covered,
-    branches: Covered,
-    functions: Covered,
-    source: bool,
-    chunk: Option<usize>,
+pub(super) struct File {
+    pub path: String,
+    pub own: u64,
+    pub lines: Covered,
+    pub branches: Covered,
+    pub functions: Covered,
+    pub source: bool,
+    pub chunk: Option<usize>,
 }
 
 impl Index {
@@ -83,6 +86,9 @@ impl Index {
         });
         Self {
             title: profile.title().into(),
+            metric: report.metric().name(),
+            subject: profile.describe(report.metric()),
+            events: report.metric().events(),
             instructions: profile.instructions(),
             estimated: profile.run.sample_period.is_some(),
             defined: total(profile.modules.iter().map(|module| module.defined_functions.into())),
@@ -90,7 +96,7 @@ impl Index {
             calls: calls
                 .map(|((from, to), calls)| (number(from), number(to), calls.count, calls.instructions))
                 .collect(),
-            contexts: profile.stacks.as_ref().map(|stacks| contexts(stacks, &numbers)),
+            contexts: profile.stacks.as_ref().map(|_| contexts(report, |routine| routine.id().map_or(0, number))),
             opcodes: costliest(profile.opcodes().into_iter().map(|(name, count)| (name.into(), count)), usize::MAX),
             lines: hottest
                 .filter_map(|((id, location), cost)| {
@@ -112,10 +118,7 @@ fn files(report: &Report<'_>, functions: &FunctionNumbers, chunks: &mut Chunks) 
     let file = |(path, file): (Rc<str>, FileCoverage)| {
         let text = report.text(&path);
         let lines = text.as_ref().map(|text| &text.lines[..]);
-        let chunk = chunks.add(FILES_LIMIT, || Some(FileChunk::new(lines, &file, functions)));
-        if chunk.is_none() {
-            report.note("to keep the page small, the text of the coldest files is left out");
-        }
+        let chunk = chunks.add_file(report, || FileChunk::new(lines, &file, functions));
         File {
             path: path.to_string(),
             own: own(&file),
@@ -132,17 +135,14 @@ fn files(report: &Report<'_>, functions: &FunctionNumbers, chunks: &mut Chunks) 
 fn functions(report: &Report<'_>, ids: &[FunctionId], numbers: &Numbers, chunks: &mut Chunks) -> Vec<Function> {
     let profile = report.profile;
     let inclusive = profile.stacks.as_ref().map(Stacks::inclusive).unwrap_or_default();
-    let mut left_out = 0;
     let function = |&id: &FunctionId| {
         let counts = profile.function(id);
         let blocks = counts.map_or(&[][..], |counts| &counts.blocks);
         let has_code = counts.is_some() && report.has_module(id);
-        // Once one does not fit, trying each of the rest would take longer than all that came before.
         let make = || Some(FunctionChunk::new(&report.code(id)?, profile, numbers));
-        let chunk = (has_code && left_out == 0).then(|| chunks.add(CHUNKS_LIMIT, make)).flatten();
-        left_out += u64::from(has_code && chunk.is_none());
+        let chunk = has_code.then(|| chunks.add_function(make)).flatten();
         Function {
-            key: profile.preload(id).map_or_else(|| id.index.to_string(), |module| format!("{module}.{}", id.index)),
+            key: key(profile, Routine::Guest(id)),
             name: profile.label(id).into(),
             calls: counts.map_or(0, |counts| counts.calls),
             own: counts.map_or(0, |counts| counts.instructions),
@@ -155,22 +155,28 @@ fn functions(report: &Report<'_>, ids: &[FunctionId], numbers: &Numbers, chunks:
         }
     };
     let functions = ids.iter().map(function).collect();
-    if left_out != 0 {
-        report.note(format!(
-            "to keep the page small, the code of the {} is left out",
-            quantity(left_out, "coldest function")
-        ));
-    }
+    chunks.note_left_out(report);
     functions
 }
 
-fn contexts(stacks: &Stacks, numbers: &Numbers) -> Vec<(Option<usize>, usize, u64)> {
+/// What a link calls a routine.
+pub(super) fn key(profile: &Profile, routine: Routine<'_>) -> String {
+    match routine {
+        Routine::Guest(id) => {
+            profile.preload(id).map_or_else(|| id.index.to_string(), |it| format!("{it}.{}", id.index))
+        }
+        Routine::Other(name) => format!("({name})"),
+    }
+}
+
+/// The flame graph of the report's metric.
+pub(super) fn contexts(report: &Report<'_>, number: impl Fn(Routine<'_>) -> usize) -> Vec<(Option<usize>, usize, u64)> {
+    let (tree, own) = report.chains();
     // No context costs more than its parent, and ties keep their order, so each that is kept follows its parent.
-    let kept = costliest(stacks.subtrees().into_iter().enumerate(), MAX_CONTEXTS);
+    let kept = costliest(tree.subtrees(own).into_iter().enumerate(), MAX_CONTEXTS);
     let indices: HashMap<usize, usize> = kept.iter().map(|context| context.0).zip(0..).collect();
-    let context = |&(index, instructions): &(usize, u64)| {
-        let function = numbers.functions[&stacks.contexts[index].function];
-        (stacks.parent(index).map(|parent| indices[&parent]), function, instructions)
+    let context = |&(node, cost): &(usize, u64)| {
+        (tree.parent(node).map(|parent| indices[&parent]), number(tree.routines[tree.routine(node)]), cost)
     };
     kept.iter().map(context).collect()
 }

@@ -7,6 +7,7 @@
 
 mod chunks;
 mod index;
+mod traced;
 
 use std::io::{self, Write};
 
@@ -31,10 +32,14 @@ const SCRIPTS: [&str; 8] = [
 ];
 
 impl Report<'_> {
-    /// Writes the page.
+    /// Writes the page, for the report's metric.
     pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.require(self.metric())?;
         let mut chunks = chunks::Chunks::default();
-        let index = pack(&index::Index::new(self, &mut chunks));
+        let index = pack(&match self.traced() {
+            Some(traced) => traced::index(&traced, &mut chunks),
+            None => index::Index::new(self, &mut chunks),
+        });
         let title = printable(&self.profile.title()).replace('&', "&amp;").replace('<', "&lt;");
         let style = include_str!("../../../web/page/style.css");
         // Nothing may be fetched, whatever goes wrong.

@@ -1,6 +1,7 @@
 //! A profile as JSON. The keys are a stable interface: more may be added, and none may change.
 
 mod layout;
+mod traces;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
@@ -12,15 +13,17 @@ use self::layout::Layout;
 use crate::{Block, Bound, Branch, Ending, FunctionId, FunctionProfile, Loop, ModuleInfo, Profile, Stop, Switch};
 
 impl Profile {
-    /// Writes every count as one JSON object and a newline.
+    /// Writes all that was measured as one JSON object and a newline.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         let document = Document {
-            instructions: self.instructions(),
+            instructions: self.is_counted.then(|| self.instructions()),
             run: Run::new(&self.run),
             modules: self.modules.iter().map(Module::new).collect(),
-            opcodes: self.opcodes(),
-            functions: Streamed(self.functions.iter().map(|function| function_json(self, function))),
+            opcodes: self.is_counted.then(|| self.opcodes()),
+            functions: self.is_counted.then(|| Streamed(self.functions.iter().map(|it| function_json(self, it)))),
             stacks: self.stacks.as_ref().map(|stacks| stacks_json(self, stacks)),
+            time: self.time.as_ref().map(|time| traces::time_json(self, time)),
+            allocations: self.allocations.as_ref().map(|allocations| traces::allocations_json(self, allocations)),
         };
         write_document(out, &document)
     }
@@ -54,14 +57,21 @@ impl<I: Iterator<Item: Serialize> + Clone> Serialize for Streamed<I> {
 }
 
 #[derive(Serialize)]
-struct Document<'a, Functions, Stacks> {
-    instructions: u64,
+struct Document<'a, Functions, Stacks, Time, Allocations> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instructions: Option<u64>,
     run: Run,
     modules: Vec<Module<'a>>,
-    opcodes: BTreeMap<&'a str, u64>,
-    functions: Functions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    opcodes: Option<BTreeMap<&'a str, u64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    functions: Option<Functions>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stacks: Option<Stacks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allocations: Option<Allocations>,
 }
 
 #[derive(Serialize)]

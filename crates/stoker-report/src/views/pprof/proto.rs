@@ -16,8 +16,14 @@ pub(super) struct Profile {
     pub function: Vec<Function>,
     #[prost(string, repeated, tag = 6)]
     pub string_table: Vec<String>,
+    #[prost(message, optional, tag = 11)]
+    pub period_type: Option<ValueType>,
+    #[prost(int64, tag = 12)]
+    pub period: i64,
     #[prost(int64, repeated, tag = 13)]
     pub comment: Vec<i64>,
+    #[prost(int64, tag = 14)]
+    pub default_sample_type: i64,
 }
 
 #[derive(Message)]
@@ -63,6 +69,8 @@ pub(super) struct Location {
     pub id: u64,
     #[prost(uint64, tag = 2)]
     pub mapping_id: u64,
+    #[prost(uint64, tag = 3)]
+    pub address: u64,
     /// From the innermost.
     #[prost(message, repeated, tag = 4)]
     pub line: Vec<Line>,

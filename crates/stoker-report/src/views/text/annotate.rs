@@ -2,19 +2,15 @@
 
 use std::io::{self, Write};
 
+use super::code::{MAX_WAYS, RAREST_REMARK, write_source};
 use super::{Ink, LINE_WIDTH, Style, write_notes, write_table};
 use crate::numbers::{grouped, quantity, share};
 use crate::report::{CallCost, Code, Excerpt, LineCounts};
 use crate::source::SourceLocation;
 use crate::{Found, FunctionId, FunctionProfile, Report, costliest, printable, total};
 
-/// How many of a line's callees or branches, a switch's arms or a call's targets are shown.
-const MAX_WAYS: usize = 3;
-/// A callee, or a line that has no source, is named only if it has one in this many of a function's instructions.
-const RAREST_REMARK: u64 = 100;
-
 impl Report<'_> {
-    /// Writes each function's source lines with their counts. One whose source is missing or edited, or each if
+    /// Writes each function's source lines with their costs. One whose source is missing or edited, or each if
     /// `as_instructions`, has its instructions written instead.
     pub fn write_functions(
         &self,
@@ -24,6 +20,9 @@ impl Report<'_> {
         style: Style,
     ) -> io::Result<()> {
         self.note_if_undescribed();
+        if let Some(traced) = self.traced() {
+            return traced.write_functions(out, found, as_instructions, style);
+        }
         let whole = self.profile.instructions();
         for (number, function) in found.functions.iter().filter_map(|&id| self.profile.function(id)).enumerate() {
             let name = style.paint(Ink::BOLD, printable(&self.profile.label(function.id)));
@@ -39,8 +38,7 @@ impl Report<'_> {
             let page = Page { report: self, code: &code, function, style };
             let mut excerpts = if as_instructions { Vec::new() } else { code.excerpts() };
             excerpts.retain(|excerpt| found.wants(excerpt));
-            let is_edited = excerpts.first().is_some_and(|first| self.is_edited(&first.file));
-            if is_edited || excerpts.iter().all(|excerpt| self.text(&excerpt.file).is_none()) {
+            if !self.has_text_for(&excerpts) {
                 page.instructions(out)?;
                 continue;
             }
@@ -88,28 +86,16 @@ impl Page<'_, '_> {
     }
 
     fn source(&self, out: &mut dyn Write, excerpt: &Excerpt, source: &[String]) -> io::Result<()> {
-        let (style, whole) = (self.style, self.whole());
-        let inlined = format!(", inlined: {}", printable::name(&excerpt.function, LINE_WIDTH));
-        let title = format!("{}{}", printable(&excerpt.file), if excerpt.is_inlined { &inlined } else { "" });
+        let whole = self.whole();
         let headings = self.cells(["with calls", "instructions", "share", "executions"]);
-        writeln!(out, "\n{}", style.paint(Ink::FAINT, format!("{headings}   line  {title}")))?;
-
-        for line in excerpt.shown_lines() {
-            let text = source.get(line as usize - 1).map_or("", |text| text.trim_end());
-            let text = printable::line(&text.replace('\t', "    "), 3 * LINE_WIDTH);
-            let Some(counts) = excerpt.lines.get(&line) else {
-                writeln!(out, "{}", format!("{}  {line:>5}  {text}", self.cells([""; 4])).trim_end())?;
-                continue;
-            };
+        write_source(out, self.style, (excerpt, source), &headings, |counts| {
             let cost = counts.with_calls();
             let with_calls = self.report.call_cost(cost, counts.calls.iter().any(|call| call.is_estimate));
             let (instructions, executions) = (grouped(counts.instructions), grouped(counts.executions));
             let cells = self.cells([&with_calls, &instructions, &share(cost, whole), &executions]);
             let ink = if counts.executions == 0 { Ink::FAINT } else { Ink::heat(cost, whole) };
-            let remarks = style.paint(Ink::FAINT, self.remarks(counts));
-            writeln!(out, "{}  {line:>5}  {text}{remarks}", style.paint(ink, cells))?;
-        }
-        Ok(())
+            Some((ink, cells, self.remarks(counts)))
+        })
     }
 
     /// A line's costliest callees, and its busiest branches.
@@ -150,31 +136,17 @@ impl Page<'_, '_> {
         let Self { code, style, .. } = *self;
         let most = code.counts.iter().copied().max().unwrap_or(0);
         let width = grouped(most).len().max("executions".len());
-        writeln!(out, "\n{}", style.paint(Ink::FAINT, format!("{:>width$}     offset  instruction", "executions")))?;
-
-        let (mut written, mut last_location) = (Ok(()), None);
         let mut choices = code.choices().into_iter().peekable();
-        code.list(|row| {
+        code.write_listing(out, style, &format!("{:>width$}", "executions"), |row| {
             let mut remarks = Vec::new();
             let ways = choices.next_if(|choice| choice.0 == row.offset).map(|choice| choice.1);
             remarks.extend(ways.filter(|ways| ways.iter().any(|&way| way != 0)).map(|ways| describe(&ways)));
             remarks.extend(self.targets(row.offset).or_else(|| self.types(row.offset)));
             remarks.extend(self.call(row.offset));
-            let location = row.instr.and_then(|instr| code.locations.of(instr));
-            if location.is_some() && location != last_location {
-                last_location = location;
-                remarks.extend(location.map(|location| printable(&code.locations.all[location].short())));
-            }
-            let remarks: String = remarks.iter().map(|remark| format!("  ;; {remark}")).collect();
-
             let count = row.instr.map(|instr| code.counts[instr]);
             let cell = format!("{:>width$}", count.map(grouped).unwrap_or_default());
-            let cell = style.paint(count.map_or(Ink::PLAIN, |count| Ink::heat(count / 5, most)), cell);
-            if written.is_ok() {
-                written = writeln!(out, "{cell}  {:#9x}  {}{}", row.offset, row.text, style.paint(Ink::FAINT, remarks));
-            }
-        });
-        written
+            (count.map_or(Ink::PLAIN, |count| Ink::heat(count / 5, most)), cell, remarks)
+        })
     }
 
     fn call(&self, offset: u32) -> Option<String> {

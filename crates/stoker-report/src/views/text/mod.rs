@@ -1,14 +1,18 @@
 //! Reports for a terminal.
 
 mod annotate;
+mod code;
 mod style;
 mod summary;
 mod table;
+mod traced_functions;
+mod traced_summary;
 
 use std::io::{self, Write};
 
 pub(crate) use self::style::Ink;
 pub use self::style::Style;
+use self::table::write_columns;
 pub(crate) use self::table::{LINE_WIDTH, Row, write_table};
 use crate::printable;
 

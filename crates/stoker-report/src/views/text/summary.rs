@@ -35,6 +35,10 @@ impl Report<'_> {
     /// Writes the costliest entries of each kind, and the notes.
     pub fn write_summary(&self, out: &mut dyn Write, style: Style) -> io::Result<()> {
         let profile = self.profile;
+        self.require(self.metric())?;
+        if let Some(traced) = self.traced() {
+            return traced.write_summary(out, style);
+        }
         let summary = Summary { report: self, profile, instructions: profile.instructions(), style };
         writeln!(out, "{}", style.paint(Ink::BOLD, profile.headline()))?;
         summary.functions(out)?;
@@ -48,6 +52,12 @@ impl Report<'_> {
         summary.indirect_calls(out)?;
         summary.opcodes(out)?;
         write_notes(out, style, &[profile.notes(), self.take_notes()].concat())
+    }
+
+    /// A line, for a table's cell.
+    pub(super) fn line_cell(&self, location: &SourceLocation) -> String {
+        self.note_if_edited(&location.file);
+        printable::line(&location.short(), LOCATION_WIDTH)
     }
 }
 
@@ -186,8 +196,7 @@ impl Summary<'_, '_> {
     }
 
     fn line(&self, location: &SourceLocation) -> String {
-        self.report.note_if_edited(&location.file);
-        printable::line(&location.short(), LOCATION_WIDTH)
+        self.report.line_cell(location)
     }
 
     /// An instruction's line, or failing that its offset.

@@ -22,18 +22,31 @@ pub(crate) fn write_table<const N: usize>(
     (headings, title): ([&str; N], &str),
     rows: impl IntoIterator<Item = Row<N>>,
 ) -> io::Result<()> {
-    let mut rows: Vec<Row<N>> = rows.into_iter().collect();
+    write_columns(out, style, (&headings, title), rows.into_iter().map(|(ink, cells, name)| (ink, cells.into(), name)))
+}
+
+/// The same for any number of columns.
+pub(super) fn write_columns(
+    out: &mut dyn Write,
+    style: Style,
+    (headings, title): (&[&str], &str),
+    rows: impl IntoIterator<Item = (Ink, Vec<String>, String)>,
+) -> io::Result<()> {
+    let mut rows: Vec<_> = rows.into_iter().collect();
     if rows.is_empty() {
         return Ok(());
     }
-    rows.insert(0, (Ink::FAINT, headings.map(String::from), style.paint(Ink::FAINT, title).to_string()));
+    rows.insert(
+        0,
+        (Ink::FAINT, headings.iter().map(|&it| it.into()).collect(), style.paint(Ink::FAINT, title).to_string()),
+    );
     let width = |at: usize| rows.iter().map(|row| row.1[at].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
-    let name_width = LINE_WIDTH.saturating_sub(widths.iter().sum::<usize>() + N * GAP).max(MIN_NAME_WIDTH);
+    let widths: Vec<usize> = (0..headings.len()).map(width).collect();
+    let name_width = LINE_WIDTH.saturating_sub(widths.iter().sum::<usize>() + widths.len() * GAP).max(MIN_NAME_WIDTH);
     writeln!(out)?;
     for (row, (ink, cells, name)) in rows.iter().enumerate() {
         let cells: String =
-            cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}{:GAP$}", "")).collect();
+            cells.iter().zip(&widths).map(|(cell, &width)| format!("{cell:>width$}{:GAP$}", "")).collect();
         let name = if row == 0 { name } else { &printable::name(name, name_width) };
         writeln!(out, "{}{name}", style.paint(*ink, cells))?;
     }

@@ -1,10 +1,13 @@
 //! Valgrind's callgrind format, which KCachegrind and `callgrind_annotate` read.
 
+mod traces;
+
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use crate::profile::CallGraph;
+use self::traces::Traced;
+use crate::profile::{CallGraph, Routine};
 use crate::report::Code;
 use crate::source::SourceLocation;
 use crate::{FunctionId, FunctionProfile, Report, add, apportion, printable, total};
@@ -13,22 +16,26 @@ use crate::{FunctionId, FunctionProfile, Report, add, apportion, printable, tota
 const UNKNOWN: &str = "???";
 
 impl Report<'_> {
-    /// Writes each function's costs by offset and line, and its calls.
+    /// Writes each function's costs by offset and line, and its calls, with an event for all that the profile measured.
     pub fn write_callgrind(&self, out: &mut dyn Write) -> io::Result<()> {
         let profile = self.profile;
+        self.require(self.metric())?;
         writeln!(out, "# callgrind format\nversion: 1\ncreator: stoker {}", env!("CARGO_PKG_VERSION"))?;
         writeln!(out, "cmd: {}", printable(&profile.title()))?;
-        let estimated = profile.stacks.is_none().then(|| "without --stacks, inclusive costs are estimates".into());
-        profile
-            .notes()
-            .iter()
-            .chain(&estimated)
-            .try_for_each(|note| writeln!(out, "desc: Note: {}", printable(note)))?;
-        writeln!(out, "positions: instr line\nevents: Instructions\nsummary: {}", profile.instructions())?;
+        let lack = match (profile.is_counted, &profile.stacks) {
+            (false, _) => Some("calls were not counted, so each place that calls is given as one call".into()),
+            (true, None) => Some("without --stacks, inclusive costs are estimates".into()),
+            (true, Some(_)) => None,
+        };
+        profile.notes().iter().chain(&lack).try_for_each(|note| writeln!(out, "desc: Note: {}", printable(note)))?;
+        let traced = Traced::new(profile);
+        let (events, totals): (Vec<_>, Vec<_>) = traced.events.iter().map(|it| (it.0, it.1.to_string())).unzip();
+        writeln!(out, "positions: instr line\nevents: {}\nsummary: {}", events.join(" "), totals.join(" "))?;
 
-        let (files, functions, definitions) = Default::default();
-        let mut writer = Writer { report: self, out, graph: profile.call_graph(), files, functions, definitions };
-        profile.functions.iter().try_for_each(|function| writer.function(function))
+        let (graph, (files, functions, definitions)) = (profile.call_graph(), Default::default());
+        let mut writer = Writer { report: self, out, graph, traced, files, functions, definitions };
+        profile.functions.iter().try_for_each(|function| writer.function(function))?;
+        writer.traces()
     }
 }
 
@@ -51,6 +58,7 @@ struct Writer<'a, 'r> {
     out: &'a mut dyn Write,
     /// What is left to share among the sites that have not been written.
     graph: CallGraph,
+    traced: Traced<'r>,
     files: Names,
     functions: Names,
     definitions: HashMap<FunctionId, Option<SourceLocation>>,
@@ -58,11 +66,7 @@ struct Writer<'a, 'r> {
 
 impl Writer<'_, '_> {
     fn function(&mut self, function: &FunctionProfile) -> io::Result<()> {
-        let (own_file, _) = self.definition(function.id);
-        let name = self.functions.refer(&self.report.profile.label(function.id));
-        let file = self.file(&own_file);
-        writeln!(self.out, "\nfl={file}\nfn={name}")?;
-
+        let own_file = self.begin(Routine::Guest(function.id))?;
         let code = self.report.code_with_lines(function.id);
         let location_at = |offset| {
             let code = code.as_ref()?;
@@ -78,11 +82,9 @@ impl Writer<'_, '_> {
                 let cost = apportion(calls.instructions, target.count, calls.count);
                 (calls.instructions, calls.count) =
                     (calls.instructions - cost, calls.count.saturating_sub(target.count));
-                let (file, first_line) = self.definition(target.function);
-                let name = self.functions.refer(&self.report.profile.label(target.function));
-                let file = self.file(&file);
-                writeln!(self.out, "cfi={file}\ncfn={name}\ncalls={} 0 {first_line}", target.count)?;
-                writeln!(self.out, "{:#x} {line} {cost}", site.offset)?;
+                let callee = Routine::Guest(target.function);
+                let costs = self.traced.take_call((Routine::Guest(function.id), Some(site.offset)), callee, cost);
+                self.call(callee, target.count, (site.offset, line), &costs)?;
             }
         }
         match &code {
@@ -92,7 +94,7 @@ impl Writer<'_, '_> {
     }
 
     fn costs_by_line(&mut self, code: &Code<'_>, own_file: &Rc<str>) -> io::Result<()> {
-        let (mut current_file, mut instrs) = (own_file, (0..code.counts.len()).peekable());
+        let (mut current_file, mut instrs) = (own_file.clone(), (0..code.counts.len()).peekable());
         while let Some(first) = instrs.next() {
             let (location, mut cost) = (code.locations.of(first), code.counts[first]);
             while let Some(instr) = instrs.next_if(|&instr| code.locations.of(instr) == location) {
@@ -101,12 +103,8 @@ impl Writer<'_, '_> {
             let (file, line) =
                 location.map(|it| &code.locations.all[it]).map_or((own_file, 0), |it| (&it.file, it.line));
             if cost != 0 {
-                if file != current_file {
-                    current_file = file;
-                    let (key, name) = (if file == own_file { "fe" } else { "fi" }, self.file(file));
-                    writeln!(self.out, "{key}={name}")?;
-                }
-                writeln!(self.out, "{:#x} {line} {cost}", code.flow.instrs[first].0)?;
+                self.switch_file(&mut current_file, file, own_file)?;
+                self.costs((code.flow.instrs[first].0, line), &[cost])?;
             }
         }
         Ok(())
@@ -130,11 +128,44 @@ impl Writer<'_, '_> {
         Ok(())
     }
 
+    /// Begins a function's costs, and returns its file.
+    fn begin(&mut self, routine: Routine<'_>) -> io::Result<Rc<str>> {
+        let (own_file, _) = self.definition(routine);
+        let name = self.functions.refer(&self.report.profile.routine_label(routine));
+        let file = self.file(&own_file);
+        writeln!(self.out, "\nfl={file}\nfn={name}")?;
+        Ok(own_file)
+    }
+
+    fn call(&mut self, callee: Routine<'_>, count: u64, position: (u32, u32), costs: &[u64]) -> io::Result<()> {
+        let (file, first_line) = self.definition(callee);
+        let name = self.functions.refer(&self.report.profile.routine_label(callee));
+        let file = self.file(&file);
+        writeln!(self.out, "cfi={file}\ncfn={name}\ncalls={count} 0 {first_line}")?;
+        self.costs(position, costs)
+    }
+
+    fn costs(&mut self, (offset, line): (u32, u32), costs: &[u64]) -> io::Result<()> {
+        write!(self.out, "{offset:#x} {line}")?;
+        costs.iter().try_for_each(|cost| write!(self.out, " {cost}"))?;
+        writeln!(self.out)
+    }
+
+    fn switch_file(&mut self, current: &mut Rc<str>, file: &Rc<str>, own_file: &Rc<str>) -> io::Result<()> {
+        if current == file {
+            return Ok(());
+        }
+        *current = file.clone();
+        let (key, name) = (if file == own_file { "fe" } else { "fi" }, self.file(file));
+        writeln!(self.out, "{key}={name}")
+    }
+
     fn file(&mut self, file: &Rc<str>) -> String {
         self.files.refer(&self.report.name_for_tools(file))
     }
 
-    fn definition(&mut self, id: FunctionId) -> (Rc<str>, u32) {
+    fn definition(&mut self, routine: Routine<'_>) -> (Rc<str>, u32) {
+        let Some(id) = routine.id() else { return (UNKNOWN.into(), 0) };
         let definition = self.definitions.entry(id).or_insert_with(|| self.report.definition(id));
         definition.as_ref().map_or((UNKNOWN.into(), 0), |definition| (definition.file.clone(), definition.line))
     }
