@@ -19,6 +19,7 @@ mod hosts;
 mod instrumented;
 mod limits;
 mod manual;
+mod measures;
 mod metrics;
 mod only;
 mod outputs;

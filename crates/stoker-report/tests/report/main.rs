@@ -4,4 +4,5 @@ mod counts;
 mod file;
 mod gate;
 mod support;
+mod traces;
 mod views;

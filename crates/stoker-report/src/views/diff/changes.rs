@@ -64,7 +64,10 @@ pub(super) fn of_functions(old: &Profile, new: &Profile) -> Vec<FunctionChange> 
 
 /// Every function that is in either profile's traces, in order of name. Those that share a name are taken together.
 pub(super) fn of_traces(profiles: [&Profile; 2], metric: Metric) -> Vec<FunctionChange> {
-    let mut names: BTreeMap<_, [Option<(u64, u64)>; 2]> = BTreeMap::new();
+    /// A function's own and inclusive cost, in each profile that has it.
+    type Sides = [Option<(u64, u64)>; 2];
+
+    let mut names: BTreeMap<_, Sides> = BTreeMap::new();
     for (side, profile) in profiles.into_iter().enumerate() {
         let (tree, amounts) = (profile.call_tree(metric), profile.amounts(metric));
         let mut numbers = HashMap::new();
@@ -84,7 +87,7 @@ pub(super) fn of_traces(profiles: [&Profile; 2], metric: Metric) -> Vec<Function
         Metric::Time => profile.time.as_ref().is_some_and(|time| time.traces.is_cut),
         _ => profile.allocations.as_ref().is_some_and(|allocations| allocations.traces.is_cut),
     });
-    let function = |((name, module), [old, new]): ((String, _), [Option<(u64, u64)>; 2])| FunctionChange {
+    let function = |((name, module), [old, new]): ((String, _), Sides)| FunctionChange {
         label: pairing::label(&name, module),
         name,
         own: Change { old: old.map(|it| it.0), new: new.map(|it| it.0) },
