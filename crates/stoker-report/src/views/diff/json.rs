@@ -19,7 +19,7 @@ impl Diff {
         let document = Document {
             passed: !self.is_over_budget(),
             objections: &self.objections,
-            metric: metric.name(),
+            metric: (metric != Metric::Instructions).then(|| metric.name()),
             whole: InUnit::new(metric, self.whole),
             budget: self
                 .budget
@@ -37,7 +37,8 @@ impl Diff {
 struct Document<'a> {
     passed: bool,
     objections: &'a [String],
-    metric: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metric: Option<&'static str>,
     #[serde(flatten)]
     whole: InUnit<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
