@@ -41,8 +41,8 @@ void work(void) {
 int main(void) { work(); }
 "#;
 
-/// The module, in its folder. Stacks are written as `work:1 adding:xor`: each function is at its call with that number, or
-/// at its `i32.xor`. Any other word is a frame that is not a guest's.
+/// The module, in its folder. Stacks are written as `work:1 adding:xor`: each function is at its call with that number, at
+/// its `i32.xor`, in its `prologue` or `nowhere`. Any other word is a frame that is not a guest's.
 struct Case {
     folder: Folder,
     module: Module,
@@ -64,6 +64,7 @@ impl Case {
         let find = |opcode, nth| flow.instrs.iter().filter(|instr| instr.1 == opcode).nth(nth).unwrap().0;
         let offset = match at {
             "xor" => find(Opcode::I32Xor, 0),
+            "nowhere" => u32::MAX,
             "prologue" => self.module.body(index).start,
             nth => find(Opcode::Call, nth.parse().unwrap()),
         };
@@ -150,6 +151,15 @@ fn the_summary_lays_time_at_the_users_line() {
         "40.0 ms 4.0% 40 (compile)",
     ];
     has_rows(&case.save("stoker.profile", case.time(), None).text("report"), &rows);
+}
+
+#[test]
+fn the_users_code_that_has_no_line_is_not_laid_at_its_caller() {
+    let Some(case) = Case::new() else { return };
+    let traces = case.traces(&[("work:1 adding:nowhere", Sampled { samples: 2, nanoseconds: 2000 })]);
+    let folder = case.save("stoker.profile", case.time().map(|time| Time { traces, ..time }), None);
+    has_rows(&folder.text("report"), &["time share samples line in function", "2.00 µs 100.0% 2 adding"]);
+    has_rows(&folder.text("report --function adding"), &["2.00 µs 100.0% has no line in the DWARF"]);
 }
 
 #[test]

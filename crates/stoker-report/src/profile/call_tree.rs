@@ -3,11 +3,11 @@
 //! It has only the shape. Costs are lists with a number for each node, since one shape may have several metrics.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::cell::OnceCell;
+use std::collections::HashMap;
 
 use super::tree::{Tree, sum_by};
 use super::{Frame, FunctionId, Metric, Profile, Traces};
-use crate::add;
 
 /// What a frame runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,6 +41,7 @@ pub(crate) struct CallTree<'a> {
     pub places: Vec<Place>,
     /// Each node's parent and place.
     nodes: Vec<(Option<u32>, u32)>,
+    recursions: OnceCell<Vec<Option<u32>>>,
 }
 
 impl Tree for CallTree<'_> {
@@ -96,7 +97,7 @@ impl<'a> CallTree<'a> {
     /// The tree without offsets, so that it has one node for each chain of calls, and the costs of those nodes.
     pub fn chains(&self, own: Vec<u64>) -> (Self, Vec<u64>) {
         let places = (0..self.routines.len()).map(|routine| Place { routine, offset: None }).collect();
-        let mut chains = Self { routines: self.routines.clone(), places, nodes: Vec::new() };
+        let mut chains = Self { routines: self.routines.clone(), places, ..Self::default() };
         let (mut indices, mut mapped) = (HashMap::new(), Vec::<u32>::with_capacity(self.size()));
         for node in 0..self.size() {
             let chain = (self.parent(node).map(|parent| mapped[parent]), self.routine(node) as u32);
@@ -116,24 +117,19 @@ impl<'a> CallTree<'a> {
 
     /// What was spent while each routine was on the stack.
     pub fn inclusive(&self, own: Vec<u64>) -> Vec<u64> {
-        self.inclusive_by(own, self.routines.len(), |routine| routine)
+        let outermost = self.outermost(own, self.recursions_of_routines());
+        sum_by(self.routines.len(), outermost.map(|(node, cost)| (self.routine(node), cost)))
     }
 
     /// The same for so many groups of routines.
     pub fn inclusive_by(&self, own: Vec<u64>, groups: usize, group: impl Fn(usize) -> usize) -> Vec<u64> {
-        let (subtrees, group) = (self.subtrees(own), |node| group(self.routine(node)));
-        sum_by(groups, self.outermost(group).into_iter().map(|node| (group(node), subtrees[node])))
+        let group = |node| group(self.routine(node));
+        sum_by(groups, self.outermost(own, &self.recursions(group)).map(|(node, cost)| (group(node), cost)))
     }
 
-    /// The sum of the nodes' `costs` for each place and each routine that was called from it.
-    pub fn calls(&self, costs: impl IntoIterator<Item = (usize, u64)>) -> BTreeMap<(usize, usize), u64> {
-        let mut calls = HashMap::new();
-        for (node, cost) in costs.into_iter().filter(|call| call.1 != 0) {
-            if let Some(parent) = self.parent(node) {
-                add(calls.entry((self.place(parent), self.routine(node))).or_default(), cost);
-            }
-        }
-        calls.into_iter().collect()
+    /// The [recursions](Tree::recursions) of routines, which take the longest to find of all that a view needs.
+    pub fn recursions_of_routines(&self) -> &[Option<u32>] {
+        self.recursions.get_or_init(|| self.recursions(|node| self.routine(node)))
     }
 }
 

@@ -24,7 +24,7 @@ impl Stacks {
     /// Each function's calls, priced so that they and its own instructions add up to all that ran while it was on the stack.
     /// So a call that leads back to its caller has only the instructions up to there.
     pub(crate) fn callees(&self) -> BTreeMap<FunctionId, Callees> {
-        let costs = self.call_costs(self.own(), |index| self.contexts[index].function);
+        let costs = self.call_costs(self.own(), &self.recursions(|index| self.contexts[index].function));
         let mut callees: BTreeMap<FunctionId, Callees> = BTreeMap::new();
         for (index, context) in self.contexts.iter().enumerate() {
             let Some(parent) = self.parent(index) else { continue };

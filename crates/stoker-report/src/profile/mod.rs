@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use stoker_module::{Module, Opcode};
 
-pub(crate) use self::call_tree::{CallTree, Place, Routine};
+pub(crate) use self::call_tree::{CallTree, Routine};
 pub(crate) use self::calls::{CallGraph, Callees};
 pub use self::counted::Counted;
 pub use self::file::ReadError;

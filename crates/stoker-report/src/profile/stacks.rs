@@ -75,9 +75,9 @@ impl Stacks {
         group: impl Fn(FunctionId) -> G,
         mut visit: impl FnMut(&Context, u64),
     ) {
-        let subtrees = self.subtrees(self.own());
-        for index in self.outermost(|index| group(self.contexts[index].function)) {
-            visit(&self.contexts[index], subtrees[index]);
+        let recursions = self.recursions(|index| group(self.contexts[index].function));
+        for (index, instructions) in self.outermost(self.own(), &recursions) {
+            visit(&self.contexts[index], instructions);
         }
     }
 }

@@ -51,12 +51,11 @@ pub(crate) trait Tree {
         })
     }
 
-    /// Visits each node. If another of its group is above it, that gives the child of the nearest one that leads to it.
-    fn for_each_recursion<G: Copy + Eq + Hash>(
-        &self,
-        group: impl Fn(usize) -> G,
-        mut visit: impl FnMut(usize, Option<usize>),
-    ) {
+    /// For each node that has another of its group above it, the child of the nearest such one that leads to it.
+    ///
+    /// The other nodes are outermost: their subtrees hold a group's cost once, however it recurses.
+    fn recursions<G: Copy + Eq + Hash>(&self, group: impl Fn(usize) -> G) -> Vec<Option<u32>> {
+        let mut calls = vec![None; self.size()];
         // Each open group's greatest depth, and each open node with the depth that it hid.
         let mut depths: HashMap<G, usize> = HashMap::new();
         let mut chain: Vec<(usize, G, Option<usize>)> = Vec::new();
@@ -70,27 +69,24 @@ pub(crate) trait Tree {
             let group = group(node);
             let outer = depths.insert(group, depth);
             chain.push((node, group, outer));
-            visit(node, outer.map(|outer| chain[outer + 1].0));
+            calls[node] = outer.map(|outer| chain[outer + 1].0 as u32);
         }
+        calls
     }
 
-    /// The nodes that have no other of their group above them. Their subtrees hold a group's cost once, however it recurses.
-    fn outermost<G: Copy + Eq + Hash>(&self, group: impl Fn(usize) -> G) -> Vec<usize> {
-        let mut nodes = Vec::new();
-        self.for_each_recursion(group, |node, call| nodes.extend(call.is_none().then_some(node)));
-        nodes
+    /// Each outermost node, with its cost and that of all below it.
+    fn outermost(&self, own: Vec<u64>, recursions: &[Option<u32>]) -> impl Iterator<Item = (usize, u64)> {
+        self.subtrees(own).into_iter().enumerate().filter(|&(node, _)| recursions[node].is_none())
     }
 
     /// For each node, what the call of it cost, up to where it leads back to its caller's group. So a group's calls and
     /// its own cost add up to all that was spent while it was on the stack.
-    fn call_costs<G: Copy + Eq + Hash>(&self, own: Vec<u64>, group: impl Fn(usize) -> G) -> Vec<u64> {
+    fn call_costs(&self, own: Vec<u64>, recursions: &[Option<u32>]) -> Vec<u64> {
         let subtrees = self.subtrees(own);
         let mut costs = subtrees.clone();
-        self.for_each_recursion(group, |node, call| {
-            if let Some(call) = call {
-                costs[call] = costs[call].saturating_sub(subtrees[node]);
-            }
-        });
+        for (call, subtree) in recursions.iter().zip(subtrees).filter_map(|(&call, it)| Some((call? as usize, it))) {
+            costs[call] = costs[call].saturating_sub(subtree);
+        }
         costs
     }
 

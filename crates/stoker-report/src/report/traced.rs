@@ -3,10 +3,9 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::Rc;
 
 use super::{Code, Excerpt, Report};
-use crate::profile::{CallTree, Place, Routine, Tree, sum_by};
+use crate::profile::{CallTree, Tree, sum_by};
 use crate::source::SourceLocation;
 use crate::{FunctionId, Metric, add, costliest, total};
 
@@ -21,7 +20,16 @@ pub(crate) struct Traced<'r, 'a> {
     pub own: Vec<u64>,
     /// The same with all that it calls.
     pub inclusive: Vec<u64>,
-    sites: OnceCell<Vec<BTreeMap<Option<u32>, Spent>>>,
+    /// For each routine, what it spent by itself and in calls.
+    entries: OnceCell<Vec<Vec<Entry>>>,
+}
+
+/// Something that was spent at an offset: in a call of a routine, or else by the instruction itself.
+#[derive(Clone, Copy)]
+struct Entry {
+    offset: Option<u32>,
+    callee: Option<u32>,
+    cost: u64,
 }
 
 /// What an instruction or a line cost.
@@ -38,7 +46,14 @@ impl Spent {
         total(self.calls.values().copied().chain([self.own]))
     }
 
-    pub fn absorb(&mut self, other: &Self) {
+    fn add(&mut self, &Entry { callee, cost, .. }: &Entry) {
+        match callee {
+            Some(callee) => add(self.calls.entry(callee as usize).or_default(), cost),
+            None => add(&mut self.own, cost),
+        }
+    }
+
+    fn absorb(&mut self, other: &Self) {
         add(&mut self.own, other.own);
         other.calls.iter().for_each(|(&callee, &cost)| add(self.calls.entry(callee).or_default(), cost));
     }
@@ -50,7 +65,7 @@ impl Excerpt<Spent> {
     }
 }
 
-/// What a cost is laid at: a line within one routine, or failing that an offset.
+/// What a cost is laid at: a line within one routine, or failing that an offset, or the routine as a whole.
 pub(crate) struct Culprit {
     pub routine: usize,
     pub location: Option<SourceLocation>,
@@ -85,7 +100,7 @@ impl<'a> Report<'a> {
         let (tree, amounts) = (self.call_tree(), self.profile.amounts(metric));
         let own = tree.own(&amounts);
         let (whole, inclusive) = (total(own.iter().copied()), tree.inclusive(amounts));
-        Some(Traced { report: self, metric, tree, whole, own, inclusive, sites: OnceCell::new() })
+        Some(Traced { report: self, metric, tree, whole, own, inclusive, entries: OnceCell::new() })
     }
 }
 
@@ -101,29 +116,35 @@ impl Traced<'_, '_> {
 
     /// What a routine cost at each offset. A call that leads back to it is counted up to there, so they add up to its
     /// inclusive cost.
-    pub fn sites(&self, routine: usize) -> &BTreeMap<Option<u32>, Spent> {
-        let all = self.sites.get_or_init(|| {
-            let (tree, amounts) = (self.tree, self.report.profile.amounts(self.metric));
-            let own = sum_by(tree.places.len(), (0..tree.size()).map(|node| (tree.place(node), amounts[node])));
-            let mut spent: Vec<_> = own.into_iter().map(|own| Spent { own, calls: BTreeMap::new() }).collect();
-            let costs = tree.call_costs(amounts, |node| tree.routine(node));
-            for ((place, callee), cost) in tree.calls(costs.into_iter().enumerate()) {
-                spent[place].calls.insert(callee, cost);
-            }
-            let mut sites = vec![BTreeMap::new(); tree.routines.len()];
-            for (place, spent) in tree.places.iter().zip(spent) {
-                sites[place.routine].insert(place.offset, spent);
-            }
-            sites
-        });
-        &all[routine]
+    pub fn sites(&self, routine: usize) -> BTreeMap<Option<u32>, Spent> {
+        let mut sites: BTreeMap<_, Spent> = BTreeMap::new();
+        self.entries(routine).iter().for_each(|entry| sites.entry(entry.offset).or_default().add(entry));
+        sites
     }
 
     /// The same for all its offsets together.
     pub fn spent(&self, routine: usize) -> Spent {
-        let mut sum = Spent::default();
-        self.sites(routine).values().for_each(|spent| sum.absorb(spent));
-        sum
+        let mut spent = Spent::default();
+        self.entries(routine).iter().for_each(|entry| spent.add(entry));
+        spent
+    }
+
+    fn entries(&self, routine: usize) -> &[Entry] {
+        let all = self.entries.get_or_init(|| {
+            let (tree, amounts) = (self.tree, self.report.profile.amounts(self.metric));
+            let mut entries = vec![Vec::new(); tree.routines.len()];
+            let own = sum_by(tree.places.len(), (0..tree.size()).map(|node| (tree.place(node), amounts[node])));
+            for (place, cost) in tree.places.iter().zip(own) {
+                entries[place.routine].push(Entry { offset: place.offset, callee: None, cost });
+            }
+            for (node, cost) in tree.call_costs(amounts, tree.recursions_of_routines()).into_iter().enumerate() {
+                let Some(parent) = tree.parent(node).filter(|_| cost != 0) else { continue };
+                let (place, callee) = (tree.places[tree.place(parent)], Some(tree.routine(node) as u32));
+                entries[place.routine].push(Entry { offset: place.offset, callee, cost });
+            }
+            entries
+        });
+        &all[routine]
     }
 
     /// A function's own lines, and then those of each inlined function that is in a trace, the costliest first. With
@@ -131,14 +152,14 @@ impl Traced<'_, '_> {
     pub fn excerpts(&self, routine: usize, code: Option<&Code<'_>>) -> (Vec<Excerpt<Spent>>, u64) {
         let group = |it: &SourceLocation| (it.caller.is_some(), it.function.clone(), it.file.clone());
         let (mut groups, mut unlocated) = (BTreeMap::<_, BTreeMap<u32, Spent>>::new(), 0);
-        for (&offset, spent) in self.sites(routine) {
+        for (offset, spent) in self.sites(routine) {
             let at = self.tree.routines[routine].id().zip(offset);
             let frames = at.map(|(id, offset)| self.report.frames(id, offset)).unwrap_or_default();
             if frames.is_empty() {
                 add(&mut unlocated, spent.with_calls());
             }
             for (group, line) in frames.iter().map(|it| (group(it), it.line)).collect::<BTreeSet<_>>() {
-                groups.entry(group).or_default().entry(line).or_default().absorb(spent);
+                groups.entry(group).or_default().entry(line).or_default().absorb(&spent);
             }
         }
         for location in code.iter().flat_map(|code| &code.locations.all) {
@@ -153,23 +174,18 @@ impl Traced<'_, '_> {
     /// Lays each stack at its innermost line whose source is at hand, so that a library's cost goes to the line that used
     /// it. A stack that has none is laid at its innermost guest's frame.
     pub fn blame(&self) -> Blame {
-        let Self { report, tree, .. } = *self;
-        let (mut culprits, mut numbers) = (Vec::new(), HashMap::<(_, Result<(Rc<str>, u32), _>), u32>::new());
-        let of_place = |(index, place): (usize, &Place)| {
-            let location = tree.code_at(index).and_then(|(id, offset)| report.location(id, offset));
-            let worth = match (&location, tree.routines[place.routine]) {
-                (Some(location), _) if report.sources.has(&location.file) => Worth::AtHand,
-                (_, Routine::Guest(_)) => Worth::Guest,
-                (_, Routine::Other(_)) => Worth::Foreign,
-            };
-            let line = location.as_ref().map(|it| (it.file.clone(), it.line)).ok_or(place.offset);
-            let culprit = *numbers.entry((place.routine, line)).or_insert_with(|| {
-                culprits.push(Culprit { routine: place.routine, location, offset: place.offset });
+        let tree = self.tree;
+        let (mut culprits, mut numbers) = (Vec::new(), HashMap::new());
+        let of_place = |place| {
+            let (worth, culprit) = self.culprit(place);
+            let line = culprit.location.as_ref().map(|it| (it.file.clone(), it.line));
+            let number = *numbers.entry((culprit.routine, line, culprit.offset)).or_insert_with(|| {
+                culprits.push(culprit);
                 culprits.len() as u32 - 1
             });
-            (worth, culprit)
+            (worth, number)
         };
-        let of_places: Vec<_> = tree.places.iter().enumerate().map(of_place).collect();
+        let of_places: Vec<_> = (0..tree.places.len()).map(of_place).collect();
 
         let mut of_nodes: Vec<(Worth, u32)> = Vec::with_capacity(tree.size());
         for node in 0..tree.size() {
@@ -177,6 +193,22 @@ impl Traced<'_, '_> {
             of_nodes.push(inherited.filter(|inherited| inherited.0 > own.0).unwrap_or(own));
         }
         Blame { culprits, of_nodes: of_nodes.into_iter().map(|node| node.1).collect() }
+    }
+
+    fn culprit(&self, place: usize) -> (Worth, Culprit) {
+        let (report, routine) = (self.report, self.tree.places[place].routine);
+        let whole_routine = Culprit { routine, location: None, offset: None };
+        let Some((id, offset)) = self.tree.code_at(place) else { return (Worth::Foreign, whole_routine) };
+        let is_at_hand = |location: &SourceLocation| report.sources.has(&location.file);
+        match report.location(id, offset) {
+            Some(location) => {
+                let worth = if is_at_hand(&location) { Worth::AtHand } else { Worth::Guest };
+                (worth, Culprit { location: Some(location), ..whole_routine })
+            }
+            // An optimiser leaves some of the user's own instructions with no line, and their caller is not to blame.
+            None if report.definition(id).as_ref().is_some_and(is_at_hand) => (Worth::AtHand, whole_routine),
+            None => (Worth::Guest, Culprit { offset: Some(offset), ..whole_routine }),
+        }
     }
 
     /// What to call the function that a culprit's line is written in.

@@ -5,7 +5,7 @@ use std::io;
 
 use super::Writer;
 use crate::profile::{Routine, Tree, sum_by};
-use crate::{Metric, Profile};
+use crate::{Metric, Profile, total};
 
 /// A routine, and an offset in it.
 type Site<'a> = (Routine<'a>, Option<u32>);
@@ -15,8 +15,8 @@ type Site<'a> = (Routine<'a>, Option<u32>);
 pub(super) struct Traced<'a> {
     /// The name and the total of each event. Any instructions come first.
     pub events: Vec<(&'static str, u64)>,
-    own: BTreeMap<Site<'a>, Vec<u64>>,
-    calls: BTreeMap<(Site<'a>, Routine<'a>), Vec<u64>>,
+    /// A site's own costs, and those of its calls of each routine.
+    costs: BTreeMap<(Site<'a>, Option<Routine<'a>>), Vec<u64>>,
 }
 
 impl<'a> Traced<'a> {
@@ -26,8 +26,13 @@ impl<'a> Traced<'a> {
         for metrics in profile.traced_metrics() {
             let tree = profile.call_tree(metrics[0]);
             let site = |place: usize| (tree.routines[tree.places[place].routine], tree.places[place].offset);
-            // Calls that recurse have no cost, as an outer call has it already.
-            let outermost = tree.outermost(|node| tree.routine(node));
+            // The calls from one place of one routine are an edge.
+            let edge_of = |node| Some((tree.place(tree.parent(node)?), tree.routine(node)));
+            let mut callees: Vec<_> = (0..tree.size()).filter_map(|node| Some((edge_of(node)?, node))).collect();
+            callees.sort_unstable();
+            let edges = || callees.chunk_by(|a, b| a.0 == b.0);
+            let (mut own_costs, mut call_costs) =
+                (vec![Vec::new(); tree.places.len()], vec![Vec::new(); edges().count()]);
             for metric in metrics {
                 let whole = profile.whole(metric);
                 let columns = [(profile.amounts(metric), whole.amount), (profile.events(metric), whole.events)];
@@ -35,23 +40,36 @@ impl<'a> Traced<'a> {
                     let event = traced.events.len();
                     traced.events.push((name, whole));
                     let sums = sum_by(tree.places.len(), (0..tree.size()).map(|node| (tree.place(node), own[node])));
-                    for (place, cost) in sums.into_iter().enumerate().filter(|place| place.1 != 0) {
-                        set(traced.own.entry(site(place)).or_default(), event, cost);
-                    }
-                    let subtrees = tree.subtrees(own);
-                    for ((place, callee), cost) in tree.calls(outermost.iter().map(|&node| (node, subtrees[node]))) {
-                        set(traced.calls.entry((site(place), tree.routines[callee])).or_default(), event, cost);
+                    own_costs.iter_mut().zip(sums).for_each(|(costs, cost)| set(costs, event, cost));
+                    // Calls that recurse have no cost, as an outer call has it already.
+                    let outermost = sum_by(tree.size(), tree.outermost(own, tree.recursions_of_routines()));
+                    for (costs, nodes) in call_costs.iter_mut().zip(edges()) {
+                        set(costs, event, total(nodes.iter().map(|it| outermost[it.1])));
                     }
                 }
             }
+            let calls =
+                edges().map(|nodes| nodes[0].0).map(|(place, callee)| (site(place), Some(tree.routines[callee])));
+            let own = (0..tree.places.len()).map(|place| (site(place), None));
+            traced.absorb(calls.zip(call_costs).chain(own.zip(own_costs)));
         }
         traced
     }
 
+    /// Adds costs whose events all come after those that it has.
+    fn absorb(&mut self, costs: impl Iterator<Item = ((Site<'a>, Option<Routine<'a>>), Vec<u64>)>) {
+        let mut later: BTreeMap<_, _> = costs.filter(|entry| !entry.1.is_empty()).collect();
+        for (key, earlier) in std::mem::take(&mut self.costs) {
+            let costs = later.entry(key).or_default();
+            earlier.into_iter().enumerate().for_each(|(event, cost)| set(costs, event, cost));
+        }
+        self.costs = later;
+    }
+
     /// The events of a call that was counted too, so that it is written once.
     pub fn take_call(&mut self, site: Site<'a>, callee: Routine<'a>, instructions: u64) -> Vec<u64> {
-        let mut costs = self.calls.remove(&(site, callee)).unwrap_or_default();
-        set(&mut costs, 0, instructions);
+        let mut costs = self.costs.remove(&(site, Some(callee))).unwrap_or_else(|| vec![0]);
+        costs[0] = instructions;
         costs
     }
 }
@@ -68,32 +86,36 @@ fn names(metric: Metric) -> [&'static str; 2] {
 
 /// The format takes the events that a line lacks at its end to be 0.
 fn set(costs: &mut Vec<u64>, event: usize, cost: u64) {
-    costs.resize(costs.len().max(event + 1), 0);
-    costs[event] = cost;
+    if cost != 0 {
+        costs.resize(costs.len().max(event + 1), 0);
+        costs[event] = cost;
+    }
 }
 
 impl Writer<'_, '_> {
     /// A function that was counted appears again, and its costs are summed.
     pub(super) fn traces(&mut self) -> io::Result<()> {
-        let Traced { own, calls, .. } = std::mem::take(&mut self.traced);
-        let calls = calls.into_iter().map(|((site, callee), costs)| (site, Some(callee), costs));
-        let mut entries: Vec<_> = calls.chain(own.into_iter().map(|(site, costs)| (site, None, costs))).collect();
+        let costs = std::mem::take(&mut self.traced.costs);
+        let mut entries: Vec<_> = costs.into_iter().map(|((site, callee), costs)| (site, callee, costs)).collect();
         // A function's calls come before its own lines, while its own file is still the current one.
-        entries.sort_by_key(|entry| entry.0.0);
+        entries.sort_by_key(|&((routine, _), callee, _)| (routine, callee.is_none()));
 
         for entries in entries.chunk_by(|a, b| a.0.0 == b.0.0) {
             let own_file = self.begin(entries[0].0.0)?;
             let mut current_file = own_file.clone();
-            for &((routine, offset), callee, ref costs) in entries {
+            for entries in entries.chunk_by(|a, b| a.0 == b.0) {
+                let (routine, offset) = entries[0].0;
                 let frames = routine.id().zip(offset).map(|(id, at)| self.report.frames(id, at)).unwrap_or_default();
                 let offset = offset.unwrap_or(0);
-                if let Some(callee) = callee {
-                    let line = frames.last().filter(|it| it.file == own_file).map_or(0, |it| it.line);
-                    self.call(callee, 1, (offset, line), costs)?;
-                } else {
-                    let (file, line) = frames.first().map_or((&own_file, 0), |it| (&it.file, it.line));
-                    self.switch_file(&mut current_file, file, &own_file)?;
-                    self.costs((offset, line), costs)?;
+                for &(_, callee, ref costs) in entries {
+                    if let Some(callee) = callee {
+                        let line = frames.last().filter(|it| it.file == own_file).map_or(0, |it| it.line);
+                        self.call(callee, 1, (offset, line), costs)?;
+                    } else {
+                        let (file, line) = frames.first().map_or((&own_file, 0), |it| (&it.file, it.line));
+                        self.switch_file(&mut current_file, file, &own_file)?;
+                        self.costs((offset, line), costs)?;
+                    }
                 }
             }
         }

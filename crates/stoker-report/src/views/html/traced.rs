@@ -140,8 +140,9 @@ impl Page<'_, '_, '_> {
         chunk.excerpts = excerpts.iter().filter(|excerpt| excerpt.cost() != 0).map(excerpt).collect();
         (chunk.called, chunk.unlocated) = (traced.inclusive[routine].saturating_sub(traced.own[routine]), unlocated);
         if let Some(code) = &code {
+            let sites = traced.sites(routine);
             chunk.list(code, &self.files, |chunk, at, row| {
-                let Some(spent) = traced.sites(routine).get(&Some(row.offset)) else { return 0 };
+                let Some(spent) = sites.get(&Some(row.offset)) else { return 0 };
                 chunk.costs.extend((!spent.calls.is_empty()).then(|| (at, self.calls(spent))));
                 spent.own
             });

@@ -91,7 +91,7 @@ impl Page<'_, '_, '_> {
 
     /// An offset that is no instruction's, as a prologue's is not, follows the rest. Without the code, all are such.
     fn instructions(&self, out: &mut dyn Write, code: Option<&Code<'_>>) -> io::Result<()> {
-        let (mut sites, style) = (self.traced.sites(self.routine).clone(), self.style);
+        let (mut sites, style) = (self.traced.sites(self.routine), self.style);
         match code {
             Some(code) => code.write_listing(out, style, &self.headings(), |row| {
                 let figures = sites.remove(&Some(row.offset)).and_then(|spent| self.figures(&spent));

@@ -1,13 +1,13 @@
 //! The summary of time or of allocations, for a terminal.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use super::{Ink, LINE_WIDTH, Style, write_columns, write_notes};
 use crate::numbers::{grouped, is_nearly_all, quantity, share};
-use crate::profile::Cost;
+use crate::profile::{Cost, Tree};
 use crate::report::{Blame, Traced};
-use crate::{Metric, costliest, printable};
+use crate::{Metric, add, costliest, printable};
 
 impl Traced<'_, '_> {
     pub(super) fn write_summary(&self, out: &mut dyn Write, style: Style) -> io::Result<()> {
@@ -45,14 +45,20 @@ impl Traced<'_, '_> {
     /// link has nearly all of the last, only the first does.
     fn telling_callers(&self) -> Vec<bool> {
         let mut is_telling: Vec<_> = self.inclusive.iter().map(|&cost| !is_nearly_all(cost, self.whole)).collect();
-        let mut links = HashSet::new();
-        for caller in (0..is_telling.len()).filter(|&caller| is_telling[caller]) {
-            let is_link = |&(callee, cost): &(usize, u64)| {
-                is_nearly_all(cost, self.inclusive[caller]) && is_nearly_all(cost, self.inclusive[callee])
-            };
-            links.extend(self.spent(caller).calls.into_iter().filter(is_link).map(|call| call.0));
+        let Self { tree, ref inclusive, .. } = *self;
+        let costs = tree.call_costs(self.report.profile.amounts(self.metric), tree.recursions_of_routines());
+        let mut calls = HashMap::new();
+        for (node, cost) in costs.into_iter().enumerate() {
+            let Some(caller) = tree.parent(node).map(|parent| tree.routine(parent)) else { continue };
+            let callee = tree.routine(node);
+            let [above, below] = [inclusive[caller], inclusive[callee]];
+            if is_telling[caller] && is_nearly_all(above.min(below), above.max(below)) {
+                add(calls.entry((caller, callee)).or_default(), cost);
+            }
         }
-        links.into_iter().for_each(|link| is_telling[link] = false);
+        for ((caller, callee), cost) in calls {
+            is_telling[callee] &= !is_nearly_all(cost, inclusive[caller].max(inclusive[callee]));
+        }
         is_telling
     }
 }
