@@ -200,14 +200,14 @@ impl Traced<'_, '_> {
         let whole_routine = Culprit { routine, location: None, offset: None };
         let Some((id, offset)) = self.tree.code_at(place) else { return (Worth::Foreign, whole_routine) };
         let is_at_hand = |location: &SourceLocation| report.sources.has(&location.file);
-        match report.location(id, offset) {
-            Some(location) => {
-                let worth = if is_at_hand(&location) { Worth::AtHand } else { Worth::Guest };
-                (worth, Culprit { location: Some(location), ..whole_routine })
-            }
+        let frames = report.frames(id, offset);
+        match (frames.iter().find(|frame| is_at_hand(frame)), frames.last()) {
+            (Some(frame), _) => (Worth::AtHand, Culprit { location: Some(frame.clone()), ..whole_routine }),
+            // The innermost line would be the same wrapper's for every allocation.
+            (_, Some(own)) => (Worth::Guest, Culprit { location: Some(own.clone()), ..whole_routine }),
             // An optimiser leaves some of the user's own instructions with no line, and their caller is not to blame.
-            None if report.definition(id).as_ref().is_some_and(is_at_hand) => (Worth::AtHand, whole_routine),
-            None => (Worth::Guest, Culprit { offset: Some(offset), ..whole_routine }),
+            _ if report.definition(id).as_ref().is_some_and(is_at_hand) => (Worth::AtHand, whole_routine),
+            _ => (Worth::Guest, Culprit { offset: Some(offset), ..whole_routine }),
         }
     }
 
