@@ -4,7 +4,8 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::HashMap;
+
+use foldhash::HashMap;
 
 use super::tree::{Tree, sum_by};
 use super::{Frame, FunctionId, Metric, Profile, Traces};
@@ -56,7 +57,7 @@ impl Tree for CallTree<'_> {
 
 impl<'a> CallTree<'a> {
     fn new(frames: impl Iterator<Item = (Option<u32>, Routine<'a>, Option<u32>)>) -> Self {
-        let (mut tree, mut routines, mut places) = (Self::default(), HashMap::new(), HashMap::new());
+        let (mut tree, mut routines, mut places) = (Self::default(), HashMap::default(), HashMap::default());
         for (parent, routine, offset) in frames {
             let place = *places.entry((routine, offset)).or_insert_with(|| {
                 let routine = *routines.entry(routine).or_insert_with(|| {
@@ -98,7 +99,7 @@ impl<'a> CallTree<'a> {
     pub fn chains(&self, own: Vec<u64>) -> (Self, Vec<u64>) {
         let places = (0..self.routines.len()).map(|routine| Place { routine, offset: None }).collect();
         let mut chains = Self { routines: self.routines.clone(), places, ..Self::default() };
-        let (mut indices, mut mapped) = (HashMap::new(), Vec::<u32>::with_capacity(self.size()));
+        let (mut indices, mut mapped) = (HashMap::default(), Vec::<u32>::with_capacity(self.size()));
         for node in 0..self.size() {
             let chain = (self.parent(node).map(|parent| mapped[parent]), self.routine(node) as u32);
             mapped.push(*indices.entry(chain).or_insert_with(|| {

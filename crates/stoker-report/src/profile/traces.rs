@@ -1,8 +1,8 @@
 //! Stack traces with lines, and what was measured at them: sampled time, and allocations.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Tree;

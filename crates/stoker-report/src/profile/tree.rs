@@ -1,7 +1,8 @@
 //! Walks and sums that suit any tree of calls, whatever it measures.
 
-use std::collections::HashMap;
 use std::hash::Hash;
+
+use foldhash::HashMap;
 
 use crate::add;
 
@@ -57,7 +58,7 @@ pub(crate) trait Tree {
     fn recursions<G: Copy + Eq + Hash>(&self, group: impl Fn(usize) -> G) -> Vec<Option<u32>> {
         let mut calls = vec![None; self.size()];
         // Each open group's greatest depth, and each open node with the depth that it hid.
-        let mut depths: HashMap<G, usize> = HashMap::new();
+        let mut depths: HashMap<G, usize> = HashMap::default();
         let mut chain: Vec<(usize, G, Option<usize>)> = Vec::new();
         for (node, depth) in self.preorder() {
             for (_, group, hidden) in chain.drain(depth..).rev() {

@@ -1,8 +1,7 @@
 //! The blocks that a program has allocated, and the stacks that allocated them.
 
 use std::collections::HashMap;
-
-use foldhash::fast::RandomState;
+use std::hash::{BuildHasherDefault, Hasher};
 
 use super::stack_tree::{MachineStacks, StackTree, StackWriter};
 use crate::Error;
@@ -62,11 +61,33 @@ pub(crate) struct Block {
     pub size: u64,
 }
 
+/// Keeps the blocks of a page close together in the table, since an allocator tends to use neighbours one after another.
+#[derive(Default)]
+struct AddressHasher(u64);
+
+impl Hasher for AddressHasher {
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("only addresses are hashed")
+    }
+
+    #[inline]
+    fn write_usize(&mut self, address: usize) {
+        let mixed = |number: usize| (number as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        // The low bits choose the place, and the high ones tell apart those that are near it.
+        self.0 = ((mixed(address >> 12) >> 32) + (address as u64 >> 4 & 0xff)) | mixed(address) & !0 << 48;
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 /// The threads of a program share one, since each may free what another has allocated.
 pub(crate) struct Ledger {
     stacks: StackTree<Account>,
     /// The live blocks in linear memories, by their addresses in this process.
-    blocks: HashMap<usize, Block, RandomState>,
+    blocks: HashMap<usize, Block, BuildHasherDefault<AddressHasher>>,
     live_bytes: u64,
     peak_bytes: u64,
     /// How many peaks there have been.

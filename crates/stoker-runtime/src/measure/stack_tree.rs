@@ -9,6 +9,9 @@ use crate::Error;
 const MAX_NODES: usize = 2_000_000;
 /// How many of a stack's innermost frames are kept.
 const MAX_DEPTH: usize = 1000;
+/// So many bits of a stack's hash choose its place among the recent ones.
+const RECENT_BITS: u32 = 15;
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// One entry of a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,24 +82,34 @@ pub(crate) struct StackTree<V> {
     /// The first stands for the empty stack.
     nodes: Vec<Node<V>>,
     /// The stack in hand, from the inside out.
-    stack: Vec<Key>,
+    stack: Box<[Key; MAX_DEPTH + 1]>,
     /// The one before, from the outside in, with each frame's node. Most of the next is usually the same.
     last: Vec<(Key, u32)>,
+    /// Some stacks' hashes, with their nodes. Two of a run's stacks have the same hash in under one run in a hundred million.
+    recent: Vec<(u64, u32)>,
     is_cut: bool,
 }
 
 /// The stack that a tree is being shown.
-pub(crate) struct StackWriter<'a>(&'a mut Vec<Key>);
+pub(crate) struct StackWriter<'a> {
+    keys: &'a mut [Key; MAX_DEPTH + 1],
+    depth: usize,
+    hash: u64,
+}
 
 impl StackWriter<'_> {
     /// Adds the next frame outwards, and says whether any more are wanted.
     #[inline]
     pub fn push(&mut self, place: Place) -> bool {
-        let depth = self.0.len();
-        if depth <= MAX_DEPTH {
-            self.0.push(Key::of(if depth < MAX_DEPTH { place } else { Place::Work(Work::Omitted) }));
+        if self.depth >= MAX_DEPTH {
+            (self.keys[MAX_DEPTH], self.depth) = (Key::of(Place::Work(Work::Omitted)), MAX_DEPTH + 1);
+            return false;
         }
-        depth < MAX_DEPTH
+        let key = Key::of(place);
+        self.keys[self.depth] = key;
+        self.depth += 1;
+        self.hash = (self.hash.rotate_left(29) ^ key.0 as u64).wrapping_mul(MIXER);
+        true
     }
 }
 
@@ -105,18 +118,29 @@ impl<V: Default> StackTree<V> {
         let mut nodes = Vec::new();
         nodes.try_reserve_exact(MAX_NODES).map_err(|error| Error::allocating("stack traces")(error.into()))?;
         nodes.push(Node { key: Key(0), parent: 0, child: 0, siblings: [0; 2], value: V::default() });
-        let (stack, last) = (Vec::with_capacity(MAX_DEPTH + 1), Vec::with_capacity(MAX_DEPTH + 1));
-        Ok(Self { nodes, stack, last, is_cut: false })
+        let (stack, last) = (Box::new([Key(0); MAX_DEPTH + 1]), Vec::with_capacity(MAX_DEPTH + 1));
+        Ok(Self { nodes, stack, last, recent: vec![(0, 0); 1 << RECENT_BITS], is_cut: false })
     }
 
     /// The index of the node for the stack that `write` gives. If the tree is full, it is that of a caller.
+    #[inline]
     pub fn insert(&mut self, write: impl FnOnce(&mut StackWriter<'_>)) -> u32 {
-        self.stack.clear();
-        write(&mut StackWriter(&mut self.stack));
-        let shared = self.stack.iter().rev().zip(&self.last).take_while(|(key, last)| **key == last.0).count();
+        let mut writer = StackWriter { keys: &mut self.stack, depth: 0, hash: MIXER };
+        write(&mut writer);
+        let (depth, hash) = (writer.depth, (writer.hash ^ writer.depth as u64).wrapping_mul(MIXER));
+        let place = (hash >> (u64::BITS - RECENT_BITS)) as usize;
+        if self.recent[place].0 != hash {
+            self.recent[place] = (hash, self.descend(depth));
+        }
+        self.recent[place].1
+    }
+
+    /// Finds or makes the node for the stack in hand.
+    fn descend(&mut self, depth: usize) -> u32 {
+        let shared = self.stack[..depth].iter().rev().zip(&self.last).take_while(|(key, last)| **key == last.0).count();
         self.last.truncate(shared);
         let mut node = self.last.last().map_or(0, |last| last.1);
-        for depth in (0..self.stack.len() - shared).rev() {
+        for depth in (0..depth - shared).rev() {
             let Some(child) = self.child(node, self.stack[depth]) else { break };
             self.last.push((self.stack[depth], child));
             node = child;
@@ -125,7 +149,7 @@ impl<V: Default> StackTree<V> {
     }
 
     fn child(&mut self, parent: u32, key: Key) -> Option<u32> {
-        let mut bits = key.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mut bits = key.0.wrapping_mul(MIXER as usize);
         let (mut next, mut last) = (self.nodes[parent as usize].child, None);
         while next != 0 {
             let node = &self.nodes[next as usize];

@@ -61,6 +61,7 @@ pub(super) struct SampledCall {
 ///
 /// # Safety
 /// `top` must have been found on this thread's stack, in a call that is still under way.
+#[inline(always)]
 pub(super) unsafe fn write_stack(activation: &Activation<'_>, top: Option<MachineFrame>, stack: &mut StackWriter<'_>) {
     let (mut activation, mut top) = (activation, top);
     // SAFETY: promised by the caller.

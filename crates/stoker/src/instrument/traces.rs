@@ -1,7 +1,6 @@
 //! Turning the machine's stacks into a profile's traces: addresses into positions, and the engine's work into names.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use stoker_module::Entity;
 use stoker_module::flow::Flow;
 use stoker_module::instr::Callee;
@@ -59,7 +58,7 @@ struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     fn new(modules: &'a [&'a Instrumentation]) -> Self {
-        Self { modules, positions: HashMap::new(), flows: HashMap::new() }
+        Self { modules, positions: HashMap::default(), flows: HashMap::default() }
     }
 
     /// If the stacks `end_in_allocators`, a value goes to the allocator's caller.
@@ -85,6 +84,7 @@ impl<'a> Resolver<'a> {
             let (mut trace, mut position) = node.parent.map_or((None, None), |parent| ends[parent as usize]);
             let modules = self.modules;
             let is_allocator = |(id, _): Position| modules[id.module as usize].allocators.has(id.index);
+            let mut is_of_go = false;
             match node.place {
                 Place::Work(work) => {
                     if let Some(name) = self.name(work, position.take()) {
@@ -101,6 +101,7 @@ impl<'a> Resolver<'a> {
                         && (trace.is_some() || !callers.is_empty())
                     {
                         positions = callers;
+                        is_of_go = !modules[last.0.module as usize].allocators.spans(last.0.index);
                     }
                     for &(function, offset) in positions {
                         trace = Some(traces.node(trace, Frame::Code { function, offset }));
@@ -109,7 +110,10 @@ impl<'a> Resolver<'a> {
                 }
             }
             ends[index] = (trace, position);
-            if node.value != V::default() {
+            // When its stack has had to grow, Go enters its allocator again, through the table. It calls it only directly.
+            let is_repeated =
+                is_of_go && position.is_some_and(|it| !matches!(self.callee(it), Some(Callee::Direct(_))));
+            if node.value != V::default() && !is_repeated {
                 let trace = trace.unwrap_or_else(|| traces.node(None, Frame::Other(RUNTIME.into())));
                 traces.add(trace, convert(node.value));
             }

@@ -227,3 +227,27 @@ fn one_thread_can_free_what_another_has_allocated() {
         assert_eq!(tallies(&main.profile().unwrap()), expected(rows));
     });
 }
+
+/// Go passes arguments on a stack in its memory, and resumes a function by calling it through the table.
+#[test]
+fn a_call_of_gos_allocator_counts_once_however_often_it_is_resumed() {
+    let source = r#"
+        (type $go (func (param i32) (result i32)))
+        (memory 1)
+        (global $sp (mut i32) (i32.const 1000))
+        (table funcref (elem $runtime.mallocgc))
+        (func $runtime.mallocgc (type $go) (i32.const 0))
+        (func $runtime.newobject
+            (i64.store offset=8 (global.get $sp) (i64.const 48))
+            (drop (call $runtime.mallocgc (i32.const 0))))
+        (func $main (export "main")
+            (call $runtime.newobject)
+            (drop (call_indirect (type $go) (i32.const 0) (i32.const 0)))
+            (drop (call $runtime.mallocgc (i32.const 7))))"#;
+    in_every_tier(|_, config| {
+        let mut guest = Guest::new(config.profile_allocations(true), source);
+        guest.run("main", ());
+        assert_eq!(tallies(&guest.profile()), expected([("main;runtime.newobject", [(48, 1), (0, 0), (0, 0)])]));
+        assert!(guest.profile().allocations.unwrap().has_unfollowed);
+    });
+}
