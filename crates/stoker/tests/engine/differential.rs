@@ -22,7 +22,8 @@ fn every_instruction_agrees_with_wasmi_whatever_its_operands() {
 fn measuring_a_random_module_changes_nothing_that_it_does() {
     for case in cases(24) {
         // The seed's last bit chooses the generator.
-        let ways = (case.seed / 2 * 11 + 31) as u8 & 31 | u8::from(case.seed % 3 == 0) << 5;
+        let ways =
+            (case.seed / 2 * 11 + 31) as u8 & 31 | u8::from(case.seed % 3 == 0) << 5 | u8::from(case.seed % 4 < 2) << 6;
         agrees_with_wasmi(&case, (ways & 1 != 0).then_some(u64::MAX), |config| measure(config, ways >> 1));
     }
 }

@@ -1,18 +1,24 @@
 //! What must hold of any case. The property tests and the fuzz targets both call these.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use stoker::counters::Options;
+use stoker::report::Clock;
 use stoker::{Config, Profile, Tier, Trap};
 
 use super::oracle::{Oracle, plain};
 use super::{Case, ours, reference};
 use crate::support::{counting, json, on_every_processor, same_in_every_tier, total};
 
-/// Switches on a way of measuring or steering a run for each of five bits.
+/// Switches on a way of measuring or steering a run for each of six bits.
 pub fn measure(config: &mut Config, ways: u8) {
-    let [profile, stacks, interruptible, counters, deterministic] = [0, 1, 2, 3, 4].map(|bit| ways >> bit & 1 != 0);
+    let [profile, stacks, interruptible, counters, deterministic, traces] =
+        [0, 1, 2, 3, 4, 5].map(|bit| ways >> bit & 1 != 0);
     config.profile(profile).stacks(stacks).interruptible(interruptible).deterministic(deterministic);
+    if traces {
+        config.profile_time(Clock::Wall).sample_period(Duration::from_micros(50)).profile_allocations(true);
+    }
     if counters {
         config.counters(Options { histograms: "*#*".parse().ok(), ..counting("*") });
     }
