@@ -25,6 +25,7 @@ mod only;
 mod outputs;
 mod profile;
 mod proposals;
+mod recording;
 mod rewrite;
 mod run;
 mod source;

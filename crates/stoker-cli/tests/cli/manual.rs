@@ -15,7 +15,7 @@ fn root() -> PathBuf {
 /// Gives the number of lines so checked.
 fn follow(page: &str) -> usize {
     let folder = Folder::new();
-    for example in ["counters.c", "primes.wat", "words.c"].map(|name| format!("examples/{name}")) {
+    for example in ["counters.c", "primes.wat", "queue.c", "words.c"].map(|name| format!("examples/{name}")) {
         folder.write(&example, fs::read(root().join(&example)).unwrap());
     }
     let (page, mut printed, mut checked) = (fs::read_to_string(root().join(page)).unwrap(), String::new(), 0);
