@@ -28,6 +28,18 @@ impl AllocatorKind {
     /// Go's allocator, whose arguments are on a stack in its memory. What stands for the size is the place at which to resume.
     pub const GO: Self = Self(1 << Role::COUNT).with(Role::Size);
 
+    const NAMED: u32 = 2 << Role::COUNT;
+
+    /// The same, for an allocator that the user has named.
+    pub const fn named(self) -> Self {
+        Self(self.0 | Self::NAMED)
+    }
+
+    /// Whether it is one.
+    pub const fn is_named(self) -> bool {
+        self.0 & Self::NAMED != 0
+    }
+
     /// These, and one more.
     pub const fn with(self, role: Role) -> Self {
         Self(self.0 | 1 << role as u32)

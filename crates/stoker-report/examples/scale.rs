@@ -84,6 +84,10 @@ fn profile(source: Source<'_>, nodes: u32) -> Profile {
     let traces = Traces { nodes: (0..nodes).map(node).collect(), is_cut: false };
     let mut profile = Profile::new(Run::new(Ending::Returned), &[source], Vec::new(), None);
     profile.is_counted = false;
-    profile.set_traces(&[source], None, Some(Allocations { allocators: Vec::new(), has_unfollowed: false, traces }));
+    profile.set_traces(
+        &[source],
+        None,
+        Some(Allocations { allocators: Vec::new(), has_unfollowed: false, has_objects: false, traces }),
+    );
     profile
 }

@@ -15,6 +15,11 @@ const UNSTABLE: &str = "wasi_unstable";
 ///
 /// A module that calls a function with a pointer must export its memory as `memory`.
 pub fn add_to_linker<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut WasiCtx) {
+    // Whatever can sleep goes on after a signal.
+    linker.allowing_signals(|linker| define(linker, get));
+}
+
+fn define<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut WasiCtx) {
     /// Each row is an import, and then the method that serves it if that has another name.
     macro_rules! with_memory {
         ($modules:expr; $($name:ident($($param:ident: $type:ty),*) $(=> $method:expr)?;)*) => {$(

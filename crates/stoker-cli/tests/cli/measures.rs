@@ -100,7 +100,7 @@ impl Case {
             ("work:2 churning:0", Allocated { total: mib(300), at_peak: mib(1), live: mib(0) }),
             ("work:3 leaking:0 strdup:1", Allocated { total: mib(leaked), at_peak: mib(leaked), live: mib(leaked) }),
         ]);
-        Some(Allocations { allocators: vec!["malloc".into()], has_unfollowed: false, traces })
+        Some(Allocations { allocators: vec!["malloc".into()], has_unfollowed: false, has_objects: false, traces })
     }
 
     fn save(&self, name: &str, time: Option<Time>, allocations: Option<Allocations>) -> &Folder {

@@ -44,7 +44,7 @@ fn allocations_in_rust_are_what_the_program_counts() {
     }
     let folder = Folder::new();
     folder.write("app.rs", include_str!("../programs/tally.rs"));
-    for level in ["-Copt-level=0", "-Copt-level=3"] {
+    for level in ["-Copt-level=0", "-Copt-level=3", "-Copt-level=3 -Clto"] {
         folder.tool(&format!("rustc-wasm --crate-type cdylib --edition 2024 {level} app.rs -o app.wasm")).status(0);
         let own = |which| folder.stoker(&format!("run --invoke run app.wasm {which}")).stdout.trim().parse().unwrap();
         let own: Vec<u64> = (0..6).map(own).collect();
@@ -106,6 +106,40 @@ fn a_sleep_is_whole_and_is_only_wall_time() {
 }
 
 #[test]
+fn bursts_between_sleeps_get_their_own_time_on_one_core() {
+    // It prints how long it has spun, by its own clock.
+    let folder = Folder::with_app(format!(
+        r#"{WASI}
+        (func $now (result i64)
+            (drop (call $clock_time_get (i32.const 1) (i64.const 0) (i32.const 32)))
+            (i64.load (i32.const 32)))
+        (func $spin (param i32) (loop (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
+        (func $main (export "main") (result i64) (local $turn i32) (local $spun i64)
+            (i32.store (i32.const 80) (i32.const 1))
+            (i64.store (i32.const 88) (i64.const 300000))
+            (loop
+                (local.set $spun (i64.sub (local.get $spun) (call $now)))
+                (call $spin (i32.const 500000))
+                (local.set $spun (i64.add (local.get $spun) (call $now)))
+                (drop (call $poll_oneoff (i32.const 64) (i32.const 128) (i32.const 1) (i32.const 192)))
+                (br_if 0 (i32.lt_u (local.tee $turn (i32.add (local.get $turn) (i32.const 1))) (i32.const 1500))))
+            (local.get $spun))"#
+    ));
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let cores = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
+    let core = cores.trim().split(['-', ',']).next().unwrap();
+    let profile = |clock| {
+        let command = format!("taskset -c {core} {} profile --no-cache {clock}", env!("CARGO_BIN_EXE_stoker"));
+        let ran = folder.tool(&format!("{command} --invoke main app.wat")).status(0);
+        (ran.stdout.trim().parse::<u64>().unwrap(), time_in(&folder, "main;spin"), time_in(&folder, "poll_oneoff"))
+    };
+    let (own, sampled, _) = profile("--time=wall");
+    assert!(sampled > own / 2 && sampled < 2 * own, "{sampled} of {own}");
+    let (_, spinning, sleeping) = profile("--time");
+    assert!(spinning > 2 * sleeping, "{spinning} and {sleeping}");
+}
+
+#[test]
 fn each_thread_is_sampled_until_a_timeout_stops_them_all() {
     let folder = Folder::with_app(
         r#"(import "wasi" "thread-spawn" (func $spawn (param i32) (result i32)))
@@ -128,8 +162,8 @@ fn cached_code_still_places_its_samples() {
     );
     folder.stoker("run --tier opt --timeout 100s app.wat").status(0);
     for hits in [false, true] {
-        let ran = folder.stoker("profile --time=wall --tier opt --counters cache/hit* app.wat").status(0);
-        assert_eq!(ran.stderr.contains("cache/hit"), hits, "{ran:?}");
+        folder.stoker("profile --time=wall --tier opt --counters cache/* --counters-out counters app.wat").status(0);
+        assert_eq!(String::from_utf8(folder.read("counters")).unwrap().contains("cache/hit"), hits);
         assert!(time_in(&folder, "main;spin") > 0);
     }
 }

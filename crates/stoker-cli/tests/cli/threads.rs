@@ -178,7 +178,7 @@ fn a_spin_loop_gives_way_and_is_counted_exactly() {
         (func (export "_start") (drop (call $spawn (i32.const 0))) (call $join))"#
     ));
     in_every_tier(|tier| {
-        let flags = "--stacks --counters yieldpoint/backedge/* --counters-out counters.json --jit {join}(print-code)";
+        let flags = "--stacks --counters yieldpoint/backedge/* --counters-out counters.json --jit print-code";
         folder.stoker(&format!("profile --tier {tier} {flags} app.wat")).status(0).says(&["runtime Spin"]);
         let counters = serde_json::from_slice::<Value>(&folder.read("counters.json")).unwrap();
         let turns = counters["dynamic"]["yieldpoint/backedge/(join)"].as_u64().unwrap_or(0) + 1;

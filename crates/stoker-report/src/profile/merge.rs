@@ -41,7 +41,11 @@ impl Profile {
         }
 
         if self.measures() != other.measures() {
-            return Err(DifferentModules(format!("it has {}, and the other {}", other.measures(), self.measures())));
+            return Err(DifferentModules(format!(
+                "it has {}, while the other has {}",
+                other.measures(),
+                self.measures()
+            )));
         }
         if let (Some(ours), Some(theirs)) = (&self.allocations, &other.allocations) {
             let [ours, theirs] = [ours, theirs].map(|it| BTreeSet::from_iter(&it.allocators));
@@ -78,6 +82,7 @@ impl Profile {
             ours.traces.merge(theirs.traces);
         }
         if let (Some(ours), Some(theirs)) = (&mut self.allocations, other.allocations) {
+            ours.has_objects |= theirs.has_objects;
             ours.has_unfollowed |= theirs.has_unfollowed;
             ours.traces.merge(theirs.traces);
         }

@@ -47,6 +47,10 @@ impl Profile {
         let notes = [
             (allocations.has_unfollowed, unfollowed),
             (
+                allocations.has_objects,
+                "structs and arrays are seen to die only at collections, so the peak is an estimate",
+            ),
+            (
                 allocations.traces.is_cut,
                 "the allocations had too many different stacks; some callers bear the bytes of their callees",
             ),

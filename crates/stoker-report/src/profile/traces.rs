@@ -79,6 +79,8 @@ pub struct Allocations {
     pub allocators: Vec<String>,
     /// Whether some blocks were never followed, since nothing shows when they are freed. They are in no live figure.
     pub has_unfollowed: bool,
+    /// Whether some may be Wasm's own objects. Their deaths are seen only at collections, so the peak is then not exact.
+    pub has_objects: bool,
     /// The stacks that allocated.
     pub traces: Traces<Allocated>,
 }

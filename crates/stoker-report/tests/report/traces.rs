@@ -51,7 +51,7 @@ fn allocations(stacks: &[(&[Frame], u64, u64)]) -> Option<Allocations> {
     let allocated =
         |&(stack, total, live)| (stack, Allocated { total: amount(total), at_peak: amount(live), live: amount(live) });
     let traces = traces(&stacks.iter().map(allocated).collect::<Vec<_>>());
-    Some(Allocations { allocators: vec!["malloc".into()], has_unfollowed: false, traces })
+    Some(Allocations { allocators: vec!["malloc".into()], has_unfollowed: false, has_objects: false, traces })
 }
 
 /// `walk` is on every stack, and on some twice.

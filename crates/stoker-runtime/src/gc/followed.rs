@@ -12,6 +12,8 @@ pub(crate) struct Followed {
     /// The tag for the next object.
     expected: Option<Tag>,
     dead: Vec<Tag>,
+    /// If they are followed, the sizes of the objects that constant expressions have made.
+    constants: Option<Vec<u64>>,
 }
 
 impl Followed {
@@ -20,13 +22,29 @@ impl Followed {
         self.expected = Some(tag);
     }
 
+    pub fn follow_constants(&mut self) {
+        self.constants.get_or_insert_default();
+    }
+
+    /// Says that a constant expression makes the next. Its tag is zero and its size.
+    pub fn expect_constant(&mut self, size: u64) {
+        if let Some(constants) = &mut self.constants {
+            constants.push(size);
+            self.expect((0, size));
+        }
+    }
+
+    pub fn take_constants(&mut self) -> impl Iterator<Item = u64> {
+        self.constants.iter_mut().flat_map(|constants| constants.drain(..))
+    }
+
     #[inline]
     pub(super) fn note_object(&mut self, object: usize) {
         self.all.extend(self.expected.take().map(|tag| (object, tag, false)));
     }
 
     /// Catches up with a collection. `survivor` gives the present address of each object that has one.
-    pub(super) fn sweep(&mut self, includes_old: bool, survivor: impl Fn(usize) -> Option<usize>) {
+    pub fn sweep(&mut self, includes_old: bool, survivor: impl Fn(usize) -> Option<usize>) {
         let first = if includes_old { 0 } else { self.old };
         let dead = self.all.extract_if(first.., |(object, ..)| survivor(*object).map(|new| *object = new).is_none());
         self.dead.extend(dead.filter_map(|(_, tag, has_survived)| has_survived.then_some(tag)));

@@ -31,6 +31,8 @@ pub enum Work {
     Host,
     /// It does part of the instruction under way, such as `memory.copy`.
     Instruction,
+    /// It does that, or the frame that seems to have called it is a stale word on the stack. That is so if the frame is at a call.
+    Guessed,
     /// It compiles, or decides whether to.
     Compilation,
     /// It collects garbage.
@@ -45,11 +47,21 @@ pub enum Work {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Key(usize);
 
+impl Work {
+    /// In the order of their numbers.
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Host,
+        Self::Instruction,
+        Self::Guessed,
+        Self::Compilation,
+        Self::Collection,
+        Self::Runtime,
+        Self::Omitted,
+    ];
+}
+
 impl Key {
     const CODE: usize = 1 << 63;
-    /// In the order of their numbers.
-    const WORK: [Work; 6] =
-        [Work::Host, Work::Instruction, Work::Compilation, Work::Collection, Work::Runtime, Work::Omitted];
 
     #[inline]
     fn of(place: Place) -> Self {
@@ -61,7 +73,7 @@ impl Key {
     }
 
     fn place(self) -> Place {
-        match Self::WORK.get(self.0) {
+        match Work::ALL.get(self.0) {
             Some(&work) => Place::Work(work),
             None if self.0 & Self::CODE != 0 => Place::Code(self.0 & !Self::CODE),
             None => Place::Call(self.0),

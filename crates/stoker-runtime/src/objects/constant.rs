@@ -71,6 +71,7 @@ impl Evaluator<'_> {
         };
         let header = Object { type_id: module.type_ids.id(ty), extra: len };
         self.heap.extend(self.heap.size_of(header))?;
+        self.heap.followed.expect_constant(self.heap.size_of(header));
         let object = self.heap.place(header);
         let definition = &self.heap.ty(header.type_id).definition;
         let count = match contents {

@@ -70,13 +70,15 @@ pub struct HostFunc {
     cell: usize,
     server: Server,
     pub(crate) closure: Box<dyn Any + Send + Sync>,
+    /// Whether a sample's signal may interrupt it.
+    pub takes_signals: bool,
 }
 
 impl HostFunc {
     /// # Safety
     /// `server` must run this closure as a function of this type, in stores for that host.
     pub(crate) unsafe fn new(ty: FuncType, host: TypeId, server: Server, closure: Box<dyn Any + Send + Sync>) -> Self {
-        Self { cell: stubs::host_cell(&ty), ty, host, server, closure }
+        Self { cell: stubs::host_cell(&ty), ty, host, server, closure, takes_signals: false }
     }
 }
 

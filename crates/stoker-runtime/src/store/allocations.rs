@@ -7,12 +7,16 @@ use stoker_module::Repr;
 
 use super::Store;
 use super::sampling::write_stack;
-use crate::exec::{Activation, StackFrame};
+use super::unwind::functions;
+use crate::exec::Activation;
 use crate::measure::{Block, Ledger, MachineStacks, Tally};
 use crate::{Host, InstanceId, lock};
 
 /// In Go's calling convention, how far above its stack pointer a function's first argument is.
 const GO_FIRST_ARGUMENT: u64 = 8;
+
+/// Marks the address of a block from an allocator that the user has named. An arena's first block may be where the arena is.
+const NAMED: usize = 1 << 63;
 
 pub(super) type SharedLedger = Arc<Mutex<Ledger>>;
 
@@ -37,9 +41,10 @@ impl Store {
     }
 
     /// The address in this process of a pointer into an instance's first memory.
-    fn block_address(&self, id: InstanceId, pointer: u64) -> usize {
+    fn block_address(&self, id: InstanceId, kind: AllocatorKind, pointer: u64) -> usize {
         let memory = self.objects.instances[id].memories.first();
-        memory.map_or(0, |&memory| self.objects.memories[memory].base()).wrapping_add(pointer as usize)
+        let address = memory.map_or(0, |&memory| self.objects.memories[memory].base()).wrapping_add(pointer as usize);
+        if kind.is_named() { address ^ NAMED } else { address }
     }
 
     /// A little-endian number in that memory.
@@ -52,12 +57,13 @@ impl Store {
     /// An outermost allocator that frees has been called. Another thread may be given the block before it returns.
     pub(super) fn enter_allocator(&mut self, id: InstanceId, kind: AllocatorKind) {
         let Some(ledger) = &self.traces.ledger else { return };
-        let (mut ledger, address) = (lock(ledger), self.block_address(id, self.allocator_argument(Role::Free)));
+        let (mut ledger, address) = (lock(ledger), self.block_address(id, kind, self.allocator_argument(Role::Free)));
         // A wrapper that makes a tail call has taken the block already.
-        let block = ledger.take(address).or(self.traces.resized.take_if(|it| it.0 == address).map(|it| it.1));
-        match block {
-            Some(block) if kind.has(Role::Size) => self.traces.resized = Some((address, block)),
-            Some(block) => ledger.free(block),
+        let taken = self.traces.resized.take_if(|it| it.0 | NAMED == address | NAMED);
+        let mut take = |address| Some((address, ledger.take(address)?));
+        match taken.or_else(|| take(address)).or_else(|| take(address ^ NAMED)) {
+            Some(block) if kind.has(Role::Size) => self.traces.resized = Some(block),
+            Some((_, block)) => ledger.free(block),
             None => {}
         }
     }
@@ -84,7 +90,7 @@ impl Store {
         }
         if pointer != 0 {
             let block = allocate(&mut ledger, size);
-            ledger.place(self.block_address(id, pointer), block);
+            ledger.place(self.block_address(id, kind, pointer), block);
             ledger.make_live(block);
         }
     }
@@ -102,13 +108,37 @@ impl Store {
         (self.allocator_argument(Role::Size) == 0 && size != 0).then_some(size)
     }
 
-    /// Counts again the allocators that are under way, now that an exception has been caught by the first of `frames`.
-    pub(super) fn recount_allocators<'a>(&self, host: &dyn Host, frames: impl Iterator<Item = StackFrame<'a>>) {
+    /// Counts again the allocators that are under way, now that an exception has been caught below so many frames.
+    pub(super) fn recount_allocators(&mut self, host: &dyn Host, discarded: usize) {
         // What is inlined at the catching frame's call is abandoned too.
-        let mut frames = frames.map(|frame| super::unwind::functions(&self.objects, frame));
+        let mut frames = self.exec.frames().skip(discarded).map(|frame| functions(&self.objects, frame));
         let catching = frames.next().and_then(Iterator::last);
-        let open = catching.into_iter().chain(frames.flatten());
-        self.shared.open_allocators.set(open.filter(|it| host.is_allocator(it.module, it.position)).count() as u64);
+        let open =
+            catching.into_iter().chain(frames.flatten()).filter(|it| host.is_allocator(it.module, it.position)).count();
+        self.set_open_allocators(open as u64);
+    }
+
+    /// Says how many are left once some have been abandoned. A block that was being resized stays as it was.
+    pub(super) fn set_open_allocators(&mut self, open: u64) {
+        self.shared.open_allocators.set(open);
+        if let Some((ledger, (address, block))) =
+            self.traces.ledger.as_ref().zip(self.traces.resized.take_if(|_| open == 0))
+        {
+            lock(ledger).place(address, block);
+        }
+    }
+
+    /// Counts the objects that constant expressions have made, which have no stack.
+    pub(super) fn count_constants(&mut self) {
+        for size in self.heap.followed.take_constants() {
+            self.traces.ledger.iter().for_each(|ledger| _ = lock(ledger).allocate(size, |_| {}));
+        }
+    }
+
+    /// Tells the ledger that all its objects are about to go with it.
+    pub fn end_objects(&mut self) {
+        self.heap.followed.sweep(true, |_| None);
+        self.settle_objects();
     }
 
     /// Counts the object that is about to be made, and has the heap follow it.

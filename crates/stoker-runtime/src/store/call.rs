@@ -4,15 +4,13 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use stoker_abi::Trap;
 use stoker_abi::layout::FuncRef;
 use stoker_module::ValType;
 
 use super::exits::Exits;
-use super::{Store, marshal};
+use super::{Store, marshal, sampling};
 use crate::arch::stubs::passes_floats;
 use crate::arch::{Registers, next};
 use crate::exec::{Activation, Ending, Placement, Stack};
@@ -167,6 +165,9 @@ impl Store {
             self.measurements.contexts = Some(Box::new(Contexts::new(&self.shared, size)?));
         }
         self.traces.prepare(&self.options)?;
+        if self.options.sampler.is_some() {
+            sampling::prepare_thread()?;
+        }
         // SAFETY: the placement is used only here, and the rest is promised by the caller.
         unsafe {
             if let Some(placement) = self.exec.place_below(ptr::from_mut(registers) as usize)? {
@@ -210,10 +211,10 @@ impl Store {
         // the host are reached only through its pointers.
         let returned = unsafe {
             (*call.store).exec.begin((&raw const call).cast());
-            let sampled = sampling.map(|it| (it, it.as_ref().begin_call(call.activation.waiting().is_some())));
+            let sampled = sampling.map(|it| (it, it.as_ref().begin_call()));
             let returned = call.activation.enter::<FLOATS>(cell, registers);
             if let Some((sampling, sampled)) = sampled {
-                sampling.as_ref().end_call(sampled, (*(cell as *const AtomicUsize)).load(Relaxed));
+                sampling.as_ref().end_call(sampled);
             }
             returned
         };
@@ -231,7 +232,7 @@ impl Store {
     #[cold]
     fn recover(&mut self, saved: Saved) -> Box<Failure> {
         self.shared.depth_left.set(saved.depth_left);
-        self.shared.open_allocators.set(saved.open_allocators);
+        self.set_open_allocators(saved.open_allocators);
         if let Some(contexts) = &self.measurements.contexts {
             contexts.unwind(saved.contexts, self.exec.meter);
         }

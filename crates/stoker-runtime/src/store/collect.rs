@@ -5,9 +5,10 @@ use std::time::Instant;
 use stoker_module::Kind;
 
 use super::Store;
+use super::sampling::Sampling;
 use super::unwind::functions;
 use crate::gc::{Collection, WORD, is_i31};
-use crate::{Activity, Error, Frame, Host, InstanceId};
+use crate::{Activity, Error, Frame, Host, InstanceId, Work};
 
 /// Finding a frame's stack map takes about as long as copying this many words, even if the map is empty.
 const WORDS_PER_FRAME: usize = 16;
@@ -55,6 +56,10 @@ impl Store {
 
     fn run_collection(&mut self, host: &mut dyn Host, is_major: bool) {
         let (start, before) = (Instant::now(), self.heap_size());
+        // SAFETY: it lasts as long as the store.
+        let sampling = self.traces.sampling().map(|it| unsafe { it.as_ref() });
+        let sampled = sampling.zip(sampling.and_then(Sampling::work));
+        sampled.inspect(|(sampling, _)| sampling.set_work(Work::Collection));
         if self.options.heap.stress {
             let census = self.census();
             let is_broken = |word: &StackWord| !census.is_object(word.value) && !census.is_immediate(word.value);
@@ -73,8 +78,8 @@ impl Store {
                 self.objects.visit_roots(roots);
             })
         };
-        self.collections += 1;
         self.settle_objects();
+        sampled.inspect(|&(sampling, work)| sampling.set_work(work));
         if let Some(Collection { is_major, live, .. }) = collection {
             let (live, freed) = (live as u64, (before - self.heap_size()) as u64);
             host.report(self, Activity::Collected { is_major, live, freed, took: start.elapsed() });

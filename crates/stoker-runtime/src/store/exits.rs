@@ -98,14 +98,10 @@ impl Dispatch for Exits {
         unsafe {
             let mut exit = Exit::of(registers);
             exit.read_meter(registers);
-            let sampled =
-                exit.store.traces.sampling().map(|it| (it.as_ref(), Some(registers.caller()), exit.store.collections));
-            sampled.inspect(|&(sampling, top, _)| sampling.leave_guest(top));
+            let sampled = exit.store.traces.sampling().map(|it| (it.as_ref(), registers.caller()));
+            sampled.inspect(|(sampling, _)| sampling.set_work(work(why)));
             let outcome = exit.attempt(|store, host| Ok(store.serve(host, registers, why)?));
-            if let Some((sampling, top, collections)) = sampled {
-                let work = if exit.store.collections == collections { work(why) } else { Work::Collection };
-                sampling.enter_guest(Some(work), top);
-            }
+            sampled.inspect(|&(sampling, top)| sampling.end_work(top));
             exit.leave(registers, outcome)
         }
     }

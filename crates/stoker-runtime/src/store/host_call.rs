@@ -75,10 +75,11 @@ where
     let (mut exit, closure) = unsafe { (Exit::of(registers), &*(&raw const *binding.func.closure).cast::<F>()) };
     let StoreOptions { metered, reports_host_calls, .. } = exit.store.options;
     // SAFETY: it lasts as long as the store.
-    if let Some(sampling) = exit.store.traces.sampling().map(|it| unsafe { it.as_ref() }).filter(|it| it.is_in_guest())
+    if let Some(sampling) =
+        exit.store.traces.sampling().map(|it| unsafe { it.as_ref() }).filter(|it| it.work().is_none())
     {
         // SAFETY: promised by the caller, and `exit` is not used again.
-        return unsafe { serve_away(binding, registers, sampling, serve::<H, F>) };
+        return unsafe { serve_sampled(binding, registers, sampling, serve::<H, F>) };
     }
     let scope = exit.store.heap.handles.open_scope();
     exit.read_meter(registers);
@@ -102,12 +103,12 @@ where
 
 // What is rare is done in these last steps, so that `serve` keeps nothing across a call but the function's own.
 
-/// Keeps signals from the function, and records the time that it takes.
+/// Has the function's time charged to it, and keeps signals from it unless it can take them.
 ///
 /// # Safety
 /// As for [`serve`], which `again` must be.
 #[inline(never)]
-unsafe fn serve_away(
+unsafe fn serve_sampled(
     binding: &HostBinding,
     registers: &mut Registers,
     sampling: &Sampling,
@@ -115,10 +116,13 @@ unsafe fn serve_away(
 ) -> usize {
     // SAFETY: promised by the caller. The frames stay on the stack until the stub goes on.
     unsafe {
-        let top = Some(registers.caller());
-        sampling.leave_guest(top);
+        let top = registers.caller();
+        sampling.set_work(Work::Host);
+        if !binding.func.takes_signals {
+            sampling.block();
+        }
         let next = again(binding, registers);
-        sampling.enter_guest(Some(Work::Host), top);
+        sampling.end_work(top);
         next
     }
 }

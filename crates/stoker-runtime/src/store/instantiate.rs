@@ -51,7 +51,13 @@ impl Store {
         // SAFETY: the imports have been checked.
         unsafe { link(objects, id, imports) };
         host.report(self, activity);
-        self.define(host, id, module)?;
+        if self.options.allocations {
+            self.traces.prepare(&self.options)?;
+            self.heap.followed.follow_constants();
+        }
+        let defined = self.define(host, id, module);
+        self.count_constants();
+        defined?;
         self.objects.instances[id].progress = Progress::Defined;
         Ok(id)
     }

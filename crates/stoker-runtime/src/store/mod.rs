@@ -56,8 +56,6 @@ pub struct Store<Tail: ?Sized = [()]> {
     traces: Traces,
     shared: SharedRef,
     options: StoreOptions,
-    /// How many times its heap has been collected.
-    collections: u64,
     id: u64,
     /// The type of the [`Host`] that each call lends it.
     host_type: TypeId,
@@ -77,10 +75,9 @@ impl Store {
             objects: Objects::default(),
             heap: Heap::new(&runtime.types, options.heap, shared.clone()),
             measurements: Measurements::new(&shared),
-            traces: Traces::new(runtime),
+            traces: Traces::default(),
             shared,
             options,
-            collections: 0,
             id: NEXT_ID.fetch_add(1, Relaxed),
             host_type: TypeId::of::<H>(),
             _no_size: [(); 0],

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use stoker_module::Bytes;
 
 use super::exits::routines;
-use crate::measure::Sampler;
 use crate::types::TypeRegistry;
 use crate::{Error, HeapOptions, LoadedModule, ModuleOptions, SamplerOptions, StackLimit};
 
@@ -48,15 +47,13 @@ impl StoreOptions {
 pub struct Runtime {
     pub(super) types: Arc<TypeRegistry>,
     pub(super) options: StoreOptions,
-    pub(super) sampler: Option<Arc<Sampler>>,
     routines: Vec<usize>,
 }
 
 impl Runtime {
     /// A runtime whose stores all have these options.
     pub fn new(options: StoreOptions) -> Self {
-        let sampler = options.sampler.map(|options| Arc::new(Sampler::new(options)));
-        Self { types: Arc::default(), options, sampler, routines: routines(&options) }
+        Self { types: Arc::default(), options, routines: routines(&options) }
     }
 
     /// Reads a binary module, validating all but its function bodies, and makes room for its code. Nothing is compiled.

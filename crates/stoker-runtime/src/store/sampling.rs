@@ -1,9 +1,12 @@
-//! A store's side of sampling: recording its stack in the signal's handler, and on its ways in and out of generated code.
+//! A store's side of sampling: a timer's signal, the handler that records the stack, and keeping both from the host's functions.
+//!
+//! The signal is blocked during a host function, so that no system call of its fails. The ticks that it has missed are charged
+//! when it returns. Only the runtime, and host functions that have said that they can take a signal, are sampled as they run.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ptr;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use super::Store;
@@ -11,22 +14,20 @@ use crate::arch::MachineFrame;
 use crate::arch::interrupted::Leaf;
 use crate::code::{body_at, is_generated};
 use crate::exec::Activation;
-use crate::measure::{MachineStacks, Place, Sampler, StackTree, StackWriter, Target, Work};
-use crate::sys::{self, Samples, Thread};
+use crate::measure::{MachineStacks, Place, SamplerOptions, Seen, StackTree, StackWriter, Ticks, Work};
+use crate::sys::{self, Samples, Timer};
 use crate::{Error, gc, lock};
 
-/// If a guest leaves generated code so often that signals keep missing it, it owes at most so many periods. They are then put
-/// down to the place where it leaves.
-const MAX_OWED_PERIODS: u64 = 8;
+/// A signal reaches a thread that is running within this time, even in a virtual machine.
+const SIGNALLED: Seen = Seen::RunningIfWithin(100_000);
+/// No sleep is shorter than this.
+const RETURNED: Seen = Seen::RunningIfWithin(5_000);
+const NO_WORK: u8 = u8::MAX;
 
 thread_local! {
     /// That of the innermost call on this thread into a store that is sampled.
     static CURRENT: Cell<*const Sampling> = const { Cell::new(ptr::null()) };
-    static THREAD: Thread = {
-        // It may have been started by a host function, while samples were blocked.
-        sys::block_samples(false);
-        Thread::current()
-    };
+    static TIMER: OnceCell<Timer> = const { OnceCell::new() };
 }
 
 /// The samples that have had one stack.
@@ -41,20 +42,26 @@ pub struct SampleSum {
 /// The threads of a program share one.
 pub(super) type SampleTree = Arc<Mutex<StackTree<SampleSum>>>;
 
+/// Only the thread that runs its store uses it, but that may do so in the handler.
 pub(super) struct Sampling {
-    target: Arc<Target>,
     tree: SampleTree,
-    /// In nanoseconds.
-    period: u64,
-    is_in_guest: AtomicBool,
-    /// Whether it has blocked a signal that was on its way when it left generated code.
-    is_blocking: AtomicBool,
+    ticks: Ticks,
+    /// The time of samples that could not be recorded. The next stands for them too.
+    owed: AtomicU64,
+    /// The [`Work`] of the exit that is under way.
+    work: AtomicU8,
+    /// Whether the signal is blocked until that ends.
+    is_blocked: AtomicBool,
 }
 
 /// What a call must put back when it ends.
 pub(super) struct SampledCall {
     outer: *const Sampling,
-    is_nested: bool,
+    work: u8,
+    /// By this store.
+    is_blocked: bool,
+    /// By anyone.
+    was_blocked: bool,
 }
 
 /// Adds the frames that wait in an activation, from `top` outwards, and then those of its store's outer activations.
@@ -72,29 +79,72 @@ pub(super) unsafe fn write_stack(activation: &Activation<'_>, top: Option<Machin
     }
 }
 
+/// Sees that this thread can be sampled.
+pub(super) fn prepare_thread() -> Result<(), Error> {
+    let prepare = |timer: &OnceCell<Timer>| match timer.get() {
+        Some(_) => Ok(()),
+        None => Timer::new().map(|new| _ = timer.set(new)).map_err(Error::allocating("a timer for samples")),
+    };
+    // A thread that is being destroyed goes without.
+    TIMER.try_with(prepare).unwrap_or(Ok(()))
+}
+
+/// Has this thread's timer follow some ticks, or stops it.
+fn set_timer(ticks: Option<&Ticks>) {
+    let (first, period) = ticks.map_or((0, 0), |ticks| (ticks.next(), ticks.period));
+    let _ = TIMER.try_with(|timer| timer.get().inspect(|timer| timer.set(first, period)).is_some());
+}
+
 impl Sampling {
-    pub fn new(sampler: &Arc<Sampler>, tree: SampleTree) -> Result<Self, Error> {
+    pub fn new(options: SamplerOptions, tree: SampleTree) -> Self {
         sys::handle_samples::<Self>();
-        Ok(Self {
-            target: sampler.add_target().map_err(Error::allocating("a thread to sample time"))?,
-            tree,
-            period: sampler.options.period.as_nanos() as u64,
-            is_in_guest: AtomicBool::new(false),
-            is_blocking: AtomicBool::new(false),
-        })
+        let (owed, is_blocked) = Default::default();
+        Self { tree, ticks: Ticks::new(options), owed, work: AtomicU8::new(NO_WORK), is_blocked }
     }
 
     #[inline]
-    pub fn is_in_guest(&self) -> bool {
-        self.is_in_guest.load(Relaxed)
+    pub fn work(&self) -> Option<Work> {
+        Work::ALL.get(usize::from(self.work.load(Relaxed))).copied()
     }
 
-    /// Says whether it was blocking. Only its own thread uses the flag, so this needs no locked instruction.
+    /// Says what an exit has begun to do, or has gone on to.
     #[inline]
-    fn stop_blocking(&self) -> bool {
-        let was_blocking = self.is_blocking.load(Relaxed);
-        self.is_blocking.store(false, Relaxed);
-        was_blocking
+    pub fn set_work(&self, work: Work) {
+        self.work.store(work as u8, Relaxed);
+    }
+
+    /// Keeps signals from the rest of it.
+    pub fn block(&self) {
+        sys::block_samples(true);
+        self.is_blocked.store(true, Relaxed);
+    }
+
+    /// Says that it has done its work, which was for the frame `top`.
+    ///
+    /// # Safety
+    /// As for [`record`](Self::record).
+    #[inline]
+    pub unsafe fn end_work(&self, top: MachineFrame) {
+        let work = self.work();
+        self.work.store(NO_WORK, Relaxed);
+        if self.is_blocked.load(Relaxed) {
+            // SAFETY: promised by the caller.
+            unsafe { self.catch_up(work.map(Place::Work), Some(top)) };
+            sys::block_samples(false);
+        }
+    }
+
+    /// Charges the ticks that have passed while the signal has been blocked.
+    ///
+    /// # Safety
+    /// As for [`record`](Self::record).
+    unsafe fn catch_up(&self, leaf: Option<Place>, top: Option<MachineFrame>) {
+        self.is_blocked.store(false, Relaxed);
+        let time = self.ticks.take(RETURNED);
+        if time != 0 {
+            // SAFETY: promised by the caller.
+            unsafe { self.record(&mut lock(&self.tree), time, leaf, top) };
+        }
     }
 
     /// Charges some time to the stack of the thread's innermost activation, from `leaf` and `top` outwards.
@@ -113,121 +163,89 @@ impl Sampling {
             // SAFETY: an activation is current only while it is under way, and the caller has promised the rest.
             unsafe { write_stack(&*Activation::current(), top, stack) };
         });
-        let sum = tree.value(node);
-        sum.count += ((time + self.period / 2) / self.period).max(1);
+        let (sum, period) = (tree.value(node), self.ticks.period);
+        sum.count += ((time + period / 2) / period).max(1);
         sum.nanoseconds += time;
     }
 
-    /// To be called, within an activation, before the thread does anything that may make a system call.
-    ///
     /// # Safety
-    /// As for [`record`](Self::record). So it is for the rest.
-    #[inline]
-    pub unsafe fn leave_guest(&self, top: Option<MachineFrame>) {
-        self.is_in_guest.store(false, Relaxed);
-        if self.target.leave_guest() {
-            self.is_blocking.store(true, Relaxed);
+    /// A new activation of its store's must have become current.
+    pub unsafe fn begin_call(&self) -> SampledCall {
+        let (work, is_blocked) = (self.work.swap(NO_WORK, Relaxed), self.is_blocked.load(Relaxed));
+        if is_blocked {
+            // SAFETY: promised by the caller. The activation has no frames yet, so its stack ends in the host function.
+            unsafe { self.catch_up(None, None) };
+        }
+        let outer = CURRENT.get();
+        if !ptr::eq(outer, self) {
+            self.ticks.start();
+            CURRENT.set(self);
+            set_timer(Some(&self.ticks));
+        }
+        SampledCall { outer, work, is_blocked, was_blocked: sys::block_samples(false) }
+    }
+
+    /// To be called while that activation is still current.
+    pub fn end_call(&self, SampledCall { outer, work, is_blocked, was_blocked }: SampledCall) {
+        if was_blocked {
             sys::block_samples(true);
         }
-        if top.is_some() && self.target.owed() >= MAX_OWED_PERIODS * self.period {
-            // SAFETY: promised by the caller.
-            unsafe { self.record(&mut lock(&self.tree), self.target.take_owed(), None, top) };
+        if !ptr::eq(outer, self) {
+            // SAFETY: the store of an outer call is still borrowed by it.
+            set_timer(unsafe { outer.as_ref() }.map(|outer| &outer.ticks));
+            CURRENT.set(outer);
         }
+        self.work.store(work, Relaxed);
+        self.is_blocked.store(is_blocked, Relaxed);
     }
 
-    /// To be called when it has finished. `top` is the frame that it did that for.
-    #[inline]
-    pub unsafe fn enter_guest(&self, work: Option<Work>, top: Option<MachineFrame>) {
-        if self.stop_blocking() {
-            sys::block_samples(false);
+    /// Where a thread that has been interrupted in an activation is: its innermost place, and the frame that waits for that.
+    /// It is unknown within a few instructions of the stubs.
+    ///
+    /// # Safety
+    /// As for [`Samples::take`].
+    unsafe fn locate(&self, activation: &Activation<'_>, [pc, sp, fp]: [usize; 3]) -> Option<(Place, MachineFrame)> {
+        if let Some(top) = activation.top() {
+            // A throw writes over the frame's return address, and a first call may have no frame.
+            let is_known = is_generated(top.pc) || self.work().is_some_and(|work| work != Work::Instruction);
+            return is_known.then(|| (Place::Work(self.work().unwrap_or(Work::Instruction)), top));
         }
-        let away = self.target.enter_guest();
-        if away != 0 {
-            // SAFETY: promised by the caller.
-            unsafe { self.record(&mut lock(&self.tree), away, work.map(Place::Work), top) };
+        if !activation.holds(sp) {
+            return None;
         }
-        self.is_in_guest.store(true, Relaxed);
-    }
-
-    /// Once a signal has been sent, any system call lets it in.
-    fn await_signal(&self) {
-        self.target.await_sampler();
-        sys::block_samples(false);
-    }
-
-    /// To be called once a new activation is current.
-    pub unsafe fn begin_call(&self, is_nested: bool) -> SampledCall {
-        // SAFETY: the store of an outer call is still borrowed by it.
-        if let Some(outer) = unsafe { CURRENT.get().as_ref() }.filter(|outer| outer.stop_blocking()) {
-            outer.await_signal();
-        }
-        let outer = CURRENT.replace(self);
-        self.target.set_thread(THREAD.try_with(|thread| *thread).ok());
-        // SAFETY: promised by the caller.
-        unsafe { self.enter_guest(None, None) };
-        SampledCall { outer, is_nested }
-    }
-
-    /// To be called while it still is. What the guest owes is put down to `entry`, the code that was called.
-    pub unsafe fn end_call(&self, SampledCall { outer, is_nested }: SampledCall, entry: usize) {
-        self.is_in_guest.store(false, Relaxed);
-        if self.target.leave_guest() {
-            self.await_signal();
-        }
-        if !is_nested {
-            self.target.set_thread(None);
-        }
-        let owed = self.target.take_owed();
-        if owed != 0 {
-            let leaf = is_generated(entry).then_some(Place::Code(entry));
-            // SAFETY: promised by the caller.
-            unsafe { self.record(&mut lock(&self.tree), owed, leaf, None) };
-        }
-        CURRENT.set(outer);
-    }
-}
-
-/// Where a thread that has been interrupted in an activation is: its innermost place, and the frame that waits for that.
-/// It is unknown within a few instructions of the stubs.
-///
-/// # Safety
-/// As for [`Samples::take`].
-unsafe fn locate(activation: &Activation<'_>, [pc, sp, fp]: [usize; 3]) -> Option<(Place, MachineFrame)> {
-    let outside = Place::Work(Work::Instruction);
-    if let Some(top) = activation.top() {
-        return Some((outside, top));
-    }
-    if !activation.holds(sp) {
-        return None;
-    }
-    // SAFETY: the stack pointer is in the stack, and code is not freed while it runs.
-    unsafe {
-        match body_at(pc) {
-            Some(body) => Some((
-                Place::Code(pc),
-                MachineFrame::caller_of_interrupted(body.addresses(), [pc, sp, fp], is_generated),
-            )),
-            // Thunks, `memmove` and `memset` push nothing.
-            None => Some((outside, MachineFrame::caller_of_frameless(sp, fp))).filter(|(_, top)| is_generated(top.pc)),
+        // SAFETY: the stack pointer is in the stack, and code is not freed while it runs.
+        unsafe {
+            if let Some(body) = body_at(pc) {
+                let top = MachineFrame::caller_of_interrupted(body.addresses(), [pc, sp, fp], is_generated);
+                return Some((Place::Code(pc), top));
+            }
+            // Thunks push nothing, and nor do `memmove` and `memset`.
+            let top = MachineFrame::caller_of_frameless(sp, fp);
+            let work = if is_generated(pc) { Work::Instruction } else { Work::Guessed };
+            is_generated(top.pc).then_some((Place::Work(work), top))
         }
     }
 }
 
 // SAFETY: the tree allocates nothing, and is only tried for.
 unsafe impl Samples for Sampling {
-    unsafe fn take(pc: usize, sp: usize, fp: usize) {
-        // SAFETY: it is current only during a call into its store, and in generated code that call's activation is current.
+    unsafe fn take(registers: [usize; 3], was_asleep: bool) -> bool {
+        // SAFETY: it is current only during a call into its store, and so within an activation.
         unsafe {
-            let Some(sampling) = CURRENT.get().as_ref() else { return };
-            if !sampling.target.receive_signal() || !sampling.is_in_guest() || sampling.target.owed() == 0 {
-                return;
+            let Some(sampling) = CURRENT.get().as_ref().filter(|it| !it.is_blocked.load(Relaxed)) else { return false };
+            // A sleep need not be broken again.
+            let blocks = was_asleep && sampling.work().is_some();
+            sampling.is_blocked.store(blocks, Relaxed);
+            let time = sampling.ticks.take(if blocks { Seen::Asleep } else { SIGNALLED });
+            if time != 0 {
+                sampling.owed.fetch_add(time, Relaxed);
+                if let Some((leaf, top)) = sampling.locate(&*Activation::current(), registers)
+                    && let Ok(mut tree) = sampling.tree.try_lock()
+                {
+                    sampling.record(&mut tree, sampling.owed.swap(0, Relaxed), Some(leaf), Some(top));
+                }
             }
-            // If either is lacking, the next sample stands for this one too.
-            if let Some((leaf, top)) = locate(&*Activation::current(), [pc, sp, fp])
-                && let Ok(mut tree) = sampling.tree.try_lock()
-            {
-                sampling.record(&mut tree, sampling.target.take_owed(), Some(leaf), Some(top));
-            }
+            blocks
         }
     }
 }

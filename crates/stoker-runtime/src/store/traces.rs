@@ -3,15 +3,15 @@
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 
+use super::StoreOptions;
 use super::allocations::SharedLedger;
 use super::sampling::{SampleTree, Sampling};
-use super::{Runtime, StoreOptions};
 use crate::Error;
-use crate::measure::{Block, Ledger, Sampler, StackTree};
+use crate::measure::{Block, Ledger, StackTree};
 
 /// Each part is made before the store's first call, if it is wanted.
+#[derive(Default)]
 pub(super) struct Traces {
-    sampler: Option<Arc<Sampler>>,
     pub samples: Option<SampleTree>,
     sampling: Option<Arc<Sampling>>,
     pub ledger: Option<SharedLedger>,
@@ -24,20 +24,16 @@ pub(super) struct Traces {
 pub(super) struct SharedTraces(Option<SampleTree>, Option<SharedLedger>);
 
 impl Traces {
-    pub fn new(runtime: &Runtime) -> Self {
-        Self { sampler: runtime.sampler.clone(), samples: None, sampling: None, ledger: None, resized: None }
-    }
-
     pub fn prepare(&mut self, options: &StoreOptions) -> Result<(), Error> {
         if options.allocations && self.ledger.is_none() {
             self.ledger = Some(Arc::new(Mutex::new(Ledger::new()?)));
         }
-        if let Some(sampler) = self.sampler.as_ref().filter(|_| self.sampling.is_none()) {
+        if let Some(sampler) = options.sampler.filter(|_| self.sampling.is_none()) {
             let samples = match &self.samples {
                 Some(shared) => shared,
                 None => self.samples.insert(Arc::new(Mutex::new(StackTree::new()?))),
             };
-            self.sampling = Some(Arc::new(Sampling::new(sampler, samples.clone())?));
+            self.sampling = Some(Arc::new(Sampling::new(sampler, samples.clone())));
         }
         Ok(())
     }

@@ -132,7 +132,7 @@ impl Store {
             }
         }
         if self.shared.open_allocators.get() != 0 {
-            self.recount_allocators(host, self.exec.frames().skip(discarded));
+            self.recount_allocators(host, discarded);
         }
         self.shared.buffer(0).set(exception as u128);
         // SAFETY: the frame's own table has said where it catches, and with what stack.

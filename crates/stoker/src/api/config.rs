@@ -277,8 +277,8 @@ impl Config {
     /// Samples where guests spend their time, for [`Store::profile`](crate::Store::profile). It needs no
     /// [`profile`](Self::profile), whose counting would be in the times.
     ///
-    /// A thread of the engine's sends `SIGPROF` to a guest's thread, but never while that is in a host function. Code is then
-    /// never evicted, whatever `code-limit` says.
+    /// A timer sends `SIGPROF` to a guest's thread. It is blocked during a host function, unless that
+    /// [allows it](crate::Linker::allowing_signals). Code is then never evicted, whatever `code-limit` says.
     pub fn profile_time(&mut self, clock: Clock) -> &mut Self {
         self.time = Some(clock);
         self

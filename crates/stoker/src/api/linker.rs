@@ -23,6 +23,7 @@ use crate::{
 /// Host functions and shared memories serve any number of stores. Every other definition belongs to one.
 pub struct Linker<T> {
     modules: HashMap<String, HashMap<String, Item>>,
+    allows_signals: bool,
     data: PhantomData<fn(T)>,
 }
 
@@ -57,7 +58,21 @@ impl fmt::Debug for Definition {
 impl<T: 'static> Linker<T> {
     /// A linker that knows only the `stoker:counter` module, through which guests declare debug counters.
     pub fn new() -> Self {
-        Self { modules: HashMap::new(), data: PhantomData }
+        Self { modules: HashMap::new(), allows_signals: false, data: PhantomData }
+    }
+
+    /// Defines some host functions that a [sample's](crate::Config::profile_time) signal may interrupt: they make no system call
+    /// that can fail with `EINTR`, or they retry it. That spares each call the two system calls that keep signals from it.
+    pub fn allowing_signals(&mut self, define: impl FnOnce(&mut Self)) -> &mut Self {
+        let before = std::mem::replace(&mut self.allows_signals, true);
+        define(self);
+        self.allows_signals = before;
+        self
+    }
+
+    fn insert_host(&mut self, module: &str, name: &str, mut func: HostFunc) -> &mut Self {
+        func.takes_signals = self.allows_signals;
+        self.insert(module, name, Item::Host(Arc::new(func)))
     }
 
     fn insert(&mut self, module: &str, name: &str, definition: Item) -> &mut Self {
@@ -91,12 +106,12 @@ impl<T: 'static> Linker<T> {
         ty: FuncType,
         func: impl Fn(Caller<'_, T>, &[Val], &mut [Val]) -> Result<()> + Send + Sync + 'static,
     ) -> &mut Self {
-        self.insert(module, name, Item::Host(Arc::new(untyped_host_func(ty, func))))
+        self.insert_host(module, name, untyped_host_func(ty, func))
     }
 
     /// Defines a host function, as [`Func::wrap`] makes one.
     pub fn func_wrap<Signature>(&mut self, module: &str, name: &str, func: impl IntoFunc<T, Signature>) -> &mut Self {
-        self.insert(module, name, Item::Host(Arc::new(func.into_host_func(Seal))))
+        self.insert_host(module, name, func.into_host_func(Seal))
     }
 
     /// Defines each export of an instance under `module`.
@@ -246,7 +261,7 @@ impl<T: 'static> Default for Linker<T> {
 
 impl<T> Clone for Linker<T> {
     fn clone(&self) -> Self {
-        Self { modules: self.modules.clone(), data: PhantomData }
+        Self { modules: self.modules.clone(), allows_signals: self.allows_signals, data: PhantomData }
     }
 }
 

@@ -124,7 +124,7 @@ impl Module {
     /// Whether the engine [records allocations](crate::Config::profile_allocations), and it has a struct, an array or a function
     /// that is known to allocate.
     pub fn has_allocations(&self) -> bool {
-        let has_objects = self.parsed().definitions.iter().any(|it| it.kind != stoker_module::Kind::Func);
+        let has_objects = self.jit.instrumentation.has_objects();
         self.jit.pipeline.measures.allocators.is_some()
             && (has_objects || self.jit.instrumentation.allocators.allocates())
     }

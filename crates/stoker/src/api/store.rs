@@ -291,6 +291,7 @@ impl<T> AsContext for Store<T> {
 impl<T> Drop for Store<T> {
     fn drop(&mut self) {
         self.harvest();
+        self.core.end_objects();
         if let Some(membership) = self.state.common.membership.take() {
             membership.leave(&self.core);
         }

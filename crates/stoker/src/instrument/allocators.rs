@@ -25,6 +25,8 @@ const OF_C: &[&str] = &[
 const OF_CPP: &[&str] =
     &["operator new(size)", "operator new[](size)", "operator delete(free)", "operator delete[](free)"];
 const OF_RUST: &[&str] = &["alloc(size)", "alloc_zeroed(size)", "realloc(free, _, _, size)", "dealloc(free)"];
+/// The methods of Rust's own `malloc`, which is all that is left if those are inlined. Their `self` may be optimised away.
+const OF_DLMALLOC: &[&str] = &["malloc(size)", "memalign(_, size)", "realloc(free, size)", "free(free)"];
 /// The names by which C libraries' own functions are left when their aliases or wrappers have gone.
 const C_PREFIXES: &[&str] = &["dl", "__libc_", "emscripten_builtin_", "emmalloc_", ""];
 const RUST_PREFIXES: &[&str] = &["__rust_", "__rdl_", "__rg_"];
@@ -111,12 +113,22 @@ impl Allocator {
     }
 }
 
-/// The known allocator that a function is, if any.
+/// The known allocator that a function would be, by its name.
 fn known(name: &str, ty: &FuncType) -> Option<Allocator> {
     let find = |table: &[&str], name: &str| {
         let text = table.iter().find(|text| text.strip_prefix(name).is_some_and(|rest| rest.starts_with('(')))?;
-        Some(text.parse::<Allocator>().expect("the tables are well formed")).filter(|allocator| allocator.fits(ty))
+        Some(text.parse::<Allocator>().expect("the tables are well formed"))
     };
+    if let Some((_, method)) = name
+        .strip_prefix("<")
+        .unwrap_or(name)
+        .strip_prefix("dlmalloc::dlmalloc::Dlmalloc<")
+        .and_then(|it| it.rsplit_once("::"))
+    {
+        let mut allocator = find(OF_DLMALLOC, method)?;
+        allocator.roles.splice(..0, (allocator.roles.len() < ty.params().len()).then_some(None));
+        return Some(allocator);
+    }
     if let Some((operator, parameters)) = name.split_once('(') {
         // Any other further parameter makes it a placement form, which may not allocate at all.
         let is_usual = |it: &str| ["unsigned long", "std::align_val_t", "std::nothrow_t const&"].contains(&it);
@@ -133,6 +145,8 @@ struct Watched {
     function: u32,
     /// Absent for Go's.
     allocator: Option<Allocator>,
+    /// Whether the user has named it.
+    is_chosen: bool,
 }
 
 /// The allocators that one module defines, in order.
@@ -151,16 +165,22 @@ impl Allocators {
                 let functions =
                     module.defined_functions().zip(&names).filter(|(_, name)| picked.contains(name.as_str()));
                 let fitting = functions.filter(|&(function, _)| allocator.fits(module.function_type(function)));
-                watched.extend(fitting.map(|(function, _)| Watched { function, allocator: Some(allocator.clone()) }));
+                watched.extend(fitting.map(|(function, _)| Watched {
+                    function,
+                    allocator: Some(allocator.clone()),
+                    is_chosen: true,
+                }));
             }
         }
         for function in module.defined_functions() {
             let symbol = module.function_symbol(function).filter(|it| CLUES.iter().any(|clue| it.contains(clue)));
             let ty = module.function_type(function);
             if symbol == Some(GO) && ty.params() == [ValType::I32] {
-                watched.push(Watched { function, allocator: None });
-            } else if let Some(allocator) = symbol.and_then(|symbol| known(&demangled(symbol), ty)) {
-                watched.push(Watched { function, allocator: Some(allocator) });
+                watched.push(Watched { function, allocator: None, is_chosen: false });
+            } else if let Some(allocator) =
+                symbol.and_then(|symbol| known(&demangled(symbol), ty)).filter(|it| it.fits(ty))
+            {
+                watched.push(Watched { function, allocator: Some(allocator), is_chosen: false });
             }
         }
         watched.sort_by_key(|watched| watched.function);
@@ -200,7 +220,7 @@ impl Allocators {
     }
 
     pub(super) fn add_probes(&self, function: u32, flow: &Flow, list: &mut List) {
-        let Some(Watched { allocator, .. }) = self.get(function) else { return };
+        let Some(Watched { allocator, is_chosen, .. }) = self.get(function) else { return };
         let entry = flow.points[0];
         let Some(allocator) = allocator else {
             // Go unwinds and resumes its frames as it likes, and may overwrite an argument. So all is done on entry.
@@ -208,7 +228,7 @@ impl Allocators {
             let leave = Action::Call(Builtin::LeaveAllocator, AllocatorKind::GO.0);
             return list.extend([Action::PassParameter(Role::Size, 0), enter, leave].map(|action| (entry, action)));
         };
-        let kind = allocator.kind();
+        let kind = if *is_chosen { allocator.kind().named() } else { allocator.kind() };
         list.extend(allocator.parameters().map(|(index, role)| (entry, Action::PassParameter(role, index))));
         list.push((entry, Action::Call(Builtin::EnterAllocator, kind.0)));
         // A tail call has no result yet, so it is left to its callee.

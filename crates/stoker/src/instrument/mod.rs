@@ -179,6 +179,11 @@ impl Instrumentation {
         self.measures.counters.is_on() && sites::any_is_wanted(&self.measures.counters, self.module.parsed())
     }
 
+    /// Whether the module has a type of struct or array.
+    pub fn has_objects(&self) -> bool {
+        self.module.parsed().definitions.iter().any(|it| it.kind != stoker_module::Kind::Func)
+    }
+
     /// Whether a frame that stands at `position` has begun the part that is counted, or begun it again.
     pub fn has_entered_part(&self, position: u32) -> bool {
         self.part.as_ref().is_some_and(|part| part.is_open_at(self.module.parsed(), position))

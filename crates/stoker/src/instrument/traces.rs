@@ -41,6 +41,7 @@ impl MachineTraces {
         Allocations {
             allocators: modules.iter().flat_map(names).collect(),
             has_unfollowed: modules.iter().any(|it| it.allocators.has_unfollowed()),
+            has_objects: modules.iter().any(|it| it.has_objects()),
             traces: traces.unwrap_or_default(),
         }
     }
@@ -89,6 +90,9 @@ impl<'a> Resolver<'a> {
                 Place::Work(work) => {
                     if let Some(name) = self.name(work, position.take()) {
                         trace = Some(traces.node(trace, Frame::Other(name)));
+                    } else if work == Work::Guessed {
+                        let caller = node.parent.and_then(|parent| stacks.nodes[parent as usize].parent);
+                        trace = caller.map_or(trace, |caller| ends[caller as usize].0);
                     }
                 }
                 Place::Call(address) | Place::Code(address) => {
@@ -134,7 +138,9 @@ impl<'a> Resolver<'a> {
     fn name(&mut self, work: Work, position: Option<Position>) -> Option<String> {
         let name = match work {
             Work::Host => return position.and_then(|it| self.import_called(it)).or_else(|| Some("(host)".into())),
-            Work::Instruction => return position.and_then(|it| self.import_called(it).or_else(|| self.mnemonic(it))),
+            Work::Instruction | Work::Guessed => {
+                return position.and_then(|it| self.import_called(it).or_else(|| self.mnemonic(it)));
+            }
             Work::Compilation => "(compile)",
             Work::Collection => "(collect garbage)",
             Work::Runtime => RUNTIME,

@@ -150,6 +150,53 @@ fn a_named_allocator_is_watched_in_place_of_what_it_calls() {
 }
 
 #[test]
+fn an_arena_is_live_beside_the_block_at_its_start() {
+    let source = r#"
+        (func $arena_alloc (param i32 i32) (result i32) (local.get 0))
+        (func $new_arena (result i32) (call $malloc (i32.const 1000)))
+        (func $main (export "main") (local $arena i32)
+            (drop (call $arena_alloc (local.tee $arena (call $new_arena)) (i32.const 16)))
+            (drop (call $arena_alloc (local.get $arena) (i32.const 8))))"#;
+    let tallies = run(Config::new().allocator("arena_alloc(_, size)".parse().unwrap()), source);
+    assert_eq!(tallies, expected([("main", [(24, 2), (16, 1), (8, 1)]), ("main;new_arena", [(1000, 1); 3])]));
+}
+
+#[test]
+fn a_resize_that_is_abandoned_leaves_its_block_live() {
+    let source = r#"
+        (tag $failed)
+        (func $reallocarray (param i32 i32 i32) (result i32) (if (local.get 1) (then unreachable)) (throw $failed))
+        (func $crash (export "crash") (drop (call $reallocarray (call $malloc (i32.const 100)) (i32.const 1) (i32.const 1))))
+        (func $main (export "main")
+            (drop (call $malloc (i32.const 1)))
+            (block $caught
+                (try_table (catch_all $caught) (drop (call $reallocarray (call $malloc (i32.const 20)) (i32.const 0) (i32.const 1)))))
+            (drop (call $malloc (i32.const 2))))"#;
+    let tallies = same_in_every_tier(|config| {
+        let mut guest = Guest::new(config.profile_allocations(true), format!("{HEAP} {source}"));
+        guest.fail("crash", ());
+        guest.run("main", ());
+        tallies(&guest.profile())
+    });
+    assert_eq!(tallies, expected([("crash", [(100, 1); 3]), ("main", [(23, 3); 3])]));
+}
+
+#[test]
+fn a_constants_object_counts_and_ends_with_its_store() {
+    let source = "(type $bytes (array i8)) (global (ref $bytes) (array.new_default $bytes (i32.const 1000)))";
+    let engine = Engine::new(Config::new().profile_allocations(true));
+    let mut main = Store::new(&engine, ());
+    let mut other = main.thread_group().new_store(()).unwrap();
+    stoker::Instance::new(&mut other, &Module::new(&engine, source).unwrap(), &[]).unwrap();
+    other.collect_garbage();
+    assert_eq!(tallies(&main.profile().unwrap()), expected([("(runtime)", [(1008, 1); 3])]));
+    drop(other);
+    let profile = main.profile().unwrap();
+    assert_eq!(tallies(&profile), expected([("(runtime)", [(1008, 1), (1008, 1), (0, 0)])]));
+    assert!(profile.allocations.unwrap().has_objects);
+}
+
+#[test]
 fn a_reset_keeps_what_is_live() {
     let source = r#"
         (global $kept (mut i32) (i32.const 0))

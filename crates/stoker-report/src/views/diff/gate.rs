@@ -48,6 +48,9 @@ fn faults(profile: &Profile, side: &str, metric: Metric) -> Vec<String> {
         if allocations.allocators.is_empty() && allocations.traces.nodes.is_empty() {
             faults.push(format!("the {side} profile watched no allocator, and saw no allocation"));
         }
+        if allocations.has_objects && metric == Metric::Peak {
+            faults.push(format!("the {side} peak is of structs and arrays, and depends on when they were collected"));
+        }
         if allocations.has_unfollowed && metric != Metric::Allocated {
             faults.push(format!("the {side} profile cannot tell when some blocks were freed"));
         }

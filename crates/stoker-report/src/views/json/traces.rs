@@ -27,6 +27,7 @@ pub(super) fn allocations_json<'a>(profile: &'a Profile, allocations: &'a Alloca
     struct Document<'a, Tree> {
         allocators: &'a [String],
         unfollowed: bool,
+        objects: bool,
         #[serde(flatten)]
         tree: Tree,
     }
@@ -47,7 +48,12 @@ pub(super) fn allocations_json<'a>(profile: &'a Profile, allocations: &'a Alloca
     };
     let metrics: &[_] = if knows_live { &Metric::OF_MEMORY } else { &[Metric::Allocated] };
     let tree = tree_json(profile, traces, metrics, amounts(&traces.total()), amounts);
-    Document { allocators: &allocations.allocators, unfollowed: allocations.has_unfollowed, tree }
+    Document {
+        allocators: &allocations.allocators,
+        unfollowed: allocations.has_unfollowed,
+        objects: allocations.has_objects,
+        tree,
+    }
 }
 
 /// An object about a routine or one of its frames, and then the members of `facts`.

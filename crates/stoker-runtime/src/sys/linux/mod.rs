@@ -22,7 +22,7 @@ pub use self::file::read_file;
 pub(crate) use self::growable::Growable;
 pub(crate) use self::mapping::{Advice, HUGE_PAGE, Mapping, PAGE, table_with_capacity};
 pub(crate) use self::memfd::sealed_file;
-pub(crate) use self::sampling::{Samples, Thread, block_samples, handle_samples};
+pub(crate) use self::sampling::{Samples, Timer, block_samples, cpu_time, handle_samples, wall_time};
 pub(crate) use self::signals::{Faults, handle_faults};
 
 /// The error of a system call that returns a negative number for one.

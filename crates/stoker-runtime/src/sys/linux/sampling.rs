@@ -1,12 +1,10 @@
-//! What sampling needs of the kernel: a signal for one thread, and what that thread is doing.
+//! What sampling needs of the kernel: a timer that signals one thread, and that thread's clocks.
 
 use std::ffi::{c_int, c_void};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
-use std::time::Duration;
-use std::{mem, ptr};
+use std::{io, mem, ptr};
 
+use super::check;
 use super::signals::{Handler, call_handler};
 use super::x64::Interrupted;
 
@@ -15,14 +13,21 @@ pub(super) const SIGNAL: c_int = libc::SIGPROF;
 /// Another profiler may have the same signal.
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
+/// What our timers' signals carry.
+fn mark() -> *mut c_void {
+    (&raw const PREVIOUS).cast_mut().cast()
+}
+
 /// Takes samples.
 ///
 /// # Safety
 /// It must do so with no allocation, and wait for no lock.
 pub(crate) unsafe trait Samples {
+    /// `was_asleep` says whether the signal has woken the thread from a system call. Returns whether to block further ones.
+    ///
     /// # Safety
-    /// The arguments must be this thread's program counter, stack pointer and frame pointer, as a signal has found them.
-    unsafe fn take(pc: usize, sp: usize, fp: usize);
+    /// `registers` must be this thread's program counter, stack pointer and frame pointer, as a signal has found them.
+    unsafe fn take(registers: [usize; 3], was_asleep: bool) -> bool;
 }
 
 /// Installs the handler, unless that has been done.
@@ -40,65 +45,78 @@ pub(crate) fn handle_samples<S: Samples>() {
 unsafe extern "C" fn handle<S: Samples>(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes these, and `errno` is this thread's.
     unsafe {
+        let is_ours = (*info).si_code == libc::SI_TIMER && (*info).si_value().sival_ptr == mark();
         let errno = *libc::__errno_location();
         let interrupted = Interrupted(&mut *context.cast());
-        S::take(interrupted.pc(), interrupted.sp(), interrupted.fp());
+        if S::take([interrupted.pc(), interrupted.sp(), interrupted.fp()], interrupted.was_asleep()) {
+            libc::sigaddset(&mut interrupted.0.uc_sigmask, SIGNAL);
+        }
         *libc::__errno_location() = errno;
         let is_handled = |previous: &&libc::sigaction| ![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction);
-        if let Some(previous) = PREVIOUS.get().filter(is_handled).filter(|_| (*info).si_code != libc::SI_TKILL) {
+        if let Some(previous) = PREVIOUS.get().filter(is_handled).filter(|_| !is_ours) {
             call_handler(previous, signal, info, context);
         }
     }
 }
 
-/// Makes this thread's samples wait, or lets them in. One that has been waiting is taken before this returns.
-pub(crate) fn block_samples(is_blocked: bool) {
-    // SAFETY: the set is initialised before it is used, and the old one is not asked for.
+/// Makes this thread's samples wait, or lets them in. Says whether they were waiting.
+pub(crate) fn block_samples(is_blocked: bool) -> bool {
+    // SAFETY: each set is initialised before it is read.
     unsafe {
-        let mut set = mem::zeroed();
+        let (mut set, mut before) = mem::zeroed();
         libc::sigemptyset(&mut set);
         libc::sigaddset(&mut set, SIGNAL);
-        libc::pthread_sigmask(if is_blocked { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK }, &set, ptr::null_mut());
+        libc::pthread_sigmask(if is_blocked { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK }, &set, &mut before);
+        libc::sigismember(&before, SIGNAL) == 1
     }
 }
 
-/// A thread of this process, as the kernel knows it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Thread {
-    id: libc::pid_t,
-    clock: libc::clockid_t,
+const BILLION: u64 = 1_000_000_000;
+
+fn read_clock(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a value of the right type.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * BILLION + time.tv_nsec as u64
 }
 
-impl Thread {
-    pub fn current() -> Self {
-        let mut clock = 0;
-        // SAFETY: the calling thread exists, and the pointer is to a clock's id.
+/// The nanoseconds on the clock that a [`Timer`] follows.
+pub(crate) fn wall_time() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+/// Those that this thread has spent on a processor.
+pub(crate) fn cpu_time() -> u64 {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// Signals the thread that made it.
+pub(crate) struct Timer(libc::timer_t);
+
+impl Timer {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: a zeroed `sigevent` is valid, and the pointers are to values of the right types.
         unsafe {
-            libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock);
-            Self { id: libc::gettid(), clock }
+            let (mut event, mut timer): (libc::sigevent, _) = (mem::zeroed(), ptr::null_mut());
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, SIGNAL);
+            (event.sigev_notify_thread_id, event.sigev_value.sival_ptr) = (libc::gettid(), mark());
+            check(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer))?;
+            Ok(Self(timer))
         }
     }
 
-    /// Has it take a sample.
-    pub fn signal(self) {
-        // SAFETY: the call takes only numbers, and reaches no other process.
-        unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), self.id, SIGNAL) };
+    /// Starts it at a [`wall_time`], or with zero stops it.
+    pub fn set(&self, first: u64, period: u64) {
+        let timespec = |time| libc::timespec { tv_sec: (time / BILLION) as _, tv_nsec: (time % BILLION) as _ };
+        let times = libc::itimerspec { it_value: timespec(first), it_interval: timespec(period) };
+        // SAFETY: the timer exists, and the old times are not asked for.
+        unsafe { libc::timer_settime(self.0, libc::TIMER_ABSTIME, &times, ptr::null_mut()) };
     }
+}
 
-    /// How long it has been on a processor, unless it has ended.
-    pub fn cpu_time(self) -> Option<Duration> {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the pointer is to a value of the right type.
-        let is_read = unsafe { libc::clock_gettime(self.clock, &mut time) } == 0;
-        is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
-    }
-
-    /// Whether it is known to be waiting for something other than a processor.
-    pub fn is_asleep(self) -> bool {
-        // The line begins with its id, its name of up to 15 bytes in brackets, and its state.
-        let mut line = [0; 32];
-        let read = File::open(format!("/proc/self/task/{}/stat", self.id)).and_then(|file| file.read_at(&mut line, 0));
-        let state = line.iter().rposition(|&byte| byte == b')').and_then(|end| line.get(end + 2));
-        read.is_ok() && state.is_some_and(|&state| state != b'R')
+impl Drop for Timer {
+    fn drop(&mut self) {
+        // SAFETY: it exists, and is not used again.
+        unsafe { libc::timer_delete(self.0) };
     }
 }

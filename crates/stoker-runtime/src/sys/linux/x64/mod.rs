@@ -1,6 +1,6 @@
 //! The registers that Linux on x86-64 gives a signal handler.
 
-use libc::{REG_RBP, REG_RIP, REG_RSP};
+use libc::{REG_RAX, REG_RBP, REG_RCX, REG_RIP, REG_RSP};
 
 /// A thread that a signal has interrupted.
 pub(super) struct Interrupted<'a>(pub &'a mut libc::ucontext_t);
@@ -16,6 +16,13 @@ impl Interrupted<'_> {
 
     pub fn fp(&self) -> usize {
         self.0.uc_mcontext.gregs[REG_RBP as usize] as usize
+    }
+
+    /// Whether a system call has failed for the signal's sake, or is about to start again. `syscall` leaves its end in `rcx`.
+    pub fn was_asleep(&self) -> bool {
+        const SYSCALL_SIZE: usize = 2;
+        let [result, end] = [REG_RAX, REG_RCX].map(|register| self.0.uc_mcontext.gregs[register as usize]);
+        end as usize == self.pc() + SYSCALL_SIZE || end as usize == self.pc() && result == -i64::from(libc::EINTR)
     }
 
     /// Makes the thread go on as if the first byte of its instruction had been a call of `stub`.
