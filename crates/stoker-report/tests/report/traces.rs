@@ -155,8 +155,14 @@ fn only_profiles_that_measure_the_same_are_summed() {
 
     let (before, mut wall) = (sum.clone(), recursive());
     wall.time.as_mut().unwrap().clock = Clock::Wall;
-    assert_eq!(sum.merge(wall.clone()).unwrap_err().to_string(), "it has wall time, and the other processor time");
-    assert_eq!(sum.merge(leaking(8)).unwrap_err().to_string(), "it has allocations, and the other processor time");
+    assert_eq!(
+        sum.merge(wall.clone()).unwrap_err().to_string(),
+        "it has wall time, while the other has processor time"
+    );
+    assert_eq!(
+        sum.merge(leaking(8)).unwrap_err().to_string(),
+        "it has allocations, while the other has processor time"
+    );
     assert_eq!(sum, before);
     assert!(matches!(Diff::of_metric(&sum, &wall, None, None, &[]), Err(Incomparable::Unlike(..))));
 

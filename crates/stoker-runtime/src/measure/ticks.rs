@@ -10,6 +10,9 @@ use std::time::Duration;
 
 use crate::sys;
 
+/// A sample that has taken more nanoseconds than this has mostly waited for a processor.
+const MAX_REST: u64 = 1_000_000;
+
 /// How to sample.
 #[derive(Clone, Copy, Debug)]
 pub struct SamplerOptions {
@@ -35,11 +38,19 @@ pub(crate) struct Ticks {
     next: AtomicU64,
     /// How far the wall clock was ahead of the thread's own at the last sample.
     idle: AtomicU64,
+    /// The wall time before which no sample is taken.
+    rest_end: AtomicU64,
 }
 
 impl Ticks {
     pub fn new(SamplerOptions { period, counts_waits }: SamplerOptions) -> Self {
-        Self { period: period.as_nanos().max(1) as u64, counts_waits, next: AtomicU64::new(0), idle: AtomicU64::new(0) }
+        Self {
+            period: period.as_nanos().max(1) as u64,
+            counts_waits,
+            next: AtomicU64::new(0),
+            idle: AtomicU64::new(0),
+            rest_end: AtomicU64::new(0),
+        }
     }
 
     /// The wall time of the next.
@@ -61,6 +72,16 @@ impl Ticks {
         }
         let idle = now.saturating_sub(sys::cpu_time());
         idle.saturating_sub(self.idle.swap(idle, Relaxed))
+    }
+
+    /// Runs `sample`, unless the guest has yet to have as long as the last took. A deep stack may take more than a period.
+    pub fn leaving_time(&self, sample: impl FnOnce()) {
+        let start = sys::wall_time();
+        if start >= self.rest_end.load(Relaxed) {
+            sample();
+            let end = sys::wall_time();
+            self.rest_end.store(end + (end - start).min(MAX_REST), Relaxed);
+        }
     }
 
     /// The time that the ticks which have passed stand for.

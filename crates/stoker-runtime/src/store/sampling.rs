@@ -236,15 +236,17 @@ unsafe impl Samples for Sampling {
             // A sleep need not be broken again.
             let blocks = was_asleep && sampling.work().is_some();
             sampling.is_blocked.store(blocks, Relaxed);
-            let time = sampling.ticks.take(if blocks { Seen::Asleep } else { SIGNALLED });
-            if time != 0 {
-                sampling.owed.fetch_add(time, Relaxed);
-                if let Some((leaf, top)) = sampling.locate(&*Activation::current(), registers)
-                    && let Ok(mut tree) = sampling.tree.try_lock()
-                {
-                    sampling.record(&mut tree, sampling.owed.swap(0, Relaxed), Some(leaf), Some(top));
+            sampling.ticks.leaving_time(|| {
+                let time = sampling.ticks.take(if blocks { Seen::Asleep } else { SIGNALLED });
+                if time != 0 {
+                    sampling.owed.fetch_add(time, Relaxed);
+                    if let Some((leaf, top)) = sampling.locate(&*Activation::current(), registers)
+                        && let Ok(mut tree) = sampling.tree.try_lock()
+                    {
+                        sampling.record(&mut tree, sampling.owed.swap(0, Relaxed), Some(leaf), Some(top));
+                    }
                 }
-            }
+            });
             blocks
         }
     }
