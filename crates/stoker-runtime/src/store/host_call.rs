@@ -75,9 +75,8 @@ where
     let (mut exit, closure) = unsafe { (Exit::of(registers), &*(&raw const *binding.func.closure).cast::<F>()) };
     let StoreOptions { metered, reports_host_calls, .. } = exit.store.options;
     // SAFETY: it lasts as long as the store.
-    if let Some(sampling) =
-        exit.store.traces.sampling().map(|it| unsafe { it.as_ref() }).filter(|it| it.work().is_none())
-    {
+    let sampling = exit.store.traces.sampling().map(|it| unsafe { it.as_ref() });
+    if let Some(sampling) = sampling.filter(|it| it.work().is_none()) {
         // SAFETY: promised by the caller, and `exit` is not used again.
         return unsafe { serve_sampled(binding, registers, sampling, serve::<H, F>) };
     }
