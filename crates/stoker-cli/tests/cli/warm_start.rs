@@ -114,7 +114,20 @@ fn a_profile_is_the_same_cold_and_warm() {
     let cold = profile("--no-cache", 0);
     profile("", 1);
     let size = cache_size(&folder);
-    assert_eq!((profile("", 0), cache_size(&folder)), (cold, size));
+    assert_eq!((&profile("", 0), cache_size(&folder)), (&cold, size));
+    assert_eq!((&profile("--jit no-ahead", 0), cache_size(&folder)), (&cold, size));
+    // A part has other probes for the same plans.
+    assert_eq!(profile("--only last", 1), profile("--only last --no-cache", 1));
+    assert_eq!(profile("", 0), cold);
+}
+
+#[test]
+fn a_function_that_has_only_moved_meets_no_stale_positions() {
+    let folder = Folder::with_app(program(1, &"nop ".repeat(1001)));
+    counted(&folder, "", 0, 1);
+    // The first function grows by as much as a later one shrinks, so the module's sections stay the same.
+    folder.write("app.wat", program(64, "nop"));
+    assert_eq!(counted(&folder, "", 0, 64), [CALLED, 0, 0]);
 }
 
 /// `work` makes other calls in each of three modes, directly and through the table.

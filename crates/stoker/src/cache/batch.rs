@@ -6,8 +6,10 @@
 use stoker_abi::probe::Probes;
 use stoker_abi::{CompiledFunction, Settings};
 use stoker_cache::{Key, Miss};
+use stoker_runtime::CodeKind;
 
 use super::Records;
+use crate::instrument::{Instrumentation, Probed};
 use crate::key::key;
 
 /// A guest may have to wait while this much is loaded.
@@ -15,8 +17,8 @@ const FULL: usize = 128 << 10;
 
 #[derive(Default)]
 pub(crate) struct Batch {
-    /// Each one's index, where its code ends, and the key of its probes.
-    members: Vec<(u32, usize, Option<Key>)>,
+    /// Each one's index, where its code ends, the key of its probes, and its [`Probed::plan_slots`].
+    members: Vec<(u32, usize, Option<Key>, Option<u32>)>,
     code: Vec<u8>,
 }
 
@@ -25,6 +27,7 @@ pub(crate) struct Member {
     pub function: u32,
     code: CompiledFunction,
     probes: Option<Key>,
+    plan_slots: Option<u32>,
 }
 
 fn key_of(probes: &Probes) -> Option<Key> {
@@ -36,15 +39,24 @@ impl Member {
     pub fn code_for(self, probes: &Probes) -> Option<CompiledFunction> {
         (self.probes == key_of(probes)).then_some(self.code)
     }
+
+    /// The same, with no need to work its probes out if they follow from its plan alone.
+    pub fn code_under(self, instrumentation: &Instrumentation) -> Option<CompiledFunction> {
+        if self.plan_slots.is_some_and(|slots| instrumentation.adopt_plan(self.function, slots)) {
+            return Some(self.code);
+        }
+        let probes = instrumentation.probes(self.function, CodeKind::Baseline).ok()?;
+        self.code_for(probes.get())
+    }
 }
 
 impl Batch {
-    pub fn add(&mut self, function: u32, probes: &Probes, code: &CompiledFunction) {
+    pub fn add(&mut self, function: u32, probes: &Probed, code: &CompiledFunction) {
         if self.code.is_empty() {
             self.code.reserve(FULL + FULL / 2);
         }
         code.write_to(&mut self.code);
-        self.members.push((function, self.code.len(), key_of(probes)));
+        self.members.push((function, self.code.len(), key_of(probes.get()), probes.plan_slots));
     }
 
     pub fn is_full(&self) -> bool {
@@ -57,8 +69,8 @@ impl Batch {
 
     pub fn members(&self) -> impl Iterator<Item = Member> {
         let starts = [0].into_iter().chain(self.members.iter().map(|member| member.1));
-        self.members.iter().zip(starts).filter_map(|(&(function, end, probes), start)| {
-            Some(Member { function, code: CompiledFunction::from_bytes(&self.code[start..end])?, probes })
+        self.members.iter().zip(starts).filter_map(|(&(function, end, probes, plan_slots), start)| {
+            Some(Member { function, code: CompiledFunction::from_bytes(&self.code[start..end])?, probes, plan_slots })
         })
     }
 
@@ -71,7 +83,8 @@ impl Records {
     /// The bodies are copied together, since a hash takes in a long input several chunks at a time.
     fn batch_source(&self, functions: &[u32], settings: Settings) -> Key {
         let bodies = Vec::from_iter(functions.iter().map(|&function| self.module.parsed().body_bytes(function)));
-        key(&bodies.concat(), (functions, settings))
+        let starts = Vec::from_iter(functions.iter().map(|&function| self.module.parsed().body(function).start));
+        key(&bodies.concat(), (functions, starts, settings))
     }
 
     pub fn save_batch(&self, batch: Batch, settings: Settings) {

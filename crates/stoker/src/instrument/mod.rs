@@ -14,6 +14,8 @@ mod totals;
 mod traces;
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use stoker_abi::Builtin;
@@ -112,6 +114,8 @@ pub(crate) struct Instrumentation {
     log: Arc<dyn Log>,
     /// For each defined function that has been compiled, if the engine is counting.
     plans: Box<[OnceLock<Box<Plan>>]>,
+    /// For each of those, whether it has cached code whose plan may have yet to be made.
+    is_adopted: Box<[AtomicBool]>,
     /// Present if the engine profiles only a part of the program.
     pub part: Option<Part>,
     /// Empty unless the engine records allocations.
@@ -135,10 +139,12 @@ pub(crate) struct Probed {
     probes: Option<Arc<Probes>>,
     /// Whether another run would choose the same slots, so that the code is worth caching.
     pub is_repeatable: bool,
+    /// If the probes follow from the function's plan and the engine's key alone, how many slots that plan takes.
+    pub plan_slots: Option<u32>,
 }
 
 impl Probed {
-    pub const NONE: Self = Self { probes: None, is_repeatable: true };
+    pub const NONE: Self = Self { probes: None, is_repeatable: true, plan_slots: None };
 
     pub fn get(&self) -> &Probes {
         self.probes.as_deref().unwrap_or(Probes::NONE)
@@ -159,6 +165,7 @@ impl Instrumentation {
             measures: measures.clone(),
             log,
             plans: (0..planned).map(|_| OnceLock::new()).collect(),
+            is_adopted: (0..planned).map(|_| AtomicBool::new(false)).collect(),
             part: measures.only.as_deref().map(|pattern| Part::new(module.parsed(), pattern)),
             allocators: measures
                 .allocators
@@ -189,8 +196,35 @@ impl Instrumentation {
         self.part.as_ref().is_some_and(|part| part.is_open_at(self.module.parsed(), position))
     }
 
+    /// Whether no pattern or name has a say in any function's probes.
+    fn has_plain_probes(&self) -> bool {
+        let Measures { only, allocators, counters, .. } = &*self.measures;
+        only.is_none() && allocators.is_none() && !counters.is_on()
+    }
+
+    /// Gives a function the slots that its cached code counts in, and says whether it could. Only a profile needs the plan itself.
+    pub fn adopt_plan(&self, function: u32, slots: u32) -> bool {
+        let mut reservation = self.slots.for_plan(function);
+        let fits = self.has_plain_probes() && slots as usize <= reservation.len();
+        let is_adopted = fits && self.slots.take(&mut reservation, slots).is_ok();
+        self.is_adopted[(function - self.module.parsed().imported.functions) as usize].fetch_or(is_adopted, Release);
+        is_adopted
+    }
+
+    fn adopted(&self) -> impl DoubleEndedIterator<Item = u32> {
+        let functions = self.module.parsed().defined_functions().zip(&self.is_adopted);
+        functions.filter_map(|(function, is_adopted)| is_adopted.load(Acquire).then_some(function))
+    }
+
+    /// Makes those plans now, to save a profile the time.
+    pub fn make_adopted_plans(&self) {
+        self.adopted().for_each(|function| _ = self.plan(function));
+    }
+
     /// The functions that have been compiled with a plan.
     fn plans(&self) -> impl Iterator<Item = (u32, &Plan)> {
+        // A spare core may be making them from the other end.
+        self.adopted().rev().for_each(|function| _ = self.plan(function).expect("it has had a plan before"));
         let functions = self.module.parsed().defined_functions();
         functions.zip(&self.plans).filter_map(|(function, plan)| Some((function, &**plan.get()?)))
     }
@@ -288,7 +322,8 @@ impl Instrumentation {
         if has_sites && let Some(sites) = Sites::new(self, function, body, kind) {
             is_repeatable &= sites.offer(flow, &mut list)?;
         }
-        Ok(Probed { probes: Some(Arc::new(Probes::new(list))), is_repeatable })
+        let plan_slots = plan.filter(|_| self.has_plain_probes()).map(|plan| plan.slots() + plan.target_slots());
+        Ok(Probed { probes: Some(Arc::new(Probes::new(list))), is_repeatable, plan_slots })
     }
 
     /// Reads a function's control flow.

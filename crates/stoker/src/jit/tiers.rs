@@ -84,8 +84,7 @@ impl Jit {
         {
             return;
         }
-        let probes = self.instrumentation.probes(function, CodeKind::Baseline).ok();
-        if let Some(code) = probes.and_then(|probes| member.code_for(probes.get()))
+        if let Some(code) = member.code_under(&self.instrumentation)
             && let Ok(Some(request)) = self.install_first(function, facts, &code)
         {
             let _ = self.optimize(request);

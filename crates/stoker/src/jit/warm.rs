@@ -91,7 +91,7 @@ impl Jit {
         }
     }
 
-    /// A spare core's work: it loads the batches that nobody has yet, and saves those that are full.
+    /// A spare core's work: it loads the batches that nobody has yet, saves those that are full, and makes their plans.
     pub(super) fn serve_cache(&self) {
         let Some(cache) = self.baseline_cache() else { return };
         let stored = self.stored(cache);
@@ -99,6 +99,7 @@ impl Jit {
             once.call_once_force(|_| self.load_batch(cache, *batch, true));
         }
         self.save_batches(Batch::is_full);
+        self.instrumentation.make_adopted_plans();
     }
 
     /// Sees that the batch which a function is in has been loaded. Its code is then installed, or waiting.
@@ -146,7 +147,7 @@ impl Jit {
             Some(last) => last,
             None => unsaved.push_mut(Batch::default()),
         };
-        batch.add(function, probes.get(), code);
+        batch.add(function, probes, code);
         if batch.is_full() {
             drop(unsaved);
             if !self.pipeline.scheduler.serve_cache(self.module.id) {
