@@ -8,7 +8,6 @@ mod bulk;
 mod calls;
 mod casts;
 mod context;
-mod contexts;
 mod control;
 mod entry;
 mod exceptions;

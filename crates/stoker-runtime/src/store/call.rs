@@ -10,7 +10,8 @@ use stoker_abi::layout::FuncRef;
 use stoker_module::ValType;
 
 use super::exits::Exits;
-use super::{Store, marshal, sampling};
+use super::traces::sampling;
+use super::{Store, marshal};
 use crate::arch::stubs::passes_floats;
 use crate::arch::{Registers, next};
 use crate::exec::{Activation, Ending, Placement, Stack};

@@ -5,7 +5,7 @@ use std::time::Instant;
 use stoker_module::Kind;
 
 use super::Store;
-use super::sampling::Sampling;
+use super::traces::sampling::Sampling;
 use super::unwind::functions;
 use crate::gc::{Collection, WORD, is_i31};
 use crate::{Activity, Error, Frame, Host, InstanceId, Work};

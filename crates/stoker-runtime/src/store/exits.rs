@@ -5,9 +5,10 @@ use std::slice;
 use stoker_abi::allocator::AllocatorKind;
 use stoker_abi::{Builtin, Trap, instruction_builtins};
 
+use super::Store;
 use super::call::Exit;
 use super::instructions::Operands;
-use super::{Store, sampling};
+use super::traces::sampling;
 use crate::arch::interrupted::marked;
 use crate::arch::stubs::exit;
 use crate::arch::{Dispatch, MachineFrame, Registers, allocators, barrier, contexts, counting, libcalls, part, reason};

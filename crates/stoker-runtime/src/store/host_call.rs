@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use stoker_module::{FuncType, HeapType, RefType, ValType};
 
 use super::call::{Exit, Outcome};
-use super::sampling::Sampling;
+use super::traces::sampling::Sampling;
 use super::{Store, marshal};
 use crate::arch::Registers;
 use crate::objects::HostBinding;

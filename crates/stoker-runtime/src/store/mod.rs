@@ -1,7 +1,6 @@
 //! The store, and all that needs more than one of its parts: instantiating, calls in and out, throws and collections.
 
 mod access;
-mod allocations;
 mod budget;
 mod call;
 mod collect;
@@ -12,7 +11,6 @@ mod instantiate;
 mod instructions;
 mod marshal;
 mod runtime;
-mod sampling;
 mod traces;
 mod unwind;
 mod wait;
@@ -28,8 +26,8 @@ pub use self::host::{Activity, Host, Resume};
 pub use self::host_call::{HostCall, typed_host_func, untyped_host_func};
 pub use self::marshal::{Locations, Marshal, Values};
 pub use self::runtime::{Runtime, StoreOptions};
-pub use self::sampling::SampleSum;
 use self::traces::Traces;
+pub use self::traces::sampling::SampleSum;
 pub use self::unwind::BACKTRACE_FRAMES;
 use crate::Interrupts;
 use crate::exec::Execution;

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use stoker_abi::allocator::{AllocatorKind, Role};
 use stoker_module::Repr;
 
-use super::Store;
 use super::sampling::write_stack;
-use super::unwind::functions;
+use crate::Store;
 use crate::exec::Activation;
 use crate::measure::{Block, Ledger, MachineStacks, Tally};
+use crate::store::unwind::functions;
 use crate::{Host, InstanceId, lock};
 
 /// In Go's calling convention, how far above its stack pointer a function's first argument is.
@@ -18,7 +18,7 @@ const GO_FIRST_ARGUMENT: u64 = 8;
 /// Marks the address of a block from an allocator that the user has named. An arena's first block may be where the arena is.
 const NAMED: usize = 1 << 63;
 
-pub(super) type SharedLedger = Arc<Mutex<Ledger>>;
+pub(in crate::store) type SharedLedger = Arc<Mutex<Ledger>>;
 
 /// Counts an allocation by the frames that wait for the exit that is under way.
 fn allocate(ledger: &mut Ledger, size: u64) -> Block {
@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// An outermost allocator that frees has been called. Another thread may be given the block before it returns.
-    pub(super) fn enter_allocator(&mut self, id: InstanceId, kind: AllocatorKind) {
+    pub(in crate::store) fn enter_allocator(&mut self, id: InstanceId, kind: AllocatorKind) {
         let Some(ledger) = &self.traces.ledger else { return };
         let (mut ledger, address) = (lock(ledger), self.block_address(id, kind, self.allocator_argument(Role::Free)));
         // A wrapper that makes a tail call has taken the block already.
@@ -69,7 +69,7 @@ impl Store {
     }
 
     /// An outermost allocator that allocates is returning.
-    pub(super) fn leave_allocator(&mut self, id: InstanceId, kind: AllocatorKind, result: u64) {
+    pub(in crate::store) fn leave_allocator(&mut self, id: InstanceId, kind: AllocatorKind, result: u64) {
         let Some(ledger) = &self.traces.ledger else { return };
         let mut ledger = lock(ledger);
         if kind == AllocatorKind::GO {
@@ -109,7 +109,7 @@ impl Store {
     }
 
     /// Counts again the allocators that are under way, now that an exception has been caught below so many frames.
-    pub(super) fn recount_allocators(&mut self, host: &dyn Host, discarded: usize) {
+    pub(in crate::store) fn recount_allocators(&mut self, host: &dyn Host, discarded: usize) {
         // What is inlined at the catching frame's call is abandoned too.
         let mut frames = self.exec.frames().skip(discarded).map(|frame| functions(&self.objects, frame));
         let catching = frames.next().and_then(Iterator::last);
@@ -119,7 +119,7 @@ impl Store {
     }
 
     /// Says how many are left once some have been abandoned. A block that was being resized stays as it was.
-    pub(super) fn set_open_allocators(&mut self, open: u64) {
+    pub(in crate::store) fn set_open_allocators(&mut self, open: u64) {
         self.shared.open_allocators.set(open);
         if let Some((ledger, (address, block))) =
             self.traces.ledger.as_ref().zip(self.traces.resized.take_if(|_| open == 0))
@@ -129,7 +129,7 @@ impl Store {
     }
 
     /// Counts the objects that constant expressions have made, which have no stack.
-    pub(super) fn count_constants(&mut self) {
+    pub(in crate::store) fn count_constants(&mut self) {
         for size in self.heap.followed.take_constants() {
             self.traces.ledger.iter().for_each(|ledger| _ = lock(ledger).allocate(size, |_| {}));
         }
@@ -142,7 +142,7 @@ impl Store {
     }
 
     /// Counts the object that is about to be made, and has the heap follow it.
-    pub(super) fn count_object(&mut self, size: u64) {
+    pub(in crate::store) fn count_object(&mut self, size: u64) {
         if let Some(ledger) = &self.traces.ledger {
             let Block { stack, size } = allocate(&mut lock(ledger), size);
             self.heap.followed.expect((stack, size));
@@ -150,7 +150,7 @@ impl Store {
     }
 
     /// Tells the ledger what a collection has found.
-    pub(super) fn settle_objects(&mut self) {
+    pub(in crate::store) fn settle_objects(&mut self) {
         if let Some(ledger) = &self.traces.ledger {
             let mut ledger = lock(ledger);
             self.heap.followed.take_dead().for_each(|(stack, size)| ledger.free(Block { stack, size }));

@@ -5,8 +5,8 @@ use cranelift_codegen::ir::{InstBuilder, Type, Value, types};
 use stoker_abi::layout::Header;
 use stoker_abi::{Builtin, ContextNode};
 
-use super::context::Region;
-use super::{POINTER, Translator};
+use crate::translate::context::Region;
+use crate::translate::{POINTER, Translator};
 
 impl Translator<'_> {
     pub fn current_context(&mut self) -> Value {

@@ -1,11 +1,14 @@
-//! The stack traces that a store records, and shares with the other stores of its program.
+//! The stack traces that a store records, for sampled time and for allocations, and shares with the other stores of its program.
+
+mod allocations;
+pub(super) mod sampling;
 
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 
+use self::allocations::SharedLedger;
+use self::sampling::{SampleTree, Sampling};
 use super::StoreOptions;
-use super::allocations::SharedLedger;
-use super::sampling::{SampleTree, Sampling};
 use crate::Error;
 use crate::measure::{Block, Ledger, StackTree};
 

@@ -1,5 +1,7 @@
 //! What each probe does.
 
+mod contexts;
+
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 use stoker_abi::Builtin;

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use super::Store;
+use crate::Store;
 use crate::arch::MachineFrame;
 use crate::arch::interrupted::Leaf;
 use crate::code::{body_at, is_generated};
@@ -40,10 +40,10 @@ pub struct SampleSum {
 }
 
 /// The threads of a program share one.
-pub(super) type SampleTree = Arc<Mutex<StackTree<SampleSum>>>;
+pub(in crate::store) type SampleTree = Arc<Mutex<StackTree<SampleSum>>>;
 
 /// Only the thread that runs its store uses it, but that may do so in the handler.
-pub(super) struct Sampling {
+pub(in crate::store) struct Sampling {
     tree: SampleTree,
     ticks: Ticks,
     /// The time of samples that could not be recorded. The next stands for them too.
@@ -55,7 +55,7 @@ pub(super) struct Sampling {
 }
 
 /// What a call must put back when it ends.
-pub(super) struct SampledCall {
+pub(in crate::store) struct SampledCall {
     outer: *const Sampling,
     work: u8,
     /// By this store.
@@ -69,7 +69,11 @@ pub(super) struct SampledCall {
 /// # Safety
 /// `top` must have been found on this thread's stack, in a call that is still under way.
 #[inline(always)]
-pub(super) unsafe fn write_stack(activation: &Activation<'_>, top: Option<MachineFrame>, stack: &mut StackWriter<'_>) {
+pub(in crate::store) unsafe fn write_stack(
+    activation: &Activation<'_>,
+    top: Option<MachineFrame>,
+    stack: &mut StackWriter<'_>,
+) {
     let (mut activation, mut top) = (activation, top);
     // SAFETY: promised by the caller.
     while unsafe { activation.return_addresses(top) }.all(|address| stack.push(Place::Call(address))) {
@@ -80,7 +84,7 @@ pub(super) unsafe fn write_stack(activation: &Activation<'_>, top: Option<Machin
 }
 
 /// Sees that this thread can be sampled.
-pub(super) fn prepare_thread() -> Result<(), Error> {
+pub(in crate::store) fn prepare_thread() -> Result<(), Error> {
     let prepare = |timer: &OnceCell<Timer>| match timer.get() {
         Some(_) => Ok(()),
         None => Timer::new().map(|new| _ = timer.set(new)).map_err(Error::allocating("a timer for samples")),
@@ -255,7 +259,7 @@ unsafe impl Samples for Sampling {
 /// Defines, for each builtin that works on a whole array, one that the handler can see the caller of.
 macro_rules! leaves {
     ($($name:ident = $code:path;)*) => {$(
-        pub(super) struct $name;
+        pub(in crate::store) struct $name;
 
         impl Leaf for $name {
             const CODE: *const () = $code as *const ();
