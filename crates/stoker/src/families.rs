@@ -28,6 +28,7 @@ stoker_counters::families! {
     CACHE_MISS = "cache/miss/<reason>", FREE, "Hot functions that it had no code for: absent, stale or damaged";
     CACHE_BASELINE = "cache/baseline", FREE, "Functions whose baseline code came from the cache";
     CACHE_AHEAD = "cache/ahead", FREE, "Those that a spare core had loaded";
+    PAGES_AHEAD = "pages/ahead", FREE, "Times that a spare core faulted in pages for more baseline code";
     INSTANCE_CREATED = "instance/created", FREE, "Instances made";
     INSTANCE_MAPPED = "instance/created:#mapped", FREE, "Those whose data was mapped copy-on-write";
     INSTANCE_REUSED = "instance/created:#reused", FREE, "Those that took over the address space of an earlier one";

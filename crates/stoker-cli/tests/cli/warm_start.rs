@@ -60,6 +60,20 @@ fn a_later_run_compiles_only_what_no_earlier_one_called() {
 }
 
 #[test]
+fn a_spare_core_faults_in_pages_for_baseline_code() {
+    let sleep = "(drop (call $poll (i32.const 0) (i32.const 64) (i32.const 1) (i32.const 128)))";
+    let folder = Folder::with_app(program(1, sleep));
+    let has_helped = |flags: &str| {
+        let line = format!("run --no-cache --counters pages/* --counters-out c.json {flags} {MAIN} 1");
+        folder.stoker(&line).status(0).prints(&answer(1));
+        let counters: Value = serde_json::from_slice(&folder.read("c.json")).unwrap();
+        counters["dynamic"]["pages/ahead"].as_u64().is_some_and(|times| times > 0)
+    };
+    assert_eq!(has_helped(""), std::thread::available_parallelism().unwrap().get() > 1);
+    assert!(!has_helped("--jit no-ahead"));
+}
+
+#[test]
 fn with_nobody_watching_the_code_is_installed_before_it_is_called() {
     let folder = Folder::with_app(program(1, "unreachable"));
     let run = |argument| folder.stoker(&format!("run --verbose code --jit no-ahead {MAIN} {argument}"));

@@ -138,7 +138,7 @@ options! {
     // Compiling.
     "limit" limit: Option<u32> = None, "Compile only the first N requests, and load none, to bisect a miscompile";
     "threads" threads: Option<u32> = None, "Background threads; 0 compiles on the guest's [default: spare cores, 1 to 4]";
-    "ahead" ahead: bool = true, "Load and save the cache's unoptimised code on a spare core";
+    "ahead" ahead: bool = true, "Have a spare core fault in pages for unoptimised code, and load and save the cache's";
     // A function is queued once it is worth its cost, so the order of arrival is already nearly that of benefit.
     "by-benefit" by_benefit: bool = false, "Serve the queue by expected benefit, not in order of arrival";
     "cost-benefit" cost_benefit: bool = true, "Compile only what is expected to pay for itself";
@@ -307,7 +307,7 @@ impl Options {
         self.code_limit.map(|limit| limit.0)
     }
 
-    /// Whether a spare core may load unoptimised code before it is called.
+    /// Whether a spare core may load unoptimised code, or get pages for it, before it is called.
     pub fn ahead(&self) -> bool {
         self.ahead && self.threads != Some(0) && self.code_limit.is_none()
     }

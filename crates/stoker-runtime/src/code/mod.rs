@@ -12,6 +12,7 @@ mod body;
 mod evict;
 mod link;
 mod map;
+mod populate;
 mod region;
 mod space;
 

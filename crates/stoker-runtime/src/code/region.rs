@@ -8,6 +8,8 @@ use crate::sys::PAGE;
 
 /// Pages are faulted in ahead of need, by at most this much: one system call is far cheaper than 64 faults.
 const MAX_POPULATE: usize = 256 << 10;
+/// Another thread may keep further ahead: by as much as has been used, within these bounds. Less would not repay waking it.
+const LEAD: Range<usize> = 128 << 10..2 << 20;
 
 pub(super) struct Region {
     bounds: Range<usize>,
@@ -50,6 +52,28 @@ impl Region {
         }
         self.next = end;
         Ok(start)
+    }
+
+    /// How many bytes beyond those in use another thread should have ready.
+    fn lead(&self) -> usize {
+        let used = self.next - self.bounds.start;
+        if used < LEAD.start { 0 } else { used.min(LEAD.end) }
+    }
+
+    /// Whether so few pages are ready that another thread should fault in more.
+    pub fn is_running_low(&self) -> bool {
+        self.populated - self.next < self.lead() / 2
+    }
+
+    /// The next pages for that thread, unless it is far enough ahead.
+    pub fn pages_ahead(&self) -> Option<Range<usize>> {
+        let end = (self.next + self.lead()).next_multiple_of(PAGE).min(self.bounds.end);
+        (self.populated < end).then(|| self.populated..end.min(self.populated + MAX_POPULATE))
+    }
+
+    /// Notes that such pages have memory.
+    pub fn add_populated(&mut self, pages: Range<usize>) {
+        self.populated = self.populated.max(pages.end);
     }
 
     /// Makes some room available again. Returns the whole pages of the gap that it is now part of.

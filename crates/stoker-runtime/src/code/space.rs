@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::{iter, ptr, slice};
 
 use smallvec::SmallVec;
@@ -15,7 +15,7 @@ use super::map::{CodeMap, TABLE_SIZE};
 use super::region::Region;
 use super::{Body, CODE_SIZE, CodeKind, DATA_SIZE, GRANULE, OPTIMIZED, SPACE_SIZE, THUNKS, UNOPTIMIZED};
 use crate::arch::link::THUNK_SIZE;
-use crate::sys::{Advice, Mapping};
+use crate::sys::Mapping;
 use crate::{Error, lock};
 
 /// The builtins, then the stub for a first call. Each has a cell, and a hop that jumps through it.
@@ -73,7 +73,9 @@ pub struct CodeSpace {
     counted: Mutex<u32>,
     /// How many slots for method profiles have been handed out.
     profile_slots: AtomicU32,
-    pages: Mapping,
+    /// Whether unoptimised code has run low on pages since [`take_call_for_pages`](Self::take_call_for_pages) was last asked.
+    pub(super) calls_for_pages: AtomicBool,
+    pub(super) pages: Mapping,
     /// The code again, and then the table of its map.
     pub(super) writable: Mapping,
 }
@@ -81,8 +83,8 @@ pub struct CodeSpace {
 pub(super) struct State {
     pub map: CodeMap,
     pub thunks: Region,
-    unoptimized: Region,
-    optimized: Region,
+    pub unoptimized: Region,
+    pub optimized: Region,
     /// For each defined function. They are allocated zeroed, so a large module touches few of their pages.
     pub links: Vec<Links>,
     /// The direct calls of the functions that have no optimised code yet: each one's field, and the one before it of the same callee.
@@ -150,6 +152,7 @@ impl CodeSpace {
             functions,
             counted: 0.into(),
             profile_slots: 0.into(),
+            calls_for_pages: false.into(),
             pages,
             writable,
         };
@@ -280,23 +283,6 @@ impl CodeSpace {
     pub(super) fn row(&self, function: u32) -> &Row {
         // SAFETY: there is a zeroed row for each defined function, and a row is all atomics.
         unsafe { &*((self.pages.start() + ROWS_START) as *const Row).add(self.defined(function)) }
-    }
-
-    /// Finds room for a body, and returns its offset.
-    pub(super) fn allocate_body(&self, state: &mut State, kind: CodeKind, len: usize) -> Result<usize, Error> {
-        let region = if kind.is_optimized() { &mut state.optimized } else { &mut state.unoptimized };
-        region.allocate(len, |fresh| {
-            self.writable.populate(state.map.pages_for(&fresh)).map_err(Error::allocating("machine code"))?;
-            self.populate(fresh)
-        })
-    }
-
-    /// Gets memory for some code, at both of its addresses.
-    pub(super) fn populate(&self, code: Range<usize>) -> Result<(), Error> {
-        let pages = |base: usize| base + code.start..base + code.end;
-        self.writable.populate(pages(self.writable.start())).map_err(Error::allocating("machine code"))?;
-        self.pages.advise(pages(self.code_start()), Advice::PopulateForReading);
-        Ok(())
     }
 
     /// # Safety

@@ -9,6 +9,7 @@ use stoker_policy::{Event, Request, Topic};
 use stoker_runtime::CodeKind;
 
 use super::advisor::Consultation;
+use super::scheduler::Chore;
 use super::{Jit, listing};
 use crate::error::{CompileError, Result};
 use crate::families;
@@ -110,6 +111,13 @@ impl Jit {
         }
     }
 
+    /// A spare core's work: it gets the pages for the next code before the guest's thread has to.
+    pub(super) fn populate_code(&self) {
+        if self.module.code().populate_ahead() {
+            self.pipeline.count_event(&families::PAGES_AHEAD, "");
+        }
+    }
+
     /// Places code that a compiler has just made for this function and purpose, or that the cache has vouched for.
     #[expect(unsafe_code, reason = "the runtime has to trust the compilers")]
     pub(super) fn install(&self, function: u32, compiled: &CompiledFunction, kind: CodeKind) -> Result<()> {
@@ -122,6 +130,9 @@ impl Jit {
         // SAFETY: the code is what this method asks for. Its settings are the engine's, from which the runtime has its
         // options, and its slots were committed as they were taken.
         let code = unsafe { self.module.code().install(function, compiled, kind) }?;
+        if self.module.code().take_call_for_pages() {
+            scheduler.delegate(self.module.id, Chore::Pages);
+        }
         scheduler.emit(Event::Installed { method, tier: tier_name(kind), optimized: kind.is_optimized(), code });
         if log.wants(Topic::Listings) && self.module.options(function).prints_code() {
             listing::print(log, method, "machine code", kind, &listing::disassemble(self.module.parsed(), compiled));

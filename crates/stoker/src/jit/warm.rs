@@ -16,6 +16,7 @@ use stoker_policy::Topic;
 use stoker_runtime::CodeKind;
 
 use super::Jit;
+use super::scheduler::Chore;
 use crate::cache::{Batch, Member, Records};
 use crate::instrument::Probed;
 use crate::{families, lock};
@@ -86,7 +87,7 @@ impl Jit {
         if self.cache.is_some() && !self.warm.has_begun.load(Relaxed) {
             self.warm.has_begun.store(true, Relaxed);
             if self.baseline_cache().is_some() && self.module.parsed().code_size() >= MIN_SIZE_FOR_THREAD {
-                self.pipeline.scheduler.serve_cache(self.module.id);
+                self.pipeline.scheduler.delegate(self.module.id, Chore::Cache);
             }
         }
     }
@@ -150,7 +151,7 @@ impl Jit {
         batch.add(function, probes, code);
         if batch.is_full() {
             drop(unsaved);
-            if !self.pipeline.scheduler.serve_cache(self.module.id) {
+            if !self.pipeline.scheduler.delegate(self.module.id, Chore::Cache) {
                 self.save_batches(Batch::is_full);
             }
         }

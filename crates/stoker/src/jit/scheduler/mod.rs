@@ -14,8 +14,8 @@ use stoker_counters::Counters;
 use stoker_policy::{Event, Hooks, MethodId, Options, Policy, Subscriber, Topic};
 
 use self::sampled_stores::SampledStores;
-pub(super) use self::workers::STACK_SIZE;
 use self::workers::Workers;
+pub(super) use self::workers::{Chore, STACK_SIZE};
 use super::Jit;
 use crate::lock;
 use crate::log::Log;
@@ -50,8 +50,8 @@ struct State {
     workers: Option<Workers>,
     /// Whether anything has been hot, so that the sampler has been started if it is wanted.
     is_warm: bool,
-    /// The modules that have baseline code to be loaded or saved.
-    ahead: Vec<u64>,
+    /// What a spare core is to do, with the id of the module.
+    chores: Vec<(u64, Chore)>,
     /// The module of each job that is under way. Each job holds one reference to its module.
     in_hand: Vec<u64>,
     shut_down: bool,
@@ -73,7 +73,7 @@ impl Scheduler {
                 jits: HashMap::new(),
                 workers: None,
                 is_warm: false,
-                ahead: Vec::new(),
+                chores: Vec::new(),
                 in_hand: Vec::new(),
                 shut_down: false,
             }),

@@ -13,6 +13,15 @@ use crate::lock;
 const MAX_WORKERS: u32 = 4;
 pub(crate) const STACK_SIZE: usize = 16 << 20;
 
+/// Work that a guest's thread would otherwise do itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Chore {
+    /// Loading and saving baseline code.
+    Cache,
+    /// Faulting in pages for more of it.
+    Pages,
+}
+
 pub(super) struct Workers {
     has_spare_core: bool,
     max: u32,
@@ -74,16 +83,16 @@ impl Scheduler {
         }
     }
 
-    /// Has a spare core load and save a module's baseline code, and says whether there is one.
-    pub fn serve_cache(self: &Arc<Self>, module: u64) -> bool {
+    /// Gives a chore to a spare core, and says whether there is one.
+    pub fn delegate(self: &Arc<Self>, module: u64, chore: Chore) -> bool {
         if !self.options.ahead() {
             return false;
         }
         let state = &mut *lock(&self.state);
         let workers = state.workers.get_or_insert_with(|| Workers::new(&self.options, &mut state.policy));
         let is_served = workers.has_spare_core && !state.shut_down && self.rouse(state);
-        if is_served && !state.ahead.contains(&module) {
-            state.ahead.push(module);
+        if is_served && !state.chores.contains(&(module, chore)) {
+            state.chores.push((module, chore));
         }
         is_served
     }
@@ -110,11 +119,11 @@ impl Scheduler {
 
     fn work(&self) {
         loop {
-            while self.serve_ahead() || self.serve_one() {}
+            while self.serve_chore() || self.serve_one() {}
             let mut state = lock(&self.state);
             state.workers.iter_mut().for_each(|workers| workers.idle += 1);
             let is_idle =
-                |state: &mut State| state.policy.waiting().is_empty() && state.ahead.is_empty() && !state.shut_down;
+                |state: &mut State| state.policy.waiting().is_empty() && state.chores.is_empty() && !state.shut_down;
             state = self.work_arrived.wait_while(state, is_idle).unwrap_or_else(PoisonError::into_inner);
             state.workers.iter_mut().for_each(|workers| workers.idle -= 1);
             if state.shut_down {
@@ -123,10 +132,13 @@ impl Scheduler {
         }
     }
 
-    /// The guest will wait for this code, and not for optimised code, so it comes first.
-    fn serve_ahead(&self) -> bool {
-        let Some(id) = lock(&self.state).ahead.pop() else { return false };
-        self.work_on(id, Jit::serve_cache);
+    /// The guest will wait for this, and not for optimised code, so it comes first.
+    fn serve_chore(&self) -> bool {
+        let Some((id, chore)) = lock(&self.state).chores.pop() else { return false };
+        self.work_on(id, |jit| match chore {
+            Chore::Cache => jit.serve_cache(),
+            Chore::Pages => jit.populate_code(),
+        });
         true
     }
 
