@@ -3,10 +3,16 @@
 //! They follow the wall clock, since the kernel looks at a thread's own clock only on its own ticks, usually 250 a second. For
 //! processor time, a tick counts if the thread was on a processor then. What it has used since the last cannot simply be
 //! charged instead, since it may just have gone to sleep.
+//!
+//! Each period has one tick, at a random place. Even ticks would always meet the same part of a program that the clock paces,
+//! such as a game's frame, and would signal all threads at once.
 
+use std::hash::BuildHasher;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+use foldhash::quality::RandomState;
 
 use crate::sys;
 
@@ -16,7 +22,7 @@ const MAX_REST: u64 = 1_000_000;
 /// How to sample.
 #[derive(Clone, Copy, Debug)]
 pub struct SamplerOptions {
-    /// The time between ticks.
+    /// The mean time between ticks.
     pub period: Duration,
     /// Whether time counts while a thread is not on a processor.
     pub counts_waits: bool,
@@ -35,6 +41,9 @@ pub(crate) enum Seen {
 pub(crate) struct Ticks {
     pub period: u64,
     counts_waits: bool,
+    /// It places each period's tick.
+    jitter: RandomState,
+    /// The first that has yet to be taken.
     next: AtomicU64,
     /// How far the wall clock was ahead of the thread's own at the last sample.
     idle: AtomicU64,
@@ -47,21 +56,29 @@ impl Ticks {
         Self {
             period: period.as_nanos().max(1) as u64,
             counts_waits,
+            jitter: RandomState::default(),
             next: AtomicU64::new(0),
             idle: AtomicU64::new(0),
             rest_end: AtomicU64::new(0),
         }
     }
 
-    /// The wall time of the next.
-    pub fn next(&self) -> u64 {
-        self.next.load(Relaxed)
+    /// The wall time of the first after some other.
+    fn after(&self, time: u64) -> u64 {
+        let tick = |number: u64| number * self.period + self.jitter.hash_one(number) % self.period;
+        let number = time / self.period;
+        if tick(number) > time { tick(number) } else { tick(number + 1) }
+    }
+
+    /// That of the first which is still to come.
+    pub fn upcoming(&self) -> u64 {
+        self.after(sys::wall_time())
     }
 
     /// Begins on this thread. They keep their places on the clock, so a call that is shorter than a period has its fair chance.
     pub fn start(&self) {
         let now = sys::wall_time();
-        self.next.store((now + 1).next_multiple_of(self.period), Relaxed);
+        self.next.store(self.after(now), Relaxed);
         self.take_idle(now);
     }
 
@@ -87,9 +104,11 @@ impl Ticks {
     /// The time that the ticks which have passed stand for.
     pub fn take(&self, seen: Seen) -> u64 {
         let now = sys::wall_time();
-        let Some(late) = now.checked_sub(self.next()) else { return 0 };
-        let time = (late / self.period + 1) * self.period;
-        self.next.store(self.next() + time, Relaxed);
+        let first = self.next.load(Relaxed);
+        let Some(late) = now.checked_sub(first) else { return 0 };
+        let next = self.after(now);
+        let time = (next / self.period - first / self.period) * self.period;
+        self.next.store(next, Relaxed);
         let idle = self.take_idle(now);
         match seen {
             _ if self.counts_waits => time,

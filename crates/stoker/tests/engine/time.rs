@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Read};
 use std::os::unix::net::UnixStream;
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -208,6 +209,42 @@ fn a_call_back_from_the_host_is_under_the_host_function() {
             &["turns", "turns;spin", "turns;idle", "turns;idle;host.wait", "turns;idle;host.wait;spin"],
         );
     });
+}
+
+#[test]
+fn a_call_into_an_engine_that_does_not_sample_is_the_host_functions() {
+    let other = Mutex::new(Guest::linked(&Config::new(), Linker::new().func_wrap("host", "wait", || {}), WAITING));
+    let mut linker = Linker::new();
+    linker.allowing_signals(|linker| {
+        linker.func_wrap("host", "wait", move || other.lock().unwrap().run("spin", 5_000_000));
+    });
+    let mut guest = Guest::linked(often(&mut Config::new(), Clock::Cpu), &linker, WAITING);
+    let times = sample_until(&mut guest, &["turns;idle;host.wait"], |guest| guest.run("turns", (5, 1)));
+    let total = guest.profile().time.unwrap().traces.nodes.iter().map(|node| node.value.nanoseconds).sum();
+    assert!(times["turns;idle;host.wait"] > Duration::from_nanos(total) / 2, "{times:?}");
+}
+
+#[test]
+fn a_program_that_the_clock_paces_does_not_fall_into_step_with_the_samples() {
+    let wait_for = |quarter| {
+        format!("(func $q{quarter} (loop $again (br_if $again (i32.eq (call $quarter) (i32.const {quarter})))))")
+    };
+    let source = format!(
+        r#"(import "host" "quarter" (func $quarter (result i32))) {}
+        (func $frame (export "frame") (call $q0) (call $q1) (call $q2) (call $q3))"#,
+        String::from_iter((0..4).map(wait_for))
+    );
+    let start = Instant::now();
+    let mut linker = Linker::new();
+    linker.func_wrap("host", "quarter", move || (start.elapsed().as_micros() % 1000 / 250) as i32);
+    let mut guest = Guest::linked(Config::new().tier(Tier::Baseline).profile_time(Clock::Wall), &linker, source);
+    (0..400).for_each(|_| guest.run("frame", ()));
+    let profile = guest.profile();
+    let stacks = by_names(&profile, &profile.time.as_ref().unwrap().traces, |it| it.samples == 0);
+    for quarter in 0..4 {
+        let within = stacks.iter().filter(|(stack, _)| stack.starts_with(&format!("frame;q{quarter}")));
+        assert!(within.map(|(_, sampled)| sampled.samples).sum::<u64>() > 50, "{stacks:?}");
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use std::cell::{Cell, OnceCell};
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use crate::Store;
@@ -46,6 +46,8 @@ pub(in crate::store) type SampleTree = Arc<Mutex<StackTree<SampleSum>>>;
 pub(in crate::store) struct Sampling {
     tree: SampleTree,
     ticks: Ticks,
+    /// Its store's innermost. The thread's may be that of another store, which a host function has called.
+    activation: AtomicPtr<Activation<'static>>,
     /// The time of samples that could not be recorded. The next stands for them too.
     owed: AtomicU64,
     /// The [`Work`] of the exit that is under way.
@@ -57,6 +59,7 @@ pub(in crate::store) struct Sampling {
 /// What a call must put back when it ends.
 pub(in crate::store) struct SampledCall {
     outer: *const Sampling,
+    activation: *mut Activation<'static>,
     work: u8,
     /// By this store.
     is_blocked: bool,
@@ -93,17 +96,17 @@ pub(in crate::store) fn prepare_thread() -> Result<(), Error> {
     TIMER.try_with(prepare).unwrap_or(Ok(()))
 }
 
-/// Has this thread's timer follow some ticks, or stops it.
+/// Sets this thread's timer for the next of some ticks, or stops it.
 fn set_timer(ticks: Option<&Ticks>) {
-    let (first, period) = ticks.map_or((0, 0), |ticks| (ticks.next(), ticks.period));
-    let _ = TIMER.try_with(|timer| timer.get().inspect(|timer| timer.set(first, period)).is_some());
+    let time = ticks.map_or(0, Ticks::upcoming);
+    let _ = TIMER.try_with(|timer| timer.get().inspect(|timer| timer.set(time)).is_some());
 }
 
 impl Sampling {
     pub fn new(options: SamplerOptions, tree: SampleTree) -> Self {
         sys::handle_samples::<Self>();
-        let (owed, is_blocked) = Default::default();
-        Self { tree, ticks: Ticks::new(options), owed, work: AtomicU8::new(NO_WORK), is_blocked }
+        let (activation, owed, is_blocked) = Default::default();
+        Self { tree, ticks: Ticks::new(options), activation, owed, work: AtomicU8::new(NO_WORK), is_blocked }
     }
 
     #[inline]
@@ -146,35 +149,38 @@ impl Sampling {
         self.is_blocked.store(false, Relaxed);
         let time = self.ticks.take(RETURNED);
         if time != 0 {
+            // The stack is known to have been the same at each of them.
+            let sum = SampleSum { count: time.div_ceil(self.ticks.period), nanoseconds: time };
             // SAFETY: promised by the caller.
-            unsafe { self.record(&mut lock(&self.tree), time, leaf, top) };
+            unsafe { self.record(&mut lock(&self.tree), sum, leaf, top) };
         }
     }
 
-    /// Charges some time to the stack of the thread's innermost activation, from `leaf` and `top` outwards.
+    /// Charges some samples to the stack of its store's innermost activation, from `leaf` and `top` outwards.
     ///
     /// # Safety
-    /// That activation must be this store's, and `top` must be as [`write_stack`] wants it.
+    /// A call into its store must be under way on this thread, and `top` must be as [`write_stack`] wants it.
     unsafe fn record(
         &self,
         tree: &mut StackTree<SampleSum>,
-        time: u64,
+        samples: SampleSum,
         leaf: Option<Place>,
         top: Option<MachineFrame>,
     ) {
         let node = tree.insert(|stack| {
             leaf.map(|leaf| stack.push(leaf));
-            // SAFETY: an activation is current only while it is under way, and the caller has promised the rest.
-            unsafe { write_stack(&*Activation::current(), top, stack) };
+            // SAFETY: promised by the caller.
+            unsafe { write_stack(&*self.activation.load(Relaxed), top, stack) };
         });
-        let (sum, period) = (tree.value(node), self.ticks.period);
-        sum.count += ((time + period / 2) / period).max(1);
-        sum.nanoseconds += time;
+        let sum = tree.value(node);
+        sum.count += samples.count;
+        sum.nanoseconds += samples.nanoseconds;
     }
 
     /// # Safety
     /// A new activation of its store's must have become current.
     pub unsafe fn begin_call(&self) -> SampledCall {
+        let activation = self.activation.swap(Activation::current().cast_mut().cast(), Relaxed);
         let (work, is_blocked) = (self.work.swap(NO_WORK, Relaxed), self.is_blocked.load(Relaxed));
         if is_blocked {
             // SAFETY: promised by the caller. The activation has no frames yet, so its stack ends in the host function.
@@ -186,20 +192,22 @@ impl Sampling {
             CURRENT.set(self);
             set_timer(Some(&self.ticks));
         }
-        SampledCall { outer, work, is_blocked, was_blocked: sys::block_samples(false) }
+        SampledCall { outer, activation, work, is_blocked, was_blocked: sys::block_samples(false) }
     }
 
     /// To be called while that activation is still current.
-    pub fn end_call(&self, SampledCall { outer, work, is_blocked, was_blocked }: SampledCall) {
+    pub fn end_call(&self, SampledCall { outer, activation, work, is_blocked, was_blocked }: SampledCall) {
         if was_blocked {
             sys::block_samples(true);
         }
         if !ptr::eq(outer, self) {
+            // This comes first, or the handler could set the timer again.
+            CURRENT.set(outer);
             // SAFETY: the store of an outer call is still borrowed by it.
             set_timer(unsafe { outer.as_ref() }.map(|outer| &outer.ticks));
-            CURRENT.set(outer);
         }
         self.work.store(work, Relaxed);
+        self.activation.store(activation, Relaxed);
         self.is_blocked.store(is_blocked, Relaxed);
     }
 
@@ -236,7 +244,11 @@ unsafe impl Samples for Sampling {
     unsafe fn take(registers: [usize; 3], was_asleep: bool) -> bool {
         // SAFETY: it is current only during a call into its store, and so within an activation.
         unsafe {
-            let Some(sampling) = CURRENT.get().as_ref().filter(|it| !it.is_blocked.load(Relaxed)) else { return false };
+            let Some(sampling) = CURRENT.get().as_ref() else { return false };
+            set_timer(Some(&sampling.ticks));
+            if sampling.is_blocked.load(Relaxed) {
+                return false;
+            }
             // A sleep need not be broken again.
             let blocks = was_asleep && sampling.work().is_some();
             sampling.is_blocked.store(blocks, Relaxed);
@@ -244,10 +256,11 @@ unsafe impl Samples for Sampling {
                 let time = sampling.ticks.take(if blocks { Seen::Asleep } else { SIGNALLED });
                 if time != 0 {
                     sampling.owed.fetch_add(time, Relaxed);
-                    if let Some((leaf, top)) = sampling.locate(&*Activation::current(), registers)
+                    if let Some((leaf, top)) = sampling.locate(&*sampling.activation.load(Relaxed), registers)
                         && let Ok(mut tree) = sampling.tree.try_lock()
                     {
-                        sampling.record(&mut tree, sampling.owed.swap(0, Relaxed), Some(leaf), Some(top));
+                        let sample = SampleSum { count: 1, nanoseconds: sampling.owed.swap(0, Relaxed) };
+                        sampling.record(&mut tree, sample, Some(leaf), Some(top));
                     }
                 }
             });

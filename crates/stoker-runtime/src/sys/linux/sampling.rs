@@ -105,10 +105,10 @@ impl Timer {
         }
     }
 
-    /// Starts it at a [`wall_time`], or with zero stops it.
-    pub fn set(&self, first: u64, period: u64) {
+    /// Has it signal once, at a [`wall_time`], or with zero stops it. A handler may call this.
+    pub fn set(&self, time: u64) {
         let timespec = |time| libc::timespec { tv_sec: (time / BILLION) as _, tv_nsec: (time % BILLION) as _ };
-        let times = libc::itimerspec { it_value: timespec(first), it_interval: timespec(period) };
+        let times = libc::itimerspec { it_value: timespec(time), it_interval: timespec(0) };
         // SAFETY: the timer exists, and the old times are not asked for.
         unsafe { libc::timer_settime(self.0, libc::TIMER_ABSTIME, &times, ptr::null_mut()) };
     }
