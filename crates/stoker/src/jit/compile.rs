@@ -73,6 +73,9 @@ impl Jit {
     ) -> Result<R> {
         let (pipeline, job) =
             (&self.pipeline, Job { settings: self.baseline_settings(), ..self.job(function, probes) });
+        if self.module.code().take_call_for_pages() {
+            pipeline.scheduler.delegate(self.module.id, Chore::Pages);
+        }
         if kind != CodeKind::Portable {
             return pipeline.baseline_compilers.with(Default::default, |baseline| take(baseline.compile(job)?));
         }
@@ -130,9 +133,6 @@ impl Jit {
         // SAFETY: the code is what this method asks for. Its settings are the engine's, from which the runtime has its
         // options, and its slots were committed as they were taken.
         let code = unsafe { self.module.code().install(function, compiled, kind) }?;
-        if self.module.code().take_call_for_pages() {
-            scheduler.delegate(self.module.id, Chore::Pages);
-        }
         scheduler.emit(Event::Installed { method, tier: tier_name(kind), optimized: kind.is_optimized(), code });
         if log.wants(Topic::Listings) && self.module.options(function).prints_code() {
             listing::print(log, method, "machine code", kind, &listing::disassemble(self.module.parsed(), compiled));
