@@ -47,7 +47,7 @@ macro_rules! builtins {
 }
 
 builtins! {
-    instructions: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
+    instructions: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop
         ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem MemoryWait32 MemoryWait64 MemoryNotify;
 
     /// `(array, start, length, logarithm of an element's size, address of a value)`. Like the next, it returns an
@@ -66,6 +66,8 @@ builtins! {
     /// Preserving, `(type, size)`: takes the bytes for an object, and leaves their address in
     /// [`HeapHead::allocated`](crate::layout::HeapHead::allocated). Other objects may move.
     Allocate,
+    /// Preserving, `(function)`: makes the instance's [`FuncRef`](crate::layout::FuncRef) for one of its own functions.
+    MakeFuncRef,
     /// C's `memmove`.
     MemMove,
     /// C's `memset`.

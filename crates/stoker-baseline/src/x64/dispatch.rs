@@ -55,6 +55,7 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::MemoryFill(memory) => self.memory_fill(memory),
             Instr::TableGet(table) => self.table_get(table),
             Instr::TableSet(table) => self.table_set(table),
+            Instr::RefFunc(function) => self.ref_func(function),
             Instr::TableSize(table) => self.table_size(table),
             Instr::RefAsNonNull => self.ref_as_non_null(),
             Instr::Runtime { op, subject, source } => self.call_runtime(op, subject, source),

@@ -1,13 +1,14 @@
-//! Tables.
+//! Tables, and the function references that they hold.
 
-use stoker_abi::Trap;
-use stoker_abi::layout::Extent;
+use stoker_abi::layout::{Extent, FuncRef};
+use stoker_abi::{Builtin, Trap};
 use stoker_asm::x64::Width::W64;
 use stoker_asm::x64::{Alu, Cond, Mem, Reg};
 use stoker_module::Repr;
 
 use super::Codegen;
-use crate::front::registers::SCRATCH;
+use super::cold::Cold;
+use crate::front::registers::{CONTEXT, SCRATCH};
 
 impl Codegen<'_> {
     /// Pops an index, checks it, and returns its element's address. That is based on a new register.
@@ -45,6 +46,19 @@ impl Codegen<'_> {
         let element = self.pop_reg();
         let address = self.pop_element_address(table, Trap::TableOutOfBounds);
         self.asm.store(W64, address, element);
+    }
+
+    pub fn ref_func(&mut self, function: u32) {
+        let reference = self.result(Repr::Ref);
+        if function < self.module.imported.functions {
+            self.asm.mov(W64, reference, Mem::at(CONTEXT, self.layout.imported_function(function)));
+        } else {
+            self.asm.lea(W64, reference, Mem::at(CONTEXT, self.layout.func_ref(function)));
+            self.asm.alu_imm(Alu::Cmp, W64, Mem::at(reference, FuncRef::CONTEXT), 0);
+            let missing = self.detour(Cond::EQUAL);
+            self.defer(missing, Cold::Call(Builtin::MakeFuncRef, function));
+        }
+        self.push_reg(Repr::Ref, reference);
     }
 
     pub fn table_size(&mut self, table: u32) {

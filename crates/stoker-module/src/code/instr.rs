@@ -37,6 +37,7 @@ pub enum Instr<'a> {
     TableGet(u32),
     TableSet(u32),
     TableSize(u32),
+    RefFunc(u32),
     RefAsNonNull,
     /// An instruction that the runtime carries out.
     Runtime {
@@ -94,7 +95,7 @@ impl Instr<'_> {
             Gc(op) => op.has_result().into(),
             Nop | Drop | LocalSet(_) | GlobalSet(_) | TableSet(_) | Store(..) | MemoryCopy { .. } | MemoryFill(_) => 0,
             Select | LocalGet(_) | LocalTee(_) | GlobalGet(_) | TableGet(_) | TableSize(_) | RefAsNonNull => 1,
-            Load(..) | MemorySize(_) | Const(..) | Eqz(_) | Compare(..) | Convert { .. } => 1,
+            RefFunc(_) | Load(..) | MemorySize(_) | Const(..) | Eqz(_) | Compare(..) | Convert { .. } => 1,
             IntUnary(..) | IntBinary(..) | Shift(..) | Divide(..) | FloatUnary(..) | FloatBinary(..) => 1,
         })
     }
@@ -318,7 +319,6 @@ pub enum RuntimeOp {
     TableCopy,
     TableInit,
     ElemDrop,
-    RefFunc,
     ArrayNewData,
     ArrayNewElem,
     ArrayInitData,
@@ -329,7 +329,7 @@ impl RuntimeOp {
     /// How many operands it takes. All are integers or references.
     pub const fn operands(self) -> usize {
         match self {
-            Self::DataDrop | Self::ElemDrop | Self::RefFunc => 0,
+            Self::DataDrop | Self::ElemDrop => 0,
             Self::MemoryGrow => 1,
             Self::TableGrow | Self::ArrayNewData | Self::ArrayNewElem => 2,
             Self::ArrayInitData | Self::ArrayInitElem | Self::MemoryWait32 | Self::MemoryWait64 => 4,
@@ -348,7 +348,7 @@ impl RuntimeOp {
             Self::MemoryGrow => Some(module.address_repr(subject)),
             Self::TableGrow => Some(module.index_repr(subject)),
             Self::MemoryWait32 | Self::MemoryWait64 | Self::MemoryNotify => Some(Repr::I32),
-            Self::RefFunc | Self::ArrayNewData | Self::ArrayNewElem => Some(Repr::Ref),
+            Self::ArrayNewData | Self::ArrayNewElem => Some(Repr::Ref),
             Self::MemoryInit | Self::DataDrop | Self::TableFill | Self::TableCopy | Self::TableInit => None,
             Self::ElemDrop | Self::ArrayInitData | Self::ArrayInitElem => None,
         }

@@ -61,7 +61,7 @@ opcodes! { 'a;
     TableGrow(index: u32) => runtime(RuntimeOp::TableGrow, index, 0);
     TableFill(index: u32) => runtime(RuntimeOp::TableFill, index, 0);
     ElemDrop(index: u32) => runtime(RuntimeOp::ElemDrop, index, 0);
-    RefFunc(index: u32) => runtime(RuntimeOp::RefFunc, index, 0);
+    RefFunc(index: u32) => Instr::RefFunc(index);
     MemoryInit(segment: u32, memory: u32) => runtime(RuntimeOp::MemoryInit, memory, segment);
     TableInit(segment: u32, table: u32) => runtime(RuntimeOp::TableInit, table, segment);
     TableCopy(to: u32, from: u32) => runtime(RuntimeOp::TableCopy, to, from);

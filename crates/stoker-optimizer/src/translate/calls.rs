@@ -98,6 +98,23 @@ impl Translator<'_> {
         self.ins().iadd_imm_s(context, i64::from(offset))
     }
 
+    pub fn ref_func(&mut self, function: u32) {
+        if function < self.module.imported.functions {
+            let reference = self.load_field(POINTER, self.layout.imported_function(function));
+            return self.push(reference);
+        }
+        let offset = self.layout.func_ref(function);
+        let context = self.load_field(POINTER, offset + FuncRef::CONTEXT);
+        let is_missing = self.ins().icmp_imm_s(IntCC::Equal, context, 0);
+        self.rarely(is_missing, |this| {
+            let function = this.word_constant(function);
+            this.call_preserving(Builtin::MakeFuncRef, &[function]);
+        });
+        // The address comes from what the runtime has written, so that no load from it can be moved before that.
+        let context = self.load_field(POINTER, offset + FuncRef::CONTEXT);
+        self.nullary(|this| this.ins().iadd_imm_s(context, i64::from(offset)));
+    }
+
     /// Pushes whether the top operand refers to a function that the module defines, in this instance.
     pub fn refers(&mut self, function: u32) {
         let (reference, expected) = (self.peek(0), self.own_reference(function));

@@ -194,6 +194,7 @@ impl Translator<'_> {
             Instr::GlobalSet(index) => self.global_set(index),
             Instr::TableGet(table) => self.table_get(table),
             Instr::TableSet(table) => self.table_set(table),
+            Instr::RefFunc(function) => self.ref_func(function),
             Instr::TableSize(table) => self.table_size(table),
             Instr::RefAsNonNull => self.ref_as_non_null(),
 

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::OnceLock;
 
-use stoker_module::instr::{Callee, Control, Gc, Instr, MemArg, RuntimeOp, Simd, arms};
+use stoker_module::instr::{Callee, Control, Gc, Instr, MemArg, Simd, arms};
 use stoker_module::{Decoder, Opcode, Repr, Scratch, Sink};
 
 use super::Code;
@@ -89,7 +89,7 @@ impl<V> Lister<'_, V> {
                 out.write_str(if table.len() as usize >= MAX_ARMS { " …" } else { "" })
             }
             Instr::Control(Control::Call(Callee::Direct(function)) | Control::ReturnCall(Callee::Direct(function)))
-            | Instr::Runtime { op: RuntimeOp::RefFunc, subject: function, .. } => {
+            | Instr::RefFunc(function) => {
                 write!(out, " {}", printable::name(&self.code.module.function_name(function), MAX_NAME_WIDTH))
             }
             Instr::Load(_, address)

@@ -1,6 +1,6 @@
 //! Copying a function's body, with probes between its instructions.
 
-use stoker_module::instr::{self, Callee, Condition, Control, Instr, RuntimeOp};
+use stoker_module::instr::{self, Callee, Condition, Control, Instr};
 use stoker_module::probe::When;
 use stoker_module::{BlockKind, ControlStack, Decoder, Module, Opcode, Scratch, Sink};
 use wasm_encoder::{BlockType, Encode, InstructionSink, MemArg, MemArgTarget, ValType};
@@ -74,7 +74,7 @@ impl<'m> Sink<'m> for Rewriter<'_> {
             }
         }
 
-        if let Instr::Runtime { op: RuntimeOp::RefFunc, subject: function, .. } = instr {
+        if let Instr::RefFunc(function) = instr {
             self.renumber(offset, function);
         }
         let Instr::Control(control) = instr else { return };

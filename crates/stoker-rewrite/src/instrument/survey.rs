@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use stoker_module::instr::{Callee, Control, Instr, RuntimeOp};
+use stoker_module::instr::{Callee, Control, Instr};
 use stoker_module::{ConstOp, Decoder, Entity, Module, Opcode, Result, Scratch, Sink};
 
 use super::WASI;
@@ -106,7 +106,7 @@ impl Reader<'_> {
 impl Sink<'_> for Reader<'_> {
     #[inline(always)]
     fn instr(&mut self, _: u32, _: Opcode, instr: Instr<'_>) {
-        if let Instr::Runtime { op: RuntimeOp::RefFunc, subject: function, .. } = instr {
+        if let Instr::RefFunc(function) = instr {
             self.survey.is_address_taken[function as usize] = true;
             self.survey.has_ref_func = true;
         }

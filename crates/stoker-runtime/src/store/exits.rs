@@ -48,7 +48,7 @@ fn address(builtin: Builtin) -> usize {
         };
     }
     addresses! {
-        exits: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
+        exits: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop MakeFuncRef
             LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing GuardMissed
             ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Allocate Throw MemoryWait32 MemoryWait64 MemoryNotify
             Refuel Spin;
@@ -229,6 +229,7 @@ impl Store {
             Builtin::Refuel => self.refuel()?,
             Builtin::Spin => self.spin(),
             Builtin::Allocate => self.allocate(host, id, number, value)?,
+            Builtin::MakeFuncRef => _ = instance.func_ref(number),
             Builtin::Throw if first == 0 => Err(Trap::NullException)?,
             // SAFETY: it is passed an exception.
             Builtin::Throw => unsafe { self.throw(host, registers, first as usize) }?,

@@ -73,7 +73,6 @@ impl Store {
                 (RuntimeOp::TableGrow, [fill, count, ..]) => {
                     return Ok(objects.tables.grow(table(), count, fill).unwrap_or(REFUSED));
                 }
-                (RuntimeOp::RefFunc, _) => return Ok(instance.func_ref(index).address() as u64),
                 (RuntimeOp::ArrayNewData | RuntimeOp::ArrayNewElem, [from, len, ..]) => {
                     return self.new_array(host, id, array_init(from, len));
                 }

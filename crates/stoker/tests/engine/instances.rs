@@ -140,3 +140,32 @@ fn a_host_function_that_an_instance_passes_on_keeps_the_type_that_it_had_there()
         guest.run("call", ());
     });
 }
+
+#[test]
+fn a_function_reference_is_made_at_its_first_use_in_each_instance() {
+    let source = r#"
+        (type $get (func (result i32)))
+        (import "host" "seven" (func $seven (type $get)))
+        (global $value (mut i32) (i32.const 0))
+        (func $own (type $get) (global.get $value))
+        (elem declare func $own $seven)
+        (func (export "sum") (param $value i32) (param $turns i32) (result f64) (local $sum f64)
+            (global.set $value (local.get $value))
+            (loop $again
+                (f64.add (local.get $sum) (f64.const 0.5))
+                (i32.mul (local.get $value) (ref.test (ref $get) (ref.func $own)))
+                (i32.add (call_ref $get (ref.func $own)))
+                (i32.add (call_ref $get (ref.func $seven)))
+                (local.set $sum (f64.add (f64.convert_i32_u)))
+                (br_if $again (local.tee $turns (i32.sub (local.get $turns) (i32.const 1)))))
+            (local.get $sum))"#;
+    in_every_tier(|_, config| {
+        let (engine, mut linker) = (engine(config), Linker::new());
+        linker.func_wrap("host", "seven", || 7);
+        let module = Module::new(&engine, source).unwrap();
+        for value in 1..5 {
+            let sum: f64 = instantiate(&linker, &module, &engine).unwrap().call("sum", (value, 100_000)).unwrap();
+            assert_eq!(sum, 100_000.0 * (7.5 + f64::from(2 * value)));
+        }
+    });
+}
