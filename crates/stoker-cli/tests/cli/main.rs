@@ -1,6 +1,7 @@
 //! Tests that run the `stoker` command as a user does.
 
 mod bad_input;
+mod browser;
 mod budgets;
 mod cache;
 mod cache_faults;
@@ -14,10 +15,12 @@ mod events;
 mod examples;
 mod formats;
 mod generated;
+mod goroutines;
 mod help;
 mod hosts;
 mod instrumented;
 mod limits;
+mod line_tables;
 mod manual;
 mod measures;
 mod metrics;
@@ -25,14 +28,17 @@ mod only;
 mod outputs;
 mod profile;
 mod proposals;
+mod recipes;
 mod recording;
 mod rewrite;
 mod run;
 mod source;
 mod stdin;
 mod stopping;
+mod suites;
 mod support;
 mod threads;
+mod trap_lines;
 mod tuning;
 mod warm_start;
 mod wasi;

@@ -1,0 +1,1 @@
+//! Instrumented modules that have no WASI, in Node and in Chromium.

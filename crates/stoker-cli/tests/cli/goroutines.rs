@@ -1,0 +1,1 @@
+//! Calls and stacks of Go programs.

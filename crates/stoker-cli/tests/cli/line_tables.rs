@@ -1,0 +1,1 @@
+//! Source lines from each place where a toolchain keeps them.

@@ -1,0 +1,1 @@
+//! The manual's recipes for the coverage of a test suite.

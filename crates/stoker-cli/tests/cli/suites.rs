@@ -1,0 +1,1 @@
+//! Folders of profiles, and reports that join them.

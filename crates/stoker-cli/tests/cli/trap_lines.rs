@@ -1,0 +1,1 @@
+//! Files, lines and inlined frames in a trap's backtrace.
