@@ -1,6 +1,6 @@
 //! What a WebAssembly module says. How generated code holds it is the business of `stoker-abi`.
 //!
-//! A [`Module`] is made of what `types` defines. `parse` fills it in, `code` reads its function bodies, and `debug` its names.
+//! A [`Module`] is made of what `types` defines. `parse` fills it in, `code` reads its function bodies, and `debug` its names and lines.
 //!
 //! This crate is internal to Stoker, and makes no promise of stability.
 
@@ -22,7 +22,7 @@ pub use code::{
     flow, instr, probe,
 };
 pub use constant::{ConstExpr, ConstOp, Contents};
-pub use debug::{demangled, dwarf, dwarf_sections};
+pub use debug::{Producer, demangled, dwarf, dwarf_sections, go, side};
 pub use error::{Error, Result};
 pub use module::{Bytes, COUNTER_MODULE, Data, DataPlace, Entity, Export, Import, Imported, Module, Segment};
 pub use parse::MAX_MODULE_SIZE;

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use wasmparser::ValidatorResources;
 
-use crate::debug::Names;
+use crate::debug::DebugState;
 use crate::elements::TablePlaces;
 use crate::hints::Hints;
 use crate::{ConstExpr, Definition, ExternType, Field, FuncType, GlobalType, Limits, Repr, TableType};
@@ -24,7 +24,7 @@ pub struct Module {
     pub(crate) custom_sections: Vec<(Box<str>, Range<usize>)>,
     /// Where the code section's contents are.
     pub(crate) code: Range<u32>,
-    pub(crate) names: OnceLock<Names>,
+    pub(crate) debug: DebugState,
     pub(crate) hash: OnceLock<[u8; 32]>,
     pub(crate) table_places: OnceLock<TablePlaces>,
     pub(crate) hints: Hints,

@@ -53,6 +53,7 @@ pub fn succeeded(result: anyhow::Result<()>) -> bool {
 pub fn error_with_backtrace(message: impl Display, backtrace: Option<&Backtrace>) {
     let frames = backtrace.map(|frames| format!("wasm backtrace:\n{frames}")).unwrap_or_default();
     to_stderr(format_args!("error: {}\n{frames}", printable(&message.to_string())));
+    backtrace.into_iter().flat_map(Backtrace::notes).for_each(note);
 }
 
 /// Drops every warning and note from now on.

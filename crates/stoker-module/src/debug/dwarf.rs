@@ -1,10 +1,13 @@
-//! A module's DWARF sections, and the names that they give its functions.
+//! DWARF, in a module or in a file of its own, and the names that it gives the module's functions.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
 
-use gimli::{AttributeValue, EndianSlice, LittleEndian, UnitOffset, UnitRef};
+use gimli::{AttributeValue, Dwarf, EndianSlice, LittleEndian, SectionId, UnitOffset, UnitRef};
+use wasmparser::BinaryReader;
 
+use super::sections::{CODE_SECTION, CUSTOM_SECTION, HEADER_SIZE};
+use super::side::DEBUG_FILE;
 use crate::Module;
 
 /// The bytes of a section.
@@ -14,48 +17,140 @@ pub type Reader<'m> = EndianSlice<'m, LittleEndian>;
 const MAX_REFERENCES: usize = 8;
 
 impl Module {
-    /// The module's debugging information, if it has any. Nothing in it has been checked.
-    pub fn dwarf(&self) -> Option<gimli::Dwarf<Reader<'_>>> {
-        let section = |id: gimli::SectionId| Reader::new(self.custom_section(id.name()), LittleEndian);
-        let Ok(dwarf) = gimli::Dwarf::load(|id| Ok::<_, Infallible>(section(id)));
-        (!section(gimli::SectionId::DebugInfo).is_empty()).then_some(dwarf)
+    /// The debugging information in the module itself, if it has any. Nothing in it has been checked.
+    pub fn dwarf(&self) -> Option<Dwarf<Reader<'_>>> {
+        load(|id| self.custom_section(id.name()))
     }
 
     /// The offset that DWARF calls address 0: that of the code section's contents.
     pub fn dwarf_base(&self) -> u32 {
         self.code.start
     }
+
+    /// The same from a debug file, if that is beside the module and is its own.
+    fn dwarf_beside(&self) -> Option<Dwarf<Reader<'_>>> {
+        let path = self.side_paths(self.side_url(DEBUG_FILE)?).iter().find_map(|path| self.beside(path))?;
+        let file = DebugFile::parse(self.read_side_file(&path).ok()?)?;
+        file.dwarf().filter(|_| file.is_of(self))
+    }
 }
 
-/// The symbol of each function that DWARF describes. Damage costs the rest of its unit.
+fn load<'a>(section: impl Fn(SectionId) -> &'a [u8]) -> Option<Dwarf<Reader<'a>>> {
+    let Ok(dwarf) = Dwarf::load(|id| Ok::<_, Infallible>(Reader::new(section(id), LittleEndian)));
+    (!section(SectionId::DebugInfo).is_empty()).then_some(dwarf)
+}
+
+/// A file in WebAssembly's format that is wanted for its DWARF: a module's debug file, a `.dwo` or a `.dwp`. It need not be a
+/// valid module.
+#[derive(Default)]
+pub struct DebugFile<'a> {
+    custom_sections: HashMap<&'a str, &'a [u8]>,
+    code: &'a [u8],
+}
+
+impl<'a> DebugFile<'a> {
+    /// `None` if it is in another format, or is cut short.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let mut reader = BinaryReader::new(bytes, 0);
+        reader.read_bytes(HEADER_SIZE).ok().filter(|header| wasmparser::Parser::is_core_wasm(header))?;
+        let mut file = Self::default();
+        while !reader.eof() {
+            let (id, mut section) = (reader.read_u8().ok()?, reader.read_reader().ok()?);
+            let name = if id == CUSTOM_SECTION { Some(section.read_string().ok()?) } else { None };
+            let contents = section.read_bytes(section.bytes_remaining()).ok()?;
+            match name {
+                Some(name) => _ = file.custom_sections.insert(name, contents),
+                None if id == CODE_SECTION => file.code = contents,
+                None => {}
+            }
+        }
+        Some(file)
+    }
+
+    fn section(&self, name: Option<&str>) -> &'a [u8] {
+        name.and_then(|name| self.custom_sections.get(name).copied()).unwrap_or_default()
+    }
+
+    /// The DWARF of a debug file.
+    pub fn dwarf(&self) -> Option<Dwarf<Reader<'a>>> {
+        load(|id| self.section(Some(id.name())))
+    }
+
+    /// The DWARF of a `.dwo`.
+    pub fn split_dwarf(&self) -> Option<Dwarf<Reader<'a>>> {
+        load(|id| self.section(id.dwo_name()))
+    }
+
+    /// The DWARF of a `.dwp`.
+    pub fn package(&self) -> Option<gimli::DwarfPackage<Reader<'a>>> {
+        let section = |id: SectionId| Ok::<_, gimli::Error>(Reader::new(self.section(id.dwo_name()), LittleEndian));
+        gimli::DwarfPackage::load(section, Reader::new(&[], LittleEndian)).ok()
+    }
+
+    /// Whether a debug file describes a module's code.
+    pub fn is_of(&self, module: &Module) -> bool {
+        let ids = [self.section(Some("build_id")), module.custom_section("build_id")];
+        if ids.iter().all(|id| !id.is_empty()) && ids[0] != ids[1] {
+            return false;
+        }
+        // An id that agrees proves nothing, since a tool that rewrites the code keeps it.
+        if !self.code.is_empty() {
+            return self.code == &module.bytes()[module.code.start as usize..module.code.end as usize];
+        }
+        let Some(dwarf) = self.dwarf() else { return false };
+        let mut fits = true;
+        for_each_function(&dwarf, |_, _, address| {
+            fits &= function_starting(module, address).is_some();
+            Ok(())
+        });
+        fits
+    }
+}
+
+/// The symbol of each function that DWARF describes.
 pub(crate) fn function_names(module: &Module) -> HashMap<u32, Box<str>> {
     let mut names = HashMap::new();
-    let Some(dwarf) = module.dwarf() else { return names };
-    let mut headers = dwarf.units();
-    while let Ok(Some(header)) = headers.next() {
-        _ = dwarf.unit(header).and_then(|unit| read_unit(module, unit.unit_ref(&dwarf), &mut names));
-    }
-    names
-}
-
-fn read_unit(module: &Module, unit: UnitRef<'_, Reader<'_>>, names: &mut HashMap<u32, Box<str>>) -> gimli::Result<()> {
-    let mut entries = unit.entries_raw(None)?;
-    while !entries.is_empty() {
-        let place = entries.next_offset();
-        let Some(entry) = entries.read_abbreviation()? else { continue };
-        entries.skip_attributes(entry.attributes())?;
-        if entry.tag() == gimli::DW_TAG_subprogram
-            && let Some(low_pc) = unit.entry(place)?.attr_value(gimli::DW_AT_low_pc)
-            && let Some(function) = unit.attr_address(low_pc)?.and_then(|address| function_starting(module, address))
+    let Some(dwarf) = module.dwarf().or_else(|| module.dwarf_beside()) else { return names };
+    for_each_function(&dwarf, |unit, place, address| {
+        if let Some(function) = function_starting(module, address)
             && let Some(symbol) = symbol(unit, place)?
         {
             names.insert(function, symbol.to_string_lossy().into());
         }
-    }
-    Ok(())
+        Ok(())
+    });
+    names
 }
 
-/// Any other address is that of code which the linker dropped, or which a later tool has moved.
+/// Visits the entry and the address of each function that the linker kept. Damage costs the rest of its unit.
+fn for_each_function<'m>(
+    dwarf: &Dwarf<Reader<'m>>,
+    mut visit: impl FnMut(UnitRef<'_, Reader<'m>>, UnitOffset, u64) -> gimli::Result<()>,
+) {
+    // Linkers and Binaryen give dropped code the address 0, -1 or -2.
+    let is_kept = |address: &u64| (1..u64::from(u32::MAX - 1)).contains(address);
+    let mut read_unit = |unit: UnitRef<'_, Reader<'m>>| {
+        let mut entries = unit.entries_raw(None)?;
+        while !entries.is_empty() {
+            let place = entries.next_offset();
+            let Some(entry) = entries.read_abbreviation()? else { continue };
+            entries.skip_attributes(entry.attributes())?;
+            if entry.tag() == gimli::DW_TAG_subprogram
+                && let Some(low_pc) = unit.entry(place)?.attr_value(gimli::DW_AT_low_pc)
+                && let Some(address) = unit.attr_address(low_pc)?.filter(is_kept)
+            {
+                visit(unit, place, address)?;
+            }
+        }
+        Ok(())
+    };
+    let mut headers = dwarf.units();
+    while let Ok(Some(header)) = headers.next() {
+        _ = dwarf.unit(header).and_then(|unit| read_unit(unit.unit_ref(dwarf)));
+    }
+}
+
+/// Any other address is that of code which a later tool has moved.
 fn function_starting(module: &Module, address: u64) -> Option<u32> {
     let offset = u32::try_from(address).ok()?.checked_add(module.code.start)?;
     let function = module.function_at(offset);

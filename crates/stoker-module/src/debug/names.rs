@@ -12,7 +12,7 @@ type Symbols = HashMap<u32, Box<str>>;
 
 /// The names that a module gives, as they are written there.
 #[derive(Default)]
-pub(crate) struct Names {
+pub(super) struct Names {
     section: Symbols,
     /// Far dearer to read than the others, and seldom needed.
     dwarf: OnceLock<Symbols>,
@@ -57,7 +57,11 @@ impl Names {
 }
 
 impl Module {
-    /// A function's name: from the name section, else DWARF, else its import or first export, else `func[N]`.
+    fn names(&self) -> &Names {
+        self.debug.names.get_or_init(|| Names::read(self))
+    }
+
+    /// A function's name: from Go's table, else the name section, else DWARF, else its import or first export, else `func[N]`.
     ///
     /// Rust and C++ symbols are demangled. The text is the module's, so it may hold any character.
     pub fn function_name(&self, function: u32) -> String {
@@ -66,17 +70,18 @@ impl Module {
 
     /// That name as the module has it, if it has one.
     pub fn function_symbol(&self, function: u32) -> Option<&str> {
-        self.names.get_or_init(|| Names::read(self)).symbol(self, function)
+        // Go's linker spoils its name section, by writing `_` for most punctuation.
+        self.go_function(function).and_then(|it| it.name()).or_else(|| self.names().symbol(self, function))
     }
 
     /// A type's name: from the name section, else `type[N]`. It may hold any character.
     pub fn type_name(&self, ty: u32) -> String {
-        named(&self.names.get_or_init(|| Names::read(self)).types, "type", ty)
+        named(&self.names().types, "type", ty)
     }
 
     /// A tag's name: from the name section, else its import or first export, else `tag[N]`. It may hold any character.
     pub fn tag_name(&self, tag: u32) -> String {
-        named(&self.names.get_or_init(|| Names::read(self)).tags, "tag", tag)
+        named(&self.names().tags, "tag", tag)
     }
 }
 

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use wasmparser::BinaryReader;
 
-const CUSTOM_SECTION: u8 = 0;
-const HEADER_SIZE: usize = 8;
+use crate::Module;
+
+pub(super) const CUSTOM_SECTION: u8 = 0;
+pub(super) const CODE_SECTION: u8 = 10;
+pub(super) const HEADER_SIZE: usize = 8;
 /// A module with more sections is read whole from there on.
 const MAX_SECTIONS: usize = 64;
 
@@ -27,6 +30,29 @@ pub fn dwarf_sections(read_at: impl Fn(&mut [u8], usize) -> bool) -> Vec<Range<u
         }
     }
     found
+}
+
+impl Module {
+    /// Records that the contents of these [`dwarf_sections`] were not read.
+    pub fn set_unread(&self, sections: Vec<Range<usize>>) {
+        self.debug.unread.get_or_init(|| sections);
+    }
+
+    /// Whether any DWARF was left unread.
+    pub fn is_partly_read(&self) -> bool {
+        self.debug.unread.get().is_some_and(|unread| !unread.is_empty())
+    }
+
+    /// Whether another module has the same bytes, as far as this one was read.
+    pub fn is_part_of(&self, whole: &Module) -> bool {
+        let (bytes, mut start) = (self.bytes(), 0);
+        let end = bytes.len()..bytes.len();
+        bytes.len() == whole.bytes().len()
+            && self.debug.unread.get().into_iter().flatten().chain([&end]).all(|gap| {
+                let read = std::mem::replace(&mut start, gap.end)..gap.start;
+                bytes.get(read.clone()) == whole.bytes().get(read)
+            })
+    }
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ impl Module {
             resources: None,
             custom_sections: Vec::new(),
             code: 0..0,
-            names: OnceLock::new(),
+            debug: Default::default(),
             hash: OnceLock::new(),
             table_places: OnceLock::new(),
             hints: Hints::default(),

@@ -1,14 +1,19 @@
-//! What DWARF says about where instructions came from, inlined frames included.
+//! Where a module's instructions came from, inlined frames included, with files and functions named as a report names them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 
-use stoker_module::dwarf::Reader;
 use stoker_module::flow::Flow;
 use stoker_module::{Module, demangled};
 
-use super::{Entry, SourceFiles, Units};
+use super::advice::remedy;
+use super::line_table::{Frame, LineTable};
+use super::side_files::SideFiles;
+use super::source_map::SourceMap;
+use super::tables::{Kind, Table};
+use super::{Entry, SourceFiles};
 
 /// A source line, as one function's code reaches it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,27 +70,66 @@ impl SourceLocations {
     }
 }
 
-/// One module's DWARF. Each unit is read when an address in it is first asked about.
+/// One module's lines.
 pub(crate) struct DebugInfo<'a> {
     pub module: &'a Module,
-    pub units: Units<'a>,
-    context: Option<addr2line::Context<Reader<'a>>>,
-    is_damaged: Cell<bool>,
+    pub units: Table<'a>,
+    /// Whether a side file could not be used.
+    lacks_side_file: bool,
+    notes: RefCell<Vec<String>>,
     files: RefCell<HashMap<String, Rc<str>>>,
     functions: RefCell<HashMap<&'a [u8], Rc<str>>>,
+    /// The names of the module's functions, for a table that has none.
+    compiled: RefCell<HashMap<u32, Rc<str>>>,
 }
 
+#[allow(dead_code)]
 impl<'a> DebugInfo<'a> {
     pub fn new(module: &'a Module) -> Option<Self> {
-        let (units, context) = (Units::new(module)?, addr2line::Context::from_dwarf(module.dwarf()?).ok());
-        // The context passes over a unit that it cannot read, without a word.
-        let is_damaged = Cell::new(units.is_damaged || context.is_none());
-        Some(Self { module, units, context, is_damaged, files: RefCell::default(), functions: RefCell::default() })
+        Self::read(module, &SourceFiles::here())
     }
 
-    /// Whether damage has been met since this was last asked.
     pub fn take_damage(&self) -> bool {
-        self.is_damaged.take()
+        !self.take_notes().is_empty()
+    }
+
+    /// `None` if the module has no line table, and names none.
+    pub fn read(module: &'a Module, sources: &SourceFiles) -> Option<Self> {
+        let mut side_files = SideFiles::new(module, sources);
+        let (table, lacks_side_file) = (Table::find(&mut side_files), !side_files.notes.is_empty());
+        let empty = || Table { holder: String::new(), kind: Kind::SourceMap(SourceMap::default()) };
+        let units = table.or_else(|| lacks_side_file.then(empty))?;
+        let (files, functions, compiled) = Default::default();
+        Some(Self { module, units, lacks_side_file, notes: side_files.notes.into(), files, functions, compiled })
+    }
+
+    pub fn table(&self) -> &(dyn LineTable<'a> + 'a) {
+        &*self.units
+    }
+
+    /// The trouble that has been met since this was last asked. Each note names the file that has it.
+    pub fn take_notes(&self) -> Vec<String> {
+        let damage = self.table().take_damage().map(|damage| format!("{}: {damage}", self.units.holder));
+        self.notes.take().into_iter().chain(damage).collect()
+    }
+
+    /// Whether its own notes say why lines are missing, so that advice on how to build would mislead.
+    pub fn explains_itself(&self) -> bool {
+        self.lacks_side_file || matches!(&self.units.kind, Kind::Go(go) if go.has_failed())
+    }
+
+    /// The note for when other functions have lines, and the hottest has none.
+    pub fn advice_for_hottest(&self) -> String {
+        match self.units.kind {
+            Kind::Dwarf(_) => {
+                format!(
+                    "the hottest function has no DWARF, so its lines are missing; {}",
+                    remedy(self.module.producer())
+                )
+            }
+            Kind::SourceMap(_) => "the hottest function is not in the source map, so its lines are missing".into(),
+            Kind::Go(_) => "the hottest function has no lines in Go's table".into(),
+        }
     }
 
     /// Whether any of a function has a line.
@@ -94,23 +138,23 @@ impl<'a> DebugInfo<'a> {
     }
 
     pub fn definition(&self, function: u32, sources: &SourceFiles) -> Option<SourceLocation> {
-        self.rows(function).find_map(|(start, _)| self.frames(start, sources).pop())
+        self.rows(function).next()?;
+        Some(self.location(self.table().definition(function)?, function, sources))
     }
 
     /// The function that has an entry, if it has one, and a location.
     pub fn declaration(&self, entry: Option<Entry>, within: &SourceLocation, sources: &SourceFiles) -> Declaration {
-        let string = |name| self.units.string(entry?, name);
         // Clang gives a C `main` another symbol, for each signature.
         let is_main = matches!(&*within.function, "__original_main" | "__main_argc_argv" | "__main_void");
         let mut name = if is_main { "main".into() } else { within.function.clone() };
-        let plain_name =
-            string(gimli::DW_AT_name).map_or_else(|| name.clone(), |it| String::from_utf8_lossy(it).into());
+        let plain_name = entry.and_then(|entry| self.table().plain_name(entry));
+        let plain_name = plain_name.map_or_else(|| name.clone(), |it| String::from_utf8_lossy(it).into());
         let identifier: Rc<str> = plain_name.split('<').next().unwrap_or_default().into();
         // Rust's older symbols call every closure the same, and DWARF numbers them.
         if let Some(scope) = name.strip_suffix("{{closure}}") {
             name = format!("{scope}{identifier}").into();
         }
-        let (file, line) = entry.and_then(|entry| self.units.declared_at(entry)).unzip();
+        let (file, line) = entry.and_then(|entry| self.table().declared_at(entry)).unzip();
         let file = file.map_or_else(|| within.file.clone(), |file| self.file(&file, sources));
         Declaration { file, line, name, identifier }
     }
@@ -119,7 +163,7 @@ impl<'a> DebugInfo<'a> {
         let mut locations = SourceLocations { all: Vec::new(), of_instrs: vec![None; flow.instrs.len()] };
         let mut indices = HashMap::new();
         let mut done = 0;
-        for (start, end) in self.rows(function) {
+        for Range { start, end } in self.rows(function) {
             let [first, last] = [start, end].map(|at| flow.instrs.partition_point(|instr| instr.0 < at).max(done));
             if first >= last {
                 continue;
@@ -140,43 +184,23 @@ impl<'a> DebugInfo<'a> {
 
     /// The frames at an offset, from the innermost. Those without a line are left out.
     pub fn frames(&self, offset: u32, sources: &SourceFiles) -> Vec<SourceLocation> {
-        let mut locations = Vec::new();
-        let address = offset.saturating_sub(self.module.dwarf_base()).into();
-        let Some(context) = &self.context else { return locations };
-        let Some(mut frames) = self.checked(context.find_frames(address).skip_all_loads()) else { return locations };
-        let unit = context.find_dwarf_and_unit(address).skip_all_loads();
-        while let Some(frame) = self.checked(frames.next()).flatten() {
-            if let Some(addr2line::Location { file: Some(file), line: Some(line @ 1..), .. }) = frame.location {
-                let function = match frame.function {
-                    Some(function) => self.function(function.name.slice()),
-                    None => self.module.function_name(self.module.function_at(offset)).into(),
-                };
-                let scope = frame.dw_die_offset.zip(unit).and_then(|(it, unit)| it.to_debug_info_offset(&unit.header));
-                locations.push(SourceLocation { file: self.file(file, sources), line, function, scope, caller: None });
-            }
-        }
-        locations
+        let function = self.module.function_at(offset);
+        self.table().frames(offset).into_iter().map(|frame| self.location(frame, function, sources)).collect()
     }
 
-    /// The start and end of each stretch of a function that the line table has one row for.
-    fn rows(&self, function: u32) -> impl Iterator<Item = (u32, u32)> {
-        let base = self.module.dwarf_base();
-        let body = self.module.defined_functions().contains(&function).then(|| self.module.body(function));
-        let rows = self.context.as_ref().zip(body).and_then(|(context, body)| {
-            let rows =
-                self.checked(context.find_location_range((body.start - base).into(), (body.end - base).into()))?;
-            let offset = move |at: u64| at.saturating_add(base.into()).clamp(body.start.into(), body.end.into()) as u32;
-            Some(rows.map(move |(start, length, _)| (offset(start), offset(start.saturating_add(length)))))
-        });
-        // The rows of a damaged unit simply end. Asking for one address is what tells why.
-        if let (Some(context), true) = (&self.context, rows.is_some()) {
-            self.checked(context.find_location((self.module.body(function).start - base).into()));
-        }
-        rows.into_iter().flatten()
+    /// Names a frame that is in one of the module's functions.
+    pub(super) fn location(&self, frame: Frame<'_, 'a>, within: u32, sources: &SourceFiles) -> SourceLocation {
+        let Frame { file, line, symbol, scope, .. } = frame;
+        let function = symbol.map_or_else(|| self.compiled(within), |symbol| self.function(symbol));
+        SourceLocation { file: self.file(file, sources), line, function, scope, caller: None }
     }
 
-    fn checked<T, E>(&self, result: Result<T, E>) -> Option<T> {
-        result.inspect_err(|_| self.is_damaged.set(true)).ok()
+    fn rows(&self, function: u32) -> impl Iterator<Item = Range<u32>> {
+        self.module.defined_functions().contains(&function).then(|| self.table().rows(function)).into_iter().flatten()
+    }
+
+    fn compiled(&self, function: u32) -> Rc<str> {
+        self.compiled.borrow_mut().entry(function).or_insert_with(|| self.module.function_name(function).into()).clone()
     }
 
     fn file(&self, recorded: &str, sources: &SourceFiles) -> Rc<str> {

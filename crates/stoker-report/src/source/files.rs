@@ -1,19 +1,16 @@
 //! Finding and reading source files.
 //!
-//! DWARF can name any file, and a report may be published. So a file is read only if, with every link resolved, it lies
+//! A module can name any file, and a report may be published. So a file is read only if, with every link resolved, it lies
 //! under a root that the user chose.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
-use stoker_module::Module;
-
-use super::text::is_compiled_directly;
-use super::{Text, TextHash, Units};
+use super::Text;
 
 /// Anything longer was not written to be read.
 const MAX_FILE_SIZE: u64 = 32 << 20;
@@ -44,12 +41,12 @@ impl SourceFiles {
         Ok(())
     }
 
-    /// Replaces a prefix of the paths in DWARF. The first that matches a path is used.
+    /// Replaces a prefix of the paths that a module names. The first that matches a path is used.
     pub fn add_remap(&mut self, from: &Path, to: &Path) {
         self.remaps.push((tidy(from), to.into()));
     }
 
-    /// What a report calls a file that DWARF names.
+    /// What a report calls a file that a module names.
     pub(crate) fn remapped(&self, recorded: &str) -> String {
         let path = tidy(recorded.as_ref());
         let moved = self.remaps.iter().find_map(|(from, to)| Some(tidy(&to.join(path.strip_prefix(from).ok()?))));
@@ -57,13 +54,9 @@ impl SourceFiles {
         self.roots.first().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(&path).to_string_lossy().into()
     }
 
-    /// Where each file that a module's DWARF names would be, whether or not it is there or may be read.
-    pub fn files_of(&self, module: &Module) -> Vec<PathBuf> {
-        let Some(units) = Units::new(module) else { return Vec::new() };
-        let remapped = units.paths().map(|recorded| self.remapped(recorded));
-        let mut files: Vec<_> = remapped.flat_map(|path| self.roots.iter().map(move |root| root.join(&path))).collect();
-        files.dedup();
-        files
+    /// Where a path would be under each root, whether or not it is there or may be read.
+    pub(super) fn under_each_root(&self, path: &str) -> Vec<PathBuf> {
+        self.roots.iter().map(|root| root.join(path)).collect()
     }
 
     /// The files that a path may mean and that may be read, in the order of the roots.
@@ -84,21 +77,6 @@ pub(crate) fn read(path: &Path) -> io::Result<Text> {
         return Err(io::Error::other(format!("a source file may have at most {} MiB", MAX_FILE_SIZE >> 20)));
     }
     fs::read(path).map(Text)
-}
-
-/// The hash of each file that a module's DWARF names, by the path that it recorded.
-///
-/// A report may be made from another folder, so source outside this one is hashed too. But DWARF can name any file, and a
-/// hash would let a short secret be guessed, so that is only what has the name of source.
-pub(crate) fn hash_sources(module: &Module) -> BTreeMap<String, TextHash> {
-    let Some(units) = Units::new(module) else { return BTreeMap::new() };
-    let sources = SourceFiles::here();
-    let hash = |recorded: &str| {
-        let elsewhere = || fs::canonicalize(recorded).ok().filter(|path| is_compiled_directly(path) && path.is_file());
-        let path = sources.find(&sources.remapped(recorded)).next().or_else(elsewhere)?;
-        Some((recorded.into(), read(&path).ok()?.hash()))
-    };
-    units.paths().filter_map(hash).collect()
 }
 
 /// A path without its `.` parts, or those that a `..` undoes.

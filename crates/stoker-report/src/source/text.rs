@@ -11,9 +11,9 @@ pub(crate) type TextHash = [u8; 32];
 pub(crate) type Position = (u32, u32);
 
 /// Files that a compiler reads as they stand. Others, such as a grammar, reach DWARF through a generator's `#line`.
-const COMPILED_DIRECTLY: [&str; 20] = [
+const COMPILED_DIRECTLY: [&str; 21] = [
     "c", "h", "cc", "hh", "cpp", "hpp", "cxx", "hxx", "c++", "h++", "cppm", "inl", "inc", "ipp", "tcc", "tpp", "txx",
-    "rs", "zig", "swift",
+    "rs", "zig", "swift", "go",
 ];
 /// An edit moves all the lines after it, and an optimiser misplaces a few that are far apart. So a text has been edited
 /// if more than a tenth of so many lines in a row cannot hold their code.
@@ -60,16 +60,18 @@ impl Text {
         matches(&self.0) || variants.any(|(mark, line_end)| matches(&saved_with(mark, line_end.as_bytes())))
     }
 
-    /// Whether DWARF's lines for the file at `path` are this text's own numbers, so that they can be held against it.
+    /// Whether a line table's lines for the file at `path` are this text's own numbers, so that they can be held against it.
     pub fn has_own_numbers(&self, path: &Path) -> bool {
         let renumbers = |line: &str| {
             let directive = line.trim_start().strip_prefix('#').map(str::trim_start);
             directive.is_some_and(|it| it.starts_with("line ") || it.starts_with(|c: char| c.is_ascii_digit()))
+                || line.starts_with("//line ")
+                || line.contains("/*line ")
         };
         is_compiled_directly(path) && !split(&self.decoded()).any(renumbers)
     }
 
-    /// Whether a function that DWARF declares at some line is now somewhere else. A line that uses a macro may define anything.
+    /// Whether a function that a line table declares at some line is now somewhere else. A line that uses a macro may define anything.
     pub fn has_moved(&self, functions: &[(u32, &str)]) -> bool {
         let text = self.decoded();
         let (lines, everywhere): (Vec<&str>, HashSet<&str>) = (split(&text).collect(), words(&text).collect());

@@ -1,12 +1,20 @@
 //! Where a guest was when it was stopped.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use stoker_report::printable;
 
+use super::source_lines::{Lookup, SourceLine};
 use crate::Module;
 
+/// Goes on under a frame's name, past its number and its offset.
+const NEXT_LINE: &str = "\n                  ";
+
 /// A guest's innermost frames, at most 100 of them. Its text is safe for a terminal.
+///
+/// Source lines are looked up when they are first asked for or displayed, which may read the files that a module keeps them in.
 #[derive(Clone, Debug)]
 pub struct Backtrace {
     frames: Vec<Frame>,
@@ -14,9 +22,10 @@ pub struct Backtrace {
 }
 
 /// A function that was under way.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Frame {
-    module: Module,
+    /// Shared by all the frames of a backtrace that are in one module.
+    lookup: Arc<Lookup>,
     offset: u32,
     optimized: bool,
 }
@@ -24,10 +33,13 @@ pub struct Frame {
 impl Backtrace {
     /// `modules` are the store's, in its order.
     pub(super) fn new(modules: &[Module], frames: &[stoker_runtime::Frame], depth: usize) -> Option<Self> {
-        let resolve = |frame: &stoker_runtime::Frame| Frame {
-            module: modules[frame.module].clone(),
-            offset: frame.position,
-            optimized: frame.optimized,
+        let mut lookups = BTreeMap::new();
+        let resolve = |frame: &stoker_runtime::Frame| {
+            let lookup = lookups.entry(frame.module).or_insert_with(|| {
+                let offsets = frames.iter().filter(|other| other.module == frame.module).map(|other| other.position);
+                Arc::new(Lookup::new(modules[frame.module].clone(), offsets.collect()))
+            });
+            Frame { lookup: lookup.clone(), offset: frame.position, optimized: frame.optimized }
         };
         (depth > 0).then(|| Self { frames: frames.iter().map(resolve).collect(), depth })
     }
@@ -47,22 +59,34 @@ impl Backtrace {
     pub fn depth(&self) -> usize {
         self.depth
     }
+
+    /// Why source lines that a module should have are missing, as when its source map is of another build. Each is a sentence
+    /// that names a file, and may hold any character.
+    pub fn notes(&self) -> Vec<&str> {
+        let mut notes = Vec::new();
+        for note in self.frames.iter().flat_map(|frame| frame.lookup.notes()) {
+            if !notes.contains(&note.as_str()) {
+                notes.push(note.as_str());
+            }
+        }
+        notes
+    }
 }
 
 impl Frame {
     /// The function's module.
     pub fn module(&self) -> &Module {
-        &self.module
+        &self.lookup.module
     }
 
     /// The function's index there, imports included.
     pub fn function_index(&self) -> u32 {
-        self.module.parsed().function_at(self.offset)
+        self.module().parsed().function_at(self.offset)
     }
 
     /// The function's demangled name. It is the module's text, and may hold any character.
     pub fn function_name(&self) -> String {
-        self.module.parsed().function_name(self.function_index())
+        self.module().parsed().function_name(self.function_index())
     }
 
     /// The byte offset in the module of the instruction under way.
@@ -74,18 +98,40 @@ impl Frame {
     pub fn is_optimized(&self) -> bool {
         self.optimized
     }
+
+    /// The source of the instruction under way: its line in each function that the guest's compiler inlined there, from the
+    /// innermost, and then its line in this function. It is empty if the module has no lines for it.
+    pub fn source_lines(&self) -> &[SourceLine] {
+        self.lookup.lines(self.offset)
+    }
+
+    /// A line of text for each of those, and one for the function if that has none.
+    fn descriptions(&self) -> Vec<String> {
+        let mut descriptions: Vec<_> = self.source_lines().iter().map(SourceLine::to_string).collect();
+        if self.source_lines().last().is_none_or(SourceLine::is_inlined) {
+            descriptions.push(printable(&self.function_name()));
+        }
+        descriptions
+    }
 }
 
-/// One line for each frame, or for each run of like frames.
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Frame");
+        fields.field("module", self.module()).field("offset", &self.offset).field("optimized", &self.optimized).finish()
+    }
+}
+
+/// One line for each frame, or for each run of like frames, and one more for each function that was inlined there.
 impl fmt::Display for Backtrace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let same_module = |a: &Frame, b: &Frame| a.module.inner().id == b.module.inner().id;
+        let same_module = |a: &Frame, b: &Frame| a.module().inner().id == b.module().inner().id;
         let several_modules = self.frames.chunk_by(same_module).count() > 1;
         let mut number = 0;
         for run in self.frames.chunk_by(|a, b| same_module(a, b) && a.offset == b.offset) {
             let frame = &run[0];
-            write!(f, "{number:>5}: {:>#9x}  {}", frame.offset, printable(&frame.function_name()))?;
-            if let Some(file) = frame.module.path().and_then(|path| path.file_name()).filter(|_| several_modules) {
+            write!(f, "{number:>5}: {:>#9x}  {}", frame.offset, frame.descriptions().join(NEXT_LINE))?;
+            if let Some(file) = frame.module().path().and_then(|path| path.file_name()).filter(|_| several_modules) {
                 write!(f, " in {}", printable(&file.to_string_lossy()))?;
             }
             if run.len() > 1 {

@@ -1,6 +1,7 @@
 //! A loaded module.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,23 +22,28 @@ pub struct Module {
     pub(crate) jit: Arc<Jit>,
 }
 
-/// The binary encoding of the module in a file of either format.
-fn read_binary(path: &Path, needs_dwarf: bool) -> Result<Bytes> {
-    let find_unwanted = |file: &File| match needs_dwarf {
-        true => Vec::new(),
-        false => stoker_module::dwarf_sections(|buffer, offset| file.read_exact_at(buffer, offset as u64).is_ok()),
+/// The binary encoding of the module in a file of either format, and the parts of it that were left as zeros.
+fn read_binary(path: &Path, needs_dwarf: bool) -> Result<(Bytes, Vec<Range<usize>>)> {
+    let mut unread = Vec::new();
+    let find_unwanted = |file: &File| {
+        if !needs_dwarf {
+            unread = stoker_module::dwarf_sections(|buffer, offset| file.read_exact_at(buffer, offset as u64).is_ok());
+        }
+        unread.clone()
     };
     let bytes = stoker_runtime::read_file(path, find_unwanted).map_err(|error| match error.kind() {
         io::ErrorKind::OutOfMemory => Error::new(ErrorKind::Resource, error),
         _ => Error::new(ErrorKind::Module, error),
     })?;
-    text::to_binary(bytes)
+    Ok((text::to_binary(bytes)?, unread))
 }
 
 /// Reads a module to be looked at and never run, for the reports and rewriters that come with Stoker.
 #[doc(hidden)]
 pub fn read_module(path: &Path) -> Result<stoker_module::Module> {
-    Ok(stoker_module::Module::parse(read_binary(path, true)?)?)
+    let module = stoker_module::Module::parse(read_binary(path, true)?.0)?;
+    module.set_path(path);
+    Ok(module)
 }
 
 impl Module {
@@ -54,7 +60,10 @@ impl Module {
     /// Loads a module from a file in either format. It is read whole, so the file may then change or go. An error does not
     /// repeat the path.
     pub fn from_file(engine: &Engine, path: impl AsRef<Path>) -> Result<Self> {
-        Self::load(engine, read_binary(path.as_ref(), !engine.0.config.skips_dwarf)?, Some(path.as_ref().into()))
+        let (bytes, unread) = read_binary(path.as_ref(), !engine.0.config.skips_dwarf)?;
+        let module = Self::load(engine, bytes, Some(path.as_ref().into()))?;
+        module.parsed().set_unread(unread);
+        Ok(module)
     }
 
     /// The same module, from the same file, in another engine.
@@ -70,6 +79,7 @@ impl Module {
         let is_for_perf = pipeline.log().wants(Topic::Code);
         let options = ModuleOptions { evictable: policy.code_limit().is_some(), max_slots, is_for_perf };
         let loaded = engine.0.runtime.load(bytes, options)?;
+        path.iter().for_each(|path| loaded.module().set_path(path));
         if !engine.0.config.lazy_validation {
             loaded.module().validate_bodies()?;
         }

@@ -2,23 +2,25 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
-use gimli::{AttributeValue, ColumnType, DwAt, UnitRef};
-use stoker_module::Module;
+use gimli::{AttributeValue, ColumnType, DwAt, DwoId, UnitOffset, UnitRef};
 use stoker_module::dwarf::Reader;
 
-use super::text::Position;
-
-/// A debugging information entry, by its offset in the section.
-pub(crate) type Entry = gimli::DebugInfoOffset;
+use super::Sections;
+use crate::source::Entry;
+use crate::source::side_files::Problem;
+use crate::source::text::Position;
 
 /// How many entries may lie between a function's code and its declaration. Compilers need two.
 const MAX_REFERENCES: usize = 8;
 
-pub(crate) struct Units<'a> {
-    dwarf: gimli::Dwarf<Reader<'a>>,
+pub(super) struct Units<'a> {
+    pub dwarf: Arc<Sections<'a>>,
     /// In order of offset.
     units: Vec<Unit<'a>>,
+    /// The index of each that has been completed, by the id that its two parts share.
+    completed: HashMap<DwoId, usize>,
     /// Whether any could not be read.
     pub is_damaged: bool,
     /// For each path, the index of each unit that names it, and the file's number there.
@@ -27,22 +29,56 @@ pub(crate) struct Units<'a> {
 
 struct Unit<'a> {
     unit: gimli::Unit<Reader<'a>>,
+    /// If that is a skeleton, the rest of it.
+    split: Option<(Arc<Sections<'a>>, gimli::Unit<Reader<'a>>)>,
     /// The positions in its line table, by the number of their file.
     positions: OnceCell<HashMap<u64, BTreeSet<Position>>>,
 }
 
 impl<'a> Units<'a> {
-    /// `None` if the module has no DWARF. It reads only the first entry of each unit and the header of its line table.
-    pub fn new(module: &'a Module) -> Option<Self> {
-        let dwarf = module.dwarf()?;
+    pub fn new(dwarf: Arc<Sections<'a>>) -> Self {
         let (mut headers, mut units, mut is_damaged) = (dwarf.units(), Vec::new(), false);
         while let Ok(Some(header)) = headers.next() {
             match dwarf.unit(header) {
-                Ok(unit) => units.push(Unit { unit, positions: OnceCell::new() }),
+                Ok(unit) => units.push(Unit { unit, split: None, positions: OnceCell::new() }),
                 Err(_) => is_damaged = true,
             }
         }
-        Some(Self { dwarf, units, is_damaged, files: OnceCell::new() })
+        Self { dwarf, units, completed: HashMap::new(), is_damaged, files: OnceCell::new() }
+    }
+
+    /// The index and the id of each unit that is only a skeleton.
+    pub fn skeletons(&self) -> Vec<(usize, DwoId)> {
+        self.units.iter().enumerate().filter_map(|(index, it)| Some((index, it.unit.dwo_id?))).collect()
+    }
+
+    /// The part of a unit that has its line table.
+    pub fn skeleton(&self, index: usize) -> UnitRef<'_, Reader<'a>> {
+        self.units[index].unit.unit_ref(&self.dwarf)
+    }
+
+    /// Gives a skeleton the sections that have the rest of it.
+    pub fn complete(&mut self, index: usize, sections: Sections<'a>) -> Result<(), Problem> {
+        let header = sections.units().next().ok().flatten().ok_or(Problem::Damaged)?;
+        let (mut rest, unit) = (sections.unit(header).map_err(|_| Problem::Damaged)?, &mut self.units[index]);
+        let id = rest.dwo_id.filter(|&id| Some(id) == unit.unit.dwo_id).ok_or(Problem::Foreign)?;
+        rest.copy_relocated_attributes(&unit.unit);
+        // Damage that was met later would cost the skeleton's lines too.
+        let mut entries = rest.entries();
+        while entries.next_entry().map_err(|_| Problem::Damaged)? {}
+        unit.split = Some((Arc::new(sections), rest));
+        self.completed.insert(id, index);
+        Ok(())
+    }
+
+    /// The sections that have the rest of a skeleton, if they were found.
+    pub fn split(&self, id: DwoId) -> Option<Arc<Sections<'a>>> {
+        Some(self.units[*self.completed.get(&id)?].split.as_ref()?.0.clone())
+    }
+
+    /// The part of a unit that has its functions.
+    fn body<'u>(&'u self, unit: &'u Unit<'a>) -> UnitRef<'u, Reader<'a>> {
+        unit.split.as_ref().map_or(unit.unit.unit_ref(&self.dwarf), |(sections, rest)| rest.unit_ref(sections))
     }
 
     /// Every source file, as the compiler recorded it.
@@ -65,12 +101,12 @@ impl<'a> Units<'a> {
     /// The line and the bare name of each function that is defined in a file.
     pub fn functions(&self, path: &str) -> Vec<(u32, &'a str)> {
         let mut functions = Vec::new();
-        for (Unit { unit, .. }, _) in self.mentions(path) {
+        for unit in self.mentions(path).map(|(unit, _)| self.body(unit)) {
             let mut entries = unit.entries();
             while let Ok(Some(entry)) = entries.next_dfs() {
                 let is_written =
                     entry.tag() == gimli::DW_TAG_subprogram && entry.attr_value(gimli::DW_AT_decl_line).is_some();
-                let function = entry.offset().to_debug_info_offset(&unit.header).filter(|_| is_written);
+                let function = entry_at(unit, entry.offset()).filter(|_| is_written);
                 functions.extend(function.and_then(|function| self.named_line(function, path)));
             }
         }
@@ -123,7 +159,8 @@ impl<'a> Units<'a> {
         let (unit, AttributeValue::FileIndex(file)) = self.attribute(function, gimli::DW_AT_decl_file)? else {
             return None;
         };
-        Some((path(unit, file)?, u32::try_from(line).ok().filter(|&line| line != 0)?))
+        let skeleton = split_id(unit).and_then(|id| self.completed.get(&id)).map(|&index| self.skeleton(index));
+        Some((path(skeleton.unwrap_or(unit), file)?, u32::try_from(line).ok().filter(|&line| line != 0)?))
     }
 
     /// An entry takes what it does not say from the one that it completes.
@@ -140,9 +177,14 @@ impl<'a> Units<'a> {
     }
 
     fn entry(&self, entry: Entry) -> Option<(UnitRef<'_, Reader<'a>>, gimli::DebuggingInformationEntry<Reader<'a>>)> {
-        let after = self.units.partition_point(|it| it.unit.header.offset().0 <= entry.0);
-        let unit = &self.units[after.checked_sub(1)?].unit;
-        Some((unit.unit_ref(&self.dwarf), unit.entry(entry.to_unit_offset(&unit.header)?).ok()?))
+        let Entry::Dwarf(split, offset) = entry else { return None };
+        let unit = match split {
+            Some(id) => self.body(&self.units[*self.completed.get(&id)?]),
+            None => {
+                self.skeleton(self.units.partition_point(|it| it.unit.header.offset().0 <= offset.0).checked_sub(1)?)
+            }
+        };
+        Some((unit, unit.unit.entry(offset.to_unit_offset(&unit.header)?).ok()?))
     }
 }
 
@@ -163,11 +205,20 @@ impl Unit<'_> {
     }
 }
 
+/// The id of a unit that is the rest of a skeleton.
+fn split_id(unit: UnitRef<'_, Reader<'_>>) -> Option<DwoId> {
+    unit.dwo_id.filter(|_| unit.dwarf.file_type == gimli::DwarfFileType::Dwo)
+}
+
+pub(super) fn entry_at(unit: UnitRef<'_, Reader<'_>>, offset: UnitOffset) -> Option<Entry> {
+    Some(Entry::Dwarf(split_id(unit), offset.to_debug_info_offset(&unit.header)?))
+}
+
 /// Link-time optimisation makes references between units.
 fn reference(unit: UnitRef<'_, Reader<'_>>, value: AttributeValue<Reader<'_>>) -> Option<Entry> {
     match value {
-        AttributeValue::UnitRef(offset) => offset.to_debug_info_offset(&unit.header),
-        AttributeValue::DebugInfoRef(entry) => Some(entry),
+        AttributeValue::UnitRef(offset) => entry_at(unit, offset),
+        AttributeValue::DebugInfoRef(offset) => Some(Entry::Dwarf(split_id(unit), offset)),
         _ => None,
     }
 }

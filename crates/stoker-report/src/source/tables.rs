@@ -1,0 +1,107 @@
+//! Choosing where a module's lines come from.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use stoker_module::dwarf::DebugFile;
+use stoker_module::side::{DEBUG_FILE, SOURCE_MAP};
+
+use super::dwarf::Dwarf;
+use super::go::Go;
+use super::line_table::LineTable;
+use super::side_files::{Problem, SideFile, SideFiles, module_name};
+use super::source_map::SourceMap;
+
+const LOSS: &str = "its source lines are missing";
+
+pub(crate) struct Table<'a> {
+    /// What a note calls the file that holds it.
+    pub(super) holder: String,
+    pub(super) kind: Kind<'a>,
+}
+
+pub(super) enum Kind<'a> {
+    Dwarf(Box<Dwarf<'a>>),
+    SourceMap(SourceMap),
+    Go(Box<Go<'a>>),
+}
+
+impl<'a> Table<'a> {
+    /// The first that a module has of its own DWARF, a debug file, a source map and Go's table. One that cannot be used
+    /// leaves a note with the side files.
+    pub(super) fn find(side_files: &mut SideFiles<'a, '_>) -> Option<Self> {
+        let module = side_files.module;
+        let inside = |kind| Self { holder: module_name(module), kind };
+        let own = module.dwarf().map(|sections| inside(Kind::Dwarf(Dwarf::new(module, sections, side_files).into())));
+        // A tool that moved the lines elsewhere may have left DWARF behind that describes nothing.
+        let has_other = [DEBUG_FILE, SOURCE_MAP].iter().any(|section| module.side_url(section).is_some());
+        if own
+            .as_ref()
+            .is_some_and(|own| !has_other || module.defined_functions().any(|it| own.rows(it).next().is_some()))
+        {
+            return own;
+        }
+        linked(side_files, DEBUG_FILE, "the debug file", debug_file)
+            .or_else(|| linked(side_files, SOURCE_MAP, "the source map", source_map))
+            .or_else(|| Some(inside(Kind::Go(Go::new(module)?.into()))))
+            .or(own)
+    }
+}
+
+impl<'a> std::ops::Deref for Table<'a> {
+    type Target = dyn LineTable<'a> + 'a;
+
+    fn deref(&self) -> &Self::Target {
+        match &self.kind {
+            Kind::Dwarf(dwarf) => &**dwarf,
+            Kind::SourceMap(map) => map,
+            Kind::Go(go) => &**go,
+        }
+    }
+}
+
+/// The table at the URL in a section, if there is one. `read` is given that, and may improve on the name for a note.
+fn linked<'a>(
+    side_files: &mut SideFiles<'a, '_>,
+    section: &str,
+    what: &str,
+    read: fn(&mut SideFiles<'a, '_>, &str, &mut String) -> Result<Kind<'a>, Problem>,
+) -> Option<Table<'a>> {
+    let url = side_files.module.side_url(section)?;
+    if url.is_empty() {
+        side_files.note(
+            &format!("the section {section} of {}", module_name(side_files.module)),
+            &Problem::Damaged,
+            LOSS,
+        );
+        return None;
+    }
+    let mut holder = url.into();
+    let kind = read(side_files, url, &mut holder);
+    let kind = kind.inspect_err(|problem| side_files.note(&format!("{what} {holder}"), problem, LOSS)).ok()?;
+    Some(Table { holder, kind })
+}
+
+fn open<'a>(side_files: &mut SideFiles<'a, '_>, url: &str, name: &mut String) -> Result<SideFile<'a>, Problem> {
+    side_files.open(url, side_files.module.side_paths(url)).inspect(|file| *name = side_files.name(file))
+}
+
+fn debug_file<'a>(side_files: &mut SideFiles<'a, '_>, url: &str, name: &mut String) -> Result<Kind<'a>, Problem> {
+    let file = DebugFile::parse(open(side_files, url, name)?.bytes).ok_or(Problem::Damaged)?;
+    let sections = file.dwarf().ok_or(Problem::Unreadable("it has no DWARF".into()))?;
+    if !file.is_of(side_files.module) {
+        return Err(Problem::Foreign);
+    }
+    Ok(Kind::Dwarf(Dwarf::new(side_files.module, sections, side_files).into()))
+}
+
+fn source_map<'a>(side_files: &mut SideFiles<'a, '_>, url: &str, name: &mut String) -> Result<Kind<'a>, Problem> {
+    let (module, sources) = (side_files.module, side_files.sources);
+    let map = if let Some(data) = url.strip_prefix("data:") {
+        *name = format!("in {}", module_name(module));
+        let json = data.split_once(";base64,").and_then(|(_, text)| BASE64_STANDARD.decode(text).ok());
+        SourceMap::new(module, &json.ok_or(Problem::Damaged)?, module.path().unwrap_or("".as_ref()), sources)
+    } else {
+        let file = open(side_files, url, name)?;
+        SourceMap::new(module, file.bytes, &file.path, sources)
+    };
+    map.map(Kind::SourceMap)
+}
