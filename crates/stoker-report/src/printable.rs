@@ -15,11 +15,60 @@ pub(crate) fn line(text: &str, width: usize) -> String {
     chars.into_iter().collect()
 }
 
-/// The same for a function's name. Template arguments and parameters say least, so they go first, from the inside.
+/// The same for a function's name, of which what says least goes first: template arguments and parameters from the inside,
+/// then the result's type and the outer scopes, and the function's own name last. The page does the same, in `web/page/names.js`.
 pub(crate) fn name(name: &str, width: usize) -> String {
-    let fits = |name: &String| name.chars().count() <= width;
-    let shortened = [usize::MAX, 2, 1].into_iter().map(|depth| collapse(name, depth)).find(fits);
-    line(&shortened.unwrap_or_else(|| collapse(name, 0)), width)
+    let name = &*stoker_counters::printable(name);
+    let fits = |name: &String| length(name) <= width;
+    if let Some(collapsed) = [usize::MAX, 2, 1].into_iter().map(|depth| collapse(name, depth)).find(fits) {
+        return collapsed;
+    }
+    let name = without_outer_scopes(without_result(&collapse(name, 0), width), width);
+    if fits(&name) {
+        return name;
+    }
+    let name = name.rsplit_once("(…)").filter(|it| it.1.chars().all(is_qualifier)).map_or(&*name, |it| it.0);
+    let own = name.rsplit([':', '.', '/']).next().unwrap_or_default();
+    match length(name).checked_sub(width) {
+        Some(excess @ 1..) if length(own) < width => ['…'].into_iter().chain(name.chars().skip(excess + 1)).collect(),
+        Some(1..) => line(own, width),
+        _ => name.into(),
+    }
+}
+
+fn length(text: &str) -> usize {
+    text.chars().count()
+}
+
+/// Whether a character may be in what follows C++'s parameters, such as ` const &`.
+fn is_qualifier(c: char) -> bool {
+    c.is_ascii_lowercase() || c == ' ' || c == '&'
+}
+
+/// Drops the type that the name of a C++ function template begins with, unless the name fits.
+fn without_result(name: &str, width: usize) -> &str {
+    let Some((head, _)) = name.split_once("<…>(").filter(|_| length(name) > width) else { return name };
+    let scopes = head.split_once("operator").map_or(head, |it| it.0);
+    &name[scopes.rfind(' ').map_or(0, |space| space + 1)..]
+}
+
+/// Drops scopes such as `std::` from the left, until the name fits. The function's nearest stays, as does a closure's.
+fn without_outer_scopes(name: &str, width: usize) -> String {
+    let parts: Vec<_> = name.split("::").collect();
+    let (mut kept, mut excess) = (String::new(), length(name).saturating_sub(width));
+    for (at, part) in parts.iter().enumerate() {
+        let before = part.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        let is_outer = at + 2 < parts.len() && !parts[at + 1].starts_with('{');
+        if excess == 0 || !is_outer || before.len() == part.len() {
+            kept.extend([*part, if at + 1 < parts.len() { "::" } else { "" }]);
+            continue;
+        }
+        kept.push_str(before);
+        let mark = if kept.ends_with('…') { "" } else { "…" };
+        kept.push_str(mark);
+        excess = excess.saturating_sub(part.len() - before.len() + "::".len() - length(mark));
+    }
+    kept
 }
 
 /// Replaces whatever is in more than `kept` pairs of brackets by an ellipsis, if all the brackets close.
@@ -30,7 +79,8 @@ fn collapse(name: &str, kept: usize) -> String {
         let before = &name[..at];
         // In Rust's `<Type as Trait>::method` the first bracket holds the subject of the name.
         let plain = before.is_empty() || before.ends_with("operator") || before.ends_with("operator<");
-        let opens = c == '(' || c == '<' && !plain;
+        // So do the parentheses in Go's `main.(*Type).method`.
+        let opens = c == '(' && !before.ends_with('.') || c == '<' && !plain;
         let closes = c == ')' || c == '>' && !before.ends_with('-');
         depth -= usize::from(closes && depth > 0);
         if depth <= kept {
@@ -53,21 +103,16 @@ mod tests {
         assert_eq!(line("ab\n\n\nyz", 7), r"ab\…}yz");
     }
 
+    /// The page's tests read the same file.
     #[test]
-    fn the_innermost_brackets_go_first() {
-        let long = "dict<pair<int, vector<char>>, int>::lookup(pair<int, int> const&) const";
-        assert_eq!(name(long, 80), long);
-        assert_eq!(name(long, 70), "dict<pair<int, vector<…>>, int>::lookup(pair<int, int> const&) const");
-        assert_eq!(name(long, 60), "dict<pair<…>, int>::lookup(pair<…> const&) const");
-        assert_eq!(name(long, 30), "dict<…>::lookup(…) const");
-        assert_eq!(name(long, 11), "dict<…const");
-    }
-
-    #[test]
-    fn not_every_angle_is_a_bracket() {
-        assert_eq!(name("Stream<char>::operator<<(unsigned long)", 30), "Stream<…>::operator<<(…)");
-        assert_eq!(name("<Map<Key, Value> as Drop>::drop", 25), "<Map<…> as Drop>::drop");
-        assert_eq!(name("call<fn(u8) -> Outcome>::run", 15), "call<…>::run");
-        assert_eq!(name("never(closed_and_long", 9), "neve…long");
+    fn a_name_loses_what_says_least() {
+        let cases: Vec<(String, Vec<(usize, String)>)> =
+            serde_json::from_str(include_str!("../web/tests/names.json")).unwrap();
+        for (long, shortened) in cases {
+            for (width, expected) in shortened {
+                assert_eq!(name(&long, width), expected);
+            }
+            assert!((1..length(&long)).all(|width| length(&name(&long, width)) <= width), "{long}");
+        }
     }
 }

@@ -1,13 +1,12 @@
 // The data that `src/views/html` puts in the page. Functions and files are known by their positions in the index.
-// What is named for instructions is a cost in the index's metric. Only that of instructions has executions and coverage.
+// Costs are in the index's metric. Only that of instructions has runs, branches and coverage.
 
 /** How many ran, and how many there are. */
 type Tally = [ran: number, all: number];
-/** How often a branch went each way. The first of two is the one taken when the condition holds. */
-type Ways = number[];
-/** What some calls of a function executed, with all that they called. */
-type Call = [func: number, instructions: number, isEstimate: boolean];
-type Line = [line: number, executions: number, instructions: number, choices: Ways[], calls: Call[]];
+/** Where a branch sent control, in words, and how often. */
+type Way = [destination: string, count: number];
+/** What some calls of a function cost, with all that they called. */
+type Call = [func: number, cost: number, isEstimate: boolean];
 
 interface Index {
   title: string;
@@ -16,17 +15,19 @@ interface Index {
   subject: string;
   /** What a function's `calls` are: calls, samples or blocks. */
   events: string;
-  instructions: number;
+  total: number;
   estimated: boolean;
   defined: number;
   notes: string[];
   /** The costliest first. */
   functions: Func[];
-  calls: [caller: number, callee: number, calls: number, instructions: number][];
-  contexts: [parent: number | null, func: number, instructions: number][] | null;
+  /** The chunk of `Others`. */
+  others: number;
+  calls: Edge[];
+  contexts: [parent: number | null, func: number, withCallees: number, own: number][] | null;
   opcodes: [mnemonic: string, count: number][];
   files: SourceFile[];
-  lines: [func: string, file: number, line: number, instructions: number][];
+  lines: (Figures & { file: number; line: number; name: string })[];
   costliest: [file: number, line: number, call: Call][];
 }
 
@@ -35,10 +36,31 @@ interface Func {
   name: string;
   calls: number;
   own: number;
-  inclusive: number | null;
+  withCallees: number | null;
   blocks: Tally;
+  /** Where it begins, or if it was inlined its hottest line. */
   definition: [file: number, line: number] | null;
   chunk: number | null;
+  /** If it was inlined: where, and what it cost there with its callees. */
+  hosts?: [func: number, cost: number][];
+}
+
+interface Others {
+  inlined: Func[];
+  /** Those that never ran. */
+  idle: Func[];
+}
+
+/** All the calls from one function to another. */
+interface Edge {
+  caller: number;
+  callee: number;
+  calls: number;
+  /** Their part of the caller's cost with its callees. */
+  ofCaller: number;
+  /** Their part of the callee's. */
+  ofCallee: number;
+  isRecursive: boolean;
 }
 
 interface SourceFile {
@@ -51,6 +73,27 @@ interface SourceFile {
   chunk: number | null;
 }
 
+interface Figures {
+  own: number;
+  withCallees: number;
+  isEstimate: boolean;
+  callees: Call[];
+}
+
+interface Line extends Figures {
+  line: number;
+  runs: number | null;
+  branches?: Branches;
+}
+
+interface Branches {
+  ways: Tally;
+  /** Where they sent control, taken together. The busiest comes first. */
+  exits: Way[];
+  listed: Way[][];
+  unlisted: number;
+}
+
 interface FileChunk {
   text: string[];
   lines: Line[];
@@ -58,13 +101,12 @@ interface FileChunk {
 
 interface FunctionChunk {
   excerpts: { name: string; file: number | null; inlined: boolean; shown: number[]; lines: Line[] }[];
-  called: number;
   unlocated: number;
   text: string;
   gaps: number[];
   counts: [row: number, count: number][];
   locations: [row: number, file: number, line: number][];
-  choices: [row: number, ways: Ways][];
+  choices: [row: number, ways: Way[]][];
   calls: [row: number, targets: [func: number, count: number][]][];
   costs: [row: number, calls: Call[]][];
   /** The commonest type first. */
@@ -75,24 +117,69 @@ interface FunctionChunk {
 
 type Child = Node | string | null | undefined | false;
 
+/** A column of numbers. */
 interface Column<T> {
   title: string;
-  /** Numbers sort downwards at first, and text upwards. */
-  value(item: T): number | string;
-  cell(item: T): Child;
+  /** What it holds, in a sentence. */
+  help?: string;
   width: string;
+  value(item: T): number;
+  cell(item: T): Child;
 }
 
-/** A tab of the page. `show` takes the parts of the link that follow the tab's own. */
+/** The column that says what each row is of. */
+interface Subject<T> {
+  title: string;
+  /** What is searched and sorted. */
+  text(item: T): string;
+  /** How many characters it would like. */
+  length(item: T): number;
+  cell(item: T): Child[];
+}
+
+/** How a link was come to. */
+interface Visit {
+  /** What follows the tab's own part of it. */
+  parts: string[];
+  /** Whether the user is coming back to it, by the history or a tab, and so expects it as it was left. */
+  isReturn: boolean;
+}
+
+/** A tab of the page. */
 interface View {
   element: HTMLElement;
-  show(kind: string, ...parts: string[]): void | Promise<void>;
+  show(visit: Visit): void | Promise<void>;
+  /** Takes a key that nothing else wants, and says whether it did. */
+  key?(key: string): boolean;
+}
+
+interface CodeRow {
+  /** What a link to it ends with. */
+  anchor: string;
+  /** What else a link may call it. */
+  alias?: string;
+  /** Its cost, by which it is coloured. */
+  heat: number;
+  coverage?: "ran" | "partial" | "never";
+  render(): HTMLElement;
+  /** All that is known of it. */
+  details?(): Child[];
+}
+
+/** Rows of source or of instructions. */
+interface Listing {
+  kind: "source" | "source file" | "instructions";
+  headings: HTMLElement;
+  rows: CodeRow[];
+  /** The widths of its columns. */
+  style: string;
 }
 
 interface FlameNode {
   place: number;
   func: Func | null;
-  instructions: number;
+  cost: number;
+  own: number;
   parent: FlameNode | null;
   children: FlameNode[];
 }

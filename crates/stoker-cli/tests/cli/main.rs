@@ -1,6 +1,7 @@
 //! Tests that run the `stoker` command as a user does.
 
 mod bad_input;
+mod branches;
 mod browser;
 mod budgets;
 mod cache;
@@ -26,6 +27,7 @@ mod measures;
 mod metrics;
 mod only;
 mod outputs;
+mod page;
 mod profile;
 mod proposals;
 mod recipes;

@@ -85,17 +85,6 @@ impl<'a> Code<'a> {
         }
     }
 
-    /// The offset of each instruction that chooses a way, in order, with how often it chose each. The first of two ways is
-    /// the one taken when the condition holds.
-    pub fn choices(&self) -> Vec<(u32, Vec<u64>)> {
-        let is_choice = |point: &Point| matches!(point.when, When::Taken | When::NotTaken | When::Arm(_));
-        let ways = self.flow.points.iter().zip(self.flow.graph.edges()).filter(|way| is_choice(way.0));
-        let mut ways: Vec<_> = ways.collect();
-        ways.sort_unstable();
-        let choice = |ways: &[(&Point, Edge)]| (ways[0].0.offset, ways.iter().map(|way| self.edge(way.1)).collect());
-        ways.chunk_by(|a, b| a.0.offset == b.0.offset).map(choice).collect()
-    }
-
     /// The index among the flow's instructions of the one at an offset.
     pub fn instr_at(&self, offset: u32) -> Option<usize> {
         self.flow.instrs.binary_search_by_key(&offset, |instr| instr.0).ok()

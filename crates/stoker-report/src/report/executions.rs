@@ -133,7 +133,7 @@ impl Code<'_> {
     }
 }
 
-fn is_constant_or_move(opcode: Opcode) -> bool {
+pub(super) fn is_constant_or_move(opcode: Opcode) -> bool {
     use Opcode::*;
     matches!(opcode, I32Const | I64Const | F32Const | F64Const | V128Const | LocalGet | LocalSet | LocalTee)
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use stoker_profile::Node;
 
-use super::{CallCost, Code};
+use super::{CallCost, Code, Destination, Way, by_destination};
 use crate::source::{SourceLocation, SourceLocations};
 use crate::{FunctionId, Report, add, costliest, total};
 
@@ -26,6 +26,8 @@ pub(crate) struct LineCounts {
     pub own: u64,
     /// For each branch on it, how often each way was taken.
     pub choices: Vec<Vec<u64>>,
+    /// For each of those, where each way leads.
+    pub destinations: Vec<Vec<Destination>>,
     /// What its calls cost, by callee, if there are stacks. That includes those of the calls that were inlined into it.
     pub calls: Vec<CallCost>,
 }
@@ -41,6 +43,19 @@ impl LineCounts {
         add(&mut self.instructions, other.instructions);
         add(&mut self.own, other.own);
         self.choices.extend(other.choices);
+        self.destinations.extend(other.destinations);
+    }
+
+    /// The ways of each branch on it.
+    pub fn branches(&self) -> impl Iterator<Item = Vec<Way>> {
+        let branches = self.destinations.iter().zip(&self.choices);
+        branches.map(|(destinations, counts)| destinations.iter().cloned().zip(counts.iter().copied()).collect())
+    }
+
+    /// Where its branches sent control, taken together. It is empty unless they ran, and lead to more than one place.
+    pub fn exits(&self) -> Vec<Way> {
+        let exits = by_destination(self.branches().flatten().filter(|way| way.0 != Destination::NextTest));
+        if exits.len() > 1 && exits[0].1 != 0 { exits } else { Vec::new() }
     }
 }
 
@@ -122,9 +137,13 @@ impl Code<'_> {
                 lines[caller].instructions = lines[caller].instructions.saturating_add(lines[location].instructions);
             }
         }
-        for (offset, ways) in self.choices() {
-            if let Some(location) = self.instr_at(offset).and_then(|instr| self.locations.of(instr)) {
-                lines[location].choices.push(ways);
+        let router = self.router();
+        for choice in self.choices() {
+            if let Some(location) = self.instr_at(choice.offset).and_then(|instr| self.locations.of(instr)) {
+                let ways = choice.edges.iter().map(|&edge| (self.edge(edge), router.destination(edge, location)));
+                let (counts, destinations) = ways.unzip();
+                lines[location].choices.push(counts);
+                lines[location].destinations.push(destinations);
             }
         }
 
@@ -150,8 +169,11 @@ impl Report<'_> {
     /// A location, or if its source is not at hand the nearest call around it whose source is. So what was inlined from a
     /// standard library is laid at the user's own line.
     pub(crate) fn own_location<'p>(&self, locations: &'p SourceLocations, innermost: usize) -> &'p SourceLocation {
-        let mut chain = locations.chain(Some(innermost)).map(|location| &locations.all[location]);
-        chain.find(|location| self.sources.has(&location.file)).unwrap_or(&locations.all[innermost])
+        &locations.all[self.own_index(locations, innermost)]
+    }
+
+    pub(super) fn own_index(&self, locations: &SourceLocations, innermost: usize) -> usize {
+        locations.chain(Some(innermost)).find(|&it| self.sources.has(&locations.all[it].file)).unwrap_or(innermost)
     }
 
     /// What to call the function that one of a function's locations is written in.

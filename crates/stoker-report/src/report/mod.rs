@@ -2,8 +2,10 @@
 //!
 //! What needs both counts and code belongs here, such as the count of a line, unless it is particular to one of the `views`.
 
+mod branches;
 mod callees;
 mod code;
+mod costs;
 mod coverage;
 mod executions;
 mod lines;
@@ -18,8 +20,10 @@ use std::io;
 
 use stoker_module::Module;
 
+pub(crate) use self::branches::{Destination, Way, by_destination};
 pub(crate) use self::callees::CallCost;
 pub(crate) use self::code::Code;
+pub(crate) use self::costs::{Called, Cost, Measured};
 pub(crate) use self::coverage::{Covered, FileCoverage, FunctionCoverage};
 pub(crate) use self::lines::{Excerpt, LineCounts};
 pub(crate) use self::listing::Row;

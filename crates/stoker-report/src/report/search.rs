@@ -49,6 +49,15 @@ impl Report<'_> {
         }
     }
 
+    /// The functions of the modules at hand that never ran, with their names.
+    pub(crate) fn idle_functions(&self) -> impl Iterator<Item = (FunctionId, String)> {
+        let modules = (0..).zip(&self.modules).filter_map(|(index, attached)| Some((index, attached.as_ref()?.module)));
+        modules.flat_map(move |(number, module)| {
+            let ids = module.defined_functions().map(move |index| FunctionId { module: number, index });
+            ids.filter(|&id| self.profile.function(id).is_none()).map(|id| (id, module.function_name(id.index)))
+        })
+    }
+
     fn inlined(&self) -> Vec<Inlined> {
         let mut inlined = Vec::new();
         for caller in &self.profile.functions {

@@ -122,13 +122,6 @@ impl Traced<'_, '_> {
         sites
     }
 
-    /// The same for all its offsets together.
-    pub fn spent(&self, routine: usize) -> Spent {
-        let mut spent = Spent::default();
-        self.entries(routine).iter().for_each(|entry| spent.add(entry));
-        spent
-    }
-
     fn entries(&self, routine: usize) -> &[Entry] {
         let all = self.entries.get_or_init(|| {
             let (tree, amounts) = (self.tree, self.report.profile.amounts(self.metric));

@@ -26,19 +26,25 @@ function el(tag, attributes, ...children) {
 }
 
 const GROUPED = new Intl.NumberFormat("en");
-const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 /** @param {number} count */
 function grouped(count) {
   return GROUPED.format(count);
 }
 
-/**
- * A count in a few characters, with all its digits on hover.
- * @param {number} count
- */
-function compact(count) {
-  return el("span", { title: grouped(count) }, count < 10_000 ? grouped(count) : COMPACT.format(count));
+/** @param {number} count @param {string} noun */
+function quantity(count, noun) {
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {number[]} numbers */
+function sum(numbers) {
+  return numbers.reduce((sum, number) => sum + number, 0);
+}
+
+/** @param {number[]} numbers */
+function greatest(numbers) {
+  return numbers.reduce((most, number) => Math.max(most, number), 0);
 }
 
 /**
@@ -71,13 +77,6 @@ function bar(part, whole, text = percent(part, whole), kind = "hot") {
   return el("span", { class: `bar ${kind}`, style: `--fill:${(100 * part) / Math.max(whole, 1)}%` }, text);
 }
 
-/** @param {Tally} tally */
-function coverageBar([ran, all]) {
-  const meter = all ? bar(ran, all, percent(ran, all), "covered") : el("span", "faint", "–");
-  meter.title = `${grouped(ran)} of ${grouped(all)}`;
-  return meter;
-}
-
 /** @param {string} title @param {Child[]} children */
 function card(title, ...children) {
   return el("section", "card", el("h2", "", title), ...children);
@@ -86,6 +85,22 @@ function card(title, ...children) {
 /** @param {string} label @param {Child} value @param {Child} [detail] */
 function figure(label, value, detail) {
   return el("div", "figure", el("span", "faint", label), el("b", "", value), el("span", "faint", detail));
+}
+
+/** @param {string} label @param {Tally} tally */
+function tallyFigure(label, [ran, all]) {
+  return all > 0 && figure(label, percent(ran, all), `${grouped(ran)} of ${grouped(all)}`);
+}
+
+/**
+ * A button that a key presses too, while it is in sight.
+ * @param {string} label @param {string} key As a keyboard event has it. @param {() => void} act
+ */
+function keyButton(label, key, act) {
+  const legend = el("kbd", "", key === "Escape" ? "Esc" : key);
+  const button = el("button", { class: "key", "aria-keyshortcuts": key }, label, legend);
+  button.addEventListener("click", act);
+  return button;
 }
 
 /** @param {string} label */

@@ -5,15 +5,19 @@ const TABS = [
   { title: "Overview", kinds: ["overview"], make: overview },
   { title: "Functions", kinds: ["functions", "function"], make: functionsView },
   { title: "Flame graph", kinds: ["flame"], make: flameView },
-  { title: "Coverage", kinds: ["coverage", "file"], make: coverageView },
+  { title: "Coverage", kinds: ["coverage", "file"], make: filesView },
 ];
 
-function linkParts() {
+/** @param {string} link */
+function parseLink(link) {
+  let [kind, parts] = ["", /** @type {string[]} */ ([])];
   try {
-    return location.hash.split("/").slice(1).map(decodeURIComponent);
+    [kind, ...parts] = link.split("/").slice(1).map(decodeURIComponent);
   } catch {
-    return [];
+    // One that was damaged on its way leads to the overview.
   }
+  const tab = TABS.findIndex(({ kinds }) => kinds.includes(kind));
+  return { tab: Math.max(tab, 0), parts };
 }
 
 function themeButton() {
@@ -28,47 +32,110 @@ function themeButton() {
   return button;
 }
 
+/**
+ * Switches the narrow columns of costs between shares and amounts.
+ * @param {Profile} profile
+ */
+function amountsButton(profile) {
+  const button = keyButton(profile.isCounted ? "Counts" : "Amounts", "c", () => {
+    button.ariaPressed = String(document.body.classList.toggle("amounts"));
+  });
+  button.ariaPressed = "false";
+  button.title = "Show costs as they are, in place of shares of the run";
+  return button;
+}
+
+/** Shows the view that the address names. Each tab stays as it was left. */
+class Router {
+  main = el("main", "");
+  /** @type {View[]} */
+  #views = [];
+  #tab = -1;
+  /** How far the window was scrolled at each link, when that was left. @type {Map<string, number>} */
+  #scrolls = new Map();
+  #isByTab = false;
+  #profile;
+
+  /** @param {Profile} profile */
+  constructor(profile) {
+    this.#profile = profile;
+    this.links = TABS.map(({ title, kinds }, at) => {
+      const name = title === "Coverage" && !profile.isCounted ? "Files" : title;
+      const link = el("a", { href: linkTo(kinds[0]), title: `Key: ${at + 1}` }, name);
+      link.addEventListener("click", (event) => {
+        if (at === this.#tab) event.preventDefault();
+        else this.#isByTab = true;
+      });
+      return link;
+    });
+  }
+
+  /** @returns {View | undefined} */
+  get view() {
+    return this.#views[this.#tab];
+  }
+
+  start() {
+    history.scrollRestoration = "manual";
+    // A view takes a moment to unpack, and a later link must not be overtaken by an earlier one.
+    let routed = this.#route();
+    addEventListener("hashchange", ({ oldURL }) => {
+      const { hash } = new URL(oldURL);
+      this.#scrolls.set(hash, scrollY);
+      if (hash) this.links[parseLink(hash).tab].href = hash;
+      const route = () => this.#route();
+      routed = routed.then(route, route);
+    });
+  }
+
+  async #route() {
+    const { hash } = location;
+    const { tab, parts } = parseLink(hash);
+    // Only an entry of the history that has been shown has a state.
+    const isReturn = history.state !== null || this.#isByTab;
+    this.#isByTab = false;
+    history.replaceState({}, "");
+
+    const view = (this.#views[tab] ??= await TABS[tab].make(this.#profile));
+    const isSwitch = tab !== this.#tab;
+    this.#tab = tab;
+    this.links.forEach((link, at) => (link.ariaCurrent = String(at === tab)));
+    this.#views.forEach(({ element }, at) => (element.hidden = at !== tab));
+    if (!view.element.isConnected) this.main.append(view.element);
+    if (isSwitch) scrollTo(0, 0);
+    await view.show({ parts, isReturn });
+    if (isReturn) scrollTo(0, this.#scrolls.get(hash) ?? (tab === 0 ? this.#scrolls.get("") : 0) ?? 0);
+  }
+
+  /** @param {KeyboardEvent} event @returns {boolean} Whether it was taken. */
+  key({ key, target }) {
+    if (key === "Enter" && (target instanceof HTMLAnchorElement || target instanceof HTMLButtonElement)) return false;
+    const controls = [...document.querySelectorAll("input, button")].filter((it) => !it.closest("[hidden]"));
+    const search = key === "/" && controls.find((control) => control instanceof HTMLInputElement);
+    const button = controls.find((control) => control.ariaKeyShortcuts?.toLowerCase() === key.toLowerCase());
+    const pressed = this.links[Number(key) - 1] ?? button;
+    if (search) search.focus();
+    else if (pressed) pressed.click();
+    else return this.view?.key?.(key) ?? false;
+    return true;
+  }
+}
+
 async function start() {
   const profile = new Profile(await unpack(embedded("index")));
-  const links = TABS.map(({ title, kinds }, at) => {
-    const name = title === "Coverage" && !profile.isCounted ? "Files" : title;
-    return el("a", { href: linkTo(kinds[0]), title: `Key: ${at + 1}` }, name);
-  });
-  document.body.classList.toggle("traced", !profile.isCounted);
-  const main = el("main", "");
+  const router = new Router(profile);
+  const widest = profile.isCounted ? profile.amount(profile.total).length : "1023 MiB".length;
+  document.body.style.setProperty("--amount", `${widest + 1}ch`);
   const unit = profile.index.subject + (profile.index.estimated ? ", estimated by sampling" : "");
-  const total = el("span", "faint", `${profile.amount(profile.total)} ${unit}`);
-  const nav = el("nav", { class: "tabs", "aria-label": "Views" }, ...links);
-  document.body.append(
-    el("header", "top", el("span", "brand", "Stoker"), el("h1", "", profile.index.title), total, nav, themeButton()),
-    main,
-  );
+  const total = el("span", "faint total", `${profile.amount(profile.total)} ${unit}`);
+  const title = el("div", "title", el("span", "brand", "Stoker"), el("h1", "", profile.index.title), total);
+  const nav = el("nav", { class: "tabs", "aria-label": "Views" }, ...router.links);
+  document.body.append(el("header", "top", title, nav, amountsButton(profile), themeButton()), router.main);
 
-  /** @type {View[]} */
-  const views = [];
-  async function route() {
-    const [kind = "", ...parts] = linkParts();
-    const tab = Math.max(
-      TABS.findIndex(({ kinds }) => kinds.includes(kind)),
-      0,
-    );
-    const view = (views[tab] ??= TABS[tab].make(profile));
-    links.forEach((link, at) => (link.ariaCurrent = String(at === tab)));
-    if (!view.element.isConnected) main.replaceChildren(view.element);
-    await view.show(kind, ...parts);
-  }
-  // A view takes a moment to unpack, and a later link must not be overtaken by an earlier one.
-  let routed = route();
-  addEventListener("hashchange", () => (routed = routed.then(route, route)));
-
+  router.start();
   addEventListener("keydown", (event) => {
-    if (event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey || event.altKey) return;
-    const search = main.querySelector("input");
-    if (event.key === "/" && search) {
-      event.preventDefault();
-      search.focus();
-    }
-    links[Number(event.key) - 1]?.click();
+    const isTaken = event.target instanceof HTMLInputElement || event.defaultPrevented;
+    if (!isTaken && !event.ctrlKey && !event.metaKey && !event.altKey && router.key(event)) event.preventDefault();
   });
 }
 

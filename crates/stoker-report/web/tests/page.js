@@ -1,134 +1,15 @@
-// Uses a report in Chromium as a person would: node page.js words|edited|hostile|casts|calls|time|live REPORT
+// Uses a report in Chromium as a person would: node page.js SCENARIO REPORT
 import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
 import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
+import * as coverage from "./page/coverage.js";
+import * as figures from "./page/figures.js";
+import * as layout from "./page/layout.js";
+import * as navigation from "./page/navigation.js";
+import * as views from "./page/views.js";
 
-/** @typedef {import("playwright-core").Page} Page */
-
-/** @param {Page} page @param {string} selector @param {string} text */
-const sees = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
-
-/** @type {Record<string, (page: Page, url: string) => Promise<void>>} */
-const scenarios = {
-  async words(page, url) {
-    await sees(page, ".opcode", "local.get");
-    await page.getByRole("link", { name: "words.c:23" }).click();
-    await sees(page, ".code [aria-selected=true]", "the hot line");
-    await sees(page, ".code .never", "return 10;");
-
-    await page.keyboard.press("2");
-    await sees(page, ".detail h2", "same");
-    await page.getByRole("button", { name: "Function" }).click();
-    await sees(page, ".table .rows > :first-child", "__");
-    await page.keyboard.press("/");
-    await page.keyboard.type("REMEM");
-    await sees(page, ".tools", "1 of ");
-    await page.keyboard.press("Enter");
-    await sees(page, ".code .pill", "taken 99.8%");
-    await page.getByRole("link", { name: "Instructions" }).click();
-    await sees(page, ".instructions", "local.get");
-    await page.getByRole("link", { name: "Callers and callees" }).click();
-    await page.locator(".calls").getByRole("link", { name: "same" }).click();
-    await sees(page, ".detail h2", "same");
-
-    await page.locator(".code .list").press("ArrowDown");
-    await page.keyboard.press("Enter");
-    await page.reload();
-    await sees(page, ".code [aria-selected=true]", "a++;");
-
-    await page.goto(`${url}#/flame`);
-    const box = page.locator(".flame div", { hasText: /^same$/ });
-    const width = async () => (await box.boundingBox())?.width ?? 0;
-    const before = await width();
-    await box.click();
-    await sees(page, ".flame .above", "remember");
-    assert.ok((await width()) > before);
-    await page.keyboard.press("ArrowUp");
-    await page.keyboard.press("o");
-    await sees(page, ".detail h2", "remember");
-
-    const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
-    const light = await background();
-    await page.emulateMedia({ colorScheme: "dark" });
-    assert.notEqual(await background(), light);
-    await page.getByRole("button", { name: "light and dark" }).click();
-    assert.equal(await background(), light);
-  },
-
-  async edited(page) {
-    await sees(page, "main", "words.c changed since");
-    await page.keyboard.press("2");
-    await sees(page, ".instructions", "i32.load8_u");
-    await page.getByRole("link", { name: "Source" }).click();
-    await sees(page, ".code", "(no source)");
-    assert.equal(await page.getByText("the hot line").count(), 0);
-  },
-
-  async casts(page) {
-    // Keys do nothing until the profile is unpacked.
-    await sees(page, ".opcode", "local.get");
-    await page.keyboard.press("2");
-    for (const share of ["box 40.0%", "(null) 20.0%"])
-      await sees(page, ".instructions .row:has-text('ref.test') .pill", share);
-  },
-
-  async calls(page) {
-    const costliest = page.locator(".card:has-text('Costliest calls')");
-    await costliest.getByRole("link", { name: "calls.c:13" }).click();
-    await sees(page, ".code [aria-selected=true] .pill", "in dear");
-
-    await page.keyboard.press("2");
-    await page.locator(".table .rows").getByText("work", { exact: true }).click();
-    await sees(page, ".with-calls [aria-selected=true]", "the inlined call");
-    /** @param {string} comment */
-    const inCalls = async (comment) => {
-      const cells = page.locator(".code .row", { hasText: comment }).locator("> span");
-      assert.match(await cells.nth(1).innerText(), /^≈/);
-      const digits = [1, 2].map((at) => cells.nth(at).locator("[title]").last().getAttribute("title"));
-      const [all, own] = (await Promise.all(digits)).map((text) => Number(text?.replaceAll(",", "")));
-      return all - own;
-    };
-    assert.ok((await inCalls("// once")) > 1000);
-    assert.equal(await inCalls("// three times"), 3 * (await inCalls("// once")));
-    await page.getByRole("link", { name: "Instructions" }).click();
-    await sees(page, ".instructions .row:has-text('call dear') .pill", "costs");
-  },
-
-  async time(page, url) {
-    await sees(page, ".top", "1.00 s processor time");
-    await page.locator(".card:has-text('Hottest lines') a").first().click();
-    await sees(page, ".code [aria-selected=true]:has-text('600 ms')", "// copies");
-
-    await page.goto(`${url}#/flame`);
-    await page.locator(".flame div", { hasText: /^copying$/ }).hover();
-    await sees(page, ".status:has-text('60.0%')", "600 ms processor time");
-    await page.locator(".flame div", { hasText: /^copying$/ }).click();
-    await sees(page, ".flame .above", "work");
-    await page.keyboard.press("o");
-    await sees(page, ".with-calls [aria-selected=true] .pill", "600 ms (100.0%) in memcpy");
-    await page.getByRole("link", { name: "Instructions" }).click();
-    await sees(page, ".instructions [aria-selected=true]", "call memcpy");
-    await page.getByRole("link", { name: "Callers and callees" }).click();
-    await page.locator(".calls").getByRole("link", { name: "memcpy" }).click();
-    await sees(page, ".detail h2", "memcpy");
-  },
-
-  async live(page, url) {
-    await sees(page, ".top", "100 MiB live at the end");
-    await page.goto(`${url}#/flame`);
-    await sees(page, ".flame div", "leaking");
-    assert.equal(await page.locator(".flame div", { hasText: "churning" }).count(), 0);
-  },
-
-  async hostile(page, url) {
-    for (const tab of ["overview", "functions", "flame"]) {
-      await page.goto(`${url}#/${tab}`);
-      await sees(page, "main", "</script><b id=markup>");
-      assert.equal(await page.locator("#markup").count(), 0);
-    }
-  },
-};
+const scenarios = Object.assign({}, ...[coverage, figures, layout, navigation, views].map((it) => it.scenarios));
 
 const [scenario, report] = process.argv.slice(2);
 const executablePath = execSync("command -v chromium", { encoding: "utf8" }).trim();
@@ -139,6 +20,7 @@ try {
   const troubles = [];
   page.on("pageerror", (error) => troubles.push(error.message));
   page.on("console", (message) => troubles.push(message.text()));
+  page.setDefaultTimeout(20_000);
   const url = pathToFileURL(report).href;
   await page.goto(url);
   await scenarios[scenario](page, url);

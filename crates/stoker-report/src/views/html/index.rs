@@ -1,20 +1,21 @@
 //! The part of the page that is unpacked at once: all that its tables and charts need.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::chunks::{self, Call, Chunks, FileChunk, FunctionChunk, FunctionNumbers, Numbers};
-use crate::profile::{Routine, Tree};
-use crate::report::{Covered, FileCoverage};
-use crate::{FunctionId, Profile, Report, Stacks, costliest, total};
+use super::calls::{Context, Edge};
+use super::lines::Figures;
+use super::source::SourceCosts;
+use crate::profile::Routine;
+use crate::report::{Called, Covered};
+use crate::source::SourceLocation;
+use crate::{Profile, Report, total};
 
-/// The costliest contexts are kept, and the rest are too thin to see.
-const MAX_CONTEXTS: usize = 60_000;
 pub(super) const HOT_LINES: usize = 10;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Index {
     pub title: String,
     pub metric: &'static str,
@@ -22,38 +23,54 @@ pub(super) struct Index {
     pub subject: &'static str,
     /// What the metric's events are called.
     pub events: &'static str,
-    /// The whole run's cost. Here and below, what is named for instructions is in the metric's unit.
-    pub instructions: u64,
+    /// The whole run's cost.
+    pub total: u64,
     pub estimated: bool,
     pub defined: u64,
     pub notes: Vec<String>,
     pub functions: Vec<Function>,
-    /// The caller, the callee, the calls and their instructions.
-    pub calls: Vec<(usize, usize, u64, u64)>,
-    /// The parent, the function and the instructions of the whole subtree. Each comes after its parent.
-    pub contexts: Option<Vec<(Option<usize>, usize, u64)>>,
+    /// The chunk that lists the functions that were inlined, and those that never ran.
+    pub others: usize,
+    pub calls: Vec<Edge>,
+    pub contexts: Option<Vec<Context>>,
     pub opcodes: Vec<(String, u64)>,
     pub files: Vec<File>,
-    /// What the function is called, the file, the line and its instructions.
-    pub lines: Vec<(String, usize, u32, u64)>,
+    pub lines: Vec<HotLine>,
     /// The file, the line and a call on it.
     pub costliest: Vec<(usize, u32, Call)>,
 }
 
-#[derive(Serialize)]
+impl Index {
+    /// One that has only what all metrics have alike. It takes the report's notes, so it is made last.
+    pub fn finish(report: &Report<'_>) -> Self {
+        let (profile, metric) = (report.profile, report.metric());
+        Self {
+            title: profile.title().into(),
+            metric: metric.name(),
+            subject: profile.describe(metric),
+            events: metric.events(),
+            defined: total(profile.modules.iter().map(|module| module.defined_functions.into())),
+            notes: [profile.notes(), report.take_notes()].concat(),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Function {
     /// What a link calls it.
     pub key: String,
     pub name: String,
     pub calls: u64,
     pub own: u64,
-    pub inclusive: Option<u64>,
+    pub with_callees: Option<u64>,
     pub blocks: Covered,
     pub definition: Option<(usize, u32)>,
     pub chunk: Option<usize>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct File {
     pub path: String,
     pub own: u64,
@@ -64,99 +81,53 @@ pub(super) struct File {
     pub chunk: Option<usize>,
 }
 
-impl Index {
-    pub fn new(report: &Report<'_>, chunks: &mut Chunks) -> Self {
-        let profile = report.profile;
-        report.note_if_hottest_is_undescribed();
-        let ran = profile.functions.iter().map(|function| function.id);
-        let mut ids: Vec<_> = ran.chain(profile.callees()).collect::<BTreeSet<_>>().into_iter().collect();
-        ids.sort_by_cached_key(|&id| std::cmp::Reverse(profile.function(id).map(|function| function.instructions)));
-        let function_numbers = ids.iter().copied().zip(0..).collect();
-        let files = files(report, &function_numbers, chunks);
-        let numbers = Numbers {
-            functions: function_numbers,
-            files: files.iter().map(|file| file.path.as_str().into()).zip(0..).collect(),
-        };
+#[derive(Serialize)]
+pub(super) struct HotLine {
+    file: usize,
+    line: u32,
+    /// The function that it is written in.
+    name: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
 
-        let number = |id| numbers.functions[&id];
-        let calls = profile.call_graph().into_iter();
-        let hottest = report.hottest_lines(HOT_LINES).into_iter();
-        let costliest_calls = report.costliest_calls(HOT_LINES).into_iter().filter_map(|(location, call)| {
-            Some((*numbers.files.get(&location.file)?, location.line, chunks::call(&call, &numbers.functions)))
-        });
-        Self {
-            title: profile.title().into(),
-            metric: report.metric().name(),
-            subject: profile.describe(report.metric()),
-            events: report.metric().events(),
-            instructions: profile.instructions(),
-            estimated: profile.run.sample_period.is_some(),
-            defined: total(profile.modules.iter().map(|module| module.defined_functions.into())),
-            functions: functions(report, &ids, &numbers, chunks),
-            calls: calls
-                .map(|((from, to), calls)| (number(from), number(to), calls.count, calls.instructions))
-                .collect(),
-            contexts: profile.stacks.as_ref().map(|_| contexts(report, |routine| routine.id().map_or(0, number))),
-            opcodes: costliest(profile.opcodes().into_iter().map(|(name, count)| (name.into(), count)), usize::MAX),
-            lines: hottest
-                .filter_map(|((id, location), cost)| {
-                    Some((report.function_of(id, &location), *numbers.files.get(&location.file)?, location.line, cost))
-                })
-                .collect(),
-            costliest: costliest_calls.collect(),
-            files,
-            notes: [profile.notes(), report.take_notes()].concat(),
-        }
+/// A callee, what its calls cost, and whether that is an estimate.
+pub(super) type Call = (usize, u64, bool);
+
+/// The numbers by which the page knows functions and files.
+pub(super) struct Numbers<'a> {
+    pub functions: HashMap<Routine<'a>, usize>,
+    pub files: HashMap<Rc<str>, usize>,
+}
+
+impl<'a> Numbers<'a> {
+    /// Ones that know no files yet.
+    pub fn new(functions: impl IntoIterator<Item = Routine<'a>>) -> Self {
+        Self { functions: functions.into_iter().zip(0..).collect(), files: HashMap::new() }
     }
-}
 
-/// The costliest first, so that they are the last to be left out.
-fn files(report: &Report<'_>, functions: &FunctionNumbers, chunks: &mut Chunks) -> Vec<File> {
-    let own = |file: &FileCoverage| total(file.lines.values().map(|line| line.own));
-    let mut files: Vec<_> = report.coverage().into_iter().collect();
-    files.sort_by_cached_key(|(_, file)| std::cmp::Reverse(own(file)));
-    let file = |(path, file): (Rc<str>, FileCoverage)| {
-        let text = report.text(&path);
-        let lines = text.as_ref().map(|text| &text.lines[..]);
-        let chunk = chunks.add_file(report, || FileChunk::new(lines, &file, functions));
-        File {
-            path: path.to_string(),
-            own: own(&file),
-            lines: file.covered_lines(),
-            branches: file.covered_branches(),
-            functions: file.covered_functions(),
-            source: text.is_some() && chunk.is_some(),
-            chunk,
-        }
-    };
-    files.into_iter().map(file).collect()
-}
+    pub fn set_files(&mut self, files: &[File]) {
+        self.files = files.iter().map(|file| file.path.as_str().into()).zip(0..).collect();
+    }
 
-fn functions(report: &Report<'_>, ids: &[FunctionId], numbers: &Numbers, chunks: &mut Chunks) -> Vec<Function> {
-    let profile = report.profile;
-    let inclusive = profile.stacks.as_ref().map(Stacks::inclusive).unwrap_or_default();
-    let function = |&id: &FunctionId| {
-        let counts = profile.function(id);
-        let blocks = counts.map_or(&[][..], |counts| &counts.blocks);
-        let has_code = counts.is_some() && report.has_module(id);
-        let make = || Some(FunctionChunk::new(&report.code(id)?, profile, numbers));
-        let chunk = has_code.then(|| chunks.add_function(make)).flatten();
-        Function {
-            key: key(profile, Routine::Guest(id)),
-            name: profile.label(id).into(),
-            calls: counts.map_or(0, |counts| counts.calls),
-            own: counts.map_or(0, |counts| counts.instructions),
-            inclusive: inclusive.get(&id).copied(),
-            blocks: Covered::of(blocks.iter().map(|block| block.count)),
-            definition: report
-                .definition(id)
-                .and_then(|definition| Some((*numbers.files.get(&definition.file)?, definition.line))),
-            chunk,
-        }
-    };
-    let functions = ids.iter().map(function).collect();
-    chunks.note_left_out(report);
-    functions
+    pub fn line(&self, location: &SourceLocation) -> Option<(usize, u32)> {
+        Some((*self.files.get(&location.file)?, location.line))
+    }
+
+    pub fn call(&self, call: &Called<'a>) -> Call {
+        (self.functions[&call.callee], call.cost, call.is_estimate)
+    }
+
+    /// The figures of some lines, each once. They are the whole run's, as in the line's file.
+    pub fn hot_lines(&self, costs: &SourceCosts, lines: impl Iterator<Item = SourceLocation>) -> Vec<HotLine> {
+        let mut seen = HashSet::new();
+        let hot_line = |location: SourceLocation| {
+            let (file, line) = self.line(&location).filter(|&place| seen.insert(place))?;
+            let figures = costs.lines.get(&location.file)?.get(&line)?.clone();
+            Some(HotLine { file, line, name: location.function.to_string(), figures })
+        };
+        lines.filter_map(hot_line).collect()
+    }
 }
 
 /// What a link calls a routine.
@@ -167,16 +138,4 @@ pub(super) fn key(profile: &Profile, routine: Routine<'_>) -> String {
         }
         Routine::Other(name) => format!("({name})"),
     }
-}
-
-/// The flame graph of the report's metric.
-pub(super) fn contexts(report: &Report<'_>, number: impl Fn(Routine<'_>) -> usize) -> Vec<(Option<usize>, usize, u64)> {
-    let (tree, own) = report.chains();
-    // No context costs more than its parent, and ties keep their order, so each that is kept follows its parent.
-    let kept = costliest(tree.subtrees(own).into_iter().enumerate(), MAX_CONTEXTS);
-    let indices: HashMap<usize, usize> = kept.iter().map(|context| context.0).zip(0..).collect();
-    let context = |&(node, cost): &(usize, u64)| {
-        (tree.parent(node).map(|parent| indices[&parent]), number(tree.routines[tree.routine(node)]), cost)
-    };
-    kept.iter().map(context).collect()
 }

@@ -5,8 +5,13 @@
 //! only when it is opened. The chunks come last, so the page can be used while they load.
 //! `web/types.d.ts` has the shapes.
 
+mod calls;
 mod chunks;
+mod counted;
+mod function;
 mod index;
+mod lines;
+mod source;
 mod traced;
 
 use std::io::{self, Write};
@@ -20,14 +25,19 @@ use serde::Serialize;
 use crate::{Report, printable};
 
 /// The scripts share one scope, in this order.
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 13] = [
     include_str!("../../../web/page/dom.js"),
+    include_str!("../../../web/page/names.js"),
     include_str!("../../../web/page/data.js"),
     include_str!("../../../web/page/list.js"),
+    include_str!("../../../web/page/table.js"),
+    include_str!("../../../web/page/tokens.js"),
     include_str!("../../../web/page/code.js"),
+    include_str!("../../../web/page/rows.js"),
     include_str!("../../../web/page/functions.js"),
     include_str!("../../../web/page/flame.js"),
-    include_str!("../../../web/page/views.js"),
+    include_str!("../../../web/page/overview.js"),
+    include_str!("../../../web/page/files.js"),
     include_str!("../../../web/page/main.js"),
 ];
 
@@ -38,7 +48,7 @@ impl Report<'_> {
         let mut chunks = chunks::Chunks::default();
         let index = pack(&match self.traced() {
             Some(traced) => traced::index(&traced, &mut chunks),
-            None => index::Index::new(self, &mut chunks),
+            None => counted::index(self, &mut chunks),
         });
         let title = printable(&self.profile.title()).replace('&', "&amp;").replace('<', "&lt;");
         let style = include_str!("../../../web/page/style.css");

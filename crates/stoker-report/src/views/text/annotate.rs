@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::code::{MAX_WAYS, RAREST_REMARK, write_source};
 use super::{Ink, LINE_WIDTH, Style, write_notes, write_table};
 use crate::numbers::{grouped, quantity, share};
-use crate::report::{CallCost, Code, Excerpt, LineCounts};
+use crate::report::{CallCost, Code, Excerpt, LineCounts, Way, by_destination};
 use crate::source::SourceLocation;
 use crate::{Found, FunctionId, FunctionProfile, Report, costliest, printable, total};
 
@@ -98,13 +98,12 @@ impl Page<'_, '_> {
         })
     }
 
-    /// A line's costliest callees, and its busiest branches.
+    /// A line's costliest callees, and where its branches sent control.
     fn remarks(&self, counts: &LineCounts) -> String {
         let whole = self.whole();
         let calls = counts.calls.iter().take(MAX_WAYS).filter(|call| call.instructions >= whole / RAREST_REMARK);
         let calls = calls.map(|call| format!("{} {}", self.name(call.callee), share(call.instructions, whole)));
-        let choices = costliest(counts.choices.iter().map(|it| (it, total(it.iter().copied()))), MAX_WAYS);
-        calls.chain(choices.iter().map(|(ways, _)| describe(ways))).map(|remark| format!("  [{remark}]")).collect()
+        calls.chain(describe(&counts.exits())).map(|remark| format!("  [{remark}]")).collect()
     }
 
     /// A line with no text says little, so only the hottest get a row each. Nothing is in two rows.
@@ -139,8 +138,8 @@ impl Page<'_, '_> {
         let mut choices = code.choices().into_iter().peekable();
         code.write_listing(out, style, &format!("{:>width$}", "executions"), |row| {
             let mut remarks = Vec::new();
-            let ways = choices.next_if(|choice| choice.0 == row.offset).map(|choice| choice.1);
-            remarks.extend(ways.filter(|ways| ways.iter().any(|&way| way != 0)).map(|ways| describe(&ways)));
+            let choice = choices.next_if(|choice| choice.offset == row.offset);
+            remarks.extend(choice.and_then(|choice| describe(&by_destination(code.ways_by_offset(&choice)))));
             remarks.extend(self.targets(row.offset).or_else(|| self.types(row.offset)));
             remarks.extend(self.call(row.offset));
             let count = row.instr.map(|instr| code.counts[instr]);
@@ -170,18 +169,22 @@ impl Page<'_, '_> {
     }
 }
 
-fn describe(ways: &[u64]) -> String {
-    match *ways {
-        [taken, not_taken] => format!("taken {}", share(taken, total([taken, not_taken]))),
-        _ => commonest(ways.iter().enumerate().map(|(arm, &count)| (format!("arm {arm}"), count)).collect()),
-    }
+/// Where control went, if it went anywhere. The ways are in order, the busiest first.
+fn describe(ways: &[Way]) -> Option<String> {
+    let whole = Some(total(ways.iter().map(|way| way.1))).filter(|&whole| whole != 0)?;
+    let way = |(destination, count): &Way| {
+        let how_often = if *count == 0 { "never".into() } else { share(*count, whole) };
+        format!("{how_often} to {}", printable(&destination.to_string()))
+    };
+    Some(first_few(ways.iter().map(way)))
 }
 
-fn commonest(ways: Vec<(String, u64)>) -> String {
-    let whole = total(ways.iter().map(|way| way.1));
-    let ways = costliest(ways, usize::MAX);
-    let mut parts: Vec<_> =
-        ways.iter().take(MAX_WAYS).map(|(it, count)| format!("{it} {}", share(*count, whole))).collect();
-    parts.extend((ways.len() > MAX_WAYS).then(|| format!("{} more", ways.len() - MAX_WAYS)));
-    parts.join(", ")
+fn commonest(counts: Vec<(String, u64)>) -> String {
+    let whole = total(counts.iter().map(|it| it.1));
+    first_few(costliest(counts, usize::MAX).into_iter().map(|(name, count)| format!("{name} {}", share(count, whole))))
+}
+
+fn first_few(parts: impl ExactSizeIterator<Item = String>) -> String {
+    let rest = (parts.len() > MAX_WAYS).then(|| format!("{} more", parts.len() - MAX_WAYS));
+    parts.take(MAX_WAYS).chain(rest).collect::<Vec<_>>().join(", ")
 }

@@ -6,7 +6,7 @@ use super::{Ink, LINE_WIDTH, Style};
 use crate::report::{Code, Excerpt, Row};
 use crate::{Report, printable};
 
-/// How many of a line's callees or branches, a switch's arms or a call's targets are shown.
+/// How many of a line's callees or destinations, or of a call's targets, are shown.
 pub(super) const MAX_WAYS: usize = 3;
 /// A callee, or a line that has no source, is named only if it has one in this many of a function's cost.
 pub(super) const RAREST_REMARK: u64 = 100;

@@ -5,9 +5,11 @@ use std::io::{self, Write};
 use super::{Ink, LINE_WIDTH, Style, write_notes, write_table};
 use crate::numbers::{grouped, is_nearly_all, quantity, share};
 use crate::source::SourceLocation;
-use crate::{FunctionId, Profile, Report, SourceFiles, Stacks, costliest, printable, total};
+use crate::{Branch, FunctionId, Profile, Report, SourceFiles, Stacks, costliest, printable, total};
 
 const LOCATION_WIDTH: usize = 28;
+/// For two names that share a column.
+const PAIR_WIDTH: usize = 52;
 /// A branch is not called unpredictable unless it goes the rarer way once in this many times.
 const MIN_SURPRISE: u64 = 20;
 
@@ -144,9 +146,24 @@ impl Summary<'_, '_> {
         let misses = branches.map(|(id, it)| ((id, it, total([it.taken, it.not_taken])), it.taken.min(it.not_taken)));
         let misses = misses.filter(|&((.., executions), misses)| misses >= executions / MIN_SURPRISE);
         let rows = self.costliest(misses).map(|((id, it, executions), _)| {
-            (Ink::PLAIN, [grouped(executions), share(it.taken, executions), self.at(id, it.offset)], self.name(id))
+            let (usual, way) = (share(it.taken.max(it.not_taken), executions), self.usual_way(id, it));
+            (Ink::PLAIN, [grouped(executions), usual, way, self.at(id, it.offset)], self.name(id))
         });
-        write_table(out, self.style, (["executions", "taken", "unpredictable branch at"], "in function"), rows)
+        let headings = ["executions", "usual", "way", "unpredictable branch at"];
+        write_table(out, self.style, (headings, "in function"), rows)
+    }
+
+    /// Where a branch sent control more often. Without the module, only its condition is known.
+    fn usual_way(&self, id: FunctionId, branch: &Branch) -> String {
+        let is_taken = branch.taken >= branch.not_taken;
+        match self
+            .report
+            .code(id)
+            .and_then(|code| self.report.destination(&code, branch.offset, usize::from(!is_taken)))
+        {
+            Some(destination) => printable::line(&format!("to {destination}"), LOCATION_WIDTH),
+            None => if is_taken { "taken" } else { "not taken" }.into(),
+        }
     }
 
     fn indirect_calls(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -156,7 +173,9 @@ impl Summary<'_, '_> {
             let usual = site.targets.iter().max_by_key(|target| target.count)?;
             let targets = grouped(site.targets.len() as u64);
             let cells = [grouped(calls), targets, share(usual.count, calls), self.at(id, site.offset)];
-            Some((Ink::PLAIN, cells, format!("{} → {}", self.name(id), self.name(usual.function))))
+            let caller = printable::name(&self.name(id), PAIR_WIDTH / 2);
+            let target = printable::name(&self.name(usual.function), PAIR_WIDTH - caller.chars().count());
+            Some((Ink::PLAIN, cells, format!("{caller} → {target}")))
         });
         let headings = (["calls", "targets", "usual", "indirect call at"], "in function → usual target");
         write_table(out, self.style, headings, rows)

@@ -1,0 +1,48 @@
+//! Where a text report says that a branch sent control.
+
+use crate::consumers::{installed, line_with};
+use crate::support::Folder;
+
+#[test]
+fn a_branch_is_told_by_the_lines_that_it_leads_to() {
+    if !installed(&["clang"]) {
+        return;
+    }
+    let folder = Folder::with_inventory();
+    let text = folder.text("report --function discount*|classify*|is_special*|*find_by_name*");
+    for (comment, remark) in [
+        ("// never true", "  [100.0% to line 51, never to line 47]"),
+        ("// never reached", ""),
+        ("// the long loop", "  [99.9% to line 13, 0.1% to line 14]"),
+        ("// seven ways", "  [16.7% to line 61, 16.7% to line 63, 16.7% to line 65, 4 more]"),
+    ] {
+        assert!(line_with(&text, comment).ends_with(&format!("{comment}{remark}")), "{comment}:\n{text}");
+    }
+    assert!(!text.contains("taken"), "{text}");
+    let summary = folder.text("report");
+    assert!(line_with(&summary, "92.3%  ").contains(" to line 90  "), "{summary}");
+}
+
+#[test]
+fn the_callers_code_in_an_inlined_call_is_not_taken_for_a_return() {
+    if !installed(&["clang"]) {
+        return;
+    }
+    let folder = Folder::with_words();
+    folder.tool("clang --target=wasm32-wasi -g -O2 words.c -o app.wasm").status(0);
+    folder.stoker("profile app.wasm").status(0);
+    let text = folder.text("report --function remember");
+    assert!(line_with(&text, "i < distinct").ends_with("  [99.8% to line 32, 0.2% to line 35]"), "{text}");
+    assert!(line_with(&text, "if (same(").ends_with("  [99.8% to line 31, 0.2% to the caller]"), "{text}");
+}
+
+#[test]
+fn with_no_lines_a_branch_is_told_by_offsets() {
+    let folder =
+        Folder::with_app(r#"(func $main (export "_start") (if (i32.const 0) (then (nop))) (drop (i32.const 7)))"#);
+    folder.stoker("profile app.wat").status(0);
+    let text = folder.text("report --function main");
+    let offset = |instruction| line_with(&text, instruction).split_whitespace().nth(1).unwrap();
+    let remark = format!(";; 100.0% to {}, never to {}", offset("i32.const 7"), offset("nop"));
+    assert!(line_with(&text, " if").ends_with(&remark), "{text}");
+}

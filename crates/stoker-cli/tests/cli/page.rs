@@ -1,0 +1,76 @@
+//! The HTML page, as a person uses it in a browser. The scenarios are in `stoker-report/web/tests/page`.
+
+use crate::consumers::{installed, script};
+use crate::support::Folder;
+
+impl Folder {
+    /// A profile of `inventory.cpp`, with stacks.
+    pub fn with_inventory() -> Self {
+        let folder = Self::new();
+        folder.write("inventory.cpp", include_str!("../programs/inventory.cpp"));
+        folder.tool("clang --target=wasm32-wasi -g -O0 inventory.cpp -o app.wasm").status(0);
+        folder.stoker("profile --stacks app.wasm").status(0);
+        folder
+    }
+}
+
+fn browse(scenarios: &[&str]) {
+    if !installed(&["clang", "node", "chromium", &script("../node_modules/playwright-core")]) {
+        return;
+    }
+    let folder = Folder::with_inventory();
+    folder.stoker("report --format html -o out.html").status(0);
+    for scenario in scenarios {
+        folder.tool_with(&["node", &script("page.js"), scenario, "out.html"]).status(0);
+    }
+}
+
+#[test]
+fn names_can_be_read_at_any_width_and_are_shortened_as_in_a_terminal() {
+    browse(&["names", "shortening"]);
+}
+
+#[test]
+fn code_can_be_scrolled_to_in_a_short_window() {
+    browse(&["short"]);
+}
+
+#[test]
+fn coverage_marks_and_counts_every_way_of_every_branch() {
+    browse(&["marks"]);
+}
+
+#[test]
+fn a_key_goes_to_the_next_uncovered_line() {
+    browse(&["uncovered"]);
+}
+
+#[test]
+fn a_line_has_the_same_shares_in_every_view() {
+    browse(&["columns"]);
+}
+
+#[test]
+fn exact_counts_need_no_tooltip() {
+    browse(&["exact"]);
+}
+
+#[test]
+fn callers_and_callees_add_up_under_recursion() {
+    browse(&["recursion"]);
+}
+
+#[test]
+fn search_finds_functions_that_were_inlined_or_never_ran() {
+    browse(&["search"]);
+}
+
+#[test]
+fn the_flame_graph_takes_keys_at_once_and_opens_what_it_names() {
+    browse(&["flame"]);
+}
+
+#[test]
+fn going_back_sorting_and_changing_tabs_keep_the_place() {
+    browse(&["place"]);
+}
