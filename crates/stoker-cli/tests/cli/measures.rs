@@ -160,7 +160,7 @@ fn the_users_code_that_has_no_line_is_not_laid_at_its_caller() {
     let traces = case.traces(&[("work:1 adding:nowhere", micros(3)), ("work:1 adding:xor", micros(1))]);
     let folder = case.save("stoker.profile", case.time().map(|time| Time { traces, ..time }), None);
     has_rows(&folder.text("report"), &["time share samples line in function", "3.00 µs 75.0% 3 adding"]);
-    has_rows(&folder.text("report --function adding"), &["3.00 µs 75.0% has no line in the DWARF"]);
+    has_rows(&folder.text("report --function adding"), &["3.00 µs 75.0% has no source line"]);
 }
 
 #[test]

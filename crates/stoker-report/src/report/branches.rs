@@ -4,11 +4,10 @@
 //! followed instead, as far as the first line that it comes to.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
-use gimli::{EndianSlice, LittleEndian, Reader};
 use stoker_module::Opcode;
 use stoker_module::probe::When;
 use stoker_profile::{Edge, Node};
@@ -99,34 +98,11 @@ impl Code<'_> {
     pub fn router(&self) -> Router<'_> {
         let graph = &self.flow.graph;
         let mut exits = vec![Exit::None; graph.node_count()];
-        let mut arms = HashMap::new();
         for (edge, point) in graph.edges().zip(&self.flow.points) {
-            let (from, to) = graph.ends(edge);
-            exits[from.index()] = if is_choice(point.when) { Exit::Choice } else { Exit::To(to) };
-            if let When::Arm(arm) = point.when {
-                arms.insert((from, arm), to);
-            }
-        }
-        for node in self.flow.nodes() {
-            if let Exit::To(next) = exits[node.index()]
-                && let Some(&target) = self.dispatched_arm(node, next).and_then(|arm| arms.get(&(next, arm)))
-            {
-                exits[node.index()] = Exit::To(target);
-            }
+            let exit = if is_choice(point.when) { Exit::Choice } else { Exit::To(self.target(edge)) };
+            exits[graph.ends(edge).0.index()] = exit;
         }
         Router { code: self, exits }
-    }
-
-    /// Go disguises each jump as a constant for a local, and a branch to a `br_table` on that local. This is the constant,
-    /// if one block is such a jump and the other such a table.
-    fn dispatched_arm(&self, jump: Node, table: Node) -> Option<u32> {
-        use Opcode::{Br, BrTable, I32Const, LocalGet, LocalSet};
-        let instrs = |node| if node == Node::OUTSIDE { &[] } else { &self.flow.instrs[self.flow.span(node)] };
-        let &[(get, LocalGet), (_, BrTable)] = instrs(table) else { return None };
-        let &[.., (constant, I32Const), (set, LocalSet), (_, Br)] = instrs(jump) else { return None };
-        let immediate = |offset: u32| EndianSlice::new(&self.module.bytes()[offset as usize + 1..], LittleEndian);
-        let is_same_local = immediate(get).read_uleb128() == immediate(set).read_uleb128();
-        u32::try_from(immediate(constant).read_sleb128().ok()?).ok().filter(|_| is_same_local)
     }
 
     /// The ways of a choice, by the instructions that they lead to.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use stoker_module::flow::Flow;
+use stoker_module::go::GoJumps;
 use stoker_module::probe::{Point, When};
 use stoker_module::{Module, Scratch};
 use stoker_profile::{Edge, Node};
@@ -18,6 +19,7 @@ pub(crate) struct Code<'a> {
     /// `None` if it never ran.
     pub profile: Option<&'a FunctionProfile>,
     pub flow: Flow,
+    pub(super) jumps: GoJumps,
     /// How often each of the flow's instructions began.
     pub counts: Vec<u64>,
     pub locations: SourceLocations,
@@ -51,6 +53,7 @@ impl<'a> Code<'a> {
             module,
             function,
             profile,
+            jumps: module.go_jumps(&flow),
             flow,
             counts,
             locations: SourceLocations::default(),

@@ -31,7 +31,7 @@ struct Member {
 type Region = Vec<Member>;
 
 /// For each block, the blocks that lead to it and how often each did.
-type Arrivals = Vec<Vec<(Node, u64)>>;
+pub(super) type Arrivals = Vec<Vec<(Node, u64)>>;
 
 impl Code<'_> {
     /// The executions of each of the function's locations.
@@ -86,9 +86,9 @@ impl Code<'_> {
         let graph = &self.flow.graph;
         let mut arrivals: Arrivals = vec![Vec::new(); graph.node_count()];
         for edge in graph.edges() {
-            let (from, to) = graph.ends(edge);
-            arrivals[to.index()].push((from, self.edge(edge)));
+            arrivals[self.target(edge).index()].push((graph.ends(edge).0, self.edge(edge)));
         }
+        self.bypass_dispatch(&mut arrivals);
         // What the other edges to a clause's block do not explain was caught.
         let clauses = graph.edges().filter(|edge| matches!(self.flow.points[edge.index()].when, When::Caught(_)));
         for to in clauses.map(|edge| graph.ends(edge).1).collect::<HashSet<_>>() {

@@ -8,6 +8,7 @@ mod code;
 mod costs;
 mod coverage;
 mod executions;
+mod jumps;
 mod lines;
 mod listing;
 mod search;
@@ -31,12 +32,12 @@ pub use self::search::{Found, matching};
 use self::texts::Texts;
 pub(crate) use self::traced::{Blame, Spent, Traced};
 use crate::profile::{CallTree, Callees};
-use crate::source::{DebugInfo, SourceFiles, SourceLocation};
+use crate::source::{DebugInfo, SourceFiles, SourceLocation, advice_for_module};
 use crate::{FunctionId, FunctionProfile, Metric, NotMeasured, Profile, Stacks};
 
 /// Writes a profile in any format. Every writer that it is given should be buffered.
 ///
-/// The profile is enough by itself. A module adds its instructions, the module's DWARF adds lines, and the source adds
+/// The profile is enough by itself. A module adds its instructions, its line table adds lines, and the source adds
 /// their text. Whatever of these is missing, damaged or edited is left out, with a [note](Self::take_notes).
 pub struct Report<'a> {
     pub(crate) profile: &'a Profile,
@@ -121,9 +122,8 @@ impl<'a> Report<'a> {
     /// What has been left out so far, and why, unless a format that has room for notes has already said so.
     pub fn take_notes(&self) -> Vec<String> {
         let mut notes = self.notes.take();
-        if self.modules.iter().flatten().filter_map(|it| it.debug_info.get()?.as_ref()).any(DebugInfo::take_damage) {
-            notes.push("the module's DWARF is damaged, so some source lines are missing".into());
-        }
+        let debug_infos = self.modules.iter().flatten().filter_map(|it| it.debug_info.get()?.as_ref());
+        notes.extend(debug_infos.flat_map(DebugInfo::take_notes));
         notes.extend(self.texts.take_notes());
         notes
     }
@@ -154,7 +154,7 @@ impl<'a> Report<'a> {
 
     fn debug_info(&self, module: u32) -> Option<&DebugInfo<'a>> {
         let Attached { module, debug_info } = self.modules.get(module as usize)?.as_ref()?;
-        debug_info.get_or_init(|| DebugInfo::new(module)).as_ref()
+        debug_info.get_or_init(|| DebugInfo::read(module, &self.sources)).as_ref()
     }
 
     /// What each function's calls cost. It is empty without stacks.
@@ -212,7 +212,7 @@ impl<'a> Report<'a> {
         self.debug_info(id.module)?.definition(id.index, &self.sources)
     }
 
-    /// The index and the DWARF of each module that has any.
+    /// The index and the line table of each module that has any.
     fn debug_infos(&self) -> impl Iterator<Item = (u32, &DebugInfo<'a>)> {
         (0..self.modules.len() as u32).filter_map(|index| Some((index, self.debug_info(index)?)))
     }
@@ -229,18 +229,20 @@ impl<'a> Report<'a> {
     }
 
     fn note_if_has_no_lines(&self, hottest: Option<FunctionId>) {
-        if hottest.is_some_and(|id| self.debug_info(id.module).is_some_and(|it| !it.covers(id.index))) {
+        let debug_info = hottest.and_then(|id| self.debug_info(id.module).filter(|it| !it.covers(id.index)));
+        if let Some(debug_info) = debug_info.filter(|it| !it.explains_itself()) {
             match self.has_lines() {
-                true => self.note("the hottest function has no DWARF, so its lines are missing; compile it with -g"),
+                true => self.note(debug_info.advice_for_hottest()),
                 false => self.note_if_undescribed(),
             }
         }
     }
 
-    /// Explains the lack of source lines, if a module that is at hand has no DWARF.
+    /// Explains the lack of source lines, if a module that is at hand has none.
     pub(crate) fn note_if_undescribed(&self) {
-        if self.modules.iter().any(Option::is_some) && !self.has_lines() {
-            self.note("the module has no DWARF for its code, so there are no source lines; compile it with -g, and give -g to wasm-opt if that runs");
+        if self.has_lines() || self.debug_infos().any(|(_, it)| it.explains_itself()) {
+            return;
         }
+        self.modules.iter().flatten().for_each(|attached| self.note(advice_for_module(attached.module)));
     }
 }

@@ -1,7 +1,7 @@
 //! Which text a file's counts belong to. No other is ever shown beside them.
 //!
-//! DWARF 5's checksum is of the text that was compiled, so it decides alone. Without one, a text must have the hash that
-//! the profile took, if it took one, and must agree with DWARF's lines, which notices an edit from before the profile.
+//! A checksum, from DWARF 5 or a source map, is of the text that was compiled, so it decides alone. Without one, a text must have the hash that
+//! the profile took, if it took one, and must agree with the line table, which notices an edit from before the profile.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use super::Report;
 use crate::numbers::quantity;
-use crate::source::Text;
+use crate::source::{DebugInfo, Text};
 
 /// A file that has the text that was compiled.
 pub(crate) struct SourceText {
@@ -32,7 +32,7 @@ enum Absence {
 /// What a report has learnt of its files, by the names that it gives them.
 #[derive(Default)]
 pub(super) struct Texts {
-    /// The index of each module that has the file, and the path that its DWARF recorded.
+    /// The index of each module that has the file, and the path that its line table recorded.
     recorded: OnceCell<HashMap<String, Vec<(u32, String)>>>,
     read: RefCell<HashMap<String, Result<Rc<SourceText>, Absence>>>,
     /// Those that were wanted in vain since the notes were last taken.
@@ -86,18 +86,18 @@ impl Report<'_> {
         mentions.try_for_each(|(module, path)| self.check_against(*module, path, found, text).map_err(Absence::Edited))
     }
 
-    /// `path` is what a module's DWARF calls the file that was `found`.
+    /// `path` is what a module's line table calls the file that was `found`.
     fn check_against(&self, module: u32, path: &str, found: &Path, text: &Text) -> Result<(), &'static str> {
-        let Some(units) = self.debug_info(module).map(|info| &info.units) else { return Ok(()) };
-        let checksums = units.checksums(path);
+        let Some(table) = self.debug_info(module).map(DebugInfo::table) else { return Ok(()) };
+        let checksums = table.checksums(path);
         let was_compiled = if checksums.is_empty() {
             match self.profile.source_hashes.get(path) {
                 Some(None) => return Err("between the runs that were merged"),
                 Some(&Some(hash)) if hash != text.hash() => return Err("since the profile was made"),
                 _ if !text.has_own_numbers(Path::new(path)) => true,
                 // Finding every function is slow, and a macro can mislead it, so that is only for a file that gives cause.
-                _ if self.is_newer_than_module(found, module) && text.has_moved(&units.functions(path)) => false,
-                _ => text.fits(&units.positions(path)),
+                _ if self.is_newer_than_module(found, module) && text.has_moved(&table.functions(path)) => false,
+                _ => text.fits(&table.positions(path)),
             }
         } else {
             checksums.into_iter().all(|checksum| text.has_checksum(checksum))
@@ -115,7 +115,7 @@ impl Report<'_> {
         self.texts.recorded.get_or_init(|| {
             let mut recorded: HashMap<_, Vec<_>> = HashMap::new();
             for (module, debug_info) in self.debug_infos() {
-                for path in debug_info.units.paths() {
+                for path in debug_info.table().paths() {
                     recorded.entry(self.sources.remapped(path)).or_default().push((module, path.into()));
                 }
             }

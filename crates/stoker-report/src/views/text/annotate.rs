@@ -120,7 +120,7 @@ impl Page<'_, '_> {
 
     fn unlocated(&self, out: &mut dyn Write) -> io::Result<()> {
         let rests = [
-            (self.code.unlocated_instructions(), "have no line in the DWARF"),
+            (self.code.unlocated_instructions(), "have no source line"),
             (self.code.unlocated_calls(), "are in calls that have no line"),
         ];
         let mut gap = "\n";

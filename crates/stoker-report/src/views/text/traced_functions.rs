@@ -56,8 +56,7 @@ impl Traced<'_, '_> {
                 }
             }
             let sourceless = excerpts.iter().filter(|it| !it.is_inlined && !report.sources.has(&it.file));
-            let rests =
-                [(unlocated, "has no line in the DWARF"), (total(sourceless.map(|it| it.cost())), "has no source")];
+            let rests = [(unlocated, "has no source line"), (total(sourceless.map(|it| it.cost())), "has no source")];
             for (rest, what) in rests.into_iter().filter(|rest| rest.0 != 0 && found.inlined.is_none()) {
                 writeln!(out, "\n{:>COST_WIDTH$}  {:>6}  {what}", metric.show(rest), share(rest, all))?;
             }
