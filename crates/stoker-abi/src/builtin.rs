@@ -138,4 +138,10 @@ builtins! {
     EnterAllocator,
     /// Preserving, `(kind, result)`: it is ending.
     LeaveAllocator,
+    /// Preserving, `(call's offset)`: Go's resume loop is about to call a goroutine's innermost frame.
+    ResumeFrame,
+    /// Preserving, `(call's offset)`: that call has returned.
+    EndResumption,
+    /// Preserving, `(whether it is for a larger stack)`: the goroutine that is running is about to be suspended.
+    SuspendGoroutine,
 }

@@ -21,6 +21,7 @@ pub use code::{
     Block, BlockKind, Cast, ControlStack, Decoder, MAX_CAUGHT, MAX_OPERANDS, Opcode, Scratch, Sink, Test, TypeTest,
     flow, instr, probe,
 };
+pub use code::{GoFrameKind, GoResumeSite, GoStackFrame};
 pub use constant::{ConstExpr, ConstOp, Contents};
 pub use debug::{Producer, demangled, dwarf, dwarf_sections, go, side};
 pub use error::{Error, Result};

@@ -25,7 +25,7 @@ pub struct FunctionProfile {
     pub id: FunctionId,
     /// Its demangled name. The text is the module's, so it may hold any character.
     pub name: String,
-    /// How often it was entered.
+    /// How often it was called. Go also enters a function to resume it, which only its first block counts.
     pub calls: u64,
     /// How many instructions it executed, without those of its callees.
     pub instructions: u64,

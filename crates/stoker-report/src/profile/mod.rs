@@ -7,6 +7,7 @@ mod calls;
 mod counted;
 mod file;
 mod function;
+mod goroutines;
 mod merge;
 mod metric;
 mod notes;
@@ -104,6 +105,12 @@ impl Profile {
     pub fn new(run: Run, sources: &[Source<'_>], mut functions: Vec<FunctionProfile>, stacks: Option<Stacks>) -> Self {
         functions.retain(|function| function.calls != 0 || function.instructions != 0);
         functions.sort_by_key(|function| function.id);
+        for of_module in functions.chunk_by_mut(|a, b| a.id.module == b.id.module) {
+            let module = sources[of_module[0].id.module as usize].module;
+            if module.is_go() {
+                goroutines::discount_resumptions(module, of_module);
+            }
+        }
         let mnemonics = renumber_opcodes(&mut functions);
         let modules = sources.iter().map(ModuleInfo::new).collect();
         let hashes = sources.iter().flat_map(|source| hash_sources(source.module));

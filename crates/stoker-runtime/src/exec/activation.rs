@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 use std::{iter, ptr};
 
@@ -12,6 +14,7 @@ use super::stack::{Calls, KEPT_GRANT, LARGE_FRAME, grant_by_calls, grant_by_dept
 use super::{Interrupts, SharedFuel, Stack, StackFrame, StackLimit, walk};
 use crate::arch::{MachineFrame, Registers, stubs};
 use crate::code::is_generated;
+use crate::measure::goroutines::Suspended;
 use crate::{Error, Failure};
 
 /// Under a limit on depth, a call back from the host counts as this many, for its frames are as large.
@@ -62,6 +65,8 @@ pub(crate) struct Activation<'a> {
     resume_sp: Cell<usize>,
     /// The stack pointer of its innermost generated frame while Rust code that was called from there runs, or else zero.
     exit_sp: Cell<usize>,
+    /// The callers of the frame that its resume loop is running, or null. A signal's handler reads them.
+    suspended: AtomicPtr<Vec<Suspended>>,
 }
 
 /// Why an activation is being unwound.
@@ -123,6 +128,19 @@ impl Activation<'_> {
     /// The call must have pushed a frame pointer.
     pub unsafe fn mark_top(&self, sp: usize) {
         self.exit_sp.set(sp);
+    }
+
+    /// # Safety
+    /// The frames must stay as they are until this is next called, or it ends.
+    pub unsafe fn set_suspended(&self, frames: *const Vec<Suspended>) {
+        self.suspended.store(frames.cast_mut(), Release);
+    }
+
+    /// The frames that Go has taken off the machine's stack at its resume loop, from the outside in.
+    #[inline]
+    pub fn suspended(&self) -> &[Suspended] {
+        // SAFETY: `set_suspended` was promised that they last.
+        unsafe { self.suspended.load(Acquire).as_ref() }.map_or(&[], Vec::as_slice)
     }
 
     /// Its store's activation that waits for it.
@@ -266,7 +284,8 @@ impl Execution {
     #[inline(always)]
     pub fn activation<'a>(&self, placement: Placement<'a>) -> Activation<'a> {
         let (outer, waiting) = (Activation::current(), self.innermost as _);
-        Activation { placement, outer, waiting, resume_sp: Cell::new(0), exit_sp: Cell::new(0) }
+        let (resume_sp, exit_sp, suspended) = Default::default();
+        Activation { placement, outer, waiting, resume_sp, exit_sp, suspended }
     }
 
     /// Makes a new activation the innermost of the store and the thread.

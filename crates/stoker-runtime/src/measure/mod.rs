@@ -1,7 +1,8 @@
 //! What a store counts that has no slot: call targets, types at casts, calling contexts, frames that never returned, samples
-//! and allocations.
+//! and allocations, and the suspended frames of goroutines.
 
 mod contexts;
+pub(crate) mod goroutines;
 mod ledger;
 mod pair_table;
 mod pool;
@@ -12,7 +13,8 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::contexts::{CallTree, Context, MAX_CONTEXT_DEPTH, MAX_CONTEXTS};
-pub(crate) use self::contexts::{ContextMark, Contexts};
+pub(crate) use self::contexts::{ContextMark, Contexts, FrameContext};
+use self::goroutines::Goroutines;
 pub(crate) use self::ledger::{Block, Ledger};
 pub use self::ledger::{Blocks, Tally};
 use self::pair_table::{PairTable, ProbeSite};
@@ -96,6 +98,8 @@ pub(crate) struct Measurements {
     casts: PairTable,
     /// Made at the first call, if code keeps them.
     pub contexts: Option<Box<Contexts>>,
+    /// Made when Go first resumes a frame, if code says so.
+    pub goroutines: Option<Box<Goroutines>>,
     /// Why a call could not be counted, until its stub comes back for that.
     pub failure: Option<Box<Error>>,
 }
@@ -107,6 +111,7 @@ impl Measurements {
             targets: PairTable::new(shared.clone(), |shared| &shared.targets),
             casts: PairTable::new(shared.clone(), |shared| &shared.casts),
             contexts: None,
+            goroutines: None,
             failure: None,
         }
     }

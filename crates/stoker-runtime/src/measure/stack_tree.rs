@@ -20,6 +20,8 @@ pub enum Place {
     Call(usize),
     /// Generated code that is about to run the instruction at this address.
     Code(usize),
+    /// A frame on a goroutine's stack, by Go's PC. These come before the frames of the activation whose resume loop they belong at.
+    Suspended(u64),
     /// Something else.
     Work(Work),
 }
@@ -62,12 +64,14 @@ impl Work {
 
 impl Key {
     const CODE: usize = 1 << 63;
+    const SUSPENDED: usize = 1 << 62;
 
     #[inline]
     fn of(place: Place) -> Self {
         Self(match place {
             Place::Call(address) => address,
             Place::Code(address) => address | Self::CODE,
+            Place::Suspended(pc) => pc as usize | Self::SUSPENDED,
             Place::Work(work) => work as usize,
         })
     }
@@ -76,6 +80,7 @@ impl Key {
         match Work::ALL.get(self.0) {
             Some(&work) => Place::Work(work),
             None if self.0 & Self::CODE != 0 => Place::Code(self.0 & !Self::CODE),
+            None if self.0 & Self::SUSPENDED != 0 => Place::Suspended((self.0 & !Self::SUSPENDED) as u64),
             None => Place::Call(self.0),
         }
     }

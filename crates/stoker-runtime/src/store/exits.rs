@@ -51,7 +51,7 @@ fn address(builtin: Builtin) -> usize {
         exits: MemoryGrow MemoryInit DataDrop TableGrow TableFill TableCopy TableInit ElemDrop RefFunc
             LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing GuardMissed
             ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Allocate Throw MemoryWait32 MemoryWait64 MemoryNotify
-            Refuel Spin;
+            Refuel Spin ResumeFrame EndResumption SuspendGoroutine;
         others:
             EnterContext = contexts::enter::<Exits>,
             LeaveContext = contexts::leave,
@@ -217,6 +217,9 @@ impl Store {
             }
             Builtin::EnterAllocator => self.enter_allocator(id, AllocatorKind(number)),
             Builtin::LeaveAllocator => self.leave_allocator(id, AllocatorKind(number), value),
+            Builtin::ResumeFrame => self.resume_frame(host, context, top, number)?,
+            Builtin::EndResumption => _ = self.end_resumption(top.fp, number),
+            Builtin::SuspendGoroutine => self.suspend_goroutine(number != 0),
             Builtin::EnterDepth => Err(Trap::StackOverflow)?,
             Builtin::CountCrossing => {
                 let mut tiers = self.exec.innermost_frames().map(|frame| frame.body.kind.is_optimized());

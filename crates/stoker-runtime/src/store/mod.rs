@@ -5,6 +5,7 @@ mod budget;
 mod call;
 mod collect;
 mod exits;
+mod goroutines;
 mod host;
 mod host_call;
 mod instantiate;
@@ -102,7 +103,7 @@ impl Store {
     /// Makes a change to the meter that no instruction has made.
     fn set_meter(&mut self, meter: i64) {
         let change = meter.wrapping_sub(self.exec.meter);
-        if let Some(contexts) = &self.measurements.contexts {
+        if let Some(contexts) = &mut self.measurements.contexts {
             contexts.rebase(change);
         }
         self.exec.meter_origin = self.exec.meter_origin.wrapping_add(change);

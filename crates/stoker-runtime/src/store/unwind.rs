@@ -23,6 +23,11 @@ pub(super) fn functions<'a>(objects: &Objects, frame: StackFrame<'a>) -> impl It
     frame.positions().map(move |position| Frame { module, position, optimized })
 }
 
+/// The same, each with that frame's pointer.
+fn placed<'a>(objects: &Objects, frame: StackFrame<'a>) -> impl Iterator<Item = (usize, Frame)> + use<'a> {
+    functions(objects, frame).map(move |function| (frame.machine.fp, function))
+}
+
 /// Where a frame goes on, if it catches exceptions with this tag.
 fn landing(objects: &Objects, frame: StackFrame<'_>, tag: TagId) -> Option<MachineFrame> {
     let (MachineFrame { pc, fp, .. }, body) = (frame.machine, frame.body);
@@ -49,7 +54,9 @@ impl Store {
     /// Only frames that are counted are among them. `has_entered_part` is as [`Host::has_entered_part`].
     pub fn stops(&self, has_entered_part: impl Fn(usize, u32) -> bool) -> HashMap<(usize, u32), u64> {
         let (mut stops, mut open_roots) = (self.measurements.stops.clone(), self.shared.open_roots.get());
-        for Frame { module, position, .. } in self.live_frames() {
+        let mut resumptions = self.measurements.goroutines.iter().flat_map(|it| &it.resumptions).rev().peekable();
+        for (fp, Frame { module, position, .. }) in self.exec.frames().flat_map(|it| placed(&self.objects, it)) {
+            open_roots -= resumptions.next_if(|it| it.caller == (fp, position)).map_or(0, |it| it.roots);
             if open_roots == 0 {
                 break;
             }
@@ -60,20 +67,24 @@ impl Store {
     }
 
     /// Records where the functions in some frames stand, and takes them out of the part that is counted. `visit` is shown
-    /// each of them, with the number of roots that were open while it ran.
+    /// each of them, with the number of roots that were open while it ran, and whether those before it have just left their contexts.
     fn stop<'a>(
         &mut self,
         host: &dyn Host,
         frames: impl Iterator<Item = StackFrame<'a>>,
-        mut visit: impl FnMut(Frame, u64),
+        mut visit: impl FnMut(Frame, u64, bool),
     ) {
-        for frame in frames.flat_map(|frame| functions(&self.objects, frame)) {
-            let open_roots = self.shared.open_roots.get();
-            if self.options.counting && open_roots != 0 {
-                *self.measurements.stops.entry((frame.module, frame.position)).or_default() += 1;
-                self.shared.open_roots.set(open_roots - u64::from(host.has_entered_part(frame.module, frame.position)));
+        for stack_frame in frames {
+            for (fp, frame) in placed(&self.objects, stack_frame) {
+                let has_left_contexts = self.end_resumption(fp, frame.position).is_some_and(|it| it.is_grafted);
+                let open_roots = self.shared.open_roots.get();
+                if self.options.counting && open_roots != 0 {
+                    *self.measurements.stops.entry((frame.module, frame.position)).or_default() += 1;
+                    let is_root = host.has_entered_part(frame.module, frame.position);
+                    self.shared.open_roots.set(open_roots - u64::from(is_root));
+                }
+                visit(frame, open_roots, has_left_contexts);
             }
-            visit(frame, open_roots);
         }
     }
 
@@ -84,16 +95,18 @@ impl Store {
     pub(super) unsafe fn abandon(&mut self, host: &mut dyn Host, top: MachineFrame, cause: Cause) -> Failure {
         let mut failure = Failure::from(cause);
         // SAFETY: promised by the caller.
-        self.stop(host, unsafe { walk(top) }, |frame, _| {
+        let frames = || unsafe { walk(top) };
+        // The frames above the first are all at calls, and a frame settles with the meter before it calls.
+        let first = frames().flat_map(|frame| functions(&self.objects, frame)).next();
+        if let Some(frame) = first.filter(|_| self.options.metered) {
+            self.exec.meter = self.exec.meter.wrapping_sub(host.uncharged(frame.module, frame.position));
+        }
+        self.stop(host, frames(), |frame, _, _| {
             if failure.depth < BACKTRACE_FRAMES {
                 failure.frames.push(frame);
             }
             failure.depth += 1;
         });
-        // The frames above the first are all at calls, and a frame settles with the meter before it calls.
-        if let Some(frame) = failure.frames.first().filter(|_| self.options.metered) {
-            self.exec.meter = self.exec.meter.wrapping_sub(host.uncharged(frame.module, frame.position));
-        }
         failure
     }
 
@@ -115,13 +128,14 @@ impl Store {
         host.report(self, Activity::Thrown { tag, is_caught: caught.is_some() });
         let (discarded, landing) = caught.ok_or(Cause::Exception(exception as Bits))?;
 
-        if self.options.counting || self.options.contexts || self.options.max_depth.is_some() {
+        let is_measured = self.options.counting || self.options.contexts || self.measurements.goroutines.is_some();
+        if is_measured || self.options.max_depth.is_some() {
             // The frame that catches stops too, and enters its function again by the edge of a clause. No function with
             // a handler is inlined, so every function that is inlined at its call is abandoned.
             let (mut stopped, mut counted, mut open_at_catch) = (0, 0, 0);
-            self.stop(host, frames().take(discarded + 1), |_, open_roots| {
+            self.stop(host, frames().take(discarded + 1), |_, open_roots, has_left_contexts| {
                 stopped += 1;
-                counted += usize::from(open_roots != 0);
+                counted = usize::from(open_roots != 0) + if has_left_contexts { 0 } else { counted };
                 open_at_catch = open_roots;
             });
             self.shared.depth_left.update(|left| left + stopped - 1);

@@ -2,6 +2,7 @@
 
 mod activity;
 mod allocators;
+mod goroutines;
 mod meter;
 mod opcodes;
 mod part;
@@ -30,6 +31,7 @@ use stoker_runtime::{CodeKind, SamplerOptions};
 pub(crate) use self::activity::{count_activity, counts_allocations};
 use self::allocators::Allocators;
 pub use self::allocators::{Allocator, BadAllocator};
+use self::goroutines::Goroutines;
 pub(crate) use self::meter::uncharged;
 pub(crate) use self::opcodes::{OpcodeCounts, counts_opcodes};
 use self::part::Part;
@@ -120,6 +122,7 @@ pub(crate) struct Instrumentation {
     pub part: Option<Part>,
     /// Empty unless the engine records allocations.
     pub allocators: Allocators,
+    goroutines: Goroutines,
     slots: SlotAllocator,
     scratches: Pool<Scratch>,
     /// If there are counter sites: the probes of each function, by the body that it is in and the kind of code. Sites are
@@ -172,6 +175,7 @@ impl Instrumentation {
                 .as_ref()
                 .map(|chosen| Allocators::new(module.parsed(), chosen))
                 .unwrap_or_default(),
+            goroutines: Goroutines::new(module.parsed(), measures),
             slots: SlotAllocator::new(&module.loaded, measures.counters.is_on()),
             scratches: Pool::default(),
             offered: Mutex::default(),
@@ -196,16 +200,16 @@ impl Instrumentation {
         self.part.as_ref().is_some_and(|part| part.is_open_at(self.module.parsed(), position))
     }
 
-    /// Whether no pattern or name has a say in any function's probes.
-    fn has_plain_probes(&self) -> bool {
+    /// Whether no pattern or name has a say in a function's probes.
+    fn has_plain_probes(&self, function: u32) -> bool {
         let Measures { only, allocators, counters, .. } = &*self.measures;
-        only.is_none() && allocators.is_none() && !counters.is_on()
+        only.is_none() && allocators.is_none() && !counters.is_on() && !self.goroutines.has(function)
     }
 
     /// Gives a function the slots that its cached code counts in, and says whether it could. Only a profile needs the plan itself.
     pub fn adopt_plan(&self, function: u32, slots: u32) -> bool {
         let mut reservation = self.slots.for_plan(function);
-        let fits = self.has_plain_probes() && slots as usize <= reservation.len();
+        let fits = self.has_plain_probes(function) && slots as usize <= reservation.len();
         let is_adopted = fits && self.slots.take(&mut reservation, slots).is_ok();
         self.is_adopted[(function - self.module.parsed().imported.functions) as usize].fetch_or(is_adopted, Release);
         is_adopted
@@ -261,10 +265,11 @@ impl Instrumentation {
         let wanted = self.measures.wanted;
         let plan = wanted.counting().then(|| self.plan(function)).transpose()?;
         let spins = spins::find(self.module.parsed(), function)?;
+        let is_watched = self.allocators.has(function) || self.goroutines.has(function);
         let own_flow;
         let flow = match plan {
             Some(plan) => &plan.flow,
-            None if wanted.needs_flow() || has_sites || !spins.is_empty() || self.allocators.has(function) => {
+            None if wanted.needs_flow() || has_sites || !spins.is_empty() || is_watched => {
                 own_flow = self.flow(function)?;
                 &own_flow
             }
@@ -322,7 +327,9 @@ impl Instrumentation {
         if has_sites && let Some(sites) = Sites::new(self, function, body, kind) {
             is_repeatable &= sites.offer(flow, &mut list)?;
         }
-        let plan_slots = plan.filter(|_| self.has_plain_probes()).map(|plan| plan.slots() + plan.target_slots());
+        self.goroutines.add_probes(function, entry, &mut list);
+        let plan_slots =
+            plan.filter(|_| self.has_plain_probes(function)).map(|plan| plan.slots() + plan.target_slots());
         Ok(Probed { probes: Some(Arc::new(Probes::new(list))), is_repeatable, plan_slots })
     }
 

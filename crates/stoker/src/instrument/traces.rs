@@ -1,5 +1,8 @@
 //! Turning the machine's stacks into a profile's traces: addresses into positions, and the engine's work into names.
 
+use std::iter;
+use std::rc::Rc;
+
 use foldhash::HashMap;
 use stoker_module::Entity;
 use stoker_module::flow::Flow;
@@ -50,16 +53,31 @@ impl MachineTraces {
 /// A function, and the offset of one of its instructions.
 type Position = (FunctionId, u32);
 
+/// What one of the machine's nodes has come to.
+#[derive(Clone, Copy, Default)]
+struct End {
+    trace: Option<u32>,
+    /// That of the machine's innermost frame, unless some work is under it.
+    position: Option<Position>,
+    /// The innermost node of some suspended frames that wait for their resume loop.
+    suspended: Option<u32>,
+}
+
 struct Resolver<'a> {
     modules: &'a [&'a Instrumentation],
     /// What the code at each address stands for, from the outside in.
-    positions: HashMap<usize, Vec<Position>>,
+    positions: HashMap<usize, Rc<[Position]>>,
     flows: HashMap<FunctionId, Flow>,
+    /// The call that returns to each of Go's PCs, by its module.
+    go_calls: HashMap<(u32, u64), Option<Position>>,
+    /// The trace of each suspended frame, by that of its resume loop and its node.
+    suspended: HashMap<(u32, u32), u32>,
 }
 
 impl<'a> Resolver<'a> {
     fn new(modules: &'a [&'a Instrumentation]) -> Self {
-        Self { modules, positions: HashMap::default(), flows: HashMap::default() }
+        let (positions, flows, go_calls, suspended) = Default::default();
+        Self { modules, positions, flows, go_calls, suspended }
     }
 
     /// If the stacks `end_in_allocators`, a value goes to the allocator's caller.
@@ -79,10 +97,10 @@ impl<'a> Resolver<'a> {
         }
 
         let mut traces = TraceBuilder::default();
-        // For each of the machine's nodes, the trace that it ends in, and that trace's position if it has one.
-        let mut ends: Vec<(Option<u32>, Option<Position>)> = vec![(None, None); is_needed.len()];
+        let mut ends = vec![End::default(); is_needed.len()];
         for (index, node) in stacks.nodes.iter().enumerate().filter(|(index, _)| is_needed[*index]) {
-            let (mut trace, mut position) = node.parent.map_or((None, None), |parent| ends[parent as usize]);
+            let End { mut trace, mut position, mut suspended } =
+                node.parent.map_or(End::default(), |it| ends[it as usize]);
             let modules = self.modules;
             let is_allocator = |(id, _): Position| modules[id.module as usize].allocators.has(id.index);
             let mut is_of_go = false;
@@ -92,12 +110,14 @@ impl<'a> Resolver<'a> {
                         trace = Some(traces.node(trace, Frame::Other(name)));
                     } else if work == Work::Guessed {
                         let caller = node.parent.and_then(|parent| stacks.nodes[parent as usize].parent);
-                        trace = caller.map_or(trace, |caller| ends[caller as usize].0);
+                        trace = caller.map_or(trace, |caller| ends[caller as usize].trace);
                     }
                 }
+                Place::Suspended(_) => suspended = Some(index as u32),
                 Place::Call(address) | Place::Code(address) => {
                     // A call may be a body's last instruction.
-                    let mut positions = self.positions_at(address - usize::from(node.place == Place::Call(address)));
+                    let is_call = node.place == Place::Call(address);
+                    let mut positions = &*self.positions_at(address - usize::from(is_call));
                     if let [callers @ .., last] = positions
                         && end_in_allocators
                         && !has_children[index]
@@ -107,13 +127,18 @@ impl<'a> Resolver<'a> {
                         positions = callers;
                         is_of_go = !modules[last.0.module as usize].allocators.spans(last.0.index);
                     }
-                    for &(function, offset) in positions {
-                        trace = Some(traces.node(trace, Frame::Code { function, offset }));
-                        position = Some((function, offset));
+                    for (inlined, &(function, offset)) in (1..).zip(positions) {
+                        let node = traces.node(trace, Frame::Code { function, offset });
+                        (trace, position) = (Some(node), Some((function, offset)));
+                        let has_callee = is_call || inlined < positions.len();
+                        let resumes = || has_callee && modules[function.module as usize].goroutines.resumes_at(offset);
+                        if let Some(callers) = suspended.take_if(|_| resumes()) {
+                            trace = Some(self.add_suspended(&mut traces, stacks, callers, (node, function.module)));
+                        }
                     }
                 }
             }
-            ends[index] = (trace, position);
+            ends[index] = End { trace, position, suspended };
             // When its stack has had to grow, Go enters its allocator again, through the table. It calls it only directly.
             let is_repeated =
                 is_of_go && position.is_some_and(|it| !matches!(self.callee(it), Some(Callee::Direct(_))));
@@ -125,13 +150,54 @@ impl<'a> Resolver<'a> {
         traces.finish(stacks.is_cut)
     }
 
-    fn positions_at(&mut self, address: usize) -> &[Position] {
+    /// Adds the frames of a goroutine, of which the machine's node `innermost` is the last, under the trace of a module's resume loop.
+    /// Returns the trace that they end in.
+    fn add_suspended<V, M: Measure>(
+        &mut self,
+        traces: &mut TraceBuilder<M>,
+        stacks: &MachineStacks<V>,
+        innermost: u32,
+        (resume_loop, module): (u32, u32),
+    ) -> u32 {
+        let (mut new, mut trace) = (Vec::new(), resume_loop);
+        for index in iter::successors(Some(innermost), |&index| stacks.nodes[index as usize].parent) {
+            let Place::Suspended(pc) = stacks.nodes[index as usize].place else { break };
+            if let Some(&known) = self.suspended.get(&(resume_loop, index)) {
+                trace = known;
+                break;
+            }
+            new.push((index, pc));
+        }
+        for (index, pc) in new.into_iter().rev() {
+            if let Some((function, offset)) = self.call_returning_to(module, pc) {
+                trace = traces.node(Some(trace), Frame::Code { function, offset });
+            }
+            self.suspended.insert((resume_loop, index), trace);
+        }
+        trace
+    }
+
+    /// Where a frame waits that has one of Go's PCs.
+    fn call_returning_to(&mut self, module: u32, pc: u64) -> Option<Position> {
+        if let Some(&known) = self.go_calls.get(&(module, pc)) {
+            return known;
+        }
+        let parsed = self.modules[module as usize].module.parsed();
+        let id = FunctionId { module, index: parsed.go_function_of(pc)? };
+        let flow = self.modules[module as usize].flow(id.index).ok()?;
+        let position = parsed.go_call_returning_to(&flow, pc).map(|offset| (id, offset));
+        self.go_calls.insert((module, pc), position);
+        position
+    }
+
+    fn positions_at(&mut self, address: usize) -> Rc<[Position]> {
         let in_module = |(module, it): (u32, &&Instrumentation)| {
             let offsets = it.module.code().positions_at(address).into_iter().rev();
             let position = |offset| (FunctionId { module, index: it.module.parsed().function_at(offset) }, offset);
-            Some(offsets.map(position).collect::<Vec<_>>()).filter(|positions| !positions.is_empty())
+            Some(offsets.map(position).collect::<Rc<_>>()).filter(|positions| !positions.is_empty())
         };
-        self.positions.entry(address).or_insert_with(|| (0..).zip(self.modules).find_map(in_module).unwrap_or_default())
+        let find = || (0..).zip(self.modules).find_map(in_module).unwrap_or_default();
+        self.positions.entry(address).or_insert_with(find).clone()
     }
 
     /// What to call some work that is done for the instruction at a position, unless it is only that of getting to a callee.

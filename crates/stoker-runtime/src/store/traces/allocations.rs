@@ -9,6 +9,7 @@ use super::sampling::write_stack;
 use crate::Store;
 use crate::exec::Activation;
 use crate::measure::{Block, Ledger, MachineStacks, Tally};
+use crate::store::goroutines::STACK_POINTER;
 use crate::store::unwind::functions;
 use crate::{Host, InstanceId, lock};
 
@@ -45,13 +46,6 @@ impl Store {
         let memory = self.objects.instances[id].memories.first();
         let address = memory.map_or(0, |&memory| self.objects.memories[memory].base()).wrapping_add(pointer as usize);
         if kind.is_named() { address ^ NAMED } else { address }
-    }
-
-    /// A little-endian number in that memory.
-    fn load(&self, id: InstanceId, pointer: u64, size: usize) -> Option<u64> {
-        let (memory, mut bytes) = (*self.objects.instances[id].memories.first()?, [0; 8]);
-        self.objects.memories[memory].read(pointer, &mut bytes[..size]).ok()?;
-        Some(u64::from_le_bytes(bytes))
     }
 
     /// An outermost allocator that frees has been called. Another thread may be given the block before it returns.
@@ -98,13 +92,13 @@ impl Store {
     fn load_pointer(&self, id: InstanceId, at: u64) -> Option<u64> {
         let is_wide =
             !self.objects.instances[id].memories.is_empty() && self.module_of(id).module().address_repr(0) == Repr::I64;
-        self.load(id, at, if is_wide { 8 } else { 4 })
+        self.objects.load(id, at, if is_wide { 8 } else { 4 })
     }
 
-    /// The size that Go's allocator has been called with, unless it is only being resumed. Its stack pointer is the first global.
+    /// The size that Go's allocator has been called with, unless it is only being resumed.
     fn go_size(&self, id: InstanceId) -> Option<u64> {
-        let stack_pointer = self.objects.globals[*self.objects.instances[id].globals.first()?].get() as u32;
-        let size = self.load(id, u64::from(stack_pointer) + GO_FIRST_ARGUMENT, 8)?;
+        let stack_pointer = self.objects.address_in(id, STACK_POINTER)?;
+        let size = self.objects.load(id, u64::from(stack_pointer) + GO_FIRST_ARGUMENT, 8)?;
         (self.allocator_argument(Role::Size) == 0 && size != 0).then_some(size)
     }
 

@@ -76,7 +76,9 @@ pub(in crate::store) unsafe fn write_stack(
 ) {
     let (mut activation, mut top) = (activation, top);
     // SAFETY: promised by the caller.
-    while unsafe { activation.return_addresses(top) }.all(|address| stack.push(Place::Call(address))) {
+    while unsafe { activation.return_addresses(top) }.all(|address| stack.push(Place::Call(address)))
+        && activation.suspended().iter().rev().all(|frame| stack.push(Place::Suspended(frame.pc)))
+    {
         let Some(outer) = activation.waiting() else { break };
         stack.push(Place::Work(Work::Host));
         (activation, top) = (outer, outer.top());

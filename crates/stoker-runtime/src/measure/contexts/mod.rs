@@ -3,12 +3,16 @@
 //! Past either bound a callee gets no node of its own, but one of a chain of **sinks**. A node's own instructions are those that
 //! are in no child, so the callee's are charged to its caller, and none is lost.
 
+mod grafts;
+
 use std::cell::Cell;
 use std::mem::offset_of;
 use std::{io, iter, ptr, slice};
 
 use stoker_abi::{ContextNode, Trap};
 
+pub(crate) use self::grafts::FrameContext;
+use self::grafts::Graft;
 use super::pool::Pool;
 use crate::Error;
 use crate::arch::contexts::SINK;
@@ -49,6 +53,13 @@ impl Node {
         // SAFETY: its table has so many entries, and lasts as long as it does.
         unsafe { slice::from_raw_parts(self.head.table.get() as *const Cell<usize>, len) }
     }
+
+    /// The entries of its table, in the order in which they are tried for a function.
+    fn entries_for(&self, function: u32) -> impl Iterator<Item = &Cell<usize>> {
+        let first = (ContextNode::hash(function) & self.head.mask.get()) as usize / ENTRY_SIZE;
+        let (before, from) = self.table().split_at(first);
+        from.iter().chain(before)
+    }
 }
 
 fn out_of_memory(cause: io::Error) -> Error {
@@ -56,7 +67,7 @@ fn out_of_memory(cause: io::Error) -> Error {
 }
 
 /// The calling context at some time.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct ContextMark(usize);
 
 impl ContextMark {
@@ -74,6 +85,10 @@ pub(crate) struct Contexts {
     sinks: Pool<Node>,
     /// The entries of all the tables. The first is the table of every node that has no child.
     entries: Pool<Cell<usize>>,
+    /// Those that are under way, from the outside in.
+    grafts: Vec<Graft>,
+    /// For each node that was there at the latest, what they have added to its own instructions.
+    moved: Vec<i64>,
     too_deep: bool,
     too_many: bool,
 }
@@ -86,6 +101,8 @@ impl Contexts {
             // Only inlined calls, which take none of the machine's stack, can use these up first.
             sinks: Pool::new(stack_size.div_ceil(SMALLEST_FRAME).max(1)).map_err(out_of_memory)?,
             entries: Pool::new(MAX_ENTRIES).map_err(out_of_memory)?,
+            grafts: Vec::new(),
+            moved: Vec::new(),
             too_deep: false,
             too_many: false,
         };
@@ -109,28 +126,20 @@ impl Contexts {
         unsafe { &*(address as *const Node) }
     }
 
+    /// The place among the nodes of the one at an address.
+    fn index(&self, address: usize) -> usize {
+        (address - self.host()) / size_of::<Node>()
+    }
+
     fn current(&self) -> &Node {
         self.node(self.shared.context.get())
     }
 
     /// Removes what has kept a function of a module from finding a node in the current context.
     pub fn prepare_call(&mut self, module: usize, function: u32, first_function: u32) -> Result<(), Error> {
-        let (parent, depth) = (self.current().address(), self.current().depth + 1);
-        let is_sink = self.is_sink(self.current());
-        if !is_sink && depth <= MAX_CONTEXT_DEPTH && !self.nodes.is_full() {
-            self.make_room_in(parent)?;
-            let head =
-                ContextNode { parent: Cell::new(parent), ..self.childless(first_function.wrapping_add(function)) };
-            let child = self
-                .nodes
-                .extend(iter::once(Node { head, module: module as u32, function, depth, ..Node::default() }))
-                .map_err(out_of_memory)?;
-            self.node(parent).children.update(|children| children + 1);
-            self.place(self.node(parent), child);
+        let (parent, is_sink) = (self.current().address(), self.is_sink(self.current()));
+        if !is_sink && self.add_child(parent, module, function, first_function.wrapping_add(function))?.is_some() {
             return Ok(());
-        }
-        if !is_sink {
-            *if depth > MAX_CONTEXT_DEPTH { &mut self.too_deep } else { &mut self.too_many } = true;
         }
         let sink = match self.sinks.all().first().filter(|_| !is_sink) {
             Some(first) => first.address(),
@@ -142,6 +151,22 @@ impl Contexts {
         };
         self.node(parent).sink.set(sink);
         Ok(())
+    }
+
+    /// Returns its address, unless it would be past a bound.
+    fn add_child(&mut self, parent: usize, module: usize, function: u32, key: u32) -> Result<Option<usize>, Error> {
+        let depth = self.node(parent).depth + 1;
+        if depth > MAX_CONTEXT_DEPTH || self.nodes.is_full() {
+            *if depth > MAX_CONTEXT_DEPTH { &mut self.too_deep } else { &mut self.too_many } = true;
+            return Ok(None);
+        }
+        self.make_room_in(parent)?;
+        let head = ContextNode { parent: Cell::new(parent), ..self.childless(key) };
+        let node = Node { head, module: module as u32, function, depth, ..Node::default() };
+        let child = self.nodes.extend(iter::once(node)).map_err(out_of_memory)?;
+        self.node(parent).children.update(|children| children + 1);
+        self.place(self.node(parent), child);
+        Ok(Some(child))
     }
 
     /// Sees that a node's table can take one more child. A large one is kept emptier, since two busy children that share an entry
@@ -162,16 +187,23 @@ impl Contexts {
     }
 
     fn place(&self, parent: &Node, child: usize) {
-        let first = (ContextNode::hash(self.node(child).function) & parent.head.mask.get()) as usize / ENTRY_SIZE;
-        let (before, from) = parent.table().split_at(first);
-        from.iter().chain(before).find(|entry| entry.get() == self.host()).expect("no table is full").set(child);
+        let mut entries = parent.entries_for(self.node(child).function);
+        entries.find(|entry| entry.get() == self.host()).expect("no table is full").set(child);
     }
 
     /// The nodes that are under way, from the inside out, without the sinks.
     fn open(&self) -> impl Iterator<Item = &Node> {
         let parent = |node: &Node| self.node(node.head.parent.get());
         let innermost = if self.is_sink(self.current()) { parent(&self.sinks.all()[0]) } else { self.current() };
-        iter::successors(Some(innermost), move |node| (node.address() != self.host()).then(|| parent(node)))
+        let (mut next, mut grafts) = (Some(innermost), self.grafts.iter().rev().peekable());
+        iter::from_fn(move || {
+            let mut node = next?;
+            while let Some(graft) = grafts.next_if(|graft| graft.caller == node.address()) {
+                node = self.node(graft.origin);
+            }
+            next = (node.address() != self.host()).then(|| parent(node));
+            Some(node)
+        })
     }
 
     fn is_sink(&self, node: &Node) -> bool {
@@ -179,8 +211,11 @@ impl Contexts {
     }
 
     /// Allows for a change to the meter that no instruction made.
-    pub fn rebase(&self, change: i64) {
+    pub fn rebase(&mut self, change: i64) {
         self.open().for_each(|node| node.head.inclusive.update(|inclusive| inclusive.wrapping_add_signed(change)));
+        for graft in 0..self.grafts.len() {
+            self.move_instructions(self.grafts[graft], change);
+        }
     }
 
     /// Leaves the context of an abandoned frame.
@@ -199,7 +234,7 @@ impl Contexts {
     }
 
     pub fn tree(&self, meter: i64) -> CallTree {
-        let index = |address: usize| ((address - self.host()) / size_of::<Node>()).checked_sub(1);
+        let index = |address: usize| self.index(address).checked_sub(1);
         let copy = |node: &Node| Context {
             parent: index(node.head.parent.get()).map(|parent| parent as u32),
             module: node.module as usize,
@@ -218,6 +253,7 @@ impl Contexts {
                 *own = own.wrapping_sub(instructions);
             }
         }
+        self.allow_for_grafts(&mut contexts, meter);
         CallTree { contexts, too_deep: self.too_deep, too_many: self.too_many }
     }
 }
