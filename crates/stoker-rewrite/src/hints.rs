@@ -125,9 +125,10 @@ fn splice(module: &Module, sections: &[Section]) -> Vec<u8> {
     let mut output = wasm_encoder::Module::new();
     for payload in wasmparser::Parser::new(0).parse_all(module.bytes()) {
         let payload = payload.expect("the module has been parsed once");
-        let is_replaced =
-            matches!(&payload, Payload::CustomSection(old) if sections.iter().any(|it| it.name == old.name()));
-        let Some((id, range)) = payload.as_section().filter(|_| !is_replaced) else { continue };
+        // A source map goes by offsets from the start of the module, which the hints change.
+        let is_stale = |name: &str| name == "sourceMappingURL" || sections.iter().any(|it| it.name == name);
+        let is_dropped = matches!(&payload, Payload::CustomSection(old) if is_stale(old.name()));
+        let Some((id, range)) = payload.as_section().filter(|_| !is_dropped) else { continue };
         for section in sections.iter().filter(|section| id == SectionId::Code as u8 && section.hints != 0) {
             output.section(&CustomSection { name: section.name.into(), data: (&section.contents).into() });
         }

@@ -81,6 +81,7 @@ fn instrumented_modules_count_as_the_engine_does() {
         println!("seed {seed}");
         let module = Module::new(&engine, if seed < SEEDS { generate(seed) } else { CATCHING.into() }).unwrap();
         let mut options = Options::new(Path::new("app.wasm"), "counts");
+        options.host = Some(stoker_rewrite::Host::Wasi);
         options.storage = Some([Storage::Globals, Storage::Memory][seed as usize % 2]);
         let counting = match stoker_rewrite::instrument(module.parsed(), options) {
             Err(stoker_rewrite::Error::Unsuitable(_)) => continue,

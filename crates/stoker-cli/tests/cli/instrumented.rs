@@ -15,7 +15,7 @@ const STOKER: &str = env!("CARGO_BIN_EXE_stoker");
 /// A folder that holds `counting.wasm`.
 fn instrumented(source: &str) -> Folder {
     let folder = Folder::with_app(source);
-    folder.stoker("instrument app.wat -o counting.wasm").status(0);
+    folder.stoker("instrument app.wat -o counting.wasm --host wasi").status(0);
     folder
 }
 

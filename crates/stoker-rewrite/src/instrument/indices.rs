@@ -76,7 +76,8 @@ impl Reencode for Renamer<'_> {
 pub(super) struct Relocator<'a> {
     pub module: &'a Module,
     pub imports: u32,
-    pub wasi_memory: u32,
+    /// The program's memory that stands for the runtime's first, if that has one for WASI.
+    pub wasi_memory: Option<u32>,
 }
 
 impl Reencode for Relocator<'_> {
@@ -96,6 +97,7 @@ impl Reencode for Relocator<'_> {
     }
 
     fn memory_index(&mut self, memory: u32) -> Result<u32> {
-        Ok(if memory == 0 { self.wasi_memory } else { self.module.memories.len().max(1) as u32 })
+        let of_program = self.module.memories.len() as u32;
+        Ok(self.wasi_memory.map_or(of_program, |wasi| if memory == 0 { wasi } else { of_program.max(1) }))
     }
 }

@@ -10,17 +10,17 @@ use wasmparser::{self as wp, Payload};
 use super::counts::{EXITED, RETURNED};
 use super::indices::{CounterSlots, Indices, Relocator, Result};
 use super::plan::Probe;
-use super::runtime::Runtime;
+use super::runtime::{Runtime, SECTION};
 use super::sections::Sections;
 use super::survey::Survey;
-use super::{ANY_WASI, SAVE, Storage, body};
+use super::{ANY_WASI, HOST_EXPORTS, Storage, body};
 
 pub(super) fn link(
     module: &Module,
     survey: &Survey,
     probes: &[Vec<Probe>],
     runtime: &Runtime,
-    wasi_memory: u32,
+    wasi_memory: Option<u32>,
 ) -> Result<Vec<u8>> {
     let parsed = Module::parse(Box::new(runtime.bytes.clone())).expect("the runtime is valid");
     let mut relocator = Relocator { module, imports: parsed.imported.functions, wasi_memory };
@@ -49,7 +49,7 @@ pub(super) fn link(
     let indices = Indices {
         slots: match runtime.storage {
             Storage::Globals => CounterSlots::Globals(relocator.global_index(0)?),
-            Storage::Memory => CounterSlots::Memory(relocator.memory_index(1)?),
+            Storage::Memory => CounterSlots::Memory(relocator.memory_index(parsed.imported.memories)?),
         },
         site: symbols["site"],
         count_arm: symbols["count_arm"],
@@ -65,7 +65,7 @@ pub(super) fn link(
     for (function, probes) in module.defined_functions().zip(probes) {
         sections.code.raw(&body::rewrite(module, function, probes, survey, &indices));
     }
-    if module.memories.is_empty() {
+    if wasi_memory.is_some() && module.memories.is_empty() {
         let page = we::MemoryType { minimum: 1, maximum: None, memory64: false, shared: false, page_size_log2: None };
         sections.memories.memory(page);
     }
@@ -88,7 +88,7 @@ pub(super) fn link(
     // A host need not offer WASI until it calls `_start`, so a command's start function waits for the first call too. If it
     // ran sooner and trapped, an earlier run's counts would stay.
     let is_command = module.exports.iter().any(|it| it.name == "_start" && matches!(it.entity, Entity::Func(_)));
-    let start = sections.start.take_if(|_| is_command);
+    let start = sections.start.take_if(|_| is_command && wasi_memory.is_some());
     let mut next_wrapper = first_wrapper + indices.wrappers.len() as u32;
     let mut wrap_export = |sections: &mut Sections<'_>, function: u32, ends_program: bool| {
         let before = |code: &mut we::InstructionSink<'_>| {
@@ -130,9 +130,14 @@ pub(super) fn link(
         };
         sections.exports.export(&export.name, kind, index);
     }
-    if module.exports.iter().all(|export| export.name != "memory") {
-        sections.exports.export("memory", we::ExportKind::Memory, wasi_memory);
+    if let Some(memory) = wasi_memory.filter(|_| module.exports.iter().all(|export| export.name != "memory")) {
+        sections.exports.export("memory", we::ExportKind::Memory, memory);
     }
-    sections.exports.export(SAVE, we::ExportKind::Func, symbols["save_for_host"]);
+    for (name, &function) in HOST_EXPORTS.into_iter().filter_map(|name| Some((name, symbols.get(name)?))) {
+        sections.exports.export(name, we::ExportKind::Func, function);
+    }
+    if let Some(description) = &runtime.description {
+        sections.custom.push(we::CustomSection { name: SECTION.into(), data: description.as_bytes().into() });
+    }
     Ok(sections.finish())
 }

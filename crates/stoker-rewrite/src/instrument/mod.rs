@@ -8,11 +8,12 @@
 //! | From 1 | Each function's probes, by its [`Plan`](plan::Plan) |
 //! | The rest | A hash table of pairs: an indirect call and its target, then their count |
 //!
-//! A [runtime] that is linked into the module writes the slots out through WASI. Reading them back takes the original
-//! module, from which the same plans are made again.
+//! A [runtime] that is linked into the module writes the slots out through WASI, or exports them to a script. Reading them
+//! back takes the original module, from which the same plans are made again.
 
 mod body;
 mod counts;
+mod host;
 mod indices;
 mod link;
 mod plan;
@@ -25,8 +26,10 @@ use std::path::Path;
 use stoker_module::{ConstExpr, ConstOp, DataPlace, Entity, Module, PAGE_SIZE};
 
 pub use self::counts::Counts;
+pub use self::host::Host;
 use self::plan::Plans;
 use self::runtime::Runtime;
+pub use self::runtime::SCRIPT;
 use self::survey::Survey;
 use crate::Error;
 
@@ -34,8 +37,8 @@ const WASI: &str = "wasi_snapshot_preview1";
 /// The versions that a module may call.
 const ANY_WASI: [&str; 2] = [WASI, "wasi_unstable"];
 const THREAD_SPAWN: (&str, &str) = ("wasi", "thread-spawn");
-/// The export by which a host asks for the counts.
-const SAVE: &str = "stoker_save";
+/// The exports by which a host asks for the counts. A module has the first for WASI, and the rest for JavaScript.
+const HOST_EXPORTS: [&str; 4] = ["stoker_save", "stoker_ending", "stoker_slot", "stoker_next_slot"];
 
 /// Each global costs the module about 25 bytes, and a look-up at run time that a memory does not need.
 const FEW_SLOTS: u32 = 1 << 15;
@@ -58,16 +61,18 @@ pub enum Storage {
 pub struct Options<'a> {
     /// Where a report should look for the original module.
     pub path: &'a Path,
-    /// The file that the module writes, within the first folder that it is given.
+    /// The file for the counts, within the first folder that the module is given, or else Node's current one.
     pub profile: &'a str,
     /// `None` chooses globals for a small module, and a memory for a large one.
     pub storage: Option<Storage>,
+    /// `None` chooses the one that the module was made for.
+    pub host: Option<Host>,
 }
 
 impl<'a> Options<'a> {
-    /// Options with this [`path`](Self::path) and [`profile`](Self::profile), which leave the storage to be chosen.
+    /// Options with this [`path`](Self::path) and [`profile`](Self::profile), which leave the rest to be chosen.
     pub fn new(path: &'a Path, profile: &'a str) -> Self {
-        Self { path, profile, storage: None }
+        Self { path, profile, storage: None, host: None }
     }
 }
 
@@ -78,12 +83,13 @@ pub struct Instrumented {
     pub bytes: Vec<u8>,
     /// Where it keeps its counts.
     pub storage: Storage,
+    /// What it must run on.
+    pub host: Host,
 }
 
-/// Makes a module that does what `module` does, and saves its counts when it ends.
+/// Makes a module that does what `module` does, and counts.
 pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented, Error> {
-    let export = |name| module.exports.iter().find(|export| export.name == name).map(|export| export.entity);
-    if export(SAVE).is_some() {
+    if module.exports.iter().any(|export| HOST_EXPORTS.contains(&&*export.name)) {
         return Err(Error::Unsuitable("it has been instrumented already"));
     }
     if options.profile.is_empty() || options.profile.len() > runtime::MAX_NAME {
@@ -94,15 +100,11 @@ pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented,
             "it can start threads, and each would count in an instance that nothing saves; use `stoker profile`",
         ));
     }
-    let wasi_memory = match export("memory") {
-        Some(Entity::Memory(memory)) => memory,
-        Some(_) => return Err(Error::Unsuitable("it exports something else as `memory`, which WASI needs")),
-        None => 0,
-    };
-    if module.memories.get(wasi_memory as usize).is_some_and(|memory| memory.is_64 || memory.max == Some(0)) {
-        return Err(Error::Unsuitable("WASI cannot use its memory, which is 64-bit or can hold nothing"));
+    let host = options.host.unwrap_or_else(|| Host::of(module));
+    if host == Host::Wasi && options.profile.ends_with('/') {
+        return Err(Error::Unsuitable("through WASI it writes one file, so the profile's name cannot be a folder's"));
     }
-
+    let wasi_memory = (host == Host::Wasi).then(|| wasi_memory(module)).transpose()?;
     if overflows_when_instantiated(module) {
         return Err(Error::Unsuitable("one of its segments is out of bounds, so it would trap before it could count"));
     }
@@ -116,9 +118,22 @@ pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented,
     }
 
     let header = counts::header(module, options.path, plans.fingerprint);
-    let runtime = Runtime::new(storage, plans.slots, survey.possible_targets, &header, options.profile);
+    let runtime = Runtime::new(host, storage, plans.slots, survey.possible_targets, &header, options.profile);
     let bytes = link::link(module, &survey, &probes, &runtime, wasi_memory).expect("both modules are valid");
-    Ok(Instrumented { bytes, storage })
+    Ok(Instrumented { bytes, storage, host })
+}
+
+/// The memory that WASI will see. A module that has none is given one.
+fn wasi_memory(module: &Module) -> Result<u32, Error> {
+    let memory = match module.exports.iter().find(|export| export.name == "memory").map(|export| export.entity) {
+        Some(Entity::Memory(memory)) => memory,
+        Some(_) => return Err(Error::Unsuitable("it exports something else as `memory`, which WASI needs")),
+        None => 0,
+    };
+    if module.memories.get(memory as usize).is_some_and(|memory| memory.is_64 || memory.max == Some(0)) {
+        return Err(Error::Unsuitable("WASI cannot use its memory, which is 64-bit or can hold nothing"));
+    }
+    Ok(memory)
 }
 
 /// Whether an active segment is sure not to fit. None of the module's code would run, not even what removes earlier counts.

@@ -29,7 +29,7 @@ pub(super) struct Sections<'a> {
     pub code: we::CodeSection,
     data: we::DataSection,
     names: Option<we::NameSection>,
-    custom: Vec<we::CustomSection<'a>>,
+    pub custom: Vec<we::CustomSection<'a>>,
 }
 
 impl<'a> Sections<'a> {
@@ -98,6 +98,9 @@ impl<'a> Sections<'a> {
 
     pub fn finish(self) -> Vec<u8> {
         let mut module = we::Module::new();
+        // A dynamic linker takes a module for a library only if that is its very first section.
+        let (first, last): (Vec<_>, Vec<_>) = self.custom.iter().partition(|it| it.name.starts_with("dylink"));
+        first.into_iter().for_each(|custom| _ = module.section(custom));
         module.section(&self.types).section(&self.imports).section(&self.functions).section(&self.tables);
         module.section(&self.memories);
         // An engine without exceptions refuses even an empty one.
@@ -110,7 +113,7 @@ impl<'a> Sections<'a> {
         self.data_count.iter().for_each(|count| _ = module.section(count));
         module.section(&self.code).section(&self.data);
         self.names.iter().for_each(|names| _ = module.section(names));
-        self.custom.iter().for_each(|custom| _ = module.section(custom));
+        last.into_iter().for_each(|custom| _ = module.section(custom));
         module.finish()
     }
 }

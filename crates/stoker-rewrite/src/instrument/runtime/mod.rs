@@ -1,9 +1,14 @@
-//! The code that is linked into an instrumented module: `runtime.wat`, made to fit.
+//! The code that is linked into an instrumented module. It is `wasi.wat` or `js.wat`, with the parts in braces filled in.
 
 use std::fmt::Write;
 
-use super::Storage;
 use super::counts::{CHECKSUM_BASIS, CHECKSUM_PRIME, EXITED, TRAILER, UNFINISHED, UNKNOWN_ENDING};
+use super::{Host, Storage};
+
+/// The script that saves the counts of modules whose host is [JavaScript](Host::JavaScript). It is the same for all of them.
+pub const SCRIPT: &str = include_str!("script.js");
+/// The custom section that it knows them by.
+pub(super) const SECTION: &str = "stoker.counts";
 
 /// How many bytes of the program's memory are borrowed, and so how much is written at a time.
 const BORROWED: usize = 4096;
@@ -14,11 +19,13 @@ const FAN_OUT_BITS: u32 = 8;
 pub(super) struct Runtime {
     pub bytes: Vec<u8>,
     pub storage: Storage,
+    /// The contents of [`SECTION`], if the module has it: its line's header, its first pair's slot and its file, on a line each.
+    pub description: Option<String>,
 }
 
 impl Runtime {
     /// `first_pair` is the first slot that no probe has.
-    pub fn new(storage: Storage, first_pair: u32, possible_targets: u64, header: &str, name: &str) -> Self {
+    pub fn new(host: Host, storage: Storage, first_pair: u32, possible_targets: u64, header: &str, name: &str) -> Self {
         // Few of the pairs that are possible occur. A global costs bytes of the module, and an untouched page nothing.
         let most = if storage == Storage::Globals { 1 << 12 } else { 1 << 18 };
         let pairs = (2 * possible_targets).clamp(4, most).next_power_of_two() as u32;
@@ -26,6 +33,7 @@ impl Runtime {
 
         let words = || (0..BORROWED / 8).map(|word| (word + 1, format!("$program (i32.const {})", 8 * word)));
         let parts: [(&str, String); _] = [
+            ("counting", include_str!("counting.wat").into()),
             ("first_pair", first_pair.to_string()),
             ("pair_mask", (pairs - 1).to_string()),
             ("max_pairs", (pairs / 4 * 3).to_string()),
@@ -47,8 +55,12 @@ impl Runtime {
             ("storage", if storage == Storage::Globals { in_globals(slots) } else { in_memory(slots) }),
         ];
         let fill = |text: String, (name, part): &(&str, String)| text.replace(&format!("{{{name}}}"), part);
-        let text = parts.iter().fold(include_str!("runtime.wat").into(), fill);
-        Self { bytes: wat::parse_str(text).expect("the runtime is well formed"), storage }
+        let (template, description) = match host {
+            Host::Wasi => (include_str!("wasi.wat"), None),
+            Host::JavaScript => (include_str!("js.wat"), Some(format!("{header}\n{first_pair}\n{name}"))),
+        };
+        let text = parts.iter().fold(template.into(), fill);
+        Self { bytes: wat::parse_str(text).expect("the runtime is well formed"), storage, description }
     }
 }
 

@@ -1,4 +1,4 @@
-;; What an instrumented module needs besides its probes. `runtime.rs` fills in the parts in braces.
+;; What a module needs in order to write its own counts, through WASI.
 (module
   (import "wasi_snapshot_preview1" "fd_prestat_get" (func $fd_prestat_get (param i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "path_open" (func $path_open (param i32 i32 i32 i32 i32 i64 i64 i32 i32) (result i32)))
@@ -11,49 +11,15 @@
   ;; and text from 16.
   (import "program" "memory" (memory $program 0))
 
-  ;; The slots, and (func $add (param $slot i32) (param $amount i64) (result i64)), which gives the slot's new value.
-  {storage}
-
-  ;; The offset of an indirect call whose callee has not yet recorded it, or 0.
-  (global $site (export "site") (mut i32) (i32.const 0))
-  (global $pairs (mut i32) (i32.const 0))
+  {counting}
 
   (global $has_begun (mut i32) (i32.const 0))
-  ;; How many of the host's calls have not returned.
-  (global $calls (mut i32) (i32.const 0))
-  (global $ending (mut i64) (i64.const {unknown_ending}))
-
   (global $folder (mut i32) (i32.const 0))
   (global $file (mut i32) (i32.const 0))
   ;; The first of WASI's errors in opening or writing $file, or 0.
   (global $error (mut i32) (i32.const 0))
   (global $cursor (mut i32) (i32.const 0))
   (global $checksum (mut i64) (i64.const 0))
-
-  (func (export "count_arm") (param $arm i32) (param $first i32) (param $default i32) (result i32)
-    (select (local.get $arm) (local.get $default) (i32.lt_u (local.get $arm) (local.get $default)))
-    (drop (call $add (i32.add (local.get $first)) (i64.const 1)))
-    (local.get $arm))
-
-  ;; Counts a call from $site, by linear probing. The table is never allowed to fill, so a search ends.
-  (func (export "record_target") (param $function i32) (local $key i64) (local $found i64) (local $pair i32) (local $slot i32)
-    (local.set $key
-      (i64.or (i64.shl (i64.extend_i32_u (global.get $site)) (i64.const 32)) (i64.extend_i32_u (local.get $function))))
-    (global.set $site (i32.const 0))
-    (local.set $pair (i32.wrap_i64 (i64.shr_u (i64.mul (local.get $key) (i64.const 0x9e3779b97f4a7c15)) (i64.const 40))))
-    (loop $search
-      (local.set $slot
-        (i32.add (i32.const {first_pair}) (i32.shl (i32.and (local.get $pair) (i32.const {pair_mask})) (i32.const 1))))
-      (local.set $found (call $add (local.get $slot) (i64.const 0)))
-      (if (i64.ne (local.get $found) (local.get $key))
-        (then
-          (local.set $pair (i32.add (local.get $pair) (i32.const 1)))
-          (br_if $search (i64.ne (local.get $found) (i64.const 0)))
-          (if (i32.eq (global.get $pairs) (i32.const {max_pairs}))
-            (then (drop (call $add (i32.const 0) (i64.const 1))) (return)))
-          (global.set $pairs (i32.add (global.get $pairs) (i32.const 1)))
-          (drop (call $add (local.get $slot) (local.get $key))))))
-    (drop (call $add (i32.add (local.get $slot) (i32.const 1)) (i64.const 1))))
 
   ;; The host has called an export. Says whether this is its first call. That removes an earlier run's file, since a trap
   ;; would leave no chance to.
@@ -66,9 +32,6 @@
       (then (call $proc_exit (i32.const 1))))
     (i32.const 1))
 
-  (func (export "leave")
-    (global.set $calls (i32.sub (global.get $calls) (i32.const 1))))
-
   ;; The program has ended.
   (func (export "end") (param $ending i64)
     (global.set $ending (local.get $ending))
@@ -76,11 +39,10 @@
       (then (call $proc_exit (i32.const 1)))))
 
   ;; A host that carries on can catch a trap, and not an exit.
-  (func (export "save_for_host") (local $ending i64)
+  (func (export "stoker_save") (local $ending i64)
     (global.set $has_begun (i32.const 1))
     (local.set $ending (global.get $ending))
-    (if (i32.and (i32.ne (global.get $calls) (i32.const 0)) (i64.lt_u (local.get $ending) (i64.const {exited})))
-      (then (global.set $ending (i64.const {unfinished}))))
+    (global.set $ending (call $ending_so_far))
     (call $with_memory (i32.const 1))
     (global.set $ending (local.get $ending))
     (if (then (unreachable))))
