@@ -147,6 +147,11 @@ impl Module {
         *self.hash.get_or_init(|| blake3::hash(&self.bytes).into())
     }
 
+    /// Supplies the hash of a module that was only partly read, from a time when it was read whole.
+    pub fn assume_hash(&self, hash: [u8; 32]) {
+        self.hash.get_or_init(|| hash);
+    }
+
     /// The contents of the last custom section with a name. They are empty if there is none.
     pub fn custom_section(&self, name: &str) -> &[u8] {
         let found = self.custom_sections.iter().rfind(|section| &*section.0 == name);

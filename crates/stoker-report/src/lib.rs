@@ -1,7 +1,8 @@
 //! Stoker's profiles, and the views of them.
 //!
 //! A [`Profile`] comes from a run or from a file. A [`Report`] joins it to the code and the source that it counts, and
-//! writes it in any format. [`Profile::merge`] sums profiles, and a [`Diff`] compares two.
+//! writes it in any format. [`Profile::merge`] sums profiles, and a [`Diff`] compares two. A [`Coverage`] joins the
+//! runs of different modules by source line.
 //!
 //! Hidden items, such as those that make a profile from raw counts, serve Stoker's other crates and may change.
 //!
@@ -9,12 +10,13 @@
 
 #![forbid(unsafe_code)]
 
-// Each folder imports only from those before it: `source`, `profile`, `report`, `views`.
+// Each folder imports only from those before it: `source`, `profile`, `report`, `suite`, `views`.
 mod numbers;
 mod printable;
 mod profile;
 mod report;
 mod source;
+mod suite;
 mod sums;
 mod views;
 
@@ -31,5 +33,6 @@ pub use profile::{Counted, Source, TraceBuilder};
 pub use report::matching;
 pub use report::{Found, NotProfiled, Report};
 pub use source::SourceFiles;
+pub use suite::{Coverage, CoverageBuilder, FilePattern, Runs, Selection, Shortfall, Threshold};
 use sums::{add, apportion, costliest, summed, total};
 pub use views::{Budget, Diff, FunctionBudget, Incomparable, NoStacks, Style};

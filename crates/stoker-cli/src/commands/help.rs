@@ -33,11 +33,13 @@ examples! {
     PROFILE:
         "stoker profile --stacks --dir . app.wasm input.txt"
         "stoker profile --deterministic --stacks -o old.profile app.wasm"
-        "stoker profile --deterministic --stacks -o new.profile app.wasm";
+        "stoker profile --deterministic --stacks -o new.profile app.wasm"
+        "stoker profile --quiet -o coverage/ app.wasm   # as a test runner";
     REPORT:
         "stoker report --top 20"
         "stoker report --function 'parse_*'"
-        "stoker report old.profile --format html -o report.html";
+        "stoker report old.profile --format html -o report.html"
+        "stoker report coverage/ --exclude tests        # the coverage of all its runs";
     DIFF:
         "stoker diff old.profile new.profile"
         "stoker diff old.profile new.profile --fail-above 2% --format markdown"

@@ -1,6 +1,6 @@
 //! `stoker profile`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{io, panic, thread};
 
@@ -9,6 +9,7 @@ use clap::builder::NonEmptyStringValueParser;
 use stoker::{Allocator, Config, Module};
 use stoker_report::{Clock, Ending, Profile, Report, Run, SourceFiles, Style};
 
+use crate::files::folder::RunFolder;
 use crate::files::module;
 use crate::files::output::{self, OutputFile};
 use crate::run::{self, Program};
@@ -18,8 +19,8 @@ const LARGE_MODULE: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to save the profile
-    #[arg(short, long, value_name = "FILE", default_value = output::DEFAULT_PROFILE)]
+    /// Where to save the profile. With a final slash it is a folder, in which each run gets a file and its module is kept
+    #[arg(short, long, value_name = "FILE|FOLDER/", default_value = output::DEFAULT_PROFILE)]
     output: PathBuf,
     /// Also record the calling-context tree, which gives inclusive costs
     #[arg(long)]
@@ -107,9 +108,18 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         terminal::be_quiet();
     }
     args.run.add_inputs();
-    let output = output::open(&args.output)?;
+    let mut folder = RunFolder::open(&args.output, args.run.module(), !args.run.preload.is_empty())?;
+    let output = match &folder {
+        Some(folder) => folder.new_profile()?,
+        None => open_file(&args.output)?,
+    };
     let on_failure = |error: &anyhow::Error| save_failure(args, error, &output);
-    let mut program = Program::load(&args.run, true, &mut args.config()).inspect_err(on_failure)?;
+    let mut config = args.config();
+    if args.quiet && folder.as_ref().is_some_and(|folder| !folder.needs_dwarf()) {
+        config.skip_dwarf();
+    }
+    let mut program = Program::load(&args.run, true, &mut config).inspect_err(on_failure)?;
+    folder.iter_mut().zip(program.modules().last()).try_for_each(|(folder, main)| folder.loaded(main.parsed()))?;
     if let Some(pattern) = args.only.as_ref().filter(|_| !program.modules().any(Module::is_profiled)) {
         let hint = "it must match a whole name, and a function that is always inlined is not in the module";
         let error = anyhow!("--only: no function matches `{pattern}`; {hint}");
@@ -127,7 +137,11 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     if args.records_allocations() {
         program.store.collect_garbage();
     }
-    let profile = take_profile(args, &program, outcome.ending.clone());
+    let mut profile = take_profile(args, &program, outcome.ending.clone());
+    let kept = match (&folder, &mut profile) {
+        (Some(folder), Ok(profile)) => folder.keep(profile, program.modules().map(Module::parsed)),
+        _ => Ok(()),
+    };
     let (saved, summary) = match &profile {
         Ok(profile) if args.quiet => (save(profile, &output), Ok(String::new())),
         Ok(profile) => save_and_summarise(profile, &output, &program),
@@ -136,10 +150,17 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let status = program.finish(outcome);
     let profile = profile?;
     let is_summarised = terminal::succeeded(summary.map(terminal::to_stderr));
-    let is_saved = terminal::succeeded(saved);
+    let is_saved = terminal::succeeded(saved.and(kept.map_err(Into::into)));
     // The process is about to end, which frees these far faster.
     std::mem::forget((profile, program));
     Ok(run::final_status(if is_saved && is_summarised { status } else { FAILURE }))
+}
+
+fn open_file(path: &Path) -> anyhow::Result<OutputFile> {
+    output::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::IsADirectory => anyhow!("{error}; to save a file in it for each run, end its name with a slash"),
+        _ => error.into(),
+    })
 }
 
 /// A module that is broken must not leave the last run's profile to pass for its own. A slip on the command line says

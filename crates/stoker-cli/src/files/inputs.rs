@@ -3,6 +3,7 @@
 //! They are standard input, whatever is [added](add), and the sources that a module among those names. A file is known by
 //! its device and inode, so it is the same under any name.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
@@ -14,10 +15,11 @@ use stoker_report::{Profile, ReadError};
 
 use super::module;
 
-static INPUTS: Mutex<Inputs> = Mutex::new(Inputs { files: Vec::new(), unread: Vec::new(), guest_folders: Vec::new() });
+static INPUTS: Mutex<Inputs> =
+    Mutex::new(Inputs { files: BTreeSet::new(), unread: Vec::new(), guest_folders: Vec::new() });
 
 struct Inputs {
-    files: Vec<FileId>,
+    files: BTreeSet<FileId>,
     /// The regular files among them that may be modules, and whose sources are not yet among them.
     unread: Vec<PathBuf>,
     guest_folders: Vec<PathBuf>,
@@ -27,7 +29,7 @@ fn inputs() -> MutexGuard<'static, Inputs> {
     INPUTS.lock().expect("no holder panics")
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FileId {
     device: u64,
     inode: u64,
@@ -48,11 +50,17 @@ impl FileId {
 pub fn add(path: &Path) {
     let Ok(file) = path.metadata() else { return };
     let (mut inputs, id) = (inputs(), FileId::new(&file));
-    if !inputs.files.contains(&id) {
-        inputs.files.push(id);
+    if inputs.files.insert(id) {
         // A file may be named `-` too.
         inputs.unread.extend(file.is_file().then(|| Path::new(".").join(path)));
     }
+}
+
+/// The same for one of many profiles. It is known to be no module, so its path need not be kept.
+///
+/// Gives `false` if it has been added before, as when both it and its folder are named.
+pub fn add_profile(path: &Path) -> bool {
+    path.metadata().map_or(true, |file| inputs().files.insert(FileId::new(&file)))
 }
 
 /// The same for a module, which may be on standard input.
@@ -97,7 +105,7 @@ pub(super) fn is_profile(path: &Path) -> bool {
     head(path).is_some_and(|head| matches!(Profile::read(&head[..]), Err(ReadError::Truncated(_))))
 }
 
-/// The files that the DWARF of a module names. Any other kind of file has none.
+/// The side files and sources that a module names. Any other kind of file has none.
 fn sources(path: &Path) -> io::Result<Vec<PathBuf>> {
     let bytes = if module::is_stdin(path) {
         module::stdin_bytes()?.to_vec()
@@ -106,6 +114,9 @@ fn sources(path: &Path) -> io::Result<Vec<PathBuf>> {
     } else {
         return Ok(Vec::new());
     };
-    let module = stoker_module::Module::parse(Box::new(bytes));
-    Ok(module.map(|module| stoker_report::SourceFiles::here().files_of(&module)).unwrap_or_default())
+    let Ok(module) = stoker_module::Module::parse(Box::new(bytes)) else { return Ok(Vec::new()) };
+    if !module::is_stdin(path) {
+        module.set_path(path);
+    }
+    Ok(stoker_report::SourceFiles::here().files_of(&module))
 }

@@ -10,9 +10,10 @@ use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use stoker::ErrorKind;
 use stoker_module::Module;
-use stoker_report::{Metric, Profile};
+use stoker_report::{Metric, ModuleInfo, Profile};
 use stoker_rewrite::Counts;
 
+use crate::files::folder::Profiles;
 use crate::files::inputs;
 use crate::terminal::{self, named};
 
@@ -45,6 +46,19 @@ fn recorded_module(path: &Path) -> anyhow::Result<Rc<Module>> {
     module(path)
 }
 
+/// The module at a path, if that is the one that was profiled.
+pub fn profiled_module(path: &Path, info: &ModuleInfo) -> anyhow::Result<Rc<Module>> {
+    let module = recorded_module(path)?;
+    ensure!(info.describes(&module), "{} has changed since it was profiled", path.display());
+    Ok(module)
+}
+
+/// Adds the modules and the sources that a profile was made from to the command's inputs.
+pub fn add_inputs_of(profile: &Profile) {
+    profile.modules.iter().for_each(|module| inputs::add(&module.path));
+    profile.source_paths().for_each(inputs::add);
+}
+
 /// Parts a want of memory, which ends the command, from a module that cannot be had, which the command may do without.
 fn unless_out_of_memory(loaded: anyhow::Result<Rc<Module>>) -> anyhow::Result<anyhow::Result<Rc<Module>>> {
     let is_out_of_memory = |error: &stoker::Error| error.kind() == ErrorKind::Resource;
@@ -58,11 +72,11 @@ impl Modules {
     /// Reads a file that `stoker profile` saved, or that an instrumented module did.
     pub fn profile(&self, path: &Path) -> anyhow::Result<Profile> {
         inputs::add(path);
-        self.replaceable_profile(path)
+        self.read(path).inspect(add_inputs_of)
     }
 
-    /// The same, but an output may replace the file itself.
-    pub fn replaceable_profile(&self, path: &Path) -> anyhow::Result<Profile> {
+    /// The same, but the caller adds the file and [what it was made from](add_inputs_of) to the inputs.
+    pub fn read(&self, path: &Path) -> anyhow::Result<Profile> {
         let read = || {
             let mut file = File::open(path)?;
             let mut bytes = Vec::new();
@@ -73,11 +87,8 @@ impl Modules {
             file.read_to_end(&mut bytes)?;
             self.rebuild(&Counts::parse(&bytes)?)
         };
-        let profile = read().with_context(named(path))?;
-        let recorded = profile.modules.iter().map(|module| &module.path);
-        recorded.chain(&self.moved).for_each(|path| inputs::add(path));
-        profile.source_paths().for_each(inputs::add);
-        Ok(profile)
+        self.moved.iter().for_each(|path| inputs::add(path));
+        read().with_context(named(path))
     }
 
     fn rebuild(&self, counts: &Counts) -> anyhow::Result<Profile> {
@@ -106,22 +117,58 @@ impl Modules {
         }
     }
 
-    /// Each of a profile's modules, or why it cannot be had. It is an error if one that the user named is not among them.
-    pub fn find(&self, profile: &Profile) -> anyhow::Result<Vec<anyhow::Result<Rc<Module>>>> {
-        let mut given = vec![None; profile.modules.len()];
-        for path in &self.moved {
-            let module = module(path)?;
-            let places: Vec<_> = (0..given.len()).filter(|&place| profile.modules[place].describes(&module)).collect();
-            ensure!(!places.is_empty(), "{} is a different module from the one that was profiled", path.display());
-            places.into_iter().for_each(|place| given[place] = Some(module.clone()));
+    /// The sum of some profiles of one program, and where those were. An output may replace them only if `are_replaceable`.
+    pub fn sum(&self, paths: &[PathBuf], are_replaceable: bool) -> anyhow::Result<(Profile, Profiles)> {
+        let (mut sum, mut had_stacks) = (None::<(Profile, PathBuf)>, false);
+        let profiles = Profiles::visit(paths, |path| {
+            if !are_replaceable && !inputs::add_profile(path) {
+                return Ok(());
+            }
+            let profile = self.read(path)?;
+            had_stacks |= profile.stacks.is_some();
+            let Some((sum, first)) = &mut sum else {
+                sum = Some((profile, path.into()));
+                return Ok(());
+            };
+            sum.merge(profile).with_context(|| format!("cannot add {} to {}", path.display(), first.display()))
+        })?;
+        let (sum, _) = sum.expect("there is a path, and a folder with no profiles is refused");
+        if had_stacks && sum.stacks.is_none() {
+            terminal::note("the sum has no stacks, as some of the profiles have none");
         }
-        let find = |(given, info): (Option<Rc<Module>>, &stoker_report::ModuleInfo)| match given {
-            Some(module) => Ok(module),
-            None => recorded_module(&info.path).and_then(|module| {
-                ensure!(info.describes(&module), "{} has changed since it was profiled", info.path.display());
-                Ok(module)
-            }),
+        add_inputs_of(&sum);
+        Ok((sum, profiles))
+    }
+
+    /// It is an error if a module that the user named is in none of the sums.
+    pub fn finder<'a>(&self, sums: &[Profile], profiles: &'a Profiles) -> anyhow::Result<Finder<'a>> {
+        let load = |path: &PathBuf| {
+            let module = module(path)?;
+            let is_profiled = sums.iter().flat_map(|sum| &sum.modules).any(|info| info.describes(&module));
+            ensure!(is_profiled, "{} is a different module from the one that was profiled", path.display());
+            Ok(module)
         };
-        given.into_iter().zip(&profile.modules).map(find).map(unless_out_of_memory).collect()
+        Ok(Finder { given: self.moved.iter().map(load).collect::<anyhow::Result<_>>()?, profiles })
+    }
+}
+
+/// Looks for a module among those that the user named, then beside the profiles, and then where it was.
+pub struct Finder<'a> {
+    given: Vec<Rc<Module>>,
+    profiles: &'a Profiles,
+}
+
+impl Finder<'_> {
+    /// Each of a profile's modules, or why it cannot be had.
+    pub fn find(&self, profile: &Profile) -> anyhow::Result<Vec<anyhow::Result<Rc<Module>>>> {
+        profile.modules.iter().map(|info| unless_out_of_memory(self.find_one(info))).collect()
+    }
+
+    fn find_one(&self, info: &ModuleInfo) -> anyhow::Result<Rc<Module>> {
+        if let Some(module) = self.given.iter().find(|module| info.describes(module)) {
+            return Ok(module.clone());
+        }
+        let kept = self.profiles.kept(info).find_map(|path| profiled_module(&path, info).ok());
+        kept.map_or_else(|| profiled_module(&info.path, info), Ok)
     }
 }

@@ -31,6 +31,12 @@ impl Covered {
     pub fn of(counts: impl IntoIterator<Item = u64>) -> Self {
         counts.into_iter().fold(Self(0, 0), |Self(ran, all), count| Self(ran + usize::from(count != 0), all + 1))
     }
+
+    /// As a percentage. It is rounded down, so it reads 100.0% only if all ran, and never more than a threshold that it missed.
+    pub fn share(self) -> String {
+        let tenths = (1000 * self.0).checked_div(self.1).unwrap_or(1000);
+        format!("{}.{}%", tenths / 10, tenths % 10)
+    }
 }
 
 /// What the copies of a function have in common.
@@ -79,6 +85,7 @@ impl Report<'_> {
             add(&mut function.calls, calls);
             function.last_line = function.last_line.max(last_line);
         }
+        files.values_mut().for_each(FileCoverage::add_first_lines);
         files
     }
 
@@ -113,6 +120,16 @@ impl Report<'_> {
 }
 
 impl FileCoverage {
+    /// As with gcov, the line that begins a function runs when it is called, though it may have no instruction.
+    fn add_first_lines(&mut self) {
+        for (&(line, _), function) in &self.functions {
+            let line = self.lines.entry(line).or_default();
+            if line.executions == 0 {
+                line.executions = function.calls;
+            }
+        }
+    }
+
     pub fn covered_lines(&self) -> Covered {
         Covered::of(self.lines.values().map(|line| line.executions))
     }

@@ -29,6 +29,7 @@ pub(crate) use self::coverage::{Covered, FileCoverage, FunctionCoverage};
 pub(crate) use self::lines::{Excerpt, LineCounts};
 pub(crate) use self::listing::Row;
 pub use self::search::{Found, matching};
+pub(crate) use self::texts::SourceText;
 use self::texts::Texts;
 pub(crate) use self::traced::{Blame, Spent, Traced};
 use crate::profile::{CallTree, Callees};

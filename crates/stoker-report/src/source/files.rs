@@ -46,6 +46,11 @@ impl SourceFiles {
         self.remaps.push((tidy(from), to.into()));
     }
 
+    /// The folders that may be read, with their links resolved.
+    pub(crate) fn roots(&self) -> &[PathBuf] {
+        &self.roots
+    }
+
     /// What a report calls a file that a module names.
     pub(crate) fn remapped(&self, recorded: &str) -> String {
         let path = tidy(recorded.as_ref());

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use crate::report::{Covered, FileCoverage, FunctionCoverage};
-use crate::{Metric, Report, printable};
+use crate::{Coverage, CoverageBuilder, Report, Selection, printable};
 
 /// A function's record.
 struct Function<'a> {
@@ -22,36 +22,29 @@ struct Function<'a> {
 type Functions<'a> = BTreeMap<u32, Vec<Function<'a>>>;
 
 impl Report<'_> {
-    /// Writes the counts of every line, function and branch that DWARF describes, run or not.
-    ///
-    /// It has only the files whose text is at hand, which those of the standard libraries seldom are.
+    /// Writes the [coverage](Coverage::write_lcov) of this one profile, for the user's own source.
     pub fn write_lcov(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.require(Metric::Instructions)?;
-        self.note_caveats();
-        let mut is_empty = true;
-        for (name, file) in self.coverage() {
-            if let Some(text) = self.text(&name) {
-                is_empty = false;
-                writeln!(out, "TN:\nSF:{}", printable(&text.path.to_string_lossy()))?;
-                write_record(out, &file)?;
-            }
-        }
-        if is_empty {
-            self.note("the tracefile is empty, as it has only the files whose source is at hand");
+        let mut builder = CoverageBuilder::new(Selection::default());
+        builder.add(self).map_err(io::Error::other)?;
+        let coverage = builder.finish(&self.sources);
+        coverage.notes().iter().for_each(|note| self.note(note));
+        coverage.write_lcov(out)
+    }
+}
+
+impl Coverage {
+    /// Writes the counts of every line, function and branch, run or not.
+    pub fn write_lcov(&self, out: &mut dyn Write) -> io::Result<()> {
+        for file in self.files.values() {
+            writeln!(out, "TN:\nSF:{}", printable(&file.text.path.to_string_lossy()))?;
+            write_record(out, &file.counts)?;
         }
         Ok(())
     }
 }
 
 fn write_record(out: &mut dyn Write, file: &FileCoverage) -> io::Result<()> {
-    let mut lines: BTreeMap<u32, u64> = file.lines.iter().map(|(&line, counts)| (line, counts.executions)).collect();
-    // As with gcov, the line that begins a function runs when it is called, though it may have no instruction.
-    for (&(line, _), function) in &file.functions {
-        let executions = lines.entry(line).or_default();
-        if *executions == 0 {
-            *executions = function.calls;
-        }
-    }
+    let lines: BTreeMap<u32, u64> = file.lines.iter().map(|(&line, counts)| (line, counts.executions)).collect();
     write_functions(out, &clear_of_lines_that_ran(under_outermost(file), &lines))?;
     write_branches(out, file, &lines)?;
     lines.iter().try_for_each(|(line, executions)| writeln!(out, "DA:{line},{executions}"))?;

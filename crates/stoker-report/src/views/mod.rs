@@ -1,6 +1,7 @@
 //! What is written for people and for other programs: a file or a folder for each format, and the comparison of two profiles.
 
 mod callgrind;
+mod coverage;
 mod csv;
 mod diff;
 mod firefox;

@@ -1,10 +1,14 @@
 //! `stoker report`.
 
+mod coverage;
+
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use anyhow::{Context, ensure};
-use stoker_report::{Metric, Profile, Report, SourceFiles, Style};
+use stoker_module::Module;
+use stoker_report::{DifferentModules, Metric, Profile, Report, SourceFiles, Style};
 
 use crate::Status;
 use crate::files::{inputs, output, saved};
@@ -12,9 +16,9 @@ use crate::terminal::{self, named, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A profile that `stoker profile` or an instrumented module saved
-    #[arg(default_value = output::DEFAULT_PROFILE)]
-    file: PathBuf,
+    /// A profile that `stoker profile` or an instrumented module saved. Several, or a folder of them, give their coverage
+    #[arg(default_value = output::DEFAULT_PROFILE, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// What to make of it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -44,6 +48,8 @@ pub struct Args {
     /// Replace this prefix of the source paths, and read source under its replacement
     #[arg(long, value_name = "FROM=TO", value_parser = remap)]
     remap: Vec<(PathBuf, PathBuf)>,
+    #[command(flatten)]
+    coverage: coverage::Args,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -77,39 +83,34 @@ fn remap(text: &str) -> Result<(PathBuf, PathBuf), &'static str> {
 
 pub fn main(args: &Args) -> anyhow::Result<Status> {
     ensure!(args.function.is_none() || args.format == Format::Text, "--function goes only with the text format");
-    let is_coverage = args.format == Format::Lcov;
-    ensure!(
-        !is_coverage || args.metric.is_none_or(|it| it == Metric::Instructions),
-        "lcov has counts, and no other metric"
-    );
-    let is_on_screen = args.output.is_none() && io::stdout().is_terminal();
-    ensure!(!is_on_screen || args.format != Format::Pprof, "pprof's format is binary; save it with -o FILE");
+    if args.is_for_coverage()? {
+        return coverage::main(args);
+    }
+    ensure!(!args.is_on_screen() || args.format != Format::Pprof, "pprof's format is binary; save it with -o FILE");
 
-    progress::show("Reading the profile");
-    let mut profile = args.modules.profile(&args.file)?;
+    let (mut profile, profiles) =
+        args.modules.sum(&args.files, false).map_err(|error| match error.is::<DifferentModules>() {
+            true => error.context("this report is of one program, and only coverage joins several"),
+            false => error,
+        })?;
     profile.stacks.take_if(|_| args.no_stacks);
 
     let uses_modules = !matches!(args.format, Format::Json | Format::Firefox | Format::Folded | Format::Openmetrics);
-    // The sources that DWARF and the profile name are inputs already, but not where the options say that they now are.
-    let may_replace_source = args.output.is_some() && !(args.source_root.is_empty() && args.remap.is_empty());
-    let needs_modules = uses_modules || may_replace_source || !args.modules.moved.is_empty();
-    let modules = if needs_modules { args.modules.find(&profile)? } else { Vec::new() };
+    let finder = args.modules.finder(slice::from_ref(&profile), &profiles)?;
+    let modules = if uses_modules || args.may_replace_source() { finder.find(&profile)? } else { Vec::new() };
     let sources = args.sources()?;
-    if may_replace_source {
-        let files = modules.iter().flatten().flat_map(|module| sources.files_of(module));
-        files.for_each(|file| inputs::add(&file));
-    }
+    modules.iter().flatten().for_each(|module| args.add_moved_sources(&sources, module));
     let mut report = Report::new(&profile, sources);
-    if let Some(metric) = args.metric.or(is_coverage.then_some(Metric::Instructions)) {
-        report.set_metric(metric).with_context(named(&args.file))?;
+    if let Some(metric) = args.metric {
+        report.set_metric(metric).with_context(named(&args.files[0]))?;
     }
     for (index, module) in modules.iter().enumerate() {
         module.iter().for_each(|module| report.attach(index, module));
     }
     let found = args.function.as_ref().map(|pattern| (pattern, report.find_functions(pattern)));
     for (index, error) in modules.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_ref().err()?))) {
-        let is_needed = is_coverage
-            || found.iter().flat_map(|(_, found)| &found.functions).any(|function| function.module as usize == index);
+        let is_needed =
+            found.iter().flat_map(|(_, found)| &found.functions).any(|function| function.module as usize == index);
         ensure!(!is_needed, "{error:#}; give the module that was profiled with --module");
         report.note(format!("{error:#}, so there is no code or source; give the module with --module"));
     }
@@ -130,7 +131,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     }
 
     progress::show("Writing the report");
-    let style = Style::new(args.top, is_on_screen && terminal::takes_colour(&io::stdout()));
+    let style = args.style();
     let write = |out: &mut dyn Write| match (args.format, &found) {
         (_, Some((_, found))) => report.write_functions(out, found, args.instructions, style),
         (Format::Text, _) => report.write_summary(out, style),
@@ -150,6 +151,38 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
 }
 
 impl Args {
+    /// Several profiles give their coverage, unless the flags ask for something else. That is then of their sum.
+    fn is_for_coverage(&self) -> anyhow::Result<bool> {
+        let has_format = matches!(self.format, Format::Text | Format::Json | Format::Html | Format::Lcov);
+        if self.format == Format::Lcov || self.coverage.any() {
+            let what = if self.format == Format::Lcov { "lcov" } else { "coverage" };
+            ensure!(self.metric.is_none_or(|it| it == Metric::Instructions), "{what} has counts, and no other metric");
+            ensure!(has_format, "coverage comes only as text, json, html or lcov");
+            return Ok(true);
+        }
+        let is_suite = self.files.len() > 1 || self.files[0].is_dir();
+        Ok(is_suite && has_format && self.function.is_none() && self.metric.is_none())
+    }
+
+    fn is_on_screen(&self) -> bool {
+        self.output.is_none() && io::stdout().is_terminal()
+    }
+
+    fn style(&self) -> Style {
+        Style::new(self.top, self.is_on_screen() && terminal::takes_colour(&io::stdout()))
+    }
+
+    /// The sources that a module and a profile name are inputs already, but not where the options say that they now are.
+    fn may_replace_source(&self) -> bool {
+        self.output.is_some() && !(self.source_root.is_empty() && self.remap.is_empty())
+    }
+
+    fn add_moved_sources(&self, sources: &SourceFiles, module: &Module) {
+        if self.may_replace_source() {
+            sources.files_of(module).iter().for_each(|file| inputs::add(file));
+        }
+    }
+
     fn sources(&self) -> anyhow::Result<SourceFiles> {
         let mut sources = SourceFiles::here();
         for root in self.source_root.iter().chain(self.remap.iter().map(|remap| &remap.1)) {

@@ -7,7 +7,7 @@ mod resolve;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{File, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
@@ -16,7 +16,7 @@ use std::sync::Mutex;
 
 use rustix::fs::OFlags;
 
-use self::replace::Replacement;
+use self::replace::{Replacement, create_folders};
 use self::resolve::{NamedBy, Resolved, resolve};
 use crate::files::inputs::{self, FileId};
 use crate::terminal;
@@ -50,6 +50,23 @@ pub fn open(path: &Path) -> io::Result<OutputFile> {
 /// The same for a name that Stoker chose, at which a link is replaced and not followed.
 pub fn open_own(path: &Path) -> io::Result<OutputFile> {
     OutputFile::open(path, NamedBy::Stoker)
+}
+
+/// Makes a folder for outputs, and gives its path with every link resolved. Links are held to the same rule as a file's.
+pub fn make_folder(path: &Path) -> io::Result<PathBuf> {
+    let make = || {
+        let real = match path.file_name() {
+            Some(_) => resolve(path.components().as_path(), NamedBy::User)?.path,
+            None => fs::canonicalize(path)?,
+        };
+        create_folders(&real).map(|()| real)
+    };
+    make().map_err(|error| explain(path, error))
+}
+
+/// The same within such a folder, for a name that Stoker chose. It is an error if there is a link in the way.
+pub fn make_own_folder(path: &Path) -> io::Result<()> {
+    create_folders(path).map_err(|error| explain(path, error))
 }
 
 /// Opens a file that is written bit by bit, and empties it. All inputs must have been added by now.

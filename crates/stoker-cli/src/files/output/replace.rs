@@ -4,11 +4,11 @@ use std::ffi::OsStr;
 use std::fs::{File, Permissions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, linkat, openat, renameat, statat, unlinkat};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, linkat, mkdirat, openat, renameat, statat, unlinkat};
 use rustix::io::Errno;
 
 const DESCRIPTORS: &str = "/proc/self/fd";
@@ -83,7 +83,22 @@ fn hidden_name() -> String {
 
 /// Opens a folder part by part, following no link.
 fn open_folder(path: &Path) -> rustix::io::Result<OwnedFd> {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let root = openat(CWD, "/", flags, Mode::empty())?;
-    path.iter().skip(1).try_fold(root, |folder, part| openat(folder, part, flags, Mode::empty()))
+    path.iter().skip(1).try_fold(open_part(CWD, "/".as_ref())?, open_part)
+}
+
+/// Makes the parts of an absolute path that are missing, following no link. Another process may be making them too.
+pub fn create_folders(path: &Path) -> io::Result<()> {
+    let enter = |folder: OwnedFd, part| match open_part(&folder, part) {
+        Err(Errno::NOENT) => match mkdirat(&folder, part, Mode::from(0o777)) {
+            Ok(()) | Err(Errno::EXIST) => open_part(&folder, part),
+            Err(error) => Err(error),
+        },
+        opened => opened,
+    };
+    path.iter().skip(1).try_fold(open_part(CWD, "/".as_ref())?, enter)?;
+    Ok(())
+}
+
+fn open_part(folder: impl AsFd, part: &OsStr) -> rustix::io::Result<OwnedFd> {
+    openat(folder, part, OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
 }
