@@ -82,7 +82,7 @@ impl Code<'_> {
         scopes
     }
 
-    fn arrivals(&self) -> Arrivals {
+    pub(super) fn arrivals(&self) -> Arrivals {
         let graph = &self.flow.graph;
         let mut arrivals: Arrivals = vec![Vec::new(); graph.node_count()];
         for edge in graph.edges() {

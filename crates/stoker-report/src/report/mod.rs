@@ -11,6 +11,7 @@ mod executions;
 mod jumps;
 mod lines;
 mod listing;
+mod loops;
 mod search;
 mod texts;
 mod traced;

@@ -119,13 +119,8 @@ impl Summary<'_, '_> {
     }
 
     fn loops(&self, out: &mut dyn Write) -> io::Result<()> {
-        let loops = self.profile.functions.iter().flat_map(|it| it.loops.iter().map(|each| (it.id, each)));
-        let rows = self.costliest(loops.map(|(id, it)| ((id, it), it.instructions))).map(|((id, it), cost)| {
-            let code = self.report.code_with_lines(id);
-            let location = code
-                .as_ref()
-                .and_then(|code| Some(self.report.own_location(&code.locations, code.location_of_loop(it.offset)?)));
-            let (at, name) = match location {
+        let rows = self.report.hottest_loops(self.style.top).into_iter().map(|((id, it, location), cost)| {
+            let (at, name) = match &location {
                 Some(location) => (self.line(location), self.report.function_of(id, location)),
                 None => (format!("{:#x}", it.offset), self.name(id)),
             };
