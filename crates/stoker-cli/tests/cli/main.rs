@@ -35,6 +35,7 @@ mod recording;
 mod rewrite;
 mod run;
 mod source;
+mod source_maps;
 mod stdin;
 mod stopping;
 mod suites;

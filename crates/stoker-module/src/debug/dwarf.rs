@@ -15,6 +15,8 @@ pub type Reader<'m> = EndianSlice<'m, LittleEndian>;
 
 /// How many entries may lie between a definition and the one that holds its name. Compilers need two.
 const MAX_REFERENCES: usize = 8;
+/// How many functions tell whether DWARF fits the code. A tool that rewrites a module moves nearly all of them.
+const SAMPLE: usize = 64;
 
 impl Module {
     /// The debugging information in the module itself, if it has any. Nothing in it has been checked.
@@ -27,7 +29,30 @@ impl Module {
         self.code.start
     }
 
-    /// The same from a debug file, if that is beside the module and is its own.
+    /// Whether most of the first functions that some DWARF describes are where it says.
+    pub fn fits(&self, dwarf: &Dwarf<Reader<'_>>) -> bool {
+        let (misfits, all) = self.count_misfits(dwarf, SAMPLE);
+        2 * misfits <= all
+    }
+
+    /// How many of the first `limit` functions in some DWARF begin where none of the module's does, and how many it has of those.
+    fn count_misfits(&self, dwarf: &Dwarf<Reader<'_>>, limit: usize) -> (usize, usize) {
+        // LLVM begins a function at its locals. Another compiler may begin it at its size, or at its first instruction.
+        let is_head = |offset: u32| {
+            let function = self.function_at(offset);
+            self.defined_functions().contains(&function)
+                && self.operators(function).next().is_some_and(|first| offset <= first.1)
+        };
+        let (mut misfits, mut all) = (0, 0);
+        for_each_function(dwarf, limit, |_, _, address| {
+            misfits += usize::from(!u32::try_from(address + u64::from(self.code.start)).is_ok_and(is_head));
+            all += 1;
+            Ok(())
+        });
+        (misfits, all)
+    }
+
+    /// The DWARF in a debug file, if that is beside the module and is its own.
     fn dwarf_beside(&self) -> Option<Dwarf<Reader<'_>>> {
         let path = self.side_paths(self.side_url(DEBUG_FILE)?).iter().find_map(|path| self.beside(path))?;
         let file = DebugFile::parse(self.read_side_file(&path).ok()?)?;
@@ -97,13 +122,7 @@ impl<'a> DebugFile<'a> {
         if !self.code.is_empty() {
             return self.code == &module.bytes()[module.code.start as usize..module.code.end as usize];
         }
-        let Some(dwarf) = self.dwarf() else { return false };
-        let mut fits = true;
-        for_each_function(&dwarf, |_, _, address| {
-            fits &= function_starting(module, address).is_some();
-            Ok(())
-        });
-        fits
+        self.dwarf().is_some_and(|dwarf| module.count_misfits(&dwarf, usize::MAX).0 == 0)
     }
 }
 
@@ -111,7 +130,7 @@ impl<'a> DebugFile<'a> {
 pub(crate) fn function_names(module: &Module) -> HashMap<u32, Box<str>> {
     let mut names = HashMap::new();
     let Some(dwarf) = module.dwarf().or_else(|| module.dwarf_beside()) else { return names };
-    for_each_function(&dwarf, |unit, place, address| {
+    for_each_function(&dwarf, usize::MAX, |unit, place, address| {
         if let Some(function) = function_starting(module, address)
             && let Some(symbol) = symbol(unit, place)?
         {
@@ -122,16 +141,18 @@ pub(crate) fn function_names(module: &Module) -> HashMap<u32, Box<str>> {
     names
 }
 
-/// Visits the entry and the address of each function that the linker kept. Damage costs the rest of its unit.
+/// Visits the entry and the address of each function that the linker kept, up to `limit` of them.
+/// Damage costs the rest of its unit.
 fn for_each_function<'m>(
     dwarf: &Dwarf<Reader<'m>>,
+    mut limit: usize,
     mut visit: impl FnMut(UnitRef<'_, Reader<'m>>, UnitOffset, u64) -> gimli::Result<()>,
 ) {
     // Linkers and Binaryen give dropped code the address 0, -1 or -2.
     let is_kept = |address: &u64| (1..u64::from(u32::MAX - 1)).contains(address);
-    let mut read_unit = |unit: UnitRef<'_, Reader<'m>>| {
+    let mut read_unit = |unit: UnitRef<'_, Reader<'m>>, limit: &mut usize| {
         let mut entries = unit.entries_raw(None)?;
-        while !entries.is_empty() {
+        while *limit != 0 && !entries.is_empty() {
             let place = entries.next_offset();
             let Some(entry) = entries.read_abbreviation()? else { continue };
             entries.skip_attributes(entry.attributes())?;
@@ -139,14 +160,17 @@ fn for_each_function<'m>(
                 && let Some(low_pc) = unit.entry(place)?.attr_value(gimli::DW_AT_low_pc)
                 && let Some(address) = unit.attr_address(low_pc)?.filter(is_kept)
             {
+                *limit -= 1;
                 visit(unit, place, address)?;
             }
         }
         Ok(())
     };
     let mut headers = dwarf.units();
-    while let Ok(Some(header)) = headers.next() {
-        _ = dwarf.unit(header).and_then(|unit| read_unit(unit.unit_ref(dwarf)));
+    while limit != 0
+        && let Ok(Some(header)) = headers.next()
+    {
+        _ = dwarf.unit(header).and_then(|unit| read_unit(unit.unit_ref(dwarf), &mut limit));
     }
 }
 

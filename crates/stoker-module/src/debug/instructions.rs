@@ -12,8 +12,28 @@ impl Module {
         operators.map_while(Result::ok).map(|(operator, offset)| (operator, offset as u32))
     }
 
-    /// The offset of every instruction of a defined function, in order, whether or not it counts or can be reached.
-    pub fn instruction_offsets(&self, function: u32) -> Vec<u32> {
-        self.operators(function).map(|(_, offset)| offset).collect()
+    /// The offset of every instruction of a defined function, whether or not it counts or can be reached. They are in order,
+    /// and in runs that no branch leaves or enters in the middle.
+    pub fn straight_runs(&self, function: u32) -> Vec<Vec<u32>> {
+        let (mut runs, mut run) = (Vec::new(), Vec::new());
+        for (operator, offset) in self.operators(function) {
+            // A branch to a loop executes its `loop` again.
+            if matches!(operator, Operator::Loop { .. }) && !run.is_empty() {
+                runs.push(std::mem::take(&mut run));
+            }
+            run.push(offset);
+            if ends_run(&operator) {
+                runs.push(std::mem::take(&mut run));
+            }
+        }
+        runs
     }
+}
+
+/// What follows an instruction that never goes on is unreachable as far as one of these, so it may join the run.
+fn ends_run(operator: &Operator<'_>) -> bool {
+    use Operator::*;
+    let is_label = matches!(operator, Else | End | Catch { .. } | CatchAll | Delegate { .. });
+    let is_cast = matches!(operator, BrOnNull { .. } | BrOnNonNull { .. } | BrOnCast { .. } | BrOnCastFail { .. });
+    is_label || is_cast || matches!(operator, If { .. } | BrIf { .. })
 }

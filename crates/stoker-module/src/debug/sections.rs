@@ -38,9 +38,9 @@ impl Module {
         self.debug.unread.get_or_init(|| sections);
     }
 
-    /// Whether any DWARF was left unread.
-    pub fn is_partly_read(&self) -> bool {
-        self.debug.unread.get().is_some_and(|unread| !unread.is_empty())
+    /// The parts of its file that were left unread.
+    pub fn unread(&self) -> &[Range<usize>] {
+        self.debug.unread.get().map_or(&[], Vec::as_slice)
     }
 
     /// Whether another module has the same bytes, as far as this one was read.
@@ -48,7 +48,7 @@ impl Module {
         let (bytes, mut start) = (self.bytes(), 0);
         let end = bytes.len()..bytes.len();
         bytes.len() == whole.bytes().len()
-            && self.debug.unread.get().into_iter().flatten().chain([&end]).all(|gap| {
+            && self.unread().iter().chain([&end]).all(|gap| {
                 let read = std::mem::replace(&mut start, gap.end)..gap.start;
                 bytes.get(read.clone()) == whole.bytes().get(read)
             })

@@ -1,7 +1,8 @@
 //! Which text a file's counts belong to. No other is ever shown beside them.
 //!
-//! A checksum, from DWARF 5 or a source map, is of the text that was compiled, so it decides alone. Without one, a text must have the hash that
-//! the profile took, if it took one, and must agree with the line table, which notices an edit from before the profile.
+//! A checksum, from DWARF 5 or a source map, is of the text that was compiled, so it decides alone. Without one, a text
+//! must have the hash that the profile took, if it took one, and must agree with the line table, which notices an edit from
+//! before the profile.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};

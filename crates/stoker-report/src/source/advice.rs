@@ -3,12 +3,12 @@
 use stoker_module::{Module, Producer};
 
 /// The note for a module none of whose code has lines.
-#[allow(dead_code)]
 pub(crate) fn advice_for_module(module: &Module) -> String {
     let producer = module.producer();
     let lacks = match producer {
         Some(Producer::Go) => "line table",
         Some(Producer::AssemblyScript | Producer::Dart | Producer::Kotlin) => "source map",
+        Some(Producer::Emscripten) | None => "DWARF or source map",
         _ => "DWARF",
     };
     format!("the module has no {lacks} for its code, so there are no source lines; {}", remedy(producer))

@@ -74,8 +74,8 @@ impl SourceLocations {
 pub(crate) struct DebugInfo<'a> {
     pub module: &'a Module,
     pub units: Table<'a>,
-    /// Whether a side file could not be used.
-    lacks_side_file: bool,
+    /// Whether a table that the module has or names could not be used.
+    has_lost_table: bool,
     notes: RefCell<Vec<String>>,
     files: RefCell<HashMap<String, Rc<str>>>,
     functions: RefCell<HashMap<&'a [u8], Rc<str>>>,
@@ -83,24 +83,15 @@ pub(crate) struct DebugInfo<'a> {
     compiled: RefCell<HashMap<u32, Rc<str>>>,
 }
 
-#[allow(dead_code)]
 impl<'a> DebugInfo<'a> {
-    pub fn new(module: &'a Module) -> Option<Self> {
-        Self::read(module, &SourceFiles::here())
-    }
-
-    pub fn take_damage(&self) -> bool {
-        !self.take_notes().is_empty()
-    }
-
     /// `None` if the module has no line table, and names none.
     pub fn read(module: &'a Module, sources: &SourceFiles) -> Option<Self> {
         let mut side_files = SideFiles::new(module, sources);
-        let (table, lacks_side_file) = (Table::find(&mut side_files), !side_files.notes.is_empty());
-        let empty = || Table { holder: String::new(), kind: Kind::SourceMap(SourceMap::default()) };
-        let units = table.or_else(|| lacks_side_file.then(empty))?;
+        let (table, has_lost_table) = (Table::find(&mut side_files), !side_files.notes.is_empty());
+        let empty = || Table { holder: String::new(), kind: Kind::SourceMap(SourceMap::empty(module)) };
+        let units = table.or_else(|| has_lost_table.then(empty))?;
         let (files, functions, compiled) = Default::default();
-        Some(Self { module, units, lacks_side_file, notes: side_files.notes.into(), files, functions, compiled })
+        Some(Self { module, units, has_lost_table, notes: side_files.notes.into(), files, functions, compiled })
     }
 
     pub fn table(&self) -> &(dyn LineTable<'a> + 'a) {
@@ -115,7 +106,7 @@ impl<'a> DebugInfo<'a> {
 
     /// Whether its own notes say why lines are missing, so that advice on how to build would mislead.
     pub fn explains_itself(&self) -> bool {
-        self.lacks_side_file || matches!(&self.units.kind, Kind::Go(go) if go.has_failed())
+        self.has_lost_table || matches!(&self.units.kind, Kind::Go(go) if go.has_failed())
     }
 
     /// The note for when other functions have lines, and the hottest has none.

@@ -21,8 +21,8 @@ pub(crate) struct Go<'a> {
     paths: Vec<&'a str>,
     /// The folder of the standard library, unless paths were trimmed.
     library: Option<&'a str>,
-    /// The function that was last asked about.
-    latest: RefCell<Option<(u32, Option<Rc<GoLines<'a>>>)>>,
+    /// Those of each function that has been asked about.
+    lines: RefCell<HashMap<u32, Option<Rc<GoLines<'a>>>>>,
     /// A frame of each function of the source that has been met, and their numbers by name.
     declared: RefCell<(Vec<GoFrame<'a>>, HashMap<&'a str, usize>)>,
     files: OnceCell<HashMap<&'a str, File<'a>>>,
@@ -44,8 +44,8 @@ impl<'a> Go<'a> {
         let error = found.as_ref().err().copied().into();
         let paths: Vec<_> = found.into_iter().flatten().filter(|&path| path != GENERATED).collect();
         let library = paths.iter().find_map(|path| path.strip_suffix(LANDMARK)).filter(|folder| !folder.is_empty());
-        let (latest, declared, files) = Default::default();
-        Some(Self { module, paths, library, latest, declared, files, error, is_told: false.into() })
+        let (lines, declared, files) = Default::default();
+        Some(Self { module, paths, library, lines, declared, files, error, is_told: false.into() })
     }
 
     pub fn has_failed(&self) -> bool {
@@ -53,10 +53,8 @@ impl<'a> Go<'a> {
     }
 
     fn lines(&self, function: u32) -> Option<Rc<GoLines<'a>>> {
-        let mut latest = self.latest.borrow_mut();
-        latest.take_if(|latest| latest.0 != function);
         let read = || self.checked(self.module.go_function(function)?.lines()).map(Rc::new);
-        latest.get_or_insert_with(|| (function, read())).1.clone()
+        self.lines.borrow_mut().entry(function).or_insert_with(read).clone()
     }
 
     fn frames_at(&self, lines: &GoLines<'a>, pc: u32) -> Vec<GoFrame<'a>> {
@@ -169,7 +167,7 @@ impl<'a> LineTable<'a> for Go<'a> {
             }
             GoError::Damaged => "Go's line table is damaged, so source lines are missing",
             GoError::Foreign => {
-                "Go's line table does not fit the code, so source lines are missing; \
+                "Go's line table does not fit all the code, so source lines are missing; \
                  use the module as Go built it, before a tool such as wasm-opt"
             }
         })

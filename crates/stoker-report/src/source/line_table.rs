@@ -13,6 +13,8 @@ pub(crate) enum Entry {
     /// The number of one of Go's functions among those met so far. For a copy, also the module's function that it is or is in,
     /// and which of the inlined calls there it is.
     Go(usize, Option<(u32, Option<u32>)>),
+    /// One of the module's functions, since a source map has none of its own.
+    Mapped(u32),
 }
 
 /// A line of a function, which may have been inlined.

@@ -13,7 +13,6 @@ mod source_map;
 mod tables;
 mod text;
 
-#[allow(unused_imports)]
 pub(crate) use self::advice::advice_for_module;
 pub(crate) use self::debug_info::{DebugInfo, Declaration, SourceLocation, SourceLocations};
 pub use self::files::SourceFiles;

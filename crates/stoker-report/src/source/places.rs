@@ -27,7 +27,8 @@ impl DebugInfo<'_> {
     fn places(&self, offset: u32, sources: &SourceFiles) -> Vec<Place> {
         let (table, function) = (self.table(), self.module.function_at(offset));
         let mut frames = table.frames(offset);
-        if frames.is_empty() && offset == self.module.body(function).start {
+        // A prologue has no line, and nor has Go's dispatch, where a loop is interrupted.
+        if frames.is_empty() && table.rows(function).next().is_some_and(|first| offset < first.start) {
             frames.extend(table.definition(function));
         }
         let mut places = Vec::new();

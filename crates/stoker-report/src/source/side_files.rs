@@ -33,6 +33,8 @@ pub(super) enum Problem {
     Unreadable(String),
     Damaged,
     Foreign,
+    /// A tool rewrote the code, and kept the DWARF as it was.
+    Outdated,
 }
 
 pub(super) struct SideFiles<'a, 's> {
@@ -113,6 +115,9 @@ impl<'a, 's> SideFiles<'a, 's> {
             Problem::Unreadable(error) => format!("{file} cannot be read, so {loss}: {error}"),
             Problem::Damaged => format!("{file} is damaged, so {loss}"),
             Problem::Foreign => format!("{file} is of another build than {module}, so {loss}; build them together"),
+            Problem::Outdated => format!(
+                "{file} does not fit the code, so {loss}; use the module from before a tool such as wasm-opt rewrote it"
+            ),
         });
     }
 }

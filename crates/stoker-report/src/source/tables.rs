@@ -20,7 +20,7 @@ pub(crate) struct Table<'a> {
 
 pub(super) enum Kind<'a> {
     Dwarf(Box<Dwarf<'a>>),
-    SourceMap(SourceMap),
+    SourceMap(SourceMap<'a>),
     Go(Box<Go<'a>>),
 }
 
@@ -30,7 +30,13 @@ impl<'a> Table<'a> {
     pub(super) fn find(side_files: &mut SideFiles<'a, '_>) -> Option<Self> {
         let module = side_files.module;
         let inside = |kind| Self { holder: module_name(module), kind };
-        let own = module.dwarf().map(|sections| inside(Kind::Dwarf(Dwarf::new(module, sections, side_files).into())));
+        let own = module.dwarf().and_then(|sections| {
+            let fits = module.fits(&sections);
+            if !fits {
+                side_files.note(&format!("the DWARF in {}", module_name(module)), &Problem::Outdated, LOSS);
+            }
+            fits.then(|| inside(Kind::Dwarf(Dwarf::new(module, sections, side_files).into())))
+        });
         // A tool that moved the lines elsewhere may have left DWARF behind that describes nothing.
         let has_other = [DEBUG_FILE, SOURCE_MAP].iter().any(|section| module.side_url(section).is_some());
         if own
@@ -89,6 +95,9 @@ fn debug_file<'a>(side_files: &mut SideFiles<'a, '_>, url: &str, name: &mut Stri
     let sections = file.dwarf().ok_or(Problem::Unreadable("it has no DWARF".into()))?;
     if !file.is_of(side_files.module) {
         return Err(Problem::Foreign);
+    }
+    if !side_files.module.fits(&sections) {
+        return Err(Problem::Outdated);
     }
     Ok(Kind::Dwarf(Dwarf::new(side_files.module, sections, side_files).into()))
 }

@@ -68,7 +68,9 @@ impl Module {
 
     /// The same module, from the same file, in another engine.
     pub fn for_engine(&self, engine: &Engine) -> Result<Self> {
-        Self::load(engine, Box::new(self.parsed().bytes().to_vec()), self.inner().path.clone())
+        let module = Self::load(engine, Box::new(self.parsed().bytes().to_vec()), self.inner().path.clone())?;
+        module.parsed().set_unread(self.parsed().unread().to_vec());
+        Ok(module)
     }
 
     fn load(engine: &Engine, bytes: Bytes, path: Option<PathBuf>) -> Result<Self> {

@@ -87,7 +87,7 @@ impl Lookup {
             let parsed = self.module.parsed();
             // A module that came as bytes leads to no file at all.
             let Some(path) = parsed.path() else { return self.find(parsed, &SourceFiles::default()) };
-            if !parsed.is_partly_read() {
+            if parsed.unread().is_empty() {
                 return self.find(parsed, &SourceFiles::here());
             }
             // To open a pipe that has taken the file's place would be to wait for ever.

@@ -1,6 +1,8 @@
 //! Lines from a source map. For WebAssembly, its one generated line is the module, and a column is an offset. It knows nothing
 //! of inlining.
 
+mod stretches;
+
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::Path;
@@ -8,50 +10,41 @@ use std::path::Path;
 use stoker_module::Module;
 use stoker_module::side::url_paths;
 
+use self::stretches::{Origin, Segment, Stretch};
 use super::SourceFiles;
-use super::line_table::{Frame, LineTable};
+use super::line_table::{Entry, Frame, LineTable};
 use super::side_files::Problem;
 use super::text::Position;
 
-/// A map names no build, so it is held against the code. Another build's offsets are as often inside an instruction as not.
-/// It is refused if more than one in so many are, either of all that it has or of one function's.
-const TOLERANCE: usize = 10;
-/// A function may have this many in any case, so that a tool's slip does not cost the whole map.
-const SLIPS: usize = 2;
-
-#[derive(Default)]
-pub(crate) struct SourceMap {
+pub(crate) struct SourceMap<'a> {
+    module: &'a Module,
     files: Vec<File>,
-    /// The indices of the files that have each path.
+    /// The indices of the files that have each path, and code.
     by_path: HashMap<String, Vec<usize>>,
-    /// In order, and each within one function.
-    rows: Vec<Row>,
+    /// In order.
+    stretches: Vec<Stretch>,
 }
 
 struct File {
+    /// Empty if the map has `null` for it.
     path: String,
     /// That of the text in the map, if it has one.
     checksum: Option<[u8; 16]>,
     lines: BTreeSet<u32>,
 }
 
-struct Row {
-    function: u32,
-    offsets: Range<u32>,
-    file: usize,
-    line: u32,
-    column: u32,
-}
+impl<'a> SourceMap<'a> {
+    /// One that gives no line.
+    pub(super) fn empty(module: &'a Module) -> Self {
+        Self { module, files: Vec::new(), by_path: HashMap::new(), stretches: Vec::new() }
+    }
 
-impl SourceMap {
     /// Reads the map that is at `path`.
-    pub(super) fn new(module: &Module, json: &[u8], path: &Path, sources: &SourceFiles) -> Result<Self, Problem> {
+    pub(super) fn new(module: &'a Module, json: &[u8], path: &Path, sources: &SourceFiles) -> Result<Self, Problem> {
         let json = encoding_rs::UTF_8.decode(json).0;
         let map = oxc_sourcemap::SourceMap::from_json_string(&json).map_err(|_| Problem::Damaged)?;
-        let mut tokens: Vec<_> = map.get_tokens().collect();
-        tokens.sort_by_key(|token| token.get_dst_col());
-        let offsets: Vec<u32> = tokens.iter().map(|token| token.get_dst_col()).collect();
-        if tokens.iter().any(|token| token.get_dst_line() != 0) || !fits(module, &offsets) {
+        // Only the map of a script has more lines.
+        if map.get_tokens().any(|token| token.get_dst_line() != 0) {
             return Err(Problem::Foreign);
         }
 
@@ -64,50 +57,41 @@ impl SourceMap {
         };
         let mut files: Vec<File> = (0..).zip(map.get_sources()).map(file).collect();
 
-        let mut rows = Vec::new();
-        for (index, (token, &start)) in tokens.iter().zip(&offsets).enumerate() {
-            let function = module.function_at(start);
+        let segment = |token: oxc_sourcemap::Token| {
             let file = token.get_source_id().map(|file| file as usize);
             let file = file.filter(|&file| files.get(file).is_some_and(|file| !file.path.is_empty()));
-            let Some(file) = file.filter(|_| module.defined_functions().contains(&function)) else { continue };
-            let body = module.body(function);
-            let offsets = start.max(body.start)..offsets.get(index + 1).map_or(body.end, |&next| next.min(body.end));
-            if !offsets.is_empty() {
-                let [line, column] = [token.get_src_line(), token.get_src_col()].map(|it| it.saturating_add(1));
-                files[file].lines.insert(line);
-                rows.push(Row { function, offsets, file, line, column });
-            }
+            let [line, column] = [token.get_src_line(), token.get_src_col()].map(|it| it.saturating_add(1));
+            (token.get_dst_col(), file.map(|file| Origin { file, line, column }))
+        };
+        let mut segments: Vec<Segment> = map.get_tokens().map(segment).collect();
+        segments.sort_by_key(|segment| segment.0);
+        let stretches = stretches::find(module, &segments).ok_or(Problem::Foreign)?;
+
+        for Stretch { origin, .. } in &stretches {
+            files[origin.file].lines.insert(origin.line);
         }
         let mut by_path: HashMap<_, Vec<_>> = HashMap::new();
         for (index, file) in files.iter().enumerate().filter(|(_, file)| !file.lines.is_empty()) {
             by_path.entry(file.path.clone()).or_default().push(index);
         }
-        Ok(Self { files, by_path, rows })
+        Ok(Self { module, files, by_path, stretches })
     }
 
     fn named(&self, path: &str) -> impl Iterator<Item = &File> {
         self.by_path.get(path).into_iter().flatten().map(|&index| &self.files[index])
     }
-}
 
-/// Whether some offsets, which are in order, may be those of a module's instructions.
-fn fits(module: &Module, offsets: &[u32]) -> bool {
-    let code = module.dwarf_base()..=module.dwarf_base() + module.code_size();
-    let mut all_misfits = 0;
-    for offsets in offsets.chunk_by(|&a, &b| module.function_at(a) == module.function_at(b)) {
-        let function = module.function_at(offsets[0]);
-        let is_defined = module.defined_functions().contains(&function);
-        let starts = if is_defined { module.instruction_offsets(function) } else { Vec::new() };
-        // Tools begin a function at its size or its locals, and end the last at the end of the code.
-        let is_start =
-            |offset: &u32| starts.first().is_none_or(|first| offset < first) || starts.binary_search(offset).is_ok();
-        let misfits = offsets.iter().filter(|offset| !code.contains(offset) || !is_start(offset)).count();
-        if misfits > SLIPS && misfits * TOLERANCE > offsets.len() {
-            return false;
-        }
-        all_misfits += misfits;
+    fn stretches_of(&self, function: u32) -> &[Stretch] {
+        let Range { start, end } = self.module.body(function);
+        let [first, last] = [start, end].map(|at| self.stretches.partition_point(|it| it.offsets.start < at));
+        &self.stretches[first..last]
     }
-    all_misfits * TOLERANCE <= offsets.len()
+
+    fn frame(&self, stretch: &Stretch) -> Frame<'_, 'a> {
+        let Origin { file, line, column } = stretch.origin;
+        let scope = Some(Entry::Mapped(self.module.function_at(stretch.offsets.start)));
+        Frame { file: &self.files[file].path, line, column: Some(column), symbol: None, scope }
+    }
 }
 
 /// The path of a source. By the standard, it is from the map's `root`, which is from the map's `folder`. But AssemblyScript's
@@ -125,22 +109,21 @@ fn resolve(source: &str, root: &str, folder: &Path, sources: &SourceFiles) -> St
     })
 }
 
-impl<'a> LineTable<'a> for SourceMap {
+impl<'a> LineTable<'a> for SourceMap<'a> {
     fn rows(&self, function: u32) -> Box<dyn Iterator<Item = Range<u32>> + '_> {
-        let rows = &self.rows[self.rows.partition_point(|row| row.function < function)..];
-        Box::new(rows.iter().take_while(move |row| row.function == function).map(|row| row.offsets.clone()))
+        Box::new(self.stretches_of(function).iter().map(|stretch| stretch.offsets.clone()))
     }
 
     fn frames(&self, offset: u32) -> Vec<Frame<'_, 'a>> {
-        let row = self.rows.get(self.rows.partition_point(|row| row.offsets.end <= offset));
-        let frame = |&Row { file, line, column, .. }: &Row| Frame {
-            file: &self.files[file].path,
-            line,
-            column: Some(column),
-            symbol: None,
-            scope: None,
-        };
-        row.filter(|row| row.offsets.contains(&offset)).map(frame).into_iter().collect()
+        let stretch = self.stretches.get(self.stretches.partition_point(|stretch| stretch.offsets.end <= offset));
+        stretch.filter(|it| it.offsets.contains(&offset)).map(|stretch| self.frame(stretch)).into_iter().collect()
+    }
+
+    /// A function often begins with code that was inlined from another file, and seldom ends with any.
+    fn definition(&self, function: u32) -> Option<Frame<'_, 'a>> {
+        let stretches = self.stretches_of(function);
+        let file = stretches.last()?.origin.file;
+        stretches.iter().find(|stretch| stretch.origin.file == file).map(|stretch| self.frame(stretch))
     }
 
     fn paths(&self) -> Vec<&str> {
@@ -154,5 +137,14 @@ impl<'a> LineTable<'a> for SourceMap {
 
     fn checksums(&self, path: &str) -> BTreeSet<[u8; 16]> {
         self.named(path).filter_map(|file| file.checksum).collect()
+    }
+
+    fn origin(&self, entry: Entry) -> Option<(Entry, bool)> {
+        Some((entry, false))
+    }
+
+    fn declared_at(&self, function: Entry) -> Option<(String, u32)> {
+        let Entry::Mapped(function) = function else { return None };
+        self.definition(function).map(|frame| (frame.file.into(), frame.line))
     }
 }
