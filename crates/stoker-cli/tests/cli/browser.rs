@@ -110,6 +110,20 @@ fn a_run_that_fails_cannot_pass_for_one_that_did_not() {
 }
 
 #[test]
+fn an_exit_through_a_toolchains_javascript_has_its_status() {
+    let emscripten = r#"(import "env" "exit" (func (param i32))) (func (export "emscripten_stack_init"))
+        (func (export "main") (call 0 (i32.const 5)))"#;
+    let go = r#"(import "gojs" "runtime.wasmExit" (func (param i32))) (memory 1) (data (i32.const 108) "\05")
+        (func (export "main") (call 0 (i32.const 100)))"#;
+    for source in [emscripten, go] {
+        let Some(folder) = instrumented(source, "") else { return };
+        node(&folder, "counting.js", "counting.wasm main new").status(1);
+        let run = folder.profile()["run"].take();
+        assert_eq!((&run["ending"], &run["status"]), (&"exited".into(), &5.into()));
+    }
+}
+
+#[test]
 fn counts_that_cannot_be_written_fail_the_run_and_go_to_standard_error() {
     let Some(folder) = instrumented(LIBRARY, "--profile counts/") else { return };
     folder.write("counts", "no folder");

@@ -1,5 +1,5 @@
-// Calls an export of a module that imports at most `env.fail` and `wasi_snapshot_preview1.fd_close`, in an instance for each way
-// of making one that is named: node counting.js MODULE EXPORT WAY...
+// Calls an export of a module whose imports all throw, in an instance for each way of making one that is named:
+// node counting.js MODULE EXPORT WAY...
 import { readFileSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 
@@ -8,7 +8,7 @@ const bytes = readFileSync(path);
 const fail = () => {
   throw new Error("on purpose");
 };
-const imports = { env: { fail }, wasi_snapshot_preview1: { fd_close: () => 0 } };
+const imports = { env: { fail, exit: fail }, gojs: { "runtime.wasmExit": fail } };
 const response = () => new Response(bytes, { headers: { "content-type": "application/wasm" } });
 
 /** @type {Record<string, () => Promise<WebAssembly.Instance>>} */

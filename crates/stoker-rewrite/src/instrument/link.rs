@@ -8,12 +8,13 @@ use wasm_encoder::reencode::Reencode;
 use wasmparser::{self as wp, Payload};
 
 use super::counts::{EXITED, RETURNED};
+use super::host::{self, Status};
 use super::indices::{CounterSlots, Indices, Relocator, Result};
 use super::plan::Probe;
 use super::runtime::{Runtime, SECTION};
 use super::sections::Sections;
 use super::survey::Survey;
-use super::{ANY_WASI, HOST_EXPORTS, Storage, body};
+use super::{HOST_EXPORTS, Storage, body};
 
 pub(super) fn link(
     module: &Module,
@@ -34,16 +35,11 @@ pub(super) fn link(
         symbols.insert(export.name.as_str(), index);
     }
 
-    let is_exit = |function| {
-        let from_wasi = module.imports.iter().filter(|import| ANY_WASI.contains(&&*import.module));
-        let mut exits = from_wasi.filter(|import| import.name == "proc_exit");
-        let takes_status = module.function_type(function).params() == [stoker_module::ValType::I32];
-        takes_status && exits.any(|import| import.entity == Entity::Func(function))
-    };
+    let exits: HashMap<u32, Status> = module.imports.iter().filter_map(|import| host::exit(module, import)).collect();
     // A wrapper has the type that its import declares. Unless that is final, the function itself may be of a subtype, which
     // casts and indirect calls must still see.
     let is_exact = |function: u32| module.definitions[module.functions[function as usize] as usize].is_final;
-    let needs_wrapper = |&it: &u32| survey.is_address_taken[it as usize] && is_exact(it) || is_exit(it);
+    let needs_wrapper = |&it: &u32| survey.is_address_taken[it as usize] && is_exact(it) || exits.contains_key(&it);
     let wrapped = (0..module.imported.functions).filter(needs_wrapper);
     let first_wrapper = (module.functions.len() + parsed.functions.len()) as u32;
     let indices = Indices {
@@ -79,8 +75,9 @@ pub(super) fn link(
     for &import in indices.wrappers.keys() {
         let before = |code: &mut we::InstructionSink<'_>| {
             indices.record_target(code, import);
-            if is_exit(import) {
-                code.local_get(0).i64_extend_i32_u().i64_const(EXITED.cast_signed()).i64_add().call(symbols["end"]);
+            if let Some(status) = exits.get(&import) {
+                status.read(code);
+                code.i64_extend_i32_u().i64_const(EXITED.cast_signed()).i64_add().call(symbols["end"]);
             }
         };
         sections.add_wrapper(module, import, import, before, |_| {});
