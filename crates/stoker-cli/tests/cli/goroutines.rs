@@ -207,6 +207,18 @@ fn samples_and_allocations_have_the_callers_of_resumed_frames() {
 }
 
 #[test]
+fn another_languages_switch_is_not_taken_for_gos_dispatch() {
+    let folder = Folder::with_app(
+        r#"(table 4097 funcref) (elem (i32.const 4096) $pick) (memory 1) (data (i32.const 0) "x")
+        (global i32 (i32.const 0)) (global i64 (i64.const 0)) (global i64 (i64.const 0))
+        (func $pick (param i32) (result i32) (block (block (br_table 0 1 (local.get 0)))) (i32.const 0))
+        (func (export "_start") (drop (call_indirect (param i32) (result i32) (i32.const 1) (i32.const 4096))))"#,
+    );
+    folder.stoker("profile --stacks app.wat").status(0);
+    assert_eq!(function(&folder.profile(), "pick")["calls"], 1);
+}
+
+#[test]
 fn a_stack_deeper_than_the_tree_loses_no_instruction() {
     if !installed(&["go-wasm"]) {
         return;
@@ -237,4 +249,28 @@ fn an_export_that_blocks_stays_the_caller_of_its_frames() {
     let wait = function(&profile, "main.wait");
     let contexts = list(&profile["stacks"]["contexts"]).iter().filter(|context| context["index"] == wait["index"]);
     assert_eq!(Vec::from_iter(contexts.map(|context| &context["calls"])), [2]);
+}
+
+#[test]
+fn an_exception_leaves_a_resumed_frame_and_its_callers() {
+    if !installed(&["go-wasm"]) {
+        return;
+    }
+    let source = "package main\nimport \"runtime\"\n//go:wasmimport thrower throw\nfunc throw()\n\
+                  //go:noinline\nfunc wait() { runtime.Gosched(); throw() }\n\
+                  //go:noinline\nfunc outer() { wait() }\n//go:wasmexport run\nfunc run() { outer() }\nfunc main() {}";
+    let folder = Folder::with_app(
+        r#"(import "go" "run" (func $run)) (func $after nop nop)
+        (func $catcher (export "_start") (block (try_table (catch_all 0) (call $run))) (call $after))"#,
+    );
+    folder.write("go.wasm", build(source, "-buildmode=c-shared"));
+    folder.write("thrower.wat", r#"(tag $t) (func (export "throw") (throw $t))"#);
+    for (part, expected) in [("", Some(2)), ("--only main.outer", None)] {
+        let preloads = "--preload thrower=thrower.wat --preload go=go.wasm";
+        folder.stoker(&format!("profile --stacks {part} {preloads} app.wat")).status(0);
+        let stacks = BTreeMap::from_iter(folded(&folder, ""));
+        assert_eq!(stacks.values().sum::<u64>(), folder.total());
+        assert_eq!(stacks.get("catcher;after").copied(), expected);
+        assert!(stacks.keys().any(|stack| stack.contains("main.outer [go];main.wait [go];main.throw [go];")));
+    }
 }

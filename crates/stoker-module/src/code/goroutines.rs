@@ -46,15 +46,20 @@ pub struct GoResumeSite {
 }
 
 impl Module {
+    /// Whether it is a Go program whose runtime can be told by its names. The rest is only for such a module.
+    pub fn has_goroutines(&self) -> bool {
+        self.is_go() && self.defined_functions().any(|function| self.is_go_exit(function))
+    }
+
     /// The calls of a Go program's resume loops, in order. They are the only indirect ones in functions that cannot be resumed.
     pub fn go_resume_sites(&self) -> Vec<GoResumeSite> {
         let is_resumable = |&function: &u32| {
             let ty = self.function_type(function);
             ty.params() == [ValType::I32] && ty.results() == [ValType::I32]
         };
-        let functions = if self.is_go() { self.defined_functions() } else { 0..0 };
+        let others = self.defined_functions().filter(|function| !is_resumable(function));
         let (mut sites, scratch) = (Vec::new(), &mut Scratch::default());
-        for flow in functions.filter(|it| !is_resumable(it)).filter_map(|it| Flow::new(self, it, scratch).ok()) {
+        for flow in others.filter_map(|function| Flow::new(self, function, scratch).ok()) {
             for &(call, _) in flow.calls.iter().filter(|call| matches!(call.1, Callee::Indirect { .. })) {
                 let next = flow.locate(call).and_then(|(_, mut rest)| rest.next());
                 sites.extend(next.map(|next| GoResumeSite { call, after: flow.instrs[next].0 }));

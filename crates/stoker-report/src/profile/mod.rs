@@ -107,7 +107,7 @@ impl Profile {
         functions.sort_by_key(|function| function.id);
         for of_module in functions.chunk_by_mut(|a, b| a.id.module == b.id.module) {
             let module = sources[of_module[0].id.module as usize].module;
-            if module.is_go() {
+            if module.has_goroutines() {
                 goroutines::discount_resumptions(module, of_module);
             }
         }

@@ -21,7 +21,7 @@ pub(crate) struct Goroutines {
 impl Goroutines {
     pub fn new(module: &Module, measures: &Measures) -> Self {
         let stacks = measures.wanted.stacks;
-        if !module.is_go() || !(stacks || measures.only.is_some() || measures.traces()) {
+        if !(stacks || measures.only.is_some() || measures.traces()) || !module.has_goroutines() {
             return Self::default();
         }
         let sites = module.go_resume_sites().into_iter().map(|site| (module.function_at(site.call), site));
