@@ -22,7 +22,7 @@ pub struct Args {
     /// The file for its counts, within the first folder that it is given. For JavaScript, NAME/ gives each run its own
     #[arg(long, value_name = "NAME", default_value = output::DEFAULT_PROFILE)]
     profile: String,
-    /// Where it keeps its counts [default: globals for a small module, else memory]
+    /// Where it keeps its counts [default: globals for a small module or for JavaScript, else memory]
     #[arg(long, value_enum)]
     storage: Option<Storage>,
     /// What will run it [default: wasi for a module that was made for that, else js]

@@ -137,6 +137,8 @@ fn each_process_and_thread_has_a_file_of_its_own() {
     let Some(folder) = instrumented(LIBRARY, "--profile counts/") else { return };
     node(&folder, "counting.js", "counting.wasm run new").status(0);
     node(&folder, "counting.js", "counting.wasm run new worker").status(0);
+    folder.stoker("merge -o sum counts/").status(0);
+    assert_eq!(folder.stoker("report sum --format json").status(0).json()["run"]["count"], 3);
     let files: Vec<_> = folder.path("counts").read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     assert_eq!(files.len(), 3);
     let once = expected(&folder, 1);
@@ -166,6 +168,8 @@ fn from_npm(module: &str, tools: &[&str]) -> Option<Folder> {
     fs::copy(module, folder.path("app.wasm")).unwrap();
     folder.stoker("instrument app.wasm -o counting.wasm").status(0);
     assert_eq!(imports(&folder, "counting.wasm"), imports(&folder, "app.wasm"));
+    let counting = Module::from_file(&Engine::default(), folder.path("counting.wasm")).unwrap();
+    assert_eq!(counting.parsed().memories.len(), 1, "some engines have no second memory");
     Some(folder)
 }
 

@@ -63,7 +63,7 @@ pub struct Options<'a> {
     pub path: &'a Path,
     /// The file for the counts, within the first folder that the module is given, or else Node's current one.
     pub profile: &'a str,
-    /// `None` chooses globals for a small module, and a memory for a large one.
+    /// `None` chooses globals for a small module or for JavaScript, and otherwise a memory.
     pub storage: Option<Storage>,
     /// `None` chooses the one that the module was made for.
     pub host: Option<Host>,
@@ -112,8 +112,11 @@ pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented,
     let survey = Survey::new(module)?;
     let mut probes = Vec::new();
     let plans = Plans::visit(module, &survey, |_, plan| probes.push(plan.probes()))?;
-    let storage = options.storage.unwrap_or(if plans.slots <= FEW_SLOTS { Storage::Globals } else { Storage::Memory });
-    if storage == Storage::Globals && module.globals.len() + plans.slots as usize > MAX_GLOBALS {
+    let fits_in_globals = module.globals.len() + plans.slots as usize <= MAX_GLOBALS;
+    // Not every JavaScript engine in use has multiple memories, and a page cannot choose its own.
+    let prefers_globals = plans.slots <= FEW_SLOTS || host == Host::JavaScript && fits_in_globals;
+    let storage = options.storage.unwrap_or(if prefers_globals { Storage::Globals } else { Storage::Memory });
+    if storage == Storage::Globals && !fits_in_globals {
         return Err(Error::Unsuitable("it needs more globals than engines allow; keep its counts in a memory"));
     }
 

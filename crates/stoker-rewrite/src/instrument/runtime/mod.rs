@@ -27,7 +27,8 @@ impl Runtime {
     /// `first_pair` is the first slot that no probe has.
     pub fn new(host: Host, storage: Storage, first_pair: u32, possible_targets: u64, header: &str, name: &str) -> Self {
         // Few of the pairs that are possible occur. A global costs bytes of the module, and an untouched page nothing.
-        let most = if storage == Storage::Globals { 1 << 12 } else { 1 << 18 };
+        let most =
+            if storage == Storage::Globals { u64::from(first_pair / 8).clamp(1 << 12, 1 << 14) } else { 1 << 18 };
         let pairs = (2 * possible_targets).clamp(4, most).next_power_of_two() as u32;
         let slots = first_pair + 2 * pairs;
 
