@@ -109,13 +109,24 @@ impl Code<'_> {
             }
         };
         let mut last_locations = vec![None; arrivals.len()];
+        // For each location, the latest block so far in which it ran.
+        let (mut last_runs, loop_headers) = (vec![None; self.locations.all.len()], loop_headers(arrivals));
         for node in self.flow.nodes() {
             let mut last = None;
             for instr in self.flow.span(node).filter(|&instr| is_chosen(self.flow.instrs[instr].1)) {
-                let location = self.locations.of(instr);
-                if location.is_some() && location != last {
-                    last = location;
-                    include(location, Member { node, stopped: self.entries(node).saturating_sub(self.counts[instr]) });
+                let Some(location) = self.locations.of(instr) else { continue };
+                // Rust gives the jump that ends an arm the line of its `if` or `match`, which does not run again by that.
+                // A jump back is such a one only if its line has run within the loop.
+                let has_run = last_runs[location].is_some_and(|run| Some(run) >= loop_headers[node.index()]);
+                if has_run && self.flow.instrs[instr].1 == Opcode::Br {
+                    continue;
+                }
+                if self.counts[instr] != 0 {
+                    last_runs[location] = Some(node);
+                }
+                if Some(location) != last {
+                    last = Some(location);
+                    include(last, Member { node, stopped: self.entries(node).saturating_sub(self.counts[instr]) });
                 }
             }
             // A block with no line of its own, such as the jump at the end of an arm, does not leave the line before it.
@@ -136,6 +147,16 @@ impl Code<'_> {
 pub(super) fn is_constant_or_move(opcode: Opcode) -> bool {
     use Opcode::*;
     matches!(opcode, I32Const | I64Const | F32Const | F64Const | V128Const | LocalGet | LocalSet | LocalTee)
+}
+
+/// For each block, the header of the loop that it leads back to, if it does.
+fn loop_headers(arrivals: &Arrivals) -> Vec<Option<Node>> {
+    let mut headers = vec![None; arrivals.len()];
+    for to in (1..arrivals.len()).map(Node::new) {
+        let back = arrivals[to.index()].iter().filter(|arrival| arrival.0 >= to);
+        back.for_each(|(from, _)| headers[from.index()] = Some(to));
+    }
+    headers
 }
 
 /// A compiler puts blocks with no line, or with the caller's, in the middle of an inlined call, and coming back from one is
