@@ -18,8 +18,12 @@ pub(crate) fn line(text: &str, width: usize) -> String {
 /// The same for a function's name, of which what says least goes first: template arguments and parameters from the inside,
 /// then the result's type and the outer scopes, and the function's own name last. The page does the same, in `web/page/names.js`.
 pub(crate) fn name(name: &str, width: usize) -> String {
-    let name = &*stoker_counters::printable(name);
+    let name = printable(name);
     let fits = |name: &String| length(name) <= width;
+    if fits(&name) {
+        return name;
+    }
+    let name = &without_abi_tags(&name);
     if let Some(collapsed) = [usize::MAX, 2, 1].into_iter().map(|depth| collapse(name, depth)).find(fits) {
         return collapsed;
     }
@@ -43,6 +47,13 @@ fn length(text: &str) -> usize {
 /// Whether a character may be in what follows C++'s parameters, such as ` const &`.
 fn is_qualifier(c: char) -> bool {
     c.is_ascii_lowercase() || c == ' ' || c == '&'
+}
+
+/// Drops each tag such as `[abi:ne200100]`, which C++'s library has on most of its functions.
+fn without_abi_tags(name: &str) -> String {
+    let mut parts = name.split("[abi:");
+    let first = parts.next().unwrap_or_default();
+    [first].into_iter().chain(parts.map(|part| part.split_once(']').map_or(part, |it| it.1))).collect()
 }
 
 /// Drops the type that the name of a C++ function template begins with, unless the name fits.
@@ -78,9 +89,9 @@ fn collapse(name: &str, kept: usize) -> String {
     for (at, c) in name.char_indices() {
         let before = &name[..at];
         // In Rust's `<Type as Trait>::method` the first bracket holds the subject of the name.
-        let plain = before.is_empty() || before.ends_with("operator") || before.ends_with("operator<");
+        let is_plain = || before.is_empty() || before.ends_with("operator") || before.ends_with("operator<");
         // So do the parentheses in Go's `main.(*Type).method`.
-        let opens = c == '(' && !before.ends_with('.') || c == '<' && !plain;
+        let opens = c == '(' && !before.ends_with('.') || c == '<' && !is_plain();
         let closes = c == ')' || c == '>' && !before.ends_with('-');
         depth -= usize::from(closes && depth > 0);
         if depth <= kept {

@@ -10,6 +10,8 @@ type Call = [func: number, cost: number, isEstimate: boolean];
 
 interface Index {
   title: string;
+  /** If the page is of a suite's coverage, what ran. It then has only files and notes. */
+  suite: string | null;
   metric: "instructions" | "time" | "allocated" | "peak" | "live";
   /** What the costs are, for a sentence. */
   subject: string;
@@ -164,6 +166,19 @@ interface CodeRow {
   render(): HTMLElement;
   /** All that is known of it. */
   details?(): Child[];
+}
+
+/** Where a pane of code opens, and where it leads. */
+interface Opening {
+  /** What a link to a row begins with. */
+  link: string;
+  /** The row that the link names. `first` and `last` are among those that were not covered. */
+  anchor?: string;
+  isReturn: boolean;
+  /** The anchor to go to in place of the hottest row. */
+  start?: string;
+  /** The link to the next pane in a direction that has something uncovered, if there is one. */
+  onward?(step: 1 | -1): string | undefined;
 }
 
 /** Rows of source or of instructions. */

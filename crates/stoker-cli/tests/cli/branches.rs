@@ -36,6 +36,55 @@ fn the_callers_code_in_an_inlined_call_is_not_taken_for_a_return() {
     assert!(line_with(&text, "if (same(").ends_with("  [99.8% to line 31, 0.2% to the caller]"), "{text}");
 }
 
+/// Checks a function that has one `if`, which is never true, and some checks of the compiler's.
+fn has_one_branch(folder: &Folder, function: &str, remark: &str) {
+    let text = folder.text(&format!("report --function {function}"));
+    assert!(line_with(&text, "// never true").ends_with(remark), "{text}");
+    assert!(line_with(&text, "// checked").ends_with("// checked"), "{text}");
+    let tracefile = folder.text("report --format lcov");
+    assert!(tracefile.contains("BRF:2\nBRH:1\n"), "{tracefile}");
+}
+
+#[test]
+fn a_check_that_rust_adds_is_no_branch() {
+    if !installed(&["rustc-wasm"]) {
+        return;
+    }
+    let folder = Folder::new();
+    let source = r#"#[no_mangle] pub extern "C" fn run(at: usize) -> usize {
+        if at > 5 { // never true
+            panic!("too far");
+        }
+        [1, 2, 3][at] * 7 / (at + 1) // checked
+    }"#;
+    folder.write("pick.rs", source);
+    folder.tool("rustc-wasm -g --crate-type cdylib pick.rs -o app.wasm").status(0);
+    folder.stoker("profile --invoke run app.wasm 1").status(0);
+    has_one_branch(&folder, "run", "  [100.0% to line 5, never to line 3]");
+}
+
+#[test]
+fn a_check_that_go_adds_is_no_branch_and_its_jumps_are_followed() {
+    if !installed(&["go-wasm"]) {
+        return;
+    }
+    let folder = Folder::new();
+    let source = "package main
+        type Shelf struct { at int; items []*Shelf }
+        //go:noinline
+        func pick(s *Shelf) {
+            if s.at > 5 { // never true
+                panic(s)
+            }
+            s.items = append(s.items, s.items[7/(s.at+8)]) // checked
+        }
+        func main() { pick(&Shelf{0, make([]*Shelf, 1, 4)}) }";
+    folder.write("main.go", source);
+    folder.tool("go-wasm build -o app.wasm main.go").status(0);
+    folder.stoker("profile app.wasm").status(0);
+    has_one_branch(&folder, "main.pick", "  [100.0% to line 8, never to line 6]");
+}
+
 #[test]
 fn with_no_lines_a_branch_is_told_by_offsets() {
     let folder =

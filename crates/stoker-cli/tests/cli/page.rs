@@ -14,8 +14,12 @@ impl Folder {
     }
 }
 
+fn can_browse() -> bool {
+    installed(&["clang", "node", "chromium", &script("../node_modules/playwright-core")])
+}
+
 fn browse(scenarios: &[&str]) {
-    if !installed(&["clang", "node", "chromium", &script("../node_modules/playwright-core")]) {
+    if !can_browse() {
         return;
     }
     let folder = Folder::with_inventory();
@@ -73,4 +77,15 @@ fn the_flame_graph_takes_keys_at_once_and_opens_what_it_names() {
 #[test]
 fn going_back_sorting_and_changing_tabs_keep_the_place() {
     browse(&["place"]);
+}
+
+#[test]
+fn a_suite_has_a_page_of_its_coverage() {
+    let Some(folder) = crate::suites::suite().filter(|_| can_browse()) else { return };
+    folder.write("src/spare.c", "int main(int count, char **_) {\n  if (count > 9)\n    return 1;\n}\n");
+    folder.tool("clang --target=wasm32-wasi -g src/spare.c -o spare.wasm").status(0);
+    folder.stoker("profile -o runs/ spare.wasm").status(0);
+    folder.stoker("report runs/ --exclude tests --exclude nothing --format html -o out.html").status(0);
+    assert!(folder.text("report runs/ --exclude tests").starts_with("3 runs of 3 modules covered 81.8%: 9 of 11"));
+    folder.tool_with(&["node", &script("page.js"), "suite", "out.html"]).status(0);
 }

@@ -62,7 +62,7 @@ fn run_test(folder: &Folder, name: &str, argument: i32, more: &str) {
 }
 
 /// A folder with the runs of two modules, which between them reach all of `sign` but its `return 0`.
-fn suite() -> Option<Folder> {
+pub fn suite() -> Option<Folder> {
     installed(&["clang"]).then(|| {
         let folder = Folder::new();
         folder.write("src/sign.c", SIGN);

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use stoker_profile::Node;
 
+use super::router::Router;
 use super::{CallCost, Code, Destination, Way, by_destination};
 use crate::source::{SourceLocation, SourceLocations};
 use crate::{FunctionId, Report, add, costliest, total};
@@ -137,9 +138,10 @@ impl Code<'_> {
                 lines[caller].instructions = lines[caller].instructions.saturating_add(lines[location].instructions);
             }
         }
-        let router = self.router();
+        let router = Router::new(self);
         for choice in self.choices() {
-            if let Some(location) = self.instr_at(choice.offset).and_then(|instr| self.locations.of(instr)) {
+            let location = self.instr_at(choice.offset).and_then(|instr| self.locations.of(instr));
+            if let Some(location) = location.filter(|&location| !router.is_check(&choice, location)) {
                 let ways = choice.edges.iter().map(|&edge| (self.edge(edge), router.destination(edge, location)));
                 let (counts, destinations) = ways.unzip();
                 lines[location].choices.push(counts);

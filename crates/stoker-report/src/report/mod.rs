@@ -12,6 +12,7 @@ mod jumps;
 mod lines;
 mod listing;
 mod loops;
+mod router;
 mod search;
 mod texts;
 mod traced;
@@ -147,6 +148,13 @@ impl<'a> Report<'a> {
     pub(crate) fn note_if_without_stacks(&self) {
         if self.metric() == Metric::Instructions && self.profile.stacks.is_none() {
             self.note("each function stands alone, as the profile was not made with --stacks");
+        }
+    }
+
+    /// For a view of a function's lines. Without this, the body of a loop in Go would look free and its `for` hot.
+    pub(crate) fn note_if_lines_are_coarse(&self, id: FunctionId) {
+        if self.debug_info(id.module).is_some_and(|it| it.module.is_go()) {
+            self.note("Go's table has one line for each basic block, so a statement with no count is counted at a line next to it");
         }
     }
 

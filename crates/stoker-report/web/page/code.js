@@ -6,37 +6,33 @@ const PLACES = new Map();
 const COVERAGE_LEGEND = { ran: "Ran", partial: "A way never taken", never: "Never ran" };
 
 /**
- * The next row in a direction at which something was not covered, going round the ends. Lines in a row that never ran
- * are one stop.
- * @param {CodeRow[]} rows @param {number} from @param {1 | -1} step
+ * The places of the rows at which something was not covered. Lines in a row that never ran are one stop.
+ * @param {CodeRow[]} rows
  */
-function nextUncovered(rows, from, step) {
+function uncoveredStops(rows) {
   const stops = [];
   let previous;
   for (const [place, { coverage, anchor }] of rows.entries()) {
     if (coverage === "partial" || (coverage === "never" && previous !== "never")) stops.push(place);
     if (coverage || !anchor) previous = coverage;
   }
-  if (step < 0) stops.reverse();
-  return stops.find((place) => step * (place - from) > 0) ?? stops.at(0);
+  return stops;
 }
 
-/** @param {CodeRow[]} rows @param {(step: 1 | -1) => void} seek */
-function coverageBar(rows, seek) {
+/** @param {boolean} hasStops @param {(step: 1 | -1) => void} seek */
+function coverageBar(hasStops, seek) {
   const legend = Object.entries(COVERAGE_LEGEND).map(([kind, label]) => el("span", kind, label));
   const buttons = [keyButton("Previous", "p", () => seek(-1)), keyButton("Next uncovered", "n", () => seek(1))];
-  for (const button of buttons) button.disabled = nextUncovered(rows, 0, 1) === undefined;
+  for (const button of buttons) button.disabled = !hasStops;
   return el("div", "coverage-bar", el("div", "legend", ...legend), ...buttons);
 }
 
 /**
  * Adds a listing to `parent`. It goes to where the user left it, or to the row that the link names, or else to the hottest.
- * @param {HTMLElement} parent @param {Listing} listing
- * @param {string} link What a link to a row begins with.
- * @param {string | undefined} anchor @param {boolean} isReturn
- * @param {string} [start] The anchor to go to in place of the hottest.
+ * @param {HTMLElement} parent @param {Listing} listing @param {Opening} opening
  */
-function showCode(parent, { kind, headings, rows, style }, link, anchor, isReturn, start) {
+function showCode(parent, { kind, headings, rows, style }, { link, anchor, isReturn, start, onward }) {
+  const stops = uncoveredStops(rows);
   const hottest = Math.max(greatest(rows.map((row) => row.heat)), 1);
   /** @param {CodeRow} row */
   const render = (row) => {
@@ -60,14 +56,18 @@ function showCode(parent, { kind, headings, rows, style }, link, anchor, isRetur
   };
   /** @param {1 | -1} step */
   const seek = (step) => {
-    list.moveTo(nextUncovered(rows, list.cursor, step) ?? list.cursor, true);
+    const ahead = step > 0 ? stops : stops.toReversed();
+    const next = ahead.find((place) => step * (place - list.cursor) > 0);
+    const elsewhere = next === undefined && onward?.(step);
+    if (elsewhere) return void (location.hash = elsewhere);
+    list.moveTo(next ?? ahead[0], true);
     list.focus();
     putInLink(rows[list.cursor]);
   };
 
   const details = el("div", { class: "details", role: "status" });
   const isSource = kind !== "instructions";
-  const bar = rows.some((row) => row.coverage) && coverageBar(rows, seek);
+  const bar = rows.some((row) => row.coverage) && coverageBar(stops.length > 0 || Boolean(onward?.(1)), seek);
   parent.append(el("div", { class: `code ${kind}`, style }, list.element, isSource && details, bar));
   list.setItems(rows);
 
@@ -82,7 +82,8 @@ function showCode(parent, { kind, headings, rows, style }, link, anchor, isRetur
   } else {
     const wanted = anchor ?? start;
     const named = rows.findIndex((row) => wanted && (row.anchor === wanted || row.alias === wanted));
-    list.moveTo(named >= 0 ? named : rows.findIndex((row) => row.heat === hottest), true);
+    const stop = wanted === "first" ? stops.at(0) : wanted === "last" ? stops.at(-1) : undefined;
+    list.moveTo(stop ?? (named >= 0 ? named : rows.findIndex((row) => row.heat === hottest)), true);
   }
   remember();
   list.element.addEventListener("scroll", remember);

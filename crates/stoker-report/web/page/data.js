@@ -33,6 +33,8 @@ class Profile {
     this.total = index.total;
     /** Whether its costs are instructions. If not, they are time or bytes. */
     this.isCounted = index.metric === "instructions";
+    /** A suite's page has only coverage. */
+    this.hasCosts = index.suite === null;
     /** The heading of the cost that includes calls. Without stacks, only those that were inlined are known. */
     this.withCallees = index.contexts ? "With callees" : "With inlined";
   }

@@ -87,9 +87,17 @@ function figure(label, value, detail) {
   return el("div", "figure", el("span", "faint", label), el("b", "", value), el("span", "faint", detail));
 }
 
+/**
+ * It is rounded down, as in text, so that it never reads as more than a threshold that it missed.
+ * @param {Tally} tally
+ */
+function coveredShare([ran, all]) {
+  return `${(Math.floor((1000 * ran) / all) / 10).toFixed(1)}%`;
+}
+
 /** @param {string} label @param {Tally} tally */
 function tallyFigure(label, [ran, all]) {
-  return all > 0 && figure(label, percent(ran, all), `${grouped(ran)} of ${grouped(all)}`);
+  return all > 0 && figure(label, coveredShare([ran, all]), `${grouped(ran)} of ${grouped(all)}`);
 }
 
 /**

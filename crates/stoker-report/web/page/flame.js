@@ -5,7 +5,7 @@ const FLAME_ROW = 22;
 const MIN_FLAME_SHARE = 1 / 1000;
 const MAX_FLAME_BOXES = 8000;
 /** The pixels of a box that its label cannot have, and the fewest characters that make one. */
-const [FLAME_PADDING, MIN_FLAME_LABEL] = [7, 3];
+const [FLAME_PADDING, MIN_FLAME_LABEL] = [7, 4];
 
 /** @param {Profile} profile */
 function flameTree({ index }) {

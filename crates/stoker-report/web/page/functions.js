@@ -101,7 +101,8 @@ async function showFunction(profile, detail, func, tag, { parts: [, wanted, anch
     el("nav", { class: "tabs", "aria-label": "This function" }, ...links),
   );
   const link = linkTo("function", func.key, tab);
-  if (listing) showCode(detail, listing, link, anchor, isReturn, file ? String(func.definition?.[1]) : undefined);
+  const start = file ? String(func.definition?.[1]) : undefined;
+  if (listing) showCode(detail, listing, { link, anchor, isReturn, start });
   else if (tab === "calls") showScrolled(detail, link, callerCard(profile, func), calleeCard(profile, func));
   else if (tab === "hosts") showScrolled(detail, link, hostCard(profile, func));
 }

@@ -1,23 +1,31 @@
 // The frame of the page: its tabs, its links, its theme and its keys.
 
-/** The first of a tab's kinds of link leads to the tab itself. */
-const TABS = [
+/**
+ * The first of a tab's kinds of link leads to the tab itself.
+ * @typedef {{title: string, kinds: string[], make: (profile: Profile) => View | Promise<View>}} Tab
+ */
+
+/** @type {Tab[]} */
+const PROFILE_TABS = [
   { title: "Overview", kinds: ["overview"], make: overview },
   { title: "Functions", kinds: ["functions", "function"], make: functionsView },
   { title: "Flame graph", kinds: ["flame"], make: flameView },
   { title: "Coverage", kinds: ["coverage", "file"], make: filesView },
 ];
 
-/** @param {string} link */
-function parseLink(link) {
+/** @type {Tab[]} */
+const SUITE_TABS = [{ title: "Coverage", kinds: ["coverage", "file"], make: suiteView }];
+
+/** @param {Tab[]} tabs @param {string} link */
+function parseLink(tabs, link) {
   let [kind, parts] = ["", /** @type {string[]} */ ([])];
   try {
     [kind, ...parts] = link.split("/").slice(1).map(decodeURIComponent);
   } catch {
-    // One that was damaged on its way leads to the overview.
+    // One that was damaged on its way leads to the first tab.
   }
-  const tab = TABS.findIndex(({ kinds }) => kinds.includes(kind));
-  return { tab: Math.max(tab, 0), parts };
+  const tab = tabs.findIndex(({ kinds }) => kinds.includes(kind));
+  return tab < 0 ? { tab: 0, parts: [] } : { tab, parts };
 }
 
 function themeButton() {
@@ -55,11 +63,13 @@ class Router {
   #scrolls = new Map();
   #isByTab = false;
   #profile;
+  #tabs;
 
   /** @param {Profile} profile */
   constructor(profile) {
     this.#profile = profile;
-    this.links = TABS.map(({ title, kinds }, at) => {
+    this.#tabs = profile.hasCosts ? PROFILE_TABS : SUITE_TABS;
+    this.links = this.#tabs.map(({ title, kinds }, at) => {
       const name = title === "Coverage" && !profile.isCounted ? "Files" : title;
       const link = el("a", { href: linkTo(kinds[0]), title: `Key: ${at + 1}` }, name);
       link.addEventListener("click", (event) => {
@@ -82,7 +92,7 @@ class Router {
     addEventListener("hashchange", ({ oldURL }) => {
       const { hash } = new URL(oldURL);
       this.#scrolls.set(hash, scrollY);
-      if (hash) this.links[parseLink(hash).tab].href = hash;
+      if (hash) this.links[parseLink(this.#tabs, hash).tab].href = hash;
       const route = () => this.#route();
       routed = routed.then(route, route);
     });
@@ -90,13 +100,13 @@ class Router {
 
   async #route() {
     const { hash } = location;
-    const { tab, parts } = parseLink(hash);
+    const { tab, parts } = parseLink(this.#tabs, hash);
     // Only an entry of the history that has been shown has a state.
     const isReturn = history.state !== null || this.#isByTab;
     this.#isByTab = false;
     history.replaceState({}, "");
 
-    const view = (this.#views[tab] ??= await TABS[tab].make(this.#profile));
+    const view = (this.#views[tab] ??= await this.#tabs[tab].make(this.#profile));
     const isSwitch = tab !== this.#tab;
     this.#tab = tab;
     this.links.forEach((link, at) => (link.ariaCurrent = String(at === tab)));
@@ -127,10 +137,11 @@ async function start() {
   const widest = profile.isCounted ? profile.amount(profile.total).length : "1023 MiB".length;
   document.body.style.setProperty("--amount", `${widest + 1}ch`);
   const unit = profile.index.subject + (profile.index.estimated ? ", estimated by sampling" : "");
-  const total = el("span", "faint total", `${profile.amount(profile.total)} ${unit}`);
+  const total = el("span", "faint total", profile.index.suite ?? `${profile.amount(profile.total)} ${unit}`);
   const title = el("div", "title", el("span", "brand", "Stoker"), el("h1", "", profile.index.title), total);
   const nav = el("nav", { class: "tabs", "aria-label": "Views" }, ...router.links);
-  document.body.append(el("header", "top", title, nav, amountsButton(profile), themeButton()), router.main);
+  const controls = profile.hasCosts ? [nav, amountsButton(profile)] : [];
+  document.body.append(el("header", "top", title, ...controls, themeButton()), router.main);
 
   router.start();
   addEventListener("keydown", (event) => {

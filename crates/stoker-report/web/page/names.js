@@ -70,7 +70,8 @@ function withoutOuterScopes(name, width) {
  */
 function shortened(long, width) {
   const fits = (/** @type {string} */ name) => characters(name) <= width;
-  const whole = printable(long);
+  if (fits(printable(long))) return printable(long);
+  const whole = printable(long).replace(/\[abi:[^\]]*\]/g, "");
   for (const depth of [Infinity, 2, 1]) {
     const name = collapsed(whole, depth);
     if (fits(name)) return name;

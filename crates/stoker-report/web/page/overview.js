@@ -51,10 +51,6 @@ function opcodeChart({ index: { opcodes }, total }) {
 /** @param {Profile} profile */
 function overviewFigures(profile) {
   const { functions, files, defined, subject, events } = profile.index;
-  // The rest are libraries, whose coverage would drown that of the program.
-  const ours = files.filter((file) => file.source);
-  /** @param {"lines" | "branches"} kind @returns {Tally} */
-  const covered = (kind) => [sum(ours.map((file) => file[kind][0])), sum(ours.map((file) => file[kind][1]))];
   const ran = functions.filter((func) => func.blocks[1] > 0);
   return el(
     "div",
@@ -62,8 +58,8 @@ function overviewFigures(profile) {
     figure(capitalised(subject), profile.amount(profile.total)),
     figure(capitalised(events), grouped(sum(functions.map((func) => func.calls)))),
     profile.isCounted && figure("Functions run", grouped(ran.length), `of ${grouped(defined)}`),
-    tallyFigure("Lines run", covered("lines")),
-    tallyFigure("Branch ways taken", covered("branches")),
+    tallyFigure("Lines run", totalTally(files, "lines")),
+    tallyFigure("Branch ways taken", totalTally(files, "branches")),
   );
 }
 

@@ -65,7 +65,7 @@ function lineDetails(profile, number, line) {
   const { runs, own, withCallees, isEstimate, callees, branches } = line;
   const facts = [
     runs !== null && (runs === 0 ? "never ran" : `ran ${quantity(runs, "time")}`),
-    runs !== 0 && `own ${profile.inFull(own)}`,
+    runs !== 0 && profile.hasCosts && `own ${profile.inFull(own)}`,
     withCallees > own && `${profile.withCallees.toLowerCase()} ${profile.inFull(withCallees, isEstimate)}`,
   ];
   const call = (/** @type {Call} */ [func, cost, isEstimate]) =>
@@ -107,10 +107,10 @@ class SourceListing {
 
   /** @param {Child} own @param {Child} withCallees @param {Child} runs @param {Child} ways @param {Child} line */
   #cells(own, withCallees, runs, ways, line) {
-    const { isCounted } = this.#profile;
+    const { isCounted, hasCosts } = this.#profile;
     return [
-      el("span", "own", own),
-      el("span", "with-callees", withCallees),
+      hasCosts && el("span", "own", own),
+      hasCosts && el("span", "with-callees", withCallees),
       isCounted && el("span", "runs", runs),
       isCounted && this.kind === "source file" && el("span", "ways", ways),
       el("span", "line", line),

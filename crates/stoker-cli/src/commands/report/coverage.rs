@@ -49,6 +49,7 @@ pub fn main(args: &super::Args) -> anyhow::Result<Status> {
     let write = |out: &mut dyn Write| match args.format {
         Format::Lcov => coverage.write_lcov(out),
         Format::Json => coverage.write_json(out),
+        Format::Html => coverage.write_html(out),
         _ => coverage.write_text(out, args.style()),
     };
     output::write(args.output.as_deref(), write)?;

@@ -36,7 +36,7 @@ impl Chunks {
         chunk
     }
 
-    /// Adds one that is known to be small enough.
+    /// Adds one that may not be left out.
     pub fn push(&mut self, chunk: &impl Serialize) -> usize {
         self.add(usize::MAX, || Some(chunk)).expect("there is no limit")
     }

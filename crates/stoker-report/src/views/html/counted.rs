@@ -14,6 +14,9 @@ use crate::profile::Routine;
 use crate::report::{Called, Code, Covered, FileCoverage, Measured, by_destination};
 use crate::{FunctionId, Report, Stacks, costliest, printable, total};
 
+/// Most of a large C++ program never runs, and its names are of up to thousands of characters.
+const IDLE_NAME_WIDTH: usize = 160;
+
 type Coverage = BTreeMap<Rc<str>, FileCoverage>;
 
 pub(super) fn index(report: &Report<'_>, chunks: &mut Chunks) -> Index {
@@ -22,6 +25,7 @@ pub(super) fn index(report: &Report<'_>, chunks: &mut Chunks) -> Index {
     let ran = profile.functions.iter().map(|function| function.id);
     let mut ids: Vec<_> = ran.chain(profile.callees()).collect::<BTreeSet<_>>().into_iter().collect();
     ids.sort_by_cached_key(|&id| Reverse(profile.function(id).map(|function| function.instructions)));
+    ids.first().into_iter().for_each(|&hottest| report.note_if_lines_are_coarse(hottest));
     let mut numbers = Numbers::new(ids.iter().map(|&id| Routine::Guest(id)));
     let (calls, contexts) = calls(report, &numbers);
 
@@ -64,15 +68,7 @@ fn files(report: &Report<'_>, coverage: &Coverage, costs: &SourceCosts, chunks: 
         let text = report.text(path);
         let lines = text.as_ref().map(|text| &text.lines[..]);
         let chunk = chunks.add_file(report, || FileChunk::new(lines, &file.lines, costs.lines.get(path)));
-        File {
-            path: path.to_string(),
-            own: costs.own_of(path),
-            lines: file.covered_lines(),
-            branches: file.covered_branches(),
-            functions: file.covered_functions(),
-            source: text.is_some(),
-            chunk,
-        }
+        File { own: costs.own_of(path), source: text.is_some(), chunk, ..File::covered(path, file) }
     };
     files.into_iter().map(file).collect()
 }
@@ -127,6 +123,7 @@ fn idle_functions(
         if !is_known {
             let (key, definition) =
                 (key(report.profile, Routine::Guest(id)), definition.and_then(|it| numbers.line(&it)));
+            let name = printable::name(&name, IDLE_NAME_WIDTH);
             idle.push(Function { key, name, definition, ..Function::default() });
         }
     }

@@ -9,7 +9,7 @@ use super::calls::{Context, Edge};
 use super::lines::Figures;
 use super::source::SourceCosts;
 use crate::profile::Routine;
-use crate::report::{Called, Covered};
+use crate::report::{Called, Covered, FileCoverage};
 use crate::source::SourceLocation;
 use crate::{Profile, Report, total};
 
@@ -18,6 +18,8 @@ pub(super) const HOT_LINES: usize = 10;
 #[derive(Default, Serialize)]
 pub(super) struct Index {
     pub title: String,
+    /// If the page is of a suite's coverage, what ran. It then has only files and notes.
+    pub suite: Option<String>,
     pub metric: &'static str,
     /// What the costs are, for a sentence.
     pub subject: &'static str,
@@ -79,6 +81,19 @@ pub(super) struct File {
     pub functions: Covered,
     pub source: bool,
     pub chunk: Option<usize>,
+}
+
+impl File {
+    /// One that has only its totals of coverage.
+    pub fn covered(path: &str, coverage: &FileCoverage) -> Self {
+        Self {
+            path: path.into(),
+            lines: coverage.covered_lines(),
+            branches: coverage.covered_branches(),
+            functions: coverage.covered_functions(),
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Serialize)]

@@ -12,6 +12,7 @@ mod function;
 mod index;
 mod lines;
 mod source;
+mod suite;
 mod traced;
 
 use std::io::{self, Write};
@@ -22,6 +23,8 @@ use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use serde::Serialize;
 
+use self::chunks::Chunks;
+use self::index::Index;
 use crate::{Report, printable};
 
 /// The scripts share one scope, in this order.
@@ -45,18 +48,24 @@ impl Report<'_> {
     /// Writes the page, for the report's metric.
     pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
         self.require(self.metric())?;
-        let mut chunks = chunks::Chunks::default();
-        let index = pack(&match self.traced() {
+        let mut chunks = Chunks::default();
+        let index = match self.traced() {
             Some(traced) => traced::index(&traced, &mut chunks),
             None => counted::index(self, &mut chunks),
-        });
-        let title = printable(&self.profile.title()).replace('&', "&amp;").replace('<', "&lt;");
-        let style = include_str!("../../../web/page/style.css");
-        // Nothing may be fetched, whatever goes wrong.
-        let policy = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
-        write!(
-            out,
-            r#"<!doctype html>
+        };
+        write_page(out, &index, &chunks)
+    }
+}
+
+fn write_page(out: &mut dyn Write, index: &Index, chunks: &Chunks) -> io::Result<()> {
+    let title = printable(&index.title).replace('&', "&amp;").replace('<', "&lt;");
+    let index = pack(index);
+    let style = include_str!("../../../web/page/style.css");
+    // Nothing may be fetched, whatever goes wrong.
+    let policy = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
+    write!(
+        out,
+        r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
@@ -71,10 +80,9 @@ impl Report<'_> {
 <script id="chunks" type="text/plain">{}</script>
 </html>
 "#,
-            SCRIPTS.concat(),
-            chunks.packed.join(" ")
-        )
-    }
+        SCRIPTS.concat(),
+        chunks.packed.join(" ")
+    )
 }
 
 fn pack(value: &impl Serialize) -> String {

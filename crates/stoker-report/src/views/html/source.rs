@@ -16,7 +16,7 @@ use crate::source::SourceLocation;
 use crate::{Report, add, apportion, costliest, total};
 
 /// The bytes that the names of inlined functions may take, and again those of functions that never ran.
-const NAMES_LIMIT: usize = 4 << 20;
+const NAMES_LIMIT: usize = 16 << 20;
 
 /// A function of the source, by its name and its file.
 pub(super) type SourceFunction = (Rc<str>, Rc<str>);

@@ -35,6 +35,7 @@ impl Report<'_> {
             }
 
             let Some(code) = self.code(function.id) else { continue };
+            self.note_if_lines_are_coarse(function.id);
             let page = Page { report: self, code: &code, function, style };
             let mut excerpts = if as_instructions { Vec::new() } else { code.excerpts() };
             excerpts.retain(|excerpt| found.wants(excerpt));

@@ -1,4 +1,4 @@
-// The marks of coverage, and where branches went. The report is of `inventory.cpp`.
+// The marks of coverage, and where branches went. The report is of `inventory.cpp`, or of a suite.
 import assert from "node:assert/strict";
 import { codeRow, openCoverage, sees } from "./support.js";
 
@@ -28,7 +28,32 @@ export const scenarios = {
     const cells = (await page.locator(".rows .ways").allInnerTexts()).filter((text) => text);
     const [taken, all] = [0, 1].map((at) => cells.reduce((sum, text) => sum + Number(text.split("/")[at]), 0));
     await sees(page, ".detail .figure:has-text('Branch ways taken')", `${taken} of ${all}`);
-    await sees(page, ".table [aria-selected=true]", `${((100 * taken) / all).toFixed(1)}%`);
+    await sees(page, ".table [aria-selected=true]", `${(Math.floor((1000 * taken) / all) / 10).toFixed(1)}%`);
+  },
+
+  async suite(page) {
+    await sees(page, ".top", "3 runs of 3 modules");
+    await sees(page, ".totals .figure", /Lines run\s*81.8%\s*9 of 11/);
+    await sees(page, ".totals .figure", /Branch ways taken\s*66.6%\s*4 of 6/);
+    await sees(page, ".totals li", "`nothing` matches no source file");
+    await sees(page, ".legend span", "A way never taken");
+    assert.equal(await page.locator(".cost, .own, nav").count(), 0);
+
+    // It opens at what is uncovered, and the keys go on through the files.
+    await sees(page, ".code .partial[aria-selected=true]", "if (n > 0)");
+    assert.deepEqual(await codeRow(page, "if (n < 0)").locator(".pill").allInnerTexts(), [
+      "50.0% to line 3",
+      "50.0% to line 4",
+    ]);
+    for (const [key, file, text] of [
+      ["n", "sign.c", "return 0;"],
+      ["n", "spare.c", "count > 9"],
+      ["p", "sign.c", "return 0;"],
+    ]) {
+      await page.keyboard.press(key);
+      await sees(page, ".detail h2", file);
+      await sees(page, ".code [aria-selected=true]", text);
+    }
   },
 
   async uncovered(page) {
