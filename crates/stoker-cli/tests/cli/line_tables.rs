@@ -74,6 +74,11 @@ fn a_debug_file_gives_the_lines_and_names_that_the_module_had() {
 
     folder.tool("llvm-objcopy --only-keep-debug app.debug.wasm").status(0);
     assert_eq!(folder.trace(), expected);
+
+    // The debug file comes before whatever DWARF the module has kept.
+    let remnant = wat::parse_str(r#"(module (@custom ".debug_info" "junk"))"#).unwrap();
+    folder.write("app.wasm", [&folder.read("app.wasm"), &remnant[8..]].concat());
+    assert_eq!(folder.trace(), expected);
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub type Reader<'m> = EndianSlice<'m, LittleEndian>;
 /// How many entries may lie between a definition and the one that holds its name. Compilers need two.
 const MAX_REFERENCES: usize = 8;
 /// How many functions tell whether DWARF fits the code. A tool that rewrites a module moves nearly all of them.
-const SAMPLE: usize = 64;
+const SAMPLE: usize = 256;
 
 impl Module {
     /// The debugging information in the module itself, if it has any. Nothing in it has been checked.
@@ -35,7 +35,7 @@ impl Module {
         2 * misfits <= all
     }
 
-    /// How many of the first `limit` functions in some DWARF begin where none of the module's does, and how many it has of those.
+    /// How many of the first `limit` functions in some DWARF begin where none of the module's does, and how many were kept.
     fn count_misfits(&self, dwarf: &Dwarf<Reader<'_>>, limit: usize) -> (usize, usize) {
         // LLVM begins a function at its locals. Another compiler may begin it at its size, or at its first instruction.
         let is_head = |offset: u32| {
@@ -129,7 +129,7 @@ impl<'a> DebugFile<'a> {
 /// The symbol of each function that DWARF describes.
 pub(crate) fn function_names(module: &Module) -> HashMap<u32, Box<str>> {
     let mut names = HashMap::new();
-    let Some(dwarf) = module.dwarf().or_else(|| module.dwarf_beside()) else { return names };
+    let Some(dwarf) = module.dwarf_beside().or_else(|| module.dwarf()) else { return names };
     for_each_function(&dwarf, usize::MAX, |unit, place, address| {
         if let Some(function) = function_starting(module, address)
             && let Some(symbol) = symbol(unit, place)?
@@ -141,7 +141,7 @@ pub(crate) fn function_names(module: &Module) -> HashMap<u32, Box<str>> {
     names
 }
 
-/// Visits the entry and the address of each function that the linker kept, up to `limit` of them.
+/// Visits the entry and the address of each of the first `limit` functions, if the linker kept it.
 /// Damage costs the rest of its unit.
 fn for_each_function<'m>(
     dwarf: &Dwarf<Reader<'m>>,
@@ -158,10 +158,11 @@ fn for_each_function<'m>(
             entries.skip_attributes(entry.attributes())?;
             if entry.tag() == gimli::DW_TAG_subprogram
                 && let Some(low_pc) = unit.entry(place)?.attr_value(gimli::DW_AT_low_pc)
-                && let Some(address) = unit.attr_address(low_pc)?.filter(is_kept)
             {
                 *limit -= 1;
-                visit(unit, place, address)?;
+                if let Some(address) = unit.attr_address(low_pc)?.filter(is_kept) {
+                    visit(unit, place, address)?;
+                }
             }
         }
         Ok(())

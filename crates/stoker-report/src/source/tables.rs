@@ -25,30 +25,18 @@ pub(super) enum Kind<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// The first that a module has of its own DWARF, a debug file, a source map and Go's table. One that cannot be used
+    /// The first that a module has of a debug file, its own DWARF, a source map and Go's table. One that cannot be used
     /// leaves a note with the side files.
     pub(super) fn find(side_files: &mut SideFiles<'a, '_>) -> Option<Self> {
         let module = side_files.module;
-        let inside = |kind| Self { holder: module_name(module), kind };
-        let own = module.dwarf().and_then(|sections| {
-            let fits = module.fits(&sections);
-            if !fits {
-                side_files.note(&format!("the DWARF in {}", module_name(module)), &Problem::Outdated, LOSS);
-            }
-            fits.then(|| inside(Kind::Dwarf(Dwarf::new(module, sections, side_files).into())))
-        });
-        // A tool that moved the lines elsewhere may have left DWARF behind that describes nothing.
-        let has_other = [DEBUG_FILE, SOURCE_MAP].iter().any(|section| module.side_url(section).is_some());
-        if own
-            .as_ref()
-            .is_some_and(|own| !has_other || module.defined_functions().any(|it| own.rows(it).next().is_some()))
-        {
-            return own;
+        let dwarf = linked(side_files, DEBUG_FILE, "the debug file", debug_file).or_else(|| own_dwarf(side_files));
+        // A tool that wrote a source map may have left DWARF behind that describes nothing.
+        let has_lines = |table: &Self| module.defined_functions().any(|it| table.rows(it).next().is_some());
+        if dwarf.as_ref().is_some_and(|dwarf| module.side_url(SOURCE_MAP).is_none() || has_lines(dwarf)) {
+            return dwarf;
         }
-        linked(side_files, DEBUG_FILE, "the debug file", debug_file)
-            .or_else(|| linked(side_files, SOURCE_MAP, "the source map", source_map))
-            .or_else(|| Some(inside(Kind::Go(Go::new(module)?.into()))))
-            .or(own)
+        let go = || Some(Self { holder: module_name(module), kind: Kind::Go(Go::new(module)?.into()) });
+        linked(side_files, SOURCE_MAP, "the source map", source_map).or_else(go).or(dwarf)
     }
 }
 
@@ -62,6 +50,16 @@ impl<'a> std::ops::Deref for Table<'a> {
             Kind::Go(go) => &**go,
         }
     }
+}
+
+fn own_dwarf<'a>(side_files: &mut SideFiles<'a, '_>) -> Option<Table<'a>> {
+    let module = side_files.module;
+    let (sections, holder) = (module.dwarf()?, module_name(module));
+    if !module.fits(&sections) {
+        side_files.note(&format!("the DWARF in {holder}"), &Problem::Outdated, LOSS);
+        return None;
+    }
+    Some(Table { holder, kind: Kind::Dwarf(Dwarf::new(module, sections, side_files).into()) })
 }
 
 /// The table at the URL in a section, if there is one. `read` is given that, and may improve on the name for a note.
