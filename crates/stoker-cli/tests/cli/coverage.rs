@@ -18,7 +18,7 @@ fn functions(tracefile: &str) -> Vec<Function> {
 }
 
 /// Both versions must take the tracefile with no error ignored, and count the functions that it has.
-fn check_with_lcov(folder: &Folder, tracefile: &str) {
+pub fn check_with_lcov(folder: &Folder, tracefile: &str) {
     folder.write("out.info", tracefile);
     let functions = functions(tracefile);
     let called = functions.iter().filter(|function| function.2 != 0).count();

@@ -1,6 +1,6 @@
 //! The counts of whole source files, with the code that never ran.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{Code, LineCounts, Report};
@@ -42,9 +42,9 @@ impl Covered {
 /// What the copies of a function have in common.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Origin {
-    /// An entry in the DWARF of the module at this index.
+    /// An entry in the line table of the module at this index.
     Entry(u32, Entry),
-    /// DWARF has only its lines.
+    /// The table has only its lines.
     Body(FunctionId),
 }
 
@@ -58,12 +58,18 @@ struct Copies {
 
 impl Report<'_> {
     pub(crate) fn coverage(&self) -> BTreeMap<Rc<str>, FileCoverage> {
+        self.coverage_of(|_| true)
+    }
+
+    /// The same for some of the files. Most functions are a library's, so that is far quicker.
+    pub(crate) fn coverage_of(&self, is_wanted: impl Fn(&Rc<str>) -> bool) -> BTreeMap<Rc<str>, FileCoverage> {
         self.note_if_undescribed();
         let mut files: BTreeMap<Rc<str>, FileCoverage> = BTreeMap::new();
         let mut functions = HashMap::new();
         for (module, debug_info) in self.debug_infos() {
             for id in debug_info.module.defined_functions().map(|index| FunctionId { module, index }) {
-                let Some(code) = self.code_with_lines(id) else { continue };
+                let is_needed = |code: &Code<'_>| code.locations.all.iter().any(|location| is_wanted(&location.file));
+                let Some(code) = self.code_with_lines(id).filter(is_needed) else { continue };
                 self.add_copies(&mut functions, id, &code, debug_info);
                 for excerpt in code.excerpts() {
                     let lines = &mut files.entry(excerpt.file).or_default().lines;
@@ -85,26 +91,40 @@ impl Report<'_> {
             add(&mut function.calls, calls);
             function.last_line = function.last_line.max(last_line);
         }
+        files.retain(|file, _| is_wanted(file));
         files.values_mut().for_each(FileCoverage::add_first_lines);
         files
     }
 
+    /// The files that the modules name, whether or not they have any code of them.
+    pub(crate) fn named_files(&self) -> BTreeSet<String> {
+        let paths = self.debug_infos().flat_map(|(_, debug_info)| debug_info.table().paths());
+        // Rust names each unit after the root of its crate, as in `src/main.rs/@/UNIT`.
+        paths.map(|path| self.sources.remapped(path.split_once("/@/").map_or(path, |(root, _)| root))).collect()
+    }
+
     /// Adds a function of the module, and each that was inlined into it.
-    fn add_copies(&self, sums: &mut HashMap<Origin, Copies>, id: FunctionId, code: &Code<'_>, dwarf: &DebugInfo<'_>) {
+    fn add_copies(
+        &self,
+        sums: &mut HashMap<Origin, Copies>,
+        id: FunctionId,
+        code: &Code<'_>,
+        debug_info: &DebugInfo<'_>,
+    ) {
         let mut copies: HashMap<Option<Entry>, Vec<usize>> = HashMap::new();
         for (index, location) in code.locations.all.iter().enumerate() {
             copies.entry(location.scope).or_default().push(index);
         }
         let (inlined_calls, own) = (code.inlined_calls(), code.own_instructions());
         for (scope, indices) in copies {
-            let (entry, is_inlined) = scope.and_then(|scope| dwarf.units.origin(scope)).unzip();
+            let (entry, is_inlined) = scope.and_then(|scope| debug_info.table().origin(scope)).unzip();
             let calls = match (scope, is_inlined) {
                 (Some(scope), Some(true)) => inlined_calls.get(&scope).copied().unwrap_or(0),
                 _ => code.profile.map_or(0, |profile| profile.calls),
             };
             let origin = entry.map_or(Origin::Body(id), |entry| Origin::Entry(id.module, entry));
             let sum = sums.entry(origin).or_insert_with(|| {
-                let declaration = dwarf.declaration(entry, &code.locations.all[indices[0]], &self.sources);
+                let declaration = debug_info.declaration(entry, &code.locations.all[indices[0]], &self.sources);
                 Copies { declaration, first_line: u32::MAX, last_line: 0, calls: 0 }
             });
             // A call that was under way when counting began has not been counted.

@@ -3,9 +3,10 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::outline::Language;
 use super::selection::Selector;
 use super::{Coverage, CoveredFile, Files, Selection, unreached};
 use crate::numbers::{grouped, quantity};
@@ -24,8 +25,8 @@ pub struct CoverageBuilder {
 struct Part {
     files: Files,
     edited: BTreeSet<Rc<str>>,
-    /// The files at hand that are not among those, for any reason.
-    others: BTreeSet<PathBuf>,
+    /// The files at hand that were compiled and have an outline, even if they left no code or are not to be covered.
+    compiled: BTreeSet<PathBuf>,
     runs: u64,
     modules: BTreeSet<[u8; 32]>,
     /// For each program and way to end badly, how many runs did.
@@ -60,23 +61,25 @@ impl CoverageBuilder {
     }
 
     fn files_of(&mut self, report: &Report<'_>) -> Part {
-        let (mut part, coverage) = (Part::default(), report.coverage());
-        let has_source = coverage.keys().any(|file| report.sources.has(file));
-        if !has_source {
+        let (mut part, coverage) = (Part::default(), report.coverage_of(|file| report.sources.has(file)));
+        let named = report.named_files();
+        let outlined = named.iter().filter(|file| Language::of(file.as_ref()).is_some());
+        part.compiled.extend(outlined.filter_map(|file| report.sources.find(file).next()));
+        if coverage.is_empty() && part.compiled.is_empty() {
             report.note(format!("{} adds nothing, as it has no lines of the source at hand", report.profile.title()));
             // Asking for a text leaves a note on how to supply it.
-            coverage.keys().for_each(|file| _ = report.text(file));
+            named
+                .iter()
+                .filter(|file| !report.sources.has(&file.as_str().into()))
+                .for_each(|file| _ = report.text(file));
         }
         for (file, counts) in coverage {
-            let Some(path) = report.sources.find(&file).next() else { continue };
-            if let Some(name) = self.selector.select(&path, &report.sources) {
-                if let Some(text) = report.text(&file) {
-                    part.add_file(name.into(), CoveredFile { text, counts });
-                    continue;
-                }
-                part.edited.extend(report.is_edited(&file).then(|| name.into()));
+            let path = report.sources.find(&file).next();
+            let Some(name) = path.and_then(|path| self.selector.select(&path, &report.sources)) else { continue };
+            match report.text(&file) {
+                Some(text) => part.add_file(name.into(), CoveredFile { text, counts }),
+                None => part.edited.extend(report.is_edited(&file).then(|| name.into())),
             }
-            part.others.insert(path);
         }
         part
     }
@@ -84,9 +87,11 @@ impl CoverageBuilder {
     /// The sum, with the functions in `sources` of which no module has any code.
     pub fn finish(mut self, sources: &SourceFiles) -> Coverage {
         self.settle_outdated();
-        let Self { mut selector, sum: Part { mut files, edited, others, runs, modules, failures, mut notes }, .. } =
-            self;
-        unreached::add(&mut files, &others, sources, &mut selector);
+        let Self {
+            mut selector, sum: Part { mut files, edited, compiled, runs, modules, failures, mut notes }, ..
+        } = self;
+        let select = |path: &Path| selector.select(path, sources).filter(|name| !edited.contains(&**name));
+        unreached::add(&mut files, compiled, sources, select);
 
         if let Some(((program, ending), _)) = failures.first_key_value() {
             let failed = grouped(total(failures.values().copied()));
@@ -126,7 +131,7 @@ impl Part {
     fn absorb(&mut self, other: Self) {
         other.files.into_iter().for_each(|(name, file)| self.add_file(name, file));
         self.edited.extend(other.edited);
-        self.others.extend(other.others);
+        self.compiled.extend(other.compiled);
         add(&mut self.runs, other.runs);
         self.modules.extend(other.modules);
         other.failures.into_iter().for_each(|(failure, runs)| add(self.failures.entry(failure).or_default(), runs));

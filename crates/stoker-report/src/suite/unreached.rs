@@ -6,28 +6,29 @@
 
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::outline::{Kind, Language, Outline, module_file};
-use super::selection::Selector;
+use super::outline::{Item, Kind, Language, Outline, module_file};
 use super::{CoveredFile, Files};
 use crate::SourceFiles;
 use crate::report::{FileCoverage, FunctionCoverage, SourceText};
 
-/// Adds such functions to the files, and adds the files that have nothing else. The modules also have code of some `others`,
-/// which are not covered but may lead to files that are.
-pub(super) fn add(files: &mut Files, others: &BTreeSet<PathBuf>, sources: &SourceFiles, selector: &mut Selector) {
-    let mut seen: BTreeSet<PathBuf> = files.values().map(|file| file.text.path.clone()).collect();
-    let compiled = seen.iter().chain(others).filter_map(|path| Some((Language::of(path)?, path.parent()?)));
-    let mut candidates: Vec<_> = compiled
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .flat_map(|(language, folder)| language.companions(folder))
-        .collect();
-    candidates.extend(others.iter().filter(|path| Language::of(path) == Some(Language::Rust)).cloned());
+/// Adds such functions to the files, and adds the files that have nothing else. Those are among the ones that were `compiled`, or
+/// are found from them. `select` names a file that is to be covered.
+pub(super) fn add(
+    files: &mut Files,
+    compiled: BTreeSet<PathBuf>,
+    sources: &SourceFiles,
+    mut select: impl FnMut(&Path) -> Option<String>,
+) {
+    let folders: BTreeSet<_> = compiled.iter().filter_map(|path| Language::of(path).zip(path.parent())).collect();
+    let mut candidates: Vec<_> =
+        folders.into_iter().flat_map(|(language, folder)| language.companions(folder)).collect();
+    candidates.extend(compiled);
     candidates.extend(files.values_mut().flat_map(complete));
 
+    let mut seen: BTreeSet<PathBuf> = files.values().map(|file| file.text.path.clone()).collect();
     while let Some(candidate) = candidates.pop() {
         let path = candidate.to_str().and_then(|path| sources.find(path).next());
         let Some(path) = path.filter(|path| seen.insert(path.clone())) else { continue };
@@ -36,8 +37,7 @@ pub(super) fn add(files: &mut Files, others: &BTreeSet<PathBuf>, sources: &Sourc
         let mut file = CoveredFile { text, counts: FileCoverage::default() };
         candidates.extend(complete(&mut file));
         if !file.counts.lines.is_empty()
-            && !others.contains(&file.text.path)
-            && let Some(name) = selector.select(&file.text.path, sources)
+            && let Some(name) = select(&file.text.path)
         {
             files.insert(name.into(), file);
         }
@@ -98,14 +98,16 @@ fn keys(lines: &RangeInclusive<u32>) -> Range<(u32, Rc<str>)> {
 
 /// Rust puts the `main` that it writes for tests at the first line of the crate, whatever is there.
 fn remove_test_harness(counts: &mut FileCoverage, outline: &Outline<'_>) {
-    let first = outline.items.iter().find_map(|item| match item.kind {
-        Kind::Function(name) if *item.lines.start() == 1 => Some(name),
-        _ => None,
-    });
-    let is_harness = |line: u32, function: &FunctionCoverage| line == 1 && &*function.identifier == "main";
-    if first == Some("main") {
+    // The user's own `main` may be there too, and is then summed with it. The rest of its lines tell whether it ran.
+    let is_own_and_ran = |item: &Item<'_>| {
+        let (first, last) = (*item.lines.start(), *item.lines.end());
+        let has_run = || last == 1 || counts.lines.range(2..=last).any(|(_, line)| line.executions != 0);
+        matches!(item.kind, Kind::Function("main")) && first == 1 && has_run()
+    };
+    if outline.items.iter().any(is_own_and_ran) {
         return;
     }
+    let is_harness = |line: u32, function: &FunctionCoverage| line == 1 && &*function.identifier == "main";
     let harnesses = counts.functions.extract_if(.., |(line, _), function| is_harness(*line, function));
     let Some(calls) = harnesses.map(|(_, function)| function.calls).reduce(u64::saturating_add) else { return };
     if counts.functions.first_key_value().is_none_or(|((line, _), _)| *line != 1) {

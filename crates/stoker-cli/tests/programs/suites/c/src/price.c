@@ -1,0 +1,5 @@
+#include "stock.h"
+
+int discount(int price) { // never
+  return price - 10; // never
+}

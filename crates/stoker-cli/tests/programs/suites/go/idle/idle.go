@@ -1,0 +1,5 @@
+package idle
+
+func Wait() int { // never
+	return 0 // never
+}

@@ -1,0 +1,5 @@
+package idle
+
+import "testing"
+
+func TestNothing(t *testing.T) {}

@@ -1,0 +1,5 @@
+package stock
+
+func drive() string { // no code
+	return "C:" // no code
+}

@@ -1,0 +1,3 @@
+fn main() { // never
+    println!("{}", stock::discount(200)); // never
+} // never

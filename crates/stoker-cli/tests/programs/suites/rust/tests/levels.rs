@@ -1,0 +1,6 @@
+mod common;
+
+#[test]
+fn a_few_are_low() {
+    assert_eq!(stock::level(3), stock::Level::Low); // once
+}
