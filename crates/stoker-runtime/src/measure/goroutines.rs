@@ -8,8 +8,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use stoker_module::{GoFrameKind, GoStackFrame};
 
-use super::{ContextMark, FrameContext};
-use crate::InstanceId;
+use super::{ContextMark, Contexts, FrameContext};
+use crate::{Error, InstanceId};
 
 /// The size of a PC on Go's stack.
 pub(crate) const GO_WORD: u32 = 8;
@@ -109,4 +109,35 @@ pub(crate) fn walk(
         frames.push(Suspended { roots, ..frame });
     }
     Walked { first_new, outermost }
+}
+
+/// What decides the contexts of the frames that a walk has found.
+pub(crate) struct Placing {
+    /// The context that the first was called in.
+    pub caller: ContextMark,
+    /// The innermost context when they were suspended, if they have run.
+    pub suspended_in: Option<ContextMark>,
+    /// How many roots of the part that is counted are open at the resume loop.
+    pub open_roots: u64,
+    /// Their module's number, and their instance's first function.
+    pub module: (usize, u32),
+}
+
+impl Placing {
+    pub fn find_contexts(self, contexts: &mut Contexts, frames: &mut [Suspended]) -> Result<(), Error> {
+        let Self { mut caller, suspended_in, open_roots, module: (module, first_function) } = self;
+        // A function that has jumped to another is on this path, though it has left Go's stack.
+        let mut path = contexts.path(caller, suspended_in.unwrap_or(caller));
+        for frame in frames {
+            frame.context = if open_roots == 0 && frame.roots == 0 {
+                FrameContext::without_node(caller)
+            } else if let Some((_, context)) = path.find(|&(function, _)| function == frame.function) {
+                context
+            } else {
+                contexts.callee_of(caller, module, frame.function, first_function)?
+            };
+            caller = frame.context.own;
+        }
+        Ok(())
+    }
 }

@@ -8,8 +8,8 @@ use stoker_module::GoFrameKind;
 use super::Store;
 use crate::arch::MachineFrame;
 use crate::exec::Activation;
-use crate::measure::goroutines::{GO_WORD, Resumption, walk};
-use crate::measure::{ContextMark, FrameContext};
+use crate::measure::ContextMark;
+use crate::measure::goroutines::{GO_WORD, Placing, Resumption, walk};
 use crate::objects::{ContextPtr, Objects};
 use crate::{Error, Host, InstanceId};
 
@@ -72,22 +72,13 @@ impl Store {
         let (open_roots, mut is_grafted) = (self.shared.open_roots.get(), false);
         // Past a bound, the loop has no node of its own.
         if let Some(contexts) = self.measurements.contexts.as_mut().filter(|contexts| contexts.innermost() == here) {
-            let mut caller = match walked.first_new.checked_sub(1) {
+            let caller = match walked.first_new.checked_sub(1) {
                 Some(known) => frames[known].context.own,
                 None if walked.outermost == Some(GoFrameKind::Export) => contexts.caller_of(here),
                 None => here,
             };
-            // A function that has jumped to another is on this path, though it has left Go's stack.
-            let mut path = contexts.path(caller, suspended_in.unwrap_or(caller));
-            for frame in &mut frames[walked.first_new..] {
-                let is_counted = open_roots != 0 || frame.roots != 0;
-                frame.context = match is_counted.then(|| path.find(|&(function, _)| function == frame.function)) {
-                    None => FrameContext::without_node(caller),
-                    Some(Some((_, context))) => context,
-                    Some(None) => contexts.callee_of(caller, number, frame.function, instance.first_function())?,
-                };
-                caller = frame.context.own;
-            }
+            let placing = Placing { caller, suspended_in, open_roots, module: (number, instance.first_function()) };
+            placing.find_contexts(contexts, &mut frames[walked.first_new..])?;
             if let Some(resumed) = frames.last() {
                 contexts.graft(resumed.context, is_start, self.exec.meter);
                 is_grafted = true;

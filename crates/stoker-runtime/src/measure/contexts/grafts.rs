@@ -5,8 +5,6 @@
 //! which would take time in proportion to their depth. Instead what has run meanwhile is moved from the loop's node to the caller's,
 //! whose own instructions then come out as they were.
 
-use std::iter;
-
 use stoker_abi::ContextNode;
 
 use super::{ContextMark, Contexts, Node};
@@ -102,7 +100,7 @@ impl Contexts {
     }
 
     pub(super) fn move_instructions(&mut self, graft: Graft, amount: i64) {
-        for (node, amount) in iter::zip([graft.caller, graft.origin], [amount, amount.wrapping_neg()]) {
+        for (node, amount) in [(graft.caller, amount), (graft.origin, amount.wrapping_neg())] {
             let index = self.index(node);
             self.moved[index] = self.moved[index].wrapping_add(amount);
         }
