@@ -177,7 +177,8 @@ fn a_copy_of_a_module_takes_its_side_files_in_one_pack() {
     let expected = folder.trace();
     folder.separate_dwarf("app.debug.wasm");
     let module = stoker::read_module(&folder.path("app.wasm")).unwrap();
-    let pack = SourceFiles::default().pack_side_files(&module).unwrap();
+    assert_eq!(SourceFiles::default().pack_side_files(&module), None);
+    let pack = SourceFiles::here().pack_side_files(&module).unwrap();
     folder.stoker("profile app.wasm").status(0);
 
     folder.write("kept/1.wasm", module.bytes());

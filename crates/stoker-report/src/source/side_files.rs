@@ -1,7 +1,7 @@
 //! Finding and reading a module's [side files](stoker_module::side).
 //!
-//! One is read only if, with every link resolved, it lies under a root or in the module's own folder. What is said of one that
-//! cannot be used never quotes it.
+//! One is read only if, with every link resolved, it lies under a root or in the module's own folder, and none is if there
+//! are no roots. What is said of one that cannot be used never quotes it.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -49,7 +49,7 @@ pub(super) struct SideFiles<'a, 's> {
 impl<'a, 's> SideFiles<'a, 's> {
     pub fn new(module: &'a Module, sources: &'s SourceFiles) -> Self {
         let mut side_files = Self { module, sources, packed: HashMap::new(), opened: Vec::new(), notes: Vec::new() };
-        let pack = module.path().and_then(|path| module.beside(&SourceFiles::pack_path(path)));
+        let pack = module.path().and_then(|path| side_files.beside(&SourceFiles::pack_path(path)));
         if let Some(path) = pack
             && let Err(problem) = side_files.unpack(&path)
         {
@@ -87,7 +87,11 @@ impl<'a, 's> SideFiles<'a, 's> {
     }
 
     fn allowed(&self, path: &Path) -> Option<PathBuf> {
-        self.module.beside(path).or_else(|| self.sources.find(&self.sources.remapped(path.to_str()?)).next())
+        self.beside(path).or_else(|| self.sources.find(&self.sources.remapped(path.to_str()?)).next())
+    }
+
+    fn beside(&self, path: &Path) -> Option<PathBuf> {
+        self.module.beside(path).filter(|_| !self.sources.roots().is_empty())
     }
 
     fn read(&self, path: &Path) -> Result<&'a [u8], Problem> {
