@@ -73,7 +73,7 @@ impl SourceLocations {
 /// One module's lines.
 pub(crate) struct DebugInfo<'a> {
     pub module: &'a Module,
-    pub units: Table<'a>,
+    table: Table<'a>,
     /// Whether a table that the module has or names could not be used.
     has_lost_table: bool,
     notes: RefCell<Vec<String>>,
@@ -89,29 +89,29 @@ impl<'a> DebugInfo<'a> {
         let mut side_files = SideFiles::new(module, sources);
         let (table, has_lost_table) = (Table::find(&mut side_files), !side_files.notes.is_empty());
         let empty = || Table { holder: String::new(), kind: Kind::SourceMap(SourceMap::empty(module)) };
-        let units = table.or_else(|| has_lost_table.then(empty))?;
+        let table = table.or_else(|| has_lost_table.then(empty))?;
         let (files, functions, compiled) = Default::default();
-        Some(Self { module, units, has_lost_table, notes: side_files.notes.into(), files, functions, compiled })
+        Some(Self { module, table, has_lost_table, notes: side_files.notes.into(), files, functions, compiled })
     }
 
     pub fn table(&self) -> &(dyn LineTable<'a> + 'a) {
-        &*self.units
+        &*self.table
     }
 
     /// The trouble that has been met since this was last asked. Each note names the file that has it.
     pub fn take_notes(&self) -> Vec<String> {
-        let damage = self.table().take_damage().map(|damage| format!("{}: {damage}", self.units.holder));
+        let damage = self.table().take_damage().map(|damage| format!("{}: {damage}", self.table.holder));
         self.notes.take().into_iter().chain(damage).collect()
     }
 
     /// Whether its own notes say why lines are missing, so that advice on how to build would mislead.
     pub fn explains_itself(&self) -> bool {
-        self.has_lost_table || matches!(&self.units.kind, Kind::Go(go) if go.has_failed())
+        self.has_lost_table || matches!(&self.table.kind, Kind::Go(go) if go.has_failed())
     }
 
     /// The note for when other functions have lines, and the hottest has none.
     pub fn advice_for_hottest(&self) -> String {
-        match self.units.kind {
+        match self.table.kind {
             Kind::Dwarf(_) => {
                 format!(
                     "the hottest function has no DWARF, so its lines are missing; {}",

@@ -12,10 +12,10 @@ use super::source_map::SourceMap;
 
 const LOSS: &str = "its source lines are missing";
 
-pub(crate) struct Table<'a> {
+pub(super) struct Table<'a> {
     /// What a note calls the file that holds it.
-    pub(super) holder: String,
-    pub(super) kind: Kind<'a>,
+    pub holder: String,
+    pub kind: Kind<'a>,
 }
 
 pub(super) enum Kind<'a> {
