@@ -120,6 +120,8 @@ mod tests {
         let expected = "mod own, provided 5..=5, type 6..=8, inner 7..=7, if 9..=10, sometimes 10..=10, \
                         if 11..=11, mod moved, if 12..=12, t 12..=12, always 13..=13, derived 14..=15";
         assert_eq!(outline(source, Language::Rust), expected);
+        let arms = "match a {\n#[cfg(b)] B => {},\n#[cfg(c)] C => {\n} }";
+        assert_eq!(outline(arms, Language::Rust), "if 2..=2, if 3..=4");
         assert_eq!(outline("#![cfg(unix)]\nfn a() {}\nfn b() {}", Language::Rust), "if 1..=3, a 2..=2, b 3..=3");
     }
 

@@ -58,16 +58,21 @@ fn has_pair(tokens: &Tokens<'_>, open: usize, pair: [&str; 2]) -> bool {
     (open..tokens.group_end(open)).any(|at| [tokens.text(at), tokens.text(at + 1)] == pair)
 }
 
-/// The last token of the item here.
-fn end(tokens: &Tokens<'_>, from: usize) -> usize {
-    tokens.group_end(body(tokens, from).unwrap_or(from))
+/// The last token of the item whose attributes begin here. A field or a variant is taken to have only those.
+fn end(tokens: &Tokens<'_>, mut at: usize) -> usize {
+    while tokens.text(at) == "#" && tokens.text(at + 1) == "[" {
+        at = tokens.group_end(at + 1) + 1;
+    }
+    body(tokens, at).map_or(at - 1, |body| tokens.group_end(body))
 }
 
 /// The brace that opens the body of the item here, or the semicolon that it has instead. Braces that a `>` or a comma follows
 /// hold a generic argument.
 fn body(tokens: &Tokens<'_>, from: usize) -> Option<usize> {
     let is_argument = |at| matches!(tokens.text(tokens.group_end(at) + 1), ">" | ",");
-    tokens.groups(from).find(|&at| tokens.text(at) == ";" || tokens.text(at) == "{" && !is_argument(at))
+    // The next attribute is of the next item.
+    let mut head = tokens.groups(from).take_while(|&at| tokens.text(at) != "#");
+    head.find(|&at| tokens.text(at) == ";" || tokens.text(at) == "{" && !is_argument(at))
 }
 
 /// Where the file of a module that `parent` declares is.
