@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use wasmparser::ValidatorResources;
 
-use crate::debug::Names;
+use crate::debug::DebugState;
 use crate::elements::TablePlaces;
 use crate::hints::Hints;
 use crate::{ConstExpr, Definition, ExternType, Field, FuncType, GlobalType, Limits, Repr, TableType};
@@ -24,7 +24,7 @@ pub struct Module {
     pub(crate) custom_sections: Vec<(Box<str>, Range<usize>)>,
     /// Where the code section's contents are.
     pub(crate) code: Range<u32>,
-    pub(crate) names: OnceLock<Names>,
+    pub(crate) debug: DebugState,
     pub(crate) hash: OnceLock<[u8; 32]>,
     pub(crate) table_places: OnceLock<TablePlaces>,
     pub(crate) hints: Hints,
@@ -145,6 +145,11 @@ impl Module {
     /// The BLAKE3 hash of those, by which a profile knows its module.
     pub fn hash(&self) -> [u8; 32] {
         *self.hash.get_or_init(|| blake3::hash(&self.bytes).into())
+    }
+
+    /// Supplies the hash of a module that was only partly read, from a time when it was read whole.
+    pub fn assume_hash(&self, hash: [u8; 32]) {
+        self.hash.get_or_init(|| hash);
     }
 
     /// The contents of the last custom section with a name. They are empty if there is none.

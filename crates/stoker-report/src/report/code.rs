@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use stoker_module::flow::Flow;
+use stoker_module::go::GoJumps;
 use stoker_module::probe::{Point, When};
 use stoker_module::{Module, Scratch};
 use stoker_profile::{Edge, Node};
@@ -18,6 +19,7 @@ pub(crate) struct Code<'a> {
     /// `None` if it never ran.
     pub profile: Option<&'a FunctionProfile>,
     pub flow: Flow,
+    pub(super) jumps: GoJumps,
     /// How often each of the flow's instructions began.
     pub counts: Vec<u64>,
     pub locations: SourceLocations,
@@ -51,6 +53,7 @@ impl<'a> Code<'a> {
             module,
             function,
             profile,
+            jumps: module.go_jumps(&flow),
             flow,
             counts,
             locations: SourceLocations::default(),
@@ -83,17 +86,6 @@ impl<'a> Code<'a> {
                 here.fold(self.entries(from), |left, stop| left.saturating_sub(stop.frames))
             }
         }
-    }
-
-    /// The offset of each instruction that chooses a way, in order, with how often it chose each. The first of two ways is
-    /// the one taken when the condition holds.
-    pub fn choices(&self) -> Vec<(u32, Vec<u64>)> {
-        let is_choice = |point: &Point| matches!(point.when, When::Taken | When::NotTaken | When::Arm(_));
-        let ways = self.flow.points.iter().zip(self.flow.graph.edges()).filter(|way| is_choice(way.0));
-        let mut ways: Vec<_> = ways.collect();
-        ways.sort_unstable();
-        let choice = |ways: &[(&Point, Edge)]| (ways[0].0.offset, ways.iter().map(|way| self.edge(way.1)).collect());
-        ways.chunk_by(|a, b| a.0.offset == b.0.offset).map(choice).collect()
     }
 
     /// The index among the flow's instructions of the one at an offset.

@@ -31,7 +31,7 @@ struct Member {
 type Region = Vec<Member>;
 
 /// For each block, the blocks that lead to it and how often each did.
-type Arrivals = Vec<Vec<(Node, u64)>>;
+pub(super) type Arrivals = Vec<Vec<(Node, u64)>>;
 
 impl Code<'_> {
     /// The executions of each of the function's locations.
@@ -82,13 +82,13 @@ impl Code<'_> {
         scopes
     }
 
-    fn arrivals(&self) -> Arrivals {
+    pub(super) fn arrivals(&self) -> Arrivals {
         let graph = &self.flow.graph;
         let mut arrivals: Arrivals = vec![Vec::new(); graph.node_count()];
         for edge in graph.edges() {
-            let (from, to) = graph.ends(edge);
-            arrivals[to.index()].push((from, self.edge(edge)));
+            arrivals[self.target(edge).index()].push((graph.ends(edge).0, self.edge(edge)));
         }
+        self.bypass_dispatch(&mut arrivals);
         // What the other edges to a clause's block do not explain was caught.
         let clauses = graph.edges().filter(|edge| matches!(self.flow.points[edge.index()].when, When::Caught(_)));
         for to in clauses.map(|edge| graph.ends(edge).1).collect::<HashSet<_>>() {
@@ -109,13 +109,24 @@ impl Code<'_> {
             }
         };
         let mut last_locations = vec![None; arrivals.len()];
+        // For each location, the latest block so far in which it ran.
+        let (mut last_runs, loop_headers) = (vec![None; self.locations.all.len()], loop_headers(arrivals));
         for node in self.flow.nodes() {
             let mut last = None;
             for instr in self.flow.span(node).filter(|&instr| is_chosen(self.flow.instrs[instr].1)) {
-                let location = self.locations.of(instr);
-                if location.is_some() && location != last {
-                    last = location;
-                    include(location, Member { node, stopped: self.entries(node).saturating_sub(self.counts[instr]) });
+                let Some(location) = self.locations.of(instr) else { continue };
+                // Rust gives the jump that ends an arm the line of its `if` or `match`, which does not run again by that.
+                // A jump back is such a one only if its line has run within the loop.
+                let has_run = last_runs[location].is_some_and(|run| Some(run) >= loop_headers[node.index()]);
+                if has_run && self.flow.instrs[instr].1 == Opcode::Br {
+                    continue;
+                }
+                if self.counts[instr] != 0 {
+                    last_runs[location] = Some(node);
+                }
+                if Some(location) != last {
+                    last = Some(location);
+                    include(last, Member { node, stopped: self.entries(node).saturating_sub(self.counts[instr]) });
                 }
             }
             // A block with no line of its own, such as the jump at the end of an arm, does not leave the line before it.
@@ -133,9 +144,19 @@ impl Code<'_> {
     }
 }
 
-fn is_constant_or_move(opcode: Opcode) -> bool {
+pub(super) fn is_constant_or_move(opcode: Opcode) -> bool {
     use Opcode::*;
     matches!(opcode, I32Const | I64Const | F32Const | F64Const | V128Const | LocalGet | LocalSet | LocalTee)
+}
+
+/// For each block, the header of the loop that it leads back to, if it does.
+fn loop_headers(arrivals: &Arrivals) -> Vec<Option<Node>> {
+    let mut headers = vec![None; arrivals.len()];
+    for to in (1..arrivals.len()).map(Node::new) {
+        let back = arrivals[to.index()].iter().filter(|arrival| arrival.0 >= to);
+        back.for_each(|(from, _)| headers[from.index()] = Some(to));
+    }
+    headers
 }
 
 /// A compiler puts blocks with no line, or with the caller's, in the middle of an inlined call, and coming back from one is

@@ -8,19 +8,20 @@ use wasm_encoder::reencode::Reencode;
 use wasmparser::{self as wp, Payload};
 
 use super::counts::{EXITED, RETURNED};
+use super::host::{self, Status};
 use super::indices::{CounterSlots, Indices, Relocator, Result};
 use super::plan::Probe;
-use super::runtime::Runtime;
+use super::runtime::{Runtime, SECTION};
 use super::sections::Sections;
 use super::survey::Survey;
-use super::{ANY_WASI, SAVE, Storage, body};
+use super::{HOST_EXPORTS, Storage, body};
 
 pub(super) fn link(
     module: &Module,
     survey: &Survey,
     probes: &[Vec<Probe>],
     runtime: &Runtime,
-    wasi_memory: u32,
+    wasi_memory: Option<u32>,
 ) -> Result<Vec<u8>> {
     let parsed = Module::parse(Box::new(runtime.bytes.clone())).expect("the runtime is valid");
     let mut relocator = Relocator { module, imports: parsed.imported.functions, wasi_memory };
@@ -34,22 +35,17 @@ pub(super) fn link(
         symbols.insert(export.name.as_str(), index);
     }
 
-    let is_exit = |function| {
-        let from_wasi = module.imports.iter().filter(|import| ANY_WASI.contains(&&*import.module));
-        let mut exits = from_wasi.filter(|import| import.name == "proc_exit");
-        let takes_status = module.function_type(function).params() == [stoker_module::ValType::I32];
-        takes_status && exits.any(|import| import.entity == Entity::Func(function))
-    };
+    let exits: HashMap<u32, Status> = module.imports.iter().filter_map(|import| host::exit(module, import)).collect();
     // A wrapper has the type that its import declares. Unless that is final, the function itself may be of a subtype, which
     // casts and indirect calls must still see.
     let is_exact = |function: u32| module.definitions[module.functions[function as usize] as usize].is_final;
-    let needs_wrapper = |&it: &u32| survey.is_address_taken[it as usize] && is_exact(it) || is_exit(it);
+    let needs_wrapper = |&it: &u32| survey.is_address_taken[it as usize] && is_exact(it) || exits.contains_key(&it);
     let wrapped = (0..module.imported.functions).filter(needs_wrapper);
     let first_wrapper = (module.functions.len() + parsed.functions.len()) as u32;
     let indices = Indices {
         slots: match runtime.storage {
             Storage::Globals => CounterSlots::Globals(relocator.global_index(0)?),
-            Storage::Memory => CounterSlots::Memory(relocator.memory_index(1)?),
+            Storage::Memory => CounterSlots::Memory(relocator.memory_index(parsed.imported.memories)?),
         },
         site: symbols["site"],
         count_arm: symbols["count_arm"],
@@ -65,7 +61,7 @@ pub(super) fn link(
     for (function, probes) in module.defined_functions().zip(probes) {
         sections.code.raw(&body::rewrite(module, function, probes, survey, &indices));
     }
-    if module.memories.is_empty() {
+    if wasi_memory.is_some() && module.memories.is_empty() {
         let page = we::MemoryType { minimum: 1, maximum: None, memory64: false, shared: false, page_size_log2: None };
         sections.memories.memory(page);
     }
@@ -79,8 +75,9 @@ pub(super) fn link(
     for &import in indices.wrappers.keys() {
         let before = |code: &mut we::InstructionSink<'_>| {
             indices.record_target(code, import);
-            if is_exit(import) {
-                code.local_get(0).i64_extend_i32_u().i64_const(EXITED.cast_signed()).i64_add().call(symbols["end"]);
+            if let Some(status) = exits.get(&import) {
+                status.read(code);
+                code.i64_extend_i32_u().i64_const(EXITED.cast_signed()).i64_add().call(symbols["end"]);
             }
         };
         sections.add_wrapper(module, import, import, before, |_| {});
@@ -88,7 +85,7 @@ pub(super) fn link(
     // A host need not offer WASI until it calls `_start`, so a command's start function waits for the first call too. If it
     // ran sooner and trapped, an earlier run's counts would stay.
     let is_command = module.exports.iter().any(|it| it.name == "_start" && matches!(it.entity, Entity::Func(_)));
-    let start = sections.start.take_if(|_| is_command);
+    let start = sections.start.take_if(|_| is_command && wasi_memory.is_some());
     let mut next_wrapper = first_wrapper + indices.wrappers.len() as u32;
     let mut wrap_export = |sections: &mut Sections<'_>, function: u32, ends_program: bool| {
         let before = |code: &mut we::InstructionSink<'_>| {
@@ -130,9 +127,14 @@ pub(super) fn link(
         };
         sections.exports.export(&export.name, kind, index);
     }
-    if module.exports.iter().all(|export| export.name != "memory") {
-        sections.exports.export("memory", we::ExportKind::Memory, wasi_memory);
+    if let Some(memory) = wasi_memory.filter(|_| module.exports.iter().all(|export| export.name != "memory")) {
+        sections.exports.export("memory", we::ExportKind::Memory, memory);
     }
-    sections.exports.export(SAVE, we::ExportKind::Func, symbols["save_for_host"]);
+    for (name, &function) in HOST_EXPORTS.into_iter().filter_map(|name| Some((name, symbols.get(name)?))) {
+        sections.exports.export(name, we::ExportKind::Func, function);
+    }
+    if let Some(description) = &runtime.description {
+        sections.custom.push(we::CustomSection { name: SECTION.into(), data: description.as_bytes().into() });
+    }
     Ok(sections.finish())
 }

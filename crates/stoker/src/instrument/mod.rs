@@ -2,6 +2,8 @@
 
 mod activity;
 mod allocators;
+mod goroutines;
+mod measures;
 mod meter;
 mod opcodes;
 mod part;
@@ -21,15 +23,17 @@ use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use stoker_abi::Builtin;
 use stoker_abi::probe::{Action, Point, Probes, When};
 use stoker_cache::Key;
-use stoker_counters::{Aggregation, By, Counters, SlotMap};
+use stoker_counters::{Aggregation, By, SlotMap};
 use stoker_module::Scratch;
 use stoker_module::flow::Flow;
 use stoker_profile::Node;
-use stoker_runtime::{CodeKind, SamplerOptions};
+use stoker_runtime::CodeKind;
 
 pub(crate) use self::activity::{count_activity, counts_allocations};
 use self::allocators::Allocators;
 pub use self::allocators::{Allocator, BadAllocator};
+use self::goroutines::Goroutines;
+pub(crate) use self::measures::{Measures, Wanted};
 pub(crate) use self::meter::uncharged;
 pub(crate) use self::opcodes::{OpcodeCounts, counts_opcodes};
 use self::part::Part;
@@ -45,68 +49,6 @@ use crate::log::Log;
 use crate::module::ModuleInner;
 use crate::pool::Pool;
 
-/// Which measurements an engine takes, apart from its counters.
-#[derive(Clone, Copy, Hash)]
-pub(crate) struct Wanted {
-    pub profile: bool,
-    pub stacks: bool,
-    pub fuel: bool,
-    /// Whether calls count their depth, and the meter is kept for a virtual clock.
-    pub deterministic: bool,
-    /// Whether any `opcode/` counter is on.
-    pub opcodes: bool,
-}
-
-impl Wanted {
-    /// Whether each function has a probe plan, from which exact counts can be rebuilt.
-    pub fn counting(self) -> bool {
-        self.profile || self.opcodes
-    }
-
-    pub fn metered(self) -> bool {
-        self.fuel || self.stacks || self.deterministic
-    }
-
-    /// Whether every function gets some probe, and so needs a flow graph.
-    fn needs_flow(self) -> bool {
-        let Self { profile, stacks, fuel, deterministic, opcodes } = self;
-        profile || stacks || fuel || deterministic || opcodes
-    }
-}
-
-/// All that one engine measures.
-pub(crate) struct Measures {
-    pub wanted: Wanted,
-    /// The pattern for the roots of the part that is profiled, unless the whole program is.
-    pub only: Option<String>,
-    /// How time is sampled, if it is.
-    pub sampler: Option<SamplerOptions>,
-    /// If allocations are recorded, the allocators to watch besides those that are known.
-    pub allocators: Option<Vec<Allocator>>,
-    pub counters: Counters,
-    /// What those were made from.
-    pub options: stoker_counters::Options,
-    /// Whether functions change tier, so that a call can cross from one to another.
-    pub tiers_up: bool,
-}
-
-impl Measures {
-    /// Whether stack traces are recorded.
-    pub fn traces(&self) -> bool {
-        self.sampler.is_some() || self.allocators.is_some()
-    }
-
-    /// Whether stores have profiles of any kind.
-    pub fn profiles(&self) -> bool {
-        self.wanted.profile || self.traces()
-    }
-
-    /// The most counter slots that a module of some size may use.
-    pub fn max_slots(&self, module_size: usize) -> u32 {
-        if self.wanted.counting() || self.counters.is_on() { slots::capacity(module_size) } else { 0 }
-    }
-}
-
 /// What one module's probes mean.
 pub(crate) struct Instrumentation {
     pub module: Arc<ModuleInner>,
@@ -120,6 +62,7 @@ pub(crate) struct Instrumentation {
     pub part: Option<Part>,
     /// Empty unless the engine records allocations.
     pub allocators: Allocators,
+    goroutines: Goroutines,
     slots: SlotAllocator,
     scratches: Pool<Scratch>,
     /// If there are counter sites: the probes of each function, by the body that it is in and the kind of code. Sites are
@@ -172,6 +115,7 @@ impl Instrumentation {
                 .as_ref()
                 .map(|chosen| Allocators::new(module.parsed(), chosen))
                 .unwrap_or_default(),
+            goroutines: Goroutines::new(module.parsed(), measures),
             slots: SlotAllocator::new(&module.loaded, measures.counters.is_on()),
             scratches: Pool::default(),
             offered: Mutex::default(),
@@ -196,16 +140,16 @@ impl Instrumentation {
         self.part.as_ref().is_some_and(|part| part.is_open_at(self.module.parsed(), position))
     }
 
-    /// Whether no pattern or name has a say in any function's probes.
-    fn has_plain_probes(&self) -> bool {
+    /// Whether no pattern or name has a say in a function's probes.
+    fn has_plain_probes(&self, function: u32) -> bool {
         let Measures { only, allocators, counters, .. } = &*self.measures;
-        only.is_none() && allocators.is_none() && !counters.is_on()
+        only.is_none() && allocators.is_none() && !counters.is_on() && !self.goroutines.has(function)
     }
 
     /// Gives a function the slots that its cached code counts in, and says whether it could. Only a profile needs the plan itself.
     pub fn adopt_plan(&self, function: u32, slots: u32) -> bool {
         let mut reservation = self.slots.for_plan(function);
-        let fits = self.has_plain_probes() && slots as usize <= reservation.len();
+        let fits = self.has_plain_probes(function) && slots as usize <= reservation.len();
         let is_adopted = fits && self.slots.take(&mut reservation, slots).is_ok();
         self.is_adopted[(function - self.module.parsed().imported.functions) as usize].fetch_or(is_adopted, Release);
         is_adopted
@@ -261,10 +205,11 @@ impl Instrumentation {
         let wanted = self.measures.wanted;
         let plan = wanted.counting().then(|| self.plan(function)).transpose()?;
         let spins = spins::find(self.module.parsed(), function)?;
+        let is_watched = self.allocators.has(function) || self.goroutines.has(function);
         let own_flow;
         let flow = match plan {
             Some(plan) => &plan.flow,
-            None if wanted.needs_flow() || has_sites || !spins.is_empty() || self.allocators.has(function) => {
+            None if wanted.needs_flow() || has_sites || !spins.is_empty() || is_watched => {
                 own_flow = self.flow(function)?;
                 &own_flow
             }
@@ -322,7 +267,9 @@ impl Instrumentation {
         if has_sites && let Some(sites) = Sites::new(self, function, body, kind) {
             is_repeatable &= sites.offer(flow, &mut list)?;
         }
-        let plan_slots = plan.filter(|_| self.has_plain_probes()).map(|plan| plan.slots() + plan.target_slots());
+        self.goroutines.add_probes(function, entry, &mut list);
+        let plan_slots =
+            plan.filter(|_| self.has_plain_probes(function)).map(|plan| plan.slots() + plan.target_slots());
         Ok(Probed { probes: Some(Arc::new(Probes::new(list))), is_repeatable, plan_slots })
     }
 

@@ -5,8 +5,14 @@
 //! only when it is opened. The chunks come last, so the page can be used while they load.
 //! `web/types.d.ts` has the shapes.
 
+mod calls;
 mod chunks;
+mod counted;
+mod function;
 mod index;
+mod lines;
+mod source;
+mod suite;
 mod traced;
 
 use std::io::{self, Write};
@@ -17,17 +23,24 @@ use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use serde::Serialize;
 
+use self::chunks::Chunks;
+use self::index::Index;
 use crate::{Report, printable};
 
 /// The scripts share one scope, in this order.
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 13] = [
     include_str!("../../../web/page/dom.js"),
+    include_str!("../../../web/page/names.js"),
     include_str!("../../../web/page/data.js"),
     include_str!("../../../web/page/list.js"),
+    include_str!("../../../web/page/table.js"),
+    include_str!("../../../web/page/tokens.js"),
     include_str!("../../../web/page/code.js"),
+    include_str!("../../../web/page/rows.js"),
     include_str!("../../../web/page/functions.js"),
     include_str!("../../../web/page/flame.js"),
-    include_str!("../../../web/page/views.js"),
+    include_str!("../../../web/page/overview.js"),
+    include_str!("../../../web/page/files.js"),
     include_str!("../../../web/page/main.js"),
 ];
 
@@ -35,18 +48,24 @@ impl Report<'_> {
     /// Writes the page, for the report's metric.
     pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
         self.require(self.metric())?;
-        let mut chunks = chunks::Chunks::default();
-        let index = pack(&match self.traced() {
+        let mut chunks = Chunks::default();
+        let index = match self.traced() {
             Some(traced) => traced::index(&traced, &mut chunks),
-            None => index::Index::new(self, &mut chunks),
-        });
-        let title = printable(&self.profile.title()).replace('&', "&amp;").replace('<', "&lt;");
-        let style = include_str!("../../../web/page/style.css");
-        // Nothing may be fetched, whatever goes wrong.
-        let policy = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
-        write!(
-            out,
-            r#"<!doctype html>
+            None => counted::index(self, &mut chunks),
+        };
+        write_page(out, &index, &chunks)
+    }
+}
+
+fn write_page(out: &mut dyn Write, index: &Index, chunks: &Chunks) -> io::Result<()> {
+    let title = printable(&index.title).replace('&', "&amp;").replace('<', "&lt;");
+    let index = pack(index);
+    let style = include_str!("../../../web/page/style.css");
+    // Nothing may be fetched, whatever goes wrong.
+    let policy = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
+    write!(
+        out,
+        r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
@@ -61,10 +80,9 @@ impl Report<'_> {
 <script id="chunks" type="text/plain">{}</script>
 </html>
 "#,
-            SCRIPTS.concat(),
-            chunks.packed.join(" ")
-        )
-    }
+        SCRIPTS.concat(),
+        chunks.packed.join(" ")
+    )
 }
 
 fn pack(value: &impl Serialize) -> String {
