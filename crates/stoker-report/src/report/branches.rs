@@ -88,11 +88,12 @@ impl Code<'_> {
 impl Report<'_> {
     /// Where one way of the branch at an offset leads, as seen from its [own location](Self::own_location).
     pub(crate) fn destination(&self, code: &Code<'_>, offset: u32, way: usize) -> Option<Destination> {
-        let edge = *code.choices().iter().find(|choice| choice.offset == offset)?.edges.get(way)?;
-        Some(match code.instr_at(offset).and_then(|instr| code.locations.of(instr)) {
-            Some(innermost) => Router::new(code).destination(edge, self.own_index(&code.locations, innermost)),
-            None => code.start_of(code.flow.graph.ends(edge).1),
-        })
+        let choice = code.choices().into_iter().find(|choice| choice.offset == offset)?;
+        let ways = match code.instr_at(offset).and_then(|instr| code.locations.of(instr)) {
+            Some(innermost) => Router::new(code).destinations(&choice, self.own_index(&code.locations, innermost)),
+            None => code.ways_by_offset(&choice).into_iter().map(|way| way.0).collect(),
+        };
+        ways.into_iter().nth(way)
     }
 }
 

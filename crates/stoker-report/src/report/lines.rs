@@ -142,10 +142,8 @@ impl Code<'_> {
         for choice in self.choices() {
             let location = self.instr_at(choice.offset).and_then(|instr| self.locations.of(instr));
             if let Some(location) = location.filter(|&location| !router.is_check(&choice, location)) {
-                let ways = choice.edges.iter().map(|&edge| (self.edge(edge), router.destination(edge, location)));
-                let (counts, destinations) = ways.unzip();
-                lines[location].choices.push(counts);
-                lines[location].destinations.push(destinations);
+                lines[location].choices.push(choice.edges.iter().map(|&edge| self.edge(edge)).collect());
+                lines[location].destinations.push(router.destinations(&choice, location));
             }
         }
 

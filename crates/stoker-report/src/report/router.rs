@@ -72,8 +72,21 @@ impl<'c> Router<'c> {
         choice.edges.len() == 2 && choice.edges.iter().filter_map(first_callee).any(is_handler)
     }
 
-    /// Where an edge leads.
-    pub fn destination(&self, edge: Edge, from: usize) -> Destination {
+    /// Where each way of a choice leads.
+    pub fn destinations(&self, choice: &Choice, from: usize) -> Vec<Destination> {
+        let follow = |is_work| choice.edges.iter().map(|&edge| self.follow(edge, from, is_work)).collect::<Vec<_>>();
+        // Rust binds a `for` loop's variable on the branch's line, and Go reloads its registers there. So a way is said to
+        // stay on the line for the sake of plain instructions only if that is needed to tell it from the others.
+        let ways = follow(|opcode| matches!(opcode, Opcode::Call | Opcode::CallIndirect | Opcode::Return));
+        let is_lost = ways.iter().any(|way| matches!(way, Destination::Offset(_)));
+        if is_lost || ways.iter().all(|way| *way == ways[0]) {
+            return follow(|opcode| !is_constant_or_move(opcode) && opcode != Opcode::Br);
+        }
+        ways
+    }
+
+    /// Where an edge leads. It stays on the line if it comes to an instruction there that `is_work`.
+    fn follow(&self, edge: Edge, from: usize, is_work: fn(Opcode) -> bool) -> Destination {
         let Code { flow, locations, .. } = self.code;
         let (branch, first) = flow.graph.ends(edge);
         // An optimiser moves some of a caller's instructions into an inlined call, and coming to one is no return.
@@ -91,7 +104,7 @@ impl<'c> Router<'c> {
                 let opcode = flow.instrs[instr].1;
                 match self.seen_from(from, location) {
                     Destination::Caller if node >= first && Some(instr) < *last_inside => {}
-                    Destination::SameLine => has_stayed |= self.is_work(opcode),
+                    Destination::SameLine => has_stayed |= is_work(opcode),
                     other if is_constant_or_move(opcode) => moved_at = moved_at.or(Some(other)),
                     _ if has_stayed => return Destination::SameLine,
                     other => return other,
@@ -113,15 +126,6 @@ impl<'c> Router<'c> {
             }
         }
         if has_stayed { Destination::SameLine } else { self.code.start_of(first) }
-    }
-
-    /// Whether an instruction on a branch's own line shows that the source has more to do there. Go puts the loads and
-    /// stores of its register allocator on that line too.
-    fn is_work(&self, opcode: Opcode) -> bool {
-        match self.code.jumps.dispatch {
-            Some(_) => matches!(opcode, Opcode::Call | Opcode::CallIndirect | Opcode::Return),
-            None => !is_constant_or_move(opcode) && opcode != Opcode::Br,
-        }
     }
 
     /// The instructions from a block on, as far as a choice or a branch back.
