@@ -25,17 +25,6 @@ impl CallCost {
     pub fn total(calls: &[Self]) -> u64 {
         total(calls.iter().map(|call| call.instructions))
     }
-
-    /// Adds this to a list that has each callee once.
-    pub fn add_to(self, calls: &mut Vec<Self>) {
-        match calls.iter_mut().find(|call| call.callee == self.callee) {
-            Some(call) => {
-                add(&mut call.instructions, self.instructions);
-                call.is_estimate |= self.is_estimate;
-            }
-            None => calls.push(self),
-        }
-    }
 }
 
 impl Code<'_> {

@@ -75,12 +75,6 @@ impl Report<'_> {
                     let lines = &mut files.entry(excerpt.file).or_default().lines;
                     excerpt.lines.into_iter().for_each(|(line, counts)| lines.entry(line).or_default().absorb(counts));
                 }
-                let place = |location: usize| (&code.locations.all[location].file, code.locations.all[location].line);
-                for ((file, line), calls) in code.calls_by(|innermost| code.locations.chain(Some(innermost)).map(place))
-                {
-                    let line = files.entry(file.clone()).or_default().lines.entry(line).or_default();
-                    calls.into_iter().for_each(|call| call.add_to(&mut line.calls));
-                }
             }
         }
         // Each unit has an entry of its own for a function in a header, as has each instance of a generic function.

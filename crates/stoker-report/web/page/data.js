@@ -54,7 +54,8 @@ class Profile {
    * @param {number} cost
    */
   share(cost, isEstimate = false) {
-    return (isEstimate ? "≈" : "") + percent(cost, this.total);
+    const share = percent(cost, this.total);
+    return isEstimate && /^\d/.test(share) ? `≈${share}` : share;
   }
 
   /**

@@ -99,7 +99,8 @@ function filesView(profile) {
       if (!file) return split.detail.replaceChildren(el("p", "empty", "There is no such file."));
       split.table.select(file, path !== undefined);
       const listing = await fileListing(profile, file);
-      split.detail.replaceChildren(el("header", "", el("h2", "name", file.path)), fileFigures(profile, file));
+      const header = el("header", "", el("h2", "name", file.path), !file.source && el("span", "tag", "no source"));
+      split.detail.replaceChildren(header, fileFigures(profile, file));
       showCode(split.detail, listing, {
         link: linkTo("file", file.path),
         anchor,

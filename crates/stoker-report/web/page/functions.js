@@ -95,9 +95,11 @@ async function showFunction(profile, detail, func, tag, { parts: [, wanted, anch
   const links = tabs.map(([name, title]) =>
     el("a", { href: linkTo("function", func.key, name), "aria-current": name === tab }, title),
   );
+  const lacksCode = profile.isCounted && hasCounts && !tag && !code;
   detail.replaceChildren(
     functionHeader(profile, func, tag),
     hasCounts ? functionFigures(profile, func) : el("p", "remark", absence),
+    lacksCode ? el("p", "remark", "Its code is left out. The notes on the overview say why.") : "",
     el("nav", { class: "tabs", "aria-label": "This function" }, ...links),
   );
   const link = linkTo("function", func.key, tab);

@@ -23,6 +23,8 @@ try {
   page.setDefaultTimeout(20_000);
   const url = pathToFileURL(report).href;
   await page.goto(url);
+  // Keys and links do nothing until the profile is unpacked.
+  await page.locator("main > *").waitFor();
   await scenarios[scenario](page, url);
   assert.deepEqual(troubles, []);
 } finally {

@@ -44,6 +44,16 @@ const SCRIPTS: [&str; 13] = [
     include_str!("../../../web/page/main.js"),
 ];
 
+/// A later one overrides an earlier.
+const STYLES: [&str; 6] = [
+    include_str!("../../../web/page/style/base.css"),
+    include_str!("../../../web/page/style/frame.css"),
+    include_str!("../../../web/page/style/tables.css"),
+    include_str!("../../../web/page/style/code.css"),
+    include_str!("../../../web/page/style/charts.css"),
+    include_str!("../../../web/page/style/narrow.css"),
+];
+
 impl Report<'_> {
     /// Writes the page, for the report's metric.
     pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -60,7 +70,7 @@ impl Report<'_> {
 fn write_page(out: &mut dyn Write, index: &Index, chunks: &Chunks) -> io::Result<()> {
     let title = printable(&index.title).replace('&', "&amp;").replace('<', "&lt;");
     let index = pack(index);
-    let style = include_str!("../../../web/page/style.css");
+    let style = STYLES.concat();
     // Nothing may be fetched, whatever goes wrong.
     let policy = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:";
     write!(

@@ -16,7 +16,6 @@ async function place(page) {
 /** @type {import("./support.js").Scenarios} */
 export const scenarios = {
   async flame(page) {
-    await sees(page, ".opcode", "local.get");
     await page.keyboard.press("3");
     await sees(page, ".status", "everything");
     await page.keyboard.press("ArrowDown");

@@ -59,8 +59,6 @@ export const scenarios = {
   },
 
   async casts(page) {
-    // Keys do nothing until the profile is unpacked.
-    await sees(page, ".opcode", "local.get");
     await page.keyboard.press("2");
     for (const share of ["box 40.0%", "(null) 20.0%"])
       await sees(page, ".instructions .row:has-text('ref.test') .pill", share);
