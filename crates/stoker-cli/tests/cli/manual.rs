@@ -23,7 +23,7 @@ fn follow(page: &str) -> usize {
         let script = block.replace("cargo run --release --", "stoker");
         match language {
             // `app.wasm` stands for the reader's own program.
-            "sh" if !script.starts_with("cargo ") && !script.contains("app.wasm") => {
+            "sh" if !script.contains("cargo ") && !script.contains("app.wasm") => {
                 let mut shell = Command::new("sh");
                 shell.args(["-ec", &format!("exec 2>&1; stoker() {{ \"$0\" \"$@\"; }}\n{script}")]);
                 shell.arg(env!("CARGO_BIN_EXE_stoker")).env("STOKER_CACHE_DIR", folder.path(".cache"));
