@@ -122,6 +122,18 @@ fn a_profile_is_the_same_cold_and_warm() {
 }
 
 #[test]
+fn a_cached_function_that_stops_before_any_probe_is_in_the_profile() {
+    let folder = Folder::with_app(program(1, "(drop (i32.div_u (i32.const 1) (i32.const 0)))"));
+    let profile = || {
+        folder.stoker(&format!("profile --deterministic --jit no-ahead {MAIN} 1")).status(TRAPPED);
+        folder.profile()
+    };
+    let cold = profile();
+    assert!(cold["functions"].as_array().unwrap().iter().any(|it| it["name"] == "last" && it["instructions"] == 3));
+    assert_eq!(profile(), cold);
+}
+
+#[test]
 fn a_function_that_has_only_moved_meets_no_stale_positions() {
     let folder = Folder::with_app(program(1, &"nop ".repeat(1001)));
     counted(&folder, "", 0, 1);

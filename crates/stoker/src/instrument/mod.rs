@@ -1,6 +1,7 @@
 //! Measuring guests: which probes a function gets, and the counts that follow from them. The compilers only emit them.
 
 mod activity;
+mod adopted;
 mod allocators;
 mod goroutines;
 mod measures;
@@ -16,8 +17,6 @@ mod totals;
 mod traces;
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use stoker_abi::Builtin;
@@ -30,6 +29,7 @@ use stoker_profile::Node;
 use stoker_runtime::CodeKind;
 
 pub(crate) use self::activity::{count_activity, counts_allocations};
+use self::adopted::Adoption;
 use self::allocators::Allocators;
 pub use self::allocators::{Allocator, BadAllocator};
 use self::goroutines::Goroutines;
@@ -57,7 +57,7 @@ pub(crate) struct Instrumentation {
     /// For each defined function that has been compiled, if the engine is counting.
     plans: Box<[OnceLock<Box<Plan>>]>,
     /// For each of those, whether it has cached code whose plan may have yet to be made.
-    is_adopted: Box<[AtomicBool]>,
+    adoptions: Box<[Adoption]>,
     /// Present if the engine profiles only a part of the program.
     pub part: Option<Part>,
     /// Empty unless the engine records allocations.
@@ -108,7 +108,7 @@ impl Instrumentation {
             measures: measures.clone(),
             log,
             plans: (0..planned).map(|_| OnceLock::new()).collect(),
-            is_adopted: (0..planned).map(|_| AtomicBool::new(false)).collect(),
+            adoptions: (0..planned).map(|_| Adoption::default()).collect(),
             part: measures.only.as_deref().map(|pattern| Part::new(module.parsed(), pattern)),
             allocators: measures
                 .allocators
@@ -144,33 +144,6 @@ impl Instrumentation {
     fn has_plain_probes(&self, function: u32) -> bool {
         let Measures { only, allocators, counters, .. } = &*self.measures;
         only.is_none() && allocators.is_none() && !counters.is_on() && !self.goroutines.has(function)
-    }
-
-    /// Gives a function the slots that its cached code counts in, and says whether it could. Only a profile needs the plan itself.
-    pub fn adopt_plan(&self, function: u32, slots: u32) -> bool {
-        let mut reservation = self.slots.for_plan(function);
-        let fits = self.has_plain_probes(function) && slots as usize <= reservation.len();
-        let is_adopted = fits && self.slots.take(&mut reservation, slots).is_ok();
-        self.is_adopted[(function - self.module.parsed().imported.functions) as usize].fetch_or(is_adopted, Release);
-        is_adopted
-    }
-
-    fn adopted(&self) -> impl DoubleEndedIterator<Item = u32> {
-        let functions = self.module.parsed().defined_functions().zip(&self.is_adopted);
-        functions.filter_map(|(function, is_adopted)| is_adopted.load(Acquire).then_some(function))
-    }
-
-    /// Makes those plans now, to save a profile the time.
-    pub fn make_adopted_plans(&self) {
-        self.adopted().for_each(|function| _ = self.plan(function));
-    }
-
-    /// The functions that have been compiled with a plan.
-    fn plans(&self) -> impl Iterator<Item = (u32, &Plan)> {
-        // A spare core may be making them from the other end.
-        self.adopted().rev().for_each(|function| _ = self.plan(function).expect("it has had a plan before"));
-        let functions = self.module.parsed().defined_functions();
-        functions.zip(&self.plans).filter_map(|(function, plan)| Some((function, &**plan.get()?)))
     }
 
     /// The probes for one compilation of a function.

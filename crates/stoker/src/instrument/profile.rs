@@ -64,8 +64,9 @@ impl Readings {
         store.instances().for_each(|instance| instances[store.module_number(instance)].push(store.slots(instance)));
         let mut slots = HashMap::new();
         for (number, module) in modules.iter().enumerate() {
+            let sum = |slot| instances[number].iter().map(|instance| instance.read(slot)).sum::<u64>();
+            module.plan_those_that_counted(|slot| instances[number].iter().any(|instance| instance.read(slot) != 0));
             for (function, plan) in module.plans() {
-                let sum = |slot| instances[number].iter().map(|instance| instance.read(slot)).sum::<u64>();
                 let sums = (plan.first_slot..).take(plan.slots() as usize).map(sum);
                 if sums.clone().any(|sum| sum != 0) {
                     slots.insert(function_id((number, function)), sums.collect());
@@ -130,6 +131,7 @@ pub(super) fn functions_run<'a>(
         sites.entry(owner(site)).or_default().targets.push((site.1, Target { function, count }));
     }
 
+    sites.keys().for_each(|id| modules[id.module as usize].plan_if_adopted(id.index));
     let mut ran = Vec::new();
     for (number, module) in modules.iter().enumerate() {
         for (function, plan) in module.plans() {
