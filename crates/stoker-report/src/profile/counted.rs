@@ -72,13 +72,19 @@ impl Counted<'_> {
     }
 
     fn sum_opcodes<K>(&self, stops: &[Stop], key: impl Fn(Opcode) -> K) -> Vec<(K, u64)> {
-        let mut counts = [0u64; Opcode::ALL.len()];
+        // A function has few of the hundreds that there are.
+        let (mut counts, mut seen) = ([0u64; Opcode::ALL.len()], SmallVec::<[Opcode; 64]>::new());
         self.for_each_stretch(stops, |_, stretch, count| {
             for &(_, opcode) in &self.flow.instrs[stretch] {
-                add(&mut counts[opcode.canonical() as usize], count);
+                let sum = &mut counts[opcode.canonical() as usize];
+                if *sum == 0 {
+                    seen.push(opcode.canonical());
+                }
+                add(sum, count);
             }
         });
-        Opcode::ALL.iter().zip(&counts).filter(|it| *it.1 != 0).map(|(&opcode, &count)| (key(opcode), count)).collect()
+        seen.sort_unstable_by_key(|&opcode| opcode as usize);
+        seen.into_iter().map(|opcode| (key(opcode), counts[opcode as usize])).collect()
     }
 
     fn blocks(&self) -> Vec<Block> {

@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use stoker_profile::Countdown;
+
 use super::{Instrumentation, Plan};
 
 /// What is known of one function.
@@ -44,14 +46,26 @@ impl Instrumentation {
         })
     }
 
-    /// Makes their plans now, to save a profile the time.
+    /// Makes their plans now, to save a profile the time. Those that have been called come first, since the run may be short.
     pub fn make_adopted_plans(&self) {
-        let wanted = self.unplanned().filter(|&(function, _)| !self.adoption(function).is_idle.load(Relaxed));
-        wanted.for_each(|(function, _)| _ = self.plan(function));
+        let has_been_called = |function: &u32| {
+            let countdowns = self.module.code().countdowns(*function);
+            countdowns.remaining(Countdown::Entries) < countdowns.budget(Countdown::Entries)
+        };
+        let (called, others): (Vec<_>, Vec<_>) = self.unplanned().map(|it| it.0).partition(has_been_called);
+        let wanted =
+            called.into_iter().chain(others).filter(|&function| !self.adoption(function).is_idle.load(Relaxed));
+        wanted.for_each(|function| _ = self.plan(function));
+    }
+
+    /// Whether a profile has been begun, which usually means that the run is over.
+    pub fn has_been_read(&self) -> bool {
+        self.has_been_read.load(Relaxed)
     }
 
     /// Makes the plan of each that has counted in any slot.
     pub(super) fn plan_those_that_counted(&self, has_counted: impl Fn(u32) -> bool) {
+        self.has_been_read.store(true, Relaxed);
         let (counted, idle): (Vec<_>, Vec<_>) =
             self.unplanned().partition(|(_, slots)| slots.clone().any(&has_counted));
         idle.into_iter().for_each(|(function, _)| self.adoption(function).is_idle.store(true, Relaxed));

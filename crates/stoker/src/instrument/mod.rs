@@ -17,6 +17,7 @@ mod totals;
 mod traces;
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use stoker_abi::Builtin;
@@ -58,6 +59,8 @@ pub(crate) struct Instrumentation {
     plans: Box<[OnceLock<Box<Plan>>]>,
     /// For each of those, whether it has cached code whose plan may have yet to be made.
     adoptions: Box<[Adoption]>,
+    /// Whether any store's counts of it have been read.
+    has_been_read: AtomicBool,
     /// Present if the engine profiles only a part of the program.
     pub part: Option<Part>,
     /// Empty unless the engine records allocations.
@@ -109,6 +112,7 @@ impl Instrumentation {
             log,
             plans: (0..planned).map(|_| OnceLock::new()).collect(),
             adoptions: (0..planned).map(|_| Adoption::default()).collect(),
+            has_been_read: false.into(),
             part: measures.only.as_deref().map(|pattern| Part::new(module.parsed(), pattern)),
             allocators: measures
                 .allocators

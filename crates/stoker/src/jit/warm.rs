@@ -96,7 +96,9 @@ impl Jit {
     pub(super) fn serve_cache(&self) {
         let Some(cache) = self.baseline_cache() else { return };
         let stored = self.stored(cache);
-        while let Some((batch, once)) = stored.batches.get(stored.next.fetch_add(1, Relaxed)) {
+        while !self.instrumentation.has_been_read()
+            && let Some((batch, once)) = stored.batches.get(stored.next.fetch_add(1, Relaxed))
+        {
             once.call_once_force(|_| self.load_batch(cache, *batch, true));
         }
         self.save_batches(Batch::is_full);
