@@ -8,7 +8,7 @@ mod hints;
 mod instrument;
 
 pub use hints::{Hinted, add_hints};
-pub use instrument::{Counts, Host, Instrumented, Options, SCRIPT, Storage, instrument};
+pub use instrument::{Counts, Host, Instrumented, Options, Storage, instrument};
 
 /// Why a module could not be rewritten, or its counts read.
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use stoker_rewrite::{Instrumented, Options};
 
 use crate::Status;
@@ -19,7 +19,7 @@ pub struct Args {
     /// Where to save the module that counts
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// The file for its counts, within the first folder that it is given. For JavaScript, NAME/ gives each run its own
+    /// The file for its counts, within the first folder that it is given or Node's current one. For JavaScript, NAME/ gives each run its own
     #[arg(long, value_name = "NAME", default_value = output::DEFAULT_PROFILE)]
     profile: String,
     /// Where it keeps its counts [default: globals for a small module or for JavaScript, else memory]
@@ -65,13 +65,17 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         Host::Js => stoker_rewrite::Host::JavaScript,
     });
     let instrumented = stoker_rewrite::instrument(&module, options);
-    let Instrumented { bytes, storage, host, .. } = instrumented.with_context(named(&args.module))?;
-    let script = (host == stoker_rewrite::Host::JavaScript).then(|| output::open_own(&script_path(&args.output)));
-    let script = script.transpose()?;
+    let Instrumented { bytes, storage, script, .. } = instrumented.with_context(named(&args.module))?;
+    ensure!(
+        script.is_none() || args.profile.ends_with('/') || !Path::new(&args.profile).is_dir(),
+        "--profile: {0} is a folder; did you mean {0}/, which gives each run a file in it?",
+        args.profile
+    );
+    let script_file = script.is_some().then(|| output::open_own(&script_path(&args.output))).transpose()?;
     output.commit(|out| out.write_all(&bytes))?;
-    if let Some(script) = script {
-        script.commit(|out| out.write_all(stoker_rewrite::SCRIPT.as_bytes()))?;
-        explain_script(args, script.path());
+    if let Some((script, file)) = script.zip(script_file) {
+        file.commit(|out| out.write_all(script.as_bytes()))?;
+        explain_script(args, file.path());
         if module.has_shared_memory() {
             terminal::warning("each thread counts by itself, so a worker's counts are lost unless it saves them too");
         }
@@ -98,6 +102,8 @@ fn explain_script(args: &Args, script: &Path) {
         script.display()
     ));
     if args.host.is_none() {
-        terminal::note("it was not made for WASI, so it has no new import; if its host has WASI, use --host wasi");
+        terminal::note(
+            "it was not made for WASI, so it has no new import and no `stoker_save`; if its host has WASI, use --host wasi",
+        );
     }
 }

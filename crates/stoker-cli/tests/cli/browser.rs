@@ -63,7 +63,10 @@ fn only_a_module_that_was_made_for_wasi_gets_new_imports() {
     let cases: [(&[&str], &str, bool); _] = [
         (&["(memory i64 1)"], "", false),
         (&[FAIL], "", false),
-        (&[FAIL, start], "", false),
+        (&[FAIL, emscripten, start], "", false),
+        (&[FD_CLOSE, r#"(import "gojs" "runtime.ticks" (func))"#, start], "", false),
+        (&[r#"(import "./app_bg.js" "__wbg_log" (func))"#, start], "", false),
+        (&[FAIL, start], "", true),
         (&[FD_CLOSE, emscripten], "", false),
         (&[FD_CLOSE, r#"(import "env" "__syscall_openat" (func))"#], "", false),
         (&[FD_CLOSE, start], "--host js", false),
@@ -130,6 +133,65 @@ fn counts_that_cannot_be_written_fail_the_run_and_go_to_standard_error() {
     let ran = node(&folder, "counting.js", "counting.wasm run new").status(1).says(&["cannot save the counts"]);
     folder.write("stoker.profile", ran.stderr.lines().find(|line| line.starts_with("stoker-counts ")).unwrap());
     assert_eq!(folder.profile()["functions"], expected(&folder, 1));
+}
+
+#[test]
+fn only_counts_and_profiles_are_replaced() {
+    let Some(folder) = instrumented(LIBRARY, "--profile it's\"é\"") else { return };
+    let (name, run) = ("it's\"é\"", || node(&folder, "counting.js", "counting.wasm run new"));
+    folder.stoker(&format!("profile -o {name} --invoke run app.wat 1")).status(0);
+    for _ in 0..2 {
+        run().status(0);
+        assert!(folder.read(name).starts_with(b"stoker-counts "));
+    }
+    folder.write(name, "notes");
+    run().status(1).prints("124\n").says(&["Stoker did not write", "\nstoker-counts "]);
+    assert_eq!(folder.read(name), b"notes");
+
+    fs::remove_file(folder.path(name)).unwrap();
+    fs::create_dir(folder.path(name)).unwrap();
+    run().status(1).prints("124\n").says(&["cannot save the counts", "a folder"]);
+    let instrument = |name: &str| folder.stoker(&format!("instrument app.wat -o other.wasm --profile {name}"));
+    instrument(name).refuses(&[&format!("did you mean {name}/")]);
+    for outside in ["../counts", "a/../../counts/", folder.path("counts").to_str().unwrap()] {
+        instrument(outside).refuses(&["absolute or have `..`"]);
+    }
+}
+
+#[test]
+fn a_module_cannot_name_a_file() {
+    let Some(folder) = instrumented(LIBRARY, "") else { return };
+    let exports = r#"(func (export "stoker_next_slot") (result i32) i32.const -1) (func (export "stoker_slot"))
+        (func (export "stoker_ending") (result i64) i64.const 0)"#;
+    for (exports, message) in [("", "saved no counts"), (exports, "go to stoker.profile.")] {
+        let other = format!(r#"(module (@custom "stoker.counts" "header\n1\nkept") {LIBRARY} {exports})"#);
+        folder.write("other.wasm", wat::parse_str(other).unwrap());
+        folder.write("kept", "stoker-counts of another run");
+        node(&folder, "counting.js", "other.wasm run new").status(0).says(&[message]);
+        assert_eq!(folder.read("kept"), b"stoker-counts of another run");
+    }
+}
+
+#[test]
+fn each_script_names_its_own_modules_file() {
+    let Some(folder) = instrumented(LIBRARY, "") else { return };
+    folder.write("other.wat", format!("{LIBRARY} (func)"));
+    folder.stoker("instrument other.wat -o other.wasm --profile second").status(0);
+    let scripts = "node --import ./counting.stoker.js --import ./other.stoker.js";
+    folder.tool(&format!("{scripts} {} other.wasm run new", script("counting.js"))).status(0);
+    assert!(folder.path("second").exists() && !folder.path("stoker.profile").exists());
+}
+
+#[test]
+fn a_module_that_the_script_cannot_see_leaves_a_warning_and_no_earlier_counts() {
+    let Some(folder) = instrumented(LIBRARY, "") else { return };
+    let in_context = r#"const code = "new WebAssembly.Instance(new WebAssembly.Module(bytes)).exports.run(0)";
+        console.log(require("vm").runInNewContext(code, { bytes: require("fs").readFileSync("counting.wasm") }));"#;
+    folder.write("context.cjs", in_context);
+    assert_eq!(node(&folder, "counting.js", "counting.wasm run new").status(0).stderr, "");
+    let ran = folder.tool("node --import ./counting.stoker.js context.cjs");
+    ran.status(0).prints("124\n").says(&["saved no counts", "Jest"]);
+    assert!(!folder.path("stoker.profile").exists());
 }
 
 #[test]

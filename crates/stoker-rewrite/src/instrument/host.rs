@@ -7,6 +7,9 @@ use super::ANY_WASI;
 
 /// The exports by which WASI's hosts begin a command and a reactor.
 const WASI_ENTRIES: [&str; 2] = ["_start", "_initialize"];
+/// The modules from which the JavaScript of Go, wasm-bindgen, Kotlin and Dart is imported, and the engine's own strings.
+const JAVASCRIPT_MODULES: [&str; 7] =
+    ["gojs", "go", "wbg", "__wbindgen_placeholder__", "js_code", "dart2wasm", "wasm:js-string"];
 
 /// What runs an instrumented module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +17,7 @@ const WASI_ENTRIES: [&str; 2] = ["_start", "_initialize"];
 pub enum Host {
     /// One with all of WASI preview 1, through which the module writes its own counts.
     Wasi,
-    /// JavaScript. The module gets no new import, and exports its counts for [`SCRIPT`](crate::SCRIPT) to save.
+    /// JavaScript. The module gets no new import, and exports its counts for [a script](crate::Instrumented::script) to save.
     JavaScript,
 }
 
@@ -28,8 +31,9 @@ impl Host {
         if has_entry && !needs_more {
             return Self::Wasi;
         }
-        // Emscripten's JavaScript has only those functions of WASI that its module calls.
-        if module.imports.iter().any(is_wasi) && !is_emscriptens(module) { Self::Wasi } else { Self::JavaScript }
+        // A toolchain's JavaScript has only those functions of WASI that its module calls.
+        let has_wasi = has_entry || module.imports.iter().any(is_wasi);
+        if has_wasi && !needs_toolchains_javascript(module) { Self::Wasi } else { Self::JavaScript }
     }
 }
 
@@ -61,6 +65,11 @@ pub(super) fn exit(module: &Module, import: &Import) -> Option<(u32, Status)> {
         _ => return None,
     };
     (module.function_type(function).params() == [ValType::I32]).then_some((function, status))
+}
+
+fn needs_toolchains_javascript(module: &Module) -> bool {
+    let is_script = |from: &str| JAVASCRIPT_MODULES.contains(&from) || from.ends_with(".js") || from.ends_with(".mjs");
+    is_emscriptens(module) || module.imports.iter().any(|import| is_script(&import.module))
 }
 
 fn is_emscriptens(module: &Module) -> bool {

@@ -21,7 +21,7 @@ mod runtime;
 mod sections;
 mod survey;
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use stoker_module::{ConstExpr, ConstOp, DataPlace, Entity, Module, PAGE_SIZE};
 
@@ -29,7 +29,6 @@ pub use self::counts::Counts;
 pub use self::host::Host;
 use self::plan::Plans;
 use self::runtime::Runtime;
-pub use self::runtime::SCRIPT;
 use self::survey::Survey;
 use crate::Error;
 
@@ -85,6 +84,8 @@ pub struct Instrumented {
     pub storage: Storage,
     /// What it must run on.
     pub host: Host,
+    /// For JavaScript, the script that saves its counts.
+    pub script: Option<String>,
 }
 
 /// Makes a module that does what `module` does, and counts.
@@ -94,6 +95,11 @@ pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented,
     }
     if options.profile.is_empty() || options.profile.len() > runtime::MAX_NAME {
         return Err(Error::Unsuitable("the profile's name must have from 1 to 1,024 bytes"));
+    }
+    if Path::new(options.profile).components().any(|part| matches!(part, Component::RootDir | Component::ParentDir)) {
+        return Err(Error::Unsuitable(
+            "the profile is saved within the folder that the run is given, so its name cannot be absolute or have `..`",
+        ));
     }
     if module.imports.iter().any(|import| (&*import.module, &*import.name) == THREAD_SPAWN) {
         return Err(Error::Unsuitable(
@@ -123,7 +129,8 @@ pub fn instrument(module: &Module, options: Options<'_>) -> Result<Instrumented,
     let header = counts::header(module, options.path, plans.fingerprint);
     let runtime = Runtime::new(host, storage, plans.slots, survey.possible_targets, &header, options.profile);
     let bytes = link::link(module, &survey, &probes, &runtime, wasi_memory).expect("both modules are valid");
-    Ok(Instrumented { bytes, storage, host })
+    let script = (host == Host::JavaScript).then(|| runtime::script(module.hash().as_ref(), options.profile));
+    Ok(Instrumented { bytes, storage, host, script })
 }
 
 /// The memory that WASI will see. A module that has none is given one.

@@ -5,9 +5,7 @@ use std::fmt::Write;
 use super::counts::{CHECKSUM_BASIS, CHECKSUM_PRIME, EXITED, TRAILER, UNFINISHED, UNKNOWN_ENDING};
 use super::{Host, Storage};
 
-/// The script that saves the counts of modules whose host is [JavaScript](Host::JavaScript). It is the same for all of them.
-pub const SCRIPT: &str = include_str!("script.js");
-/// The custom section that it knows them by.
+/// The custom section by which the [script] knows an instrumented module.
 pub(super) const SECTION: &str = "stoker.counts";
 
 /// How many bytes of the program's memory are borrowed, and so how much is written at a time.
@@ -19,7 +17,7 @@ const FAN_OUT_BITS: u32 = 8;
 pub(super) struct Runtime {
     pub bytes: Vec<u8>,
     pub storage: Storage,
-    /// The contents of [`SECTION`], if the module has it: its line's header, its first pair's slot and its file, on a line each.
+    /// The contents of [`SECTION`], if the module has it: its line's header and its first pair's slot, on a line each.
     pub description: Option<String>,
 }
 
@@ -58,11 +56,18 @@ impl Runtime {
         let fill = |text: String, (name, part): &(&str, String)| text.replace(&format!("{{{name}}}"), part);
         let (template, description) = match host {
             Host::Wasi => (include_str!("wasi.wat"), None),
-            Host::JavaScript => (include_str!("js.wat"), Some(format!("{header}\n{first_pair}\n{name}"))),
+            Host::JavaScript => (include_str!("js.wat"), Some(format!("{header}\n{first_pair}"))),
         };
         let text = parts.iter().fold(template.into(), fill);
         Self { bytes: wat::parse_str(text).expect("the runtime is well formed"), storage, description }
     }
+}
+
+/// The script that saves, under a name, the counts of a module whose host is [JavaScript](Host::JavaScript).
+pub(super) fn script(module_hash: &[u8], name: &str) -> String {
+    // Each of these escapes means the same in JavaScript.
+    let name = name.escape_default().to_string();
+    include_str!("script.js").replacen("{module}", &hex::encode(module_hash), 1).replacen("{profile}", &name, 1)
 }
 
 /// The code that writes some text.

@@ -19,8 +19,19 @@
    * @property {Counting[]} instances
    */
 
-  if (Object.hasOwn(globalThis, "stoker")) return;
+  // The hash of the module that this was written for, and its `--profile`. No file's name ever comes from a module.
+  const MODULE = "{module}";
+  const PROFILE = "{profile}";
 
+  // The first script to be loaded does the work of all.
+  const ADD_MODULE = Symbol.for("stoker.addModule");
+  if (Object.hasOwn(globalThis, "stoker")) return Reflect.get(globalThis, "stoker")[ADD_MODULE](MODULE, PROFILE);
+
+  const EXPORTS = ["stoker_next_slot", "stoker_slot", "stoker_ending"];
+  /** How counts and profiles begin. */
+  const MARKS = ["stoker-counts ", "\x89stoker-profile\n"];
+  const HEAD_SIZE = 16;
+  const NO_MODULE = "no instrumented module has been instantiated where Stoker's script can see it";
   const UNKNOWN_ENDING = 0n;
   const UNFINISHED = -1n;
   const CHECKSUM_BASIS = 0xcbf29ce484222325n;
@@ -36,30 +47,60 @@
   /** @type {Map<string, Watched>} By the text of the section that describes each. */
   const modules = new Map();
 
+  /** @type {Map<string, string>} The `--profile` of each module whose script has been loaded, by its hash. */
+  const profiles = new Map();
+
+  /** @param {string} hash @param {string} name */
+  function addModule(hash, name) {
+    profiles.set(hash, name);
+    if (!node || !node.isMainThread || name.endsWith("/")) return;
+    try {
+      // If this run saves nothing, an earlier one's counts must not pass for its own.
+      removeEarlier(node.path.resolve(node.folder, name));
+    } catch {
+      // That must not stop the program. Saving will meet the same error, and report it.
+    }
+  }
+
+  /** Removes counts or a profile. Anything else that has the name is an error. @param {string} path */
+  function removeEarlier(path) {
+    if (!node) return;
+    const found = node.fs.lstatSync(path, { throwIfNoEntry: false });
+    if (!found) return;
+    if (!found.isFile()) throw new Error("a folder, a link or a device has that name");
+    const [file, bytes] = [node.fs.openSync(path, "r"), new Uint8Array(HEAD_SIZE)];
+    const head = String.fromCharCode(...bytes.subarray(0, node.fs.readSync(file, bytes)));
+    node.fs.closeSync(file);
+    if (head !== "" && !MARKS.some((mark) => head.startsWith(mark)))
+      throw new Error("a file that Stoker did not write has that name");
+    node.fs.rmSync(path, { force: true });
+  }
+
   /** @param {WebAssembly.Instance} instance @param {WebAssembly.Module} module */
   function watch(instance, module) {
     const [section] = WebAssembly.Module.customSections(module, "stoker.counts");
-    if (!section) return;
+    if (!section || !EXPORTS.every((name) => typeof instance.exports[name] === "function")) return;
     const text = new TextDecoder().decode(section);
     let watched = modules.get(text);
     if (!watched) {
-      const [header, firstPair, ...name] = text.split("\n");
-      watched = { header, firstPair: Number(firstPair), name: claim(name.join("\n")), instances: [] };
+      const [header, firstPair] = text.split("\n");
+      const [, , hash] = header.split(" ");
+      watched = { header, firstPair: Number(firstPair), name: claim(hash), instances: [] };
       modules.set(text, watched);
     }
     watched.instances.push(/** @type {Counting} */ (instance.exports));
   }
 
-  /** The file for a module that asks for this one. No other module or thread has it. @param {string} name */
-  function claim(name) {
+  /** The file for the module with a hash. No other module or thread has it. @param {string} hash */
+  function claim(hash) {
+    const name = profiles.get(hash) ?? PROFILE;
     const unique = `${Date.now()}-${Math.random().toString(36).slice(2)}.profile`;
     if (name.endsWith("/")) return name + unique;
-    if ([...modules.values()].some((other) => other.name === name) || (node && !node.isMainThread)) {
+    const isTaken = !profiles.has(hash) || [...modules.values()].some((other) => other.name === name);
+    if (isTaken || (node && !node.isMainThread)) {
       console.warn(`note: ${name} is for another module or thread, so these counts go to ${name}.${unique}`);
       return `${name}.${unique}`;
     }
-    // If this run is killed, an earlier one's counts must not pass for its own.
-    if (node) node.fs.rmSync(node.path.resolve(node.folder, name), { force: true });
     return name;
   }
 
@@ -120,18 +161,22 @@
     }
     const path = node.path.resolve(node.folder, name);
     node.fs.mkdirSync(node.path.dirname(path), { recursive: true });
-    // What has the name goes first, so that nothing is written through a link.
-    node.fs.rmSync(path, { force: true });
+    removeEarlier(path);
     node.fs.writeFileSync(path, text, { flag: "wx" });
   }
 
   function save() {
-    if (modules.size === 0)
-      throw new Error("no instrumented module has been instantiated since this script was loaded");
+    if (modules.size === 0) throw new Error(NO_MODULE);
     counts().forEach(write);
   }
 
   function saveAtExit() {
+    if (modules.size === 0 && node && node.isMainThread) {
+      console.warn(
+        `warning: this process saved no counts, since ${NO_MODULE}; ` +
+          "it misses one in another context, such as Jest's, and may miss one that is imported as an ES module",
+      );
+    }
     for (const file of counts()) {
       try {
         write(file);
@@ -163,6 +208,7 @@
     },
   });
 
+  addModule(MODULE, PROFILE);
   if (node) process.on("exit", saveAtExit);
-  Object.assign(globalThis, { stoker: { counts, save } });
+  Object.assign(globalThis, { stoker: { counts, save, [ADD_MODULE]: addModule } });
 })();
