@@ -63,7 +63,8 @@ pub(crate) struct Goroutines {
     /// From the outside in.
     pub resumptions: Vec<Resumption>,
     /// What each PC that has been met stands for, by its module, and whether that is a root of the part that is counted.
-    pub known: HashMap<(usize, u64), Option<(GoStackFrame, bool)>>,
+    /// A word that is no PC is left out, since a guest can put any number of those on its stack.
+    pub known: HashMap<(usize, u64), (GoStackFrame, bool)>,
 }
 
 /// What a walk of a goroutine's stack has found.

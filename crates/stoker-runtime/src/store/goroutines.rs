@@ -1,5 +1,6 @@
 //! Giving a frame that Go resumes its callers back: its calling context, the part that is counted, and its stack traces.
 
+use std::collections::hash_map::Entry;
 use std::mem;
 use std::sync::Arc;
 
@@ -60,7 +61,10 @@ impl Store {
                 let frame = module.go_stack_frame(pc)?;
                 Some((frame, host.has_entered_part(number, module.body(frame.function).end - 1)))
             };
-            let (frame, is_root) = (*goroutines.known.entry((number, pc)).or_insert_with(describe))?;
+            let (frame, is_root) = match goroutines.known.entry((number, pc)) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(unknown) => *unknown.insert(describe()?),
+            };
             Some((pc, frame, is_root))
         });
 
