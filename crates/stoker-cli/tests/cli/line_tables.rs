@@ -5,10 +5,11 @@ use std::fs;
 
 use stoker_report::SourceFiles;
 
-use crate::consumers::{installed, line_with};
+use crate::consumers::{first_number, installed, line_with};
 use crate::support::{Folder, TRAPPED};
 
 pub const RECORDS: &str = include_str!("../programs/records.go");
+const TURNS: &str = include_str!("../programs/turns.go");
 
 /// The number of the line that has `piece`.
 pub fn number_of(text: &str, piece: &str) -> u32 {
@@ -32,9 +33,9 @@ impl Folder {
     }
 
     /// A folder that holds `main.go`, and `app.wasm` built from it.
-    fn with_records(flags: &[&str]) -> Self {
+    fn with_go(source: &str, flags: &[&str]) -> Self {
         let folder = Self::new();
-        folder.write("main.go", RECORDS);
+        folder.write("main.go", source);
         folder.tool_with(&[&["go-wasm", "build", "-o", "app.wasm"], flags, &["main.go"]].concat()).status(0);
         folder
     }
@@ -82,6 +83,33 @@ fn a_debug_file_gives_the_lines_and_names_that_the_module_had() {
 }
 
 #[test]
+fn names_come_from_wherever_the_debug_file_is_found() {
+    if !installed(&["clang", "llvm-objcopy"]) {
+        return;
+    }
+    let (folder, elsewhere) = (Folder::with_words(), Folder::new());
+    let has_names = |folder: &Folder, module: &str| {
+        folder.stoker(&format!("profile {module}")).status(0).says(&["words.c:23"]);
+        assert!(folder.profile()["functions"].as_array().unwrap().iter().any(|it| it["name"] == "__main_argc_argv"));
+        folder.stoker(&format!("profile --only __main_argc_argv {module}")).status(0);
+    };
+    folder.separate_dwarf("debug/app.debug.wasm");
+    has_names(&folder, "app.wasm");
+
+    // Beside the file that a link leads to, but no further from it.
+    std::os::unix::fs::symlink(folder.path("app.wasm"), elsewhere.path("link.wasm")).unwrap();
+    elsewhere.stoker("profile link.wasm").status(0).says(&["was not found at debug/app.debug.wasm"]);
+    fs::rename(folder.path("debug/app.debug.wasm"), folder.path("app.debug.wasm")).unwrap();
+    has_names(&elsewhere, "link.wasm");
+
+    let module = stoker::read_module(&folder.path("app.wasm")).unwrap();
+    elsewhere.write("kept.wasm", module.bytes());
+    let pack = SourceFiles::here().pack_side_files(&module).unwrap();
+    fs::write(SourceFiles::pack_path(&elsewhere.path("kept.wasm")), pack).unwrap();
+    has_names(&elsewhere, "kept.wasm");
+}
+
+#[test]
 fn a_debug_file_that_cannot_be_used_is_named_and_the_counts_stay() {
     if !installed(&["clang", "llvm-objcopy"]) {
         return;
@@ -95,6 +123,9 @@ fn a_debug_file_that_cannot_be_used_is_named_and_the_counts_stay() {
     folder.tool("llvm-objcopy --only-keep-debug app.wasm codeless.wasm").status(0);
     let (foreign, codeless) = (folder.read("app.wasm"), folder.read("codeless.wasm"));
     folder.write("app.wasm", &module);
+    let mut spoiled = whole.clone();
+    let lines = whole.windows(12).position(|bytes| bytes == b"\x0b.debug_line").unwrap() + 12;
+    spoiled[lines..lines + 8].fill(0xfe);
 
     let check = |problem: &str| {
         let ran = folder.stoker("profile app.wasm").status(0).says(&["the debug file app.debug.wasm", problem]);
@@ -111,8 +142,11 @@ fn a_debug_file_that_cannot_be_used_is_named_and_the_counts_stay() {
         folder.write("app.debug.wasm", contents);
         check(problem);
     }
+    folder.write("app.debug.wasm", spoiled);
+    let ran = folder.stoker("profile app.wasm").status(0).says(&["app.debug.wasm", "is damaged"]);
+    assert!(!ran.stderr.contains(" -g"), "{ran:?}");
     fs::remove_file(folder.path("app.debug.wasm")).unwrap();
-    check("is not beside app.wasm");
+    check("was not found at app.debug.wasm or beside app.wasm");
 }
 
 #[test]
@@ -124,7 +158,7 @@ fn a_debug_file_is_read_only_where_the_user_says() {
     let path = outside.path("app.debug.wasm");
     folder.separate_dwarf(path.to_str().unwrap());
     std::os::unix::fs::symlink(&path, folder.path("app.debug.wasm")).unwrap();
-    let ran = folder.stoker("profile app.wasm").status(0).says(&["app.debug.wasm is not beside", "--source-root"]);
+    let ran = folder.stoker("profile app.wasm").status(0).says(&["app.debug.wasm was not found", "--source-root"]);
     assert!(!ran.stderr.contains("words.c") && !ran.stderr.contains("remember"), "{ran:?}");
     assert!(folder.executions("words.c", &format!("--source-root {}", outside.path("").display()))[&23] > 2000);
 }
@@ -163,7 +197,7 @@ fn split_dwarf_gives_what_whole_dwarf_does() {
         folder.write("app.wasm.dwp", "junk");
         folder.stoker("profile app.wasm").status(0).says(&["words.c:23", "app.wasm.dwp is damaged"]);
         fs::remove_file(folder.path("app.wasm.dwp")).unwrap();
-        folder.stoker("profile app.wasm").status(0).says(&["words.c:23", "words.dwo is not beside"]);
+        folder.stoker("profile app.wasm").status(0).says(&["words.c:23", "words.dwo was not found"]);
     }
 }
 
@@ -194,7 +228,7 @@ fn go_has_its_own_names_lines_and_loops() {
     }
     let at = |piece| number_of(RECORDS, piece);
     for flags in [&[][..], &["-ldflags=-s -w"], &["-gcflags=-N -l"]] {
-        let folder = Folder::with_records(flags);
+        let folder = Folder::with_go(RECORDS, flags);
         let summary = folder.stoker("profile app.wasm").status(0).stderr;
         assert!(!summary.contains("line table"), "{summary}");
         let loops = summary.split_once("loop at").unwrap().1;
@@ -219,11 +253,34 @@ fn go_has_its_own_names_lines_and_loops() {
 }
 
 #[test]
+fn go_has_no_loop_or_line_that_its_source_lacks() {
+    if !installed(&["go-wasm"]) {
+        return;
+    }
+    let (folder, at) = (Folder::with_go(TURNS, &[]), |piece| number_of(TURNS, piece));
+    folder.stoker("profile app.wasm").status(0);
+    let executions = folder.executions("main.go", "");
+    assert_eq!(["the long loop", "sends", "waits"].map(|piece| executions[&at(piece)]), [101, 100, 3]);
+    assert_eq!(executions.get(&at("package main")), None);
+
+    let summary = folder.text("report --top 1000");
+    let loops = summary.split_once("loop at").unwrap().1.split("\n\n").next().unwrap();
+    let entries_and_iterations = |row: &str| [2, 3].map(|at| first_number(row.split_whitespace().nth(at).unwrap()));
+    for row in loops.lines().skip(1) {
+        let [entries, iterations] = entries_and_iterations(row);
+        assert!(0 < entries && entries <= iterations, "{row}");
+    }
+    for (piece, expected) in [("the long loop", [1, 101]), ("always blocks", [1, 41])] {
+        assert_eq!(entries_and_iterations(line_with(loops, &format!(" main.go:{} ", at(piece)))), expected);
+    }
+}
+
+#[test]
 fn go_functions_are_chosen_and_traced_by_their_names() {
     if !installed(&["go-wasm"]) {
         return;
     }
-    let (folder, at) = (Folder::with_records(&[]), |piece| number_of(RECORDS, piece));
+    let (folder, at) = (Folder::with_go(RECORDS, &[]), |piece| number_of(RECORDS, piece));
     folder.stoker("profile --only main.(*Rec).encode app.wasm").status(0).says(&["500  main.(*Rec).encode"]);
 
     // Fuel that is ample for all that comes before the endless loop.
@@ -239,7 +296,7 @@ fn a_damaged_go_table_costs_only_the_lines() {
     if !installed(&["go-wasm"]) {
         return;
     }
-    let folder = Folder::with_records(&[]);
+    let folder = Folder::with_go(RECORDS, &[]);
     let mut module = folder.read("app.wasm");
     // The program itself reads the paths of its files only for a traceback.
     let start = module.windows(9).position(|bytes| bytes == b"/main.go\0").unwrap();

@@ -123,17 +123,52 @@ fn a_map_that_cannot_be_used_is_named_and_the_counts_stay() {
         assert_eq!(folder.total(), 87);
         folder.stoker("run --invoke sum app.wasm 0").status(TRAPPED).says(&["  sum\n", "app.map", problem]);
     };
-    check("is not beside app.wasm");
+    check("was not found at app.map or beside app.wasm");
     for (contents, problem) in [
         (&map[..map.len() / 2], "is damaged"),
         (&map.replace(r#"s":""#, r#"s":"*"#), "is damaged"),
         ("", "is damaged"),
+        (r#"{"version":3,"sources":[],"names":[],"mappings":""}"#, "has no lines for the code"),
         (&shifted, "another build"),
         (&beyond, "another build"),
         (r#"{"version":3,"sources":["a.js"],"names":[],"mappings":"AAAA;AACA"}"#, "another build"),
     ] {
         folder.write("app.map", contents);
         check(problem);
+    }
+}
+
+#[test]
+fn a_long_url_is_shortened_in_its_note() {
+    let folder = Folder::new();
+    build(&folder, &format!("{}.map", "é".repeat(5000)), "sum.kt", 0);
+    let ran = folder.stoker("run --invoke sum app.wasm 0").status(TRAPPED).says(&["é…é", "é.map was not found"]);
+    assert!(ran.stderr.chars().count() < 1000, "{ran:?}");
+}
+
+#[test]
+fn sources_that_were_cut_from_a_map_give_their_lines_to_no_other() {
+    // Each index has 20 instructions, on 20 lines of its own. The list has lost the second source and the last.
+    let folder = Folder::new();
+    let wasm =
+        wat::parse_str(format!(r#"(module (func (export "_start") {}))"#, "i32.const 0 drop ".repeat(40))).unwrap();
+    folder.write("app.wasm", &wasm);
+    folder.name_side_file("sourceMappingURL", "app.map");
+    let first = stoker_module::Module::parse(Box::new(wasm)).unwrap().straight_runs(0)[0][0];
+    let step = |instr: i64| format!(",{}{}CA", vlq(1 + instr % 2), vlq((instr % 20 == 0).into()));
+    let mappings = format!("{}AAA{}", vlq(first.into()), String::from_iter((1..80).map(step)));
+    let texts = [0, 40].map(|blank| "\n".repeat(blank) + &"code\n".repeat(20));
+    folder.write("a.c", &texts[0]);
+    folder.write("c.c", &texts[1]);
+    let mut map = json!({"version": 3, "sources": ["a.c", "c.c"], "names": [], "mappings": mappings});
+    folder.write("app.map", map.to_string());
+    folder.stoker("profile app.wasm").status(0).says(&["app.map is damaged"]);
+
+    map["sourcesContent"] = json!(texts);
+    folder.write("app.map", map.to_string());
+    folder.stoker("profile app.wasm").status(0).says(&["app.map: it refers to sources that it does not list"]);
+    for (file, lines) in [("a.c", 1..=20), ("c.c", 41..=60)] {
+        assert_eq!(folder.executions(file, ""), lines.map(|line| (line, 1)).collect());
     }
 }
 
@@ -151,7 +186,7 @@ fn a_map_leads_to_no_file_outside_the_roots() {
     fs::remove_file(folder.path("app.map")).unwrap();
     outside.write("app.map", &map);
     build(&folder, outside.path("app.map").to_str().unwrap(), "", 0);
-    let ran = folder.stoker("profile --invoke sum app.wasm 1").status(0).says(&["app.map is not beside"]);
+    let ran = folder.stoker("profile --invoke sum app.wasm 1").status(0).says(&["app.map was not found"]);
     assert!(!ran.stderr.contains("sum.kt"), "{ran:?}");
     assert_eq!(folder.executions("sum.kt", &root), expected());
 }

@@ -7,7 +7,6 @@ use gimli::{AttributeValue, Dwarf, EndianSlice, LittleEndian, SectionId, UnitOff
 use wasmparser::BinaryReader;
 
 use super::sections::{CODE_SECTION, CUSTOM_SECTION, HEADER_SIZE};
-use super::side::DEBUG_FILE;
 use crate::Module;
 
 /// The bytes of a section.
@@ -50,13 +49,6 @@ impl Module {
             Ok(())
         });
         (misfits, all)
-    }
-
-    /// The DWARF in a debug file, if that is beside the module and is its own.
-    fn dwarf_beside(&self) -> Option<Dwarf<Reader<'_>>> {
-        let path = self.side_paths(self.side_url(DEBUG_FILE)?).iter().find_map(|path| self.beside(path))?;
-        let file = DebugFile::parse(self.read_side_file(&path).ok()?)?;
-        file.dwarf().filter(|_| file.is_of(self))
     }
 }
 
@@ -129,7 +121,8 @@ impl<'a> DebugFile<'a> {
 /// The symbol of each function that DWARF describes.
 pub(crate) fn function_names(module: &Module) -> HashMap<u32, Box<str>> {
     let mut names = HashMap::new();
-    let Some(dwarf) = module.dwarf_beside().or_else(|| module.dwarf()) else { return names };
+    let debug_file = module.debug.find_debug_file.get().and_then(|find| find(module));
+    let Some(dwarf) = debug_file.or_else(|| module.dwarf()) else { return names };
     for_each_function(&dwarf, usize::MAX, |unit, place, address| {
         if let Some(function) = function_starting(module, address)
             && let Some(symbol) = symbol(unit, place)?

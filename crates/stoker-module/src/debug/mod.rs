@@ -23,6 +23,7 @@ pub(crate) struct DebugState {
     names: OnceLock<names::Names>,
     go: OnceLock<Result<go::Table, go::GoError>>,
     path: OnceLock<PathBuf>,
+    find_debug_file: OnceLock<side::FindDebugFile>,
     /// The parts of the module's file that were left unread.
     unread: OnceLock<Vec<Range<usize>>>,
     side_files: side::Contents,

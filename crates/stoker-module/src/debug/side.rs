@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use percent_encoding::percent_decode_str;
 use wasmparser::BinaryReader;
 
+use super::dwarf::Reader;
 use crate::{MAX_MODULE_SIZE, Module};
 
 /// The custom section that names a file with the module's DWARF.
@@ -19,6 +20,9 @@ pub const SOURCE_MAP: &str = "sourceMappingURL";
 
 /// The side files that have been read, by path, size and time of change. They last as long as the module, as its own sections do.
 pub(super) type Contents = elsa::sync::FrozenMap<(PathBuf, u64, Option<SystemTime>), Box<[u8]>>;
+
+/// Gives the DWARF in a module's debug file, if that may be read and is its own.
+pub type FindDebugFile = fn(&Module) -> Option<gimli::Dwarf<Reader<'_>>>;
 
 impl Module {
     /// The file that it was read from, if that is known.
@@ -31,6 +35,17 @@ impl Module {
         self.debug.path.get_or_init(|| std::path::absolute(path).unwrap_or_else(|_| path.into()));
     }
 
+    /// Says how to find its debug file, for the names of its functions. Only the first call counts.
+    pub fn set_debug_file_finder(&self, find: FindDebugFile) {
+        self.debug.find_debug_file.get_or_init(|| find);
+    }
+
+    /// Its path, and then where that leads if it has a link in it. Bazel and Nix keep the side files there.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let real = self.path().and_then(|path| fs::canonicalize(path).ok().filter(|real| real != path));
+        self.path().map(Into::into).into_iter().chain(real).collect()
+    }
+
     /// The URL in the section [`DEBUG_FILE`] or [`SOURCE_MAP`], if there is such a section. It is empty if that is damaged.
     pub fn side_url(&self, section: &str) -> Option<&str> {
         let contents = Some(self.custom_section(section)).filter(|contents| !contents.is_empty())?;
@@ -40,16 +55,20 @@ impl Module {
     /// Where the file at one of those URLs may be, the likeliest first. Nothing is ever fetched: a file that is served, or
     /// that has moved with the module, is looked for beside it.
     pub fn side_paths(&self, url: &str) -> Vec<PathBuf> {
-        let folder = self.path().and_then(Path::parent).unwrap_or(Path::new(""));
         let name = url.rsplit(['/', '\\']).next().unwrap_or_default();
-        url_paths(url).into_iter().chain(url_paths(name)).map(|path| folder.join(path)).collect()
+        let (readings, mut own_paths) = ([url_paths(url), url_paths(name)].concat(), self.paths());
+        if own_paths.is_empty() {
+            own_paths.push(PathBuf::new());
+        }
+        let folders = own_paths.iter().map(|path| path.parent().unwrap_or(path));
+        folders.flat_map(|folder| readings.iter().map(|path| folder.join(path))).collect()
     }
 
-    /// A path with its links resolved, if it leads to a regular file in the module's own folder.
+    /// A path with its links resolved, if it leads to a regular file in the folder of one of the module's [paths](Self::paths).
     pub fn beside(&self, path: &Path) -> Option<PathBuf> {
-        let real = fs::canonicalize(path).ok()?;
-        let folder = fs::canonicalize(self.path()?.parent()?).ok()?;
-        (real.parent() == Some(&folder) && real.is_file()).then_some(real)
+        let real = fs::canonicalize(path).ok().filter(|real| real.is_file())?;
+        let mut folders = self.paths().into_iter().filter_map(|path| fs::canonicalize(path.parent()?).ok());
+        folders.any(|folder| real.parent() == Some(&folder)).then_some(real)
     }
 
     /// Reads a side file, unless it has been read and has not changed since.

@@ -44,7 +44,7 @@ impl Code<'_> {
         if self.jumps.dispatch.is_none_or(|dispatch| self.flow.offset(dispatch) != counted.offset) {
             return vec![(counted, self.location_of_loop(counted.offset))];
         }
-        let arrivals = self.arrivals();
+        let arrivals = taken(self.arrivals());
         let mut bodies = bodies(&arrivals);
         bodies.sort_by_key(|(_, body)| Reverse(body.len()));
         // For each block, the innermost loop that it is in, and how many others.
@@ -69,18 +69,33 @@ impl Code<'_> {
     }
 }
 
-/// The header and the blocks of each natural loop: those that reach a back edge without passing through its header.
+/// Only the edges that control took. A call that never returns, such as a panic, seems to fall into whichever block is next.
+fn taken(mut arrivals: Arrivals) -> Arrivals {
+    let left: HashSet<Node> = arrivals.iter().flatten().filter(|it| it.1 != 0).map(|it| it.0).collect();
+    for (index, arrivals) in arrivals.iter_mut().enumerate() {
+        // A call that always blocks returns only by being resumed, from a block that was never entered.
+        let is_resumed = left.contains(&Node::new(index)) && arrivals.iter().all(|it| it.1 == 0);
+        arrivals.retain(|it| it.1 != 0 || is_resumed);
+    }
+    arrivals
+}
+
+/// The header and the blocks of each natural loop: those that reach a back edge without passing through its header. If the
+/// function's entry is among them, the cycle has several ways in, and no header.
 fn bodies(arrivals: &Arrivals) -> Vec<(Node, HashSet<Node>)> {
     let body = |(header, mut pending): (Node, Vec<Node>)| {
         let mut body = HashSet::from([header]);
         while let Some(node) = pending.pop() {
-            if node != Node::OUTSIDE && body.insert(node) {
+            if node == Node::OUTSIDE {
+                return None;
+            }
+            if body.insert(node) {
                 pending.extend(arrivals[node.index()].iter().map(|arrival| arrival.0));
             }
         }
-        (header, body)
+        Some((header, body))
     };
-    back_edges(arrivals).into_iter().map(body).collect()
+    back_edges(arrivals).into_iter().filter_map(body).collect()
 }
 
 /// For each header, the blocks that lead back to it. Go lays blocks out in any order, so this takes a depth-first search.

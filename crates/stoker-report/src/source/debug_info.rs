@@ -1,6 +1,6 @@
 //! Where a module's instructions came from, inlined frames included, with files and functions named as a report names them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -74,8 +74,8 @@ impl SourceLocations {
 pub(crate) struct DebugInfo<'a> {
     pub module: &'a Module,
     table: Table<'a>,
-    /// Whether a table that the module has or names could not be used.
-    has_lost_table: bool,
+    /// Whether a table that the module has or names could not be used, in whole or in part.
+    has_lost_lines: Cell<bool>,
     notes: RefCell<Vec<String>>,
     files: RefCell<HashMap<String, Rc<str>>>,
     functions: RefCell<HashMap<&'a [u8], Rc<str>>>,
@@ -91,7 +91,15 @@ impl<'a> DebugInfo<'a> {
         let empty = || Table { holder: String::new(), kind: Kind::SourceMap(SourceMap::empty(module)) };
         let table = table.or_else(|| has_lost_table.then(empty))?;
         let (files, functions, compiled) = Default::default();
-        Some(Self { module, table, has_lost_table, notes: side_files.notes.into(), files, functions, compiled })
+        Some(Self {
+            module,
+            table,
+            has_lost_lines: has_lost_table.into(),
+            notes: side_files.notes.into(),
+            files,
+            functions,
+            compiled,
+        })
     }
 
     pub fn table(&self) -> &(dyn LineTable<'a> + 'a) {
@@ -100,13 +108,21 @@ impl<'a> DebugInfo<'a> {
 
     /// The trouble that has been met since this was last asked. Each note names the file that has it.
     pub fn take_notes(&self) -> Vec<String> {
-        let damage = self.table().take_damage().map(|damage| format!("{}: {damage}", self.table.holder));
-        self.notes.take().into_iter().chain(damage).collect()
+        self.note_damage();
+        self.notes.take()
+    }
+
+    fn note_damage(&self) {
+        if let Some(damage) = self.table().take_damage() {
+            self.notes.borrow_mut().push(format!("{}: {damage}", self.table.holder));
+            self.has_lost_lines.set(true);
+        }
     }
 
     /// Whether its own notes say why lines are missing, so that advice on how to build would mislead.
     pub fn explains_itself(&self) -> bool {
-        self.has_lost_table || matches!(&self.table.kind, Kind::Go(go) if go.has_failed())
+        self.note_damage();
+        self.has_lost_lines.get()
     }
 
     /// The note for when other functions have lines, and the hottest has none.

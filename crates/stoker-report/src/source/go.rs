@@ -48,10 +48,6 @@ impl<'a> Go<'a> {
         Some(Self { module, paths, library, lines, declared, files, error, is_told: false.into() })
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.error.get().is_some()
-    }
-
     fn lines(&self, function: u32) -> Option<Rc<GoLines<'a>>> {
         let read = || self.checked(self.module.go_function(function)?.lines()).map(Rc::new);
         self.lines.borrow_mut().entry(function).or_insert_with(read).clone()
@@ -59,7 +55,9 @@ impl<'a> Go<'a> {
 
     fn frames_at(&self, lines: &GoLines<'a>, pc: u32) -> Vec<GoFrame<'a>> {
         let mut frames = self.checked(lines.frames(pc).ok_or(GoError::Damaged)).unwrap_or_default();
-        frames.retain(|frame| frame.file != GENERATED && frame.line != 0);
+        // Code that has no position, such as an empty `for`, is said to be on its file's first line.
+        let is_placed = |frame: &GoFrame<'_>| frame.line > 1 || frame.line == 1 && frame.start_line <= 1;
+        frames.retain(|frame| frame.file != GENERATED && is_placed(frame));
         frames
     }
 

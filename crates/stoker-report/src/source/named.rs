@@ -7,11 +7,19 @@ use std::path::{Path, PathBuf};
 use stoker_module::Module;
 
 use super::side_files::{PACK_EXTENSION, SideFiles};
-use super::tables::Table;
+use super::tables::{Table, debug_file_here};
 use super::text::is_compiled_directly;
 use super::{SourceFiles, TextHash, read};
 
 impl SourceFiles {
+    /// Tells a module which file it was read from. Its functions may then have their names from a debug file, which is looked
+    /// for as it is for lines, with the current folder as the root.
+    #[doc(hidden)]
+    pub fn set_module_path(module: &Module, path: &Path) {
+        module.set_path(path);
+        module.set_debug_file_finder(debug_file_here);
+    }
+
     /// A module's side files, and where each source file that it names would be, whether or not it is there or may be read.
     pub fn files_of(&self, module: &Module) -> Vec<PathBuf> {
         let mut side_files = SideFiles::new(module, self);

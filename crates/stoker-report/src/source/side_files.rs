@@ -1,7 +1,8 @@
 //! Finding and reading a module's [side files](stoker_module::side).
 //!
-//! One is read only if, with every link resolved, it lies under a root or in the module's own folder, and none is if there
-//! are no roots. What is said of one that cannot be used never quotes it.
+//! One is read only if, with every link resolved, it lies under a root or in the module's own folder or that of
+//! a link by which the module was named. None is if there are no roots.
+//! What is said of one that cannot be used never quotes it.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -15,6 +16,8 @@ use super::SourceFiles;
 /// How a **pack** begins. That is one file with all the side files of a module, for a copy of the module to have beside it.
 const PACK_MAGIC: &[u8] = b"\0stoker lines 1\n";
 pub(super) const PACK_EXTENSION: &str = "lines";
+/// How many characters a note keeps at each end of a long name, which a module may have chosen.
+const NAME_END: usize = 120;
 
 /// In a pack: a file's key, its path and its contents.
 type Packed<'a> = (&'a str, &'a [u8], &'a [u8]);
@@ -28,10 +31,12 @@ pub(super) struct SideFile<'a> {
 
 /// Why a side file cannot be used.
 pub(super) enum Problem {
-    /// It may also be somewhere that is not to be read.
-    Missing,
+    /// Has the first path that was tried. The file may also be somewhere that is not to be read.
+    Missing(PathBuf),
     Unreadable(String),
     Damaged,
+    /// It is sound, and gives no instruction a line.
+    Empty,
     Foreign,
     /// A tool rewrote the code, and kept the DWARF as it was.
     Outdated,
@@ -49,7 +54,7 @@ pub(super) struct SideFiles<'a, 's> {
 impl<'a, 's> SideFiles<'a, 's> {
     pub fn new(module: &'a Module, sources: &'s SourceFiles) -> Self {
         let mut side_files = Self { module, sources, packed: HashMap::new(), opened: Vec::new(), notes: Vec::new() };
-        let pack = module.path().and_then(|path| side_files.beside(&SourceFiles::pack_path(path)));
+        let pack = module.paths().iter().find_map(|path| side_files.beside(&SourceFiles::pack_path(path)));
         if let Some(path) = pack
             && let Err(problem) = side_files.unpack(&path)
         {
@@ -78,7 +83,8 @@ impl<'a, 's> SideFiles<'a, 's> {
         let file = match self.packed.get(key) {
             Some(file) => file.clone(),
             None => {
-                let path = paths.iter().find_map(|path| self.allowed(path)).ok_or(Problem::Missing)?;
+                let missing = || Problem::Missing(paths.first().cloned().unwrap_or_default());
+                let path = paths.iter().find_map(|path| self.allowed(path)).ok_or_else(missing)?;
                 SideFile { bytes: self.read(&path)?, path }
             }
         };
@@ -100,7 +106,7 @@ impl<'a, 's> SideFiles<'a, 's> {
 
     /// The paths of the module and of the side files so far, any of which a further one may be named after.
     pub fn owners(&self) -> Vec<PathBuf> {
-        self.module.path().into_iter().chain(self.opened.iter().map(|opened| &*opened.1.path)).map(Into::into).collect()
+        self.module.paths().into_iter().chain(self.opened.iter().map(|opened| opened.1.path.clone())).collect()
     }
 
     /// What a note calls a file.
@@ -110,12 +116,14 @@ impl<'a, 's> SideFiles<'a, 's> {
 
     /// Records that a file cannot be used, and what is lost by that.
     pub fn note(&mut self, file: &str, problem: &Problem, loss: &str) {
-        let module = module_name(self.module);
+        let (file, module) = (shortened(file), module_name(self.module));
         self.notes.push(match problem {
-            Problem::Missing => format!(
-                "{file} is not beside {module} or under the current folder, so {loss}; \
-                 put it there, or give `stoker report` its folder with --source-root or --remap"
+            Problem::Missing(path) => format!(
+                "{file} was not found at {} or beside {module}, so {loss}; put it beside the module, or if it is outside \
+                 the current folder, give `stoker report` its folder with --source-root or --remap",
+                shortened(&self.sources.remapped(&path.to_string_lossy()))
             ),
+            Problem::Empty => format!("{file} has no lines for the code of {module}, so {loss}"),
             Problem::Unreadable(error) => format!("{file} cannot be read, so {loss}: {error}"),
             Problem::Damaged => format!("{file} is damaged, so {loss}"),
             Problem::Foreign => format!("{file} is of another build than {module}, so {loss}; build them together"),
@@ -123,6 +131,13 @@ impl<'a, 's> SideFiles<'a, 's> {
                 "{file} does not fit the code, so {loss}; use the module from before a tool such as wasm-opt rewrote it"
             ),
         });
+    }
+}
+
+fn shortened(name: &str) -> String {
+    match (name.char_indices().nth(NAME_END), name.char_indices().nth_back(NAME_END)) {
+        (Some((head, _)), Some((tail, _))) if head < tail => format!("{}…{}", &name[..head], &name[tail..]),
+        _ => name.into(),
     }
 }
 

@@ -1,10 +1,12 @@
 //! Choosing where a module's lines come from.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use stoker_module::Module;
 use stoker_module::dwarf::DebugFile;
 use stoker_module::side::{DEBUG_FILE, SOURCE_MAP};
 
-use super::dwarf::Dwarf;
+use super::SourceFiles;
+use super::dwarf::{Dwarf, Sections};
 use super::go::Go;
 use super::line_table::LineTable;
 use super::side_files::{Problem, SideFile, SideFiles, module_name};
@@ -31,12 +33,15 @@ impl<'a> Table<'a> {
         let module = side_files.module;
         let dwarf = linked(side_files, DEBUG_FILE, "the debug file", debug_file).or_else(|| own_dwarf(side_files));
         // A tool that wrote a source map may have left DWARF behind that describes nothing.
-        let has_lines = |table: &Self| module.defined_functions().any(|it| table.rows(it).next().is_some());
-        if dwarf.as_ref().is_some_and(|dwarf| module.side_url(SOURCE_MAP).is_none() || has_lines(dwarf)) {
+        if dwarf.as_ref().is_some_and(|dwarf| module.side_url(SOURCE_MAP).is_none() || dwarf.has_lines(module)) {
             return dwarf;
         }
         let go = || Some(Self { holder: module_name(module), kind: Kind::Go(Go::new(module)?.into()) });
         linked(side_files, SOURCE_MAP, "the source map", source_map).or_else(go).or(dwarf)
+    }
+
+    fn has_lines(&self, module: &Module) -> bool {
+        module.defined_functions().any(|function| self.rows(function).next().is_some())
     }
 }
 
@@ -79,9 +84,14 @@ fn linked<'a>(
         return None;
     }
     let mut holder = url.into();
-    let kind = read(side_files, url, &mut holder);
-    let kind = kind.inspect_err(|problem| side_files.note(&format!("{what} {holder}"), problem, LOSS)).ok()?;
-    Some(Table { holder, kind })
+    let table = read(side_files, url, &mut holder).and_then(|kind| {
+        let table = Table { holder: holder.clone(), kind };
+        if table.has_lines(side_files.module) {
+            return Ok(table);
+        }
+        Err(if table.take_damage().is_some() { Problem::Damaged } else { Problem::Empty })
+    });
+    table.inspect_err(|problem| side_files.note(&format!("{what} {holder}"), problem, LOSS)).ok()
 }
 
 fn open<'a>(side_files: &mut SideFiles<'a, '_>, url: &str, name: &mut String) -> Result<SideFile<'a>, Problem> {
@@ -89,6 +99,21 @@ fn open<'a>(side_files: &mut SideFiles<'a, '_>, url: &str, name: &mut String) ->
 }
 
 fn debug_file<'a>(side_files: &mut SideFiles<'a, '_>, url: &str, name: &mut String) -> Result<Kind<'a>, Problem> {
+    let sections = debug_sections(side_files, url, name)?;
+    Ok(Kind::Dwarf(Dwarf::new(side_files.module, sections, side_files).into()))
+}
+
+/// The DWARF in a module's debug file, with the current folder as the root.
+pub(super) fn debug_file_here(module: &Module) -> Option<Sections<'_>> {
+    let url = module.side_url(DEBUG_FILE)?;
+    debug_sections(&mut SideFiles::new(module, &SourceFiles::here()), url, &mut String::new()).ok()
+}
+
+fn debug_sections<'a>(
+    side_files: &mut SideFiles<'a, '_>,
+    url: &str,
+    name: &mut String,
+) -> Result<Sections<'a>, Problem> {
     let file = DebugFile::parse(open(side_files, url, name)?.bytes).ok_or(Problem::Damaged)?;
     let sections = file.dwarf().ok_or(Problem::Unreadable("it has no DWARF".into()))?;
     if !file.is_of(side_files.module) {
@@ -97,7 +122,7 @@ fn debug_file<'a>(side_files: &mut SideFiles<'a, '_>, url: &str, name: &mut Stri
     if !side_files.module.fits(&sections) {
         return Err(Problem::Outdated);
     }
-    Ok(Kind::Dwarf(Dwarf::new(side_files.module, sections, side_files).into()))
+    Ok(sections)
 }
 
 fn source_map<'a>(side_files: &mut SideFiles<'a, '_>, url: &str, name: &mut String) -> Result<Kind<'a>, Problem> {

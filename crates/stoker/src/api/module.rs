@@ -9,6 +9,7 @@ use std::{fmt, io};
 
 use stoker_module::Bytes;
 use stoker_policy::Topic;
+use stoker_report::SourceFiles;
 use stoker_runtime::ModuleOptions;
 
 use super::text;
@@ -42,7 +43,7 @@ fn read_binary(path: &Path, needs_dwarf: bool) -> Result<(Bytes, Vec<Range<usize
 #[doc(hidden)]
 pub fn read_module(path: &Path) -> Result<stoker_module::Module> {
     let module = stoker_module::Module::parse(read_binary(path, true)?.0)?;
-    module.set_path(path);
+    SourceFiles::set_module_path(&module, path);
     Ok(module)
 }
 
@@ -81,7 +82,7 @@ impl Module {
         let is_for_perf = pipeline.log().wants(Topic::Code);
         let options = ModuleOptions { evictable: policy.code_limit().is_some(), max_slots, is_for_perf };
         let loaded = engine.0.runtime.load(bytes, options)?;
-        path.iter().for_each(|path| loaded.module().set_path(path));
+        path.iter().for_each(|path| SourceFiles::set_module_path(loaded.module(), path));
         if !engine.0.config.lazy_validation {
             loaded.module().validate_bodies()?;
         }

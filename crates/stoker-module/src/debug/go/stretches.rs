@@ -13,6 +13,9 @@
 //! `nop` that marks an inlined call, and all of those can be seen. It also ends just after the code moves into or out of an
 //! inlined function, which cannot. Such a PC is given one instruction, so its line is executed as often as it really was.
 //!
+//! The last instruction may only reload a value that a call made the compiler spill. Its line is then that of some use of the value,
+//! anywhere in the function. So the rest of the call's block takes the call's PC.
+//!
 //! What only serves goroutines has no line: the dispatch, the check of the stack, and the branch that unwinds after a call.
 
 use std::collections::BTreeSet;
@@ -27,6 +30,8 @@ use crate::Module;
 const SP: u32 = 0;
 /// The local that says where the dispatch goes.
 const NEXT_PC: u32 = 0;
+/// The local that has a copy of the stack pointer.
+const LOCAL_SP: u32 = 1;
 
 /// What the table says of a function.
 pub(super) struct Shape {
@@ -62,7 +67,7 @@ pub(super) fn find(module: &Module, function: u32, shape: &Shape) -> Option<Stre
 
     let jumps: BTreeSet<u32> = code.windows(3).filter_map(jump_target).collect();
     let mut walk = Walk { shape, stretches: Vec::new(), pending: Vec::new(), pc: 0 };
-    let mut rest = code;
+    let (mut rest, mut follows_call) = (code, false);
     for (index, &first) in sections.iter().enumerate() {
         let end = match sections.get(index + 1) {
             Some(&next) => next,
@@ -70,8 +75,15 @@ pub(super) fn find(module: &Module, function: u32, shape: &Shape) -> Option<Stre
             None => break,
         };
         // The `end` before a section may have a PC to itself, with the line of the block before. Jumps pass over that.
-        walk.pc = jumps.range(first..end).next().copied().unwrap_or(first);
-        rest = walk.section(rest, end - 1)?;
+        let jumped_to = jumps.range(first..end).next().copied();
+        walk.pc = jumped_to.unwrap_or(first);
+        let (earlier, after) = (walk.stretches.len(), walk.section(rest, end - 1)?);
+        let section = &rest[..rest.len() - after.len()];
+        if follows_call && jumped_to.is_none() && end == first + 1 && ends_in_reload(section) {
+            walk.stretches[earlier..].iter_mut().for_each(|stretch| stretch.1 = first - 1);
+        }
+        follows_call = !shape.is_assembly && matches!(section, [.., (BrIf { .. }, _), (End, _)]);
+        rest = after;
     }
     Some(walk.stretches)
 }
@@ -96,6 +108,11 @@ fn jump_target(code: &Code<'_>) -> Option<u32> {
         [(I32Const { value }, _), (LocalSet { local_index: NEXT_PC }, _), (Br { .. }, _)] => value.try_into().ok(),
         _ => None,
     }
+}
+
+fn ends_in_reload(section: &Code<'_>) -> bool {
+    use Operator::*;
+    matches!(section, [.., (LocalGet { local_index: LOCAL_SP }, _), _load, (LocalSet { .. }, _), (End, _)])
 }
 
 struct Walk<'a> {

@@ -17,7 +17,7 @@ use super::line_table::{Entry, Frame, LineTable};
 use super::side_files::SideFiles;
 use super::text::Position;
 
-type Sections<'a> = gimli::Dwarf<Reader<'a>>;
+pub(super) type Sections<'a> = gimli::Dwarf<Reader<'a>>;
 
 pub(crate) struct Dwarf<'a> {
     module: &'a Module,

@@ -2,7 +2,9 @@
 //! of inlining.
 
 mod stretches;
+mod unlisted;
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::Path;
@@ -23,6 +25,8 @@ pub(crate) struct SourceMap<'a> {
     by_path: HashMap<String, Vec<usize>>,
     /// In order.
     stretches: Vec<Stretch>,
+    /// Whether it refers to sources that it does not list, until that has been told.
+    lacks_sources: Cell<bool>,
 }
 
 struct File {
@@ -36,13 +40,18 @@ struct File {
 impl<'a> SourceMap<'a> {
     /// One that gives no line.
     pub(super) fn empty(module: &'a Module) -> Self {
-        Self { module, files: Vec::new(), by_path: HashMap::new(), stretches: Vec::new() }
+        Self { module, files: Vec::new(), by_path: HashMap::new(), stretches: Vec::new(), lacks_sources: false.into() }
     }
 
     /// Reads the map that is at `path`.
     pub(super) fn new(module: &'a Module, json: &[u8], path: &Path, sources: &SourceFiles) -> Result<Self, Problem> {
         let json = encoding_rs::UTF_8.decode(json).0;
-        let map = oxc_sourcemap::SourceMap::from_json_string(&json).map_err(|_| Problem::Damaged)?;
+        let (map, lacks_sources) = match oxc_sourcemap::SourceMap::from_json_string(&json) {
+            Err(oxc_sourcemap::Error::BadSourceReference(_)) => (unlisted::decode(&json), true),
+            decoded => (decoded.ok(), false),
+        };
+        let map = map.ok_or(Problem::Damaged)?;
+        let places = lacks_sources.then(|| unlisted::places(&map));
         // Only the map of a script has more lines.
         if map.get_tokens().any(|token| token.get_dst_line() != 0) {
             return Err(Problem::Foreign);
@@ -58,7 +67,8 @@ impl<'a> SourceMap<'a> {
         let mut files: Vec<File> = (0..).zip(map.get_sources()).map(file).collect();
 
         let segment = |token: oxc_sourcemap::Token| {
-            let file = token.get_source_id().map(|file| file as usize);
+            let place = |index: u32| places.as_ref().map_or(Some(index), |places| places.get(&index).copied());
+            let file = token.get_source_id().and_then(place).map(|file| file as usize);
             let file = file.filter(|&file| files.get(file).is_some_and(|file| !file.path.is_empty()));
             let [line, column] = [token.get_src_line(), token.get_src_col()].map(|it| it.saturating_add(1));
             (token.get_dst_col(), file.map(|file| Origin { file, line, column }))
@@ -74,7 +84,7 @@ impl<'a> SourceMap<'a> {
         for (index, file) in files.iter().enumerate().filter(|(_, file)| !file.lines.is_empty()) {
             by_path.entry(file.path.clone()).or_default().push(index);
         }
-        Ok(Self { module, files, by_path, stretches })
+        Ok(Self { module, files, by_path, stretches, lacks_sources: lacks_sources.into() })
     }
 
     fn named(&self, path: &str) -> impl Iterator<Item = &File> {
@@ -146,5 +156,9 @@ impl<'a> LineTable<'a> for SourceMap<'a> {
     fn declared_at(&self, function: Entry) -> Option<(String, u32)> {
         let Entry::Mapped(function) = function else { return None };
         self.definition(function).map(|frame| (frame.file.into(), frame.line))
+    }
+
+    fn take_damage(&self) -> Option<&'static str> {
+        self.lacks_sources.take().then_some("it refers to sources that it does not list, so some lines are missing")
     }
 }
