@@ -174,5 +174,6 @@ fn a_program_built_without_lines_is_told_so() {
 
     folder.write("stale.wat", r#"(module (func (export "_start")) (@custom ".debug_info" "\00\00\00\00"))"#);
     folder.stoker("profile stale.wat").status(0);
-    folder.stoker("report --format lcov").status(0).prints("").says(&["no DWARF or source map for its code"]);
+    let ran = folder.stoker("report --format lcov").status(0).prints("").says(&["stale.wat: its DWARF is damaged"]);
+    assert!(!ran.stderr.contains("-g"), "{ran:?}");
 }
