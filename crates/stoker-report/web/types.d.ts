@@ -29,7 +29,7 @@ interface Index {
   contexts: [parent: number | null, func: number, withCallees: number, own: number][] | null;
   opcodes: [mnemonic: string, count: number][];
   files: SourceFile[];
-  lines: (Figures & { file: number; line: number; name: string })[];
+  lines: (Figures & { file: number; line: number; name: string; others: number })[];
   costliest: [file: number, line: number, call: Call][];
 }
 

@@ -20,6 +20,8 @@ fn a_branch_is_told_by_the_lines_that_it_leads_to() {
     }
     let one_line = folder.text("report --function ping*");
     assert!(line_with(&one_line, "sink += i").ends_with("  [97.6% to this line, 2.4% to line 37]"), "{one_line}");
+    let both = line_with(&one_line, "depth == 0 ?");
+    assert!(both.contains("% to column 32, ") && both.matches("% to column ").count() == 2, "{one_line}");
     assert!(!text.contains("taken"), "{text}");
     let summary = folder.text("report");
     assert!(line_with(&summary, "92.3%  ").contains(" to line 90  "), "{summary}");

@@ -55,6 +55,23 @@ fn a_line_has_the_same_shares_in_every_view() {
 }
 
 #[test]
+fn a_hot_line_is_the_sum_of_its_copies() {
+    if !can_browse() {
+        return;
+    }
+    let folder = Folder::new();
+    // Each of the lines of `main` is hotter than any one copy of the template's, and cooler than their sum.
+    let spin = "volatile int sink;\ntemplate <int N> void spin() {\n  for (int i = 0; i < N; i++) sink += i;\n}\n";
+    let loops = "  for (int i = 0; i < 400; i++) sink += i;\n".repeat(11);
+    let main = format!("int main(int, char **) {{\n{loops}  spin<100>(), spin<300>(), spin<200>();\n}}\n");
+    folder.write("copies.cpp", format!("{spin}{main}"));
+    folder.tool("clang --target=wasm32-wasi -g -O0 copies.cpp -o app.wasm").status(0);
+    folder.stoker("profile -q app.wasm").status(0);
+    folder.stoker("report --format html -o out.html").status(0);
+    folder.tool_with(&["node", &script("page.js"), "copies", "out.html"]).status(0);
+}
+
+#[test]
 fn exact_counts_need_no_tooltip() {
     browse(&["exact"]);
 }

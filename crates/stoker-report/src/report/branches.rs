@@ -3,7 +3,7 @@
 //! A compiler often makes a Wasm branch the opposite of the source's condition, so "taken" would mislead. Each way is
 //! [followed](Router) instead, as far as the first line that it comes to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
@@ -13,7 +13,7 @@ use stoker_profile::{Edge, Node};
 use super::router::Router;
 use super::{Code, Report};
 use crate::add;
-use crate::source::SourceLocation;
+use crate::source::{DebugInfo, SourceLocation};
 
 /// Where one way of a branch leads.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +23,8 @@ pub(crate) enum Destination {
     Elsewhere(Rc<str>, u32),
     /// More of the branch's own line, such as the body of an `if` that is written on it.
     SameLine,
+    /// The same, if more than one way stays on the line.
+    Column(u32),
     /// A later branch on that line, as in `a && b`.
     NextTest,
     /// Out of the function, which may have been inlined.
@@ -38,6 +40,7 @@ impl Display for Destination {
             Self::Line(line) => write!(f, "line {line}"),
             Self::Elsewhere(file, line) => f.write_str(&SourceLocation::shorten(file, *line)),
             Self::SameLine => f.write_str("this line"),
+            Self::Column(column) => write!(f, "column {column}"),
             Self::NextTest => f.write_str("the next test"),
             Self::Caller => f.write_str("the caller"),
             Self::Trap => f.write_str("a trap"),
@@ -78,6 +81,18 @@ impl Code<'_> {
     /// The ways of a choice, by the instructions that they lead to.
     pub fn ways_by_offset(&self, choice: &Choice) -> Vec<Way> {
         choice.edges.iter().map(|&edge| (self.start_of(self.flow.graph.ends(edge).1), self.edge(edge))).collect()
+    }
+
+    /// The column of the first instruction that each block has on a line with a branch.
+    pub(super) fn find_columns(&self, debug_info: &DebugInfo<'_>) -> HashMap<usize, u32> {
+        let Self { flow, locations, .. } = self;
+        let choices = flow.points.iter().filter(|point| is_choice(point.when));
+        let lines: HashSet<_> = choices.filter_map(|point| locations.of(self.instr_at(point.offset)?)).collect();
+        let column = |node| {
+            let first = flow.span(node).find(|&instr| locations.of(instr).is_some_and(|it| lines.contains(&it)))?;
+            Some((first, debug_info.table().frames(flow.instrs[first].0).first()?.column?))
+        };
+        flow.nodes().filter_map(column).collect()
     }
 
     pub(super) fn start_of(&self, node: Node) -> Destination {

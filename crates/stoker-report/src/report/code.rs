@@ -23,6 +23,8 @@ pub(crate) struct Code<'a> {
     /// How often each of the flow's instructions began.
     pub counts: Vec<u64>,
     pub locations: SourceLocations,
+    /// The columns of the instructions at which a way of a branch may stay on its line.
+    pub(super) columns: HashMap<usize, u32>,
     /// What its calls cost, if there are stacks.
     pub(super) callees: Callees,
     /// What all its calls cost. With its own instructions, that is all that ran while it was on the stack.
@@ -57,6 +59,7 @@ impl<'a> Code<'a> {
             flow,
             counts,
             locations: SourceLocations::default(),
+            columns: HashMap::new(),
             callees: Callees::new(),
             called: 0,
             loop_locations: RefCell::default(),

@@ -86,8 +86,23 @@ impl Report<'_> {
             function.last_line = function.last_line.max(last_line);
         }
         files.retain(|file, _| is_wanted(file));
-        files.values_mut().for_each(FileCoverage::add_first_lines);
+        for (name, file) in &mut files {
+            file.add_first_lines();
+            self.remove_branches_of_braces(name, &mut file.lines);
+        }
         files
+    }
+
+    /// A branch on a line that has only a closing brace is the compiler's, such as Rust's test of a drop flag.
+    pub(crate) fn remove_branches_of_braces(&self, file: &Rc<str>, lines: &mut BTreeMap<u32, LineCounts>) {
+        let Some(text) = self.sources.has(file).then(|| self.text(file)).flatten() else { return };
+        let is_brace = |line: &String| matches!(line.split("//").next().map(str::trim), Some("}" | "};" | "},"));
+        for (&number, line) in lines {
+            if (number as usize).checked_sub(1).and_then(|index| text.lines.get(index)).is_some_and(is_brace) {
+                line.choices.clear();
+                line.destinations.clear();
+            }
+        }
     }
 
     /// The files that the modules name, whether or not they have any code of them.

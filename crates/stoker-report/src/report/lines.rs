@@ -186,10 +186,15 @@ impl Report<'_> {
         }
     }
 
+    /// The fewest instructions for which a line is called hot.
+    pub(crate) fn least_hot_line(&self) -> u64 {
+        self.profile.instructions() / RAREST_HOT_LINE
+    }
+
     /// The lines that executed the most instructions of their own, each within one function.
     pub(crate) fn hottest_lines(&self, top: usize) -> Vec<((FunctionId, SourceLocation), u64)> {
         let functions = self.profile.functions.iter().map(|function| (function.id, function.instructions));
-        let (least, mut hottest) = (self.profile.instructions() / RAREST_HOT_LINE, Vec::new());
+        let (least, mut hottest) = (self.least_hot_line(), Vec::new());
         for (id, instructions) in costliest(functions.filter(|function| function.1 >= least), usize::MAX) {
             // No line costs more than its function, so the DWARF of most need never be read.
             if hottest.len() == top && hottest.last().is_none_or(|&(_, coolest)| coolest >= instructions) {

@@ -188,6 +188,7 @@ impl<'a> Report<'a> {
         code.called = code.profile.map_or(0, |function| self.inclusive(function) - function.instructions);
         if let Some(debug_info) = self.debug_info(id.module) {
             code.locations = debug_info.locations(id.index, &code.flow, &self.sources);
+            code.columns = code.find_columns(debug_info);
         }
         Some(code)
     }

@@ -77,12 +77,27 @@ impl<'c> Router<'c> {
         let follow = |is_work| choice.edges.iter().map(|&edge| self.follow(edge, from, is_work)).collect::<Vec<_>>();
         // Rust binds a `for` loop's variable on the branch's line, and Go reloads its registers there. So a way is said to
         // stay on the line for the sake of plain instructions only if that is needed to tell it from the others.
-        let ways = follow(|opcode| matches!(opcode, Opcode::Call | Opcode::CallIndirect | Opcode::Return));
+        let mut ways = follow(|opcode| matches!(opcode, Opcode::Call | Opcode::CallIndirect | Opcode::Return));
         let is_lost = ways.iter().any(|way| matches!(way, Destination::Offset(_)));
         if is_lost || ways.iter().all(|way| *way == ways[0]) {
-            return follow(|opcode| !is_constant_or_move(opcode) && opcode != Opcode::Br);
+            ways = follow(|opcode| !is_constant_or_move(opcode) && opcode != Opcode::Br);
         }
+        self.add_columns(&mut ways, choice, from);
         ways
+    }
+
+    /// Tells the ways that stay on the line apart by their columns, if those differ.
+    fn add_columns(&self, ways: &mut [Destination], choice: &Choice, from: usize) {
+        let Code { flow, locations, columns, .. } = self.code;
+        let column = |edge: Edge| {
+            let first = self.onwards(flow.graph.ends(edge).1).find(|&instr| locations.of(instr) == Some(from))?;
+            columns.get(&first).copied()
+        };
+        let staying = ways.iter_mut().zip(&choice.edges).filter(|(way, _)| **way == Destination::SameLine);
+        let staying: Vec<_> = staying.filter_map(|(way, &edge)| Some((way, column(edge)?))).collect();
+        if staying.windows(2).any(|pair| pair[0].1 != pair[1].1) {
+            staying.into_iter().for_each(|(way, column)| *way = Destination::Column(column));
+        }
     }
 
     /// Where an edge leads. It stays on the line if it comes to an instruction there that `is_work`.

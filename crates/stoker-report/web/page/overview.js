@@ -77,11 +77,17 @@ function hottestFunctions(profile) {
 
 /** @param {Profile} profile */
 function hottestLines(profile) {
+  /** @param {number} others */
+  const more = (others) => (others > 0 ? `and ${quantity(others, "other")}` : "");
   const table = sheet(profile.index.lines, costColumns(profile), {
     title: "Line, and its function",
     text: ({ name }) => name,
-    length: ({ file, line, name }) => profile.lineName(file, line).length + name.length + 1,
-    cell: ({ file, line, name }) => [profile.lineLink(file, line), fitted(name)],
+    length: ({ file, line, name, others }) => `${profile.lineName(file, line)} ${name} ${more(others)}`.trim().length,
+    cell: ({ file, line, name, others }) => [
+      profile.lineLink(file, line),
+      fitted(name),
+      others > 0 && el("span", "faint", more(others)),
+    ],
   });
   const ranking = !profile.isCounted && el("p", "faint", "Ranked with the code that they call and that has no source.");
   return profile.index.lines.length > 0 && card("Hottest lines", table, ranking);

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::calls::calls;
 use super::chunks::Chunks;
 use super::function::FunctionChunk;
+use super::hot_lines::LineCopies;
 use super::index::{File, Function, HOT_LINES, Index, Numbers, key};
 use super::lines::{FileChunk, named};
 use super::source::{Gathered, SourceCosts};
@@ -29,18 +30,20 @@ pub(super) fn index(report: &Report<'_>, chunks: &mut Chunks) -> Index {
     let mut numbers = Numbers::new(ids.iter().map(|&id| Routine::Guest(id)));
     let (calls, contexts) = calls(report, &numbers);
 
-    let mut gathered = Gathered::default();
+    let (mut gathered, mut copies) = (Gathered::default(), LineCopies::default());
     for (number, code) in ids.iter().enumerate().filter_map(|(number, &id)| Some((number, report.code_with_lines(id)?)))
     {
         gathered.add(number, &Measured::Counted(report, &code), &numbers);
+        for (location, own) in code.own_instructions().into_iter().enumerate() {
+            copies.add(ids[number], report.own_location(&code.locations, location), own);
+        }
     }
     let (costs, coverage) = (gathered.sum(contexts.as_ref()), report.coverage());
     let files = files(report, &coverage, &costs, chunks);
     numbers.set_files(&files);
     let others = chunks.push(&costs.others(report, &numbers, idle_functions(report, &coverage, &costs, &numbers)));
 
-    let hottest = report.hottest_lines(HOT_LINES).into_iter().map(|((_, location), _)| location);
-    let mut lines = numbers.hot_lines(&costs, hottest);
+    let mut lines = copies.hottest(report.least_hot_line(), profile, &costs, &numbers);
     lines.sort_by_key(|line| Reverse(line.figures.own));
     let costliest_calls = report.costliest_calls(HOT_LINES).into_iter().filter_map(|(location, call)| {
         numbers.line(&location).map(|(file, line)| (file, line, numbers.call(&Called::from(&call))))
@@ -135,6 +138,7 @@ fn code<'a>(report: &Report<'a>, code: &Code<'a>, numbers: &Numbers<'a>) -> Func
     if !code.locations.all.is_empty() {
         let mut excerpts = code.excerpts();
         excerpts.retain(|excerpt| excerpt.instructions() != 0);
+        excerpts.iter_mut().for_each(|excerpt| report.remove_branches_of_braces(&excerpt.file, &mut excerpt.lines));
         chunk.set_excerpts(&excerpts, &Measured::Counted(report, code), numbers, |counts| Some(counts));
         chunk.unlocated = total([code.unlocated_instructions(), code.unlocated_calls()]);
     }

@@ -1,13 +1,12 @@
 //! The part of the page that is unpacked at once: all that its tables and charts need.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use serde::Serialize;
 
 use super::calls::{Context, Edge};
-use super::lines::Figures;
-use super::source::SourceCosts;
+use super::hot_lines::HotLine;
 use crate::profile::Routine;
 use crate::report::{Called, Covered, FileCoverage};
 use crate::source::SourceLocation;
@@ -96,16 +95,6 @@ impl File {
     }
 }
 
-#[derive(Serialize)]
-pub(super) struct HotLine {
-    file: usize,
-    line: u32,
-    /// The function that it is written in.
-    name: String,
-    #[serde(flatten)]
-    pub figures: Figures,
-}
-
 /// A callee, what its calls cost, and whether that is an estimate.
 pub(super) type Call = (usize, u64, bool);
 
@@ -131,17 +120,6 @@ impl<'a> Numbers<'a> {
 
     pub fn call(&self, call: &Called<'a>) -> Call {
         (self.functions[&call.callee], call.cost, call.is_estimate)
-    }
-
-    /// The figures of some lines, each once. They are the whole run's, as in the line's file.
-    pub fn hot_lines(&self, costs: &SourceCosts, lines: impl Iterator<Item = SourceLocation>) -> Vec<HotLine> {
-        let mut seen = HashSet::new();
-        let hot_line = |location: SourceLocation| {
-            let (file, line) = self.line(&location).filter(|&place| seen.insert(place))?;
-            let figures = costs.lines.get(&location.file)?.get(&line)?.clone();
-            Some(HotLine { file, line, name: location.function.to_string(), figures })
-        };
-        lines.filter_map(hot_line).collect()
     }
 }
 

@@ -9,6 +9,7 @@ mod calls;
 mod chunks;
 mod counted;
 mod function;
+mod hot_lines;
 mod index;
 mod lines;
 mod source;

@@ -7,7 +7,8 @@ use std::rc::Rc;
 use super::calls::calls;
 use super::chunks::Chunks;
 use super::function::FunctionChunk;
-use super::index::{File, Function, HOT_LINES, Index, Numbers, key};
+use super::hot_lines::LineCopies;
+use super::index::{File, Function, Index, Numbers, key};
 use super::lines::FileChunk;
 use super::source::{Gathered, SourceCosts};
 use crate::report::{Measured, Traced};
@@ -29,8 +30,13 @@ pub(super) fn index(traced: &Traced<'_, '_>, chunks: &mut Chunks) -> Index {
     let costs = gathered.sum(contexts.as_ref());
     let blame = traced.blame();
     traced.note_missing_lines(&blame);
-    let blamed = blame.culprits.iter().zip(blame.sums(profile.amounts(metric)));
-    let blamed: Vec<_> = blamed.filter_map(|(culprit, cost)| Some((culprit.location.as_ref()?, cost))).collect();
+    let (mut blamed, mut copies) = (Vec::new(), LineCopies::default());
+    for (culprit, cost) in blame.culprits.iter().zip(blame.sums(profile.amounts(metric))) {
+        if let Some((location, id)) = culprit.location.as_ref().zip(tree.routines[culprit.routine].id()) {
+            blamed.push((location, cost));
+            copies.add(id, location, cost);
+        }
+    }
     let files = files(traced, &blamed, &costs, chunks);
     numbers.set_files(&files);
     let others = chunks.push(&costs.others(report, &numbers, Vec::new()));
@@ -55,7 +61,7 @@ pub(super) fn index(traced: &Traced<'_, '_>, chunks: &mut Chunks) -> Index {
     }
     chunks.note_left_out(report);
 
-    let lines = numbers.hot_lines(&costs, costliest(blamed, HOT_LINES).into_iter().map(|line| line.0.clone()));
+    let lines = copies.hottest(0, profile, &costs, &numbers);
     Index { total: traced.whole, functions, others, calls, contexts, files, lines, ..Index::finish(report) }
 }
 

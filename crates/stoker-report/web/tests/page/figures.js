@@ -10,6 +10,16 @@ async function shares(row) {
 
 /** @type {import("./support.js").Scenarios} */
 export const scenarios = {
+  /** The report is of three copies of a template, and a `main` with many lines. */
+  async copies(page) {
+    const rows = page.locator(".card:has-text('Hottest lines') .row:has(a)");
+    await rows.first().waitFor();
+    const texts = await rows.allTextContents();
+    assert.equal(texts.length, 10);
+    assert.match(texts[0] ?? "", /copies\.cpp:3.*spin<300>.*and 2 others/);
+    assert.match(texts[9] ?? "", /copies\.cpp:\d+\s*main$/);
+  },
+
   async columns(page) {
     const hottest = page.locator(".card:has-text('Hottest lines')");
     await sees(page, ".card:has-text('Hottest lines') .headings", /Own\s*With callees/);
