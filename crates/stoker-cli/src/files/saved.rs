@@ -168,7 +168,13 @@ impl Finder<'_> {
         if let Some(module) = self.given.iter().find(|module| info.describes(module)) {
             return Ok(module.clone());
         }
-        let kept = self.profiles.kept(info).find_map(|path| profiled_module(&path, info).ok());
-        kept.map_or_else(|| profiled_module(&info.path, info), Ok)
+        let mut damage = None;
+        for path in self.profiles.kept(info) {
+            match profiled_module(&path, info) {
+                Ok(module) => return Ok(module),
+                Err(error) => damage = Some(error.context("the folder's copy of a module is unusable")),
+            }
+        }
+        profiled_module(&info.path, info).map_err(|error| damage.unwrap_or(error))
     }
 }

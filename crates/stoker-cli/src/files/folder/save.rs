@@ -1,15 +1,16 @@
 //! One run's part in a folder: its profile, and the copies of its modules.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{fs, io};
 
 use anyhow::ensure;
 use stoker_module::Module;
 use stoker_report::{Ending, ModuleInfo, Profile, Run, SourceFiles};
 
-use super::stamp::Stamp;
+use super::stamp::{Stamp, changed};
 use super::{EXTENSION, MODULES, kept_path};
 use crate::files::module;
 use crate::files::output::{self, OutputFile};
@@ -26,6 +27,15 @@ pub struct RunFolder {
     record: Option<Profile>,
 }
 
+/// What must stay as it is, for a record's hashes of the source to hold.
+#[derive(Clone, Copy, PartialEq)]
+enum Basis {
+    /// The source was older than the module, so they are of the text that was compiled.
+    Module,
+    /// Some of it was newer, so they may be of an edit that is yet to be undone.
+    Source,
+}
+
 impl RunFolder {
     /// Makes the folder, if a path is written as one: with a final slash. It is called before the main module is loaded.
     pub fn open(path: &Path, module: &Path, has_preloads: bool) -> io::Result<Option<Self>> {
@@ -33,24 +43,26 @@ impl RunFolder {
             return Ok(None);
         }
         let stamp = (!has_preloads && !module::is_stdin(module)).then(|| Stamp::of(module)).flatten();
-        let mut folder = Self { path: output::make_folder(path)?, module: module.into(), stamp, record: None };
-        folder.record = folder.read_record();
+        let mut folder = Self { path: output::make_folder(path, module)?, module: module.into(), stamp, record: None };
+        folder.record = folder.read_record(Basis::Module).or_else(|| folder.read_record(Basis::Source));
         Ok(Some(folder))
     }
 
-    fn record_path(&self) -> Option<PathBuf> {
-        Some(self.path.join(MODULES).join("stamps").join(self.stamp?.name()))
+    fn record_path(&self, basis: Basis) -> Option<PathBuf> {
+        let suffix = if basis == Basis::Source { "-source" } else { "" };
+        Some(self.path.join(MODULES).join("stamps").join(self.stamp?.name() + suffix))
     }
 
-    /// A record is of use only while its module is kept.
-    fn read_record(&self) -> Option<Profile> {
-        let record = Profile::load(self.record_path().filter(|path| path.is_file())?).ok()?;
-        let size = self.module.metadata().ok()?.len();
-        matches!(&record.modules[..], [info] if self.has_copy(info, size)).then_some(record)
-    }
-
-    fn has_copy(&self, info: &ModuleInfo, size: u64) -> bool {
-        kept_path(&self.path, info).symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == size)
+    /// A record is of use only while its module is kept, and the copy is as the record's run left it.
+    fn read_record(&self, basis: Basis) -> Option<Profile> {
+        let path = self.record_path(basis)?;
+        let written = path.metadata().ok().filter(fs::Metadata::is_file)?.modified().ok()?;
+        let record = Profile::load(path).ok()?;
+        let [info] = &record.modules[..] else { return None };
+        let copy = kept_path(&self.path, info);
+        let is_kept = is_file_of_size(&copy, self.module.metadata().ok()?.len())
+            && [SourceFiles::pack_path(&copy), copy].iter().filter_map(|path| changed(path)).all(|at| at <= written);
+        (is_kept && (basis == Basis::Module || is_source_older(&record, written))).then_some(record)
     }
 
     /// Whether the module's DWARF must be read, for the profile to be saved.
@@ -84,7 +96,9 @@ impl RunFolder {
             return Ok(());
         }
         modules.zip(&profile.modules).try_for_each(|(module, info)| self.keep_module(module, info))?;
-        let Some(path) = self.record_path() else { return Ok(()) };
+        let built = self.module.metadata().and_then(|file| file.modified());
+        let basis = if built.is_ok_and(|at| is_source_older(profile, at)) { Basis::Module } else { Basis::Source };
+        let Some(path) = self.record_path(basis) else { return Ok(()) };
         let mut record = Profile::new(Run::new(Ending::Unknown), &[], Vec::new(), None);
         record.modules.clone_from(&profile.modules);
         record.copy_source_hashes(profile);
@@ -96,8 +110,18 @@ impl RunFolder {
         if let Some(side_files) = SourceFiles::here().pack_side_files(module) {
             write(&SourceFiles::pack_path(&path), &side_files)?;
         }
-        if self.has_copy(info, module.bytes().len() as u64) { Ok(()) } else { write(&path, module.bytes()) }
+        let is_intact = is_file_of_size(&path, module.bytes().len() as u64)
+            && fs::read(&path).is_ok_and(|copy| copy == module.bytes());
+        if is_intact { Ok(()) } else { write(&path, module.bytes()) }
     }
+}
+
+fn is_file_of_size(path: &Path, size: u64) -> bool {
+    path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == size)
+}
+
+fn is_source_older(profile: &Profile, time: SystemTime) -> bool {
+    profile.source_paths().all(|path| changed(path).is_some_and(|at| at < time))
 }
 
 fn write(path: &Path, contents: &[u8]) -> io::Result<()> {

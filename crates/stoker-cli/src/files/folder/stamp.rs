@@ -23,8 +23,7 @@ impl Stamp {
     pub fn of(path: &Path) -> Option<Self> {
         let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).ok()?;
         let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-        // Unlike the time of modification, this one cannot be set.
-        let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+        let changed = change_time(&file)?;
         let tick = if changed.subsec_nanos() == 0 { COARSE_TICK } else { TICK };
         if now < changed + tick {
             return None;
@@ -43,4 +42,14 @@ impl Stamp {
     pub fn name(self) -> String {
         hex::encode(self.0)
     }
+}
+
+/// When a file last changed.
+pub fn changed(path: &Path) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(change_time(&path.metadata().ok()?)?)
+}
+
+/// Unlike the time of modification, this one cannot be set.
+fn change_time(file: &fs::Metadata) -> Option<Duration> {
+    Some(Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?))
 }

@@ -7,7 +7,7 @@ mod resolve;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{self, File, Metadata};
+use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
@@ -17,7 +17,7 @@ use std::sync::Mutex;
 use rustix::fs::OFlags;
 
 use self::replace::{Replacement, create_folders};
-use self::resolve::{NamedBy, Resolved, resolve};
+use self::resolve::{NamedBy, Resolved, resolve, resolve_folder};
 use crate::files::inputs::{self, FileId};
 use crate::terminal;
 use crate::terminal::stream::Stream;
@@ -52,13 +52,10 @@ pub fn open_own(path: &Path) -> io::Result<OutputFile> {
     OutputFile::open(path, NamedBy::Stoker)
 }
 
-/// Makes a folder for outputs, and gives its path with every link resolved. Links are held to the same rule as a file's.
-pub fn make_folder(path: &Path) -> io::Result<PathBuf> {
+/// Makes a folder for the outputs of a module's run, and gives its path with every link resolved.
+pub fn make_folder(path: &Path, module: &Path) -> io::Result<PathBuf> {
     let make = || {
-        let real = match path.file_name() {
-            Some(_) => resolve(path.components().as_path(), NamedBy::User)?.path,
-            None => fs::canonicalize(path)?,
-        };
+        let real = resolve_folder(path, module)?;
         create_folders(&real).map(|()| real)
     };
     make().map_err(|error| explain(path, error))
