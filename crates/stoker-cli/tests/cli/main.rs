@@ -36,6 +36,7 @@ mod rewrite;
 mod run;
 mod source;
 mod source_maps;
+mod stale;
 mod stdin;
 mod stopping;
 mod suites;

@@ -94,10 +94,17 @@ fn cargo_test() {
     let tracefile = project.folder.text("report target/coverage --format lcov --include tests/common");
     assert!(tracefile.contains("FNF:1\nFNH:1\n"), "{tracefile}");
 
-    // What the linker drops is found in the source.
-    let without_flag = block("Rust", "sh").replace("-C link-dead-code", "");
-    assert_ne!(without_flag, block("Rust", "sh"));
-    Project::new("rust").follow(&without_flag, "target/coverage");
+    // The `if` is a branch, and the test of whether to drop `name` is not.
+    let tracefile = project.folder.text("report target/coverage --format lcov --include rare.rs");
+    assert!(tracefile.contains("BRF:2\nBRH:1\n"), "{tracefile}");
+    assert!(include_str!("../../../../README.md").contains(block("Rust", "sh").lines().next().unwrap()));
+
+    // What the linker drops is found in the source, unless it is conditional or a macro's.
+    let project = Project::new("rust");
+    project.shell(&block("Rust", "sh").replace("-C link-arg=--no-gc-sections", ""));
+    let found = lines(&project.folder, "target/coverage");
+    let count = |file: &str, line| found.get(&(file.into(), line)).copied();
+    assert_eq!([count("src/lib.rs", 2), count("src/rare.rs", 3), count("src/rare.rs", 9)], [Some(0), None, None]);
 }
 
 #[test]
@@ -148,12 +155,16 @@ fn by_llvm_cov(project: &Project) -> Lines {
 }
 
 /// A line, its count, and that of `llvm-cov`. The guide explains each.
-const DIFFERENCES: [(&str, Option<u64>, Option<u64>); 5] = [
+const DIFFERENCES: [(&str, Option<u64>, Option<u64>); 9] = [
     ("for word in text.split(',') {", Some(7), Some(5)),
     ("}", None, Some(5)),
     ("break;", None, Some(0)),
     ("}", None, Some(5)),
-    ("assert!(", Some(0), Some(2)),
+    ("pub fn page_size() -> u32 {", Some(0), None),
+    ("65536", Some(0), None),
+    ("}", Some(0), None),
+    ("}", Some(1), Some(0)),
+    ("}", None, Some(0)),
 ];
 
 #[test]
@@ -176,5 +187,5 @@ fn rust_differs_from_llvm_cov_only_as_the_guide_says() {
         (text.starts_with("fn ") || text == "}") && (ours, theirs) == (Some(2), Some(1))
     };
     let (of_tests, others): (Vec<_>, Vec<_>) = different.into_iter().partition(is_of_test);
-    assert_eq!((same.len(), of_tests.len(), others), (48, 2 * 4, DIFFERENCES.into()));
+    assert_eq!((same.len(), of_tests.len(), others), (62, 2 * 4, DIFFERENCES.into()));
 }

@@ -33,28 +33,28 @@ pub fn lines(folder: &Folder, arguments: &str) -> Lines {
     lines
 }
 
-fn counts(folder: &Folder, arguments: &str, file: &str) -> Vec<u64> {
+pub fn counts(folder: &Folder, arguments: &str, file: &str) -> Vec<u64> {
     lines(folder, arguments).into_iter().filter(|(place, _)| place.0 == file).map(|(_, count)| count).collect()
 }
 
-fn files(folder: &Folder, arguments: &str) -> Vec<String> {
+pub fn files(folder: &Folder, arguments: &str) -> Vec<String> {
     let mut files: Vec<_> = lines(folder, arguments).into_keys().map(|(file, _)| file).collect();
     files.dedup();
     files
 }
 
-fn entries(folder: &Folder, name: &str) -> Vec<String> {
+pub fn entries(folder: &Folder, name: &str) -> Vec<String> {
     let names = fs::read_dir(folder.path(name)).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     names.collect()
 }
 
 /// The hash of each module that a folder keeps.
-fn copies(folder: &Folder, name: &str) -> Vec<String> {
+pub fn copies(folder: &Folder, name: &str) -> Vec<String> {
     entries(folder, &format!("{name}/modules")).into_iter().filter(|name| name != "stamps").collect()
 }
 
 /// Builds a test of `sign` with some more files or flags, runs it, and removes it as a build tool might.
-fn run_test(folder: &Folder, name: &str, argument: i32, more: &str) {
+pub fn run_test(folder: &Folder, name: &str, argument: i32, more: &str) {
     folder.write(&format!("tests/{name}.c"), format!("int sign(int);\nint main(void) {{\n  sign({argument});\n}}\n"));
     folder.tool(&format!("clang --target=wasm32-wasi -g tests/{name}.c src/sign.c {more} -o test.wasm")).status(0);
     folder.stoker("profile --quiet -o runs/ test.wasm").status(0);
@@ -99,7 +99,7 @@ fn a_report_outlives_its_module_and_a_move_of_the_folder() {
     folder.stoker(&format!("report moved -o {copy}")).refuses(&["one of this command's inputs"]);
     // A later run mends a copy that was cut short.
     folder.write(&copy, "\0asm");
-    folder.stoker("report moved").refuses(&["app.wat has changed", "--module"]);
+    folder.stoker("report moved").refuses(&["is unusable", &copy, "--module"]);
     folder.write("again/app.wat", APP);
     folder.stoker("profile -q -o moved/ again/app.wat").status(0);
     fs::remove_file(folder.path("again/app.wat")).unwrap();
@@ -107,7 +107,7 @@ fn a_report_outlives_its_module_and_a_move_of_the_folder() {
 }
 
 /// Runs `app.wasm` until it is old enough to be given a stamp, and then once more.
-fn run_until_stamped(folder: &Folder) {
+pub fn run_until_stamped(folder: &Folder) {
     let stamps = || fs::read_dir(folder.path("runs/modules/stamps")).map_or(0, Iterator::count);
     let (before, run) = (stamps(), || _ = folder.stoker("profile -q -o runs/ app.wasm").status(0));
     assert!((0..1000).any(|_| {
@@ -286,9 +286,11 @@ fn the_counts_of_an_earlier_text_are_never_used() {
     assert!(ran.stdout.contains("100.0%") && ran.stdout.contains("src/sign.c changed since"), "{ran:?}");
 
     run_test(&folder, "above", 5, "");
-    assert_eq!(files(&folder, "runs"), ["src/sign.c", "tests/above.c"]);
+    // The other test has not been run again.
+    assert_eq!(counts(&folder, "runs", "tests/below.c"), [0, 0, 0]);
+    folder.stoker("report runs --fail-under 80%").status(1).says(&["61.5% of 13 lines"]);
     assert_eq!(counts(&folder, "runs", "src/sign.c"), [1, 1, 0, 1, 1, 0, 1]);
-    assert!(folder.text("report runs --fail-under 80%").contains("leaves out 2 runs"));
+    assert!(folder.text("report runs --include src --fail-under 70%").contains("leaves out 2 runs"));
 
     // This edit leaves the module as it was.
     folder.write("src/sign.c", format!("// Other words.\n{SIGN}"));

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use super::Report;
 use crate::numbers::quantity;
@@ -59,6 +60,21 @@ impl Report<'_> {
     /// What to call a file for a program that would open it, and annotate whatever it found there.
     pub(crate) fn name_for_tools(&self, file: &Rc<str>) -> Rc<str> {
         if self.is_edited(file) { format!("{file} (before it was edited)").into() } else { file.clone() }
+    }
+
+    /// Each file that a line table has, in order.
+    pub(crate) fn recorded_files(&self) -> impl Iterator<Item = Rc<str>> {
+        self.recorded_paths().keys().map(|file| file.as_str().into()).collect::<BTreeSet<_>>().into_iter()
+    }
+
+    /// When the last of the modules that have lines was written, where it now is.
+    pub(crate) fn modules_written(&self) -> Option<SystemTime> {
+        self.debug_infos().filter_map(|(_, it)| fs::metadata(it.module.path()?).ok()?.modified().ok()).max()
+    }
+
+    /// What the line tables call a file.
+    pub(crate) fn recorded_as(&self, file: &str) -> impl Iterator<Item = &str> {
+        self.recorded_paths().get(file).into_iter().flatten().map(|(_, path)| path.as_str())
     }
 
     fn text_or_absence(&self, file: &str) -> Result<Rc<SourceText>, Absence> {

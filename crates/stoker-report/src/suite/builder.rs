@@ -6,8 +6,9 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::evidence::{Evidence, Gap};
 use super::outline::Language;
-use super::selection::Selector;
+use super::selection::{Selector, is_library, shown};
 use super::{Coverage, CoveredFile, Files, Selection, unreached};
 use crate::numbers::{grouped, quantity};
 use crate::{Ending, Metric, NotMeasured, Report, SourceFiles, add, total};
@@ -16,15 +17,16 @@ use crate::{Ending, Metric, NotMeasured, Report, SourceFiles, add, total};
 pub struct CoverageBuilder {
     selector: Selector,
     sum: Part,
-    /// The programs that have a file which was edited since. Each counts unless a later build has all those files.
-    outdated: Vec<Part>,
+    /// That of each program in the sum.
+    up_to_date: Vec<Evidence>,
+    /// The programs that have a gap. Each counts unless later builds fill them all.
+    outdated: Vec<(Part, Evidence)>,
 }
 
 /// The coverage of one program, or of several.
 #[derive(Default)]
 struct Part {
     files: Files,
-    edited: BTreeSet<Rc<str>>,
     /// The files at hand that were compiled and have an outline, even if they left no code or are not to be covered.
     compiled: BTreeSet<PathBuf>,
     runs: u64,
@@ -37,14 +39,14 @@ struct Part {
 impl CoverageBuilder {
     /// One that has no programs yet.
     pub fn new(selection: Selection) -> Self {
-        Self { selector: Selector::new(selection), sum: Part::default(), outdated: Vec::new() }
+        Self { selector: Selector::new(selection), sum: Part::default(), up_to_date: Vec::new(), outdated: Vec::new() }
     }
 
     /// Adds a program's counts, and takes its report's notes. It is an error if instructions were not counted.
     pub fn add(&mut self, report: &Report<'_>) -> Result<(), NotMeasured> {
         let profile = report.profile;
         profile.check_metric(Metric::Instructions)?;
-        let mut part = self.files_of(report);
+        let (mut part, evidence) = self.files_of(report);
         part.runs = profile.run.count;
         part.modules.extend(profile.modules.iter().map(|module| module.hash));
         let is_failure = |ending: &Ending| !matches!(ending, Ending::Returned | Ending::Exited(0) | Ending::Unknown);
@@ -52,16 +54,33 @@ impl CoverageBuilder {
             part.failures.insert((profile.title().into(), ending), runs);
         }
         part.notes = [profile.caveats(), report.take_notes()].concat();
-        if part.edited.is_empty() {
-            self.sum.absorb(part)
+        if evidence.gaps.is_empty() {
+            self.sum.absorb(part);
+            self.up_to_date.push(evidence);
         } else {
-            self.outdated.push(part)
+            self.outdated.push((part, evidence));
         }
         Ok(())
     }
 
-    fn files_of(&mut self, report: &Report<'_>) -> Part {
-        let (mut part, coverage) = (Part::default(), report.coverage_of(|file| report.sources.has(file)));
+    fn files_of(&mut self, report: &Report<'_>) -> (Part, Evidence) {
+        let sources = &report.sources;
+        let (at_hand, absent): (Vec<_>, Vec<_>) = report.recorded_files().partition(|file| sources.has(file));
+        let absent: BTreeMap<_, _> =
+            absent.into_iter().filter_map(|file| report.place_of_absent(&file).map(|path| (file, path))).collect();
+        let coverage = report.coverage_of(|file| sources.has(file) || absent.contains_key(file));
+
+        let (program, written) = (report.profile.title().into(), report.modules_written());
+        let mut evidence = Evidence { program, written, ..Evidence::default() };
+        for file in at_hand {
+            if report.is_edited(&file) {
+                evidence.gaps.extend(sources.find(&file).next().map(|path| (path, Gap::Edited)));
+            } else if let Some(text) = report.text(&file) {
+                evidence.current.insert(text.path.clone());
+            }
+        }
+
+        let mut part = Part::default();
         let named = report.named_files();
         let outlined = named.iter().filter(|file| Language::of(file.as_ref()).is_some());
         part.compiled.extend(outlined.filter_map(|file| report.sources.find(file).next()));
@@ -74,24 +93,33 @@ impl CoverageBuilder {
                 .for_each(|file| _ = report.text(file));
         }
         for (file, counts) in coverage {
-            let path = report.sources.find(&file).next();
-            let Some(name) = path.and_then(|path| self.selector.select(&path, &report.sources)) else { continue };
-            match report.text(&file) {
-                Some(text) => part.add_file(name.into(), CoveredFile { text, counts }),
-                None => part.edited.extend(report.is_edited(&file).then(|| name.into())),
+            let Some(path) = sources.find(&file).next().or_else(|| absent.get(&file).cloned()) else { continue };
+            let name = self.selector.select(&path, sources);
+            // A test that has been removed is not to be covered, but what it ran must not count either.
+            if name.is_none() && (!report.was_found_by_run(&file) || is_library(&path, sources)) {
+                continue;
+            }
+            if let Some(text) = report.text(&file) {
+                if let Some(name) = name {
+                    part.add_file(name.into(), CoveredFile { text, counts });
+                }
+            } else {
+                let gap = if absent.contains_key(&file) { Gap::Missing } else { Gap::Unreadable };
+                evidence.gaps.entry(path).or_insert(gap);
             }
         }
-        part
+        (part, evidence)
     }
 
     /// The sum, with the functions in `sources` of which no module has any code.
     pub fn finish(mut self, sources: &SourceFiles) -> Coverage {
-        self.settle_outdated();
-        let Self {
-            mut selector, sum: Part { mut files, edited, compiled, runs, modules, failures, mut notes }, ..
-        } = self;
-        let select = |path: &Path| selector.select(path, sources).filter(|name| !edited.contains(&**name));
-        unreached::add(&mut files, compiled, sources, select);
+        let mut gaps = self.settle_outdated();
+        let Self { mut selector, sum: Part { mut files, compiled, runs, modules, failures, mut notes }, .. } = self;
+        let select = |path: &Path| selector.select(path, sources).filter(|_| !gaps.contains_key(path));
+        for (path, error) in unreached::add(&mut files, compiled, sources, select) {
+            notes.push(format!("cannot read {}: {error}", shown(&path, sources).display()));
+            gaps.insert(path, Gap::Unreadable);
+        }
 
         if let Some(((program, ending), _)) = failures.first_key_value() {
             let failed = grouped(total(failures.values().copied()));
@@ -101,26 +129,43 @@ impl CoverageBuilder {
             });
         }
         notes.extend(selector.notes());
-        Coverage { files, runs, modules: modules.len() as u64, edited: edited.into_iter().collect(), notes }
+        let gaps = gaps.into_iter().map(|(path, gap)| (shown(&path, sources).into(), gap)).collect();
+        Coverage { files, runs, modules: modules.len() as u64, gaps, notes }
     }
 
     /// An earlier build may have run tests that have since been changed or removed, so none of its counts are kept.
-    fn settle_outdated(&mut self) {
-        let parts = self.outdated.iter().chain([&self.sum]);
-        let current: BTreeSet<_> = parts.flat_map(|part| part.files.keys().cloned()).collect();
-        let mut left_out = 0;
-        for mut part in mem::take(&mut self.outdated) {
-            part.edited.retain(|file| !current.contains(file));
-            if part.edited.is_empty() { add(&mut left_out, part.runs) } else { self.sum.absorb(part) }
+    /// Returns the gaps that no later build fills.
+    fn settle_outdated(&mut self) -> BTreeMap<PathBuf, Gap> {
+        let (parts, outdated): (Vec<_>, Vec<_>) = mem::take(&mut self.outdated).into_iter().unzip();
+        let current: BTreeSet<_> = self.up_to_date.iter().chain(&outdated).flat_map(|it| &it.current).collect();
+        let (mut gaps, mut left_out) = (BTreeMap::new(), 0);
+        for (part, evidence) in parts.into_iter().zip(&outdated) {
+            if self.up_to_date.iter().any(|later| later.replaces(evidence)) {
+                add(&mut left_out, part.runs);
+            } else if evidence.gaps.keys().all(|path| current.contains(path)) {
+                // It has not been run again, and its other files are still to be covered.
+                add(&mut left_out, part.runs);
+                self.sum.absorb(part.without_runs());
+            } else {
+                gaps.extend(evidence.gaps.clone().into_iter().filter(|(path, _)| !current.contains(path)));
+                self.sum.absorb(part);
+            }
         }
         if left_out != 0 {
             let runs = quantity(left_out, "run");
             self.sum.notes.push(format!("this leaves out {runs} of source that has since been edited and run again"));
         }
+        gaps
     }
 }
 
 impl Part {
+    /// Its files, as if nothing in them had run.
+    fn without_runs(mut self) -> Self {
+        self.files.values_mut().for_each(|file| file.counts.clear_counts());
+        Self { files: self.files, compiled: self.compiled, ..Self::default() }
+    }
+
     fn add_file(&mut self, name: Rc<str>, file: CoveredFile) {
         match self.files.entry(name) {
             Entry::Occupied(sum) => sum.into_mut().counts.join(file.counts),
@@ -130,7 +175,6 @@ impl Part {
 
     fn absorb(&mut self, other: Self) {
         other.files.into_iter().for_each(|(name, file)| self.add_file(name, file));
-        self.edited.extend(other.edited);
         self.compiled.extend(other.compiled);
         add(&mut self.runs, other.runs);
         self.modules.extend(other.modules);

@@ -27,6 +27,15 @@ impl FileCoverage {
         }
     }
 
+    /// Keeps its lines, functions and branches, as never having run.
+    pub(super) fn clear_counts(&mut self) {
+        self.functions.values_mut().for_each(|function| function.calls = 0);
+        for line in self.lines.values_mut() {
+            (line.executions, line.instructions, line.own) = (0, 0, 0);
+            line.choices.iter_mut().for_each(|ways| ways.fill(0));
+        }
+    }
+
     /// Each of Rust's integration tests is a crate, so a file that they share has its functions under several names.
     fn name_in_other_crate(&self, line: u32, name: &Rc<str>) -> Option<Rc<str>> {
         let on_line = self.functions.range((line, Rc::from(""))..).take_while(|(key, _)| key.0 == line);

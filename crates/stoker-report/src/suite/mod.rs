@@ -4,6 +4,7 @@
 //! program's modules need be in memory. It makes a [`Coverage`], which no longer depends on any of them.
 
 mod builder;
+mod evidence;
 mod join;
 mod outline;
 mod runs;
@@ -12,10 +13,11 @@ mod threshold;
 mod unreached;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use self::builder::CoverageBuilder;
+use self::evidence::Gap;
 pub use self::runs::Runs;
 pub use self::selection::{FilePattern, Selection};
 pub use self::threshold::{Shortfall, Threshold};
@@ -27,8 +29,8 @@ pub struct Coverage {
     pub(crate) files: Files,
     pub(crate) runs: u64,
     pub(crate) modules: u64,
-    /// The files that belong in it, and have been edited since they ran.
-    edited: Vec<Rc<str>>,
+    /// The files that it lacks, or whose change may have outdated its counts.
+    gaps: Vec<(PathBuf, Gap)>,
     notes: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
 //! Which files coverage is of.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
 use crate::SourceFiles;
@@ -40,6 +40,8 @@ pub struct Selection {
 #[derive(Clone, Debug)]
 pub struct FilePattern {
     text: String,
+    /// How many `..` it begins with. The glob is the rest.
+    parents: usize,
     glob: glob::Pattern,
 }
 
@@ -49,17 +51,20 @@ impl FromStr for FilePattern {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let path: PathBuf = Path::new(text).components().collect();
         let path = path.strip_prefix(".").unwrap_or(&path);
+        let parents = path.components().take_while(|&part| part == Component::ParentDir).count();
+        let path: PathBuf = path.components().skip(parents).collect();
         match glob::Pattern::new(&path.to_string_lossy()) {
             _ if text.is_empty() => Err("expected a file, a folder or a glob such as 'src/*.rs'"),
-            Ok(glob) => Ok(Self { text: text.into(), glob }),
+            Ok(glob) => Ok(Self { text: text.into(), parents, glob }),
             Err(error) => Err(error.msg),
         }
     }
 }
 
 impl FilePattern {
-    /// `name` is what the report calls the file at `path`.
-    fn matches(&self, name: &Path, path: &Path) -> bool {
+    /// The folders above the root that holds a file are no part of its name. A `..` leads up from the first root.
+    fn matches(&self, path: &Path, roots: &[PathBuf]) -> bool {
+        let name = roots.iter().find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);
         let is_match = |path: &Path| {
             let text = path.to_string_lossy();
             // A name may have brackets of its own.
@@ -67,6 +72,10 @@ impl FilePattern {
         };
         match self.text.trim_end_matches('/') {
             _ if self.text.starts_with('/') => path.ancestors().any(is_match),
+            _ if self.parents != 0 => {
+                let base = roots.first().and_then(|root| root.ancestors().nth(self.parents));
+                base.and_then(|base| path.strip_prefix(base).ok()).is_some_and(|name| name.ancestors().any(is_match))
+            }
             text if text.contains('/') || text == "." => name.ancestors().any(is_match),
             _ => name.iter().map(Path::new).any(is_match),
         }
@@ -90,7 +99,7 @@ impl Selector {
     pub fn select(&mut self, path: &Path, sources: &SourceFiles) -> Option<String> {
         let name = shown(path, sources);
         let mut any_matches = |patterns: &[FilePattern]| {
-            let matching: Vec<_> = patterns.iter().filter(|pattern| pattern.matches(name, path)).collect();
+            let matching: Vec<_> = patterns.iter().filter(|pattern| pattern.matches(path, sources.roots())).collect();
             self.used_patterns.extend(matching.iter().map(|pattern| pattern.text.clone()));
             !matching.is_empty()
         };
@@ -119,8 +128,13 @@ impl Selector {
     }
 }
 
-fn shown<'p>(path: &'p Path, sources: &SourceFiles) -> &'p Path {
+/// What a report calls a file.
+pub(super) fn shown<'p>(path: &'p Path, sources: &SourceFiles) -> &'p Path {
     sources.roots().first().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(path)
+}
+
+pub(super) fn is_library(path: &Path, sources: &SourceFiles) -> bool {
+    library_of(path, sources).is_some()
 }
 
 /// The outermost folder that shows a file to be a library's or a build's. What lies around its root says nothing.
@@ -157,9 +171,11 @@ mod tests {
             (".", &[0, 1, 2, 3, 4]),
         ] {
             let parsed: FilePattern = pattern.parse().unwrap();
-            let matches =
-                |&index: &usize| parsed.matches(names[index].as_ref(), &Path::new("/home/tester").join(names[index]));
-            assert_eq!(Vec::from_iter((0..names.len()).filter(matches)), expected, "{pattern}");
+            for roots in [&["/home/tester"][..], &["/home/tester/build", "/home/tester"]] {
+                let roots: Vec<_> = roots.iter().map(PathBuf::from).collect();
+                let matches = |&index: &usize| parsed.matches(&Path::new("/home/tester").join(names[index]), &roots);
+                assert_eq!(Vec::from_iter((0..names.len()).filter(matches)), expected, "{pattern}");
+            }
         }
         assert!(["", "[", "a**"].iter().all(|text| text.parse::<FilePattern>().is_err()));
     }

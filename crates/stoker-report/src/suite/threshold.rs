@@ -43,13 +43,13 @@ impl Threshold {
 }
 
 impl Coverage {
-    /// Fails if too few lines ran. It also fails if it has no lines, or lacks a file that was edited, since the share would
-    /// then say nothing of the source.
+    /// Fails if too few lines ran. It also fails if it has no lines, or if a file was edited or cannot be read, since the
+    /// share would then say nothing of the source.
     pub fn check(&self, threshold: Threshold) -> Result<(), Shortfall> {
         let lines @ Covered(ran, all) = self.total(FileCoverage::covered_lines);
         let (Threshold(percent), needed) = (threshold, threshold.needed(all));
-        let reason = if let Some(file) = self.edited.first() {
-            format!("coverage cannot be held to {percent}%, as {file} has changed since it ran")
+        let reason = if let Some((file, gap)) = self.gaps.first() {
+            format!("coverage cannot be held to {percent}%, as {} {}", file.display(), gap.predicate())
         } else if all == 0 {
             format!("coverage cannot be held to {percent}%, as it has no source lines")
         } else if ran < needed {

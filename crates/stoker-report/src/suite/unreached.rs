@@ -5,6 +5,7 @@
 //! Rust writes by itself, which is not the user's to cover.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -15,16 +16,19 @@ use crate::SourceFiles;
 use crate::report::{FileCoverage, FunctionCoverage, SourceText};
 
 /// Adds such functions to the files, and adds the files that have nothing else. Those are among the ones that were `compiled`, or
-/// are found from them. `select` names a file that is to be covered.
+/// are found from them. `select` names a file that is to be covered. Returns those of them that cannot be read.
 pub(super) fn add(
     files: &mut Files,
     compiled: BTreeSet<PathBuf>,
     sources: &SourceFiles,
     mut select: impl FnMut(&Path) -> Option<String>,
-) {
+) -> Vec<(PathBuf, io::Error)> {
     let folders: BTreeSet<_> = compiled.iter().filter_map(|path| Language::of(path).zip(path.parent())).collect();
+    let folders: BTreeSet<_> =
+        folders.into_iter().map(|(language, folder)| (language, language.project_folder(folder, sources))).collect();
     let mut candidates: Vec<_> =
         folders.into_iter().flat_map(|(language, folder)| language.companions(folder)).collect();
+    let mut unreadable = Vec::new();
     candidates.extend(compiled);
     candidates.extend(files.values_mut().flat_map(complete));
 
@@ -32,7 +36,13 @@ pub(super) fn add(
     while let Some(candidate) = candidates.pop() {
         let path = candidate.to_str().and_then(|path| sources.find(path).next());
         let Some(path) = path.filter(|path| seen.insert(path.clone())) else { continue };
-        let Ok(text) = crate::source::read(&path) else { continue };
+        let text = match crate::source::read(&path) {
+            Ok(text) => text,
+            Err(error) => {
+                unreadable.extend(select(&path).map(|_| (path, error)));
+                continue;
+            }
+        };
         let text = Rc::new(SourceText { path, lines: text.lines() });
         let mut file = CoveredFile { text, counts: FileCoverage::default() };
         candidates.extend(complete(&mut file));
@@ -43,6 +53,7 @@ pub(super) fn add(
         }
     }
     files.retain(|_, file| !file.counts.lines.is_empty());
+    unreadable
 }
 
 /// Gives a file the functions that it lacks. Returns the files of the modules that it declares.
@@ -63,6 +74,8 @@ fn complete(CoveredFile { text, counts }: &mut CoveredFile) -> Vec<PathBuf> {
             Kind::Conditional { end } if compiled.range(item.lines.clone()).next().is_none() => skipped_until = end,
             Kind::Conditional { .. } => {}
             Kind::Function(name) => add_if_unreached(counts, name, item.lines.clone(), &outline),
+            Kind::Async { body } => add_if_never_polled(counts, &item.lines, body, &outline),
+            Kind::Assertion => count_assertion(counts, item.lines.clone()),
             Kind::Derived => remove_lines(counts, &item.lines),
             Kind::Module(name) => modules.extend(module_file(&text.path, name)),
         }
@@ -83,6 +96,30 @@ fn add_if_unreached(counts: &mut FileCoverage, name: &str, lines: RangeInclusive
     {
         let function = FunctionCoverage { calls: 0, last_line, identifier: name.into() };
         counts.functions.insert((first_line, name.into()), function);
+    }
+}
+
+/// A call only makes a future. The body is a function of its own, which is not compiled unless something may poll that.
+fn add_if_never_polled(counts: &mut FileCoverage, lines: &RangeInclusive<u32>, body: u32, outline: &Outline<'_>) {
+    let inside = body + 1..*lines.end();
+    let was_polled = |function: &FunctionCoverage| function.calls != 0 && function.identifier.starts_with("{async");
+    if inside.is_empty()
+        || counts.functions.range(keys(lines)).any(|(_, function)| was_polled(function))
+        || counts.lines.range(inside.clone()).any(|(_, line)| line.executions != 0)
+    {
+        return;
+    }
+    for &line in outline.lines.range(inside) {
+        counts.lines.entry(line).or_default();
+    }
+}
+
+/// The only instructions on the first line of a long `assert!` are those of its failure. It ran as often as its condition.
+fn count_assertion(counts: &mut FileCoverage, lines: RangeInclusive<u32>) {
+    let first = *lines.start();
+    let ran = counts.lines.range(lines).map(|(_, line)| line.executions).find(|&executions| executions != 0);
+    if let Some((line, executions)) = counts.lines.get_mut(&first).zip(ran) {
+        line.executions = executions;
     }
 }
 

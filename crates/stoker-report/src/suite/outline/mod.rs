@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub(super) use self::rust::module_file;
 use self::tokens::Tokens;
+use crate::SourceFiles;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Language {
@@ -26,11 +27,19 @@ impl Language {
         }
     }
 
-    /// Where there may be files that are compiled whenever one in this folder is.
+    /// The folder from which to look for the companions of the files in this one.
+    pub fn project_folder<'p>(self, folder: &'p Path, sources: &SourceFiles) -> &'p Path {
+        match self {
+            Self::Rust => folder,
+            Self::Go => go::module_folder(folder, sources.roots()),
+        }
+    }
+
+    /// Where there may be files that belong with those in this folder.
     pub fn companions(self, folder: &Path) -> Vec<PathBuf> {
         match self {
             Self::Rust => rust::parent_files(folder),
-            Self::Go => go::package_files(folder),
+            Self::Go => go::module_files(folder),
         }
     }
 }
@@ -53,6 +62,10 @@ pub(super) struct Item<'s> {
 pub(super) enum Kind<'s> {
     /// A function that has a body.
     Function(&'s str),
+    /// A Rust `async` function or block, whose body opens on this line.
+    Async { body: u32 },
+    /// A call of `assert!` or the like.
+    Assertion,
     /// A Rust module that has a file of its own.
     Module(&'s str),
     /// A Rust type whose methods are derived. Their code has its lines.
@@ -94,6 +107,8 @@ mod tests {
         let describe = |item: &Item<'_>| match item.kind {
             Kind::Function(name) => format!("{name} {:?}", item.lines),
             Kind::Module(name) => format!("mod {name}"),
+            Kind::Async { .. } => format!("async {:?}", item.lines),
+            Kind::Assertion => format!("assertion {:?}", item.lines),
             Kind::Derived => format!("derived {:?}", item.lines),
             Kind::Conditional { .. } => format!("if {:?}", item.lines),
         };
@@ -118,7 +133,7 @@ mod tests {
             #[cfg_attr(test, derive(Debug))]
             struct D { a: u8 }"####;
         let expected = "mod own, provided 5..=5, type 6..=8, inner 7..=7, if 9..=10, sometimes 10..=10, \
-                        if 11..=11, mod moved, if 12..=12, t 12..=12, always 13..=13, derived 14..=15";
+                        if 11..=11, mod moved, if 12..=12, async 12..=12, t 12..=12, always 13..=13, derived 14..=15";
         assert_eq!(outline(source, Language::Rust), expected);
         let arms = "match a {\n#[cfg(b)] B => {},\n#[cfg(c)] C => {\n} }";
         assert_eq!(outline(arms, Language::Rust), "if 2..=2, if 3..=4");
@@ -126,7 +141,7 @@ mod tests {
     }
 
     #[test]
-    fn go_functions_are_those_with_a_name_and_a_body() {
+    fn go_functions_are_those_with_a_body() {
         let source = "package p /* /* */
             var f = func() int { return '}' }
             func assembly(x int) int
@@ -137,7 +152,19 @@ mod tests {
             }
             func Generic[T any](x T) (y interface{}) { return }
             func _() {}";
-        assert_eq!(outline(source, Language::Go), "Method 4..=8, Generic 9..=9");
+        assert_eq!(outline(source, Language::Go), "f 2..=2, Method 4..=8, Generic 9..=9");
+        let table = "var t func()\nvar m = map[int]func(){\n1: func() {\n}, 2: wrap(func() func() { return nil }),\n}";
+        assert_eq!(outline(table, Language::Go), "func 3..=4, func 4..=4");
+        for (constraint, holds) in [
+            ("wasip1", true),
+            ("!windows && go1.21", true),
+            ("(js || wasip1) && wasm", true),
+            ("unix || !(wasm || js)", false),
+            ("wasip1 && ignore", false),
+        ] {
+            let found = outline(&format!("//go:build {constraint}\npackage p\nfunc A() {{}}"), Language::Go);
+            assert_eq!(found == "A 3..=3", holds, "{constraint}");
+        }
         assert_eq!(outline("//go:build linux\n\npackage p\nfunc A() {}", Language::Go), "if 3..=4, A 4..=4");
     }
 
@@ -146,7 +173,7 @@ mod tests {
 
         #[test]
         fn any_text_has_no_outline_or_one_within_its_lines(pieces in prop::collection::vec(prop::sample::select(&[
-            "fn ", "func ", "mod ", "a", "é", "r", "#", "!", "[cfg]", "()", "{}", "{", "}", ";", "\n", "'", "\"", "\\", "`", "/", "*",
+            "fn ", "func ", "async ", "=", "assert", "mod ", "a", "é", "r", "#", "!", "[cfg]", "()", "{}", "{", "}", ";", "\n", "'", "\"", "\\", "`", "/", "*",
         ][..]), 0..12)) {
             let source = pieces.concat();
             for language in [Language::Rust, Language::Go] {

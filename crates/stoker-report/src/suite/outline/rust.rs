@@ -27,8 +27,12 @@ pub(super) fn items<'s>(tokens: &Tokens<'s>) -> Vec<Item<'s>> {
             }
             ["macro_rules", "!", _] => at = tokens.group_end(at + 3),
             [name, "!", "(" | "[" | "{"] if tokens.word(at).is_some() && !BEFORE_EXPRESSION.contains(&name) => {
+                if name.trim_start_matches("debug_").starts_with("assert") {
+                    items.push(Item::new(Kind::Assertion, tokens, at, tokens.group_end(at + 2)));
+                }
                 at = tokens.group_end(at + 2);
             }
+            ["async", ..] => items.extend(asynchronous(tokens, at)),
             ["mod", name, ";"] if is_at_top => items.push(Item::new(Kind::Module(plain(name)), tokens, at, at + 2)),
             ["fn", name, "(" | "<"] if tokens.word(at + 1).is_some() => {
                 if let Some(body) = body(tokens, at).filter(|&body| tokens.text(body) == "{") {
@@ -40,6 +44,15 @@ pub(super) fn items<'s>(tokens: &Tokens<'s>) -> Vec<Item<'s>> {
         at += 1;
     }
     items
+}
+
+fn asynchronous<'s>(tokens: &Tokens<'s>, keyword: usize) -> Option<Item<'s>> {
+    let next = keyword + 1 + usize::from(matches!(tokens.text(keyword + 1), "move" | "unsafe"));
+    let open = if tokens.text(next) == "fn" { body(tokens, next)? } else { next };
+    (tokens.text(open) == "{").then(|| {
+        let body = *tokens.lines(open, open).start();
+        Item::new(Kind::Async { body }, tokens, keyword, tokens.group_end(open))
+    })
 }
 
 fn plain(name: &str) -> &str {

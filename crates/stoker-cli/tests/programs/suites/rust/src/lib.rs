@@ -3,6 +3,7 @@ pub fn unused_at_the_top() -> u32 { // never
 }
 
 pub mod pairs;
+pub mod rare;
 
 use std::num::ParseIntError;
 
@@ -34,7 +35,7 @@ pub fn total(text: &str) -> Result<u32, ParseIntError> { // 2 times
             break;
         }
     }
-    assert!(
+    assert!( // 2 times
         sum < 200, // 2 times
         "too many",
     );

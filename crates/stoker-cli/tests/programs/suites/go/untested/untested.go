@@ -1,0 +1,5 @@
+package untested
+
+func Order(count int) int { // never
+	return count + 1 // never
+}
