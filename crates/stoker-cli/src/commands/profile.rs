@@ -147,6 +147,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         Ok(profile) => save_and_summarise(profile, &output, &program),
         Err(_) => (Ok(()), Ok(String::new())),
     };
+    terminal::expect_summary(summary.as_deref().unwrap_or_default());
     let status = program.finish(outcome);
     let profile = profile?;
     let is_summarised = terminal::succeeded(summary.map(terminal::to_stderr));

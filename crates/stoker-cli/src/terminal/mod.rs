@@ -6,6 +6,7 @@ pub mod stream;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Context;
@@ -15,6 +16,7 @@ use stoker::counters::printable;
 use self::stream::STDERR;
 
 static IS_QUIET: AtomicBool = AtomicBool::new(false);
+static SUMMARY: OnceLock<String> = OnceLock::new();
 
 /// Whether a stream is a terminal that understands escape sequences.
 pub fn takes_escapes(stream: &impl IsTerminal) -> bool {
@@ -53,7 +55,13 @@ pub fn succeeded(result: anyhow::Result<()>) -> bool {
 pub fn error_with_backtrace(message: impl Display, backtrace: Option<&Backtrace>) {
     let frames = backtrace.map(|frames| format!("wasm backtrace:\n{frames}")).unwrap_or_default();
     to_stderr(format_args!("error: {}\n{frames}", printable(&message.to_string())));
-    backtrace.into_iter().flat_map(Backtrace::notes).for_each(note);
+    let is_in_summary = |text: &str| SUMMARY.get().is_some_and(|summary| summary.contains(text));
+    backtrace.into_iter().flat_map(Backtrace::notes).filter(|it| !is_in_summary(it)).for_each(note);
+}
+
+/// Says what the command will print last, so that a backtrace leaves its notes to that.
+pub fn expect_summary(summary: &str) {
+    SUMMARY.get_or_init(|| summary.into());
 }
 
 /// Drops every warning and note from now on.

@@ -170,6 +170,14 @@ fn a_source_map_is_kept_with_its_module() {
 }
 
 #[test]
+fn a_run_that_traps_gives_a_note_on_its_lines_once() {
+    let folder =
+        Folder::with_app(r#"(module (func (export "_start") unreachable) (@custom "sourceMappingURL" "\07app.map"))"#);
+    let ran = folder.stoker("profile app.wat").status(TRAPPED);
+    assert_eq!(ran.stderr.matches("the source map app.map").count(), 1, "{ran:?}");
+}
+
+#[test]
 fn a_module_from_standard_input_and_a_preloaded_one_are_kept() {
     let folder = Folder::new();
     folder.write("lib.wat", r#"(module (func $helper (export "f") (drop (i64.const 77))))"#);
@@ -200,7 +208,7 @@ fn what_cannot_be_reported_is_named() {
     folder.write("runs/._app.profile", "not a profile");
     folder.stoker("report runs").refuses(&["the folder runs has no profiles"]);
     folder.stoker("profile -q -o runs/ app.wat").status(0);
-    assert!(folder.text("report runs").contains("app.wat adds nothing"));
+    assert!(line_with(&folder.text("report runs"), "app.wat adds nothing").contains("stoker merge"));
     folder.stoker("report runs --fail-under 0%").status(1).says(&["no source lines"]);
     folder.stoker("report runs gone").refuses(&["gone", "No such file"]);
     folder.stoker("report runs --coverage --format pprof").refuses(&["text, json, html or lcov"]);

@@ -85,7 +85,11 @@ impl CoverageBuilder {
         let outlined = named.iter().filter(|file| Language::of(file.as_ref()).is_some());
         part.compiled.extend(outlined.filter_map(|file| report.sources.find(file).next()));
         if coverage.is_empty() && part.compiled.is_empty() {
-            report.note(format!("{} adds nothing, as it has no lines of the source at hand", report.profile.title()));
+            report.note(format!(
+                "{} adds nothing, as it has no lines of the source at hand; for its functions, report on the sum that \
+                 `stoker merge -o stoker.profile FOLDER` makes",
+                report.profile.title()
+            ));
             // Asking for a text leaves a note on how to supply it.
             named
                 .iter()
