@@ -1,7 +1,9 @@
 //! Who called whom, and what those calls cost.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::convert::identity;
+
+use foldhash::HashMap;
 
 use super::Tree;
 use crate::{FunctionId, Profile, Stacks, add, apportion, total};

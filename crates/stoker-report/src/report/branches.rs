@@ -3,10 +3,11 @@
 //! A compiler often makes a Wasm branch the opposite of the source's condition, so "taken" would mislead. Each way is
 //! [followed](Router) instead, as far as the first line that it comes to.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashSet};
 use stoker_module::probe::When;
 use stoker_profile::{Edge, Node};
 

@@ -1,8 +1,8 @@
 //! One function's instructions, with the count and the location in the source of each.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 
+use foldhash::HashMap;
 use stoker_module::flow::Flow;
 use stoker_module::go::GoJumps;
 use stoker_module::probe::{Point, When};
@@ -59,7 +59,7 @@ impl<'a> Code<'a> {
             flow,
             counts,
             locations: SourceLocations::default(),
-            columns: HashMap::new(),
+            columns: HashMap::default(),
             callees: Callees::new(),
             called: 0,
             loop_locations: RefCell::default(),

@@ -1,7 +1,9 @@
 //! The counts of whole source files, with the code that never ran.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+
+use foldhash::HashMap;
 
 use super::{Code, LineCounts, Report};
 use crate::source::{DebugInfo, Declaration, Entry};
@@ -65,7 +67,7 @@ impl Report<'_> {
     pub(crate) fn coverage_of(&self, is_wanted: impl Fn(&Rc<str>) -> bool) -> BTreeMap<Rc<str>, FileCoverage> {
         self.note_if_undescribed();
         let mut files: BTreeMap<Rc<str>, FileCoverage> = BTreeMap::new();
-        let mut functions = HashMap::new();
+        let mut functions = HashMap::default();
         for (module, debug_info) in self.debug_infos() {
             for id in debug_info.module.defined_functions().map(|index| FunctionId { module, index }) {
                 let is_needed = |code: &Code<'_>| code.locations.all.iter().any(|location| is_wanted(&location.file));
@@ -120,7 +122,7 @@ impl Report<'_> {
         code: &Code<'_>,
         debug_info: &DebugInfo<'_>,
     ) {
-        let mut copies: HashMap<Option<Entry>, Vec<usize>> = HashMap::new();
+        let mut copies: HashMap<Option<Entry>, Vec<usize>> = HashMap::default();
         for (index, location) in code.locations.all.iter().enumerate() {
             copies.entry(location.scope).or_default().push(index);
         }

@@ -6,8 +6,7 @@
 //!
 //! An inlined call is a region in the same way. Neither it nor the line that makes it counts the turns of the callee's loops.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use stoker_module::Opcode;
 use stoker_module::probe::When;
 use stoker_profile::Node;
@@ -52,7 +51,7 @@ impl Code<'_> {
     pub(super) fn inlined_calls(&self) -> HashMap<Entry, u64> {
         let all = &self.locations.all;
         if self.profile.is_none() || all.iter().all(|location| location.scope == all[0].scope) {
-            return HashMap::new();
+            return HashMap::default();
         }
         let arrivals = self.arrivals();
         // An optimiser repeats a constant or a move wherever it is needed, under the line that needed it first.
@@ -69,7 +68,7 @@ impl Code<'_> {
 
     /// The region of each scope that has any of the chosen instructions.
     fn scopes(&self, arrivals: &Arrivals, is_chosen: fn(Opcode) -> bool) -> HashMap<Entry, Region> {
-        let mut scopes: HashMap<Entry, Region> = HashMap::new();
+        let mut scopes: HashMap<Entry, Region> = HashMap::default();
         for (location, line) in self.locations.all.iter().zip(self.lines(arrivals, is_chosen)) {
             if let Some(scope) = location.scope.filter(|_| !line.is_empty()) {
                 scopes.entry(scope).or_default().extend(line);

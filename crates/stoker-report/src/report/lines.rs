@@ -1,9 +1,10 @@
 //! A function's counts, by source line.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use stoker_profile::Node;
 
 use super::router::Router;
@@ -201,7 +202,7 @@ impl Report<'_> {
                 break;
             }
             let Some(code) = self.code_with_lines(id) else { continue };
-            let mut seen = HashMap::new();
+            let mut seen = HashMap::default();
             for (location, own) in code.own_instructions().into_iter().enumerate().filter(|location| location.1 != 0) {
                 let location = self.own_location(&code.locations, location);
                 let at = *seen.entry((&location.file, location.line)).or_insert_with(|| {

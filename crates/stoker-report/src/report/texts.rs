@@ -5,11 +5,13 @@
 //! before the profile.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::SystemTime;
+
+use foldhash::HashMap;
 
 use super::Report;
 use crate::numbers::quantity;
@@ -130,7 +132,7 @@ impl Report<'_> {
 
     fn recorded_paths(&self) -> &HashMap<String, Vec<(u32, String)>> {
         self.texts.recorded.get_or_init(|| {
-            let mut recorded: HashMap<_, Vec<_>> = HashMap::new();
+            let mut recorded: HashMap<_, Vec<_>> = HashMap::default();
             for (module, debug_info) in self.debug_infos() {
                 for path in debug_info.table().paths() {
                     recorded.entry(self.sources.remapped(path)).or_default().push((module, path.into()));

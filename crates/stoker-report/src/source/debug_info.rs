@@ -1,10 +1,10 @@
 //! Where a module's instructions came from, inlined frames included, with files and functions named as a report names them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use stoker_module::flow::Flow;
 use stoker_module::{Module, demangled};
 
@@ -168,7 +168,7 @@ impl<'a> DebugInfo<'a> {
 
     pub fn locations(&self, function: u32, flow: &Flow, sources: &SourceFiles) -> SourceLocations {
         let mut locations = SourceLocations { all: Vec::new(), of_instrs: vec![None; flow.instrs.len()] };
-        let mut indices = HashMap::new();
+        let mut indices = HashMap::default();
         let mut done = 0;
         for Range { start, end } in self.rows(function) {
             let [first, last] = [start, end].map(|at| flow.instrs.partition_point(|instr| instr.0 < at).max(done));

@@ -4,11 +4,12 @@
 //! under a root that the user chose.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
+
+use foldhash::HashMap;
 
 use super::Text;
 

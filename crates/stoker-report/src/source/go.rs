@@ -1,10 +1,11 @@
 //! Lines from [Go's own table](stoker_module::go).
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use stoker_module::Module;
 use stoker_module::go::{GoError, GoFrame, GoLines};
 
@@ -78,7 +79,7 @@ impl<'a> Go<'a> {
 
     fn file(&self, path: &str) -> Option<&File<'a>> {
         let read = || {
-            let mut files: HashMap<_, File<'_>> = HashMap::new();
+            let mut files: HashMap<_, File<'_>> = HashMap::default();
             for lines in self.module.defined_functions().filter_map(|function| self.lines(function)) {
                 for frame in lines.stretches.iter().flat_map(|stretch| self.frames_at(&lines, stretch.1)) {
                     let file = files.entry(frame.file).or_default();

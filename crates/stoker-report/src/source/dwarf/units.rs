@@ -1,9 +1,10 @@
 //! A module's compilation units, for what `addr2line` does not tell: the files that they name, and their entries.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use gimli::{AttributeValue, ColumnType, DwAt, DwoId, UnitOffset, UnitRef};
 use stoker_module::dwarf::Reader;
 
@@ -44,7 +45,7 @@ impl<'a> Units<'a> {
                 Err(_) => is_damaged = true,
             }
         }
-        Self { dwarf, units, completed: HashMap::new(), is_damaged, files: OnceCell::new() }
+        Self { dwarf, units, completed: HashMap::default(), is_damaged, files: OnceCell::new() }
     }
 
     /// The index and the id of each unit that is only a skeleton.
@@ -191,7 +192,7 @@ impl<'a> Units<'a> {
 impl Unit<'_> {
     fn positions(&self) -> &HashMap<u64, BTreeSet<Position>> {
         self.positions.get_or_init(|| {
-            let mut positions: HashMap<_, BTreeSet<_>> = HashMap::new();
+            let mut positions: HashMap<_, BTreeSet<_>> = HashMap::default();
             let Some(mut rows) = self.unit.line_program.clone().map(|program| program.rows()) else { return positions };
             let narrow = |number: u64| u32::try_from(number).unwrap_or(u32::MAX);
             while let Ok(Some((_, row))) = rows.next_row() {
