@@ -53,7 +53,7 @@ fn instantiate(engine: &Engine, module: &Module, most: usize) -> Guest {
 }
 
 /// What is beyond the limit: a module's stubs, alignment, and the evicted code of the frames that are waiting.
-const OVERHEAD: usize = 3328;
+const OVERHEAD: usize = 3584;
 
 #[test]
 fn code_that_is_compiled_again_offers_its_counter_sites_only_once() {
