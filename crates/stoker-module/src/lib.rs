@@ -23,7 +23,7 @@ pub use code::{
 };
 pub use code::{GoFrameKind, GoResumeSite, GoStackFrame};
 pub use constant::{ConstExpr, ConstOp, Contents};
-pub use debug::{Producer, demangled, dwarf, dwarf_sections, go, side};
+pub use debug::{Embedding, Producer, Relay, demangled, dwarf, dwarf_sections, go, side};
 pub use error::{Error, Result};
 pub use module::{Bytes, COUNTER_MODULE, Data, DataPlace, Entity, Export, Import, Imported, Module, Segment};
 pub use parse::MAX_MODULE_SIZE;

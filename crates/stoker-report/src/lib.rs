@@ -28,7 +28,7 @@ pub use profile::{
     Stacks, Stop, Switch, Target, Time, Trace, Traces,
 };
 #[doc(hidden)]
-pub use profile::{Counted, Source, TraceBuilder};
+pub use profile::{Counted, MAIN_MODULE, Source, TraceBuilder};
 #[doc(hidden)]
 pub use report::matching;
 pub use report::{Found, NotProfiled, Report};

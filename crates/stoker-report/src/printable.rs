@@ -1,5 +1,8 @@
 //! Making a module's text harmless on a terminal, and short enough for a line.
 
+/// A function's name loses its module's, if that would leave it fewer characters than this.
+const MIN_WIDTH_BESIDE_MODULE: usize = 24;
+
 /// `text` as one line that is safe for a terminal: whatever is unprintable becomes `\u{hex}`.
 pub fn printable(text: &str) -> String {
     stoker_counters::printable(text).into_owned()
@@ -19,11 +22,25 @@ pub(crate) fn line(text: &str, width: usize) -> String {
 /// then the result's type and the outer scopes, and the function's own name last. The page does the same, in `web/page/names.js`.
 pub(crate) fn name(name: &str, width: usize) -> String {
     let name = printable(name);
-    let fits = |name: &String| length(name) <= width;
-    if fits(&name) {
+    if length(&name) <= width {
         return name;
     }
-    let name = &without_abi_tags(&name);
+    if let Some((own, module)) = name.rsplit_once(" [").filter(|it| it.1.ends_with(']') && !it.1.contains(' ')) {
+        let room = width.saturating_sub(length(module) + " [".len());
+        return match room >= MIN_WIDTH_BESIDE_MODULE {
+            true => format!("{} [{module}", shortened(own, room)),
+            false => shortened(own, width),
+        };
+    }
+    shortened(&name, width)
+}
+
+fn shortened(name: &str, width: usize) -> String {
+    let fits = |name: &String| length(name) <= width;
+    if length(name) <= width {
+        return name.into();
+    }
+    let name = &without_abi_tags(name);
     if let Some(collapsed) = [usize::MAX, 2, 1].into_iter().map(|depth| collapse(name, depth)).find(fits) {
         return collapsed;
     }

@@ -21,6 +21,8 @@ interface Index {
   estimated: boolean;
   defined: number;
   notes: string[];
+  /** The own cost of each of a component's core modules, the costliest first. */
+  modules: [name: string, own: number][];
   /** The costliest first. */
   functions: Func[];
   /** The chunk of `Others`. */

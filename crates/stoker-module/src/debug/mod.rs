@@ -2,6 +2,7 @@
 //! read until it is asked for.
 
 pub mod dwarf;
+mod embedding;
 pub mod go;
 mod instructions;
 mod names;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+pub use self::embedding::{Embedding, Relay};
 pub use self::names::demangled;
 pub use self::producer::Producer;
 pub use self::sections::dwarf_sections;
@@ -27,4 +29,5 @@ pub(crate) struct DebugState {
     /// The parts of the module's file that were left unread.
     unread: OnceLock<Vec<Range<usize>>>,
     side_files: side::Contents,
+    embedding: OnceLock<embedding::LazyEmbedding>,
 }

@@ -33,6 +33,8 @@ impl Names {
             };
         }
 
+        names.linked.extend(module.relays().map(|(function, relay)| (function, relay.name.as_str().into())));
+
         // A custom section never makes a module invalid, so a damaged one is read as far as it goes.
         let section = NameSectionReader::new(BinaryReader::new(module.custom_section("name"), 0));
         for subsection in section.map_while(Result::ok) {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::wire::Append;
-use super::{Profile, Run};
+use super::{ModuleInfo, Profile, Run};
 
 /// The first byte keeps the file from passing for text.
 const MAGIC: &[u8; 16] = b"\x89stoker-profile\n";
@@ -35,6 +35,7 @@ enum Section {
     Time = 11,
     Allocations = 12,
     Uncounted = 13,
+    Component = 14,
 }
 
 /// Why a profile was refused.
@@ -97,6 +98,10 @@ impl Profile {
         if !self.is_counted {
             append(&mut file, Section::Uncounted, &());
         }
+        let core_names: Vec<_> = self.modules.iter().map(|module| &module.name_in_component).collect();
+        if core_names.iter().any(|name| name.is_some()) {
+            append(&mut file, Section::Component, &core_names);
+        }
         let (header, body) = file.split_at_mut(HEADER_SIZE);
         let (length, hash) = (body.len() as u64, blake3::hash(body));
         header.copy_from_slice(&[&MAGIC[..], &VERSION.to_le_bytes(), &length.to_le_bytes(), hash.as_bytes()].concat());
@@ -122,7 +127,7 @@ impl Profile {
                 only: sections.optional(Section::Part)?,
                 ..sections.required(Section::Run)?
             },
-            modules: sections.required(Section::Modules)?,
+            modules: sections.modules()?,
             mnemonics: sections.required(Section::Mnemonics)?,
             functions: sections.required(Section::Functions)?,
             callee_names: sections.required(Section::Names)?,
@@ -212,6 +217,15 @@ impl<'a> Sections<'a> {
             Some(Ok((value, []))) => Ok(Some(value)),
             Some(_) => Err(ReadError::Damaged(format!("its {section:?} section is malformed"))),
         }
+    }
+
+    fn modules(&self) -> Result<Vec<ModuleInfo>, ReadError> {
+        let mut modules: Vec<ModuleInfo> = self.required(Section::Modules)?;
+        if let Some(names) = self.optional::<Vec<Option<String>>>(Section::Component)? {
+            ensure(names.len() == modules.len(), "it has not one name for each core module")?;
+            modules.iter_mut().zip(names).for_each(|(module, name)| module.name_in_component = name);
+        }
+        Ok(modules)
     }
 
     fn required<T: DeserializeOwned>(&self, section: Section) -> Result<T, ReadError> {

@@ -23,7 +23,7 @@ impl Profile {
     /// The stacks are kept only if both have them. A summed peak is the sum of each run's own.
     /// After an error nothing has changed.
     pub fn merge(&mut self, mut other: Self) -> Result<(), DifferentModules> {
-        let identity = |module: &ModuleInfo| (module.hash, module.preload.clone());
+        let identity = |module: &ModuleInfo| (module.hash, module.name().map(str::to_owned));
         let is_alike = |theirs: &FunctionProfile| self.function(theirs.id).is_none_or(|ours| ours.has_shape_of(theirs));
         if !self.modules.iter().map(identity).eq(other.modules.iter().map(identity))
             || !other.functions.iter().all(is_alike)

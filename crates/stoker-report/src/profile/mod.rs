@@ -10,6 +10,7 @@ mod function;
 mod goroutines;
 mod merge;
 mod metric;
+mod modules;
 mod notes;
 mod run;
 mod stacks;
@@ -19,9 +20,8 @@ mod wire;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
 use stoker_module::{Module, Opcode};
 
 pub(crate) use self::call_tree::{CallTree, Routine};
@@ -32,6 +32,7 @@ pub use self::function::{Block, Branch, CallSite, FunctionId, FunctionProfile, L
 pub use self::merge::DifferentModules;
 pub(crate) use self::metric::Cost;
 pub use self::metric::{Metric, NotMeasured};
+pub use self::modules::{MAIN_MODULE, ModuleInfo, Source};
 pub use self::run::{Ending, Run};
 pub use self::stacks::{Bound, Context, Stacks};
 pub use self::traces::{
@@ -46,7 +47,7 @@ use crate::{add, total};
 pub struct Profile {
     /// How the run went.
     pub run: Run,
-    /// The main module and those that were preloaded.
+    /// The main module and those that were preloaded, or the core modules of a component.
     pub modules: Vec<ModuleInfo>,
     /// Whether instructions were counted. If not, it has no functions, stacks or casts.
     pub is_counted: bool,
@@ -66,34 +67,6 @@ pub struct Profile {
     pub(crate) callee_names: BTreeMap<FunctionId, String>,
     /// The text that each source file had, by its path in DWARF, or `None` if the runs that were summed saw several.
     pub(crate) source_hashes: BTreeMap<String, Option<TextHash>>,
-}
-
-/// A module that took part in a run.
-#[derive(Clone, Copy)]
-pub struct Source<'a> {
-    /// The module.
-    pub module: &'a Module,
-    /// Where a later report should look for it.
-    pub path: &'a Path,
-    /// The name that it was preloaded under, or `None` for the main module.
-    pub preload: Option<&'a str>,
-}
-
-/// How a profile names a module.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ModuleInfo {
-    /// The BLAKE3 hash of its binary encoding.
-    pub hash: [u8; 32],
-    /// Where it was.
-    #[serde(with = "crate::profile::wire::path_bytes")]
-    pub path: PathBuf,
-    /// The name that it was preloaded under, or `None` for the main module.
-    pub preload: Option<String>,
-    /// How many functions it imports.
-    pub imported_functions: u32,
-    /// How many it defines, whether or not they ran.
-    pub defined_functions: u32,
 }
 
 impl Profile {
@@ -202,25 +175,6 @@ impl Profile {
         if self.is_counted && self.instructions() == 0 { self.run.count } else { self.run.idle }
     }
 
-    /// The name that a function's module was preloaded under, or `None` for the main module.
-    pub(crate) fn preload(&self, id: FunctionId) -> Option<&str> {
-        self.modules.get(id.module as usize)?.preload.as_deref()
-    }
-
-    /// A function's name, followed by its module's if that was preloaded.
-    pub(crate) fn label(&self, id: FunctionId) -> Cow<'_, str> {
-        match self.preload(id) {
-            Some(module) => format!("{} [{module}]", self.name(id)).into(),
-            None => self.name(id),
-        }
-    }
-
-    /// What to call the program: the name of the main module's file.
-    pub(crate) fn title(&self) -> Cow<'_, str> {
-        let main = self.modules.iter().find(|module| module.preload.is_none());
-        main.and_then(|module| module.path.file_name()).map_or("The program".into(), |name| name.to_string_lossy())
-    }
-
     fn name_callees(&self, sources: &[Source<'_>]) -> BTreeMap<FunctionId, String> {
         let mut is_seen: Vec<_> = sources.iter().map(|source| vec![false; source.module.functions.len()]).collect();
         let mut names = BTreeMap::new();
@@ -243,23 +197,6 @@ impl Profile {
         let sampled = self.time.iter().flat_map(|time| time.traces.functions());
         let allocating = self.allocations.iter().flat_map(|allocations| allocations.traces.functions());
         targets.chain(contexts.map(|it| it.function)).chain(sampled).chain(allocating)
-    }
-}
-
-impl ModuleInfo {
-    /// Whether this is the module that was profiled.
-    pub fn describes(&self, module: &Module) -> bool {
-        module.hash() == self.hash
-    }
-
-    fn new(&Source { module, path, preload }: &Source<'_>) -> Self {
-        Self {
-            hash: module.hash(),
-            path: path.into(),
-            preload: preload.map(str::to_owned),
-            imported_functions: module.imported.functions,
-            defined_functions: module.defined_functions().len() as u32,
-        }
     }
 }
 

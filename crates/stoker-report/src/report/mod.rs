@@ -254,6 +254,10 @@ impl<'a> Report<'a> {
         if self.has_lines() || self.debug_infos().any(|(_, it)| it.explains_itself()) {
             return;
         }
-        self.modules.iter().flatten().for_each(|attached| self.note(advice_for_module(attached.module)));
+        // Nobody can build a component's shims and adapters again, so its advice is for the module with the most code.
+        let (in_component, own): (Vec<_>, Vec<_>) =
+            self.modules.iter().flatten().map(|attached| attached.module).partition(|module| module.is_in_component());
+        let largest = in_component.into_iter().max_by_key(|module| module.code_size());
+        own.into_iter().chain(largest).for_each(|module| self.note(advice_for_module(module)));
     }
 }

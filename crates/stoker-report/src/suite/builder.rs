@@ -11,7 +11,7 @@ use super::outline::Language;
 use super::selection::{Selector, is_library, shown};
 use super::{Coverage, CoveredFile, Files, Selection, unreached};
 use crate::numbers::{grouped, quantity};
-use crate::{Ending, Metric, NotMeasured, Report, SourceFiles, add, total};
+use crate::{Ending, Metric, NotMeasured, Profile, Report, SourceFiles, add, total};
 
 /// Makes a [`Coverage`] from a report of each program, with its modules attached.
 pub struct CoverageBuilder {
@@ -48,7 +48,7 @@ impl CoverageBuilder {
         profile.check_metric(Metric::Instructions)?;
         let (mut part, evidence) = self.files_of(report);
         part.runs = profile.run.count;
-        part.modules.extend(profile.modules.iter().map(|module| module.hash));
+        part.modules.extend(file_hashes(profile));
         let is_failure = |ending: &Ending| !matches!(ending, Ending::Returned | Ending::Exited(0) | Ending::Unknown);
         for (ending, runs) in profile.run.endings().into_iter().filter(|(ending, _)| is_failure(ending)) {
             part.failures.insert((profile.title().into(), ending), runs);
@@ -160,6 +160,15 @@ impl CoverageBuilder {
             self.sum.notes.push(format!("this leaves out {runs} of source that has since been edited and run again"));
         }
         gaps
+    }
+}
+
+/// A hash for each module of a program. A component counts as one, however many core modules it has.
+fn file_hashes(profile: &Profile) -> Vec<[u8; 32]> {
+    let hashes: Vec<_> = profile.modules.iter().map(|module| module.hash).collect();
+    match profile.modules.iter().any(|module| module.name_in_component.is_some()) {
+        true => vec![blake3::hash(hashes.as_flattened()).into()],
+        false => hashes,
     }
 }
 

@@ -41,7 +41,7 @@ impl Profile {
 
 /// An edited comment can leave a module as it was. The runs before and after stay apart, so that the later ones still count.
 fn key(profile: &Profile) -> [u8; 32] {
-    let modules: Vec<_> = profile.modules.iter().map(|module| (module.hash, &module.preload)).collect();
+    let modules: Vec<_> = profile.modules.iter().map(|module| (module.hash, module.name())).collect();
     let is_counted = profile.check_metric(Metric::Instructions).is_ok();
     let common = (modules, is_counted, &profile.run.only, &profile.source_hashes);
     blake3::hash(&postcard::to_allocvec(&common).expect("every list knows its length")).into()

@@ -17,7 +17,7 @@ impl Report<'_> {
         write!(out, "module,index,name,{},{},inclusive,file,line\r\n", metric.events(), metric.unit())?;
         for Row { routine, events, own, inclusive } in rows {
             let id = routine.id();
-            let module = cell(id.and_then(|id| profile.preload(id)).unwrap_or_default());
+            let module = cell(id.and_then(|id| profile.module_name(id)).unwrap_or_default());
             let index = id.map(|id| id.index.to_string()).unwrap_or_default();
             let name = cell(&profile.routine_name(routine));
             let inclusive = inclusive.map(|cost| cost.to_string()).unwrap_or_default();

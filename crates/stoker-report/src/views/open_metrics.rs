@@ -70,7 +70,8 @@ impl Report<'_> {
     fn register_counts(&self, registry: &mut Registry) {
         let profile = self.profile;
         let labels = |function: &FunctionProfile| {
-            let mut labels = Vec::from_iter(profile.preload(function.id).map(|module| ("module", printable(module))));
+            let mut labels =
+                Vec::from_iter(profile.module_name(function.id).map(|module| ("module", printable(module))));
             labels.extend([("index", function.id.index.to_string()), ("name", printable(&function.name))]);
             labels
         };

@@ -1,5 +1,8 @@
 // Fitting a function's name to its room. The rules are those of `src/printable.rs`, and `tests/names.json` tests both.
 
+/** A function's name loses its module's, if that would leave it fewer characters than this. */
+const MIN_WIDTH_BESIDE_MODULE = 24;
+
 /** The width of a character of a name, in pixels. */
 const CHARACTER_WIDTH = (() => {
   const sample = document.body.appendChild(el("code", { style: "position:absolute" }, "0".repeat(100)));
@@ -69,9 +72,21 @@ function withoutOuterScopes(name, width) {
  * @param {string} long @param {number} width
  */
 function shortened(long, width) {
+  const name = printable(long);
+  const [, own, module] = /^(.*)( \[[^ ]*\])$/s.exec(name) ?? [];
+  if (characters(name) <= width || !module) return shortenedAlone(name, width);
+  const room = width - characters(module);
+  return room >= MIN_WIDTH_BESIDE_MODULE ? shortenedAlone(own, room) + module : shortenedAlone(own, width);
+}
+
+/**
+ * The same for one that is printable, and is not followed by its module's.
+ * @param {string} long @param {number} width
+ */
+function shortenedAlone(long, width) {
   const fits = (/** @type {string} */ name) => characters(name) <= width;
-  if (fits(printable(long))) return printable(long);
-  const whole = printable(long).replace(/\[abi:[^\]]*\]/g, "");
+  if (fits(long)) return long;
+  const whole = long.replace(/\[abi:[^\]]*\]/g, "");
   for (const depth of [Infinity, 2, 1]) {
     const name = collapsed(whole, depth);
     if (fits(name)) return name;

@@ -76,6 +76,20 @@ function hottestFunctions(profile) {
 }
 
 /** @param {Profile} profile */
+function coreModules(profile) {
+  const modules = profile.index.modules.map(([name, own]) => ({ name, own, withCallees: null }));
+  /** @type {Column<(typeof modules)[number]>[]} */
+  const columns = costColumns(profile);
+  const table = sheet(modules, columns.slice(0, 1), {
+    title: "Core module",
+    text: ({ name }) => name,
+    length: ({ name }) => name.length,
+    cell: ({ name }) => [fitted(name)],
+  });
+  return modules.length > 0 && card("Core modules", table);
+}
+
+/** @param {Profile} profile */
 function hottestLines(profile) {
   /** @param {number} others */
   const more = (others) => (others > 0 ? `and ${quantity(others, "other")}` : "");
@@ -120,6 +134,7 @@ function overview(profile) {
     hottestFunctions(profile),
     hottestLines(profile),
     costliestCalls(profile),
+    coreModules(profile),
     profile.isCounted && opcodeChart(profile),
     notes.length > 0 && card("Notes", el("ul", "", ...notes)),
   );

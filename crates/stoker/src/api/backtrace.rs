@@ -1,10 +1,12 @@
 //! Where a guest was when it was stopped.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fmt;
 use std::sync::Arc;
 
-use stoker_report::printable;
+use stoker_report::{MAIN_MODULE, printable};
 
 use super::source_lines::{Lookup, SourceLine};
 use crate::Module;
@@ -89,7 +91,7 @@ impl Frame {
         self.module().parsed().function_name(self.function_index())
     }
 
-    /// The byte offset in the module of the instruction under way.
+    /// The byte offset in the module of the instruction under way. A component's core module has offsets of its own.
     pub fn offset(&self) -> u32 {
         self.offset
     }
@@ -105,7 +107,15 @@ impl Frame {
         self.lookup.lines(self.offset)
     }
 
-    /// A line of text for each of those, and one for the function if that has none.
+    /// What to call its module, if that needs saying: by its name in a component, or else by its file.
+    fn module_label(&self, is_among_others: bool) -> Option<Cow<'_, str>> {
+        match self.module().name_in_component() {
+            Some(name) => (name != MAIN_MODULE).then(|| name.into()),
+            None => self.module().path()?.file_name().filter(|_| is_among_others).map(OsStr::to_string_lossy),
+        }
+    }
+
+    /// A line of text for each of its source lines, and one for the function if that has none.
     fn descriptions(&self) -> Vec<String> {
         let mut descriptions: Vec<_> = self.source_lines().iter().map(SourceLine::to_string).collect();
         if self.source_lines().last().is_none_or(SourceLine::is_inlined) {
@@ -131,8 +141,8 @@ impl fmt::Display for Backtrace {
         for run in self.frames.chunk_by(|a, b| same_module(a, b) && a.offset == b.offset) {
             let frame = &run[0];
             write!(f, "{number:>5}: {:>#9x}  {}", frame.offset, frame.descriptions().join(NEXT_LINE))?;
-            if let Some(file) = frame.module().path().and_then(|path| path.file_name()).filter(|_| several_modules) {
-                write!(f, " in {}", printable(&file.to_string_lossy()))?;
+            if let Some(module) = frame.module_label(several_modules) {
+                write!(f, " in {}", printable(&module))?;
             }
             if run.len() > 1 {
                 write!(f, " ({} times)", run.len())?;

@@ -1,6 +1,7 @@
 //! What users name.
 
 mod backtrace;
+mod binary;
 mod config;
 mod context;
 mod engine;
@@ -15,12 +16,12 @@ mod notice;
 mod reference;
 mod source_lines;
 mod store;
-mod text;
 mod threads;
 mod typed;
 mod value;
 
 pub use self::backtrace::{Backtrace, Frame};
+pub use self::binary::{Binary, read_module};
 pub use self::config::{Config, Tier};
 pub use self::context::{AsContext, Caller};
 pub use self::engine::Engine;
@@ -30,7 +31,7 @@ pub use self::func::Func;
 pub use self::instance::Instance;
 pub use self::interrupt::InterruptHandle;
 pub use self::linker::{Definition, InstancePre, Linker};
-pub use self::module::{Module, read_module};
+pub use self::module::Module;
 pub use self::notice::Notice;
 pub use self::reference::{AnyRef, ExnRef, ExternRef, Tag};
 pub use self::source_lines::SourceLine;

@@ -1,21 +1,16 @@
 //! A loaded module.
 
-use std::fs::File;
+use std::fmt;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, io};
 
-use stoker_module::Bytes;
 use stoker_policy::Topic;
-use stoker_report::SourceFiles;
 use stoker_runtime::ModuleOptions;
 
-use super::text;
 use crate::jit::{self, Jit};
 use crate::module::ModuleInner;
-use crate::{Allocator, Engine, Error, ErrorKind, ExternType, Precompiled, Profile, Result, families};
+use crate::{Allocator, Binary, Engine, Error, ErrorKind, ExternType, Precompiled, Profile, Result, families};
 
 /// A module, and the code that has been compiled for it so far. Clones are cheap, and any thread may use one.
 #[derive(Clone)]
@@ -23,66 +18,47 @@ pub struct Module {
     pub(crate) jit: Arc<Jit>,
 }
 
-/// The binary encoding of the module in a file of either format, and the parts of it that were left as zeros.
-fn read_binary(path: &Path, needs_dwarf: bool) -> Result<(Bytes, Vec<Range<usize>>)> {
-    let mut unread = Vec::new();
-    let find_unwanted = |file: &File| {
-        if !needs_dwarf {
-            unread = stoker_module::dwarf_sections(|buffer, offset| file.read_exact_at(buffer, offset as u64).is_ok());
-        }
-        unread.clone()
-    };
-    let bytes = stoker_runtime::read_file(path, find_unwanted).map_err(|error| match error.kind() {
-        io::ErrorKind::OutOfMemory => Error::new(ErrorKind::Resource, error),
-        _ => Error::new(ErrorKind::Module, error),
-    })?;
-    Ok((text::to_binary(bytes)?, unread))
-}
-
-/// Reads a module to be looked at and never run, for the reports and rewriters that come with Stoker.
-#[doc(hidden)]
-pub fn read_module(path: &Path) -> Result<stoker_module::Module> {
-    let module = stoker_module::Module::parse(read_binary(path, true)?.0)?;
-    SourceFiles::set_module_path(&module, path);
-    Ok(module)
-}
-
 impl Module {
     /// Loads a module from its binary or text format. Nothing is compiled until it is called.
     pub fn new(engine: &Engine, bytes: impl AsRef<[u8]>) -> Result<Self> {
-        Self::load(engine, text::to_binary(Box::new(bytes.as_ref().to_vec()))?, None)
+        Self::from_read(engine, &Binary::new(bytes.as_ref().to_vec())?)
     }
 
     /// Loads a module from its binary format only.
     pub fn from_binary(engine: &Engine, bytes: impl Into<Vec<u8>>) -> Result<Self> {
-        Self::load(engine, Box::new(bytes.into()), None)
+        Self::from_read(engine, &Binary::from_binary(bytes.into()))
     }
 
     /// Loads a module from a file in either format. It is read whole, so the file may then change or go. An error does not
     /// repeat the path.
     pub fn from_file(engine: &Engine, path: impl AsRef<Path>) -> Result<Self> {
-        let (bytes, unread) = read_binary(path.as_ref(), !engine.0.config.skips_dwarf)?;
-        let module = Self::load(engine, bytes, Some(path.as_ref().into()))?;
-        module.parsed().set_unread(unread);
-        Ok(module)
+        Self::from_read(engine, &Binary::read(engine, path.as_ref())?)
+    }
+
+    /// Loads a module that has been read.
+    #[doc(hidden)]
+    pub fn from_read(engine: &Engine, binary: &Binary) -> Result<Self> {
+        Self::from_part(engine, binary, 0..binary.bytes().len())
     }
 
     /// The same module, from the same file, in another engine.
     pub fn for_engine(&self, engine: &Engine) -> Result<Self> {
-        let module = Self::load(engine, Box::new(self.parsed().bytes().to_vec()), self.inner().path.clone())?;
-        module.parsed().set_unread(self.parsed().unread().to_vec());
+        let module = Self::from_read(engine, &Binary::copy_of(self))?;
+        if let Some(embedding) = self.parsed().embedding().cloned() {
+            module.parsed().set_embedding(|| embedding);
+        }
         Ok(module)
     }
 
-    fn load(engine: &Engine, bytes: Bytes, path: Option<PathBuf>) -> Result<Self> {
+    pub(super) fn from_part(engine: &Engine, binary: &Binary, range: Range<usize>) -> Result<Self> {
         let pipeline = &engine.0.pipeline;
         let policy = &pipeline.scheduler.options;
-        let max_slots = pipeline.measures.max_slots(bytes.len());
+        let max_slots = pipeline.measures.max_slots(range.len());
         // Whoever asks where code is may be writing a map for `perf`.
         let is_for_perf = pipeline.log().wants(Topic::Code);
         let options = ModuleOptions { evictable: policy.code_limit().is_some(), max_slots, is_for_perf };
-        let loaded = engine.0.runtime.load(bytes, options)?;
-        path.iter().for_each(|path| SourceFiles::set_module_path(loaded.module(), path));
+        let loaded = engine.0.runtime.load(binary.part(range.clone()), options)?;
+        binary.describe(loaded.module(), range);
         if !engine.0.config.lazy_validation {
             loaded.module().validate_bodies()?;
         }
@@ -92,6 +68,7 @@ impl Module {
                 Error::new(ErrorKind::Module, format!("bad counter name {name:?}, at byte {at}: {problem}"))
             })?;
         }
+        let path = binary.path().map(Path::to_owned);
         Ok(Self { jit: Jit::new(pipeline, ModuleInner::new(loaded, path, policy.clone())) })
     }
 
@@ -148,7 +125,12 @@ impl Module {
         self.jit.instrumentation.allocators.includes(allocator)
     }
 
-    /// The file that it was loaded from.
+    /// If it is one of a component's core modules, its name among those. That may hold any character.
+    pub fn name_in_component(&self) -> Option<&str> {
+        self.parsed().name_in_component()
+    }
+
+    /// The file that it, or its component, was loaded from.
     pub fn path(&self) -> Option<&Path> {
         self.inner().path.as_deref()
     }

@@ -51,6 +51,9 @@ impl fmt::Display for Notice {
             return write!(f, "{}", printable(text));
         }
         write!(f, "[{:9.3} ms] {}", self.time.as_secs_f64() * 1e3, printable(&self.event.to_string()))?;
+        if let Some(name) = self.module().and_then(Module::name_in_component) {
+            write!(f, " core={}", printable(name))?;
+        }
         match (self.function_name(), self.module().and_then(Module::path)) {
             (Some(name), _) => write!(f, " function={}", printable(&name)),
             (None, Some(path)) => write!(f, " file={}", printable(&path.to_string_lossy())),

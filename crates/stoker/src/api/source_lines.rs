@@ -6,8 +6,7 @@ use std::sync::OnceLock;
 
 use stoker_report::{SourceFiles, printable};
 
-use super::read_module;
-use crate::Module;
+use crate::{Binary, Module};
 
 /// A line of a guest's source. Its names are the module's text, and may hold any character; its own text is safe for a terminal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,9 +90,10 @@ impl Lookup {
                 return self.find(parsed, &SourceFiles::here());
             }
             // To open a pipe that has taken the file's place would be to wait for ever.
-            match path.is_file().then(|| read_module(path)) {
-                Some(Ok(whole)) if parsed.is_part_of(&whole) => self.find(&whole, &SourceFiles::here()),
-                _ => {
+            let modules = path.is_file().then(|| Binary::read_whole(path)?.parse_modules()).and_then(Result::ok);
+            match modules.iter().flatten().find(|whole| parsed.is_part_of(whole)) {
+                Some(whole) => self.find(whole, &SourceFiles::here()),
+                None => {
                     let note =
                         format!("{} has changed or gone since it was loaded, so its lines are missing", path.display());
                     Found { notes: vec![note], ..Found::default() }

@@ -4,6 +4,7 @@ mod activity;
 mod adopted;
 mod allocators;
 mod goroutines;
+mod links;
 mod measures;
 mod meter;
 mod opcodes;

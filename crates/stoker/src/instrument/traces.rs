@@ -225,10 +225,14 @@ impl<'a> Resolver<'a> {
         Some(calls[calls.binary_search_by_key(&offset, |call| call.0).ok()?].1)
     }
 
+    /// The import that a call is of, or that it stands for if it is in a shim.
     fn import_called(&mut self, position: Position) -> Option<String> {
-        let Callee::Direct(function) = self.callee(position)? else { return None };
-        let imports = &self.modules[position.0.module as usize].module.parsed().imports;
-        let import = imports.iter().find(|import| import.entity == Entity::Func(function))?;
+        let module = self.modules[position.0.module as usize].module.parsed();
+        let Callee::Direct(function) = self.callee(position)? else {
+            let (_, import) = module.relays().find(|relay| relay.0 == position.0.index)?;
+            return Some(format!("{}.{}", import.module, import.name));
+        };
+        let import = module.imports.iter().find(|import| import.entity == Entity::Func(function))?;
         Some(format!("{}.{}", import.module, import.name))
     }
 

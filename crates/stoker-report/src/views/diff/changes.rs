@@ -74,7 +74,7 @@ pub(super) fn of_traces(profiles: [&Profile; 2], metric: Metric) -> Vec<Function
         let group = |&routine: &Routine<'_>| {
             let name = pairing::stable_name(&profile.routine_name(routine));
             let next = numbers.len();
-            *numbers.entry((name, routine.id().and_then(|id| profile.preload(id)))).or_insert(next)
+            *numbers.entry((name, routine.id().and_then(|id| profile.qualifier(id)))).or_insert(next)
         };
         let groups: Vec<usize> = tree.routines.iter().map(group).collect();
         let own = sum_by(numbers.len(), groups.iter().copied().zip(tree.own(&amounts)));

@@ -46,7 +46,7 @@ pub(super) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Vec<Pair<'a>> {
 
     let mut names: BTreeMap<_, [Vec<&FunctionProfile>; 2]> = BTreeMap::new();
     for (side, profile, function) in by_name {
-        names.entry((stable_name(&function.name), profile.preload(function.id))).or_default()[side].push(function);
+        names.entry((stable_name(&function.name), profile.qualifier(function.id))).or_default()[side].push(function);
     }
     for ((name, module), copies) in names {
         pairs.push(Pair { label: label(&name, module), name, copies });
@@ -55,14 +55,14 @@ pub(super) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Vec<Pair<'a>> {
     pairs
 }
 
-/// What a reader is shown for a name in a module that may be preloaded.
+/// What a reader is shown for a name in a module that may not be the main one.
 pub(super) fn label(name: &str, module: Option<&str>) -> String {
     module.map_or_else(|| name.into(), |module| format!("{name} [{module}]"))
 }
 
 fn shape<'a>(profile: &'a Profile, function: &FunctionProfile) -> (Option<&'a str>, Vec<u32>, usize) {
     (
-        profile.preload(function.id),
+        profile.qualifier(function.id),
         function.blocks.iter().map(|block| block.length).collect(),
         function.call_sites.len(),
     )

@@ -29,6 +29,8 @@ pub(super) struct Index {
     pub estimated: bool,
     pub defined: u64,
     pub notes: Vec<String>,
+    /// The own cost of each of a component's core modules.
+    pub modules: Vec<(String, u64)>,
     pub functions: Vec<Function>,
     /// The chunk that lists the functions that were inlined, and those that never ran.
     pub others: usize,
@@ -51,6 +53,7 @@ impl Index {
             subject: profile.describe(metric),
             events: metric.events(),
             defined: total(profile.modules.iter().map(|module| module.defined_functions.into())),
+            modules: profile.core_module_costs(metric).into_iter().map(|(name, cost)| (name.into(), cost)).collect(),
             notes: [profile.notes(), report.take_notes()].concat(),
             ..Self::default()
         }
@@ -127,7 +130,7 @@ impl<'a> Numbers<'a> {
 pub(super) fn key(profile: &Profile, routine: Routine<'_>) -> String {
     match routine {
         Routine::Guest(id) => {
-            profile.preload(id).map_or_else(|| id.index.to_string(), |it| format!("{it}.{}", id.index))
+            profile.module_name(id).map_or_else(|| id.index.to_string(), |it| format!("{it}.{}", id.index))
         }
         Routine::Other(name) => format!("({name})"),
     }

@@ -153,7 +153,7 @@ struct Module<'a> {
 impl<'a> Module<'a> {
     fn new(module: &'a ModuleInfo) -> Self {
         Self {
-            module: module.preload.as_deref(),
+            module: module.name(),
             blake3: blake3::Hash::from(module.hash).to_string(),
             imported_functions: module.imported_functions,
             defined_functions: module.defined_functions,
@@ -174,7 +174,7 @@ struct About<'a, T> {
 }
 
 fn about<T>(profile: &Profile, id: FunctionId, facts: T) -> About<'_, T> {
-    About { parent: None, index: id.index, module: profile.preload(id), facts }
+    About { parent: None, index: id.index, module: profile.module_name(id), facts }
 }
 
 fn function_json<'a>(profile: &'a Profile, function: &'a FunctionProfile) -> impl Serialize {

@@ -74,7 +74,7 @@ struct About<'a, T> {
 }
 
 fn about<'a, T>(profile: &'a Profile, routine: Routine<'_>, facts: T) -> About<'a, T> {
-    let (index, module) = (routine.id().map(|id| id.index), routine.id().and_then(|id| profile.preload(id)));
+    let (index, module) = (routine.id().map(|id| id.index), routine.id().and_then(|id| profile.module_name(id)));
     About { parent: None, index, module, offset: None, name: None, facts }
 }
 

@@ -78,10 +78,12 @@ impl<W: Write> Writer<'_, '_, W> {
             self.batch.period = time.period.as_nanos().try_into().unwrap_or(i64::MAX);
         }
         for (id, module) in (1..).zip(&profile.modules) {
+            let file = module.path.file_name().unwrap_or_default().to_string_lossy();
+            let name = module.name_in_component.as_ref().map(|name| format!("{file}:{name}"));
             let mapping = proto::Mapping {
                 id,
                 memory_limit: u32::MAX.into(),
-                filename: self.string(&module.path.file_name().unwrap_or_default().to_string_lossy()),
+                filename: self.string(name.as_deref().unwrap_or(&file)),
                 build_id: self.string(&blake3::Hash::from(module.hash).to_hex()),
                 has_functions: true,
                 has_filenames: true,

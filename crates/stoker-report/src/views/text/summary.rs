@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::{Ink, LINE_WIDTH, Style, write_notes, write_table};
 use crate::numbers::{grouped, is_nearly_all, quantity, share};
 use crate::source::SourceLocation;
-use crate::{Branch, FunctionId, Profile, Report, SourceFiles, Stacks, costliest, printable, total};
+use crate::{Branch, FunctionId, Metric, Profile, Report, SourceFiles, Stacks, costliest, printable, total};
 
 const LOCATION_WIDTH: usize = 28;
 /// For two names that share a column.
@@ -43,6 +43,7 @@ impl Report<'_> {
         }
         let summary = Summary { report: self, profile, instructions: profile.instructions(), style };
         writeln!(out, "{}", style.paint(Ink::BOLD, profile.headline()))?;
+        self.write_core_modules(out, style)?;
         summary.functions(out)?;
         if let Some(stacks) = &profile.stacks {
             summary.inclusive(out, stacks)?;
@@ -54,6 +55,16 @@ impl Report<'_> {
         summary.indirect_calls(out)?;
         summary.opcodes(out)?;
         write_notes(out, style, &[profile.notes(), self.take_notes()].concat())
+    }
+
+    /// Writes what each of a component's core modules cost by itself.
+    pub(super) fn write_core_modules(&self, out: &mut dyn Write, style: Style) -> io::Result<()> {
+        let (metric, profile) = (self.metric(), self.profile);
+        let whole = if metric == Metric::Instructions { profile.instructions() } else { profile.whole(metric).amount };
+        let rows = profile.core_module_costs(metric).into_iter().take(style.top);
+        let rows =
+            rows.map(|(name, cost)| (Ink::heat(cost, whole), [metric.show(cost), share(cost, whole)], name.into()));
+        write_table(out, style, ([metric.name(), "share"], "core module"), rows)
     }
 
     /// A line, for a table's cell.

@@ -17,6 +17,7 @@ impl Traced<'_, '_> {
         let summary = Summary { traced: self, metrics, style };
         writeln!(out, "{}", style.paint(Ink::BOLD, summary.headline()))?;
 
+        report.write_core_modules(out, style)?;
         let name = |routine| (None, self.label(routine));
         summary.table(out, metric, "function", &|own| tree.own(&own), &name)?;
         let is_telling = self.telling_callers();

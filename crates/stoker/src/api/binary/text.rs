@@ -1,4 +1,4 @@
-//! Modules in the text format.
+//! Modules and components in the text format.
 
 use stoker_module::Bytes;
 use wast::Wat;
@@ -9,8 +9,8 @@ use crate::{Error, ErrorKind, Result};
 
 const MAGIC: &[u8] = b"\0asm";
 
-/// A module's binary encoding, given either that or its text.
-pub(crate) fn to_binary(bytes: Bytes) -> Result<Bytes> {
+/// The binary encoding of a module or a component, given either that or its text.
+pub(super) fn to_binary(bytes: Bytes) -> Result<Bytes> {
     let refuse = |message: String| Error::new(ErrorKind::Module, message);
     if bytes.is_empty() {
         return Err(refuse("not a WebAssembly module: it is empty".into()));
@@ -25,7 +25,7 @@ pub(crate) fn to_binary(bytes: Bytes) -> Result<Bytes> {
             "not a WebAssembly module: it does not begin with the binary format's \\0asm, and line {line} is not UTF-8 text"
         )));
     }
-    if is_component(&text) {
+    if !cfg!(feature = "component") && is_component(&text) {
         return Err(stoker_module::Error::unsupported("components", 0).into());
     }
     let encode = || parser::parse::<Wat<'_>>(&ParseBuffer::new(&text)?)?.encode();
