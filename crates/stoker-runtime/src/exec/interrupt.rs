@@ -67,10 +67,13 @@ impl Context {
         unsafe { AtomicUsize::from_ptr(self.address.wrapping_add_signed(Header::STACK_LIMIT as isize) as *mut usize) }
     }
 
-    fn take_cold_calls(&mut self) -> Option<ColdCalls> {
-        let field = |offset: i32| self.address.wrapping_add_signed(offset as isize) as *mut u32;
+    fn field(&self, offset: i32) -> &AtomicU32 {
         // SAFETY: as above.
-        let read = |offset| unsafe { AtomicU32::from_ptr(field(offset)) }.load(Relaxed);
+        unsafe { AtomicU32::from_ptr(self.address.wrapping_add_signed(offset as isize) as *mut u32) }
+    }
+
+    fn take_cold_calls(&mut self) -> Option<ColdCalls> {
+        let read = |offset| self.field(offset).load(Relaxed);
         let (total, function) = (read(Header::COLD_CALLS), read(Header::COLD_CALLER));
         let calls = total.wrapping_sub(mem::replace(&mut self.cold_calls, total));
         (calls > 0).then_some(ColdCalls { module: self.module, function, calls })
@@ -232,8 +235,11 @@ impl Interrupts {
         self.unlock(state);
     }
 
+    /// Each is left with the cold calls that have yet to be read, for the next instance that is made there.
     pub(super) fn forget_contexts(&self) {
-        lock(&self.state).contexts.clear();
+        for context in lock(&self.state).contexts.drain(..) {
+            context.field(Header::COLD_CALLS).fetch_sub(context.cold_calls, Relaxed);
+        }
     }
 
     fn update<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {

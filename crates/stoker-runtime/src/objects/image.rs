@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::ops::Range;
+use std::slice;
 
 use stoker_abi::layout::ContextLayout;
 use stoker_module::{DataPlace, Module, PAGE_SIZE};
 
 use super::segments::data;
-use crate::sys::{PAGE, sealed_file};
+use crate::sys::{Mapping, PAGE, sealed_file};
 
 /// Less data than this is quicker to copy.
 const MIN_DATA: usize = 2 * PAGE;
@@ -17,6 +18,7 @@ const MAX_GAPS: usize = 1 << 20;
 /// How the first memory of an instance begins.
 pub(crate) struct Image {
     pub file: File,
+    view: Mapping,
     /// The pages of the memory that it stands for. The rest are zeros.
     pub range: Range<usize>,
 }
@@ -49,6 +51,12 @@ impl Image {
         for (place, segment) in pieces {
             bytes[place.start - start..place.end - start].copy_from_slice(data(module, segment));
         }
-        Some(Self { file: sealed_file(&bytes).ok()?, range })
+        let file = sealed_file(&bytes).ok()?;
+        Some(Self { view: Mapping::view(&file, range.len()).ok()?, file, range })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the view is of so many bytes of a file that nothing can change or shorten.
+        unsafe { slice::from_raw_parts(self.view.start() as *const u8, self.range.len()) }
     }
 }

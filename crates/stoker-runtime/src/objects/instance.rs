@@ -119,9 +119,9 @@ impl Instance {
         if let Some(template) = instance.template.as_ref().filter(|_| !is_reused) {
             instance.place_func_refs(&template.func_refs);
         }
-        let header = Header { instance: id.0, first_function, store, ..Header::default() };
-        // SAFETY: the header ends at the context pointer, in committed pages.
-        unsafe { instance.context().header().write(header) };
+        // SAFETY: the header ends at the context pointer, in committed pages that nothing else has yet.
+        let header = unsafe { &mut *instance.context().header() };
+        (header.instance, header.first_function, header.store) = (id.0, first_function, store);
         for (index, &type_id) in (0..).zip(module.type_ids.all()) {
             instance.field(module.layout().type_id(index)).set(type_id);
         }
@@ -286,7 +286,7 @@ impl Instance {
         self.elements.iter_mut().flat_map(Elements::references).map(|reference| std::ptr::from_mut(reference) as usize)
     }
 
-    /// Offers its reservation to the module's next instance, wiped but for its function references.
+    /// Offers its reservation to the module's next instance, wiped but for its function references and its header.
     ///
     /// # Safety
     /// Nothing may use the context or the first memory any more, unless it holds their pages.
@@ -302,10 +302,10 @@ impl Instance {
         };
         // SAFETY: the ranges that are written are in committed pages, and the caller has done with them all.
         template.offer_spare(self.reservation, |reservation| unsafe {
-            for range in [slot_pages.end..func_refs.start, func_refs.end..context] {
+            for range in [slot_pages.end..func_refs.start, func_refs.end..context - size_of::<Header>()] {
                 (range.start as *mut u8).write_bytes(0, range.len());
             }
-            reservation.pages.discard(slot_pages) && reservation.wipe_memory(memory_len as usize)
+            reservation.wipe(slot_pages, memory_len as usize, template.image.as_ref())
         });
     }
 }

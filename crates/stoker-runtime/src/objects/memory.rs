@@ -1,7 +1,7 @@
 //! Linear memories.
 
 use std::collections::BTreeMap;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 use std::slice;
 use std::sync::Arc;
 
@@ -161,6 +161,12 @@ impl Memories {
         self.with_room(None, |room| room.used)
     }
 
+    /// Where each one is that only this store has.
+    pub fn own_addresses(&self) -> impl Iterator<Item = Range<usize>> {
+        let own = self.all.iter().filter(|memory| memory.shared().is_none());
+        own.map(|memory| memory.base()..memory.base() + memory.bytes().len())
+    }
+
     /// Shows `decide` how much room there is, with one shared memory left out.
     fn with_room<T>(&self, except: Option<&Arc<SharedMemory>>, decide: impl FnOnce(Room) -> T) -> T {
         let others = self.charged.iter().filter(|memory| !except.is_some_and(|except| Arc::ptr_eq(memory, except)));
@@ -196,7 +202,7 @@ impl Memories {
         reservation: &Reservation,
         extent: Field<Extent>,
     ) -> MemoryId {
-        let Reservation { pages, base, initial_end } = reservation;
+        let Reservation { pages, base, initial_end, .. } = reservation;
         extent.set(Extent { base: *base, len: (initial_end - base) as u64 });
         self.all.add(Memory::Own { limits, pages: pages.clone(), extent })
     }

@@ -19,6 +19,7 @@ mod slots;
 mod table;
 mod template;
 mod waiters;
+mod wipe;
 
 use std::cell::Cell;
 use std::sync::Arc;

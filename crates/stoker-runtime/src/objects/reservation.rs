@@ -12,6 +12,7 @@ use stoker_module::{Data, DataPlace, Limits, Module, PAGE_SIZE};
 use super::LoadedModule;
 use super::memory::{MAX_PAGES_32, initial_size, max_pages};
 use super::template::Template;
+use super::wipe::Wear;
 use crate::Error;
 use crate::sys::{Advice, HUGE_PAGE, Mapping};
 
@@ -21,6 +22,7 @@ pub(super) struct Reservation {
     pub base: usize,
     /// Where the memory ends before it has grown.
     pub initial_end: usize,
+    pub wear: Wear,
 }
 
 /// How many bytes lie below the base.
@@ -89,23 +91,6 @@ impl Reservation {
             let range = base + image.range.start..base + image.range.end;
             pages.map_file(range, &image.file).map_err(Error::allocating("a memory"))?;
         }
-        Ok(Self { pages: Arc::new(pages), base, initial_end })
-    }
-
-    /// Makes a memory that has reached `len` bytes as it was when it was reserved, and says whether that succeeded.
-    ///
-    /// # Safety
-    /// Nothing may use the memory any more.
-    pub unsafe fn wipe_memory(&self, len: usize) -> bool {
-        let grown = self.initial_end..self.base + len;
-        if !grown.is_empty() {
-            // SAFETY: promised by the caller.
-            if unsafe { self.pages.decommit(grown.clone()) }.is_err() {
-                return false;
-            }
-            self.pages.advise(grown, Advice::HugePages);
-        }
-        // SAFETY: as above.
-        unsafe { self.pages.discard(self.base..self.initial_end) }
+        Ok(Self { pages: Arc::new(pages), base, initial_end, wear: Wear::default() })
     }
 }

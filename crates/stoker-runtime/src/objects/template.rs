@@ -6,9 +6,10 @@
 //! reservations that earlier instances have left.
 //!
 //! A spare is wiped but for its function references. Those name only the module's code and the context's own address,
-//! so they are right for the next instance too, and filling a table is one addition for each element.
+//! so they are right for the next instance too, and filling a table is one addition for each element. It also keeps the
+//! counts of missed guards and cold calls, which a short-lived instance would never have enough of by itself.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -46,7 +47,8 @@ pub(crate) struct Template {
     pub func_refs: Box<[FuncRef]>,
     /// The shape of each element segment that makes no object.
     pub shapes: Box<[Option<Shape>]>,
-    spares: Mutex<Vec<Reservation>>,
+    /// Those that have kept their pages are at the back.
+    spares: Mutex<VecDeque<Reservation>>,
 }
 
 /// An element segment's references, relative to a context.
@@ -79,17 +81,20 @@ impl Template {
 
     /// A reservation that has the template's function references already.
     pub fn take_spare(&self) -> Option<Reservation> {
-        let spare = lock(&self.spares).pop()?;
+        let mut spare = lock(&self.spares).pop_back()?;
+        spare.wear.kept = None;
         SPARES.fetch_sub(1, Relaxed);
         Some(spare)
     }
 
     /// Keeps a reservation if there is room, and `wipe` succeeds.
-    pub fn offer_spare(&self, spare: Reservation, wipe: impl FnOnce(&Reservation) -> bool) {
-        if SPARES.fetch_add(1, Relaxed) < MAX_SPARES && wipe(&spare) {
-            lock(&self.spares).push(spare);
-        } else {
+    pub fn offer_spare(&self, mut spare: Reservation, wipe: impl FnOnce(&mut Reservation) -> bool) {
+        if SPARES.fetch_add(1, Relaxed) >= MAX_SPARES || !wipe(&mut spare) {
             SPARES.fetch_sub(1, Relaxed);
+        } else if spare.wear.kept.is_some() {
+            lock(&self.spares).push_back(spare);
+        } else {
+            lock(&self.spares).push_front(spare);
         }
     }
 }

@@ -67,6 +67,30 @@ fn nothing_of_an_instance_reaches_the_next() {
 }
 
 #[test]
+fn no_byte_is_left_whichever_pages_each_instance_writes() {
+    let source = format!(r#"(memory (export "memory") 40) (data (i32.const 70000) "{}")"#, "d".repeat(5 * DATA));
+    let mut expected = vec![0; 400 * PAGE];
+    expected[70_000..][..5 * DATA].fill(b'd');
+    let engine = engine(&mut Config::new());
+    let module = Module::new(&engine, source).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in 0..300 {
+        let mut guest = instantiate(&Linker::new(), &module, &engine).unwrap();
+        // Now and then it writes more than is worth restoring, or more runs of pages than the kernel reports at once.
+        let (growth, stride) = match round % 100 {
+            30 => (360, 4096),
+            60 => (60, 8192),
+            _ => (random.u64(0..3), random.usize(100_000..500_000)),
+        };
+        guest.instance.get_memory(&mut guest.store, "memory").unwrap().grow(&mut guest.store, growth).unwrap();
+        let bytes = memory(&mut guest);
+        assert!(*bytes == expected[..bytes.len()], "in round {round}");
+        bytes[random.usize(..stride)..].chunks_mut(stride).for_each(|chunk| chunk[0] = 0xaa);
+    }
+    assert_eq!(counts(&engine), [300, 299, 298]);
+}
+
+#[test]
 fn instances_that_share_an_image_do_not_share_their_writes() {
     let engine = engine(&mut Config::new());
     let source = format!(r#"(memory (export "memory") i64 1) (data (i64.const 0) "{}")"#, "d".repeat(DATA));

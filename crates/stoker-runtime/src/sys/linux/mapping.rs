@@ -61,7 +61,12 @@ impl Mapping {
         Self::new(len, PROT_NONE, MAP_PRIVATE, None)
     }
 
-    /// The same, at a multiple of its length.
+    /// The first `len` bytes of a file, to read.
+    pub fn view(file: &File, len: usize) -> io::Result<Self> {
+        Self::new(len, libc::PROT_READ, MAP_PRIVATE, Some(file))
+    }
+
+    /// Address space with no access, at a multiple of its length.
     pub fn reserve_aligned(len: usize) -> io::Result<Self> {
         let mut pages = Self::reserve(2 * len - PAGE)?;
         let start = pages.start().next_multiple_of(len);
@@ -90,6 +95,19 @@ impl Mapping {
         let start = range.start / PAGE * PAGE;
         // SAFETY: the pages are this mapping's, and their contents do not change.
         check(unsafe { libc::mprotect(start as *mut _, range.end - start, READ_WRITE) }).map(drop)
+    }
+
+    /// Takes away the access to some pages, which keep their contents and their memory until they are committed again.
+    ///
+    /// # Safety
+    /// Nothing may use them any more.
+    pub unsafe fn close(&self, range: Range<usize>) -> io::Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        self.assert_holds(&range);
+        // SAFETY: the pages are this mapping's, and the caller has done with them.
+        check(unsafe { libc::mprotect(range.start as *mut _, range.len(), PROT_NONE) }).map(drop)
     }
 
     /// Makes some pages as they were when they were reserved. Taking away their access would leave them charged.

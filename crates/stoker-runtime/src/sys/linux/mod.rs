@@ -8,6 +8,7 @@ mod growable;
 mod huge;
 mod mapping;
 mod memfd;
+mod pagemap;
 mod sampling;
 mod signals;
 mod x64;
@@ -22,6 +23,7 @@ pub use self::file::read_file;
 pub(crate) use self::growable::Growable;
 pub(crate) use self::mapping::{Advice, HUGE_PAGE, Mapping, PAGE, table_with_capacity};
 pub(crate) use self::memfd::sealed_file;
+pub(crate) use self::pagemap::private_pages;
 pub(crate) use self::sampling::{Samples, Timer, block_samples, cpu_time, handle_samples, wall_time};
 pub(crate) use self::signals::{Faults, handle_faults};
 
