@@ -49,7 +49,7 @@ pub use objects::{
 };
 pub use store::{
     Activity, BACKTRACE_FRAMES, Budget, Census, Host, HostCall, Locations, Marshal, Resume, Runtime, SampleSum,
-    StackWord, Store, StoreOptions, Typed, Values, typed_host_func, untyped_host_func,
+    SharedTraces, StackWord, Store, StoreOptions, Typed, Values, typed_host_func, untyped_host_func,
 };
 pub use sys::{ExitingAllocator, raise_alarm_after, read_file};
 

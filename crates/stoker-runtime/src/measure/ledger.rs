@@ -132,6 +132,12 @@ impl Ledger {
         self.blocks.remove(&address)
     }
 
+    /// Frees each live block whose address is among some that have gone.
+    pub fn free_where(&mut self, is_gone: impl Fn(usize) -> bool) {
+        let gone: Vec<_> = self.blocks.extract_if(|&address, _| is_gone(address)).collect();
+        gone.into_iter().for_each(|(_, block)| self.free(block));
+    }
+
     /// With `reset`, totals and the peak begin again, and what is live stays so.
     pub fn copy(&mut self, reset: bool) -> MachineStacks<Tally> {
         let copy = self.stacks.copy(|account| {

@@ -6,31 +6,26 @@ use std::sync::Arc;
 use stoker_abi::Trap;
 
 use super::Store;
-use super::traces::SharedTraces;
 use crate::exec::SharedFuel;
 use crate::objects::Pool;
 
-/// The memory, the fuel and the stack traces of a group of stores.
+/// The memory and the fuel of a group of stores.
 pub struct Budget {
     max_memory: u64,
     memories: Pool,
     tables: Pool,
     /// Present if the meter is for fuel.
     fuel: Option<Arc<SharedFuel>>,
-    traces: SharedTraces,
 }
 
 impl Store {
     /// Makes this store's limits and its fuel a budget that others can [join](Self::join).
     pub fn share_budget(&mut self) -> Budget {
-        // If this fails, so does each store's first call.
-        let _ = self.traces.prepare(&self.options);
         let budget = Budget {
             max_memory: self.objects.memories.quota.limit,
             memories: Pool::default(),
             tables: Pool::default(),
             fuel: self.options.has_fuel.then(Arc::default),
-            traces: self.traces.share(),
         };
         self.join(&budget);
         budget
@@ -41,7 +36,6 @@ impl Store {
         self.set_max_memory(budget.max_memory);
         self.objects.memories.quota.join(&budget.memories);
         self.objects.tables.quota.join(&budget.tables);
-        self.traces.join(&budget.traces);
         self.exec.shared_fuel = budget.fuel.clone();
         self.return_lease();
     }

@@ -28,6 +28,7 @@ pub use self::host::{Activity, Host, Resume};
 pub use self::host_call::{HostCall, typed_host_func, untyped_host_func};
 pub use self::marshal::{Locations, Marshal, Values};
 pub use self::runtime::{Runtime, StoreOptions};
+pub use self::traces::SharedTraces;
 use self::traces::Traces;
 pub use self::traces::sampling::SampleSum;
 pub use self::unwind::BACKTRACE_FRAMES;

@@ -32,9 +32,7 @@ impl Instance {
         state.common.modules.truncate(core.module_count());
 
         let (id, common) = (id?, &mut state.common);
-        if let Some(membership) = &common.membership {
-            membership.group.meet(module);
-        }
+        common.meet(module);
         let counters = common.engine.counters();
         if counters.is_on() {
             let slots = core.slots(id);

@@ -36,6 +36,6 @@ pub use self::notice::Notice;
 pub use self::reference::{AnyRef, ExnRef, ExternRef, Tag};
 pub use self::source_lines::SourceLine;
 pub use self::store::Store;
-pub use self::threads::{SharedMemory, SharedMemoryHandle, ThreadGroup};
+pub use self::threads::{ProfileGroup, SharedMemory, SharedMemoryHandle, ThreadGroup};
 pub use self::typed::{IntoFunc, TypedFunc, WasmList, WasmResults, WasmTy};
 pub use self::value::Val;

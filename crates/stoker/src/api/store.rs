@@ -12,7 +12,7 @@ use super::interrupt::Mailbox;
 use super::threads::Membership;
 use crate::instrument::{self, Instrumentation, MachineTraces, OpcodeCounts, Readings};
 use crate::jit::{self, Jit, Scheduler};
-use crate::{AsContext, Engine, Error, Module, Profile, Result, lock};
+use crate::{AsContext, Engine, Error, Module, Profile, Result, ThreadGroup, lock};
 
 /// Instances and all that they own, with a `T` for host functions to use. Only the objects in its heap are freed
 /// before it is dropped.
@@ -37,10 +37,12 @@ pub(crate) struct Common {
     /// The modules that have instances here, by their numbers in the store.
     pub modules: Vec<Module>,
     pub harvesters: Vec<Harvester>,
-    /// What had been counted when the profile was last reset. A group of threads keeps its own.
+    /// What had been counted when the profile was last reset. A group keeps its own.
     pub(super) profile_start: Readings,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) membership: Option<Membership>,
+    /// A store that has this has a membership too.
+    pub(super) threads: Option<ThreadGroup>,
     /// The engine's. Each call needs it, and the way there is four loads long.
     scheduler: Arc<Scheduler>,
     /// Present if the engine counts them.
@@ -112,14 +114,20 @@ impl Common {
         self.contribute(store);
     }
 
-    /// Brings the profile of its group of threads up to date with it.
+    /// Tells its groups that it has an instance of `module`.
+    pub(super) fn meet(&self, module: &Module) {
+        self.membership.iter().for_each(|membership| membership.meet(module));
+        self.threads.iter().for_each(|threads| threads.meet(module));
+    }
+
+    /// Brings the profile of its group up to date with it.
     pub(super) fn contribute(&self, store: &stoker_runtime::Store) {
         if let Some(membership) = self.membership.as_ref().filter(|_| self.engine.0.pipeline.measures.profiles()) {
             membership.contribute(store, &self.modules);
         }
     }
 
-    fn check_profiling(&self) -> Result<()> {
+    pub(super) fn check_profiling(&self) -> Result<()> {
         if self.engine.0.pipeline.measures.profiles() {
             Ok(())
         } else {
@@ -262,6 +270,7 @@ impl<T> Store<T> {
             profile_start: Readings::default(),
             mailbox: Arc::default(),
             membership: None,
+            threads: None,
             scheduler: engine.0.pipeline.scheduler.clone(),
             opcodes: engine.0.pipeline.measures.wanted.opcodes.then(OpcodeCounts::default),
             samples: None,
@@ -292,6 +301,9 @@ impl<T> Drop for Store<T> {
     fn drop(&mut self) {
         self.harvest();
         self.core.end_objects();
+        if let Some(threads) = self.state.common.threads.take() {
+            threads.forget(self.state.common.id);
+        }
         if let Some(membership) = self.state.common.membership.take() {
             membership.leave(&self.core);
         }

@@ -10,7 +10,7 @@ use stoker_module::instr::Callee;
 use stoker_report::{
     Allocated, Allocations, Amount, Clock, Frame, FunctionId, Measure, Sampled, Time, TraceBuilder, Traces,
 };
-use stoker_runtime::{Blocks, MachineStacks, Place, SampleSum, SamplerOptions, Store, Tally, Work};
+use stoker_runtime::{Blocks, MachineStacks, Place, SampleSum, SamplerOptions, SharedTraces, Store, Tally, Work};
 
 use super::Instrumentation;
 
@@ -23,7 +23,11 @@ pub(crate) struct MachineTraces {
 impl MachineTraces {
     /// With `reset`, the next begin where these end.
     pub fn of(store: &Store, reset: bool) -> Self {
-        Self { samples: store.samples(reset), allocations: store.allocations(reset) }
+        Self::shared(&store.traces(), reset)
+    }
+
+    pub fn shared(traces: &SharedTraces, reset: bool) -> Self {
+        Self { samples: traces.samples(reset), allocations: traces.allocations(reset) }
     }
 
     pub(super) fn time(&self, modules: &[&Instrumentation], options: SamplerOptions) -> Time {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::thread;
 
 use stoker::report::{Allocated, Amount};
-use stoker::{Allocator, Config, Engine, Limits, Module, Profile, SharedMemory, Store, Tier};
+use stoker::{Allocator, Config, Engine, Limits, Module, Profile, ProfileGroup, SharedMemory, Store, Tier};
 
 use crate::support::{Guest, counting, in_every_tier, same_in_every_tier};
 use crate::time::by_names;
@@ -238,6 +238,17 @@ fn structs_and_arrays_are_live_until_they_are_collected() {
         guest.store.collect_garbage();
         assert_eq!(tallies(&guest.profile())["main;keep"], [links, links, (0, 0)]);
     });
+}
+
+#[test]
+fn a_stores_blocks_go_with_it_in_a_group() {
+    let engine = Engine::new(Config::new().profile_allocations(true));
+    let source = format!(r#"{HEAP} (func $leak (drop (call $malloc (i32.const 100)))) (start $leak)"#);
+    let (module, group) = (Module::new(&engine, source).unwrap(), ProfileGroup::new(&engine).unwrap());
+    for _ in 0..5 {
+        stoker::Instance::new(&mut group.new_store(()), &module, &[]).unwrap();
+    }
+    assert_eq!(tallies(&group.profile()), expected([("leak", [(500, 5), (100, 1), (0, 0)])]));
 }
 
 #[test]

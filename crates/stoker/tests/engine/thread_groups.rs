@@ -4,7 +4,10 @@ use std::sync::{Barrier, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use stoker::{Config, Engine, ErrorKind, InstancePre, Limits, Linker, Memory, Module, Store, ThreadGroup, Tier, Trap};
+use stoker::{
+    Config, Engine, ErrorKind, InstancePre, Limits, Linker, Memory, Module, ProfileGroup, Store, ThreadGroup, Tier,
+    Trap,
+};
 
 use crate::support::{Guest, counting, in_every_tier, json, tiers_up, total};
 
@@ -34,6 +37,32 @@ fn instantiate(program: &InstancePre<()>, mut store: Store<()>) -> Guest {
 
 fn member(group: &ThreadGroup, program: &InstancePre<()>) -> Guest {
     instantiate(program, group.new_store(()).unwrap())
+}
+
+#[test]
+fn a_profile_group_sums_stores_that_share_nothing_else() {
+    in_every_tier(|_, config| {
+        let (store, program, started) = program(config.profile(true).stacks(true).interruptible(true));
+        let group = ProfileGroup::new(store.engine()).unwrap();
+        let mut alone = instantiate(&program, store);
+        for turns in 1..6 {
+            alone.run("work", turns);
+            instantiate(&program, group.new_store(())).run("work", turns);
+        }
+        assert_eq!(json(&group.take_profile()), json(&alone.profile()));
+        assert_eq!(group.profile().instructions(), 0);
+
+        let [mut spinner, mut other] = [(); 2].map(|()| instantiate(&program, group.new_store(())));
+        let handle = spinner.store.interrupt_handle().unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| assert_eq!(spinner.fail("spin", ()).trap(), Some(Trap::Interrupted)));
+            started.recv().unwrap();
+            while group.profile().instructions() == 0 {}
+            handle.interrupt();
+        });
+        other.run("work", 10);
+    });
+    assert_eq!(ProfileGroup::new(&Engine::default()).unwrap_err().kind(), ErrorKind::Usage);
 }
 
 #[test]

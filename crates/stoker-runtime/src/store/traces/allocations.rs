@@ -8,7 +8,7 @@ use stoker_module::Repr;
 use super::sampling::write_stack;
 use crate::Store;
 use crate::exec::Activation;
-use crate::measure::{Block, Ledger, MachineStacks, Tally};
+use crate::measure::{Block, Ledger};
 use crate::store::goroutines::STACK_POINTER;
 use crate::store::unwind::functions;
 use crate::{Host, InstanceId, lock};
@@ -32,11 +32,6 @@ fn allocate(ledger: &mut Ledger, size: u64) -> Block {
 }
 
 impl Store {
-    /// What has been allocated, in it and in the stores whose budget it shares. With `reset`, totals and the peak begin again.
-    pub fn allocations(&self, reset: bool) -> Option<MachineStacks<Tally>> {
-        Some(lock(self.traces.ledger.as_ref()?).copy(reset))
-    }
-
     fn allocator_argument(&self, role: Role) -> u64 {
         self.shared.allocator_arguments[role as usize].get()
     }
@@ -133,6 +128,11 @@ impl Store {
     pub fn end_objects(&mut self) {
         self.heap.followed.sweep(true, |_| None);
         self.settle_objects();
+        // The blocks in its own memories go too. That matters only to a ledger that outlives it.
+        if let Some(ledger) = self.traces.ledger.as_ref().filter(|ledger| Arc::strong_count(ledger) > 1) {
+            let memories: Vec<_> = self.objects.memories.own_addresses().collect();
+            lock(ledger).free_where(|address| memories.iter().any(|memory| memory.contains(&(address & !NAMED))));
+        }
     }
 
     /// Counts the object that is about to be made, and has the heap follow it.

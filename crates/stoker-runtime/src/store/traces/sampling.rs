@@ -9,12 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use crate::Store;
 use crate::arch::MachineFrame;
 use crate::arch::interrupted::Leaf;
 use crate::code::{body_at, is_generated};
 use crate::exec::Activation;
-use crate::measure::{MachineStacks, Place, SamplerOptions, Seen, StackTree, StackWriter, Ticks, Work};
+use crate::measure::{Place, SamplerOptions, Seen, StackTree, StackWriter, Ticks, Work};
 use crate::sys::{self, Samples, Timer};
 use crate::{Error, gc, lock};
 
@@ -292,12 +291,4 @@ leaves! {
     CopyArray = gc::copy_array;
     FillReferences = gc::fill_references;
     CopyReferences = gc::copy_references;
-}
-
-impl Store {
-    /// The stacks that have been sampled, in it and in the stores whose budget it shares. With `reset`, later ones count from now.
-    pub fn samples(&self, reset: bool) -> Option<MachineStacks<SampleSum>> {
-        let read = |sum: &mut SampleSum| if reset { std::mem::take(sum) } else { *sum };
-        Some(lock(self.traces.samples.as_ref()?).copy(read))
-    }
 }

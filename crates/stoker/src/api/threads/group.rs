@@ -1,19 +1,16 @@
 //! The stores of one program's threads, as one run.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
-use std::{fmt, mem};
+use std::time::Duration;
 
 use stoker_runtime::{Budget, Interrupts};
 
+use super::profiles::{self, ProfileGroup};
 use crate::api::context::Parts;
-use crate::api::store::{Common, StoreId, instrumentations};
-use crate::instrument::{Contribution, MachineTraces, Readings, Totals, build_profile};
-use crate::{Engine, Error, Module, Profile, Result, Store, lock};
-
-/// How long a profile waits for the other threads to reach a yieldpoint. One that is in a host function may not.
-const PROFILE_PATIENCE: Duration = Duration::from_millis(100);
+use crate::api::store::{Common, StoreId};
+use crate::{Engine, Error, Module, Result, Store, lock};
 
 /// The stores of one program's threads, from [`Store::thread_group`]. Clones are cheap, and any thread may use one.
 ///
@@ -32,7 +29,7 @@ pub(crate) struct Group {
     engine: Engine,
     budget: Budget,
     members: Mutex<Members>,
-    counts: Mutex<Counts>,
+    profiles: ProfileGroup,
 }
 
 #[derive(Default)]
@@ -43,42 +40,25 @@ struct Members {
     is_unstoppable: bool,
 }
 
-struct Counts {
-    /// The modules that have had instances in any member, by their numbers in the group.
-    modules: Vec<Module>,
-    totals: Totals,
-    /// What had been counted when the profile was last reset.
-    profile_start: Readings,
-}
-
-/// One store's part in a group.
-pub(crate) struct Membership {
-    pub group: ThreadGroup,
-    contribution: Mutex<Contribution>,
-}
-
 impl ThreadGroup {
     /// The group of a store, which is made if there is none.
     pub(crate) fn of(core: &mut stoker_runtime::Store, common: &mut Common) -> Self {
-        if let Some(membership) = &common.membership {
-            return membership.group.clone();
+        if let Some(group) = &common.threads {
+            return group.clone();
         }
-        let profile_start = mem::take(&mut common.profile_start);
         let group = Self(Arc::new(Group {
             engine: common.engine.clone(),
             budget: core.share_budget(),
             members: Mutex::default(),
-            counts: Mutex::new(Counts { modules: Vec::new(), totals: Totals::default(), profile_start }),
+            profiles: ProfileGroup::of(core, common),
         }));
         group.admit(core, common);
-        // By coming first, its modules and contexts keep the numbers that they have in `profile_start`.
-        common.contribute(core);
         group
     }
 
     fn admit(&self, core: &stoker_runtime::Store, common: &mut Common) {
         common.mailbox.group.get_or_init(|| Arc::downgrade(&self.0));
-        common.membership = Some(Membership { group: self.clone(), contribution: Mutex::default() });
+        common.threads = Some(self.clone());
         common.modules.iter().for_each(|module| self.meet(module));
         let mut members = lock(&self.0.members);
         if members.is_stopped {
@@ -92,6 +72,11 @@ impl ThreadGroup {
         lock(&self.0.members).is_unstoppable |= !module.is_interruptible();
     }
 
+    /// Notes that a member is being dropped.
+    pub(crate) fn forget(&self, store: StoreId) {
+        lock(&self.0.members).stores.remove(&store);
+    }
+
     /// An empty store for one more thread. It fails if the engine is [deterministic](crate::Config::deterministic), or if
     /// there is no room for the thread's stack.
     pub fn new_store<T>(&self, data: T) -> Result<Store<T>> {
@@ -100,7 +85,7 @@ impl ThreadGroup {
                 "a deterministic run cannot start a thread, since threads race differently each time",
             ));
         }
-        let mut store = Store::new(&self.0.engine, data);
+        let mut store = self.0.profiles.new_store(data);
         let (core, state) = store.parts_mut();
         core.reserve_stack()?;
         core.join(&self.0.budget);
@@ -135,65 +120,8 @@ impl Group {
 
     /// Makes each member that `is_asked` harvest. Waits at most `patience`, and says whether they all have.
     pub fn harvest(&self, is_asked: impl Fn(&Arc<Interrupts>) -> bool, patience: Duration) -> bool {
-        let start = Instant::now();
-        let members = lock(&self.members);
-        let asked = members.stores.values().filter(|store| is_asked(store));
-        let asked: Vec<_> = asked.map(|store| (store.clone(), store.ask_to_attend())).collect();
-        drop(members);
-        asked.iter().all(|(store, before)| store.await_attendance(*before, patience.saturating_sub(start.elapsed())))
-    }
-}
-
-impl Membership {
-    /// Adds what the store has counted since it last did.
-    pub fn contribute(&self, store: &stoker_runtime::Store, modules: &[Module]) {
-        let now = Readings::of(store, &instrumentations(modules));
-        let counts = &mut *lock(&self.group.0.counts);
-        let number = |module: &Module| {
-            counts.modules.iter().position(|known| Arc::ptr_eq(&known.jit, &module.jit)).unwrap_or_else(|| {
-                counts.modules.push(module.clone());
-                counts.modules.len() - 1
-            })
-        };
-        let numbers: Vec<usize> = modules.iter().map(number).collect();
-        counts.totals.add(&mut lock(&self.contribution), now, &numbers);
-    }
-
-    /// Brings the sum up to date with this store, and with the others that are running.
-    fn gather(&self, store: &stoker_runtime::Store, modules: &[Module]) {
-        let is_running_elsewhere =
-            |other: &Arc<Interrupts>| other.is_in_call() && !Arc::ptr_eq(other, store.interrupts());
-        self.group.0.harvest(is_running_elsewhere, PROFILE_PATIENCE);
-        self.contribute(store, modules);
-    }
-
-    /// The group's profile. With `reset`, the next begins where this one ends.
-    pub fn profile(&self, store: &stoker_runtime::Store, modules: &[Module], reset: bool) -> Profile {
-        self.gather(store, modules);
-        let mut counts = lock(&self.group.0.counts);
-        let (modules, now) = (counts.modules.clone(), counts.totals.readings.clone());
-        let start =
-            if reset { mem::replace(&mut counts.profile_start, now.clone()) } else { counts.profile_start.clone() };
-        drop(counts);
-        build_profile(
-            &instrumentations(&modules),
-            &self.group.0.engine.0.pipeline.measures,
-            &start,
-            now,
-            &MachineTraces::of(store, reset),
-        )
-    }
-
-    pub fn reset_profile(&self, store: &stoker_runtime::Store, modules: &[Module]) {
-        self.gather(store, modules);
-        let mut counts = lock(&self.group.0.counts);
-        counts.profile_start = counts.totals.readings.clone();
-    }
-
-    /// To be called when the store has harvested for the last time.
-    pub fn leave(self, store: &stoker_runtime::Store) {
-        lock(&self.group.0.members).stores.remove(&StoreId(store.id()));
-        store.interrupts().acknowledge();
+        let asked = lock(&self.members).stores.values().filter(|store| is_asked(store)).cloned().collect();
+        profiles::harvest(asked, patience)
     }
 }
 

@@ -1,8 +1,11 @@
-//! What the threads of one program have in common: memories, and the limits and counts of their stores.
+//! What stores have in common: the memories and limits of one program's threads, and the profile of any stores.
 
 mod group;
 mod memory;
+mod profiles;
 
+pub(super) use self::group::Group;
 pub use self::group::ThreadGroup;
-pub(super) use self::group::{Group, Membership};
 pub use self::memory::{SharedMemory, SharedMemoryHandle};
+pub(super) use self::profiles::Membership;
+pub use self::profiles::ProfileGroup;
