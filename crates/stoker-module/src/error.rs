@@ -5,14 +5,34 @@ use std::fmt;
 use wasmparser::WasmFeatures;
 
 /// What Stoker implements: WebAssembly 3.0, which `wasmparser` takes to include threads, and a few later proposals.
-pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM3
+pub const FEATURES: WasmFeatures = WasmFeatures::WASM3
     .union(WasmFeatures::COMPACT_IMPORTS)
     .union(WasmFeatures::LEGACY_EXCEPTIONS)
     .union(WasmFeatures::WIDE_ARITHMETIC);
 
+/// What a component needs if it imports or exports an interface of that version.
+pub const WASI_0_3: &str = "WASI 0.3";
+
+const FOR_WASI_0_2: &str = "build the component for WASI 0.2, as the target wasm32-wasip2 does";
+
 /// What it does not: the name that users know, and what they can do about it.
 const MISSING_FEATURES: &[(WasmFeatures, &str, &str)] = &[
-    (WasmFeatures::COMPONENT_MODEL, "components", "build a core module, for the target wasm32-wasip1"),
+    (WasmFeatures::COMPONENT_MODEL, "components", "a core module is needed here, as the target wasm32-wasip1 builds"),
+    (WasmFeatures::CM_ASYNC, "async components, with their streams and futures, which WASI 0.3 uses", FOR_WASI_0_2),
+    (WasmFeatures::CM_ASYNC_STACKFUL, "stackful async components", FOR_WASI_0_2),
+    (WasmFeatures::CM_MORE_ASYNC_BUILTINS, "more builtins of async components", FOR_WASI_0_2),
+    (WasmFeatures::CM_FORWARD, "forwarding of a component's streams and futures", FOR_WASI_0_2),
+    (WasmFeatures::CM_THREADING, "threads in components", FOR_WASI_0_2),
+    (WasmFeatures::CM_ERROR_CONTEXT, "error contexts in components", FOR_WASI_0_2),
+    (WasmFeatures::CM_MAP, "maps in components", "use a list of tuples in its interface"),
+    (WasmFeatures::CM_FIXED_LENGTH_LISTS, "fixed-length lists in components", "use a list or a tuple in its interface"),
+    (WasmFeatures::CM_VALUES, "values and start functions of components", FOR_WASI_0_2),
+    (WasmFeatures::CM_GC, "the canonical ABI for GC objects", FOR_WASI_0_2),
+    (WasmFeatures::CM64, "64-bit components", FOR_WASI_0_2),
+    (WasmFeatures::CM_NESTED_NAMES, "nested namespaces in a component's names", FOR_WASI_0_2),
+    (WasmFeatures::CM_IMPLEMENTS, "`implements` and `external-id` in a component's names", FOR_WASI_0_2),
+    (WasmFeatures::CM_CANON_NAMES, "canonical versions in a component's names", FOR_WASI_0_2),
+    (WasmFeatures::CM_ACCESSORS, "getters and setters in components", FOR_WASI_0_2),
     (
         WasmFeatures::SHARED_EVERYTHING_THREADS,
         "shared-everything threads",
@@ -71,6 +91,7 @@ pub struct Error(Box<(Cause, u64)>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Cause {
     Invalid(String),
+    InvalidComponent(String),
     Unsupported(&'static str),
     Limit(String),
 }
@@ -84,13 +105,22 @@ impl Error {
         Self(Box::new((Cause::Unsupported(feature), offset)))
     }
 
-    pub(crate) fn invalid(message: impl Into<String>, offset: u64) -> Self {
+    /// The module is malformed, or fails validation.
+    pub fn invalid(message: impl Into<String>, offset: u64) -> Self {
         Self(Box::new((Cause::Invalid(message.into()), offset)))
     }
 
     /// The module may be valid, but `message` says which of Stoker's limits it passes.
     pub fn limit(message: impl Into<String>, offset: u64) -> Self {
         Self(Box::new((Cause::Limit(message.into()), offset)))
+    }
+
+    /// The same fault, where it is a component that is invalid.
+    pub fn of_component(self) -> Self {
+        match *self.0 {
+            (Cause::Invalid(message), offset) => Self(Box::new((Cause::InvalidComponent(message), offset))),
+            _ => self,
+        }
     }
 
     /// The feature that the module needs and Stoker lacks, if that is the fault.
@@ -133,10 +163,12 @@ impl fmt::Display for Error {
         let (cause, offset) = &*self.0;
         match cause {
             Cause::Invalid(message) => write!(f, "invalid module at offset {offset:#x}: {message}"),
+            Cause::InvalidComponent(message) => write!(f, "invalid component at offset {offset:#x}: {message}"),
             Cause::Unsupported(feature) => {
                 write!(f, "unsupported feature at offset {offset:#x}: {feature}")?;
                 let known = MISSING_FEATURES.iter().find(|(_, name, _)| name == feature);
-                known.map_or(Ok(()), |(.., remedy)| write!(f, "; {remedy}"))
+                let remedy = known.map(|known| known.2).or((*feature == WASI_0_3).then_some(FOR_WASI_0_2));
+                remedy.map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
             }
             Cause::Limit(message) => write!(f, "limit exceeded at offset {offset:#x}: {message}"),
         }

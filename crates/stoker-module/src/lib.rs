@@ -24,7 +24,7 @@ pub use code::{
 pub use code::{GoFrameKind, GoResumeSite, GoStackFrame};
 pub use constant::{ConstExpr, ConstOp, Contents};
 pub use debug::{Embedding, Producer, Relay, demangled, dwarf, dwarf_sections, go, side};
-pub use error::{Error, Result};
+pub use error::{Error, FEATURES, Result, WASI_0_3};
 pub use module::{Bytes, COUNTER_MODULE, Data, DataPlace, Entity, Export, Import, Imported, Module, Segment};
 pub use parse::MAX_MODULE_SIZE;
 pub use types::{

@@ -25,6 +25,9 @@
 #![deny(unsafe_code)]
 
 // Each folder imports only from those after it, and from the files that follow.
+#[cfg(feature = "component")]
+pub mod component;
+
 mod api;
 
 mod jit;

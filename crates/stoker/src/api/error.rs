@@ -15,11 +15,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A module cannot be read, is malformed or invalid, or needs a feature that Stoker lacks.
+    /// A module or a component cannot be read, is malformed or invalid, or needs a feature that Stoker lacks.
     Module,
     /// An import is missing, or has the wrong type.
     Link,
-    /// The guest trapped. [`Error::trap`] says how.
+    /// The guest trapped. [`Error::trap`] says how, unless it broke a rule of the component model.
     Trap,
     /// An exception was thrown and not caught. [`Error::exception`] gives it.
     Exception,
@@ -113,6 +113,12 @@ impl Error {
     /// The guest's frames, if there were any when this happened.
     pub fn backtrace(&self) -> Option<&Backtrace> {
         self.0.backtrace.as_ref()
+    }
+
+    #[cfg(feature = "component")]
+    pub(crate) fn with_backtrace_of(mut self, other: Self) -> Self {
+        self.0.backtrace = other.0.backtrace;
+        self
     }
 
     /// Recovers an error that has unwound a guest. One that has crossed several keeps its innermost backtrace.

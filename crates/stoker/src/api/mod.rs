@@ -39,3 +39,9 @@ pub use self::store::Store;
 pub use self::threads::{ProfileGroup, SharedMemory, SharedMemoryHandle, ThreadGroup};
 pub use self::typed::{IntoFunc, TypedFunc, WasmList, WasmResults, WasmTy};
 pub use self::value::Val;
+#[cfg(feature = "component")]
+pub(crate) use self::{
+    context::Parts,
+    func::run_host,
+    store::{State, StoreId, Stored},
+};

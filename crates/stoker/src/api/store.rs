@@ -37,6 +37,8 @@ pub(crate) struct Common {
     /// The modules that have instances here, by their numbers in the store.
     pub modules: Vec<Module>,
     pub harvesters: Vec<Harvester>,
+    #[cfg(feature = "component")]
+    pub components: crate::component::Components,
     /// What had been counted when the profile was last reset. A group keeps its own.
     pub(super) profile_start: Readings,
     pub(super) mailbox: Arc<Mailbox>,
@@ -267,6 +269,8 @@ impl<T> Store<T> {
             engine: engine.clone(),
             modules: Vec::new(),
             harvesters: Vec::new(),
+            #[cfg(feature = "component")]
+            components: Default::default(),
             profile_start: Readings::default(),
             mailbox: Arc::default(),
             membership: None,

@@ -232,11 +232,17 @@ impl Func {
         self,
         store: &impl AsContext,
     ) -> Result<TypedFunc<Params, Results>> {
-        let (core, state) = store.parts();
-        core.typed(self.0.of(state.common.id)).map(TypedFunc).ok_or_else(|| {
+        self.try_typed(store.parts().0).ok_or_else(|| {
             let expected = FuncType::new(Params::TYPES.iter().copied(), Results::TYPES.iter().copied());
             Error::usage(format!("expected {expected}, found {}", self.ty(store)))
         })
+    }
+
+    pub(crate) fn try_typed<Params: WasmList, Results: WasmList>(
+        self,
+        core: &stoker_runtime::Store,
+    ) -> Option<TypedFunc<Params, Results>> {
+        core.typed(self.0.of(StoreId(core.id()))).map(TypedFunc)
     }
 }
 
