@@ -5,6 +5,7 @@ use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::{io, mem};
 
 use rustix::fs::{Mode, OFlags};
@@ -12,17 +13,18 @@ use rustix::stdio;
 
 use crate::ctx::WasiCtx;
 use crate::host::Host;
-use crate::host::capture::{Buffer, Capture};
-use crate::host::file::Handle;
-use crate::host::wait::{Cancellation, Direction};
-use crate::p1::Preview1;
+use crate::host::capture::{Buffer, Capture, Writer};
+use crate::host::file::{Handle, OpenFile};
+use crate::host::wait::{Cancellation, Direction, Hook, Waiter};
 use crate::p1::descriptor::Descriptor;
 use crate::p1::table::Table;
 
 /// Builds a [`WasiCtx`]. Only a [preopened](Self::preopen) folder costs a system call.
 ///
-/// Strings reach the guest as the bytes they are, UTF-8 or not.
-#[derive(Debug, Default)]
+/// Strings reach the guest as the bytes they are, UTF-8 or not. A component can take only UTF-8.
+///
+/// Clones share the open folders and streams, so a server can make a context for each request with no system call.
+#[derive(Clone, Debug, Default)]
 pub struct WasiCtxBuilder {
     args: Vec<Vec<u8>>,
     environment: Vec<Vec<u8>>,
@@ -31,13 +33,15 @@ pub struct WasiCtxBuilder {
     stderr: Option<Handle>,
     preopens: Vec<Preopen>,
     deterministic: bool,
-    cancellation: Option<Cancellation>,
+    waiter: Waiter,
+    #[cfg(feature = "p2")]
+    pub(crate) p2: crate::p2::Options,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Preopen {
-    dir: File,
-    guest_name: Vec<u8>,
+    dir: Arc<File>,
+    guest_name: Arc<[u8]>,
     read_only: bool,
 }
 
@@ -73,7 +77,7 @@ impl WasiCtxBuilder {
     }
 
     /// The same, but the guest can only read. A call that would change anything through this folder, or link or move
-    /// anything out of it, fails with `EPERM`.
+    /// anything out of it, fails with `EPERM`, or in WASI 0.2 with `read-only`.
     ///
     /// # Errors
     ///
@@ -88,31 +92,31 @@ impl WasiCtxBuilder {
 
     fn add_preopen(&mut self, host_path: &Path, guest_name: &OsStr, read_only: bool) -> io::Result<&mut Self> {
         let dir = rustix::fs::open(host_path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        self.preopens.push(Preopen { dir: dir.into(), guest_name: guest_name.as_bytes().to_vec(), read_only });
+        self.preopens.push(Preopen { dir: Arc::new(dir.into()), guest_name: guest_name.as_bytes().into(), read_only });
         Ok(self)
     }
 
     /// Gives the guest this file, pipe or socket as its standard input.
     pub fn stdin(&mut self, source: impl Into<OwnedFd>) -> &mut Self {
-        self.stdin = Some(Handle::Given(source.into()));
+        self.stdin = Some(Handle::Given(Arc::new(source.into())));
         self
     }
 
     /// Gives the guest this file, pipe or socket as its standard output.
     pub fn stdout(&mut self, sink: impl Into<OwnedFd>) -> &mut Self {
-        self.stdout = Some(Handle::Given(sink.into()));
+        self.stdout = Some(Handle::Given(Arc::new(sink.into())));
         self
     }
 
     /// Gives the guest this file, pipe or socket as its standard error.
     pub fn stderr(&mut self, sink: impl Into<OwnedFd>) -> &mut Self {
-        self.stderr = Some(Handle::Given(sink.into()));
+        self.stderr = Some(Handle::Given(Arc::new(sink.into())));
         self
     }
 
     /// Gives the guest these bytes as its standard input.
     pub fn stdin_bytes(&mut self, bytes: impl Into<Vec<u8>>) -> &mut Self {
-        self.stdin = Some(Handle::Memory(Buffer::Input(io::Cursor::new(bytes.into()).into())));
+        self.stdin = Some(Handle::Memory(Buffer::input(bytes.into())));
         self
     }
 
@@ -128,8 +132,20 @@ impl WasiCtxBuilder {
         self
     }
 
+    /// Passes each write to the guest's standard output on to `writer`, and flushes that. A cancellation cannot end its waits.
+    pub fn stdout_writer(&mut self, writer: impl io::Write + Send + 'static) -> &mut Self {
+        self.stdout = Some(Handle::Memory(Buffer::Writer(Writer(Arc::new(Mutex::new(writer))))));
+        self
+    }
+
+    /// The same for standard error.
+    pub fn stderr_writer(&mut self, writer: impl io::Write + Send + 'static) -> &mut Self {
+        self.stderr = Some(Handle::Memory(Buffer::Writer(Writer(Arc::new(Mutex::new(writer))))));
+        self
+    }
+
     /// Makes the same input give the same run: a virtual clock, seeded randomness, sorted directories, file
-    /// metadata that follows from the contents, and reads that do not depend on a pipe's timing.
+    /// metadata that follows from the contents, reads that do not depend on a pipe's timing, and no network.
     ///
     /// If the engine is [deterministic](stoker::Config::deterministic) too, each instruction takes 1 ns of that clock.
     ///
@@ -141,26 +157,42 @@ impl WasiCtxBuilder {
 
     /// Lets `cancellation` end the guest's waits. This costs a `poll` before each read of a pipe or terminal.
     pub fn cancellation(&mut self, cancellation: &Cancellation) -> &mut Self {
-        self.cancellation = Some(cancellation.clone());
+        self.waiter.cancellation = Some(cancellation.clone());
+        self
+    }
+
+    /// Has the guest's thread call `hook` before each wait that a cancellation could end, so that it can hand over other work.
+    pub fn before_wait(&mut self, hook: impl Fn() + Send + Sync + 'static) -> &mut Self {
+        self.waiter.before_wait = Some(Hook(Arc::new(hook)));
         self
     }
 
     /// Makes the context, and leaves this builder as new.
     pub fn build(&mut self) -> WasiCtx {
-        let Self { args, environment, stdin, stdout, stderr, preopens, deterministic, cancellation } = mem::take(self);
-        let streams = [
-            (stdin, stdio::stdin(), Direction::Read),
-            (stdout, stdio::stdout(), Direction::Write),
-            (stderr, stdio::stderr(), Direction::Write),
-        ];
-        let mut table = Table::default();
-        for (given, inherited, direction) in streams {
-            table.insert(Descriptor::stdio(given.unwrap_or(Handle::Inherited(inherited)), direction));
+        let chosen = mem::take(self);
+        let mut host = Host::new(chosen.deterministic, chosen.waiter);
+        let streams =
+            [(chosen.stdin, stdio::stdin()), (chosen.stdout, stdio::stdout()), (chosen.stderr, stdio::stderr())];
+        let streams = streams.map(|(given, ours)| Arc::new(OpenFile::new(given.unwrap_or(Handle::Inherited(ours)))));
+        let open = |it: Preopen| (Arc::new(host.files.preopen(it.dir, it.read_only)), it.guest_name);
+        let folders: Vec<_> = chosen.preopens.into_iter().map(open).collect();
+        #[cfg(feature = "p2")]
+        let p2 = crate::p2::State::new(chosen.p2, chosen.deterministic, &streams, &folders);
+
+        let mut fds = Table::default();
+        for (stream, direction) in streams.into_iter().zip([Direction::Read, Direction::Write, Direction::Write]) {
+            fds.insert(Descriptor::stdio(stream, direction));
         }
-        let mut host = Host::new(deterministic, cancellation);
-        for Preopen { dir, guest_name, read_only } in preopens {
-            table.insert(Descriptor::preopen(host.files.preopen(dir), &guest_name, read_only));
+        for (dir, name) in folders {
+            fds.insert(Descriptor::preopen(dir, name));
         }
-        WasiCtx(Preview1 { host, args: args.into(), environment: environment.into(), table })
+        WasiCtx {
+            host,
+            args: chosen.args.into(),
+            environment: chosen.environment.into(),
+            fds,
+            #[cfg(feature = "p2")]
+            p2,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! WASI preview 1 for Stoker, and its predecessor `wasi_unstable`.
+//! WASI for Stoker: preview 1 and `wasi_unstable` for core modules and, with the feature `p2`, WASI 0.2 for components.
 //!
 //! A [`WasiCtx`] holds everything that a guest may reach: its arguments, its environment, three standard streams and
 //! the folders preopened for it. No path leads out of those folders. `docs/wasi.md` describes the behaviour in full.
@@ -25,16 +25,17 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! `host` has the services: files, streams, clocks and randomness. `p1` has preview 1's calls on them, over integers and a
-//! slice of guest memory. Only `linker` and `threads` know the engine.
+//! `host` has the services: files, streams, clocks, randomness and the network. `p1` has preview 1's calls on them, over
+//! integers and a slice of guest memory, and `p2` has the interfaces of WASI 0.2, over typed values and resources.
 
 #![forbid(unsafe_code)]
 
 mod builder;
 mod ctx;
 mod host;
-mod linker;
 mod p1;
+#[cfg(feature = "p2")]
+pub mod p2;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -44,12 +45,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use builder::WasiCtxBuilder;
 pub use ctx::{Observed, WasiCtx};
 pub use host::capture::Capture;
+#[cfg(feature = "p2")]
+pub use host::network::SocketAddrUse;
 pub use host::wait::Cancellation;
-pub use linker::add_to_linker;
+pub use p1::linker::add_to_linker;
 pub use threads::Threads;
 
 /// A panic leaves nothing in this crate half changed, so a poisoned lock is as good as any.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -1,35 +1,51 @@
-//! What a program gets of the host: its arguments, variables, folders and streams.
+//! What a program gets of the host: its arguments, variables, folders, streams and network.
 
 use std::fs::File;
 
 use anyhow::Context;
-use stoker_wasi::{Cancellation, WasiCtx};
+use stoker_wasi::{Cancellation, WasiCtx, WasiCtxBuilder};
 
 use super::Args;
-use crate::flags::values::Dir;
+use crate::flags::values::{Dir, Variable};
 use crate::flags::wasmtime::Settings;
 
 pub fn context(args: &Args, wasmtime: &Settings, cancellation: Option<&Cancellation>) -> anyhow::Result<WasiCtx> {
-    let mut wasi = WasiCtx::builder();
+    let mut wasi = builder(wasmtime, &args.env, &args.dir, &args.dir_ro, args.deterministic)?;
     let name = args.argv0.as_deref().or(args.module().file_name()).unwrap_or_default();
-    wasi.arg(name).args(args.arguments()).deterministic(args.deterministic);
+    wasi.arg(name).args(args.arguments());
+    if let Some(cancellation) = cancellation {
+        wasi.cancellation(cancellation);
+    }
+    Ok(wasi.build())
+}
+
+/// All but the arguments and the cancellation. A server clones it for each request.
+pub fn builder(
+    wasmtime: &Settings,
+    env: &[Variable],
+    dirs: &[Dir],
+    read_only_dirs: &[Dir],
+    deterministic: bool,
+) -> anyhow::Result<WasiCtxBuilder> {
+    let mut wasi = WasiCtx::builder();
+    wasmtime.apply_to_wasi(wasi.deterministic(deterministic), deterministic)?;
 
     if wasmtime.inherits_env {
         for (name, value) in std::env::vars_os() {
             wasi.env(name, value);
         }
     }
-    for variable in &args.env {
+    for variable in env {
         if let Some(value) = &variable.value {
             wasi.env(&variable.name, value);
         }
     }
 
     let cannot_open = |dir: &Dir| format!("cannot open the folder {}", dir.host.display());
-    for dir in &args.dir {
+    for dir in dirs {
         wasi.preopen(&dir.host, &dir.guest).with_context(|| cannot_open(dir))?;
     }
-    for dir in &args.dir_ro {
+    for dir in read_only_dirs {
         wasi.preopen_read_only(&dir.host, &dir.guest).with_context(|| cannot_open(dir))?;
     }
 
@@ -43,8 +59,5 @@ pub fn context(args: &Args, wasmtime: &Settings, cancellation: Option<&Cancellat
     if wasmtime.no_stderr {
         wasi.stderr(sink()?);
     }
-    if let Some(cancellation) = cancellation {
-        wasi.cancellation(cancellation);
-    }
-    Ok(wasi.build())
+    Ok(wasi)
 }

@@ -46,5 +46,6 @@ mod trap_lines;
 mod tuning;
 mod warm_start;
 mod wasi;
+mod wasi_p2;
 mod wasmtime;
 mod wast;

@@ -45,6 +45,8 @@ fn every_key_in_the_help_does_as_that_says() {
                     .status(2)
                     .says(&[&format!("{flag} {name} is refused: ")]);
                 accepted.extend(line.contains("Refused if on").then(|| format!("{name}=n")));
+            } else if line.contains("Components only") {
+                folder.stoker(&format!("run {flag} {key} app.wat")).refuses(&[name, "only for components"]);
             } else {
                 accepted.push(key);
             }

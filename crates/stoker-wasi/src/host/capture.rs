@@ -1,6 +1,7 @@
-//! Standard streams that are kept in memory. They need no descriptor of the host's, and never wait.
+//! Standard streams that are kept in memory or passed to the embedder. They need no descriptor, and are always ready.
 
-use std::io::{Cursor, IoSlice, IoSliceMut, Read};
+use std::fmt;
+use std::io::{self, Cursor, IoSlice, IoSliceMut, Read, Write};
 use std::sync::{Arc, Mutex};
 
 use super::error::{Errno, errno_of};
@@ -46,20 +47,58 @@ impl Capture {
     }
 }
 
+/// An embedder's destination for a stream.
+#[derive(Clone)]
+pub(crate) struct Writer(pub Arc<Mutex<dyn Write + Send>>);
+
+impl Writer {
+    fn write(&self, sources: &[IoSlice<'_>]) -> io::Result<usize> {
+        let mut writer = lock(&self.0);
+        sources.iter().try_for_each(|source| writer.write_all(source))?;
+        writer.flush()?;
+        Ok(sources.iter().map(|source| source.len()).sum())
+    }
+}
+
+impl fmt::Debug for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Writer")
+    }
+}
+
 #[derive(Debug)]
 pub(crate) enum Buffer {
-    Input(Mutex<Cursor<Vec<u8>>>),
+    Input(Mutex<Cursor<Arc<[u8]>>>),
     Output(Capture),
+    Writer(Writer),
+}
+
+/// A clone of an input has a position of its own.
+impl Clone for Buffer {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Input(input) => Self::Input(Mutex::new(lock(input).clone())),
+            Self::Output(capture) => Self::Output(capture.clone()),
+            Self::Writer(writer) => Self::Writer(writer.clone()),
+        }
+    }
 }
 
 impl Buffer {
+    pub(crate) fn input(bytes: Vec<u8>) -> Self {
+        Self::Input(Mutex::new(Cursor::new(bytes.into())))
+    }
+
     pub(crate) fn read(&self, targets: &mut [IoSliceMut<'_>]) -> Result<usize, Errno> {
         let Self::Input(input) = self else { return Err(Errno::BADF) };
         lock(input).read_vectored(targets).map_err(errno_of)
     }
 
     pub(crate) fn write(&self, sources: &[IoSlice<'_>]) -> Result<usize, Errno> {
-        let Self::Output(capture) = self else { return Err(Errno::BADF) };
-        capture.write(sources)
+        match self {
+            Self::Input(_) => Err(Errno::BADF),
+            Self::Output(capture) => capture.write(sources),
+            Self::Writer(writer) => writer.write(sources).map_err(errno_of),
+        }
     }
 }

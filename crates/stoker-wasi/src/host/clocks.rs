@@ -68,7 +68,7 @@ impl Clocks {
     }
 
     /// Moves virtual clocks on, in place of a sleep.
-    pub(super) fn skip(&mut self, nanos: u64) {
+    pub(crate) fn skip(&mut self, nanos: u64) {
         if let Self::Virtual(time) = self {
             time.sleep(nanos);
         }

@@ -5,24 +5,25 @@ use std::num::NonZeroU64;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustix::fs::{Advice, FileType, SeekFrom, Stat, fadvise, fdatasync, fstat, fsync, seek};
 use rustix::io::retry_on_intr;
 use rustix::termios::isatty;
 
 use super::capture::Buffer;
-use super::error::{Errno, Result};
+use super::error::{Errno, Error, Result};
 use super::fs::listing::Listing;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Handle {
-    /// Opened for this guest alone, so its flags and position are ours to change.
-    Private(File),
+    /// Opened for this guest alone, so its flags and position are ours to change. Only a preopened folder is ever
+    /// shared with other guests, and neither means anything for that.
+    Private(Arc<File>),
     /// A standard stream of the process.
     Inherited(BorrowedFd<'static>),
     /// A standard stream from the embedder, who may hold a duplicate that shares its flags.
-    Given(OwnedFd),
+    Given(Arc<OwnedFd>),
     /// A standard stream with no file behind it.
     Memory(Buffer),
 }
@@ -51,6 +52,8 @@ impl From<&Stat> for Node {
 #[derive(Debug)]
 pub(crate) struct OpenFile {
     pub(super) handle: Handle,
+    /// Whether it is a read-only folder, or was opened from one.
+    pub(super) read_only: bool,
     /// Learnt at the first need: opening a file, reading it and closing it need no `fstat`.
     node: OnceLock<Node>,
     /// What the guest asked for, which the host's flags need not show.
@@ -67,6 +70,7 @@ impl OpenFile {
     pub(crate) fn new(handle: Handle) -> Self {
         Self {
             handle,
+            read_only: false,
             node: OnceLock::new(),
             nonblocking: false.into(),
             takes_nowait: true.into(),
@@ -84,8 +88,33 @@ impl OpenFile {
     }
 
     /// The host's file, unless this is a standard stream.
-    pub(crate) fn private(&self) -> Option<&File> {
+    pub(super) fn private(&self) -> Option<&File> {
         if let Handle::Private(file) = &self.handle { Some(file) } else { None }
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// Every change to a file, or to anything beneath a directory, starts here.
+    pub(crate) fn permit_change(&self) -> Result<&Self> {
+        if self.read_only { Err(Error::ReadOnly) } else { Ok(self) }
+    }
+
+    /// The base of a path. If it is some other kind of file, the kernel will say `ENOTDIR`.
+    pub(super) fn base(&self) -> Result<&File, Errno> {
+        self.private().ok_or(Errno::BADF)
+    }
+
+    /// A share in the host's descriptor, for a wait, unless this is a stream in memory.
+    #[cfg(feature = "p2")]
+    pub(crate) fn shared_fd(&self) -> Option<Arc<dyn AsFd + Send + Sync>> {
+        match &self.handle {
+            Handle::Private(file) => Some(file.clone()),
+            Handle::Inherited(fd) => Some(Arc::new(*fd)),
+            Handle::Given(fd) => Some(fd.clone()),
+            Handle::Memory(_) => None,
+        }
     }
 
     /// The host's descriptor, unless this is a stream in memory.
@@ -112,7 +141,7 @@ impl OpenFile {
         Ok(stat)
     }
 
-    pub(super) fn node(&self) -> Result<Node> {
+    pub(crate) fn node(&self) -> Result<Node> {
         match self.node.get() {
             Some(&node) => Ok(node),
             None => Ok(Node::from(&self.stat()?)),

@@ -1,6 +1,6 @@
-//! The services that a guest gets from its host: files, streams, clocks, randomness and waiting.
+//! The services that a guest gets from its host: files, streams, clocks, randomness, the network and waiting.
 //!
-//! The path sandbox, cancellation and deterministic runs are here, so that every version of WASI shares them. Nothing
+//! The path sandbox, read-only folders, cancellation and deterministic runs are here, so that every version of WASI shares them. Nothing
 //! here knows a guest's memory, its descriptor numbers or one version's constants: the services speak Linux's terms.
 
 pub(crate) mod capture;
@@ -8,8 +8,12 @@ pub(crate) mod clocks;
 pub(crate) mod error;
 pub(crate) mod file;
 pub(crate) mod fs;
+#[cfg(feature = "p2")]
+pub(crate) mod network;
 pub(crate) mod poll;
 pub(crate) mod random;
+#[cfg(feature = "p2")]
+pub(crate) mod resolver;
 mod stream;
 pub(crate) mod virtual_clock;
 pub(crate) mod wait;
@@ -32,34 +36,45 @@ pub(crate) struct Host {
     pub clocks: Clocks,
     pub random: Random,
     pub files: FileSystem,
+    pub observed_network: bool,
     waiter: Waiter,
     deterministic: bool,
 }
 
 impl Host {
-    pub(crate) fn new(deterministic: bool, cancellation: Option<Cancellation>) -> Self {
-        let waiter = Waiter(cancellation);
+    pub(crate) fn new(deterministic: bool, waiter: Waiter) -> Self {
         let clock = deterministic.then(VirtualClock::default);
         let files = FileSystem::new(clock.clone(), waiter.clone());
-        Self { clocks: Clocks::new(clock), random: Random::new(deterministic), files, waiter, deterministic }
+        let (clocks, random) = (Clocks::new(clock), Random::new(deterministic));
+        Self { clocks, random, files, observed_network: false, waiter, deterministic }
     }
 
     pub(crate) fn is_deterministic(&self) -> bool {
         self.deterministic
     }
 
+    pub(crate) fn waiter(&self) -> &Waiter {
+        &self.waiter
+    }
+
     pub(crate) fn cancellation(&self) -> Option<&Cancellation> {
-        self.waiter.0.as_ref()
+        self.waiter.cancellation.as_ref()
     }
 
     pub(crate) fn set_cancellation(&mut self, cancellation: Option<Cancellation>) {
-        self.waiter = Waiter(cancellation);
+        self.waiter.cancellation = cancellation;
         self.files.waiter = self.waiter.clone();
     }
 
     /// Reads at the file's position.
     pub(crate) fn read(&self, file: &OpenFile, targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
         Transfer::new(file, &self.waiter, self.deterministic).read(targets)
+    }
+
+    /// The same, but `EAGAIN` in place of a wait, whatever the file's flags. A deterministic guest still waits.
+    #[cfg(feature = "p2")]
+    pub(crate) fn try_read(&self, file: &OpenFile, targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
+        Transfer::new(file, &self.waiter, self.deterministic).nonblocking().read(targets)
     }
 
     /// Writes at the file's position.

@@ -40,6 +40,11 @@ impl<'a> Transfer<'a> {
         Self { file, waiter, deterministic, blocking }
     }
 
+    #[cfg(feature = "p2")]
+    pub(crate) fn nonblocking(self) -> Self {
+        Self { blocking: self.deterministic, ..self }
+    }
+
     pub(crate) fn read(self, mut targets: &mut [IoSliceMut<'_>]) -> Result<usize> {
         if let Handle::Memory(buffer) = &self.file.handle {
             return Ok(buffer.read(targets)?);
@@ -110,7 +115,7 @@ impl<'a> Transfer<'a> {
         // a read would report the end of the file, whereas a poll waits.
         let poll_first = match self.blocking {
             true => self.waiter.is_cancellable() || self.file.is_nonblocking(),
-            false => self.file.is_stdio(),
+            false => self.file.is_stdio() || !self.file.is_nonblocking(),
         };
         if poll_first && self.file.may_block()? {
             self.ready(Direction::Read)?;

@@ -1,9 +1,9 @@
 //! Waiting, and ending a wait from another thread.
 
-use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use smallvec::{SmallVec, smallvec};
@@ -75,19 +75,37 @@ impl From<Direction> for PollFlags {
     }
 }
 
+/// What an embedder wants done before a wait.
+#[derive(Clone)]
+pub(crate) struct Hook(pub Arc<dyn Fn() + Send + Sync>);
+
+impl fmt::Debug for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Hook")
+    }
+}
+
 /// The one place where a context waits, so that no wait can miss a cancellation.
-#[derive(Clone, Debug)]
-pub(crate) struct Waiter(pub Option<Cancellation>);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Waiter {
+    pub cancellation: Option<Cancellation>,
+    pub before_wait: Option<Hook>,
+}
 
 impl Waiter {
     pub(crate) fn is_cancellable(&self) -> bool {
-        self.0.is_some()
+        self.cancellation.is_some()
     }
 
     /// Waits until one of `set` is ready, which gives `true`, or until all of `timeout` has passed.
     pub(crate) fn wait<'a>(&'a self, set: &mut PollSet<'a>, timeout: Duration) -> Result<bool> {
+        if let Some(Hook(hook)) = &self.before_wait
+            && !timeout.is_zero()
+        {
+            hook();
+        }
         let wanted = set.len();
-        if let Some(cancellation) = &self.0 {
+        if let Some(cancellation) = &self.cancellation {
             set.extend(cancellation.triggers.iter().map(|trigger| PollFd::new(trigger, PollFlags::IN)));
         }
         let ready = poll_through_signals(set, timeout);

@@ -1,11 +1,10 @@
 //! What a guest's file descriptor stands for, and what it allows.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use super::abi::{FdFlags, Filetype, Rights};
 use super::error::{Errno, Result};
-use crate::host::file::{Handle, OpenFile};
+use crate::host::file::OpenFile;
 use crate::host::wait::Direction;
 
 impl Rights {
@@ -21,18 +20,6 @@ impl Rights {
         .union(Self::FD_ADVISE)
         .union(Self::FD_ALLOCATE)
         .union(Self::FD_FILESTAT_SET_SIZE)
-        .union(Self::POLL_FD_READWRITE);
-    /// What changes nothing. A link's source is not among them: the file could be written under its new name.
-    const READ_ONLY: Self = Self::ANY
-        .union(Self::POSITION)
-        .union(Self::FD_READ)
-        .union(Self::FD_READDIR)
-        .union(Self::FD_ADVISE)
-        .union(Self::FD_SYNC)
-        .union(Self::FD_DATASYNC)
-        .union(Self::PATH_OPEN)
-        .union(Self::PATH_READLINK)
-        .union(Self::PATH_FILESTAT_GET)
         .union(Self::POLL_FD_READWRITE);
 }
 
@@ -54,43 +41,30 @@ pub(crate) struct Descriptor {
     /// May hold rights that mean nothing for this kind of file. The kernel refuses those operations itself.
     pub rights: Rights,
     pub inheriting: Rights,
-    /// Whether it comes from a read-only folder. The rights do not show this, because the C library leaves out of its
-    /// request whatever a folder cannot pass on: opening a file to write would succeed, and the data would be lost later.
-    pub read_only: bool,
     pub preopen_name: Option<Arc<[u8]>>,
 }
 
 impl Descriptor {
-    pub(crate) fn new(file: OpenFile, flags: FdFlags, rights: Rights, inheriting: Rights) -> Self {
-        Self { file: file.into(), flags, rights, inheriting, read_only: false, preopen_name: None }
+    pub(crate) fn new(file: Arc<OpenFile>, flags: FdFlags, rights: Rights, inheriting: Rights) -> Self {
+        Self { file, flags, rights, inheriting, preopen_name: None }
     }
 
     /// A standard stream goes one way and has no position, whatever is behind it. So the guest cannot truncate the log
     /// that it writes to, nor open files under a folder that was redirected to its input.
-    pub(crate) fn stdio(handle: Handle, direction: Direction) -> Self {
+    pub(crate) fn stdio(stream: Arc<OpenFile>, direction: Direction) -> Self {
         let rights = Rights::ANY | Rights::POLL_FD_READWRITE | direction.into();
-        Self::new(OpenFile::new(handle), FdFlags::empty(), rights, Rights::empty())
+        Self::new(stream, FdFlags::empty(), rights, Rights::empty())
     }
 
-    pub(crate) fn preopen(dir: OpenFile, name: &[u8], read_only: bool) -> Self {
+    /// A read-only folder has the same rights as any other, because the C library leaves out of its request whatever a folder
+    /// cannot pass on: opening a file to write would succeed, and the data would be lost later.
+    pub(crate) fn preopen(dir: Arc<OpenFile>, name: Arc<[u8]>) -> Self {
         let rights = Rights::all() - Rights::FD_WRITE;
-        Self { read_only, preopen_name: Some(name.into()), ..Self::new(dir, FdFlags::empty(), rights, Rights::all()) }
-    }
-
-    /// The base of a path. If it is some other kind of file, the kernel will say `ENOTDIR`.
-    pub(crate) fn dir(&self) -> Result<&File, Errno> {
-        self.file.private().ok_or(Errno::BadF)
-    }
-
-    /// Checks that a read-only folder does not forbid the use of these rights.
-    pub(crate) fn permit(&self, wanted: Rights) -> Result<(), Errno> {
-        if self.read_only && !Rights::READ_ONLY.contains(wanted) { Err(Errno::Perm) } else { Ok(()) }
+        Self { preopen_name: Some(name), ..Self::new(dir, FdFlags::empty(), rights, Rights::all()) }
     }
 
     /// Checks for rights. Where POSIX has an errno for the lack, programs expect that one.
     pub(crate) fn require(&self, needed: Rights) -> Result<(), Errno> {
-        // A write is `EBADF`, as on any file that is not open for it.
-        self.permit(needed - Rights::FD_WRITE)?;
         let held = if self.rights.contains(Rights::FD_SEEK) { self.rights | Rights::FD_TELL } else { self.rights };
         let missing = needed - held;
         if missing.is_empty() {

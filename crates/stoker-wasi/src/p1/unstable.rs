@@ -3,10 +3,10 @@
 //! It differs in the numbers of `whence`, the width of a file's link count and one field of a clock subscription. It also
 //! lacks `sock_accept`. Every other constant, record and call is preview 1's.
 
-use super::Preview1;
 use super::abi::{self, Subscription, field, records};
 use super::error::{Errno, Result};
 use super::memory::Memory;
+use crate::WasiCtx;
 use crate::host::fs::metadata::Metadata;
 
 records! {
@@ -42,7 +42,7 @@ fn subscription(bytes: &[u8; 56]) -> Result<Subscription, Errno> {
     Subscription::decode(&record)
 }
 
-impl Preview1 {
+impl WasiCtx {
     pub(crate) fn unstable_fd_seek(
         &mut self,
         memory: Memory<'_>,

@@ -132,13 +132,13 @@ fn a_fifo_waits_for_its_other_end() {
         let fd = guest.open("fifo", EXISTING, READ).unwrap();
         assert_eq!(guest.read(fd, 10).unwrap(), b"in");
         writer.join().unwrap().unwrap();
-        guest.ctx.0.fd_close(fd).unwrap();
+        guest.ctx.fd_close(fd).unwrap();
 
         let path = guest.host("fifo");
         let reader = soon(|| fs::read(path));
         let fd = guest.open("fifo", EXISTING, WRITE).unwrap();
         guest.write(fd, "out").unwrap();
-        guest.ctx.0.fd_close(fd).unwrap();
+        guest.ctx.fd_close(fd).unwrap();
         assert_eq!(reader.join().unwrap().unwrap(), b"out");
     }
 }

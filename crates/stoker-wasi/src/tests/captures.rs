@@ -15,8 +15,8 @@ fn input_is_read_to_its_end_and_output_is_kept_in_order() {
         let mut guest = captured("hello", &output, deterministic);
         assert_eq!([3, 3, 3].map(|len| guest.read(0, len).unwrap()), [&b"hel"[..], b"lo", b""]);
         assert_eq!([(1, "a"), (2, "bc"), (1, "d")].map(|(fd, text)| guest.write(fd, text).unwrap()), [1, 2, 1]);
-        guest.ctx.0.fd_renumber(1, 2).unwrap();
-        guest.ctx.0.fd_close(2).unwrap();
+        guest.ctx.fd_renumber(1, 2).unwrap();
+        guest.ctx.fd_close(2).unwrap();
         drop(guest);
         assert_eq!(output.contents(), b"abcd");
     }
@@ -43,7 +43,7 @@ fn they_look_like_any_other_standard_stream_and_are_always_ready() {
         assert_eq!(guest.fdstat(fd).unwrap().filetype, Filetype::Unknown as u8);
         assert_eq!(guest.fstat(fd).unwrap(), Filestat::default());
         fails(guest.seek(fd, 0, 1), Errno::SPipe);
-        fails(guest.ctx.0.fd_sync(fd), Errno::BadF);
+        fails(guest.ctx.fd_sync(fd), Errno::BadF);
         guest.set_flags(fd, FdFlags::NONBLOCK).unwrap();
     }
     fails(guest.write(0, "x"), Errno::BadF);

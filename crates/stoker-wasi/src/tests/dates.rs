@@ -33,7 +33,7 @@ impl Guest {
         let fd = self.open(path, OpenFlags::CREAT | OpenFlags::TRUNC, WRITE).unwrap();
         self.fstat(fd).unwrap();
         self.write(fd, contents).unwrap();
-        self.ctx.0.fd_close(fd).unwrap();
+        self.ctx.fd_close(fd).unwrap();
     }
 
     fn next_run(&mut self) {
@@ -96,13 +96,13 @@ const REWRITES: [fn(&mut Guest, &str); 5] = [
     |guest, text| {
         let fd = guest.open("file", EXISTING, WRITE).unwrap();
         guest.write(fd, text).unwrap();
-        guest.ctx.0.fd_close(fd).unwrap();
+        guest.ctx.fd_close(fd).unwrap();
     },
     |guest, text| {
         let fd = guest.open("file", EXISTING, WRITE).unwrap();
-        guest.ctx.0.fd_filestat_set_size(fd, 0).unwrap();
+        guest.ctx.fd_filestat_set_size(fd, 0).unwrap();
         guest.write(fd, text).unwrap();
-        guest.ctx.0.fd_close(fd).unwrap();
+        guest.ctx.fd_close(fd).unwrap();
     },
 ];
 
@@ -215,9 +215,9 @@ fn every_kind_of_change_makes_a_file_or_its_directory_newer() {
     type Change = fn(&mut Guest, u32) -> Result;
     let changes: [(&str, Change); 12] = [
         ("file", |guest, fd| guest.write(fd, "x").map(drop)),
-        ("file", |guest, fd| guest.ctx.0.fd_filestat_set_size(fd, 2)),
-        ("file", |guest, fd| guest.ctx.0.fd_allocate(fd, 0, 9)),
-        ("file", |guest, fd| guest.ctx.0.fd_filestat_set_times(fd, 0, 0, TimeFlags::MTIM_NOW.bits().into())),
+        ("file", |guest, fd| guest.ctx.fd_filestat_set_size(fd, 2)),
+        ("file", |guest, fd| guest.ctx.fd_allocate(fd, 0, 9)),
+        ("file", |guest, fd| guest.ctx.fd_filestat_set_times(fd, 0, 0, TimeFlags::MTIM_NOW.bits().into())),
         ("file", |guest, _| guest.open("file", OpenFlags::TRUNC, WRITE).map(drop)),
         (".", |guest, _| guest.mkdir("dir")),
         ("dir", |guest, _| guest.open("dir/new", OpenFlags::CREAT, READ).map(drop)),

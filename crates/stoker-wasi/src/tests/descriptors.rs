@@ -41,8 +41,8 @@ fn the_lowest_free_number_is_reused() {
     let open = |guest: &mut Guest| guest.open(".", EXISTING, READ).unwrap();
     assert_eq!([(); 3].map(|()| open(&mut guest)), [4, 5, 6]);
     for fd in [4, 1, 6] {
-        guest.ctx.0.fd_close(fd).unwrap();
-        fails(guest.ctx.0.fd_close(fd), Errno::BadF);
+        guest.ctx.fd_close(fd).unwrap();
+        fails(guest.ctx.fd_close(fd), Errno::BadF);
     }
     assert_eq!([(); 4].map(|()| open(&mut guest)), [1, 4, 6, 7]);
     assert!(rustix::fs::fstat(io::stdout().as_fd()).is_ok(), "the host's own stream stays open");
@@ -52,10 +52,10 @@ fn the_lowest_free_number_is_reused() {
 fn renumbering_moves_a_descriptor_over_an_open_one() {
     let mut guest = Guest::new();
     let log = guest.open("log", OpenFlags::CREAT, WRITE).unwrap();
-    fails(guest.ctx.0.fd_renumber(log, u32::MAX), Errno::BadF);
-    fails(guest.ctx.0.fd_renumber(99, log), Errno::BadF);
-    guest.ctx.0.fd_renumber(log, log).unwrap();
-    guest.ctx.0.fd_renumber(log, 1).unwrap();
+    fails(guest.ctx.fd_renumber(log, u32::MAX), Errno::BadF);
+    fails(guest.ctx.fd_renumber(99, log), Errno::BadF);
+    guest.ctx.fd_renumber(log, log).unwrap();
+    guest.ctx.fd_renumber(log, 1).unwrap();
     fails(guest.write(log, "lost"), Errno::BadF);
     guest.write(1, "kept").unwrap();
     assert_eq!(guest.contents("log"), "kept");
@@ -67,7 +67,7 @@ fn renumbering_closes_the_hosts_file_that_it_replaces() {
     let mut guest = Guest::with(WasiCtx::builder().stdout(writer));
     rustix::io::ioctl_fionbio(&reader, true).unwrap();
     let log = guest.open("log", OpenFlags::CREAT, WRITE).unwrap();
-    guest.ctx.0.fd_renumber(log, 1).unwrap();
+    guest.ctx.fd_renumber(log, 1).unwrap();
     assert_eq!(std::io::Read::read(&mut reader, &mut [0]).unwrap(), 0);
 }
 
@@ -83,7 +83,7 @@ fn a_standard_stream_hides_what_is_behind_it() {
     fails(guest.seek(2, 0, 0), Errno::SPipe);
     fails(call!(guest.fd_pwrite(2, 0, 0, 0, OUT)), Errno::SPipe);
     fails(call!(guest.fd_pread(2, 0, 0, 0, OUT)), Errno::BadF);
-    fails(guest.ctx.0.fd_filestat_set_size(2, 0), Errno::BadF);
+    fails(guest.ctx.fd_filestat_set_size(2, 0), Errno::BadF);
     fails(guest.open_at(0, FOLLOW, "new", OpenFlags::CREAT, WRITE, FdFlags::empty()), Errno::BadF);
     fails(guest.readdir(0, 100, 0), Errno::BadF);
     assert_eq!(std::fs::read(&log).unwrap(), b"line");
@@ -114,11 +114,11 @@ fn rights_suit_the_kind_of_file_and_its_access_mode() {
 fn a_dropped_right_is_gone_for_good() {
     let mut guest = Guest::new();
     let file = guest.open("file", OpenFlags::CREAT, READ | WRITE).unwrap();
-    guest.ctx.0.fd_fdstat_set_rights(file, (READ | Rights::FD_TELL).bits(), 0).unwrap();
+    guest.ctx.fd_fdstat_set_rights(file, (READ | Rights::FD_TELL).bits(), 0).unwrap();
     fails(guest.write(file, "x"), Errno::BadF);
     fails(guest.seek(file, 1, 0), Errno::NotCapable);
     assert_eq!(guest.seek(file, 0, 1), Ok(0));
-    fails(guest.ctx.0.fd_fdstat_set_rights(file, (READ | WRITE).bits(), 0), Errno::NotCapable);
+    fails(guest.ctx.fd_fdstat_set_rights(file, (READ | WRITE).bits(), 0), Errno::NotCapable);
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn a_directory_passes_on_only_what_it_may() {
     let mut guest = Guest::new();
     guest.create("dir/file", "text");
     let read_only = Rights::PATH_OPEN | READ;
-    guest.ctx.0.fd_fdstat_set_rights(ROOT, Rights::PATH_OPEN.bits(), read_only.bits()).unwrap();
+    guest.ctx.fd_fdstat_set_rights(ROOT, Rights::PATH_OPEN.bits(), read_only.bits()).unwrap();
     fails(guest.unlink("dir/file"), Errno::NotCapable);
     let dir = guest.open("dir", OpenFlags::DIRECTORY, Rights::all() - WRITE).unwrap();
     for (how, rights) in [(EXISTING, WRITE), (OpenFlags::TRUNC, READ), (OpenFlags::CREAT, READ)] {
@@ -144,7 +144,7 @@ fn a_link_or_a_rename_needs_a_right_at_each_end() {
         let mut guest = Guest::new();
         guest.create("file", "");
         let kept = guest.fdstat(ROOT).unwrap().rights & !right.bits();
-        guest.ctx.0.fd_fdstat_set_rights(ROOT, kept, 0).unwrap();
+        guest.ctx.fd_fdstat_set_rights(ROOT, kept, 0).unwrap();
         let (linked, renamed) = (guest.link(0, "file", "twin"), guest.rename("file", "moved"));
         let (refused, allowed) = if links.contains(&right) { (linked, renamed) } else { (renamed, linked) };
         fails(refused, Errno::NotCapable);
@@ -157,7 +157,7 @@ fn synchronisation_flags_are_fixed_at_open() {
     let mut guest = Guest::new();
     let file = guest.open_at(ROOT, FOLLOW, "file", OpenFlags::CREAT, WRITE, FdFlags::DSYNC).unwrap();
     fails(guest.set_flags(file, FdFlags::SYNC), Errno::Inval);
-    fails(guest.ctx.0.fd_fdstat_set_flags(file, 1 << 16), Errno::Inval);
+    fails(guest.ctx.fd_fdstat_set_flags(file, 1 << 16), Errno::Inval);
     guest.set_flags(file, FdFlags::APPEND).unwrap();
     assert_eq!(guest.fdstat(file).unwrap().flags, (FdFlags::APPEND | FdFlags::DSYNC).bits());
 }

@@ -23,11 +23,11 @@ fn time_passes_by_readings_and_sleeps() {
 #[test]
 fn instructions_take_a_nanosecond_on_every_clock() {
     let mut guest = Guest::deterministic();
-    guest.ctx.0.host.clocks.set_instructions(70);
-    guest.ctx.0.host.clocks.set_instructions(75);
+    guest.ctx.host.clocks.set_instructions(70);
+    guest.ctx.host.clocks.set_instructions(75);
     let times = [MONOTONIC, REALTIME, 2].map(|clock| guest.time(clock));
     assert_eq!(times, [75 + CLOCK_STEP, EPOCH + 75 + 2 * CLOCK_STEP, 75 + 3 * CLOCK_STEP]);
-    guest.ctx.0.host.clocks.set_instructions(5);
+    guest.ctx.host.clocks.set_instructions(5);
     assert_eq!(guest.time(MONOTONIC), 80 + 4 * CLOCK_STEP, "time goes on in another store");
 }
 
@@ -62,7 +62,7 @@ fn a_file_keeps_its_number_and_times_while_it_lives() {
     let mut guest = Guest::deterministic();
     let file = guest.open("file", OpenFlags::CREAT, READ).unwrap();
     guest.set_modified(0, "file", 42).unwrap();
-    guest.ctx.0.fd_filestat_set_times(file, 0, 0, TimeFlags::ATIM_NOW.bits().into()).unwrap();
+    guest.ctx.fd_filestat_set_times(file, 0, 0, TimeFlags::ATIM_NOW.bits().into()).unwrap();
     let stat = guest.fstat(file).unwrap();
     assert_eq!((stat.accessed, stat.modified), (guest.time(REALTIME) - CLOCK_STEP, 42));
     guest.link(0, "file", "twin").unwrap();
@@ -82,13 +82,13 @@ fn a_new_file_never_gets_a_dead_ones_number() {
             ["a", "b", "c"].map(|name| guest.open(name, OpenFlags::CREAT, READ).unwrap());
         guest.mkdir("dir").unwrap();
         inodes.extend(["a", "b", "c", "dir"].map(|name| guest.stat(0, name).unwrap().inode));
-        guest.ctx.0.fd_renumber(moved, replaced).unwrap();
-        guest.ctx.0.fd_close(replaced).unwrap();
+        guest.ctx.fd_renumber(moved, replaced).unwrap();
+        guest.ctx.fd_close(replaced).unwrap();
         guest.rename("c", "b").unwrap();
         guest.unlink("b").unwrap();
         guest.rmdir("dir/").unwrap();
         guest.unlink("a").unwrap();
-        guest.ctx.0.fd_close(closed_last).unwrap();
+        guest.ctx.fd_close(closed_last).unwrap();
     }
     assert_eq!(inodes, Vec::from_iter(1..=20));
 }

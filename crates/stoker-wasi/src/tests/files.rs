@@ -44,7 +44,7 @@ fn a_guest_that_asks_for_no_rights_may_read_and_write_what_it_makes() {
     assert_eq!(guest.read(file, 9).unwrap(), b"text");
     fails(guest.write(file, "text"), Errno::BadF);
 
-    guest.ctx.0.fd_fdstat_set_rights(ROOT, (Rights::PATH_OPEN | Rights::PATH_CREATE_FILE).bits(), 0).unwrap();
+    guest.ctx.fd_fdstat_set_rights(ROOT, (Rights::PATH_OPEN | Rights::PATH_CREATE_FILE).bits(), 0).unwrap();
     let file = guest.open("file", OpenFlags::CREAT, Rights::empty()).unwrap();
     fails(guest.read(file, 9), Errno::BadF);
     fails(guest.write(file, "text"), Errno::BadF);
@@ -126,19 +126,19 @@ fn sizing_and_flushing() {
     let mut guest = Guest::new();
     guest.create("file", "0123456789");
     let file = guest.open("file", EXISTING, WRITE).unwrap();
-    guest.ctx.0.fd_filestat_set_size(file, 3).unwrap();
-    guest.ctx.0.fd_allocate(file, 0, 1).unwrap();
+    guest.ctx.fd_filestat_set_size(file, 3).unwrap();
+    guest.ctx.fd_allocate(file, 0, 1).unwrap();
     assert_eq!(guest.contents("file"), "012");
-    guest.ctx.0.fd_allocate(file, 3, 2).unwrap();
+    guest.ctx.fd_allocate(file, 3, 2).unwrap();
     assert_eq!(guest.contents("file"), "012\0\0");
-    fails(guest.ctx.0.fd_filestat_set_size(file, u64::MAX), Errno::Inval);
-    fails(guest.ctx.0.fd_allocate(file, u64::MAX, 1), Errno::Inval);
+    fails(guest.ctx.fd_filestat_set_size(file, u64::MAX), Errno::Inval);
+    fails(guest.ctx.fd_allocate(file, u64::MAX, 1), Errno::Inval);
     for advice in 0..6 {
-        assert_eq!(guest.ctx.0.fd_advise(file, 0, 0, advice), Ok(()));
+        assert_eq!(guest.ctx.fd_advise(file, 0, 0, advice), Ok(()));
     }
-    fails(guest.ctx.0.fd_advise(file, 0, 0, 6), Errno::Inval);
+    fails(guest.ctx.fd_advise(file, 0, 0, 6), Errno::Inval);
     for fd in [file, ROOT] {
-        assert_eq!((guest.ctx.0.fd_sync(fd), guest.ctx.0.fd_datasync(fd)), (Ok(()), Ok(())));
+        assert_eq!((guest.ctx.fd_sync(fd), guest.ctx.fd_datasync(fd)), (Ok(()), Ok(())));
     }
 }
 
@@ -160,7 +160,7 @@ fn times_are_set_one_by_one() {
     let mut guest = Guest::new();
     let file = guest.open("file", OpenFlags::CREAT, READ).unwrap();
     let mut set = |accessed, modified, flags: TimeFlags| {
-        guest.ctx.0.fd_filestat_set_times(file, accessed, modified, flags.bits().into())?;
+        guest.ctx.fd_filestat_set_times(file, accessed, modified, flags.bits().into())?;
         guest.fstat(file).map(|stat| (stat.accessed, stat.modified))
     };
     assert_eq!(set(1_000_000_001, 2, TimeFlags::ATIM | TimeFlags::MTIM), Ok((1_000_000_001, 2)));

@@ -35,7 +35,7 @@ macro_rules! call {
         } else {
             crate::p1::memory::Memory::Private(&mut $guest.memory)
         };
-        $guest.ctx.0.$function$(::<$record>)?(memory, $($arg),*)
+        $guest.ctx.$function$(::<$record>)?(memory, $($arg),*)
     }};
 }
 pub(super) use call;
@@ -188,7 +188,7 @@ impl Guest {
     }
 
     pub fn set_flags(&mut self, fd: u32, flags: FdFlags) -> Result {
-        self.ctx.0.fd_fdstat_set_flags(fd, flags.bits().into())
+        self.ctx.fd_fdstat_set_flags(fd, flags.bits().into())
     }
 
     pub fn fdstat(&mut self, fd: u32) -> Result<Fdstat> {

@@ -139,7 +139,7 @@ proptest! {
     ) {
         // Deterministic and without standard streams, so that nothing waits or prints.
         let mut guest = Guest::with(WasiCtx::builder().deterministic(true).args(["one", "two"]));
-        (0..3).for_each(|fd| guest.ctx.0.fd_close(fd).unwrap());
+        (0..3).for_each(|fd| guest.ctx.fd_close(fd).unwrap());
         guest.open("file", OpenFlags::CREAT, READ | WRITE).unwrap();
         guest.is_shared = is_shared;
         guest.memory = words.into_iter().flat_map(u32::to_le_bytes).collect();
@@ -160,7 +160,7 @@ proptest! {
                 11 => call!(guest.path_symlink(a, b, ROOT, c, d)),
                 12 => call!(guest.path_filestat_get::<Filestat>(ROOT, a, b, c, d)),
                 13 => call!(guest.poll_oneoff(a, b, c, d)),
-                14 => guest.ctx.0.fd_filestat_set_times(a, long, long, b),
+                14 => guest.ctx.fd_filestat_set_times(a, long, long, b),
                 _ => call!(guest.random_get(a, b)),
             };
             prop_assert!(result.is_ok() || guest.memory == before, "{function}: {result:?}");

@@ -60,18 +60,18 @@ fn random_bytes_fill_a_large_buffer() {
 #[test]
 fn a_guest_can_yield_but_not_signal() {
     let mut guest = Guest::new();
-    assert_eq!(guest.ctx.0.sched_yield(), Ok(()));
-    fails(guest.ctx.0.proc_raise(9), Errno::NotSup);
+    assert_eq!(guest.ctx.sched_yield(), Ok(()));
+    fails(guest.ctx.proc_raise(9), Errno::NotSup);
 }
 
 #[test]
 fn no_descriptor_is_a_socket() {
     let mut guest = Guest::new();
     for (fd, errno) in [(1, Errno::NotSock), (ROOT, Errno::NotSock), (4, Errno::BadF)] {
-        fails(guest.ctx.0.sock_accept(fd, 0, 0), errno);
-        fails(guest.ctx.0.sock_recv(fd, 0, 0, 0, 0, 0), errno);
-        fails(guest.ctx.0.sock_send(fd, 0, 0, 0, 0), errno);
-        fails(guest.ctx.0.sock_shutdown(fd, 1), errno);
+        fails(guest.ctx.sock_accept(fd, 0, 0), errno);
+        fails(guest.ctx.sock_recv(fd, 0, 0, 0, 0, 0), errno);
+        fails(guest.ctx.sock_send(fd, 0, 0, 0, 0), errno);
+        fails(guest.ctx.sock_shutdown(fd, 1), errno);
     }
 }
 

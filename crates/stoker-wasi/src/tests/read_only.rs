@@ -40,7 +40,7 @@ fn try_to_change_names(guest: &mut Guest, dir: u32) {
     fails(call!(guest.path_unlink_file(dir, file.0, file.1)), Errno::Perm);
     fails(call!(guest.path_symlink(file.0, file.1, dir, new.0, new.1)), Errno::Perm);
     fails(call!(guest.path_filestat_set_times(dir, 0, file.0, file.1, 0, 0, now)), Errno::Perm);
-    fails(guest.ctx.0.fd_filestat_set_times(dir, 0, 0, now), Errno::Perm);
+    fails(guest.ctx.fd_filestat_set_times(dir, 0, 0, now), Errno::Perm);
     for (from, to) in [(dir, dir), (dir, WRITABLE), (WRITABLE, dir)] {
         fails(call!(guest.path_rename(from, file.0, file.1, to, new.0, new.1)), Errno::Perm);
         fails(call!(guest.path_link(from, 0, file.0, file.1, to, new.0, new.1)), Errno::Perm);
@@ -59,12 +59,12 @@ fn try_to_change_files(guest: &mut Guest, dir: u32) {
         let file = guest.open_at(dir, FOLLOW, "link", EXISTING, rights, FdFlags::APPEND).unwrap();
         fails(guest.write(file, "x"), Errno::BadF);
         fails(call!(guest.fd_pwrite(file, 0, 0, 0, OUT)), Errno::BadF);
-        fails(guest.ctx.0.fd_filestat_set_size(file, 0), Errno::Perm);
-        fails(guest.ctx.0.fd_allocate(file, 0, 9), Errno::Perm);
-        fails(guest.ctx.0.fd_filestat_set_times(file, 0, 0, TimeFlags::MTIM.bits().into()), Errno::Perm);
-        fails(guest.ctx.0.fd_fdstat_set_rights(file, WRITE.bits(), 0), Errno::NotCapable);
+        fails(guest.ctx.fd_filestat_set_size(file, 0), Errno::Perm);
+        fails(guest.ctx.fd_allocate(file, 0, 9), Errno::Perm);
+        fails(guest.ctx.fd_filestat_set_times(file, 0, 0, TimeFlags::MTIM.bits().into()), Errno::Perm);
+        fails(guest.ctx.fd_fdstat_set_rights(file, WRITE.bits(), 0), Errno::NotCapable);
         guest.fstat(file).unwrap();
-        guest.ctx.0.fd_close(file).unwrap();
+        guest.ctx.fd_close(file).unwrap();
     }
 }
 
@@ -76,7 +76,7 @@ fn nothing_changes_through_a_read_only_folder_or_what_is_opened_from_it() {
         let sub = guest.open("sub", OpenFlags::DIRECTORY, Rights::all() - WRITE).unwrap();
         let again = guest.open_at(sub, FOLLOW, ".", EXISTING, READ, FdFlags::empty()).unwrap();
         let renumbered = guest.open_at(WRITABLE, FOLLOW, ".", EXISTING, READ, FdFlags::empty()).unwrap();
-        guest.ctx.0.fd_renumber(again, renumbered).unwrap();
+        guest.ctx.fd_renumber(again, renumbered).unwrap();
         for dir in [ROOT, sub, renumbered] {
             try_to_change_names(&mut guest, dir);
             try_to_change_files(&mut guest, dir);
@@ -93,7 +93,7 @@ fn a_read_only_folder_can_be_read_and_leaves_the_others_writable() {
     assert_eq!(guest.seek(file, 1, 0), Ok(1));
     assert_eq!(guest.fired(&[On::Readable(file)]), [0]);
     assert_eq!(guest.read(file, 9).unwrap(), b"ext");
-    assert_eq!(guest.ctx.0.fd_sync(file), Ok(()));
+    assert_eq!(guest.ctx.fd_sync(file), Ok(()));
     assert_eq!(guest.readlink("link", 9).unwrap(), b"file");
     assert_eq!(guest.stat(FOLLOW, "link").unwrap().size, 4);
     assert_eq!(guest.list(ROOT, 1000).len(), 6);

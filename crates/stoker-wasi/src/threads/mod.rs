@@ -148,7 +148,7 @@ impl<T: Send + 'static> Threads<T> {
     pub fn run<R>(self, store: &mut Store<T>, main: impl FnOnce(&mut Store<T>) -> Result<R>) -> Result<R> {
         let Some(recipe) = self.recipe else { return main(store) };
         let get = recipe.get;
-        let host = &mut get(store.data_mut()).0.host;
+        let host = &mut get(store.data_mut()).host;
         let embedders = host.cancellation().cloned();
         let cancellation = Cancellation::within(embedders.as_ref()).map_err(Error::host)?;
         host.set_cancellation(Some(cancellation.clone()));
@@ -158,7 +158,7 @@ impl<T: Send + 'static> Threads<T> {
         let result = panic::catch_unwind(AssertUnwindSafe(|| main(store)));
         let (ending, observed) = running.finish();
         let ctx = get(store.data_mut());
-        ctx.0.host.set_cancellation(embedders);
+        ctx.host.set_cancellation(embedders);
         ctx.add_observed(observed);
         match (result, ending) {
             (Err(payload), _) | (_, Ending::Panicked(payload)) => panic::resume_unwind(payload),
@@ -172,7 +172,7 @@ impl<T: Send + 'static> Program<T> {
     /// The instance is made here, in the caller's thread, so that the guest can be told of a lack of room.
     fn spawn(&self, caller: &mut Caller<'_, T>, argument: i32) -> Result<i32> {
         let get = self.recipe.get;
-        if get(caller.data_mut()).0.host.is_deterministic() {
+        if get(caller.data_mut()).host.is_deterministic() {
             return Err(refusal(
                 "a deterministic run cannot start a thread, since threads interleave differently each time",
             ));

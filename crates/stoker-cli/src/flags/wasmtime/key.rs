@@ -25,6 +25,7 @@ pub enum Meaning {
     Switch(fn(&mut Settings, bool), &'static str),
     Number(fn(&mut Settings, u64), &'static str),
     Time(fn(&mut Settings, Duration), &'static str),
+    Text(fn(&mut Settings, String), &'static str),
     /// A feature of WebAssembly that Stoker has. Turned off, it bars the modules that use it.
     Feature(WasmFeatures),
     /// It changes nothing that a guest can see here, so only its value is checked.
@@ -53,11 +54,12 @@ pub struct Given {
     action: Action,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Action {
     Switch(fn(&mut Settings, bool), bool),
     Number(fn(&mut Settings, u64), u64),
     Time(fn(&mut Settings, Duration), Duration),
+    Text(fn(&mut Settings, String), String),
     Feature(WasmFeatures, bool),
     None,
 }
@@ -68,6 +70,7 @@ impl Given {
             Action::Switch(set, value) => set(settings, value),
             Action::Number(set, value) => set(settings, value),
             Action::Time(set, value) => set(settings, value),
+            Action::Text(set, ref value) => set(settings, value.clone()),
             Action::Feature(feature, is_on) => settings.set_feature(feature, is_on),
             Action::None => {}
         }
@@ -120,6 +123,7 @@ impl Meaning {
             Self::Switch(set, _) => Action::Switch(set, switch(value)?),
             Self::Number(set, _) => Action::Number(set, integer(value)?),
             Self::Time(set, _) => Action::Time(set, duration(value)?),
+            Self::Text(set, _) => Action::Text(set, value.context("takes a value")?.into()),
             Self::Feature(feature) => Action::Feature(feature, switch(value)?),
             Self::NoEffect(syntax) => syntax.check(value).map(|()| Action::None)?,
             Self::Lacking(_) if !switch(value)? => Action::None,
@@ -133,13 +137,13 @@ impl Meaning {
             Self::Number(..) => Syntax::Integer.usage(),
             Self::Time(..) => "=DURATION".into(),
             Self::NoEffect(syntax) => syntax.usage(),
-            Self::Refused(_) => "=VALUE".into(),
+            Self::Text(..) | Self::Refused(_) => "=VALUE".into(),
         }
     }
 
     fn help(&self) -> String {
         match *self {
-            Self::Switch(_, help) | Self::Number(_, help) | Self::Time(_, help) => help.into(),
+            Self::Switch(_, help) | Self::Number(_, help) | Self::Time(_, help) | Self::Text(_, help) => help.into(),
             Self::Feature(_) => "On already. If off, a module that uses it is refused".into(),
             Self::NoEffect(_) => "Accepted, with no effect".into(),
             Self::Lacking(reason) => format!("Refused if on: {reason}"),

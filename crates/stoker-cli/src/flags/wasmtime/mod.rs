@@ -1,11 +1,13 @@
 //! Wasmtime's option groups, `-W`, `-S`, `-O`, `-C` and `-D`, so that its command lines work here.
 //!
-//! `table` has a row for each key, `key` reads one from a command line, and `settings` holds what they come to.
+//! `table` has a row for each key, `key` reads one from a command line, and `settings` holds what they come to. `wasi` has
+//! the part of that which only a component can use.
 
 mod key;
 mod others;
 mod settings;
 mod table;
+mod wasi;
 
 use anyhow::bail;
 use stoker::Config;

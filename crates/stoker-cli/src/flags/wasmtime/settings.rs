@@ -8,6 +8,7 @@ use wasmparser::{Validator, WasmFeatures};
 
 use super::key::Meaning;
 use super::table;
+use super::wasi::ComponentWasi;
 use crate::flags::values::tighter;
 
 /// Wasmtime's smallest frame, a return address and a frame pointer.
@@ -25,6 +26,14 @@ pub struct Settings {
     pub no_stdout: bool,
     pub no_stderr: bool,
     pub no_wasi: bool,
+    /// `-S cli`, if it was given.
+    pub cli: Option<bool>,
+    pub http: bool,
+    pub http_outgoing_body_buffer_chunks: Option<u64>,
+    pub http_outgoing_body_chunk_size: Option<u64>,
+    pub max_http_fields_size: Option<u64>,
+    pub(super) wasi: ComponentWasi,
+    pub no_components: bool,
     pub no_cache: bool,
     pub(super) no_preview0: bool,
     pub(super) no_wasi_threads: bool,
@@ -72,12 +81,17 @@ impl Settings {
         self.features.push((feature, is_on));
     }
 
+    pub(super) fn set_cli(&mut self, is_on: bool) {
+        (self.cli, self.no_wasi) = (Some(is_on), !is_on);
+    }
+
     /// Whether they deny a guest anything that WebAssembly itself gives it.
     pub(super) fn restricts_guest(&self) -> bool {
         let has_limit = self.limits != Limits::default() || self.pool != Limits::default();
         let has_bound = self.fuel.is_some() || self.timeout.is_some() || self.stack_size.is_some();
         let is_fixed = self.memory.is_fixed || self.heap.is_fixed;
-        has_limit || has_bound || is_fixed || self.no_shared_memory || self.features_off().next().is_some()
+        let lacks_feature = self.no_shared_memory || self.no_components || self.features_off().next().is_some();
+        has_limit || has_bound || is_fixed || lacks_feature || self.wasi.limits_abi()
     }
 
     fn limit(&self, which: fn(&Limits) -> Option<u64>) -> Option<u64> {
@@ -118,6 +132,9 @@ impl Settings {
     pub fn admit(&self, module: &Module) -> anyhow::Result<()> {
         let parsed = module.parsed();
         self.check_features(parsed.bytes())?;
+        if parsed.name_in_component().is_none() {
+            self.wasi.admit_core_module()?;
+        }
         ensure!(
             !self.no_shared_memory || !parsed.has_shared_memory(),
             "it has a shared memory, which -W shared-memory=n bars"

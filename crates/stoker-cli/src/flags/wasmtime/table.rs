@@ -5,16 +5,16 @@
 use wasmparser::WasmFeatures as Features;
 
 use super::key::Group;
-use super::key::Meaning::{Feature, Lacking, NoEffect, Number, Refused, Switch, Time};
+use super::key::Meaning::{Feature, Lacking, NoEffect, Number, Refused, Switch, Text, Time};
 use super::key::Syntax::{Anything, Integer, OneOf, YesNo, YesNoOr};
+use super::settings::Settings;
 
 pub static GROUPS: [&Group; 5] = [&WASM, &WASI, &OPTIMIZE, &CODEGEN, &DEBUG];
 
-const COMPONENTS: &str = "Stoker runs core modules, not components; build for wasm32-wasip1 and leave it out";
+const COMPONENTS: &str = "Stoker has the component model as WASI 0.2 uses it, and no later feature; leave it out";
 const PROPOSAL: &str = "Stoker lacks this proposal; build without it and leave it out";
-const INTERFACE: &str = "Stoker has WASI preview 1 and wasi-threads, and no other interface; leave it out";
-const NETWORK: &str =
-    "a guest here cannot open or listen on a socket; leave it out, or give it one as a standard stream";
+const INTERFACE: &str = "Stoker has WASI preview 1, wasi-threads and WASI 0.2, and no other interface; leave it out";
+const LISTEN: &str = "a core module gets no sockets here; build for wasm32-wasip2 and write -S inherit-network";
 const DEBUGGER: &str = "Stoker has no debugger; leave it out";
 
 #[rustfmt::skip]
@@ -33,6 +33,7 @@ pub static WASM: Group = Group { flag: 'W', keys: &[
     ("relaxed-simd-deterministic", Switch(|it, on| it.relaxed_simd_deterministic = on, "Never fuse relaxed_madd")),
     ("all-proposals", Switch(|it, on| it.no_proposals = !on, "If off, so is each feature that is not turned on by name")),
     ("shared-memory", Switch(|it, on| it.no_shared_memory = !on, "On already. If off, a module that has one is refused")),
+    ("component-model", Switch(|it, on| it.no_components = !on, "On already. If off, a component is refused")),
     ("bulk-memory", Feature(Features::BULK_MEMORY)),
     ("exceptions", Feature(Features::EXCEPTIONS.union(Features::LEGACY_EXCEPTIONS))),
     ("extended-const", Feature(Features::EXTENDED_CONST)),
@@ -60,7 +61,6 @@ pub static WASM: Group = Group { flag: 'W', keys: &[
     ("custom-page-sizes", Lacking(PROPOSAL)),
     ("shared-everything-threads", Lacking(PROPOSAL)),
     ("stack-switching", Lacking(PROPOSAL)),
-    ("component-model", Lacking(COMPONENTS)),
     ("component-model-async", Lacking(COMPONENTS)),
     ("component-model-async-stackful", Lacking(COMPONENTS)),
     ("component-model-error-context", Lacking(COMPONENTS)),
@@ -79,25 +79,29 @@ pub static WASI: Group = Group { flag: 'S', keys: &[
     ("inherit-stdin", Switch(|it, on| it.no_stdin = !on, "If off, the program's input is empty")),
     ("inherit-stdout", Switch(|it, on| it.no_stdout = !on, "If off, the program's output is discarded")),
     ("inherit-stderr", Switch(|it, on| it.no_stderr = !on, "If off, the program's error output is discarded")),
-    ("cli", Switch(|it, on| it.no_wasi = !on, "On already. If off, the program gets no WASI")),
-    ("common", Switch(|it, on| it.no_wasi = !on, "The same as cli")),
+    ("cli", Switch(Settings::set_cli, "On already for run. If off, the program gets no WASI")),
+    ("common", Switch(Settings::set_cli, "The same as cli")),
     ("preview0", Switch(|it, on| it.no_preview0 = !on, "On already. If off, wasi_unstable is refused")),
     ("threads", Switch(|it, on| it.no_wasi_threads = !on, "On already. If off, wasi-threads is refused")),
+    ("inherit-network", Switch(|it, on| it.wasi.inherits_network = on, "Let a component use TCP and UDP with any address")),
+    ("allow-ip-name-lookup", Switch(|it, on| it.wasi.looks_up_names = on, "Let a component look up names")),
+    ("tcp", Switch(|it, on| it.wasi.tcp = Some(on), "If off, a component gets no TCP, even with inherit-network")),
+    ("udp", Switch(|it, on| it.wasi.udp = Some(on), "If off, a component gets no UDP, even with inherit-network")),
+    ("http", Switch(|it, on| it.http = on, "Let a component send HTTP requests")),
+    ("http-outgoing-body-buffer-chunks", Number(|it, n| it.http_outgoing_body_buffer_chunks = Some(n), "The most writes that an HTTP body holds")),
+    ("http-outgoing-body-chunk-size", Number(|it, n| it.http_outgoing_body_chunk_size = Some(n), "The most bytes in a write to an HTTP body")),
+    ("max-http-fields-size", Number(|it, n| it.max_http_fields_size = Some(n), "The most bytes in a set of HTTP fields")),
+    ("max-component-handles", Number(|it, n| it.wasi.max_handles = Some(n), "The most handles that a component may hold")),
+    ("max-resources", Number(|it, n| it.wasi.max_resources = Some(n), "Components only: the most files, streams and the like")),
+    ("max-random-size", Number(|it, n| it.wasi.max_random_size = Some(n), "Components only: the most random bytes in a call")),
+    ("hostcall-fuel", Number(|it, n| it.wasi.hostcall_fuel = Some(n), "Components only: the most bytes that a call copies out")),
+    ("cwd", Text(|it, path| it.wasi.cwd = Some(path), "Components only: the guest's path in which to start")),
     ("preview2", NoEffect(YesNo)),
     ("cli-exit-with-code", NoEffect(YesNo)),
-    ("http-outgoing-body-buffer-chunks", NoEffect(Integer)),
-    ("http-outgoing-body-chunk-size", NoEffect(Integer)),
-    ("max-component-handles", NoEffect(Integer)),
-    ("max-http-fields-size", NoEffect(Integer)),
-    ("allow-ip-name-lookup", Lacking(NETWORK)),
-    ("http", Lacking(NETWORK)),
-    ("inherit-network", Lacking(NETWORK)),
-    ("listenfd", Lacking(NETWORK)),
-    ("network-error-code", Lacking(NETWORK)),
-    ("tcp", Lacking(NETWORK)),
-    ("tls", Lacking(NETWORK)),
-    ("udp", Lacking(NETWORK)),
-    ("tcplisten", Refused(NETWORK)),
+    ("network-error-code", NoEffect(YesNo)),
+    ("listenfd", Lacking(LISTEN)),
+    ("tcplisten", Refused(LISTEN)),
+    ("tls", Lacking(INTERFACE)),
     ("config", Lacking(INTERFACE)),
     ("keyvalue", Lacking(INTERFACE)),
     ("nn", Lacking(INTERFACE)),
@@ -105,10 +109,6 @@ pub static WASI: Group = Group { flag: 'S', keys: &[
     ("config-var", Refused(INTERFACE)),
     ("keyvalue-in-memory-data", Refused(INTERFACE)),
     ("nn-graph", Refused(INTERFACE)),
-    ("cwd", Refused("a program of WASI preview 1 starts in its root; choose that with --dir HOST::/")),
-    ("hostcall-fuel", Refused("Stoker does not meter what a host call copies; bound the run with --timeout")),
-    ("max-random-size", Refused("Stoker does not bound a request for random bytes; bound the run with --timeout")),
-    ("max-resources", Refused("a guest's open files have only the limit of the process; set it with `ulimit -n`")),
 ]};
 
 #[rustfmt::skip]

@@ -21,6 +21,14 @@ impl FileSystem {
         Ok(retry_on_intr(|| pwritev(fd, sources, offset))?)
     }
 
+    /// Writes at the end, in one step as with `O_APPEND`, which other users of the descriptor must not get.
+    #[cfg(feature = "p2")]
+    pub(crate) fn append(&mut self, file: &OpenFile, sources: &[IoSlice<'_>]) -> Result<usize> {
+        self.before_write(file, None, sources)?;
+        let fd = file.fd()?;
+        Ok(retry_on_intr(|| rustix::io::pwritev2(fd, sources, 0, rustix::io::ReadWriteFlags::APPEND))?)
+    }
+
     /// Every write comes here first. With no `offset`, it is at the file's position.
     pub(in crate::host) fn before_write(
         &mut self,
@@ -32,7 +40,7 @@ impl FileSystem {
     }
 
     pub(crate) fn set_size(&mut self, file: &OpenFile, size: u64) -> Result {
-        let fd = file.fd()?;
+        let fd = file.permit_change()?.fd()?;
         if let Some(files) = &mut self.virtual_files {
             files.replacing(&file.stat()?);
         }
@@ -41,7 +49,7 @@ impl FileSystem {
     }
 
     pub(crate) fn allocate(&mut self, file: &OpenFile, offset: u64, len: u64) -> Result {
-        let fd = file.fd()?;
+        let fd = file.permit_change()?.fd()?;
         retry_on_intr(|| fallocate(fd, FallocateFlags::empty(), offset, len))?;
         self.after_resize(file)
     }

@@ -33,7 +33,7 @@ pub(crate) struct Listing {
 
 impl Listing {
     /// How many entries, `.` and `..`, come before the real ones.
-    const DOTS: usize = 2;
+    pub(crate) const DOTS: usize = 2;
 
     /// Lists the directory whose inode number is `inode`. `..` gets the same number: a descriptor reaches nothing above
     /// itself, so it is its own parent, like a root.
@@ -69,6 +69,12 @@ impl Listing {
         let start = self.names.len();
         self.names.extend_from_slice(name);
         self.entries.push(Listed { name: start..self.names.len(), inode, kind });
+    }
+
+    /// The memory that it takes, in bytes.
+    #[cfg(feature = "p2")]
+    pub(crate) fn size(&self) -> usize {
+        self.names.capacity() + self.entries.capacity() * size_of::<Listed>()
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &[u8]> {

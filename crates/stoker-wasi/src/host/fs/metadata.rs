@@ -73,7 +73,8 @@ impl FileSystem {
         self.show(Metadata::from(&file.stat()?), Source::Open(private.as_fd()))
     }
 
-    pub(crate) fn stat_at(&mut self, lookup: Lookup<'_>) -> Result<Metadata> {
+    pub(crate) fn stat_at(&mut self, dir: &OpenFile, path: &[u8], follow: bool) -> Result<Metadata> {
+        let lookup = Lookup { dir: dir.base()?, path, follow };
         self.show(Metadata::from(&sandbox::stat(lookup)?), Source::Path(lookup))
     }
 
@@ -85,16 +86,34 @@ impl FileSystem {
         files.metadata(&real, source, &self.waiter)
     }
 
+    /// The numbers that [`Self::stat`] would give. Unlike that, this never reads the file for its date.
+    #[cfg(feature = "p2")]
+    pub(crate) fn identify(&mut self, file: &OpenFile) -> Result<FileId> {
+        Ok(self.show_id(file.node()?.id))
+    }
+
+    #[cfg(feature = "p2")]
+    pub(crate) fn identify_at(&mut self, dir: &OpenFile, path: &[u8], follow: bool) -> Result<FileId> {
+        let stat = sandbox::stat(Lookup { dir: dir.base()?, path, follow })?;
+        Ok(self.show_id(Node::from(&stat).id))
+    }
+
+    #[cfg(feature = "p2")]
+    fn show_id(&mut self, real: FileId) -> FileId {
+        self.observed_metadata |= self.virtual_files.is_none();
+        self.virtual_files.as_mut().map_or(real, |files| files.id(real))
+    }
+
     pub(crate) fn set_times(&mut self, file: &OpenFile, times: NewTimes) -> Result {
-        futimens(file.fd()?, &times.into())?;
+        futimens(file.permit_change()?.fd()?, &times.into())?;
         if let Some(files) = &mut self.virtual_files {
             files.set_times(file.node()?.id, times);
         }
         Ok(())
     }
 
-    pub(crate) fn set_times_at(&mut self, lookup: Lookup<'_>, times: NewTimes) -> Result {
-        let file = sandbox::locate(lookup)?;
+    pub(crate) fn set_times_at(&mut self, dir: &OpenFile, path: &[u8], follow: bool, times: NewTimes) -> Result {
+        let file = sandbox::locate(Lookup { dir: dir.permit_change()?.base()?, path, follow })?;
         utimensat(&file, c"", &times.into(), AtFlags::EMPTY_PATH)?;
         if let Some(files) = &mut self.virtual_files {
             files.set_times(Node::from(&fstat(file)?).id, times);

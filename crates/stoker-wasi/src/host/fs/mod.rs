@@ -1,7 +1,7 @@
 //! The files beneath a guest's folders: opening them, changing them, their names and their metadata.
 //!
-//! Every path goes through `sandbox`. Every change goes through a [`FileSystem`], so that in a deterministic run
-//! `virtual_files` hears of it.
+//! Every path goes through `sandbox`. Every change goes through a [`FileSystem`], so that a read-only folder refuses
+//! it and, in a deterministic run, `virtual_files` hears of it.
 
 mod contents;
 mod dates;
@@ -13,7 +13,6 @@ mod open;
 mod sandbox;
 mod virtual_files;
 
-pub(crate) use self::sandbox::Lookup;
 use self::virtual_files::VirtualFiles;
 use super::virtual_clock::VirtualClock;
 use super::wait::Waiter;

@@ -7,25 +7,33 @@ use rustix::fs::{AtFlags, Mode, linkat, mkdirat, readlinkat, renameat, symlinkat
 use super::FileSystem;
 use super::sandbox::Entry;
 use crate::host::error::{Errno, Result};
+use crate::host::file::OpenFile;
 
 impl FileSystem {
-    pub(crate) fn create_directory(&mut self, dir: &File, path: &[u8]) -> Result {
-        let entry = Entry::new(dir, path)?;
+    pub(crate) fn create_directory(&mut self, dir: &OpenFile, path: &[u8]) -> Result {
+        let entry = Entry::new(changeable(dir)?, path)?;
         mkdirat(&entry, entry.name, Mode::from_raw_mode(0o777))?;
         self.added(&entry);
         Ok(())
     }
 
     /// Removes a file or, with `REMOVEDIR`, a directory.
-    pub(crate) fn remove(&mut self, dir: &File, path: &[u8], flags: AtFlags) -> Result {
-        let entry = Entry::new(dir, path)?;
+    pub(crate) fn remove(&mut self, dir: &OpenFile, path: &[u8], flags: AtFlags) -> Result {
+        let entry = Entry::new(changeable(dir)?, path)?;
         let removed = self.hold(&entry);
         unlinkat(&entry, entry.name, flags)?;
         self.removed(&entry, removed);
         Ok(())
     }
 
-    pub(crate) fn rename(&mut self, old_dir: &File, old_path: &[u8], new_dir: &File, new_path: &[u8]) -> Result {
+    pub(crate) fn rename(
+        &mut self,
+        old_dir: &OpenFile,
+        old_path: &[u8],
+        new_dir: &OpenFile,
+        new_path: &[u8],
+    ) -> Result {
+        let (old_dir, new_dir) = (changeable(old_dir)?, changeable(new_dir)?);
         let (old, new) = (Entry::new(old_dir, old_path)?, Entry::new(new_dir, new_path)?);
         let replaced = self.hold(&new);
         renameat(&old, old.name, &new, new.name)?;
@@ -39,8 +47,10 @@ impl FileSystem {
         Ok(())
     }
 
-    /// Follows no final link: `linkat` cannot be told to follow one only as far as the sandbox reaches.
-    pub(crate) fn link(&mut self, old_dir: &File, old_path: &[u8], new_dir: &File, new_path: &[u8]) -> Result {
+    /// Follows no final link: `linkat` cannot be told to follow one only as far as the sandbox reaches. The source
+    /// must be changeable too, since the file could be written under its new name.
+    pub(crate) fn link(&mut self, old_dir: &OpenFile, old_path: &[u8], new_dir: &OpenFile, new_path: &[u8]) -> Result {
+        let (old_dir, new_dir) = (changeable(old_dir)?, changeable(new_dir)?);
         let old = Entry::for_link(old_dir, old_path, Errno::PERM)?;
         let new = Entry::for_link(new_dir, new_path, Errno::EXIST)?;
         linkat(&old, old.name, &new, new.name, AtFlags::empty())?;
@@ -48,16 +58,16 @@ impl FileSystem {
         Ok(())
     }
 
-    pub(crate) fn symlink(&mut self, target: &[u8], dir: &File, path: &[u8]) -> Result {
-        let entry = Entry::for_link(dir, path, Errno::EXIST)?;
+    pub(crate) fn symlink(&mut self, target: &[u8], dir: &OpenFile, path: &[u8]) -> Result {
+        let entry = Entry::for_link(changeable(dir)?, path, Errno::EXIST)?;
         require_relative(target)?;
         symlinkat(target, &entry, entry.name)?;
         self.added(&entry);
         Ok(())
     }
 
-    pub(crate) fn read_link(&self, dir: &File, path: &[u8]) -> Result<Vec<u8>> {
-        let entry = Entry::for_link(dir, path, Errno::INVAL)?;
+    pub(crate) fn read_link(&self, dir: &OpenFile, path: &[u8]) -> Result<Vec<u8>> {
+        let entry = Entry::for_link(dir.base()?, path, Errno::INVAL)?;
         let target = readlinkat(&entry, entry.name, Vec::new())?.into_bytes();
         require_relative(&target)?;
         Ok(target)
@@ -80,6 +90,10 @@ impl FileSystem {
             held.inspect(|file| files.unlinked(file));
         }
     }
+}
+
+fn changeable(dir: &OpenFile) -> Result<&File> {
+    Ok(dir.permit_change()?.base()?)
 }
 
 /// An absolute target names a place on the host. The guest could not follow it, and may neither learn nor plant one.

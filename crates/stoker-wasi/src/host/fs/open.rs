@@ -1,6 +1,7 @@
 //! Opening a file, changing its flags and closing it.
 
 use std::fs::File;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::fs::{FileType, OFlags, fcntl_setfl};
@@ -15,8 +16,9 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 impl FileSystem {
     /// Takes over a folder that the embedder has opened for the guest.
-    pub(crate) fn preopen(&mut self, dir: File) -> OpenFile {
-        let dir = OpenFile::new(Handle::Private(dir));
+    pub(crate) fn preopen(&mut self, dir: Arc<File>, read_only: bool) -> OpenFile {
+        let mut dir = OpenFile::new(Handle::Private(dir));
+        dir.read_only = read_only;
         if let Some(files) = &mut self.virtual_files
             && let Ok(node) = dir.node()
         {
@@ -25,11 +27,16 @@ impl FileSystem {
         dir
     }
 
-    pub(crate) fn open(&mut self, lookup: Lookup<'_>, flags: OFlags) -> Result<OpenFile> {
+    pub(crate) fn open(&mut self, dir: &OpenFile, path: &[u8], follow: bool, flags: OFlags) -> Result<OpenFile> {
+        if flags.intersects(OFlags::RWMODE | OFlags::CREATE | OFlags::TRUNC) {
+            dir.permit_change()?;
+        }
+        let lookup = Lookup { dir: dir.base()?, path, follow };
         let may_change = self.virtual_files.is_some() && flags.intersects(OFlags::CREATE | OFlags::TRUNC);
         let before = may_change.then(|| sandbox::stat(lookup));
         let is_new = matches!(before, Some(Err(_)));
-        let mut file = OpenFile::new(Handle::Private(self.open_patiently(lookup, flags)?));
+        let mut file = OpenFile::new(Handle::Private(self.open_patiently(lookup, flags)?.into()));
+        file.read_only = dir.read_only;
         file.set_nonblocking(flags.contains(OFlags::NONBLOCK));
 
         let host_flags = self.host_flags(flags);
@@ -52,7 +59,7 @@ impl FileSystem {
         if flags & OFlags::RWMODE == OFlags::WRONLY {
             let flags = host_flags - (OFlags::RWMODE | OFlags::CREATE | OFlags::EXCL | OFlags::TRUNC);
             if let Some(readable) = digest::reopen(lookup, node, flags | OFlags::RDWR) {
-                file.handle = Handle::Private(readable);
+                file.handle = Handle::Private(readable.into());
             }
         }
         Ok(file)

@@ -72,9 +72,13 @@ impl VirtualFiles {
         })
     }
 
+    pub(super) fn id(&mut self, real: FileId) -> FileId {
+        FileId { device: DEVICE, inode: self.inode(real) }
+    }
+
     /// Replaces whatever in `real` would differ in a copy.
     pub(super) fn metadata(&mut self, real: &Metadata, source: Source<'_>, waiter: &Waiter) -> Result<Metadata> {
-        let id = FileId { device: DEVICE, inode: self.inode(real.id) };
+        let id = self.id(real.id);
         let file = self.files.entry(real.id).or_default();
         let mut digest = file.current_digest(real, source, waiter)?;
         let (links, size) = if real.kind == FileType::Directory { (1, 0) } else { (real.links, real.size) };

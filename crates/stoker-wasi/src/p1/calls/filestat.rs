@@ -1,13 +1,12 @@
 //! A file's metadata.
 
-use crate::host::fs::Lookup;
+use crate::WasiCtx;
 use crate::host::fs::metadata::{Metadata, NewTime, NewTimes};
-use crate::p1::Preview1;
 use crate::p1::abi::{self, Rights, TimeFlags};
 use crate::p1::error::{Errno, Result};
 use crate::p1::memory::{Memory, Record};
 
-impl Preview1 {
+impl WasiCtx {
     /// `R` is the layout of the result, which depends on the version of WASI.
     pub(crate) fn fd_filestat_get<R: Record + From<Metadata>>(
         &mut self,
@@ -15,7 +14,7 @@ impl Preview1 {
         fd: u32,
         out: u32,
     ) -> Result {
-        let metadata = self.host.files.stat(&self.table.get(fd, Rights::FD_FILESTAT_GET)?.file)?;
+        let metadata = self.host.files.stat(&self.fds.get(fd, Rights::FD_FILESTAT_GET)?.file)?;
         memory.store(memory.slot(out)?, R::from(metadata));
         Ok(())
     }
@@ -29,16 +28,16 @@ impl Preview1 {
         len: u32,
         out: u32,
     ) -> Result {
-        let base = self.table.get(fd, Rights::PATH_FILESTAT_GET)?;
-        let lookup = Lookup { dir: base.dir()?, path: &memory.path(path, len)?, follow: abi::follows(lookup)? };
-        let metadata = self.host.files.stat_at(lookup)?;
+        let base = self.fds.get(fd, Rights::PATH_FILESTAT_GET)?;
+        let (path, follow) = (&memory.path(path, len)?, abi::follows(lookup)?);
+        let metadata = self.host.files.stat_at(&base.file, path, follow)?;
         memory.store(memory.slot(out)?, R::from(metadata));
         Ok(())
     }
 
     pub(crate) fn fd_filestat_set_times(&mut self, fd: u32, accessed: u64, modified: u64, flags: u32) -> Result {
         let times = new_times(accessed, modified, flags)?;
-        let file = &self.table.get(fd, Rights::FD_FILESTAT_SET_TIMES)?.file;
+        let file = &self.fds.get(fd, Rights::FD_FILESTAT_SET_TIMES)?.file;
         Ok(self.host.files.set_times(file, times)?)
     }
 
@@ -54,9 +53,9 @@ impl Preview1 {
         flags: u32,
     ) -> Result {
         let times = new_times(accessed, modified, flags)?;
-        let base = self.table.get(fd, Rights::PATH_FILESTAT_SET_TIMES)?;
-        let lookup = Lookup { dir: base.dir()?, path: &memory.path(path, len)?, follow: abi::follows(lookup)? };
-        Ok(self.host.files.set_times_at(lookup, times)?)
+        let base = self.fds.get(fd, Rights::PATH_FILESTAT_SET_TIMES)?;
+        let (path, follow) = (&memory.path(path, len)?, abi::follows(lookup)?);
+        Ok(self.host.files.set_times_at(&base.file, path, follow, times)?)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The functions of `wasi_snapshot_preview1`, as methods of [`Preview1`](super::Preview1).
+//! The functions of `wasi_snapshot_preview1`, as methods of [`WasiCtx`](crate::WasiCtx).
 //!
 //! Each has the name and the parameters of its import, after the guest's memory if it needs that. A parameter named
 //! `out` is where the result goes.

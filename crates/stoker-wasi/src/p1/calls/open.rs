@@ -2,14 +2,13 @@
 
 use rustix::fs::OFlags;
 
-use crate::host::fs::Lookup;
-use crate::p1::Preview1;
+use crate::WasiCtx;
 use crate::p1::abi::{self, FdFlags, OpenFlags, Rights};
 use crate::p1::descriptor::Descriptor;
 use crate::p1::error::{Errno, Result};
 use crate::p1::memory::Memory;
 
-impl Preview1 {
+impl WasiCtx {
     /// Of the rights that the guest asks for, only reading and writing matter. Toolchains disagree about the others, and
     /// are tested against engines that ignore them, so the new descriptor gets all that its directory can pass on.
     pub(crate) fn path_open(
@@ -30,12 +29,10 @@ impl Preview1 {
         let flags: FdFlags = abi::flags(fd_flags)?;
         let (path, out) = (&memory.path(path, path_len)?, memory.slot(out)?);
         let (creation, needed) = creation_flags(how)?;
-        let parent = self.table.get(fd, needed)?;
-        let dir = parent.dir()?;
-        let Descriptor { inheriting, read_only, .. } = *parent;
+        let parent = self.fds.get(fd, needed)?;
+        let inheriting = parent.inheriting;
 
         let mut access = Rights::from_bits_truncate(rights) & Rights::ACCESS;
-        parent.permit(access)?;
         if !inheriting.contains(access) {
             return Err(Errno::NotCapable.into());
         }
@@ -52,10 +49,10 @@ impl Preview1 {
             (true, true) => OFlags::RDWR,
         };
 
-        let file = self.host.files.open(Lookup { dir, path, follow }, mode | creation | flags.into())?;
+        let file = self.host.files.open(&parent.file, path, follow, mode | creation | flags.into())?;
         let rights = (inheriting - Rights::ACCESS) | access;
-        let opened = Descriptor { read_only, ..Descriptor::new(file, flags, rights, inheriting) };
-        memory.store(out, self.table.insert(opened));
+        let opened = Descriptor::new(file.into(), flags, rights, inheriting);
+        memory.store(out, self.fds.insert(opened));
         Ok(())
     }
 }

@@ -2,9 +2,9 @@
 
 use rustix::fs::FileType;
 
+use crate::WasiCtx;
 use crate::host::clocks::{ClockId, Clocks};
 use crate::host::poll::Interest;
-use crate::p1::Preview1;
 use crate::p1::abi::{Event, Rights, Subject, Subscription};
 use crate::p1::error::{Errno, Result};
 use crate::p1::memory::Memory;
@@ -13,7 +13,7 @@ use crate::p1::table::Table;
 /// Bounds the host's copy of the subscriptions.
 const MAX_SUBSCRIPTIONS: u32 = 1 << 20;
 
-impl Preview1 {
+impl WasiCtx {
     pub(crate) fn poll_oneoff(
         &mut self,
         memory: Memory<'_>,
@@ -42,7 +42,7 @@ impl Preview1 {
         // The events may overwrite the subscriptions, so read all of those first.
         let subscriptions = records.step_by(SIZE).map(|offset| decode(&memory.load(offset)));
         let subscriptions: Vec<_> = subscriptions.collect::<Result<_, _>>()?;
-        let interests = subscriptions.iter().map(|it| interest(&it.subject, &self.table, &self.host.clocks));
+        let interests = subscriptions.iter().map(|it| interest(&it.subject, &self.fds, &self.host.clocks));
         let interests: Vec<_> = interests.collect::<Result<_>>()?;
 
         let ready = self.host.poll(&interests)?;

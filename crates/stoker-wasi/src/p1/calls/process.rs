@@ -2,11 +2,12 @@
 
 use std::io::IoSliceMut;
 
+use crate::WasiCtx;
+use crate::p1::abi;
 use crate::p1::error::{Errno, Result};
 use crate::p1::memory::Memory;
-use crate::p1::{Preview1, abi};
 
-impl Preview1 {
+impl WasiCtx {
     pub(crate) fn args_sizes_get(&mut self, memory: Memory<'_>, count_out: u32, size_out: u32) -> Result {
         store_sizes(&self.args, memory, count_out, size_out)
     }

@@ -1,12 +1,12 @@
 //! Listing a directory.
 
+use crate::WasiCtx;
 use crate::lock;
-use crate::p1::Preview1;
 use crate::p1::abi::{Dirent, Filetype, Rights};
 use crate::p1::error::Result;
 use crate::p1::memory::{Memory, Record};
 
-impl Preview1 {
+impl WasiCtx {
     /// Fills the buffer to its last byte, cutting the last entry short if need be: a buffer that is not full is the
     /// guest's only sign of the end. Cookie 0 reads the directory afresh, as `rewinddir` must.
     pub(crate) fn fd_readdir(
@@ -18,7 +18,7 @@ impl Preview1 {
         cookie: u64,
         out: u32,
     ) -> Result {
-        let dir = self.table.get(fd, Rights::FD_READDIR)?;
+        let dir = self.fds.get(fd, Rights::FD_READDIR)?;
         let out = memory.slot(out)?;
         // Cookies count the entries of this snapshot.
         let mut snapshot = lock(&dir.file.listing);

@@ -1,10 +1,10 @@
 //! The socket calls. Preview 1 cannot make a socket and a context grants none, so every open descriptor is `ENOTSOCK`.
 
-use crate::p1::Preview1;
+use crate::WasiCtx;
 use crate::p1::abi::Rights;
 use crate::p1::error::{Errno, Result};
 
-impl Preview1 {
+impl WasiCtx {
     pub(crate) fn sock_accept(&mut self, fd: u32, _flags: u32, _out: u32) -> Result {
         self.not_a_socket(fd)
     }
@@ -30,7 +30,7 @@ impl Preview1 {
     }
 
     fn not_a_socket(&self, fd: u32) -> Result {
-        self.table.get(fd, Rights::empty())?;
+        self.fds.get(fd, Rights::empty())?;
         Err(Errno::NotSock.into())
     }
 }

@@ -2,10 +2,10 @@
 
 use stoker::{Caller, Extern, Linker, SharedMemory, Trap};
 
-use crate::ctx::WasiCtx;
+use crate::ctx::{WasiCtx, update_clocks};
 use crate::p1::error::{Error, Result};
 use crate::p1::memory::{Memory, SharedBytes};
-use crate::p1::{Preview1, abi, unstable};
+use crate::p1::{abi, unstable};
 
 const PREVIEW_1: &str = "wasi_snapshot_preview1";
 const UNSTABLE: &str = "wasi_unstable";
@@ -35,7 +35,7 @@ fn define<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut WasiCtx) {
 
     macro_rules! method {
         ($name:ident) => {
-            Preview1::$name
+            WasiCtx::$name
         };
         ($name:ident $method:expr) => {
             $method
@@ -47,7 +47,7 @@ fn define<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut WasiCtx) {
             for module in $modules {
                 linker.func_wrap(module, stringify!($name), move |mut caller: Caller<'_, T>, $($param: $type),*| {
                     update_clocks(&mut caller, get);
-                    errno(stringify!($name), get(caller.data_mut()).0.$name($($param),*))
+                    errno(stringify!($name), get(caller.data_mut()).$name($($param),*))
                 });
             }
         )*};
@@ -103,10 +103,10 @@ fn define<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut WasiCtx) {
 
     with_memory! {
         [PREVIEW_1];
-        fd_filestat_get(fd: u32, out: u32) => Preview1::fd_filestat_get::<abi::Filestat>;
+        fd_filestat_get(fd: u32, out: u32) => WasiCtx::fd_filestat_get::<abi::Filestat>;
         fd_seek(fd: u32, offset: i64, whence: u32, out: u32);
         path_filestat_get(fd: u32, lookup: u32, path: u32, len: u32, out: u32)
-            => Preview1::path_filestat_get::<abi::Filestat>;
+            => WasiCtx::path_filestat_get::<abi::Filestat>;
         poll_oneoff(subscriptions: u32, events_out: u32, count: u32, out: u32);
     }
 
@@ -117,11 +117,11 @@ fn define<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut WasiCtx) {
 
     with_memory! {
         [UNSTABLE];
-        fd_filestat_get(fd: u32, out: u32) => Preview1::fd_filestat_get::<unstable::Filestat>;
-        fd_seek(fd: u32, offset: i64, whence: u32, out: u32) => Preview1::unstable_fd_seek;
+        fd_filestat_get(fd: u32, out: u32) => WasiCtx::fd_filestat_get::<unstable::Filestat>;
+        fd_seek(fd: u32, offset: i64, whence: u32, out: u32) => WasiCtx::unstable_fd_seek;
         path_filestat_get(fd: u32, lookup: u32, path: u32, len: u32, out: u32)
-            => Preview1::path_filestat_get::<unstable::Filestat>;
-        poll_oneoff(subscriptions: u32, events_out: u32, count: u32, out: u32) => Preview1::unstable_poll_oneoff;
+            => WasiCtx::path_filestat_get::<unstable::Filestat>;
+        poll_oneoff(subscriptions: u32, events_out: u32, count: u32, out: u32) => WasiCtx::unstable_poll_oneoff;
     }
 
     for module in [PREVIEW_1, UNSTABLE] {
@@ -131,31 +131,24 @@ fn define<T: 'static>(linker: &mut Linker<T>, get: fn(&mut T) -> &mut WasiCtx) {
     }
 }
 
-/// Any call may look at a virtual clock, if only to date a file.
-fn update_clocks<T: 'static>(caller: &mut Caller<'_, T>, get: fn(&mut T) -> &mut WasiCtx) {
-    if let Some(instructions) = caller.instructions_executed() {
-        get(caller.data_mut()).0.host.clocks.set_instructions(instructions);
-    }
-}
-
 /// Finds the caller's context and its memory. A shared memory is kept in `shared` for the length of the call.
 fn context_and_memory<'a, T: 'static>(
     caller: &'a mut Caller<'_, T>,
     get: fn(&mut T) -> &mut WasiCtx,
     shared: &'a mut Option<SharedMemory>,
     call: &str,
-) -> stoker::Result<(&'a mut Preview1, Memory<'a>)> {
+) -> stoker::Result<(&'a mut WasiCtx, Memory<'a>)> {
     update_clocks(caller, get);
     let export = caller.get_export("memory");
     if let Some(memory) = export.and_then(Extern::into_memory) {
         let (bytes, data) = memory.data_and_store_mut(caller);
-        return Ok((&mut get(data).0, Memory::Private(bytes)));
+        return Ok((get(data), Memory::Private(bytes)));
     }
     let Some(memory) = export.and_then(|export| export.into_shared_memory(caller)) else {
         return Err(stoker::Error::host(format!("{call}: the module exports no memory named `memory`")));
     };
     let time_waited = caller.time_waited();
-    let ctx = &mut get(caller.data_mut()).0;
+    let ctx = get(caller.data_mut());
     ctx.host.clocks.set_time_waited(time_waited);
     Ok((ctx, Memory::Shared(shared.insert(memory))))
 }
