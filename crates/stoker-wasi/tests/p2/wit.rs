@@ -22,12 +22,13 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("wit/deps")
 });
 
-/// Adds WASI's packages under the name `namespace`.
-fn load(resolve: &mut Resolve, namespace: &str) {
+/// Adds WASI's packages, with some words replaced.
+fn load(resolve: &mut Resolve, renamed: &[(&str, &str)]) {
     resolve.features.insert("network-error-code".into());
     for package in ["io", "clocks", "random", "filesystem", "sockets", "cli"] {
         let path = FOLDER.join(package).with_extension("wit");
-        let text = std::fs::read_to_string(&path).unwrap().replace("wasi:", &format!("{namespace}:"));
+        let text = std::fs::read_to_string(&path).unwrap();
+        let text = renamed.iter().fold(text, |text, (old, new)| text.replace(old, new));
         resolve.push_str(&path, &text).unwrap();
     }
 }
@@ -48,9 +49,10 @@ fn encode(resolve: &Resolve, world: WorldId, mut module: Vec<u8>) -> Vec<u8> {
 /// as text. The method `write` of `descriptor` is `descriptor-write`, and `descriptor-drop` drops one.
 pub fn puppet() -> Vec<u8> {
     let mut resolve = Resolve::default();
-    load(&mut resolve, "wasi");
+    load(&mut resolve, &[]);
     let (real_interfaces, real_types) = (resolve.interfaces.len(), resolve.types.len());
-    load(&mut resolve, "puppet");
+    // The type's name is needed for the method.
+    load(&mut resolve, &[("wasi:", "puppet:"), ("descriptor-stat", "attributes")]);
     for (_, ty) in resolve.types.iter_mut().skip(real_types) {
         if let TypeDefKind::Handle(_) = ty.kind {
             ty.kind = TypeDefKind::Type(Type::U32);
@@ -118,7 +120,7 @@ fn signature(params: &[WasmType], results: &[WasmType]) -> String {
 /// A component that imports all of these interfaces or worlds, and does nothing.
 fn dummy(engine: &Engine, items: &[&str]) -> Component {
     let mut resolve = Resolve::default();
-    load(&mut resolve, "wasi");
+    load(&mut resolve, &[]);
     let version = resolve.packages.iter().next().unwrap().1.name.version.clone().unwrap();
     let world = add_world(&mut resolve, &String::from_iter(items.iter().map(|item| format!("{item}@{version};"))));
     Component::new(
