@@ -120,3 +120,25 @@ fn threads_run_at_once_on_the_memories_that_they_share_and_their_results_are_cou
         ran.says(&["only the shared memories", "no such thread"]);
     });
 }
+
+#[test]
+fn components_are_defined_instantiated_and_called() {
+    let folder = script(
+        r#"(component definition $echo
+            (core module $m (func (export "same") (param i32) (result i32) (local.get 0)))
+            (core instance $m (instantiate $m))
+            (func (export "char") (param "x" u32) (result char) (canon lift (core func $m "same"))))
+        (component instance $a $echo)
+        (assert_return (invoke "char" (u32.const 97)) (char.const "a"))
+        (assert_return (invoke "char" (u32.const 98)) (char.const "a"))
+        (assert_trap (invoke "char" (u32.const 0xd800)) "invalid `char` bit pattern")
+        (component instance $b $echo)
+        (assert_trap (invoke $b "char" (u32.const 0xd800)) "unaligned pointer")
+        (assert_invalid (component (export "f" (func 0))) "unknown function")
+        (assert_unlinkable (component (import "f" (func))) "unknown import")
+        (assert_return (invoke $first "divide" (i32.const 6) (i32.const 2)) (i32.const 3))
+        (component (type (stream u8)))
+        (assert_return (invoke "f"))"#,
+    );
+    folder.stoker("wast script.wast").status(1).prints("5 passed, 2 failed, 1 skipped\n");
+}

@@ -1,5 +1,6 @@
 //! `stoker wast`: runs scripts in the format of WebAssembly's conformance suite.
 
+mod components;
 mod maps;
 mod script;
 mod spectest;

@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, anyhow};
+use stoker::component::{self, AbiTrap, Component};
 use stoker::{Engine, Error, ErrorKind, Instance, Linker, Module, SharedMemory, Store, Val};
 use wast::token::Id;
-use wast::{QuoteWat, WastDirective, WastExecute, WastInvoke};
+use wast::{QuoteWat, WastDirective, WastExecute, WastInvoke, Wat};
 
-use super::{spectest, values};
+use super::{components, spectest, values};
 
 /// Why a directive did not pass.
 pub enum Outcome {
@@ -57,10 +58,23 @@ impl<T: Clone> Named<T> {
     }
 }
 
+#[derive(Clone)]
+enum Loaded {
+    Module(Module),
+    Component(Component),
+}
+
+/// What an action has given.
+enum Results {
+    Core(Vec<Val>),
+    Component(Option<component::Val>),
+}
+
 /// An instance, as one thread of a script has it.
 #[derive(Clone)]
 enum Exports {
     Own(Instance),
+    Component(component::Instance),
     /// Of another thread's, it has the shared memories.
     Shared(Vec<(String, SharedMemory)>),
 }
@@ -68,7 +82,7 @@ enum Exports {
 pub struct Script {
     store: Store<()>,
     linker: Linker<()>,
-    modules: Named<Module>,
+    modules: Named<Loaded>,
     instances: Named<Exports>,
     spectest_memory: SharedMemory,
     /// The names under which skipped instances were registered.
@@ -114,6 +128,7 @@ impl Script {
         let exports = match self.instances.get(name)? {
             Exports::Own(instance) => instance.exports(&mut self.store)?,
             Exports::Shared(memories) => return Ok(memories),
+            Exports::Component(_) => Vec::new(),
         };
         Ok(exports.into_iter().filter_map(|(name, item)| Some((name, item.into_shared_memory(&self.store)?))).collect())
     }
@@ -121,6 +136,7 @@ impl Script {
     fn own_instance(&self, name: Option<Id<'_>>) -> Result<Instance> {
         match self.instances.get(name)? {
             Exports::Own(instance) => Ok(instance),
+            Exports::Component(_) => Err(anyhow!("a component has no globals").into()),
             Exports::Shared(_) => {
                 Err(anyhow!("a thread can use only the shared memories of another's instance").into())
             }
@@ -136,6 +152,7 @@ impl Script {
         }
         match exports? {
             Exports::Own(instance) => _ = self.linker.instance(&mut self.store, as_name, instance),
+            Exports::Component(_) => return Err(anyhow!("a component cannot be registered").into()),
             Exports::Shared(memories) => {
                 memories.into_iter().for_each(|(name, memory)| _ = self.linker.define(as_name, &name, memory));
             }
@@ -166,10 +183,10 @@ impl Script {
             }
             WastDirective::Register { name, module, .. } => self.register(name, module),
             WastDirective::Invoke(call) => Ok(self.invoke(call)?.map(drop)?),
-            WastDirective::AssertReturn { exec, results, .. } => {
-                let found = self.execute(exec)??;
-                Ok(values::compare(&self.store, &found, &results)?)
-            }
+            WastDirective::AssertReturn { exec, results, .. } => match self.execute(exec)?? {
+                Results::Core(found) => Ok(values::compare(&self.store, &found, &results)?),
+                Results::Component(found) => Ok(components::compare(found.as_ref(), &results)?),
+            },
             WastDirective::AssertTrap { exec, message, .. } => expect_trap(self.execute(exec)?, message),
             WastDirective::AssertExhaustion { call, message, .. } => expect_trap(self.invoke(call)?, message),
             WastDirective::AssertMalformed { module, message, .. }
@@ -187,59 +204,83 @@ impl Script {
         }
     }
 
-    fn parse(&self, mut source: QuoteWat<'_>) -> stoker::Result<Module> {
-        Module::from_binary(self.store.engine(), source.encode().map_err(|error| Error::host(error.message()))?)
+    fn parse(&self, mut source: QuoteWat<'_>) -> stoker::Result<Loaded> {
+        let (engine, bytes) = (self.store.engine(), source.encode().map_err(|error| Error::host(error.message()))?);
+        match source {
+            QuoteWat::Wat(Wat::Component(_)) | QuoteWat::QuoteComponent(..) => {
+                Component::from_binary(engine, bytes).map(Loaded::Component)
+            }
+            _ => Module::from_binary(engine, bytes).map(Loaded::Module),
+        }
     }
 
     // Each of these has two results. The inner is the engine's, which an assertion may expect to be an error.
 
-    fn load(&self, source: QuoteWat<'_>) -> Result<stoker::Result<Module>> {
+    fn load(&self, source: QuoteWat<'_>) -> Result<stoker::Result<Loaded>> {
         match self.parse(source) {
             Err(error) if error.unsupported_feature().is_some() => Err(Outcome::Skipped),
             loaded => Ok(loaded),
         }
     }
 
-    fn instantiate(&mut self, module: &Module) -> Result<stoker::Result<Instance>> {
-        if module.imports().any(|(from, ..)| self.absent.contains(from)) {
-            return Err(Outcome::Skipped);
-        }
+    fn instantiate(&mut self, loaded: &Loaded) -> Result<stoker::Result<Exports>> {
         // Compiling every function tests the compiler on those that the script never calls, too.
-        module.compile_all()?;
-        Ok(self.linker.instantiate(&mut self.store, module))
+        match loaded {
+            Loaded::Module(module) if module.imports().any(|(from, ..)| self.absent.contains(from)) => {
+                Err(Outcome::Skipped)
+            }
+            Loaded::Module(module) => {
+                module.compile_all()?;
+                Ok(self.linker.instantiate(&mut self.store, module).map(Exports::Own))
+            }
+            Loaded::Component(component) => {
+                component.modules().iter().try_for_each(Module::compile_all)?;
+                Ok(component::Linker::new().instantiate(&mut self.store, component).map(Exports::Component))
+            }
+        }
     }
 
     fn instantiate_named(&mut self, module: Option<Id<'_>>) -> Result<Exports> {
-        Ok(Exports::Own(self.instantiate(&self.modules.get(module)?)??))
+        Ok(self.instantiate(&self.modules.get(module)?)??)
     }
 
-    fn invoke(&mut self, call: WastInvoke<'_>) -> Result<stoker::Result<Vec<Val>>> {
-        let func = self.own_instance(call.module)?.get_func(&mut self.store, call.name);
-        let func = func.with_context(|| format!("no function is exported as {:?}", call.name))?;
+    fn invoke(&mut self, call: WastInvoke<'_>) -> Result<stoker::Result<Results>> {
+        let missing = || format!("no function is exported as {:?}", call.name);
+        if let Exports::Component(instance) = self.instances.get(call.module)? {
+            let func = instance.get_func(&self.store, call.name).with_context(missing)?;
+            let arguments = call.args.iter().map(components::argument).collect::<anyhow::Result<Vec<_>>>()?;
+            return Ok(func.call(&mut self.store, &arguments).map(Results::Component));
+        }
+        let func = self.own_instance(call.module)?.get_func(&mut self.store, call.name).with_context(missing)?;
         let arguments = call.args.iter().map(|arg| values::argument(&mut self.store, arg));
         let arguments = arguments.collect::<anyhow::Result<Vec<Val>>>()?;
-        Ok(func.call(&mut self.store, &arguments))
+        Ok(func.call(&mut self.store, &arguments).map(Results::Core))
     }
 
-    fn execute(&mut self, action: WastExecute<'_>) -> Result<stoker::Result<Vec<Val>>> {
+    fn execute(&mut self, action: WastExecute<'_>) -> Result<stoker::Result<Results>> {
         match action {
             WastExecute::Invoke(call) => self.invoke(call),
             WastExecute::Wat(source) => {
                 let module = self.load(QuoteWat::Wat(source))??;
-                Ok(self.instantiate(&module)?.map(|_| Vec::new()))
+                Ok(self.instantiate(&module)?.map(|_| Results::Core(Vec::new())))
             }
             WastExecute::Get { module, global: name, .. } => {
                 let global = self.own_instance(module)?.get_global(&mut self.store, name);
-                Ok(Ok(vec![global.with_context(|| format!("no global is exported as {name:?}"))?.get(&mut self.store)]))
+                let global = global.with_context(|| format!("no global is exported as {name:?}"))?;
+                Ok(Ok(Results::Core(vec![global.get(&mut self.store)])))
             }
         }
     }
 }
 
 /// A script's message may be shorter than ours, or go on to name an index.
-fn expect_trap(result: stoker::Result<Vec<Val>>, message: &str) -> Result<()> {
-    let matches = |ours: String| ours.contains(message) || message.starts_with(&ours);
-    expect_error(result, message, |error| error.trap().is_some_and(|trap| matches(trap.to_string())))
+fn expect_trap(result: stoker::Result<Results>, message: &str) -> Result<()> {
+    let expected = message.trim_start_matches("wasm trap: ");
+    let matches = |ours: String| ours.contains(expected) || expected.starts_with(&ours);
+    expect_error(result, message, |error| match error.downcast_ref::<AbiTrap>() {
+        Some(&trap) => matches(trap.to_string()) || components::phrases(trap).iter().any(|it| expected.contains(it)),
+        None => error.trap().is_some_and(|trap| matches(trap.to_string())),
+    })
 }
 
 fn expect_error<T>(result: stoker::Result<T>, expected: &str, is_right: impl FnOnce(&Error) -> bool) -> Result<()> {

@@ -7,7 +7,7 @@ use wast::token::{F32, F64};
 use wast::{WastArg, WastRet};
 
 pub fn argument(store: &mut Store<()>, argument: &WastArg<'_>) -> anyhow::Result<Val> {
-    let WastArg::Core(argument) = argument else { bail!("components are not supported") };
+    let WastArg::Core(argument) = argument else { bail!("a core function cannot take a component's value") };
     Ok(match argument {
         WastArgCore::I32(value) => Val::I32(*value),
         WastArgCore::I64(value) => Val::I64(*value),
