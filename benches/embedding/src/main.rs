@@ -6,6 +6,8 @@
 //!
 //! The engines take turns in many short rounds, so that a change in the machine's speed falls on both.
 
+mod components;
+
 use std::error::Error;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -135,7 +137,9 @@ fn compare(mut pair: [Work; 2]) -> [f64; 2] {
 fn main() -> Result<()> {
     let files: Vec<String> = std::env::args().skip(1).collect();
     println!("| What | Stoker, ns | Wasmtime, ns | Ratio |\n|---|--:|--:|--:|");
-    for ((name, ours), (_, theirs)) in ours(&files)?.into_iter().zip(theirs(&files)?) {
+    let ours = ours(&files)?.into_iter().chain(components::ours()?);
+    let theirs = theirs(&files)?.into_iter().chain(components::theirs()?);
+    for ((name, ours), (_, theirs)) in ours.zip(theirs) {
         let [ours, theirs] = compare([ours, theirs]);
         println!("| {name} | {ours:.1} | {theirs:.1} | {:.2} |", ours / theirs);
     }
