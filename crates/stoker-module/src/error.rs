@@ -138,6 +138,7 @@ impl From<wasmparser::Error> for Error {
         let missing = match error.message() {
             // That byte is its ordering.
             "nonzero byte after `atomic.fence`" => WasmFeatures::ACQUIRE_RELEASE_ATOMICS,
+            "the `cm-implements` feature is not active" => WasmFeatures::CM_IMPLEMENTS,
             _ => error.missing_wasm_feature().unwrap_or(WasmFeatures::empty()),
         };
         let describe = |missing: WasmFeatures| MISSING_FEATURES.iter().find(|(feature, ..)| missing.contains(*feature));

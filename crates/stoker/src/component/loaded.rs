@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::plan::{Export, Plan};
 use super::types::ComponentItem;
 use super::{load, names};
-use crate::{Binary, Engine, Error, ErrorKind, Module, Result};
+use crate::{Binary, Engine, Module, Result};
 
 /// A component, and the code that has been compiled for it so far. Clones are cheap, and any thread may use one.
 #[derive(Clone)]
@@ -52,16 +52,8 @@ impl Component {
     #[doc(hidden)]
     pub fn from_read(engine: &Engine, binary: Binary) -> Result<Self> {
         let (plan, ranges) = load::load(binary.bytes())?;
-        let load_module = |range: std::ops::Range<usize>| {
-            let start = range.start;
-            Module::in_component(engine, &binary, range).map_err(|error| match error.kind() {
-                ErrorKind::Module if error.unsupported_feature().is_none() => {
-                    Error::new(ErrorKind::Module, format!("in the core module that starts at {start:#x}: {error}"))
-                }
-                _ => error,
-            })
-        };
-        let modules = ranges.into_iter().map(load_module).collect::<Result<_>>()?;
+        let modules = ranges.into_iter().map(|range| Module::in_component(engine, &binary, range));
+        let modules = modules.collect::<Result<_>>()?;
         Ok(Self(Arc::new(Inner { binary, modules, plan })))
     }
 

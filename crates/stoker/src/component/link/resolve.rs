@@ -8,14 +8,15 @@ use crate::component::call::{Glue, trampoline};
 use crate::component::names::{self, Names};
 use crate::component::plan::{CoreDef, CoreInstance, FuncDef, ModuleDef, ResourceBuiltin, Trampoline};
 use crate::component::state::{CoreItem, HostDestructor, Linked, LinkedStep};
-use crate::component::types::{ComponentInstance, ComponentItem, abridged};
+use crate::component::types::{ComponentFunc, ComponentInstance, ComponentItem, abridged};
 use crate::component::{Component, ResourceType, load};
 use crate::{Error, ErrorKind, FuncType, Module, Result};
 
 /// What the host supplies, numbered as in the plan.
 struct Imports<'a, T> {
     component: &'a Component,
-    funcs: Vec<&'a FuncDefinition<T>>,
+    /// Each with its type, as the host sees it.
+    funcs: Vec<(&'a FuncDefinition<T>, ComponentFunc)>,
     modules: Vec<Module>,
     resources: Vec<ResourceType>,
     destructors: Vec<Option<HostDestructor>>,
@@ -91,7 +92,7 @@ impl<'a, T: 'static> Imports<'a, T> {
             (ComponentItem::ComponentFunc(ty), Some(Definition::Func(func))) => {
                 let checked = func.check.map_or(Ok(()), |check| check(ty, &self.resources));
                 checked.map_err(|mismatch| self.wrong(&format!("is a {}, and {mismatch}", abridged(ty))))?;
-                self.funcs.push(func);
+                self.funcs.push((func, ty.map_resources(|ty| self.resources[ty.index() as usize])));
             }
             // One that has been imported already is only being given another name.
             (ComponentItem::Resource(ty), None) if self.destructors[ty.index() as usize].is_some() => {}
@@ -137,12 +138,8 @@ impl<'a, T: 'static> Imports<'a, T> {
     fn trampoline(&self, ty: &FuncType, def: &Trampoline) -> Arc<stoker_runtime::HostFunc> {
         let (glue, takes_signals) = match def {
             Trampoline::Lower(caller, FuncDef::Imported(index)) => {
-                let func = self.funcs[*index as usize];
-                let ty = match func.check {
-                    Some(_) => caller.ty.clone(),
-                    None => caller.ty.map_resources(|ty| self.resources[ty.index() as usize]),
-                };
-                (Glue::Host { caller: caller.clone(), func: func.run.clone(), ty }, func.takes_signals)
+                let (func, ty) = &self.funcs[*index as usize];
+                (Glue::Host { caller: caller.clone(), func: func.run.clone(), ty: ty.clone() }, func.takes_signals)
             }
             Trampoline::Lower(caller, FuncDef::Lifted(callee)) => {
                 (Glue::Adapter { caller: caller.clone(), callee: callee.clone() }, true)

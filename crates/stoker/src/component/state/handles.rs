@@ -8,8 +8,8 @@ use crate::component::plan::ResourceDef;
 pub(super) struct Handle {
     resource: u32,
     rep: u32,
-    /// How many calls that are under way it is lent to.
-    lends: u32,
+    /// Whether it is lent to a call that is under way.
+    is_lent: bool,
     /// If it is borrowed, the place in [`Tree::borrows`] of the call that must drop it.
     borrower: Option<u32>,
 }
@@ -31,7 +31,10 @@ impl Tree {
     }
 
     pub fn add_own(&mut self, quota: &mut Quota, instance: u32, resource: u32, rep: u32) -> Result<u32> {
-        quota.insert(&mut self.instances[instance as usize].handles, Handle { resource, rep, lends: 0, borrower: None })
+        quota.insert(
+            &mut self.instances[instance as usize].handles,
+            Handle { resource, rep, is_lent: false, borrower: None },
+        )
     }
 
     /// Lends a resource to the innermost call. The instance that defines it gets the representation, and needs no handle.
@@ -42,14 +45,14 @@ impl Tree {
         }
         let borrower = self.borrows.len() - 1;
         self.borrows[borrower] += 1;
-        let handle = Handle { resource, rep, lends: 0, borrower: Some(borrower as u32) };
+        let handle = Handle { resource, rep, is_lent: false, borrower: Some(borrower as u32) };
         quota.insert(&mut self.instances[instance as usize].handles, handle)
     }
 
     /// Removes a handle, and returns the representation if the handle owned it.
     pub fn remove(&mut self, instance: u32, resource: u32, index: u32) -> Result<Option<u32>> {
-        let Handle { rep, lends, borrower, .. } = *self.handle(instance, resource, index)?;
-        if lends > 0 {
+        let Handle { rep, is_lent, borrower, .. } = *self.handle(instance, resource, index)?;
+        if is_lent {
             return Err(AbiTrap::HandleIsLent(index).into());
         }
         self.instances[instance as usize].handles.remove(index);
@@ -63,12 +66,15 @@ impl Tree {
     }
 
     /// Keeps a handle in its table until its loan is [ended](Self::end_loans), and returns the representation.
+    ///
+    /// Calls nest, so a handle's first loan outlasts any other. Only that is recorded, however often a guest names the handle.
     #[inline]
     pub fn lend(&mut self, instance: u32, resource: u32, index: u32) -> Result<u32> {
         let handle = self.handle(instance, resource, index)?;
-        handle.lends += 1;
         let rep = handle.rep;
-        self.loans.push((instance, index));
+        if !std::mem::replace(&mut handle.is_lent, true) {
+            self.loans.push((instance, index));
+        }
         Ok(rep)
     }
 
@@ -83,7 +89,7 @@ impl Tree {
         while self.loans.len() > kept
             && let Some((instance, index)) = self.loans.pop()
         {
-            self.instances[instance as usize].handles.get_mut(index).expect("a lent handle stays").lends -= 1;
+            self.instances[instance as usize].handles.get_mut(index).expect("a lent handle stays").is_lent = false;
         }
     }
 }
