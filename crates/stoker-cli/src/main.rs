@@ -42,7 +42,7 @@ struct Stoker {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Run a program
+    /// Run a program: a core module or a component
     #[command(after_help = help::RUN)]
     Run(run::Args),
     /// Run a program, count exactly what it executes, and save the profile
@@ -54,18 +54,18 @@ enum Command {
     /// Show what changed between two profiles, and hold it to a budget
     #[command(after_help = help::DIFF)]
     Diff(diff::Args),
-    /// Sum the profiles of several runs of one module
+    /// Sum the profiles of several runs of one program
     #[command(after_help = help::MERGE)]
     Merge(merge::Args),
-    /// Rewrite a module to count by itself on any engine
+    /// Rewrite a core module to count by itself on any engine
     #[command(after_help = help::INSTRUMENT)]
     Instrument(instrument::Args),
-    /// Add branch hints and compilation hints from a profile to a module
+    /// Add branch hints and compilation hints from a profile to a core module
     #[command(after_help = help::HINTS)]
     Hints(hints::Args),
     /// List the debug counters
     Counters,
-    /// Optimise a module into the code cache ahead of its runs
+    /// Optimise a program into the code cache ahead of its runs
     #[command(after_help = help::COMPILE)]
     Compile(compile::Args),
     /// Look at the code cache, or empty it
@@ -73,7 +73,7 @@ enum Command {
     Cache(cache::Args),
     /// List the keys of --jit
     Options,
-    /// Check that modules are valid
+    /// Check that modules or components are valid
     Validate(validate::Args),
     /// Run WebAssembly test scripts
     #[command(after_help = help::WAST)]

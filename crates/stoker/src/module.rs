@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use stoker_module::{Entity, Module};
 use stoker_policy::{FunctionOptions, MethodId, Options};
+use stoker_report::MAIN_MODULE;
 use stoker_runtime::{CodeSpace, LoadedModule};
 
 pub(crate) struct ModuleInner {
@@ -39,6 +40,15 @@ impl ModuleInner {
         let exports = &self.parsed().exports;
         let found = self.exports_by_name.binary_search_by_key(&name, |&index| &exports[index].name).ok()?;
         Some(exports[self.exports_by_name[found]].entity)
+    }
+
+    /// A function's name, followed by its module's if that is in a component and is not the main one.
+    pub fn label(&self, function: u32) -> String {
+        let name = self.parsed().function_name(function);
+        match self.parsed().name_in_component().filter(|&module| module != MAIN_MODULE) {
+            Some(module) => format!("{name} [{module}]"),
+            None => name,
+        }
     }
 
     /// What the policy calls a function.

@@ -3,16 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use stoker::{Engine, Precompiled};
+use stoker::report::ModuleInfo;
+use stoker::{Engine, Module, Precompiled, Profile};
 
-use crate::Status;
-use crate::files::{inputs, module, saved};
+use crate::files::module::{self, Wasm};
+use crate::files::{inputs, saved};
 use crate::flags::{events, tuning, wasmtime};
 use crate::terminal::{self, progress};
+use crate::{Status, run};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A module, in the binary or the text format, or - for standard input
+    /// A module or a component, in the binary or the text format, or - for standard input
     module: PathBuf,
     /// Compile only the functions that ran in this profile, and be guided by its counts
     #[arg(long, value_name = "FILE")]
@@ -52,9 +54,9 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     let engine = Engine::new(&config);
 
     let name = || module::name(&args.module);
-    let module = module::load(&engine, &args.module)?;
-    wasmtime.admit(&module).with_context(name)?;
-    let result = module.precompile(profile.as_ref(), |done, total| progress::show(bar(done, total)));
+    let wasm = module::load(&engine, &args.module)?;
+    run::admit(&wasmtime, &wasm).with_context(name)?;
+    let result = chosen_modules(&wasm, profile.as_ref()).and_then(|modules| precompile(&modules, profile.as_ref()));
     progress::clear();
     let Precompiled { compiled, cached, skipped, .. } = result.with_context(name)?;
     log.finish(&engine)?;
@@ -62,6 +64,30 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         writeln!(out, "{compiled} functions compiled, {cached} already cached, {skipped} skipped")
     })?;
     Ok(0)
+}
+
+/// A component may have modules that it never instantiates, and so are in no profile.
+fn chosen_modules<'a>(wasm: &'a Wasm, profile: Option<&Profile>) -> anyhow::Result<Vec<&'a Module>> {
+    let (Wasm::Component(component), Some(profile)) = (wasm, profile) else {
+        return Ok(wasm.modules().iter().collect());
+    };
+    let find = |info: &ModuleInfo| component.modules().iter().find(|module| info.describes(module.parsed()));
+    profile.modules.iter().map(find).collect::<Option<_>>().context("the profile is of a different component")
+}
+
+fn precompile(modules: &[&Module], profile: Option<&Profile>) -> anyhow::Result<Precompiled> {
+    let size = |module: &Module| u64::from(module.parsed().code_size());
+    let whole = modules.iter().copied().map(size).sum();
+    let (mut sum, mut finished) = (Precompiled::default(), 0);
+    for module in modules {
+        let show = |done: u64, total: u64| progress::show(bar(finished + size(module) * done / total.max(1), whole));
+        let Precompiled { compiled, cached, skipped, .. } = module.precompile(profile, show)?;
+        sum.compiled += compiled;
+        sum.cached += cached;
+        sum.skipped += skipped;
+        finished += size(module);
+    }
+    Ok(sum)
 }
 
 fn bar(done: u64, total: u64) -> String {

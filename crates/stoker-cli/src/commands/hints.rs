@@ -14,7 +14,7 @@ use crate::terminal::{self, named, progress};
 pub struct Args {
     /// A profile of a typical run
     file: PathBuf,
-    /// The module that was profiled
+    /// The core module that was profiled
     module: PathBuf,
     /// Where to save the module with its hints
     #[arg(short, long, value_name = "FILE")]

@@ -14,7 +14,7 @@ const SCRIPT: &str = "stoker.js";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A module, in the binary or the text format. Keep it: a report needs it too
+    /// A core module, in the binary or the text format. Keep it: a report needs it too
     module: PathBuf,
     /// Where to save the module that counts
     #[arg(short, long, value_name = "FILE")]

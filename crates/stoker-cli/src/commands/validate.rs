@@ -9,7 +9,7 @@ use crate::{FAILURE, Status, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Modules, in the binary or the text format, or - for standard input
+    /// Modules or components, in the binary or the text format, or - for standard input
     #[arg(required = true, value_name = "MODULE")]
     modules: Vec<PathBuf>,
 }

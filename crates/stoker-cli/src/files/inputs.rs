@@ -11,7 +11,8 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
-use stoker_report::{Profile, ReadError};
+use stoker::Binary;
+use stoker_report::{Profile, ReadError, SourceFiles};
 
 use super::module;
 
@@ -105,7 +106,7 @@ pub(super) fn is_profile(path: &Path) -> bool {
     head(path).is_some_and(|head| matches!(Profile::read(&head[..]), Err(ReadError::Truncated(_))))
 }
 
-/// The side files and sources that a module names. Any other kind of file has none.
+/// The side files and sources that a module names, or a component's modules. Any other kind of file has none.
 fn sources(path: &Path) -> io::Result<Vec<PathBuf>> {
     let bytes = if module::is_stdin(path) {
         module::stdin_bytes()?.to_vec()
@@ -114,9 +115,10 @@ fn sources(path: &Path) -> io::Result<Vec<PathBuf>> {
     } else {
         return Ok(Vec::new());
     };
-    let Ok(module) = stoker_module::Module::parse(Box::new(bytes)) else { return Ok(Vec::new()) };
+    let modules = Binary::from_binary(bytes).parse_modules().unwrap_or_default();
     if !module::is_stdin(path) {
-        module.set_path(path);
+        modules.iter().for_each(|module| module.set_path(path));
     }
-    Ok(stoker_report::SourceFiles::here().files_of(&module))
+    let sources = SourceFiles::here();
+    Ok(modules.iter().flat_map(|module| sources.files_of(module)).collect())
 }

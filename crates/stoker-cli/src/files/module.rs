@@ -1,11 +1,13 @@
-//! Loading the module that a command line names, where `-` is standard input.
+//! Loading the module or component that a command line names, where `-` is standard input.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::slice;
 use std::sync::OnceLock;
 
 use anyhow::Context;
-use stoker::{Engine, Module};
+use stoker::component::Component;
+use stoker::{Binary, Engine, Module};
 use stoker_module::MAX_MODULE_SIZE;
 
 pub fn is_stdin(path: &Path) -> bool {
@@ -17,9 +19,29 @@ pub fn name(path: &Path) -> String {
     if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
 }
 
-pub fn load(engine: &Engine, path: &Path) -> anyhow::Result<Module> {
+/// What a file that is to be run may hold.
+pub enum Wasm {
+    Module(Module),
+    Component(Component),
+}
+
+impl Wasm {
+    /// The module, or the component's core modules.
+    pub fn modules(&self) -> &[Module] {
+        match self {
+            Self::Module(module) => slice::from_ref(module),
+            Self::Component(component) => component.modules(),
+        }
+    }
+}
+
+pub fn load(engine: &Engine, path: &Path) -> anyhow::Result<Wasm> {
     let load = || {
-        anyhow::Ok(if is_stdin(path) { Module::new(engine, stdin_bytes()?) } else { Module::from_file(engine, path) }?)
+        let binary = if is_stdin(path) { Binary::new(stdin_bytes()?.to_vec()) } else { Binary::read(engine, path) }?;
+        anyhow::Ok(match binary.is_component() {
+            true => Wasm::Component(Component::from_read(engine, binary)?),
+            false => Wasm::Module(Module::from_read(engine, &binary)?),
+        })
     };
     load().with_context(|| name(path))
 }

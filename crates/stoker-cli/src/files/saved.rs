@@ -1,6 +1,8 @@
 //! Reading a saved profile, and finding the modules that it was made from. What is read here joins the command's
 //! [inputs], with all that it depends on.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,7 +10,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use stoker::ErrorKind;
+use stoker::{Binary, ErrorKind};
 use stoker_module::Module;
 use stoker_report::{Metric, ModuleInfo, Profile};
 use stoker_rewrite::Counts;
@@ -20,7 +22,7 @@ use crate::terminal::{self, named};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Modules {
-    /// A module that has moved since it was profiled
+    /// A module or a component that has moved since it was profiled
     #[arg(long = "module", value_name = "MODULE")]
     pub moved: Vec<PathBuf>,
 }
@@ -30,27 +32,54 @@ pub fn metrics() -> impl TypedValueParser<Value = Metric> {
     PossibleValuesParser::new(Metric::ALL.map(Metric::name)).try_map(|name| name.parse::<Metric>())
 }
 
-/// Loads a module to be looked at, and never run.
-pub fn module(path: &Path) -> anyhow::Result<Rc<Module>> {
+fn read(path: &Path) -> anyhow::Result<Binary> {
     inputs::add(path);
-    stoker::read_module(path).map(Rc::new).with_context(named(path))
+    Binary::read_whole(path).with_context(named(path))
+}
+
+/// Loads a core module to be rewritten, or as it was before that.
+pub fn module(path: &Path) -> anyhow::Result<Rc<Module>> {
+    let binary = read(path)?;
+    ensure!(
+        !binary.is_component(),
+        "{}: it is a component, and only core modules can be instrumented or given hints; `stoker profile` counts one as it is",
+        path.display()
+    );
+    binary.parse_module().map(Rc::new).with_context(named(path))
+}
+
+/// Loads a module, or a component's core modules, to be looked at and never run.
+fn modules(path: &Path) -> anyhow::Result<Vec<Rc<Module>>> {
+    Ok(read(path)?.parse_modules().with_context(named(path))?.into_iter().map(Rc::new).collect())
 }
 
 /// A profile can name any path, and reading a pipe or a device might never end.
-fn recorded_module(path: &Path) -> anyhow::Result<Rc<Module>> {
+fn check_recorded(path: &Path) -> anyhow::Result<&Path> {
     ensure!(!path.as_os_str().is_empty(), "the module was not read from a file");
     match path.metadata() {
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error).with_context(named(path)),
         found => ensure!(found.is_ok_and(|file| file.is_file()), "{} is gone", path.display()),
     }
-    module(path)
+    Ok(path)
 }
 
-/// The module at a path, if that is the one that was profiled.
-pub fn profiled_module(path: &Path, info: &ModuleInfo) -> anyhow::Result<Rc<Module>> {
-    let module = recorded_module(path)?;
-    ensure!(info.describes(&module), "{} has changed since it was profiled", path.display());
-    Ok(module)
+/// The files that one profile has led to, so that a component is read once for all its modules.
+#[derive(Default)]
+pub struct Files(HashMap<PathBuf, Vec<Rc<Module>>>);
+
+impl Files {
+    /// The module at a path, or in the component there, if that is the one that was profiled.
+    pub fn profiled_module(&mut self, path: &Path, info: &ModuleInfo) -> anyhow::Result<Rc<Module>> {
+        let modules = match self.0.entry(path.into()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(modules(check_recorded(path)?)?),
+        };
+        find_among(modules, info).with_context(|| format!("{} has changed since it was profiled", path.display()))
+    }
+}
+
+fn find_among(modules: &[Rc<Module>], info: &ModuleInfo) -> Option<Rc<Module>> {
+    modules.iter().find(|module| info.describes(module)).cloned()
 }
 
 /// Adds the modules and the sources that a profile was made from to the command's inputs.
@@ -110,7 +139,7 @@ impl Modules {
         }
         let path = counts.path();
         let need = format!("these counts need {} as it was before it was instrumented", path.display());
-        match unless_out_of_memory(recorded_module(path))? {
+        match unless_out_of_memory(check_recorded(path).and_then(module))? {
             Ok(module) if counts.are_of(&module) => Ok((module, path)),
             Ok(_) => bail!("{need}, and it has changed; give it with --module"),
             Err(error) => bail!("{need}, and {error:#}; give it with --module"),
@@ -143,12 +172,13 @@ impl Modules {
     /// It is an error if a module that the user named is in none of the sums.
     pub fn finder<'a>(&self, sums: &[Profile], profiles: &'a Profiles) -> anyhow::Result<Finder<'a>> {
         let load = |path: &PathBuf| {
-            let module = module(path)?;
-            let is_profiled = sums.iter().flat_map(|sum| &sum.modules).any(|info| info.describes(&module));
+            let modules = modules(path)?;
+            let is_profiled = sums.iter().flat_map(|sum| &sum.modules).any(|info| find_among(&modules, info).is_some());
             ensure!(is_profiled, "{} is a different module from the one that was profiled", path.display());
-            Ok(module)
+            Ok(modules)
         };
-        Ok(Finder { given: self.moved.iter().map(load).collect::<anyhow::Result<_>>()?, profiles })
+        let given: Vec<_> = self.moved.iter().map(load).collect::<anyhow::Result<_>>()?;
+        Ok(Finder { given: given.concat(), profiles })
     }
 }
 
@@ -161,20 +191,21 @@ pub struct Finder<'a> {
 impl Finder<'_> {
     /// Each of a profile's modules, or why it cannot be had.
     pub fn find(&self, profile: &Profile) -> anyhow::Result<Vec<anyhow::Result<Rc<Module>>>> {
-        profile.modules.iter().map(|info| unless_out_of_memory(self.find_one(info))).collect()
+        let mut files = Files::default();
+        profile.modules.iter().map(|info| unless_out_of_memory(self.find_one(info, &mut files))).collect()
     }
 
-    fn find_one(&self, info: &ModuleInfo) -> anyhow::Result<Rc<Module>> {
-        if let Some(module) = self.given.iter().find(|module| info.describes(module)) {
-            return Ok(module.clone());
+    fn find_one(&self, info: &ModuleInfo, files: &mut Files) -> anyhow::Result<Rc<Module>> {
+        if let Some(module) = find_among(&self.given, info) {
+            return Ok(module);
         }
         let mut damage = None;
         for path in self.profiles.kept(info) {
-            match profiled_module(&path, info) {
+            match files.profiled_module(&path, info) {
                 Ok(module) => return Ok(module),
                 Err(error) => damage = Some(error.context("the folder's copy of a module is unusable")),
             }
         }
-        profiled_module(&info.path, info).map_err(|error| damage.unwrap_or(error))
+        files.profiled_module(&info.path, info).map_err(|error| damage.unwrap_or(error))
     }
 }

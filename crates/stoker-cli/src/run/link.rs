@@ -1,14 +1,14 @@
-//! A program's modules, and how their imports are met, in each of its threads.
+//! A program of core modules, and how their imports are met, in each of its threads.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use stoker::{Engine, ExternType, Instance, Linker, Module, SharedMemory, Store};
 use stoker_wasi::{Threads, WasiCtx};
 
 use super::{Args, UnknownImports};
-use crate::files::module;
+use crate::files::module::{self, Wasm};
 use crate::flags::values::Preload;
 use crate::flags::wasmtime::Settings;
 
@@ -35,13 +35,14 @@ enum Thread {
 }
 
 impl Plan {
-    pub fn load(args: &Args, wasmtime: &Settings, engine: &Engine) -> anyhow::Result<Self> {
+    pub fn load(args: &Args, wasmtime: &Settings, engine: &Engine, main: Module) -> anyhow::Result<Self> {
         let load = |path: &Path| {
-            let module = module::load(engine, path)?;
+            let Wasm::Module(module) = module::load(engine, path)? else {
+                bail!("{}: it is a component, and --preload takes only core modules", module::name(path));
+            };
             wasmtime.admit(&module).with_context(|| module::name(path))?;
             anyhow::Ok(module)
         };
-        let main = load(args.module())?;
         let preloads = args.preload.iter().map(|preload| Ok((preload.clone(), load(&preload.path)?)));
         let preloads: Vec<_> = preloads.collect::<anyhow::Result<_>>()?;
         let modules: Vec<_> = preloads.iter().map(|(_, module)| module).chain([&main]).collect();

@@ -1,5 +1,7 @@
 //! `stoker run`, whose flags and work `stoker profile` shares.
 
+mod component;
+mod guest;
 mod invoke;
 mod limits;
 mod link;
@@ -15,6 +17,7 @@ use std::time::Duration;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use stoker::Config;
 
+pub use self::guest::admit;
 pub use self::program::Program;
 use crate::Status;
 use crate::files::{inputs, module};
@@ -34,10 +37,10 @@ pub struct Args {
     /// Set an environment variable, or pass one on
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = OsStringValueParser::new().try_map(Variable::parse))]
     env: Vec<Variable>,
-    /// Call this export with the arguments, and print its results
+    /// Call this export with the arguments, and print its results. For a component, write the whole call: 'greet("you")'
     #[arg(long, value_name = "NAME")]
     invoke: Option<String>,
-    /// Load a module first, and offer its exports under NAME
+    /// Load a core module first, and offer its exports under NAME
     #[arg(long, value_name = "NAME=MODULE", value_parser = OsStringValueParser::new().try_map(Preload::parse))]
     pub preload: Vec<Preload>,
     /// The program's name for itself [default: the module's base name]
@@ -52,7 +55,7 @@ pub struct Args {
     /// Serve the counters and the engine's figures to Prometheus at PORT, on the loopback interface, or at HOST:PORT
     #[arg(long, value_name = "ADDRESS", value_parser = metrics::address)]
     metrics: Option<SocketAddr>,
-    /// A module, in the binary or the text format, or - for standard input; then the program's own arguments
+    /// A module or a component, in the binary or the text format, or - for standard input; then the program's own arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["MODULE", "ARG"], num_args = 1..)]
     module_and_arguments: Vec<OsString>,
     #[command(flatten)]

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
-use stoker::{Config, Engine, ErrorKind, ExternType, Module, Store, Trap, Val};
+use stoker::{Config, ErrorKind, Module, Store, Trap};
 use stoker_report::Ending;
 use stoker_wasi::WasiCtx;
 
-use super::link::{INITIALIZE, Plan};
+use super::guest::{Guest, Results};
 use super::watcher::{Canceller, Watcher};
-use super::{Args, invoke, wasi};
-use crate::files::{module, output};
+use super::{Args, wasi};
+use crate::files::output;
 use crate::flags::counters::Reporter;
 use crate::flags::events::Log;
 use crate::flags::metrics;
@@ -24,9 +23,7 @@ const TRAPPED: Status = 134;
 pub struct Program<'a> {
     args: &'a Args,
     pub store: Store<WasiCtx>,
-    plan: Plan,
-    /// The arguments of `--invoke`.
-    values: Vec<Val>,
+    guest: Guest,
     /// Set if anything may have to stop the program, or to look at it while it runs.
     canceller: Option<Canceller>,
     reporter: Arc<Reporter>,
@@ -37,7 +34,7 @@ pub struct Program<'a> {
 pub struct Outcome {
     pub ending: Ending,
     status: Status,
-    results: Vec<Val>,
+    results: Results,
     /// What went wrong, and the error that has its backtrace.
     failure: Option<(String, anyhow::Error)>,
 }
@@ -52,36 +49,26 @@ impl<'a> Program<'a> {
         let is_watched = has_results || args.counters.any() || args.timeout().is_some() || args.metrics.is_some();
         let (canceller, cancellation) = is_watched.then(Canceller::new).transpose()?.unzip();
         let log = Some(args.events.subscribe(config)?);
-        let mut engine = Engine::new(config.interruptible(is_watched));
         let wasmtime = args.wasmtime.settings();
         let context = wasi::context(args, &wasmtime, cancellation.as_ref())?;
-        let mut plan = Plan::load(args, &wasmtime, &engine)?;
-        if plan.needs_yieldpoints() {
-            engine = Engine::new(config.interruptible(true));
-            plan.move_to(&engine)?;
-        }
+        let (engine, guest) = Guest::load(args, &wasmtime, config.interruptible(is_watched))?;
 
         let reporter = Arc::new(Reporter::new(engine.counters().clone(), counters_out));
         let mut store = Store::new(&engine, context);
+        store.set_component_limits(wasmtime.component_limits());
         args.limits.fuel(&wasmtime).map(|fuel| store.set_fuel(fuel)).transpose()?;
-        let values = match &args.invoke {
-            Some(name) => invoke::arguments(&plan.main, name, args.arguments()),
-            None => invoke::check_start(&plan.main).map(|()| Vec::new()),
-        };
-        let values = values.with_context(|| module::name(args.module()))?;
         args.metrics.map(|address| metrics::serve(address, &store)).transpose()?;
-        Ok(Self { args, store, plan, values, canceller, reporter, log })
+        Ok(Self { args, store, guest, canceller, reporter, log })
     }
 
-    /// The modules, in the order in which they are instantiated.
-    pub fn modules(&self) -> impl Iterator<Item = &Module> {
-        self.plan.modules()
+    /// Its core modules. Those that are preloaded come first, in order.
+    pub fn modules(&self) -> Vec<&Module> {
+        self.guest.modules()
     }
 
-    /// Whether there is any function to call, once the modules are instantiated.
+    /// Whether there is any function to call, once it is instantiated.
     pub fn has_entry(&self) -> bool {
-        let is_start = |(name, ty)| name == "_start" && matches!(ty, ExternType::Func(_));
-        self.args.invoke.is_some() || self.plan.main.exports().any(is_start)
+        self.guest.has_entry(self.args)
     }
 
     /// Runs the program. It is an error only if it could not be linked. Otherwise the caller saves what matters most, and
@@ -91,7 +78,7 @@ impl<'a> Program<'a> {
             Some(it) => Some(Watcher::start(self.args, self.store.interrupt_handle()?, it, self.reporter.clone())?),
             None => None,
         };
-        let result = self.execute();
+        let result = self.guest.run(self.args, &mut self.store);
         watcher.inspect(|watcher| watcher.finish());
         match result {
             Ok(results) => Ok(Outcome { ending: Ending::Returned, status: 0, results, failure: None }),
@@ -106,11 +93,7 @@ impl<'a> Program<'a> {
             let backtrace = error.downcast_ref().and_then(stoker::Error::backtrace);
             terminal::error_with_backtrace(format_args!("{error}: {message}"), backtrace);
         }
-        if !outcome.results.is_empty() {
-            let mut lines = outcome.results.iter().map(|&it| invoke::display(it, &self.store));
-            is_written &=
-                terminal::succeeded(terminal::to_stdout(|out| lines.try_for_each(|it| writeln!(out, "{it}"))));
-        }
+        is_written &= terminal::succeeded(outcome.results.print(&self.store));
         if self.args.counters.any() || self.args.counters.counters_out.is_some() {
             self.store.harvest();
             self.reporter.counters.warnings().iter().for_each(terminal::warning);
@@ -122,22 +105,6 @@ impl<'a> Program<'a> {
     fn finish_log(&mut self) -> anyhow::Result<()> {
         self.log.take().map_or(Ok(()), |log| log.finish(self.store.engine()))
     }
-
-    fn execute(&mut self) -> anyhow::Result<Vec<Val>> {
-        let args = self.args;
-        self.plan.run(&mut self.store, |store, instance| {
-            match instance.get_func(store, args.invoke.as_deref().unwrap_or("_start")) {
-                // It has just been called, and it may run only once.
-                Some(_) if args.invoke.as_deref() == Some(INITIALIZE) => Ok(Vec::new()),
-                Some(func) => func.call(store, &self.values),
-                None => {
-                    let path = module::name(args.module());
-                    terminal::warning(format_args!("{path} exports no `_start`; call another function with --invoke"));
-                    Ok(Vec::new())
-                }
-            }
-        })
-    }
 }
 
 impl Outcome {
@@ -146,7 +113,7 @@ impl Outcome {
         let Some(cause) = error.downcast_ref::<stoker::Error>() else { return Err(error) };
         if let Some(status) = cause.exit_status() {
             let ending = Ending::Exited(status.cast_unsigned());
-            return Ok(Self { ending, status, results: Vec::new(), failure: None });
+            return Ok(Self { ending, status, results: Results::default(), failure: None });
         }
         let (message, ending, status) = match (cause.kind(), cause.trap(), stop::requested()) {
             (_, Some(Trap::Interrupted), Some(Stop::Timeout(after))) => {
@@ -163,6 +130,6 @@ impl Outcome {
             _ if cause.backtrace().is_some() => (cause.to_string(), Ending::Failed(cause.to_string()), FAILURE),
             _ => return Err(error),
         };
-        Ok(Self { ending, status, results: Vec::new(), failure: Some((message, error)) })
+        Ok(Self { ending, status, results: Results::default(), failure: Some((message, error)) })
     }
 }

@@ -17,7 +17,7 @@ fn every_command_explains_a_bad_module() {
         (b"(module (func (call $absent)))", &["line 1", "$absent"]),
         (br#"(func (export "_start") i32.add)"#, &["offset 0x", "type mismatch"]),
         (b"(memory 1 (pagesize 1))", &["offset 0x", "custom page sizes"]),
-        (b"(component)", &["components"]),
+        (b"(component (core module (func i32.frob)))", &["line 1, column 31"]),
     ];
     let folder = Folder::new();
     for (contents, pieces) in cases {

@@ -8,6 +8,8 @@ mod cache;
 mod cache_faults;
 mod call_costs;
 mod compare;
+mod components;
+mod components_measured;
 mod consumers;
 mod counters;
 mod coverage;

@@ -108,6 +108,15 @@ fn cargo_test() {
 }
 
 #[test]
+fn cargo_test_of_components() {
+    if installed(&["rustc-wasip1", "genhtml", "genhtml-2"]) {
+        let recipe = block("Rust", "sh").replace("wasip1", "wasip2").replace("WASIP1", "WASIP2");
+        let (ran, _) = Project::new("rust").follow(&recipe, "target/coverage");
+        assert!(ran.stdout.ends_with(block("Rust", "text")), "{}", ran.stdout);
+    }
+}
+
+#[test]
 fn nextest() {
     if installed(&["rustc-wasip1", "cargo-nextest", "genhtml", "genhtml-2"]) {
         let (ran, _) = Project::new("rust").follow(block("nextest", "sh"), "target/coverage");

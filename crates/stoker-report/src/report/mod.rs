@@ -255,9 +255,11 @@ impl<'a> Report<'a> {
             return;
         }
         // Nobody can build a component's shims and adapters again, so its advice is for the module with the most code.
-        let (in_component, own): (Vec<_>, Vec<_>) =
-            self.modules.iter().flatten().map(|attached| attached.module).partition(|module| module.is_in_component());
-        let largest = in_component.into_iter().max_by_key(|module| module.code_size());
-        own.into_iter().chain(largest).for_each(|module| self.note(advice_for_module(module)));
+        let attached = self.profile.modules.iter().zip(&self.modules);
+        let (in_component, own): (Vec<_>, Vec<_>) = attached
+            .filter_map(|(info, attached)| Some((info, attached.as_ref()?.module)))
+            .partition(|(info, _)| info.name_in_component.is_some());
+        let largest = in_component.into_iter().max_by_key(|(_, module)| module.code_size());
+        own.into_iter().chain(largest).for_each(|(_, module)| self.note(advice_for_module(module)));
     }
 }

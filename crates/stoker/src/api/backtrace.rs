@@ -52,6 +52,20 @@ impl Backtrace {
         Self::new(modules, &kept, kept.len() + frames.count())
     }
 
+    /// That of an error which has unwound one activation, and then another further out.
+    ///
+    /// A call between components, or of a `realloc`, goes by way of the runtime. To the program it is all one stack.
+    pub(super) fn joined(inner: Option<Self>, outer: Option<Self>) -> Option<Self> {
+        let Some(mut inner) = inner else { return outer };
+        if let Some(outer) = outer.filter(|it| it.frames.iter().any(|frame| frame.module().parsed().is_in_component()))
+        {
+            inner.depth += outer.depth;
+            inner.frames.extend(outer.frames);
+            inner.frames.truncate(stoker_runtime::BACKTRACE_FRAMES);
+        }
+        Some(inner)
+    }
+
     /// The frames that were kept, from the inside out.
     pub fn frames(&self) -> &[Frame] {
         &self.frames

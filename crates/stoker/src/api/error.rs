@@ -121,7 +121,8 @@ impl Error {
         self
     }
 
-    /// Recovers an error that has unwound a guest. One that has crossed several keeps its innermost backtrace.
+    /// Recovers an error that has unwound a guest. One that has crossed several keeps its innermost backtrace,
+    /// to which a component adds its own frames.
     #[cold]
     pub(crate) fn unwound(store: &stoker_runtime::Store, modules: &[Module], failure: Failure) -> Self {
         let backtrace = Backtrace::new(modules, &failure.frames, failure.depth);
@@ -137,7 +138,7 @@ impl Error {
             Cause::Runtime(error) => error.into(),
             Cause::Error(other) => other.downcast::<Self>().map_or_else(Self::host, |ours| *ours),
         };
-        error.0.backtrace = error.0.backtrace.take().or(backtrace);
+        error.0.backtrace = Backtrace::joined(error.0.backtrace.take(), backtrace);
         error
     }
 

@@ -43,6 +43,11 @@ impl Notice {
     pub fn function_name(&self) -> Option<String> {
         Some(self.module()?.parsed().function_name(self.event.method()?.index))
     }
+
+    /// The same as reports show it, which in a component may be with its core module's: `malloc [libc.so]`.
+    pub fn function_label(&self) -> Option<String> {
+        Some(self.module()?.inner().label(self.event.method()?.index))
+    }
 }
 
 impl fmt::Display for Notice {

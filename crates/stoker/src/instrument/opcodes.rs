@@ -45,8 +45,7 @@ impl OpcodeCounts {
             let mut names = HashMap::new();
             for (key @ (opcode, place), total) in &totals {
                 let name = names.entry(opcode).or_insert_with(|| OPCODE.name(&[&opcode.mnemonic()]));
-                let place = place
-                    .map(|(id, offset)| (modules[id.module as usize].module.parsed().function_name(id.index), offset));
+                let place = place.map(|(id, offset)| (modules[id.module as usize].module.label(id.index), offset));
                 // Every tier adds to the same slots, so they cannot be told apart.
                 let location = place.as_ref().map(|(function, offset)| Location {
                     function,

@@ -53,6 +53,8 @@ fn count_compiled_opcodes(counters: &Counters, flow: &Flow) {
 pub(crate) struct Sites<'a> {
     instrumentation: &'a Instrumentation,
     counters: &'a Counters,
+    name: String,
+    /// That name as a breakdown gives it, which may be with its module's.
     function: String,
     /// The function that it is inlined in, or else itself.
     body: String,
@@ -71,19 +73,20 @@ impl<'a> Sites<'a> {
         let sites = Self {
             instrumentation,
             counters,
-            function: parsed.function_name(function),
-            body: parsed.function_name(body),
+            name: parsed.function_name(function),
+            function: instrumentation.module.label(function),
+            body: instrumentation.module.label(body),
             kind,
             reservation: if is_own { instrumentation.slots.for_counters(function) } else { 0..0 },
             is_repeatable: true,
             list: List::new(),
         };
-        (!counters.excludes(&sites.function)).then_some(sites)
+        (!counters.excludes(&sites.name)).then_some(sites)
     }
 
     /// Adds the probes of the sites that are on, and says whether another run would give them the same slots.
     pub(super) fn offer(mut self, flow: &Flow, list: &mut List) -> Result<bool> {
-        let (parsed, name) = (self.instrumentation.module.parsed(), &self.function.clone());
+        let (parsed, name) = (self.instrumentation.module.parsed(), &self.name.clone());
         let before = |offset| Point { offset, when: When::Before };
 
         let entry = flow.points[0];

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! FOLDER/NAME-RANDOM.profile    one for each run
-//! FOLDER/modules/HASH/NAME      a copy of each module, since build tools replace and remove theirs
+//! FOLDER/modules/HASH/NAME      a copy of each core module, since build tools replace and remove theirs
 //! FOLDER/modules/stamps/STAMP   what a run found of a module's file, which spares later runs the work
 //! ```
 //!

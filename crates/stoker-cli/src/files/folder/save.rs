@@ -21,9 +21,9 @@ const MAX_NAME: usize = 50;
 pub struct RunFolder {
     path: PathBuf,
     module: PathBuf,
-    /// That of the module's file before it was loaded, if it is the program's only one.
+    /// That of the module's or component's file before it was loaded, if it is the program's only one.
     stamp: Option<Stamp>,
-    /// What an earlier run found of a file with that stamp, as a profile that has no counts.
+    /// What an earlier run found of a file with that stamp, as a profile that has no counts. Its modules are in the order of the file.
     record: Option<Profile>,
 }
 
@@ -53,15 +53,18 @@ impl RunFolder {
         Some(self.path.join(MODULES).join("stamps").join(self.stamp?.name() + suffix))
     }
 
-    /// A record is of use only while its module is kept, and the copy is as the record's run left it.
+    /// A record is of use only while its modules are kept, and the copies are as the record's run left it.
     fn read_record(&self, basis: Basis) -> Option<Profile> {
         let path = self.record_path(basis)?;
         let written = path.metadata().ok().filter(fs::Metadata::is_file)?.modified().ok()?;
         let record = Profile::load(path).ok()?;
-        let [info] = &record.modules[..] else { return None };
-        let copy = kept_path(&self.path, info);
-        let is_kept = is_file_of_size(&copy, self.module.metadata().ok()?.len())
-            && [SourceFiles::pack_path(&copy), copy].iter().filter_map(|path| changed(path)).all(|at| at <= written);
+        let size = self.module.metadata().ok()?.len();
+        let is_kept = |info: &ModuleInfo| {
+            let copy = kept_path(&self.path, info);
+            size_of_file(&copy).is_some_and(|kept| kept == size || info.name_in_component.is_some())
+                && [SourceFiles::pack_path(&copy), copy].iter().filter_map(|path| changed(path)).all(|at| at <= written)
+        };
+        let is_kept = !record.modules.is_empty() && record.modules.iter().all(is_kept);
         (is_kept && (basis == Basis::Module || is_source_older(&record, written))).then_some(record)
     }
 
@@ -77,30 +80,36 @@ impl RunFolder {
         output::open_own(&self.path.join(format!("{name}-{:016x}.{EXTENSION}", RandomState::new().hash_one(()))))
     }
 
-    /// Takes note of the main module as soon as it has been loaded.
-    pub fn loaded(&mut self, module: &Module) -> anyhow::Result<()> {
+    /// Takes note of the program's modules as soon as they have been loaded.
+    pub fn loaded(&mut self, modules: &[&Module]) -> anyhow::Result<()> {
         self.stamp.take_if(|stamp| Stamp::of(&self.module) != Some(*stamp));
         if let Some(record) = &self.record {
-            ensure!(self.stamp.is_some(), "{}: the file changed while it was being read", self.module.display());
-            module.assume_hash(record.modules[0].hash);
+            let is_same = self.stamp.is_some() && record.modules.len() == modules.len();
+            ensure!(is_same, "{}: the file changed while it was being read", self.module.display());
+            modules.iter().zip(&record.modules).for_each(|(module, info)| module.assume_hash(info.hash));
         }
-        // Without this section the names come from DWARF.
-        self.stamp.take_if(|_| module.custom_section("name").is_empty());
+        self.stamp.take_if(|_| modules.iter().any(|module| may_be_named_by_dwarf(module)));
         Ok(())
     }
 
-    /// Keeps what a report of the profile will need, unless an earlier run has.
-    pub fn keep<'m>(&self, profile: &mut Profile, modules: impl Iterator<Item = &'m Module>) -> io::Result<()> {
+    /// Keeps what a report of the profile will need, unless an earlier run has. `modules` are as they were [loaded](Self::loaded).
+    pub fn keep(&self, profile: &mut Profile, modules: &[&Module]) -> io::Result<()> {
         if let Some(record) = &self.record {
             profile.copy_source_hashes(record);
             return Ok(());
         }
-        modules.zip(&profile.modules).try_for_each(|(module, info)| self.keep_module(module, info))?;
+        let info_of = |module: &&Module| profile.modules.iter().find(|info| info.describes(module)).cloned();
+        let infos: Vec<_> = modules.iter().map(info_of).collect();
+        for (module, info) in modules.iter().zip(&infos) {
+            info.iter().try_for_each(|info| self.keep_module(module, info))?;
+        }
+        // A later run may instantiate the modules that this one did not.
+        let Some(infos) = infos.into_iter().collect() else { return Ok(()) };
         let built = self.module.metadata().and_then(|file| file.modified());
         let basis = if built.is_ok_and(|at| is_source_older(profile, at)) { Basis::Module } else { Basis::Source };
         let Some(path) = self.record_path(basis) else { return Ok(()) };
         let mut record = Profile::new(Run::new(Ending::Unknown), &[], Vec::new(), None);
-        record.modules.clone_from(&profile.modules);
+        record.modules = infos;
         record.copy_source_hashes(profile);
         write(&path, &record.to_bytes())
     }
@@ -110,14 +119,21 @@ impl RunFolder {
         if let Some(side_files) = SourceFiles::here().pack_side_files(module) {
             write(&SourceFiles::pack_path(&path), &side_files)?;
         }
-        let is_intact = is_file_of_size(&path, module.bytes().len() as u64)
+        let is_intact = size_of_file(&path) == Some(module.bytes().len() as u64)
             && fs::read(&path).is_ok_and(|copy| copy == module.bytes());
         if is_intact { Ok(()) } else { write(&path, module.bytes()) }
     }
 }
 
-fn is_file_of_size(path: &Path, size: u64) -> bool {
-    path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() == size)
+/// It must be a regular one.
+fn size_of_file(path: &Path) -> Option<u64> {
+    path.symlink_metadata().ok().filter(fs::Metadata::is_file).map(|file| file.len())
+}
+
+/// The modules that a tool adds to a component have neither names nor DWARF.
+fn may_be_named_by_dwarf(module: &Module) -> bool {
+    let lacks = |section| module.custom_section(section).is_empty();
+    lacks("name") && !(module.is_in_component() && lacks(".debug_info"))
 }
 
 fn is_source_older(profile: &Profile, time: SystemTime) -> bool {

@@ -11,7 +11,7 @@ pub fn subscribe(config: &mut Config) -> anyhow::Result<()> {
     // `perf` looks here and nowhere else.
     let file = output::open_own(format!("/tmp/perf-{}.map", std::process::id()).as_ref())?.into_log()?;
     config.subscribe(Topic::Code, move |notice| {
-        if let (Event::Installed { tier, code, .. }, Some(name)) = (notice.event(), notice.function_name()) {
+        if let (Event::Installed { tier, code, .. }, Some(name)) = (notice.event(), notice.function_label()) {
             _ = write_line(&file, format_args!("{:x} {:x} {} [{tier}]", code.start, code.len(), printable(&name)));
         }
     });

@@ -44,7 +44,7 @@ fn events(notices: &[(Notice, Thread)]) -> Vec<Value> {
             events.push(json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": next, "ts": 0, "args": args }));
             next
         });
-        let (event, function) = (notice.event(), notice.function_name());
+        let (event, function) = (notice.event(), notice.function_label());
         let (kind, took) = (event.kind().0, event.duration());
         let mut record = json!({
             "name": function.as_ref().map_or_else(|| kind.to_owned(), |function| format!("{kind} {function}")),

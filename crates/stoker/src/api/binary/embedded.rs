@@ -34,29 +34,18 @@ impl Binary {
 
 impl Module {
     /// Loads the core module that is at `range` in a component.
-    #[doc(hidden)]
-    pub fn in_component(engine: &Engine, component: &Binary, range: Range<usize>) -> Result<Self> {
-        let start = range.start;
+    pub(crate) fn in_component(engine: &Engine, component: &Binary, range: Range<usize>) -> Result<Self> {
         if component.bytes().get(range.clone()).is_none() {
-            return Err(Error::new(ErrorKind::Module, format!("the core module at offset {start:#x} is cut short")));
+            return Err(Error::new(ErrorKind::Module, "it is cut short"));
         }
-        Self::from_part(engine, component, range).map_err(|error| match (error.kind(), error.unsupported_feature()) {
-            (ErrorKind::Module, None) => {
-                Error::new(ErrorKind::Module, format!("in the core module at offset {start:#x}: {error}"))
-            }
-            _ => error,
-        })
+        Self::from_part(engine, component, range)
     }
 }
 
 /// Where the DWARF of each large core module is, if the file is a component.
 pub(super) fn dwarf_sections(file: &File) -> Vec<Range<usize>> {
     let modules = large_modules(file).unwrap_or_default();
-    let within = |module: Range<usize>| {
-        // The search knows nothing of where a module ends, and what follows may look like more of it.
-        super::dwarf_sections(file, module.start).into_iter().take_while(move |section| section.end <= module.end)
-    };
-    modules.into_iter().flat_map(within).collect()
+    modules.into_iter().flat_map(|module| super::dwarf_sections(file, module)).collect()
 }
 
 /// A nested component is its header and then more sections, so one pass from the start meets those at every depth.

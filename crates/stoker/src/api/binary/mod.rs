@@ -71,7 +71,7 @@ impl Binary {
         let mut unread = Vec::new();
         let find_unwanted = |file: &File| {
             if skips_dwarf {
-                unread = dwarf_sections(file, 0);
+                unread = dwarf_sections(file, 0..usize::MAX);
                 #[cfg(feature = "component")]
                 unread.extend(embedded::dwarf_sections(file));
             }
@@ -156,10 +156,12 @@ fn is_component_header(bytes: &[u8]) -> bool {
     matches!(bytes.first_chunk::<HEADER_SIZE>(), Some([0, b'a', b's', b'm', _, _, 1, 0]))
 }
 
-/// Where in a file the DWARF of the module at `start` is.
-fn dwarf_sections(file: &File, start: usize) -> Vec<Range<usize>> {
-    let read_at = |buffer: &mut [u8], offset: usize| file.read_exact_at(buffer, (start + offset) as u64).is_ok();
-    stoker_module::dwarf_sections(read_at).into_iter().map(|range| start + range.start..start + range.end).collect()
+/// Where the DWARF of the module in a part of a file is.
+fn dwarf_sections(file: &File, Range { start, end }: Range<usize>) -> Vec<Range<usize>> {
+    let read_at =
+        |buffer: &mut [u8], at: usize| start + at < end && file.read_exact_at(buffer, (start + at) as u64).is_ok();
+    let sections = stoker_module::dwarf_sections(read_at).into_iter().map(|it| start + it.start..start + it.end);
+    sections.filter(|section| section.end <= end).collect()
 }
 
 /// Reads a module to be looked at and never run, for the reports and rewriters that come with Stoker.
