@@ -13,7 +13,9 @@ mod terminal;
 
 use clap::{Parser, Subcommand};
 
-use self::commands::{cache, compile, diff, help, hints, instrument, lists, merge, profile, report, validate, wast};
+use self::commands::{
+    cache, compile, diff, help, hints, instrument, lists, merge, profile, report, serve, validate, wast,
+};
 use self::terminal::progress;
 
 #[global_allocator]
@@ -48,6 +50,9 @@ enum Command {
     /// Run a program, count exactly what it executes, and save the profile
     #[command(after_help = help::PROFILE)]
     Profile(profile::Args),
+    /// Serve HTTP with a component, which gets a new instance for each request
+    #[command(after_help = help::SERVE)]
+    Serve(serve::Args),
     /// Show a saved profile
     #[command(after_help = help::REPORT)]
     Report(report::Args),
@@ -101,6 +106,7 @@ fn main() {
     let result = match command.unwrap_or(Command::Run(run)) {
         Command::Run(args) => run::main(&args),
         Command::Profile(args) => profile::main(&args),
+        Command::Serve(args) => serve::main(&args),
         Command::Report(args) => report::main(&args),
         Command::Diff(args) => diff::main(&args),
         Command::Merge(args) => merge::main(&args),

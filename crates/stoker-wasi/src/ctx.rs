@@ -47,7 +47,8 @@ impl Observed {
         self != Self::default()
     }
 
-    pub(crate) fn add(&mut self, other: Self) {
+    /// Takes in what another guest has read.
+    pub fn add(&mut self, other: Self) {
         self.clock |= other.clock;
         self.randomness |= other.randomness;
         self.directory_order |= other.directory_order;

@@ -19,6 +19,12 @@ macro_rules! examples {
     };
 }
 
+/// These never end, so the tests do not run them.
+pub const SERVE: &str = "For example:
+  stoker serve app.wasm
+  stoker serve --addr 0.0.0.0:80 --timeout 5s -S http app.wasm
+  stoker serve --metrics 9100 -o all.profile --stacks app.wasm";
+
 examples! {
     STOKER:
         "stoker app.wasm                     # run a program"

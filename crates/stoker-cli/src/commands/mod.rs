@@ -10,5 +10,6 @@ pub mod lists;
 pub mod merge;
 pub mod profile;
 pub mod report;
+pub mod serve;
 pub mod validate;
 pub mod wast;

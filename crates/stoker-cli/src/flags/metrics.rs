@@ -8,6 +8,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use http_body_util::Full;
+use hyper::body::Bytes;
 use hyper::header::{ALLOW, CONTENT_TYPE};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -17,7 +19,7 @@ use prometheus_client::encoding::text::encode_registry;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use stoker::counters::{Counters, Fidelity, Format, Pattern};
-use stoker::{COUNTER_FAMILIES, InterruptHandle, Store};
+use stoker::{COUNTER_FAMILIES, InterruptHandle, Profile};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::{process, terminal};
@@ -45,20 +47,36 @@ pub fn with_engine_counters(chosen: Option<Pattern>) -> Pattern {
     Pattern::prefixes_or(free.map(|family| family.prefix()), chosen)
 }
 
+/// What is being measured.
+pub trait Source: Send + Sync + 'static {
+    /// Brings the counters up to date, and adds any metrics of its own.
+    fn collect(&self, registry: &mut Registry);
+
+    /// What to serve at `/profile`.
+    fn profile(&self) -> Option<Profile> {
+        None
+    }
+}
+
+impl Source for InterruptHandle {
+    fn collect(&self, _: &mut Registry) {
+        self.harvest(HARVEST_PATIENCE);
+    }
+}
+
 struct Server {
-    guest: InterruptHandle,
+    source: Arc<dyn Source>,
     counters: Counters,
     start: Instant,
 }
 
 /// Serves `/metrics`, on one thread, until the process ends.
-pub fn serve<T>(address: SocketAddr, store: &Store<T>) -> anyhow::Result<()> {
+pub fn serve(address: SocketAddr, counters: &Counters, source: Arc<dyn Source>) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(TcpListener::bind(address));
     let listener = listener.with_context(|| format!("cannot serve metrics on {address}"))?;
     let address = listener.local_addr()?;
-    let counters = store.engine().counters().clone();
-    let server = Arc::new(Server { guest: store.interrupt_handle()?, counters, start: Instant::now() });
+    let server = Arc::new(Server { source, counters: counters.clone(), start: Instant::now() });
     match thread::Builder::new().spawn(move || runtime.block_on(server.accept(listener))) {
         Ok(_) => terminal::note(format_args!("metrics are at http://{address}/metrics")),
         Err(refusal) => terminal::warning(format_args!("metrics are not served, for want of a thread: {refusal}")),
@@ -88,20 +106,24 @@ impl Server {
         _ = tokio::time::timeout(CLIENT_PATIENCE, http.serve_connection(TokioIo::new(client), service)).await;
     }
 
-    fn answer<B>(&self, request: &Request<B>) -> Response<String> {
+    fn answer<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
+        let path = request.uri().path();
         let (status, content_type, body) = if !matches!(*request.method(), Method::GET | Method::HEAD) {
             (StatusCode::METHOD_NOT_ALLOWED, "text/plain", "Try GET.\n".into())
-        } else if !matches!(request.uri().path(), "/metrics" | "/") {
-            (StatusCode::NOT_FOUND, "text/plain", "Try /metrics.\n".into())
+        } else if matches!(path, "/metrics" | "/") {
+            (StatusCode::OK, OPEN_METRICS, self.metrics().expect("a string takes any text").into())
+        } else if path == "/profile"
+            && let Some(profile) = self.source.profile()
+        {
+            (StatusCode::OK, "application/octet-stream", profile.to_bytes().into())
         } else {
-            (StatusCode::OK, OPEN_METRICS, self.metrics().expect("a string takes any text"))
+            (StatusCode::NOT_FOUND, "text/plain", "Try /metrics.\n".into())
         };
         let response = Response::builder().status(status).header(CONTENT_TYPE, content_type).header(ALLOW, "GET, HEAD");
         response.body(body).expect("the headers are valid")
     }
 
     fn metrics(&self) -> Result<String, fmt::Error> {
-        self.guest.harvest(HARVEST_PATIENCE);
         let gauges = [
             ("uptime_seconds", "Time since the program was loaded", Some(self.start.elapsed().as_secs_f64())),
             ("resident_memory_bytes", "Memory in use, the guest's included", process::bytes("VmRSS")),
@@ -113,6 +135,7 @@ impl Server {
                 registry.register(name, help, ConstGauge::new(value));
             }
         }
+        self.source.collect(&mut registry);
         let mut text = String::new();
         encode_registry(&mut text, &registry)?;
         write!(text, "{}", self.counters.report().display(Format::OpenMetrics))?;

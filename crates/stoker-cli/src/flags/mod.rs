@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod counters;
 pub mod events;
+pub mod http;
 pub mod measures;
 pub mod metrics;
 pub mod tuning;

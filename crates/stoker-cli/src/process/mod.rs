@@ -5,6 +5,8 @@ pub mod stop;
 use std::ffi::c_int;
 use std::sync::Arc;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 fn status(label: &str) -> Option<String> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     status.lines().find_map(|line| Some(line.strip_prefix(label)?.strip_prefix(':')?.trim().into()))
@@ -19,6 +21,12 @@ pub fn bytes(label: &str) -> Option<f64> {
 /// with no message and its outputs unsaved.
 pub fn survive_file_size_limit() {
     _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
+}
+
+/// Raises the limit on open files as far as it may. The usual one is 1024, for the sake of programs that use `select`.
+pub fn allow_more_descriptors() {
+    let limit = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Whether it ignores a signal, as `nohup` has it ignore `SIGHUP`.

@@ -7,6 +7,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+/// `timeout` and terminals signal a process and its group, so one request can arrive twice.
+pub const REPEAT_DELAY: Duration = Duration::from_millis(500);
+
 /// The last signal that was caught, or 0.
 static SIGNAL: OnceLock<Arc<AtomicUsize>> = OnceLock::new();
 /// When the clock started, and how long it may run.

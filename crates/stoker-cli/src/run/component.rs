@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow, ensure};
 use stoker::component::{Component, ComponentExportIndex, Linker, Val};
 use stoker::{Error, Store};
-use stoker_wasi::{WasiCtx, p2};
+use stoker_wasi::p2;
 
+use super::wasi::Host;
 use super::{Args, UnknownImports};
 use crate::files::module;
 use crate::flags::wasmtime::Settings;
@@ -48,11 +49,11 @@ impl Plan {
     }
 
     /// Instantiates the component, and runs it as a command or calls the export.
-    pub fn run(&self, store: &mut Store<WasiCtx>) -> anyhow::Result<Option<Val>> {
+    pub fn run(&self, store: &mut Store<Host>) -> anyhow::Result<Option<Val>> {
         self.call(store).with_context(|| module::name(&self.path))
     }
 
-    fn call(&self, store: &mut Store<WasiCtx>) -> stoker::Result<Option<Val>> {
+    fn call(&self, store: &mut Store<Host>) -> stoker::Result<Option<Val>> {
         let instance = self.linker()?.instantiate(store, &self.component)?;
         match &self.call {
             Some((export, arguments)) => {
@@ -66,10 +67,11 @@ impl Plan {
         }
     }
 
-    fn linker(&self) -> stoker::Result<Linker<WasiCtx>> {
+    fn linker(&self) -> stoker::Result<Linker<Host>> {
         let mut linker = Linker::new();
         if self.has_wasi {
-            p2::add_to_linker(&mut linker, |ctx| ctx)?;
+            p2::add_to_linker(&mut linker, Host::wasi)?;
+            stoker_wasi_http::add_to_linker(&mut linker, |host| (&mut host.wasi, &mut host.http))?;
         }
         if self.traps_unknown_imports {
             linker.define_unknown_imports_as_traps(&self.component);

@@ -2,9 +2,9 @@
 
 use anyhow::Context;
 use stoker::{Config, Engine, ExternType, Module, Store, Val};
-use stoker_wasi::WasiCtx;
 
 use super::link::INITIALIZE;
+use super::wasi::Host;
 use super::{Args, component, invoke, link};
 use crate::files::module::{self, Wasm};
 use crate::flags::wasmtime::Settings;
@@ -65,7 +65,7 @@ impl Guest {
         }
     }
 
-    pub fn run(&self, args: &Args, store: &mut Store<WasiCtx>) -> anyhow::Result<Results> {
+    pub fn run(&self, args: &Args, store: &mut Store<Host>) -> anyhow::Result<Results> {
         Ok(match self {
             Self::Core(plan, values) => Results { core: run_core(args, plan, values, store)?, component: None },
             Self::Component(plan) => Results { core: Vec::new(), component: plan.run(store)? },
@@ -75,7 +75,7 @@ impl Guest {
 
 impl Results {
     /// Prints a line for each.
-    pub fn print(&self, store: &Store<WasiCtx>) -> anyhow::Result<()> {
+    pub fn print(&self, store: &Store<Host>) -> anyhow::Result<()> {
         let mut lines: Vec<_> = self.core.iter().map(|&value| invoke::display(value, store)).collect();
         if let Some(value) = &self.component {
             lines.push(value.to_wave().context("cannot print the result")?);
@@ -96,7 +96,7 @@ pub fn admit(wasmtime: &Settings, wasm: &Wasm) -> anyhow::Result<()> {
     wasm.modules().iter().try_for_each(|module| wasmtime.admit(module))
 }
 
-fn run_core(args: &Args, plan: &link::Plan, values: &[Val], store: &mut Store<WasiCtx>) -> anyhow::Result<Vec<Val>> {
+fn run_core(args: &Args, plan: &link::Plan, values: &[Val], store: &mut Store<Host>) -> anyhow::Result<Vec<Val>> {
     plan.run(store, |store, instance| {
         match instance.get_func(store, args.invoke.as_deref().unwrap_or("_start")) {
             // It has just been called, and it may run only once.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use stoker::{Engine, ExternType, Instance, Linker, Module, SharedMemory, Store};
-use stoker_wasi::{Threads, WasiCtx};
+use stoker_wasi::Threads;
 
+use super::wasi::Host;
 use super::{Args, UnknownImports};
 use crate::files::module::{self, Wasm};
 use crate::flags::values::Preload;
@@ -79,17 +80,17 @@ impl Plan {
     /// Instantiates the modules, and calls `enter` with the main one. When this returns, every thread has ended.
     pub fn run<R>(
         &self,
-        store: &mut Store<WasiCtx>,
-        enter: impl FnOnce(&mut Store<WasiCtx>, Instance) -> stoker::Result<R>,
+        store: &mut Store<Host>,
+        enter: impl FnOnce(&mut Store<Host>, Instance) -> stoker::Result<R>,
     ) -> anyhow::Result<R> {
         let mut at_fault = &*self.path;
         let run = || {
             let mut linker = Linker::new();
             if self.has_wasi {
-                stoker_wasi::add_to_linker(&mut linker, |ctx| ctx);
+                stoker_wasi::add_to_linker(&mut linker, Host::wasi);
             }
             self.add_shared_memories(&mut linker, store)?;
-            let mut threads = Threads::new(&mut linker, store, &self.main, |ctx| ctx, |ctx| ctx)?;
+            let mut threads = Threads::new(&mut linker, store, &self.main, Host::wasi, Host::for_thread)?;
             let plan = self.clone();
             threads
                 .limit(self.max_threads)
@@ -111,7 +112,7 @@ impl Plan {
     }
 
     /// Makes each shared memory that a module imports. If several do, the last of them gives its size.
-    fn add_shared_memories(&self, linker: &mut Linker<WasiCtx>, store: &mut Store<WasiCtx>) -> stoker::Result<()> {
+    fn add_shared_memories(&self, linker: &mut Linker<Host>, store: &mut Store<Host>) -> stoker::Result<()> {
         let sharing = self.modules().rev().filter(|module| module.parsed().has_shared_memory());
         for (from, name, ty) in sharing.flat_map(Module::imports) {
             if let ExternType::Memory(limits) = ty
@@ -125,7 +126,7 @@ impl Plan {
     }
 
     /// An instance belongs to one thread, so each has its own of the preloaded modules too.
-    fn instantiate_for_thread(&self, linker: &Linker<WasiCtx>, store: &mut Store<WasiCtx>) -> stoker::Result<Instance> {
+    fn instantiate_for_thread(&self, linker: &Linker<Host>, store: &mut Store<Host>) -> stoker::Result<Instance> {
         let mut linker = Cow::Borrowed(linker);
         for (preload, module) in &self.preloads {
             let parsed = module.parsed();
@@ -143,8 +144,8 @@ impl Plan {
 
     fn instantiate(
         &self,
-        linker: &Linker<WasiCtx>,
-        store: &mut Store<WasiCtx>,
+        linker: &Linker<Host>,
+        store: &mut Store<Host>,
         module: &Module,
         thread: Thread,
     ) -> stoker::Result<Instance> {

@@ -6,7 +6,7 @@ mod invoke;
 mod limits;
 mod link;
 mod program;
-mod wasi;
+pub mod wasi;
 mod watcher;
 
 use std::ffi::OsString;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use stoker::{Config, ErrorKind, Module, Store, Trap};
 use stoker_report::Ending;
-use stoker_wasi::WasiCtx;
 
 use super::guest::{Guest, Results};
+use super::wasi::Host;
 use super::watcher::{Canceller, Watcher};
 use super::{Args, wasi};
 use crate::files::output;
@@ -22,7 +22,7 @@ const TRAPPED: Status = 134;
 
 pub struct Program<'a> {
     args: &'a Args,
-    pub store: Store<WasiCtx>,
+    pub store: Store<Host>,
     guest: Guest,
     /// Set if anything may have to stop the program, or to look at it while it runs.
     canceller: Option<Canceller>,
@@ -57,7 +57,9 @@ impl<'a> Program<'a> {
         let mut store = Store::new(&engine, context);
         store.set_component_limits(wasmtime.component_limits());
         args.limits.fuel(&wasmtime).map(|fuel| store.set_fuel(fuel)).transpose()?;
-        args.metrics.map(|address| metrics::serve(address, &store)).transpose()?;
+        args.metrics
+            .map(|address| metrics::serve(address, engine.counters(), Arc::new(store.interrupt_handle()?)))
+            .transpose()?;
         Ok(Self { args, store, guest, canceller, reporter, log })
     }
 

@@ -4,19 +4,38 @@ use std::fs::File;
 
 use anyhow::Context;
 use stoker_wasi::{Cancellation, WasiCtx, WasiCtxBuilder};
+use stoker_wasi_http::HttpCtx;
 
 use super::Args;
+use crate::flags::http;
 use crate::flags::values::{Dir, Variable};
 use crate::flags::wasmtime::Settings;
 
-pub fn context(args: &Args, wasmtime: &Settings, cancellation: Option<&Cancellation>) -> anyhow::Result<WasiCtx> {
+/// The data of a program's store.
+pub struct Host {
+    pub wasi: WasiCtx,
+    pub http: HttpCtx,
+}
+
+impl Host {
+    pub fn wasi(&mut self) -> &mut WasiCtx {
+        &mut self.wasi
+    }
+
+    /// Only core modules have threads, and they have no HTTP.
+    pub fn for_thread(wasi: WasiCtx) -> Self {
+        Self { wasi, http: HttpCtx::default() }
+    }
+}
+
+pub fn context(args: &Args, wasmtime: &Settings, cancellation: Option<&Cancellation>) -> anyhow::Result<Host> {
     let mut wasi = builder(wasmtime, &args.env, &args.dir, &args.dir_ro, args.deterministic)?;
     let name = args.argv0.as_deref().or(args.module().file_name()).unwrap_or_default();
     wasi.arg(name).args(args.arguments());
     if let Some(cancellation) = cancellation {
         wasi.cancellation(cancellation);
     }
-    Ok(wasi.build())
+    Ok(Host { wasi: wasi.build(), http: HttpCtx::new(&http::options(wasmtime)) })
 }
 
 /// All but the arguments and the cancellation. A server clones it for each request.

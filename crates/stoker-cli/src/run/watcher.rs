@@ -22,8 +22,6 @@ use crate::{process, terminal};
 
 /// How long a report on request waits for the guest to harvest. One that is asleep has little to add.
 const HARVEST_PATIENCE: Duration = Duration::from_secs(1);
-/// `timeout` and terminals signal a process and its group, so one request can arrive twice.
-const REPEAT_DELAY: Duration = Duration::from_millis(500);
 
 /// Ends a guest's waits. It is a pipe, so that a signal handler can do that too.
 pub struct Canceller(PipeWriter);
@@ -121,7 +119,7 @@ impl Watcher {
         let mut first_request = None;
         loop {
             if self.wants_stop.swap(false, SeqCst)
-                && first_request.get_or_insert_with(Instant::now).elapsed() > REPEAT_DELAY
+                && first_request.get_or_insert_with(Instant::now).elapsed() > stop::REPEAT_DELAY
                 && let Some(Stop::Signal(signal)) = stop::requested()
             {
                 _ = emulate_default_handler(signal);

@@ -36,6 +36,7 @@ mod recipes;
 mod recording;
 mod rewrite;
 mod run;
+mod serve;
 mod source;
 mod source_maps;
 mod stale;

@@ -12,7 +12,9 @@ use crate::sys::{Mapping, PAGE, sealed_file};
 
 /// Less data than this is quicker to copy.
 const MIN_DATA: usize = 2 * PAGE;
-/// How far the gaps between segments may outweigh the data, since an image holds them too.
+/// An image holds the gaps between segments too. It may be this many times as large as the data, and [`MAX_GAPS`] more. The snapshot
+/// of a JavaScript engine's heap is well over half gaps.
+const MAX_SPREAD: usize = 8;
 const MAX_GAPS: usize = 1 << 20;
 
 /// How the first memory of an instance begins.
@@ -41,7 +43,7 @@ impl Image {
         let start = pieces.iter().map(|piece| piece.0.start).min()? / PAGE * PAGE;
         let range = start..pieces.iter().map(|piece| piece.0.end).max()?.checked_next_multiple_of(PAGE)?;
         let size: usize = pieces.iter().map(|piece| piece.0.len()).sum();
-        if size < MIN_DATA || range.len() > 2 * size + MAX_GAPS {
+        if size < MIN_DATA || range.len() > MAX_SPREAD * size + MAX_GAPS {
             return None;
         }
 

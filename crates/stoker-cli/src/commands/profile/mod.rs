@@ -8,6 +8,7 @@ use std::{io, thread};
 use anyhow::anyhow;
 use stoker::Module;
 use stoker_report::{Ending, Profile, Run};
+use stoker_wasi::Observed;
 
 use self::save::{save, save_and_summarise};
 use crate::files::folder::RunFolder;
@@ -123,14 +124,17 @@ fn save_failed_run(error: &anyhow::Error, output: &OutputFile) {
     terminal::succeeded(save(&profile, output));
 }
 
-fn take_profile(args: &Args, program: &Program<'_>, ending: Ending) -> anyhow::Result<Profile> {
-    let mut profile = program.store.profile()?;
-    let observed = program.store.data().observed();
-    profile.run.idle = (ending == Ending::Returned && !program.has_entry()).into();
-    profile.run.ending = ending;
+pub fn note_observed(profile: &mut Profile, observed: Observed) {
     profile.run.read_clock = observed.clock;
     profile.run.read_random = observed.randomness;
     profile.run.read_metadata = observed.directory_order || observed.file_metadata;
+}
+
+fn take_profile(args: &Args, program: &Program<'_>, ending: Ending) -> anyhow::Result<Profile> {
+    let mut profile = program.store.profile()?;
+    profile.run.idle = (ending == Ending::Returned && !program.has_entry()).into();
+    profile.run.ending = ending;
+    note_observed(&mut profile, program.store.data().wasi.observed());
     // Preloaded modules were instantiated first, and in order.
     for (module, preload) in profile.modules.iter_mut().zip(&args.run.preload) {
         module.preload = Some(preload.name.clone());
