@@ -6,7 +6,7 @@ use std::sync::Arc;
 use stoker_abi::layout::ContextPlace;
 use stoker_module::{Entity, ExternType};
 
-use super::{Extern, HostFunc, InstanceId, LoadedModule, Objects};
+use super::{Extern, FuncRefPtr, HostFunc, InstanceId, LoadedModule, Objects, Progress};
 use crate::Error;
 use crate::gc::Heap;
 
@@ -17,6 +17,23 @@ pub enum Import<'a> {
     Extern(Extern),
     /// A host function, which need not be in the store first.
     Host(&'a Arc<HostFunc>),
+    /// One of an instance's functions, by its index there. That spares giving it an id.
+    FuncOf(InstanceId, u32),
+}
+
+impl Objects {
+    /// The function that an import is, if that is in the store.
+    fn imported_func(&self, import: Import<'_>) -> Option<FuncRefPtr> {
+        match import {
+            Import::Extern(Extern::Func(func)) => Some(self.funcs[func].reference),
+            Import::FuncOf(id, index) => {
+                let instance = &self.instances[id];
+                assert!(instance.progress != Progress::Allocated, "the instance was never made");
+                Some(instance.func_ref(index))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// The store must have met the module's types. `host` is its type of host.
@@ -40,12 +57,12 @@ pub(crate) fn check_imports(
     let type_of = |given| match given {
         Import::Extern(item) => objects.extern_type(heap, item),
         Import::Host(func) => ExternType::Func(func.ty.clone()),
+        Import::FuncOf(id, index) => objects.instances[id].module.entity_type(Entity::Func(index)),
     };
     for (import, &given) in module.imports.iter().zip(imports) {
         let satisfies = match (import.entity, given) {
             (Entity::Func(index), Import::Host(func)) => host_fits(func, index),
-            (Entity::Func(index), Import::Extern(Extern::Func(func))) => {
-                let reference = objects.funcs[func].reference;
+            (Entity::Func(index), _) if let Some(reference) = objects.imported_func(given) => {
                 let own_host_func = reference.binding().filter(|binding| binding.importer.is_none());
                 own_host_func.is_some_and(|binding| host_fits(&binding.func, index))
                     || heap.ty(reference.read().type_id).extends(loaded.function_type_id(index))
@@ -79,6 +96,7 @@ pub(crate) unsafe fn link(objects: &mut Objects, id: InstanceId, imports: &[Impo
         | Entity::Memory(index)
         | Entity::Global(index)
         | Entity::Tag(index)) = import.entity;
+        let in_store = objects.imported_func(given);
         let instance = &mut objects.instances[id];
         let function = || ContextPlace::Imported(layout.imported_function(index));
         let (place, address) = match given {
@@ -88,8 +106,8 @@ pub(crate) unsafe fn link(objects: &mut Objects, id: InstanceId, imports: &[Impo
                     unsafe { objects.funcs.bind(func.clone(), loaded.function_type_id(index), Some((id, index))) };
                 (function(), bound.address())
             }
-            Import::Extern(Extern::Func(func)) => {
-                let mut reference = objects.funcs[func].reference;
+            Import::Extern(Extern::Func(_)) | Import::FuncOf(..) => {
+                let mut reference = in_store.expect("it is a function in the store");
                 if let Some(binding) = reference.binding() {
                     let was_imported = binding.importer.is_some();
                     let type_id = if was_imported { reference.read().type_id } else { loaded.function_type_id(index) };

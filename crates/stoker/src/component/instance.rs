@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use stoker_module::Entity;
 use stoker_runtime::Import;
 
 use super::abi::Context;
@@ -126,6 +127,9 @@ impl<T: 'static> InstancePre<T> {
             let (id, before) = (state.common.id, &mut state.common.components.trees[tree]);
             imports.clear();
             imports.extend(step.imports.iter().map(|item| match item {
+                CoreItem::Export(step, Entity::Func(index)) => {
+                    Import::FuncOf(before.core_instances[*step as usize], *index)
+                }
                 CoreItem::Export(step, entity) => {
                     Import::Extern(core.entity(before.core_instances[*step as usize], *entity))
                 }
