@@ -12,7 +12,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::process::{Child, Command};
 
 use self::client::{Client, eventually};
-use crate::support::{Folder, Ran};
+use crate::support::{Folder, Ran, TRAPPED};
 
 const HELLO: (u16, &str) = (200, "visit 1\n");
 
@@ -120,6 +120,18 @@ fn outgoing_requests_need_a_grant() {
         assert_eq!(server.client().ask(&line, &["content-length: 4"]).send("ping").reply().text(), expected);
         assert_eq!(server.stop().stderr.contains("-S http allows them"), flags.is_empty());
     }
+}
+
+#[test]
+fn a_program_that_is_run_can_send_requests_and_be_stopped_in_one() {
+    let folder = folder();
+    let fetch =
+        |flags, address: SocketAddr| folder.stoker(&format!(r#"run {flags} --invoke fetch("{address}") app.wasm"#));
+    let server = Server::start(&folder, "");
+    fetch("-S http", server.address("HTTP on")).status(0).prints("200\n");
+    fetch("", server.address("HTTP on")).status(0).prints("0\n").says(&["-S http allows them"]);
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    fetch("-S http --timeout 200ms", silent.local_addr().unwrap()).status(TRAPPED).says(&["timed out"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::Value;
 use wit_component::{ComponentEncoder, IndexType, StringEncoding, dummy_module, embed_component_metadata};
 use wit_parser::{ManglingAndAbi, Resolve, WorldId};
 
-/// The world `wasi:http/proxy`, with its unstable functions.
+/// The world `wasi:http/proxy`, with its unstable functions and one more export.
 static PROXY: LazyLock<(Resolve, WorldId)> = LazyLock::new(|| {
     let args = "metadata --format-version 1 --offline --filter-platform host-tuple";
     let output = Command::new(env!("CARGO")).args(args.split(' ')).output().unwrap();
@@ -17,9 +17,11 @@ static PROXY: LazyLock<(Resolve, WorldId)> = LazyLock::new(|| {
     let package = metadata["packages"].as_array().unwrap().iter().find(|it| it["name"] == "wasip2").unwrap();
 
     let mut resolve = Resolve { all_features: true, ..Resolve::default() };
-    let (root, _) =
-        resolve.push_dir(Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("wit")).unwrap();
-    let world = resolve.select_world(&[root], Some("wasi:http/proxy")).unwrap();
+    resolve.push_dir(Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("wit")).unwrap();
+    let world =
+        "package test:main; world it { include wasi:http/proxy@0.2.12; export fetch: func(authority: string) -> u16; }";
+    let package = resolve.push_str("world.wit", world).unwrap();
+    let world = resolve.select_world(&[package], None).unwrap();
     (resolve, world)
 });
 

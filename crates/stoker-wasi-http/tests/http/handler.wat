@@ -14,6 +14,7 @@
   (import "wasi:http/types@0.2.12" "[method]incoming-request.headers" (func $headers (param i32) (result i32)))
   (import "wasi:http/types@0.2.12" "[method]incoming-request.consume" (func $consume_request (param i32 i32)))
   (import "wasi:http/types@0.2.12" "[method]incoming-response.consume" (func $consume_response (param i32 i32)))
+  (import "wasi:http/types@0.2.12" "[method]incoming-response.status" (func $status (param i32) (result i32)))
   (import "wasi:http/types@0.2.12" "[method]incoming-body.stream" (func $input (param i32 i32)))
   (import "wasi:http/types@0.2.12" "[static]incoming-body.finish" (func $future_trailers (param i32) (result i32)))
   (import "wasi:http/types@0.2.12" "[method]future-trailers.subscribe" (func $await_trailers (param i32) (result i32)))
@@ -120,6 +121,17 @@
     (if (i32.load8_u (i32.const 16)) (then (return (call $report (i32.const 24)))))
     (call $consume_response (i32.load (i32.const 24)) (i32.const 0))
     (call $forward (call $unwrap) (call $begin (call $fields))))
+
+  ;; The status that `/` has at an authority, or else zero.
+  (func (export "fetch") (param $authority i32) (param $len i32) (result i32) (local $request i32) (local $future i32)
+    (local.set $request (call $request (call $fields)))
+    (drop (call $set_scheme (local.get $request) (i32.const 1) (i32.const 0) (i32.const 0) (i32.const 0)))
+    (drop (call $set_authority (local.get $request) (i32.const 1) (local.get $authority) (local.get $len)))
+    (call $send (local.get $request) (i32.const 0) (i32.const 0) (i32.const 0))
+    (if (i32.load8_u (i32.const 0)) (then (return (i32.const 0))))
+    (call $block (call $await_response (local.tee $future (i32.load (i32.const 8)))))
+    (call $get_response (local.get $future) (i32.const 0))
+    (call $status (i32.load (i32.const 24))))
 
   (func $trap unreachable)
   (func $spin (loop (br 0)))
