@@ -12,18 +12,12 @@ use crate::files::output;
 use crate::flags::wasmtime;
 use crate::{Status, Stoker, terminal};
 
-/// Makes the closing section of a command's help. The tests run every line, in the order of the commands.
+/// Makes the closing section of a command's help. The tests run every line that ends, in the order of the commands.
 macro_rules! examples {
     ($($name:ident: $($line:literal)+;)*) => {
         $(pub const $name: &str = concat!("Examples:", $("\n  ", $line),+);)*
     };
 }
-
-/// These never end, so the tests do not run them.
-pub const SERVE: &str = "For example:
-  stoker serve app.wasm
-  stoker serve --addr 0.0.0.0:80 --timeout 5s -S http app.wasm
-  stoker serve --metrics 9100 -o all.profile --stacks app.wasm";
 
 examples! {
     STOKER:
@@ -41,6 +35,10 @@ examples! {
         "stoker profile --deterministic --stacks -o old.profile app.wasm"
         "stoker profile --deterministic --stacks -o new.profile app.wasm"
         "stoker profile --quiet -o coverage/ app.wasm   # as a test runner";
+    SERVE:
+        "stoker serve app.wasm"
+        "stoker serve --addr 3000 --timeout 5s -S http app.wasm"
+        "stoker serve --metrics 9100 -o all.profile --stacks app.wasm";
     REPORT:
         "stoker report --top 20"
         "stoker report --function 'parse_*'"

@@ -19,7 +19,8 @@ fn every_example_in_the_help_works() {
     folder.write("app.wasm", wat::parse_str(program).unwrap());
     folder.write("tests.wast", "(module) (assert_invalid (module (func i32.add)) \"type mismatch\")");
     let mut tried = 0;
-    for command in [String::new()].into_iter().chain(commands(&folder)) {
+    // A server never ends.
+    for command in [String::new()].into_iter().chain(commands(&folder)).filter(|command| command != "serve") {
         let help = folder.text(&format!("{command} --help"));
         for example in help.split_once("Examples:\n").into_iter().flat_map(|(_, examples)| examples.lines()) {
             let mut shell = Command::new("sh");
