@@ -72,7 +72,7 @@ fn a_mistake_gets_advice_that_helps() {
         ("-W simd=maybe", "takes y or n"),
         ("-O opt-level=3", "0, 1, 2, s"),
         ("-W trap-on-grow-failure", "refused"),
-        ("-S max-resources=9", "ulimit -n"),
+        ("-S tcplisten=127.0.0.1:0", "-S inherit-network"),
         ("--allow-precompiled", "run the .wasm"),
         ("--profile=perfmap", "--perf-map"),
         ("-R path=trace", "--deterministic"),

@@ -45,7 +45,8 @@ fn files() -> io::Result<()> {
     let mut names = fs::read_dir("made")?.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()?;
     names.sort();
     println!("{names:?} {:?}", File::open("made/../../outside").unwrap_err().kind());
-    fs::remove_dir_all("made")
+    ["made/copy", "made/large", "made/inner/text"].iter().try_for_each(fs::remove_file)?;
+    ["made/inner", "made"].iter().try_for_each(fs::remove_dir)
 }
 
 fn varying() -> io::Result<()> {
