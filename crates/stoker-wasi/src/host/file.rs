@@ -92,6 +92,7 @@ impl OpenFile {
         if let Handle::Private(file) = &self.handle { Some(file) } else { None }
     }
 
+    #[cfg(feature = "p2")]
     pub(crate) fn is_read_only(&self) -> bool {
         self.read_only
     }
