@@ -8,7 +8,7 @@ use super::abi::{Context, Fields};
 use super::plan::{Export, FuncDef, Lifted};
 use super::state::Linked;
 use super::typed::check_func;
-use super::types::{ComponentFunc, ComponentItem, abridged};
+use super::types::{ComponentFunc, ComponentItem, Mapped, abridged};
 use super::{ComponentExportIndex, ComponentNamedList, ExportLookup, Instance, Lift, Lower, ResourceAny, Type, Val};
 use crate::{AsContext, Error, Parts, Result};
 
@@ -26,7 +26,7 @@ impl Func {
         else {
             unreachable!("it was found as a function")
         };
-        ty.map_resources(|ty| self.instance.resource_type(store, ty))
+        ty.map_resources(|ty| self.instance.resource_type(store, ty), &mut Mapped::new())
     }
 
     /// Calls it, and returns its result if it has one. Arguments of the wrong type leave the instance as it was.
@@ -37,7 +37,7 @@ impl Func {
         }
         for (value, (name, ty)) in params.iter().zip(func.ty.params()) {
             let mut check_handle = |handle: ResourceAny, ty: &Type| {
-                handle.check_type(&ty.map_resources(&|ty| self.instance.resource_type(store, ty)))?;
+                handle.check_type(ty, |ty| self.instance.resource_type(store, ty))?;
                 handle.check_live(store)
             };
             let checked = value.check(ty, &mut check_handle);

@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use stoker_module::Entity;
 use stoker_runtime::Import;
 
-use super::abi::Context;
 use super::plan::{Export, ModuleDef};
 use super::state::{CoreItem, Linked, Tree, trap_if_thrown};
 use super::types::ComponentItem;
@@ -19,7 +19,7 @@ use crate::{AsContext, Module, Parts, Result, Stored};
 
 /// A component that has been given its imports, and has state of its own.
 ///
-/// Once a call of it has failed, by a trap or by a host function's error, every later call fails too.
+/// Once a call of it has failed, by a trap or by a host function's error or panic, every later call fails too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Instance(pub(super) Stored<usize>);
 
@@ -114,9 +114,10 @@ impl<T: 'static> InstancePre<T> {
         let common = &mut store.parts_mut().1.common;
         let (id, tree) = (common.id, common.components.trees.len());
         common.components.trees.push(Tree::new(self.linked.clone()));
-        let outcome = self.run_steps(store, tree);
-        Context::new(store, tree).tree().is_poisoned = outcome.is_err();
-        outcome.map(|()| Instance(id.tag(tree))).map_err(trap_if_thrown)
+        let loans = common.components.host_handles.loan_count();
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.run_steps(store, tree)));
+        store.parts_mut().1.common.components.end_call(tree, loans, outcome).map_err(trap_if_thrown)?;
+        Ok(Instance(id.tag(tree)))
     }
 
     fn run_steps(&self, store: &mut impl AsContext, tree: usize) -> Result<()> {

@@ -1,13 +1,14 @@
 //! A loaded component, and the names of its exports.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::plan::{Export, Plan};
 use super::types::ComponentItem;
 use super::{load, names};
-use crate::{Binary, Engine, Module, Result};
+use crate::{Binary, Engine, Error, ErrorKind, Module, Result};
 
 /// A component, and the code that has been compiled for it so far. Clones are cheap, and any thread may use one.
 #[derive(Clone)]
@@ -52,8 +53,7 @@ impl Component {
     #[doc(hidden)]
     pub fn from_read(engine: &Engine, binary: Binary) -> Result<Self> {
         let (plan, ranges) = load::load(binary.bytes())?;
-        let modules = ranges.into_iter().map(|range| Module::in_component(engine, &binary, range));
-        let modules = modules.collect::<Result<_>>()?;
+        let modules = ranges.into_iter().map(|range| load_module(engine, &binary, range)).collect::<Result<_>>()?;
         Ok(Self(Arc::new(Inner { binary, modules, plan })))
     }
 
@@ -116,6 +116,17 @@ impl Component {
     pub(super) fn export(&self, name: impl ExportLookup) -> Option<&(ComponentItem, Export)> {
         Some(&self.plan().exported[name.lookup(self)?.index as usize])
     }
+}
+
+/// The offset in an error is from the start of the module, so it must say where that is.
+fn load_module(engine: &Engine, component: &Binary, range: Range<usize>) -> Result<Module> {
+    let start = range.start;
+    Module::in_component(engine, component, range).map_err(|error| match (error.kind(), error.unsupported_feature()) {
+        (ErrorKind::Module, None) => {
+            Error::new(ErrorKind::Module, format!("in the core module at offset {start:#x}: {error}"))
+        }
+        _ => error,
+    })
 }
 
 impl fmt::Debug for Component {

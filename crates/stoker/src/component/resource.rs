@@ -1,5 +1,6 @@
 //! The host's handles to resources.
 
+use std::convert::identity;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -133,16 +134,17 @@ impl ResourceAny {
     pub fn try_into_resource<T: 'static>(self, store: &mut impl AsContext) -> Result<Resource<T>> {
         let common = &mut store.parts_mut().1.common;
         let key = self.key.of(common.id);
-        self.check_type(&Type::Borrow(ResourceType::host::<T>()))?;
+        self.check_type(&Type::Borrow(ResourceType::host::<T>()), identity)?;
         Ok(Resource { rep: common.components.host_handles.remove(key)?.rep, owned: self.owned, ty: PhantomData })
     }
 
-    /// Whether it can be passed as a handle of a type that is not abstract.
-    pub(super) fn check_type(self, ty: &Type) -> Result<()> {
-        match ty {
-            Type::Own(resource) | Type::Borrow(resource) if *resource == self.ty => check_ownership(self.owned, ty),
-            _ => Err(Error::usage("the resource is of another type")),
+    /// Whether it can be passed as a handle of a type. `concrete` says what the resource type in that stands for.
+    pub(super) fn check_type(self, ty: &Type, concrete: impl FnOnce(ResourceType) -> ResourceType) -> Result<()> {
+        let (Type::Own(resource) | Type::Borrow(resource)) = *ty else { unreachable!("the type has been checked") };
+        if concrete(resource) != self.ty {
+            return Err(Error::usage("the resource is of another type"));
         }
+        check_ownership(self.owned, ty)
     }
 
     #[track_caller]
@@ -180,7 +182,7 @@ impl Lower for ResourceAny {
     fn lower(&self, cx: &mut LowerContext<'_>, ty: &Type, to: Place) -> Result<()> {
         let (store, tree) = (StoreId(cx.cx.core.id()), cx.cx.tree);
         let (key, components) = (self.key.of(store), cx.cx.components());
-        self.check_type(&ty.map_resources(&|resource| instantiated(components, store, tree, resource)))?;
+        self.check_type(ty, |resource| instantiated(components, store, tree, resource))?;
         let handles = &mut components.host_handles;
         let handle = if matches!(ty, Type::Own(_)) { handles.remove(key) } else { handles.lend(key) }?;
         cx.handle(ty, to, handle.rep)

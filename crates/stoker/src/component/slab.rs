@@ -14,6 +14,11 @@ impl<T> Slab<T> {
         self.slots.len() - self.free.len()
     }
 
+    /// The most values that it has held at once.
+    pub fn slot_count(&self) -> usize {
+        self.slots.len()
+    }
+
     /// Whether one more value needs a new slot.
     pub fn is_full(&self) -> bool {
         self.free.is_empty()

@@ -1,7 +1,7 @@
 //! Finding imports and exports.
 
-use stoker::component::types::ComponentItem;
-use stoker::component::{Component, Linker, Resource, ResourceType, Val};
+use stoker::component::types::{ComponentFunc, ComponentItem};
+use stoker::component::{Component, Linker, Resource, ResourceType, Type, Val};
 use stoker::{ErrorKind, Module, Store};
 
 use crate::support::{ENGINE, Running, assert_fails};
@@ -82,6 +82,38 @@ fn unknown_imports_become_traps_and_hide_no_compatible_definition() {
     assert_fails(running.call("passed-on", &[]), ErrorKind::Usage, "one of the host's functions");
     let called = r#"the unknown import "a:b/host@0.2.1" "get" was called"#;
     assert_fails(Running::new(VERSIONED).call("get", &[]), ErrorKind::Host, called);
+}
+
+#[test]
+fn an_unknown_import_keeps_only_the_start_of_a_long_name() {
+    let text = VERSIONED.replace("a:b/host", &format!("a:b/{}", "host".repeat(10_000)));
+    let message = Running::new(&text).call("get", &[]).unwrap_err().to_string();
+    assert!(message.contains(r#"the unknown import "a:b/hosthost"#) && message.len() < 1000, "{}", message.len());
+}
+
+/// Otherwise a type of a few kilobytes could take gigabytes once its resources were known.
+#[test]
+fn a_type_that_is_named_twice_is_held_once() {
+    fn shares_its_parameters(ty: &ComponentFunc) -> bool {
+        let [(_, Type::Option(a)), (_, Type::Option(b))] = Vec::from_iter(ty.params())[..] else { panic!("{ty}") };
+        *a.ty() == Type::Own(ResourceType::host::<u8>()) && std::ptr::eq(a.ty(), b.ty())
+    }
+    let text = r#"(component
+        (import "r" (type $r (sub resource)))
+        (type $maybe (option (own $r)))
+        (type $f (func (param "a" $maybe) (param "b" $maybe)))
+        (import "f" (func $f (type $f)))
+        (core func $f (canon lower (func $f)))
+        (func (export "g") (type $f) (canon lift (core func $f))))"#;
+    let mut linker = Linker::new();
+    linker.root().resource("r", ResourceType::host::<u8>(), |_, _| Ok(())).func_new("f", |mut caller, ty, _, _| {
+        *caller.data_mut() = shares_its_parameters(ty);
+        Ok(())
+    });
+    let mut running = Running::with(text, linker, false);
+    running.call("g", &[Val::Option(None), Val::Option(None)]).unwrap();
+    assert!(running.store.data());
+    assert!(shares_its_parameters(&running.instance.get_func(&running.store, "g").unwrap().ty(&running.store)));
 }
 
 #[test]

@@ -94,6 +94,40 @@ fn expansion_is_limited() {
 }
 
 #[test]
+fn the_functions_that_need_glue_are_limited() {
+    let builtins = "(core func (canon resource.new $r))".repeat(1000);
+    let lowering =
+        |levels| Component::new(&ENGINE, tower(&format!("(type $r (resource (rep i32))) {builtins}"), levels, 2));
+    lowering(6).unwrap();
+    assert_fails(lowering(7), ErrorKind::Module, "more than 100000 lowered functions");
+}
+
+/// A type may hide an instance's exports, so the limit on its depth is no limit on theirs.
+#[test]
+fn instances_may_export_each_other_to_any_depth() {
+    let chain = |links: usize| {
+        let wraps = String::from_iter((0..90).map(|n| format!(r#"(instance (export "i" (instance {n})))"#)));
+        let link = |n: usize| {
+            format!(
+                r#"(instance $w{n} (instantiate $wrap (with "in" (instance $i{n}))))
+                (alias export $w{n} "out" (instance $i{}))"#,
+                n + 1
+            )
+        };
+        let text = format!(
+            r#"(component
+                (component $wrap (import "in" (instance)) {wraps} (export "out" (instance 90) (instance)))
+                (instance $i0) {})"#,
+            String::from_iter((0..links).map(link))
+        );
+        let load = std::thread::Builder::new().stack_size(512 << 10).spawn(|| Component::new(&ENGINE, text));
+        load.unwrap().join().unwrap()
+    };
+    chain(100).unwrap();
+    assert_fails(chain(120), ErrorKind::Module, "10000 instances");
+}
+
+#[test]
 fn a_damaged_component_is_refused_or_runs_but_never_panics() {
     let (rng, mut ran) = (&mut Rng::with_seed(1), 0);
     for sample in samples() {

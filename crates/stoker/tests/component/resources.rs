@@ -1,11 +1,13 @@
 //! Handles, the host's and a guest's.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use stoker::component::{
-    AbiTrap, Limits, Linker, Resource, ResourceAny, ResourceTable, ResourceTableError, ResourceType, Val,
+    AbiTrap, Component, Limits, Linker, Resource, ResourceAny, ResourceTable, ResourceTableError, ResourceType, Val,
 };
 use stoker::{Caller, ErrorKind};
 
-use crate::support::{Running, abi_trap, assert_fails};
+use crate::support::{ENGINE, Running, abi_trap, assert_fails};
 
 struct File;
 struct Socket;
@@ -140,6 +142,30 @@ fn what_a_dynamic_host_function_borrows_ends_with_its_call() {
     assert_fails(running.call("f", &[Val::Resource(borrowed)]), ErrorKind::Usage, "its loan has ended");
     assert_fails(file.try_into_resource::<Socket>(&mut running.store), ErrorKind::Usage, "of another type");
     assert_eq!(file.try_into_resource::<File>(&mut running.store).unwrap().rep(), 7);
+}
+
+#[test]
+fn a_panic_ends_its_calls_loans_and_poisons_the_instance() {
+    let mut linker = files();
+    linker.root().func_new("read", |_, _, _, _| panic!("the host has a bug"));
+    let mut running = Running::with(&user("(call $read (local.get 0))"), linker, Vec::new());
+    let file = ResourceAny::try_from_resource(Resource::<File>::new_own(7), &mut running.store).unwrap();
+    catch_unwind(AssertUnwindSafe(|| running.call("f", &[Val::Resource(file)]))).unwrap_err();
+    assert_eq!(abi_trap(running.call("f", &[Val::Resource(file)])), AbiTrap::Poisoned);
+    assert_eq!(file.try_into_resource::<File>(&mut running.store).unwrap().rep(), 7);
+}
+
+#[test]
+fn an_instance_that_has_failed_leaves_its_room_for_handles_to_others() {
+    let Running { mut store, instance } =
+        Running::with(&user("(loop (drop (call $open)) (br 0))"), files(), Vec::new());
+    store.set_component_limits(Limits { max_handles: 100, ..Limits::default() });
+    let modest = Component::new(&ENGINE, user("(call $drop (local.get 0))"));
+    let modest = files().instantiate(&mut store, &modest.unwrap()).unwrap();
+    let [greedy, modest] = [instance, modest].map(|it| it.get_typed_func::<_, ()>(&store, "f").unwrap());
+    let file = || (Resource::<File>::new_borrow(10),);
+    assert_eq!(abi_trap(greedy.call(&mut store, file())), AbiTrap::TooManyHandles(100));
+    modest.call(&mut store, file()).unwrap();
 }
 
 /// Defines a resource, whose destructor adds its representation to a sum.

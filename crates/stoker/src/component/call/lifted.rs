@@ -1,5 +1,6 @@
 //! Calls into a component instance.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use stoker_runtime::Bits;
@@ -24,18 +25,15 @@ impl Context<'_> {
         Ok(result)
     }
 
-    /// The same for the host. If `body` fails the tree is poisoned, so nothing within need be put back.
+    /// The same for the host. If `body` fails or panics the tree is poisoned, so nothing within need be put back.
     #[inline]
     pub fn enter_from_host<R>(&mut self, callee: u32, body: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
         let tree = self.tree;
         let components = self.components();
         components.trees[tree].check_idle()?;
         let loans = components.host_handles.loan_count();
-        let result = self.enter(callee, None, body);
-        let components = self.components();
-        components.host_handles.end_loans(loans);
-        components.trees[tree].is_poisoned = result.is_err();
-        result
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.enter(callee, None, body)));
+        self.components().end_call(tree, loans, outcome)
     }
 
     /// Calls a lifted function, in an instance that has been entered. `take_results` is given its core results.

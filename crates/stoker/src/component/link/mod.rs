@@ -3,6 +3,7 @@
 mod resolve;
 
 use std::any::Any;
+use std::convert::identity;
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::call::{HostCall, HostFunc};
 use super::names::{self, Names};
 use super::state::{Embedder, HostDestructor};
 use super::typed::{CheckFunc, check_func};
-use super::types::{ComponentFunc, ComponentInstance, ComponentItem};
+use super::types::{ComponentFunc, ComponentInstance, ComponentItem, abridged};
 use super::{Component, ComponentNamedList, Instance, InstancePre, Lift, Lower, ResourceType, Val};
 use crate::{AsContext, Caller, Error, Module, Result, State};
 
@@ -128,7 +129,7 @@ impl<'a, T: 'static> LinkerInstance<'a, T> {
             let mut result = call.ty.result().map(|_| Val::Tuple(Vec::new()));
             func(reborrow(store), call.ty, &params, result.as_mut_slice())?;
             if let Some((result, ty)) = result.as_ref().zip(call.ty.result()) {
-                let checked = result.check(ty, &mut |handle, ty| handle.check_type(ty));
+                let checked = result.check(ty, &mut |handle, ty| handle.check_type(ty, identity));
                 checked.map_err(|error| Error::usage(format!("the result of a host function is wrong: {error}")))?;
             }
             call.lower_results(store, |cx, ty, to| Val::lower_fields(result.as_slice(), cx, Fields::new(ty, to)))
@@ -189,13 +190,14 @@ impl<'a, T: 'static> LinkerInstance<'a, T> {
             if let ComponentItem::Resource(ty) = item {
                 *next_resource = (ty.index() + 1).max(*next_resource);
             }
+            let path = || abridged(&format_args!("{outer}{name:?}"));
             match (item, known) {
                 (ComponentItem::ComponentInstance(imports), None | Some((_, Definition::Instance(_)))) => {
                     let defined_as = known.map_or(name, |known| known.0).to_owned();
-                    self.instance(&defined_as).define_traps(&format!("{outer}{name:?} "), imports, next_resource);
+                    self.instance(&defined_as).define_traps(&(path() + " "), imports, next_resource);
                 }
                 (ComponentItem::ComponentFunc(_), None) => {
-                    let message = format!("the unknown import {outer}{name:?} was called");
+                    let message = format!("the unknown import {} was called", path());
                     self.insert_func(name, None, Arc::new(move |_, _| Err(Error::host(&*message))));
                 }
                 (_, None) if is_new_resource => _ = self.resource(name, ResourceType::host::<Unknown>(), |_, _| Ok(())),

@@ -8,7 +8,7 @@ use crate::component::call::{Glue, trampoline};
 use crate::component::names::{self, Names};
 use crate::component::plan::{CoreDef, CoreInstance, FuncDef, ModuleDef, ResourceBuiltin, Trampoline};
 use crate::component::state::{CoreItem, HostDestructor, Linked, LinkedStep};
-use crate::component::types::{ComponentFunc, ComponentInstance, ComponentItem, abridged};
+use crate::component::types::{ComponentFunc, ComponentInstance, ComponentItem, Mapped, abridged};
 use crate::component::{Component, ResourceType, load};
 use crate::{Error, ErrorKind, FuncType, Module, Result};
 
@@ -17,6 +17,7 @@ struct Imports<'a, T> {
     component: &'a Component,
     /// Each with its type, as the host sees it.
     funcs: Vec<(&'a FuncDefinition<T>, ComponentFunc)>,
+    mapped: Mapped,
     modules: Vec<Module>,
     resources: Vec<ResourceType>,
     destructors: Vec<Option<HostDestructor>>,
@@ -31,6 +32,7 @@ pub(super) fn link<T: 'static>(definitions: &Names<Definition<T>>, component: &C
     let mut imports = Imports {
         component,
         funcs: Vec::new(),
+        mapped: Mapped::new(),
         modules: Vec::new(),
         resources: (0..plan.resources.len() as u32).map(|index| ResourceType::new_abstract(plan.id, index)).collect(),
         destructors: vec![None; plan.resources.len()],
@@ -92,7 +94,8 @@ impl<'a, T: 'static> Imports<'a, T> {
             (ComponentItem::ComponentFunc(ty), Some(Definition::Func(func))) => {
                 let checked = func.check.map_or(Ok(()), |check| check(ty, &self.resources));
                 checked.map_err(|mismatch| self.wrong(&format!("is a {}, and {mismatch}", abridged(ty))))?;
-                self.funcs.push((func, ty.map_resources(|ty| self.resources[ty.index() as usize])));
+                let ty = ty.map_resources(|ty| self.resources[ty.index() as usize], &mut self.mapped);
+                self.funcs.push((func, ty));
             }
             // One that has been imported already is only being given another name.
             (ComponentItem::Resource(ty), None) if self.destructors[ty.index() as usize].is_some() => {}

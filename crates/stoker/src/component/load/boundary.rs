@@ -1,7 +1,5 @@
 //! The outermost component's imports and exports, which are all that the host sees of it.
 
-use std::rc::Rc;
-
 use stoker_module::Result;
 use wasmparser::component_types::{ComponentAnyTypeId, ComponentEntityType, ResourceId};
 
@@ -13,7 +11,7 @@ use crate::component::types::{ComponentInstance, ComponentItem};
 
 impl<'a> Flattener<'a> {
     /// Numbers what the host is to supply for an import.
-    pub fn import(&mut self, frame: &mut Frame<'a>, ty: ComponentEntityType) -> Result<Item<'a>> {
+    pub fn import(&mut self, frame: &mut Frame<'a>, ty: ComponentEntityType) -> Result<Item> {
         let next = |count: &mut u32| std::mem::replace(count, *count + 1);
         Ok(match ty {
             ComponentEntityType::Func(_) => Item::Func(FuncDef::Imported(next(&mut self.imported_funcs))),
@@ -21,7 +19,8 @@ impl<'a> Flattener<'a> {
             ComponentEntityType::Component(_) => Item::Component(None),
             ComponentEntityType::Instance(id) => {
                 let exports = frame.types.instance_exports(id)?.map(|(name, ty)| Ok((name, self.import(frame, ty)?)));
-                Item::Instance(Rc::new(exports.collect::<Result<_>>()?))
+                let exports = exports.collect::<Result<_>>()?;
+                self.add_instance(exports)?
             }
             // One that is known already is only being given another name.
             ComponentEntityType::Type { created: ComponentAnyTypeId::Resource(id), .. } => {
@@ -50,25 +49,30 @@ impl<'a> Flattener<'a> {
             }
         }
         let exports = ComponentInstance(exports.into());
-        self.plan.export_names = self.number_exports(&exports, items);
+        self.plan.export_names = number_exports(&mut self.plan.exported, &self.instances, &exports, items);
         (self.plan.imports, self.plan.exports) = (ComponentInstance(imports.into()), exports);
         Ok(())
     }
+}
 
-    /// An instance may have more than its type shows. The rest stays hidden.
-    fn number_exports(&mut self, ty: &ComponentInstance, items: &Items<'a>) -> Names<u32> {
-        let number = |(name, ty): (&str, &ComponentItem)| {
-            let export = match (ty, &items[name]) {
-                (ComponentItem::ComponentInstance(ty), Item::Instance(items)) => {
-                    Export::Instance(self.number_exports(ty, items))
-                }
-                (_, Item::Func(func)) => Export::Func(func.clone()),
-                (_, Item::Module(module)) => Export::Module(*module),
-                _ => Export::Other,
-            };
-            self.plan.exported.push((ty.clone(), export));
-            (name.into(), self.plan.exported.len() as u32 - 1)
+/// Adds each export to `exported`. An instance may have more than its type shows, and the rest stays hidden.
+fn number_exports(
+    exported: &mut Vec<(ComponentItem, Export)>,
+    instances: &[Items<'_>],
+    ty: &ComponentInstance,
+    items: &Items<'_>,
+) -> Names<u32> {
+    let number = |(name, ty): (&str, &ComponentItem)| {
+        let export = match (ty, &items[name]) {
+            (ComponentItem::ComponentInstance(ty), Item::Instance(index)) => {
+                Export::Instance(number_exports(exported, instances, ty, &instances[*index]))
+            }
+            (_, Item::Func(func)) => Export::Func(func.clone()),
+            (_, Item::Module(module)) => Export::Module(*module),
+            _ => Export::Other,
         };
-        ty.exports().map(number).collect()
-    }
+        exported.push((ty.clone(), export));
+        (name.into(), exported.len() as u32 - 1)
+    };
+    ty.exports().map(number).collect()
 }

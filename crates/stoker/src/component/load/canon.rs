@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use stoker_module::Result;
+use stoker_module::{Error, Result};
 use wasmparser::{self as wp, CanonicalFunction, CanonicalOption, ExternalKind};
 
 use super::flatten::{Flattener, Frame, Item};
 use crate::component::plan::{CoreDef, Encoding, FuncDef, Lifted, Lowered, Options, ResourceBuiltin, Trampoline};
 use crate::{FuncType, ValType};
+
+/// One takes as little as two bytes in a file, and hundreds once it is linked.
+const MAX_TRAMPOLINES: usize = 100_000;
 
 impl<'a> Flattener<'a> {
     pub fn canon(&mut self, frame: &mut Frame<'a>, canon: &CanonicalFunction) -> Result<()> {
@@ -36,6 +39,11 @@ impl<'a> Flattener<'a> {
             CanonicalFunction::ResourceDrop { resource } => builtin(frame, ResourceBuiltin::Drop, resource)?,
             _ => unreachable!("the validator refuses the builtins of later features"),
         };
+        if self.plan.trampolines.len() == MAX_TRAMPOLINES {
+            let message =
+                format!("a component may not have more than {MAX_TRAMPOLINES} lowered functions and builtins");
+            return Err(Error::limit(message, 0));
+        }
         let core_funcs = frame.core(ExternalKind::Func);
         let ty = types[types.core_function_at(core_funcs.len() as u32)].unwrap_func();
         core_funcs.push(CoreDef::Trampoline(self.plan.trampolines.len() as u32));

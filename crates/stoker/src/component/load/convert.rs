@@ -15,7 +15,6 @@ use wasmparser::component_types::{
 use wasmparser::names::KebabString;
 use wasmparser::types::TypesRef;
 
-use super::flatten::Item;
 use crate::component::types::{ComponentFunc, ComponentInstance, ComponentItem, ResourceType, Type};
 
 /// How many more bytes of definitions and types may be expanded. A small file can ask for exponentially many.
@@ -57,20 +56,6 @@ impl<'a> Converter<'a> {
         let unbound =
             || Error::invalid("a type names a resource that is neither imported nor defined", 0).of_component();
         self.resources.get(&id).copied().ok_or_else(unbound)
-    }
-
-    /// Learns what the resources in an item's type stand for.
-    pub fn bind(&mut self, ty: ComponentEntityType, item: &Item<'_>) -> Result<()> {
-        match (ty, item) {
-            (ComponentEntityType::Type { created: ComponentAnyTypeId::Resource(id), .. }, Item::Resource(index)) => {
-                self.resources.insert(id.resource(), *index);
-                Ok(())
-            }
-            (ComponentEntityType::Instance(id), _) => {
-                self.instance_exports(id)?.try_for_each(|(name, ty)| self.bind(ty, item.export(name)))
-            }
-            _ => Ok(()),
-        }
     }
 
     pub fn instance_exports(
@@ -122,9 +107,13 @@ impl<'a> Converter<'a> {
     }
 
     fn members(&mut self, types: impl IntoIterator<Item = Option<ComponentValType>>) -> Result<Vec<Type>> {
+        let mut unit = None;
         let member = |ty: Option<ComponentValType>| {
             self.budget.spend(1)?;
-            ty.map_or_else(|| Ok(Type::tuple(Arc::default(), Vec::new())), |ty| self.value(ty))
+            match ty {
+                Some(ty) => self.value(ty),
+                None => Ok(unit.get_or_insert_with(|| Type::tuple(Arc::default(), Vec::new())).clone()),
+            }
         };
         types.into_iter().map(member).collect()
     }

@@ -1,7 +1,6 @@
 //! Instantiating a component symbolically, so that no nesting is left in its plan.
 
 use std::collections::{BTreeMap, HashMap};
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -20,17 +19,18 @@ const MAX_INSTANCES: usize = 10_000;
 
 /// What is in one of a component's index spaces.
 #[derive(Clone)]
-pub(super) enum Item<'a> {
+pub(super) enum Item {
     Module(ModuleDef),
     /// `None` if it is the host's.
     Component(Option<Closure>),
-    Instance(Rc<Items<'a>>),
+    /// Its place in [`Flattener::instances`].
+    Instance(usize),
     Func(FuncDef),
     Resource(u32),
     Type,
 }
 
-pub(super) type Items<'a> = BTreeMap<&'a str, Item<'a>>;
+pub(super) type Items<'a> = BTreeMap<&'a str, Item>;
 
 /// A component, and the scope in which it was defined.
 #[derive(Clone, Copy)]
@@ -41,10 +41,10 @@ pub(super) struct Closure {
 
 /// The index spaces that an inner component can alias. They outlast the walk of their component instance.
 #[derive(Default)]
-struct Scope<'a> {
+struct Scope {
     outer: Option<u32>,
-    modules: Vec<Item<'a>>,
-    components: Vec<Item<'a>>,
+    modules: Vec<Item>,
+    components: Vec<Item>,
 }
 
 /// The other index spaces of one component instance.
@@ -52,8 +52,8 @@ pub(super) struct Frame<'a> {
     pub instance: u32,
     depth: usize,
     pub types: Converter<'a>,
-    pub funcs: Vec<Item<'a>>,
-    instances: Vec<Item<'a>>,
+    pub funcs: Vec<Item>,
+    instances: Vec<Item>,
     core_instances: Vec<CoreInstance>,
     /// Functions, tables, memories, globals and tags.
     core: [Vec<CoreDef>; 5],
@@ -76,7 +76,10 @@ pub(super) struct Flattener<'a> {
     pub plan: Plan,
     budget: &'a Budget,
     /// One for each of the plan's component instances.
-    scopes: Vec<Scope<'a>>,
+    scopes: Vec<Scope>,
+    /// The exports of each instance that is not a core one. Were they held by each other, a long chain would overflow the
+    /// stack as it was dropped.
+    pub instances: Vec<Items<'a>>,
     core_exports: HashMap<(u32, &'a str), u32>,
     /// Where each is among the plan's functions or its memories.
     pub used: HashMap<CoreDef, u32>,
@@ -92,6 +95,7 @@ pub(super) fn flatten(file: &File<'_>) -> Result<Plan> {
         plan: Plan { id: NEXT_ID.fetch_add(1, Relaxed), ..Plan::default() },
         budget: &Budget::new(),
         scopes: Vec::new(),
+        instances: Vec::new(),
         core_exports: HashMap::new(),
         used: HashMap::new(),
         imported_funcs: 0,
@@ -116,7 +120,6 @@ impl<'a> Flattener<'a> {
             return Err(Error::limit(message, definition.offset));
         }
         self.budget.spend(definition.size)?;
-        self.check_instance_count()?;
         self.plan.instances.push(Nesting { parent: parent.map(|parent| parent.instance), end: 0 });
         self.scopes.push(Scope { outer, ..Scope::default() });
         Ok(Frame {
@@ -131,9 +134,36 @@ impl<'a> Flattener<'a> {
     }
 
     fn check_instance_count(&self) -> Result<()> {
-        match self.plan.instances.len() + self.plan.steps.len() < MAX_INSTANCES {
+        match self.instances.len() + self.plan.steps.len() < MAX_INSTANCES {
             true => Ok(()),
             false => Err(Error::limit(format!("a component may not make more than {MAX_INSTANCES} instances"), 0)),
+        }
+    }
+
+    pub fn add_instance(&mut self, exports: Items<'a>) -> Result<Item> {
+        self.check_instance_count()?;
+        self.instances.push(exports);
+        Ok(Item::Instance(self.instances.len() - 1))
+    }
+
+    /// An export that the validator has found in an instance.
+    fn export(&self, instance: &Item, name: &str) -> &Item {
+        let Item::Instance(index) = *instance else { unreachable!("only an instance has exports") };
+        &self.instances[index][name]
+    }
+
+    /// Learns what the resources in an item's type stand for.
+    fn bind(&self, frame: &mut Frame<'a>, ty: ComponentEntityType, item: &Item) -> Result<()> {
+        match (ty, item) {
+            (ComponentEntityType::Type { created: ComponentAnyTypeId::Resource(id), .. }, Item::Resource(index)) => {
+                frame.types.resources.insert(id.resource(), *index);
+                Ok(())
+            }
+            (ComponentEntityType::Instance(id), _) => {
+                let mut exports = frame.types.instance_exports(id)?;
+                exports.try_for_each(|(name, ty)| self.bind(frame, ty, self.export(item, name)))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -156,9 +186,10 @@ impl<'a> Flattener<'a> {
                     frame.core_instances.push(instance);
                 }
                 Statement::Instance(instance) => {
-                    let item = Item::Instance(Rc::new(self.instance(frame, instance)?));
+                    let exports = self.instance(frame, instance)?;
+                    let item = self.add_instance(exports)?;
                     let ty = definition.types.component_instance_at(frame.instances.len() as u32);
-                    frame.types.bind(ComponentEntityType::Instance(ty), &item)?;
+                    self.bind(frame, ComponentEntityType::Instance(ty), &item)?;
                     self.push(frame, item);
                 }
                 Statement::Alias(alias) => self.alias(frame, alias),
@@ -178,12 +209,12 @@ impl<'a> Flattener<'a> {
                         Some(arguments) => arguments[name].clone(),
                         None => self.import(frame, ty)?,
                     };
-                    frame.types.bind(ty, &item)?;
+                    self.bind(frame, ty, &item)?;
                     self.push(frame, item);
                 }
                 Statement::Export(export) => {
                     let item = self.item(frame, export.kind, export.index)?;
-                    frame.types.bind(definition.export_type(export), &item)?;
+                    self.bind(frame, definition.export_type(export), &item)?;
                     exports.insert(export.name.name, item.clone());
                     self.push(frame, item);
                 }
@@ -193,7 +224,7 @@ impl<'a> Flattener<'a> {
         Ok(exports)
     }
 
-    fn push(&mut self, frame: &mut Frame<'a>, item: Item<'a>) {
+    fn push(&mut self, frame: &mut Frame<'a>, item: Item) {
         let scope = &mut self.scopes[frame.instance as usize];
         match item {
             Item::Module(_) => scope.modules.push(item),
@@ -204,7 +235,7 @@ impl<'a> Flattener<'a> {
         }
     }
 
-    fn item(&self, frame: &Frame<'a>, kind: Kind, index: u32) -> Result<Item<'a>> {
+    fn item(&self, frame: &Frame<'a>, kind: Kind, index: u32) -> Result<Item> {
         let scope = &self.scopes[frame.instance as usize];
         let space = match kind {
             Kind::Module => &scope.modules,
@@ -262,7 +293,7 @@ impl<'a> Flattener<'a> {
     fn alias(&mut self, frame: &mut Frame<'a>, alias: &wp::ComponentAlias<'a>) {
         match *alias {
             wp::ComponentAlias::InstanceExport { instance_index, name, .. } => {
-                let item = frame.instances[instance_index as usize].export(name).clone();
+                let item = self.export(&frame.instances[instance_index as usize], name).clone();
                 self.push(frame, item);
             }
             wp::ComponentAlias::CoreInstanceExport { kind, instance_index, name } => {
@@ -278,7 +309,7 @@ impl<'a> Flattener<'a> {
                 frame.core(kind).push(def);
             }
             wp::ComponentAlias::Outer { kind, count, index } => {
-                let outward = |scope: &Scope<'_>, _| &self.scopes[scope.outer.expect("it has been validated") as usize];
+                let outward = |scope: &Scope, _| &self.scopes[scope.outer.expect("it has been validated") as usize];
                 let scope = (0..count).fold(&self.scopes[frame.instance as usize], outward);
                 let item = match kind {
                     OuterKind::CoreModule => scope.modules[index as usize].clone(),
@@ -288,13 +319,5 @@ impl<'a> Flattener<'a> {
                 self.push(frame, item);
             }
         }
-    }
-}
-
-impl Item<'_> {
-    /// An export that the validator has found in an instance.
-    pub fn export(&self, name: &str) -> &Self {
-        let Self::Instance(exports) = self else { unreachable!("only an instance has exports") };
-        &exports[name]
     }
 }

@@ -9,6 +9,7 @@ mod linked;
 
 use std::any::Any;
 use std::sync::Arc;
+use std::{mem, panic, thread};
 
 use stoker_runtime::{Bits, Extern, InstanceId, MemoryId};
 
@@ -52,6 +53,28 @@ pub(crate) struct Components {
     pub(super) running: usize,
     pub(super) host_handles: HostHandles,
     pub(super) quota: Quota,
+}
+
+impl Components {
+    /// Ends the host's call of a tree, or its instantiation. `loans` is how many the host had before.
+    #[inline]
+    pub(super) fn end_call<R>(&mut self, tree: usize, loans: usize, outcome: thread::Result<Result<R>>) -> Result<R> {
+        self.host_handles.end_loans(loans);
+        if !matches!(outcome, Ok(Ok(_))) {
+            self.poison(tree);
+        }
+        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+
+    /// It will never run again, so others may have the room that its handles took.
+    #[cold]
+    fn poison(&mut self, tree: usize) {
+        let tree = &mut self.trees[tree];
+        tree.is_poisoned = true;
+        for instance in &mut tree.instances {
+            self.quota.handle_slots -= mem::take(&mut instance.handles).slot_count();
+        }
+    }
 }
 
 #[derive(Default)]

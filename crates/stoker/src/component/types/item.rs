@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ResourceType, Type};
+use super::{Mapped, ResourceType, Type};
 
 /// The type of an import or an export.
 #[derive(Clone, Debug)]
@@ -49,8 +49,8 @@ impl ComponentFunc {
         self.results.member_types().first()
     }
 
-    pub(crate) fn map_resources(&self, replace: impl Fn(ResourceType) -> ResourceType) -> Self {
-        let (params, results) = (self.params.map_resources(&replace), self.results.map_resources(&replace));
+    pub(crate) fn map_resources(&self, replace: impl Fn(ResourceType) -> ResourceType, mapped: &mut Mapped) -> Self {
+        let [params, results] = [&self.params, &self.results].map(|ty| ty.map_resources(&replace, mapped));
         Self { names: self.names.clone(), params, results }
     }
 }

@@ -9,5 +9,5 @@ mod value;
 pub(super) use self::display::abridged;
 pub use self::item::{ComponentFunc, ComponentInstance, ComponentItem};
 pub use self::resource::ResourceType;
-pub(super) use self::value::Members;
 pub use self::value::{Enum, Flags, List, OptionType, Record, ResultType, Tuple, Type, Variant};
+pub(super) use self::value::{Mapped, Members};

@@ -1,5 +1,6 @@
 //! The types of values.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::ResourceType;
@@ -62,6 +63,9 @@ impl Members {
     }
 }
 
+/// What each compound type has become, so that one that is named many times is still held once.
+pub(crate) type Mapped = HashMap<*const Members, Type>;
+
 macro_rules! compound_types {
     ($($variant:ident $name:ident $new:ident $what:literal, $layout:expr;)*) => {
         $(
@@ -87,12 +91,18 @@ macro_rules! compound_types {
             }
 
             /// The same type, with each resource type replaced.
-            pub(crate) fn map_resources(&self, replace: &impl Fn(ResourceType) -> ResourceType) -> Self {
+            pub(crate) fn map_resources(&self, replace: &impl Fn(ResourceType) -> ResourceType, mapped: &mut Mapped) -> Self {
                 match self {
                     Self::Own(resource) => Self::Own(replace(*resource)),
                     Self::Borrow(resource) => Self::Borrow(replace(*resource)),
                     $(Self::$variant($name(members)) if members.layout.has_handles => {
-                        Self::$new(members.names.clone(), members.types.iter().map(|ty| ty.map_resources(replace)).collect())
+                        if let Some(known) = mapped.get(&Arc::as_ptr(members)) {
+                            return known.clone();
+                        }
+                        let types = members.types.iter().map(|ty| ty.map_resources(replace, mapped)).collect();
+                        let ty = Self::$new(members.names.clone(), types);
+                        mapped.insert(Arc::as_ptr(members), ty.clone());
+                        ty
                     })*
                     _ => self.clone(),
                 }
