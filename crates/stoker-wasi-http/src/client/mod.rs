@@ -92,7 +92,6 @@ impl FutureResponse {
     }
 
     /// Nothing until the response has come. Then that, and afterwards an error.
-    #[expect(clippy::type_complexity, reason = "it is the interface's type")]
     pub fn get(&mut self, ctx: &HttpCtx) -> stoker::Result<Option<Result<Result<IncomingResponse, ErrorCode>, ()>>> {
         if !ctx.driver.achieves(|| self.advance(Waker::noop())) {
             return Ok(None);

@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{HOST, HeaderValue, RETRY_AFTER};
@@ -14,6 +15,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::net::sockopt::set_socket_linger;
 use tokio::net::TcpStream;
 use tokio::sync::{oneshot, watch};
 
@@ -36,7 +38,15 @@ pub(super) struct Connection {
 
 impl Connection {
     /// Once `closing` changes, it ends as soon as it has no request.
-    pub async fn serve(&self, stream: TcpStream, mut closing: watch::Receiver<()>) {
+    pub async fn serve(&self, mut stream: TcpStream, closing: watch::Receiver<()>) {
+        let outcome = self.converse(&mut stream, closing).await;
+        // In HTTP/1.0 the end of a connection is the end of its body, so only a reset shows that one has been broken off.
+        if outcome.is_err_and(|error| !error.is_parse() && !error.is_timeout()) {
+            _ = set_socket_linger(&stream, Some(Duration::ZERO));
+        }
+    }
+
+    async fn converse(&self, stream: &mut TcpStream, mut closing: watch::Receiver<()>) -> hyper::Result<()> {
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(self.limits.patience());
         builder.max_header_size(self.limits.max_header_size).max_buf_size(BUFFER_SIZE.max(self.limits.max_header_size));
@@ -48,16 +58,16 @@ impl Connection {
         let socket = TokioIo::new(Socket::new(stream, self.limits.patience()));
         let mut connection = pin!(builder.serve_connection(socket, service));
 
-        // A client's troubles are its own, so errors are dropped.
         let mut closing = pin!(closing.changed());
-        let has_ended = poll_fn(|cx| match connection.as_mut().poll(cx) {
-            Poll::Ready(_) => Poll::Ready(true),
-            Poll::Pending => closing.as_mut().poll(cx).map(|_| false),
+        let ended = poll_fn(|cx| match connection.as_mut().poll(cx) {
+            Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
+            Poll::Pending => closing.as_mut().poll(cx).map(|_| None),
         });
-        if !has_ended.await {
-            connection.as_mut().graceful_shutdown();
-            _ = connection.await;
+        if let Some(outcome) = ended.await {
+            return outcome;
         }
+        connection.as_mut().graceful_shutdown();
+        connection.await
     }
 
     async fn respond(&self, request: Request<Incoming>) -> Result<Response<ResponseBody>, StatusCode> {

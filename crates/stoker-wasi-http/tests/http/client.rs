@@ -1,6 +1,6 @@
 //! A client that shows just what is on the wire. The command's tests use it too.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -95,11 +95,16 @@ impl Client {
         reply
     }
 
+    /// Waits for the connection to end, and says whether that was by a reset.
+    pub fn is_reset(&mut self) -> bool {
+        self.0.read_to_end(&mut Vec::new()).is_err_and(|error| error.kind() == ErrorKind::ConnectionReset)
+    }
+
     /// Waits for the server to close the connection, and returns what came before that.
     pub fn rest(&mut self) -> Vec<u8> {
         let mut rest = Vec::new();
         if let Err(error) = self.0.read_to_end(&mut rest) {
-            assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+            assert_eq!(error.kind(), ErrorKind::ConnectionReset);
         }
         rest
     }

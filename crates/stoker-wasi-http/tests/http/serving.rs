@@ -79,6 +79,11 @@ fn a_body_that_fails_never_looks_whole() {
     assert_eq!(client.send("0\r\n\r\n").chunk(), None);
     server.expect("unreachable");
 
+    let mut client = server.client();
+    assert_eq!(client.send("POST /broken HTTP/1.0\r\ncontent-length: 2\r\n\r\n").head().status, 200);
+    assert!(client.send("ab").is_reset());
+    server.expect("unreachable");
+
     // Whether its head has gone depends on how long the guest has taken.
     let sent = String::from_utf8(server.client().ask("GET /length", &["connection: close"]).rest()).unwrap();
     assert!(!sent.starts_with("HTTP/1.1 200") || sent.split_once("\r\n\r\n").unwrap().1.len() < 10, "{sent}");
