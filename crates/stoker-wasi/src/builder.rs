@@ -77,7 +77,7 @@ impl WasiCtxBuilder {
     }
 
     /// The same, but the guest can only read. A call that would change anything through this folder, or link or move
-    /// anything out of it, fails with `EPERM`, or in WASI 0.2 with `read-only`.
+    /// anything out of it, fails with `EPERM`, which in WASI 0.2 is `not-permitted`.
     ///
     /// # Errors
     ///

@@ -61,15 +61,11 @@ fn a_program_finds_its_files_alike_through_either_version_of_wasi() {
     folder.write("adapted.wasm", adapt(&folder.read("module.wasm")));
     folder.write("data/kept", "kept");
     let input = "0123456789".repeat(30_000);
-    for (program, refusal) in [
-        ("module.wasm", "PermissionDenied\n"),
-        ("adapted.wasm", "ReadOnlyFilesystem\n"),
-        ("app.wasm", "ReadOnlyFilesystem\n"),
-    ] {
+    for program in ["module.wasm", "adapted.wasm", "app.wasm"] {
         for flags in ["", "--deterministic"] {
             folder.stoker(&format!("run {flags} --dir data::. {program} files")).status(0).prints(FILES);
         }
-        folder.stoker(&format!("run --dir-ro data::. {program} write kept")).status(1).prints(refusal);
+        folder.stoker(&format!("run --dir-ro data::. {program} write kept")).status(1).prints("PermissionDenied\n");
         Ran::from(folder.prepare(&format!("run {program} cat")).write_stdin(&*input)).status(0).prints(&input);
     }
     assert_eq!(folder.read("data/kept"), b"kept");

@@ -10,8 +10,6 @@ pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 pub(crate) enum Error {
     /// For the guest to handle.
     Os(Errno),
-    /// The call would change something beneath a read-only folder. The versions of WASI have different codes for that.
-    ReadOnly,
     /// A wait was cancelled, which ends the run.
     Interrupted,
 }

@@ -12,7 +12,7 @@ use rustix::io::retry_on_intr;
 use rustix::termios::isatty;
 
 use super::capture::Buffer;
-use super::error::{Errno, Error, Result};
+use super::error::{Errno, Result};
 use super::fs::listing::Listing;
 
 #[derive(Clone, Debug)]
@@ -99,7 +99,7 @@ impl OpenFile {
 
     /// Every change to a file, or to anything beneath a directory, starts here.
     pub(crate) fn permit_change(&self) -> Result<&Self> {
-        if self.read_only { Err(Error::ReadOnly) } else { Ok(self) }
+        if self.read_only { Err(Errno::PERM.into()) } else { Ok(self) }
     }
 
     /// The base of a path. If it is some other kind of file, the kernel will say `ENOTDIR`.

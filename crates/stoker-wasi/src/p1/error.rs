@@ -129,7 +129,6 @@ impl From<HostError> for Error {
     fn from(error: HostError) -> Self {
         match error {
             HostError::Os(errno) => Self::Errno(errno.into()),
-            HostError::ReadOnly => Self::Errno(Errno::Perm),
             HostError::Interrupted => Self::Interrupted,
         }
     }

@@ -17,13 +17,11 @@ macro_rules! wasi {
 pub(super) use wasi;
 
 /// An interface's `error-code`.
-pub(super) trait Code: From<Errno> + Lower + 'static {
-    const READ_ONLY: Self;
-}
+pub(super) trait Code: From<Errno> + Lower + 'static {}
 
 /// Defines an `ErrorCode`, with one row per case in WASI's order: its name, and the errnos of Linux that mean it.
 macro_rules! error_codes {
-    (read_only: $read_only:ident, otherwise: $otherwise:ident, $($name:ident $(= $($errno:ident)|+)?,)*) => {
+    (otherwise: $otherwise:ident, $($name:ident $(= $($errno:ident)|+)?,)*) => {
         #[derive(Clone, Copy, ComponentType, Lower)]
         #[component(enum)]
         pub(super) enum ErrorCode {
@@ -39,9 +37,7 @@ macro_rules! error_codes {
             }
         }
 
-        impl crate::p2::bind::Code for ErrorCode {
-            const READ_ONLY: Self = Self::$read_only;
-        }
+        impl crate::p2::bind::Code for ErrorCode {}
     };
 }
 pub(super) use error_codes;
@@ -81,7 +77,6 @@ impl<C: Code> From<HostError> for Failure<C> {
     fn from(error: HostError) -> Self {
         match error {
             HostError::Os(errno) => errno.into(),
-            HostError::ReadOnly => Self::Code(C::READ_ONLY),
             HostError::Interrupted => Self::Trap(fatal(error)),
         }
     }
@@ -97,7 +92,6 @@ impl<C: Code> From<ResourceTableError> for Failure<C> {
 pub(super) fn fatal(error: HostError) -> Error {
     match error {
         HostError::Os(errno) => Error::host(errno),
-        HostError::ReadOnly => Error::host(Errno::ROFS),
         HostError::Interrupted => Trap::Interrupted.into(),
     }
 }

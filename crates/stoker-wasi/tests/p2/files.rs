@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
 
 use rustix::fs::{CWD, FileType, Mode, mknodat};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use stoker_wasi::WasiCtx;
 
 use crate::guest::{Folder, MAX, bytes, call, get, numbers};
@@ -28,6 +29,16 @@ fn streams_have_positions_of_their_own_and_outlive_their_descriptor() {
     call!(guest."input-stream-read({input}, 1)" => "ok([67])");
     call!(guest."input-stream-read({input}, 9)" => "ok([100, 101, 102])");
     call!(guest."input-stream-read({input}, 9)" => "err(closed)");
+}
+
+/// The filter binds only this test's thread. An emulator may refuse the filter, and is what the test stands for.
+#[test]
+fn streams_append_without_pwritev2() {
+    let (calls, refusal) = ([(libc::SYS_pwritev2, Vec::new())].into(), SeccompAction::Errno(libc::ENOSYS as u32));
+    let arch = std::env::consts::ARCH.try_into().unwrap();
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, refusal, arch).unwrap();
+    let _ = seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap());
+    streams_have_positions_of_their_own_and_outlive_their_descriptor();
 }
 
 #[test]
@@ -80,8 +91,17 @@ fn a_descriptor_does_only_what_it_was_opened_for() {
     call!(guest."descriptor-get-flags({writer})" => "ok({{write, data-integrity-sync}})");
     call!(guest."descriptor-get-flags({root})" => "ok({{read, mutate-directory}})");
     call!(guest."descriptor-read({writer}, 1, 0)" => "err(bad-descriptor)");
-    call!(guest."descriptor-read-via-stream({writer}, 0)" => "err(bad-descriptor)");
-    call!(guest."descriptor-append-via-stream({reader})" => "err(bad-descriptor)");
+    call!(guest."descriptor-write({reader}, [1], 0)" => "err(bad-descriptor)");
+    // A stream in the wrong direction can be polled, and fails when it is used.
+    let [input] = get!(guest."descriptor-read-via-stream({writer}, 0)");
+    let [output] = get!(guest."descriptor-append-via-stream({reader})");
+    guest.wait("input-stream", input);
+    guest.wait("output-stream", output);
+    for failure in [call!(guest."input-stream-read({input}, 1)"), call!(guest."output-stream-write({output}, [1])")] {
+        assert!(failure.starts_with("err(last-operation-failed("), "{failure}");
+        let error = numbers(&failure)[0];
+        call!(guest."filesystem-error-code({error})" => "some(bad-descriptor)");
+    }
     call!(guest."descriptor-read-via-stream({root}, 0)" => "err(is-directory)");
     call!(guest."descriptor-set-size({root}, 0)" => "err(bad-descriptor)");
     call!(guest."descriptor-read-directory({reader})" => "err(not-directory)");

@@ -57,7 +57,7 @@ fn nothing_changes_through_a_read_only_folder() {
     builder.preopen_read_only(folder.path("ro"), "ro").unwrap().preopen(folder.path("rw"), "rw").unwrap();
     let mut guest = Guest::new(&mut builder);
     let [top, writable] = get!(guest."get-directories()");
-    let [inner] = get!(guest.r#"descriptor-open-at({top}, {{}}, "d", {{directory}}, {{read}})"#);
+    let [inner] = get!(guest.r#"descriptor-open-at({top}, {{}}, "d", {{directory}}, {{read, mutate-directory}})"#);
 
     for dir in [top, inner] {
         call!(guest."descriptor-get-flags({dir})" => "ok({{read}})");
@@ -67,7 +67,6 @@ fn nothing_changes_through_a_read_only_folder() {
             format!(r#"open-at({dir}, {{}}, "a", {{truncate}}, {{read}})"#),
             format!(r#"open-at({dir}, {{}}, "new", {{create}}, {{}})"#),
             format!(r#"open-at({dir}, {{}}, "a", {{}}, {{write}})"#),
-            format!(r#"open-at({dir}, {{}}, ".", {{directory}}, {{mutate-directory}})"#),
             format!(r#"create-directory-at({dir}, "new")"#),
             format!(r#"remove-directory-at({dir}, "d")"#),
             format!(r#"unlink-file-at({dir}, "a")"#),
@@ -80,11 +79,11 @@ fn nothing_changes_through_a_read_only_folder() {
             format!("set-times({dir}, now, now)"),
             format!("set-times({file}, now, now)"),
             format!("set-size({file}, 0)"),
+            format!("write({file}, [1], 0)"),
+            format!("write-via-stream({file}, 0)"),
+            format!("append-via-stream({file})"),
         ] {
-            call!(guest."descriptor-{call}" => "err(read-only)");
-        }
-        for call in [format!("write({file}, [1], 0)"), format!("write-via-stream({file}, 0)")] {
-            call!(guest."descriptor-{call}" => "err(bad-descriptor)");
+            call!(guest."descriptor-{call}" => "err(not-permitted)");
         }
     }
     assert_eq!((modified(), folder.read("ro/a")), (before, "ro/a".into()));

@@ -113,6 +113,21 @@ fn a_reset_is_an_error_of_the_network() {
     call!(guest."input-stream-read({input}, 1)" => "err(closed)");
 }
 
+/// The C library's `accept` aborts if it cannot have the address, so any peer could end a server.
+#[test]
+fn a_peer_that_has_reset_its_connection_still_has_an_address() {
+    let (mut guest, network) = Guest::on_loopback();
+    let listener = listen(&mut guest, network, 0);
+    let peer = TcpStream::connect(guest.address("tcp-socket", listener)).unwrap();
+    let address = loopback(peer.local_addr().unwrap().port());
+    guest.wait("tcp-socket", listener);
+    rustix::net::sockopt::set_socket_linger(&peer, Some(std::time::Duration::ZERO)).unwrap();
+    drop(peer);
+    let [socket, input, _] = get!(guest."tcp-socket-accept({listener})");
+    guest.wait("input-stream", input);
+    call!(guest."tcp-socket-remote-address({socket})" => "ok({address})");
+}
+
 #[test]
 fn each_state_refuses_what_it_cannot_do() {
     let (mut guest, network) = Guest::on_loopback();
@@ -136,7 +151,10 @@ fn each_state_refuses_what_it_cannot_do() {
     guest.wait("tcp-socket", client);
     call!(guest."tcp-socket-finish-connect({client})" => "err(connection-refused)");
     call!(guest."tcp-socket-start-connect({client}, {network}, {own})" => "err(invalid-state)");
-    call!(guest."tcp-socket-hop-limit({client})" => "err(invalid-state)");
+    // The C library would abort at `invalid-state`.
+    for method in ["hop-limit", "local-address", "remote-address"] {
+        call!(guest."tcp-socket-{method}({client})" => "err(connection-refused)");
+    }
 
     call!(guest."tcp-socket-start-listen({socket})" => "ok");
     call!(guest."tcp-socket-finish-listen({socket})" => "ok");
@@ -240,6 +258,7 @@ fn the_check_can_refuse_a_listener_or_its_peers() {
     let (mut guest, network) = without(SocketAddrUse::TcpListen);
     let socket = bind(&mut guest, network, 0);
     call!(guest."tcp-socket-start-listen({socket})" => "err(access-denied)");
+    call!(guest."tcp-socket-local-address({socket})" => "err(access-denied)");
 
     let (mut guest, network) = without(SocketAddrUse::TcpAccept);
     let listener = listen(&mut guest, network, 0);

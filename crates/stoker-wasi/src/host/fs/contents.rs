@@ -24,9 +24,22 @@ impl FileSystem {
     /// Writes at the end, in one step as with `O_APPEND`, which other users of the descriptor must not get.
     #[cfg(feature = "p2")]
     pub(crate) fn append(&mut self, file: &OpenFile, sources: &[IoSlice<'_>]) -> Result<usize> {
+        use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+        use rustix::io::{Errno, ReadWriteFlags, pwritev2};
+
         self.before_write(file, None, sources)?;
         let fd = file.fd()?;
-        Ok(retry_on_intr(|| rustix::io::pwritev2(fd, sources, 0, rustix::io::ReadWriteFlags::APPEND))?)
+        match retry_on_intr(|| pwritev2(fd, sources, 0, ReadWriteFlags::APPEND)) {
+            // Some file systems and emulators lack the flag or the call. Nothing else uses the descriptor meanwhile.
+            Err(Errno::NOTSUP | Errno::NOSYS) => {
+                let flags = fcntl_getfl(fd)?;
+                fcntl_setfl(fd, flags | OFlags::APPEND)?;
+                let written = retry_on_intr(|| pwritev(fd, sources, 0));
+                fcntl_setfl(fd, flags)?;
+                Ok(written?)
+            }
+            written => Ok(written?),
+        }
     }
 
     /// Every write comes here first. With no `offset`, it is at the file's position.

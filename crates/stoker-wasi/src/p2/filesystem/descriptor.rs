@@ -40,16 +40,28 @@ impl Descriptor {
         Ok(if is_mutable { self.flags | DescriptorFlags::MUTATE_DIRECTORY } else { self.flags })
     }
 
-    /// The file, for what a directory cannot do.
-    fn contents(&self, needed: DescriptorFlags) -> Result<&OpenFile> {
-        if self.is_directory()? || !self.flags.contains(needed) {
+    /// Whether it was opened for `needed`. It fails for a directory, and for a write beneath a read-only folder.
+    fn is_open_for(&self, needed: DescriptorFlags) -> Result<bool> {
+        if self.is_directory()? {
             return Err(ErrorCode::BadDescriptor.into());
         }
-        Ok(&self.file)
+        if needed.contains(DescriptorFlags::WRITE) {
+            self.file.permit_change()?;
+        }
+        Ok(self.flags.contains(needed))
+    }
+
+    /// The file, for what a directory cannot do.
+    fn contents(&self, needed: DescriptorFlags) -> Result<&OpenFile> {
+        if self.is_open_for(needed)? { Ok(&self.file) } else { Err(ErrorCode::BadDescriptor.into()) }
     }
 
     fn stream(&self, needed: DescriptorFlags, place: Place) -> Result<FileStream> {
-        let place = if self.contents(needed)?.may_block()? { Place::Current } else { place };
+        let place = match self.is_open_for(needed)? {
+            false => Place::Nowhere,
+            true if self.file.may_block()? => Place::Current,
+            true => place,
+        };
         Ok(FileStream { file: self.file.clone(), place })
     }
 }

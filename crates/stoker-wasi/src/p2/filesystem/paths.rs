@@ -29,8 +29,8 @@ fn open(
     (this, lookup, path, how, mut flags): (Handle, PathFlags, String, OpenFlags, DescriptorFlags),
 ) -> Result<Handle> {
     let (dir, files) = find(ctx, &this)?;
+    // Whether a directory can be changed follows from its preopened folder, whatever is asked for here.
     if flags.contains(DescriptorFlags::MUTATE_DIRECTORY) {
-        dir.file.permit_change()?;
         flags ^= DescriptorFlags::MUTATE_DIRECTORY;
     }
     // As in Wasmtime, a file that is not to be written can be read, and one that is made or emptied can be written.

@@ -9,7 +9,6 @@ use crate::p2::bind::error_codes;
 use crate::p2::clocks::Datetime;
 
 error_codes! {
-    read_only: ReadOnly,
     otherwise: Io,
     Access = ACCESS,
     WouldBlock = AGAIN,

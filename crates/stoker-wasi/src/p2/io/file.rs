@@ -18,6 +18,9 @@ pub(in crate::p2) enum Place {
     End,
     /// At the kernel's position: for a standard stream, and for a pipe or device, which has no offsets.
     Current,
+    /// The file is not open in the stream's direction. The stream fails only when it is used, since C's `poll` makes one for each
+    /// direction that it is asked about.
+    Nowhere,
 }
 
 pub(in crate::p2) struct FileStream {
@@ -34,13 +37,15 @@ impl FileStream {
         let targets = &mut [IoSliceMut::new(&mut bytes)];
         let result = match self.place {
             Place::Offset(offset) => host.files.read_at(&self.file, offset, targets),
+            Place::Nowhere => Err(Errno::BADF.into()),
             _ if blocking => host.read(&self.file, targets),
             _ => host.try_read(&self.file, targets),
         };
         let count = match result {
             Ok(0) => return Err(StreamError::Closed),
             Ok(count) => count,
-            Err(Error::Os(Errno::AGAIN)) => 0,
+            // Any other stream is always ready, so a guest that tried again would spin.
+            Err(Error::Os(Errno::AGAIN)) if matches!(self.place, Place::Current) => 0,
             Err(error) => return Err(failure(error)),
         };
         self.advance(count);
@@ -64,6 +69,7 @@ impl FileStream {
                 Place::Offset(offset) => host.files.write_at(&self.file, offset, sources),
                 Place::End => host.files.append(&self.file, sources),
                 Place::Current => host.write(&self.file, sources),
+                Place::Nowhere => Err(Errno::BADF.into()),
             };
             let count = match result {
                 Ok(0) | Err(Error::Os(Errno::PIPE)) => return Err(StreamError::Closed),

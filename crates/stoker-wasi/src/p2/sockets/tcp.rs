@@ -1,12 +1,15 @@
 //! TCP sockets, and the states that they go through.
 //!
 //! The kernel binds and listens at once, in `start-bind` and `start-listen`. Only a connection is ever really in progress.
+//!
+//! The C library takes `invalid-state` for a fault of its own, and aborts. So nothing that a peer or the kernel does may lead to that
+//! code: a socket remembers why it closed, and who its peer was.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::net::{SocketFlags, SocketType, acceptfrom_with, bind, connect, getpeername, listen, sockopt};
+use rustix::net::{SocketFlags, SocketType, acceptfrom_with, bind, connect, listen, sockopt};
 use stoker::component::Resource;
 
 use super::connection::{Connection, ShutdownType};
@@ -37,18 +40,18 @@ enum State {
     Bound,
     ListenStarted,
     Listening,
-    Connecting,
+    Connecting(SocketAddr),
     /// The connection failed as it began. The guest hears of that when it finishes, as of any other failure.
     ConnectFailed(ErrorCode),
-    Connected(Arc<Connection>),
-    Closed,
+    Connected(Arc<Connection>, SocketAddr),
+    Closed(ErrorCode),
 }
 
 impl TcpSocket {
     /// The error for an operation that cannot start in this state.
     fn refusal(&self) -> ErrorCode {
         match self.state {
-            State::BindStarted | State::ListenStarted | State::Connecting | State::ConnectFailed(_) => {
+            State::BindStarted | State::ListenStarted | State::Connecting(_) | State::ConnectFailed(_) => {
                 ErrorCode::ConcurrencyConflict
             }
             _ => ErrorCode::InvalidState,
@@ -60,14 +63,14 @@ impl HasOptions for TcpSocket {
     const METHOD: &str = "[method]tcp-socket.";
 
     fn socket(&self) -> Result<&Socket> {
-        if let State::Closed = self.state { Err(ErrorCode::InvalidState.into()) } else { Ok(&self.socket) }
+        if let State::Closed(code) = self.state { Err(code.into()) } else { Ok(&self.socket) }
     }
 }
 
 impl Pollable for TcpSocket {
     fn ready(&mut self, wait: &mut Wait) -> bool {
         match self.state {
-            State::Connecting => wait.writable(&self.socket.fd),
+            State::Connecting(_) => wait.writable(&self.socket.fd),
             State::Listening => wait.readable(&self.socket.fd),
             _ => true,
         }
@@ -128,7 +131,7 @@ fn start_connect(ctx: &mut WasiCtx, (this, _, address): (Handle, NetworkHandle, 
     let address = unicast(tcp.socket.family.remote(address)?)?;
     let started = network.permit(address, SocketAddrUse::TcpConnect).and_then(|()| connect(&tcp.socket.fd, &address));
     tcp.state = match started {
-        Ok(()) | Err(Errno::INPROGRESS) => State::Connecting,
+        Ok(()) | Err(Errno::INPROGRESS) => State::Connecting(address),
         // How Linux says that it has no port left for an implicit bind.
         Err(Errno::ADDRNOTAVAIL) => State::ConnectFailed(ErrorCode::AddressInUse),
         Err(errno) => State::ConnectFailed(errno.into()),
@@ -139,25 +142,22 @@ fn start_connect(ctx: &mut WasiCtx, (this, _, address): (Handle, NetworkHandle, 
 fn finish_connect(ctx: &mut WasiCtx, (this,): (Handle,)) -> Result<(Input, Output)> {
     let tcp = ctx.table().get_mut(&this)?;
     let outcome = match tcp.state {
-        State::Connecting if !tcp.socket.is_writable()? => return Err(ErrorCode::WouldBlock.into()),
-        State::Connecting => sockopt::socket_error(&tcp.socket.fd)?.map_err(ErrorCode::from),
+        State::Connecting(_) if !tcp.socket.is_writable()? => return Err(ErrorCode::WouldBlock.into()),
+        State::Connecting(peer) => sockopt::socket_error(&tcp.socket.fd)?.map(|()| peer).map_err(ErrorCode::from),
         State::ConnectFailed(code) => Err(code),
         _ => return Err(ErrorCode::NotInProgress.into()),
     };
-    if let Err(code) = outcome {
-        tcp.state = State::Closed;
-        return Err(code.into());
-    }
-    establish(ctx, &this)
+    let peer = outcome.inspect_err(|&code| tcp.state = State::Closed(code))?;
+    establish(ctx, &this, peer)
 }
 
 /// Marks a socket as connected, and makes its streams.
-fn establish(ctx: &mut WasiCtx, handle: &Handle) -> Result<(Input, Output)> {
+fn establish(ctx: &mut WasiCtx, handle: &Handle, peer: SocketAddr) -> Result<(Input, Output)> {
     let table = ctx.p2.table();
     let tcp = table.get_mut(handle)?;
     let connection = Connection::new(tcp.socket.clone());
     let (input, output) = connection.streams(ctx.host.waiter());
-    tcp.state = State::Connected(connection);
+    tcp.state = State::Connected(connection, peer);
     Ok((table.push_child(input, handle)?, table.push_child(output, handle)?))
 }
 
@@ -167,7 +167,7 @@ fn start_listen(ctx: &mut WasiCtx, (this,): (Handle,)) -> Result {
     let State::Bound = tcp.state else { return Err(tcp.refusal().into()) };
     let permitted = network.permit(tcp.socket.local_address()?, SocketAddrUse::TcpListen);
     let started = permitted.and_then(|()| listen(&tcp.socket.fd, tcp.backlog));
-    tcp.state = if started.is_ok() { State::ListenStarted } else { State::Closed };
+    tcp.state = started.map_or_else(|errno| State::Closed(errno.into()), |()| State::ListenStarted);
     Ok(started?)
 }
 
@@ -191,26 +191,26 @@ fn accept(ctx: &mut WasiCtx, (this,): (Handle,)) -> Result<(Handle, Input, Outpu
         return Err(ErrorCode::WouldBlock.into());
     }
     let socket = Socket { fd: fd.into(), family: listener.socket.family };
-    let client = table.push(TcpSocket { socket, state: State::Connecting, backlog: DEFAULT_BACKLOG })?;
-    let (input, output) = establish(ctx, &client)?;
+    let client = table.push(TcpSocket { socket, state: State::Connecting(peer), backlog: DEFAULT_BACKLOG })?;
+    let (input, output) = establish(ctx, &client, peer)?;
     Ok((client, input, output))
 }
 
 fn local_address(ctx: &mut WasiCtx, (this,): (Handle,)) -> Result<IpSocketAddress> {
     let tcp = ctx.table().get(&this)?;
     match tcp.state {
-        State::Unbound | State::BindStarted | State::ConnectFailed(_) | State::Closed => {
-            Err(ErrorCode::InvalidState.into())
-        }
+        State::Unbound | State::BindStarted => Err(ErrorCode::InvalidState.into()),
+        State::ConnectFailed(code) | State::Closed(code) => Err(code.into()),
         _ => Ok(tcp.socket.local_address()?.into()),
     }
 }
 
 fn remote_address(ctx: &mut WasiCtx, (this,): (Handle,)) -> Result<IpSocketAddress> {
-    let tcp = ctx.table().get(&this)?;
-    let State::Connected(_) = tcp.state else { return Err(ErrorCode::InvalidState.into()) };
-    let peer = getpeername(&tcp.socket.fd)?.ok_or(ErrorCode::InvalidState)?;
-    Ok(SocketAddr::try_from(peer)?.into())
+    match ctx.table().get(&this)?.state {
+        State::Connected(_, peer) => Ok(peer.into()),
+        State::Closed(code) => Err(code.into()),
+        _ => Err(ErrorCode::InvalidState.into()),
+    }
 }
 
 fn set_backlog(ctx: &mut WasiCtx, (this, size): (Handle, u64)) -> Result {
@@ -219,13 +219,14 @@ fn set_backlog(ctx: &mut WasiCtx, (this, size): (Handle, u64)) -> Result {
     match tcp.state {
         State::Unbound | State::BindStarted | State::Bound => tcp.backlog = backlog,
         State::ListenStarted | State::Listening => listen(&tcp.socket.fd, backlog)?,
+        State::Closed(code) => return Err(code.into()),
         _ => return Err(ErrorCode::InvalidState.into()),
     }
     Ok(())
 }
 
 fn shutdown(ctx: &mut WasiCtx, (this, how): (Handle, ShutdownType)) -> Result {
-    let State::Connected(connection) = &ctx.table().get(&this)?.state else {
+    let State::Connected(connection, _) = &ctx.table().get(&this)?.state else {
         return Err(ErrorCode::InvalidState.into());
     };
     connection.shut_down(how);

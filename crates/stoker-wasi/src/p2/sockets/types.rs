@@ -8,7 +8,6 @@ use stoker::component::{ComponentType, Lift, Lower};
 use crate::p2::bind::error_codes;
 
 error_codes! {
-    read_only: AccessDenied,
     otherwise: Unknown,
     Unknown,
     AccessDenied = ACCESS | PERM,
