@@ -132,7 +132,7 @@ impl Settings {
     pub fn admit(&self, module: &Module) -> anyhow::Result<()> {
         let parsed = module.parsed();
         self.check_features(parsed.bytes())?;
-        if parsed.name_in_component().is_none() {
+        if !parsed.is_in_component() {
             self.wasi.admit_core_module()?;
         }
         ensure!(
