@@ -30,7 +30,7 @@ pub use profile::{
 #[doc(hidden)]
 pub use profile::{Counted, MAIN_MODULE, Source, TraceBuilder};
 #[doc(hidden)]
-pub use report::matching;
+pub use report::functions_matching;
 pub use report::{Found, NotProfiled, Report};
 pub use source::SourceFiles;
 pub use suite::{Coverage, CoverageBuilder, FilePattern, Runs, Selection, Shortfall, Threshold};

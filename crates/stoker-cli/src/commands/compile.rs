@@ -1,5 +1,6 @@
 //! `stoker compile`.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -66,13 +67,17 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
     Ok(0)
 }
 
-/// A component may have modules that it never instantiates, and so are in no profile.
+/// A component may have modules that it never instantiates, and so are in no profile. Copies of one are compiled once.
 fn chosen_modules<'a>(wasm: &'a Wasm, profile: Option<&Profile>) -> anyhow::Result<Vec<&'a Module>> {
-    let (Wasm::Component(component), Some(profile)) = (wasm, profile) else {
-        return Ok(wasm.modules().iter().collect());
-    };
-    let find = |info: &ModuleInfo| component.modules().iter().find(|module| info.describes(module.parsed()));
-    profile.modules.iter().map(find).collect::<Option<_>>().context("the profile is of a different component")
+    let mut modules: Vec<&Module> = wasm.modules().iter().collect();
+    if let (Wasm::Component(_), Some(profile)) = (wasm, profile) {
+        let find = |info: &ModuleInfo| wasm.modules().iter().find(|module| info.describes(module.parsed()));
+        let found: Option<Vec<_>> = profile.modules.iter().map(find).collect();
+        modules = found.filter(|found| !found.is_empty()).context("the profile is of a different component")?;
+    }
+    let mut hashes = HashSet::new();
+    modules.retain(|module| hashes.insert(module.parsed().hash()));
+    Ok(modules)
 }
 
 fn precompile(modules: &[&Module], profile: Option<&Profile>) -> anyhow::Result<Precompiled> {

@@ -74,6 +74,56 @@ fn limits_hold() {
 }
 
 #[test]
+fn wasmtimes_limits_count_each_core_instance() {
+    let folder = Folder::with_app(
+        r#"(component
+            (core module $unused (memory 1) (memory 1) (table 1 funcref) (table 1 funcref))
+            (component $inner
+                (core module $used (memory 1) (table 1 funcref) (table 1 funcref))
+                (core instance (instantiate $used))
+                (core instance (instantiate $used)))
+            (instance (instantiate $inner))
+            (instance (instantiate $inner))
+            (core module $main (func (export "go")))
+            (core instance $main (instantiate $main))
+            (func (export "go") (canon lift (core func $main "go"))))"#,
+    );
+    for (key, needed) in [("instances", 5), ("memories", 4), ("tables", 8)] {
+        let run = |limit| folder.stoker(&format!("run -W max-{key}={limit} --invoke go() app.wat"));
+        run(needed).status(0);
+        run(needed - 1).refuses(&[&format!("{key} would be {needed}, which is over the limit")]);
+    }
+}
+
+#[test]
+fn an_error_at_an_offset_names_its_core_module() {
+    let folder = Folder::with_app(GREETER.replace("(i32.const 0x5f)", "(i64.const 0x5f)"));
+    for command in ["run", "profile", "compile"] {
+        let ran = folder.stoker(&format!("{command} app.wat")).status(1);
+        ran.says(&[r#"in the core module "voice": invalid module at offset"#]);
+    }
+    folder.write("app.wat", GREETER.replace(r#"(export "idle")"#, "(drop (v128.const i64x2 0 0))"));
+    folder.stoker("run -W simd=n app.wat").refuses(&[r#"in the core module "unused""#, "simd=n"]);
+}
+
+#[test]
+fn compile_takes_what_ran_in_any_copy_of_a_module() {
+    let module = r#"(core module (func (export "a")) (func (export "b") nop) (func (export "idle") nop nop))"#;
+    let folder = Folder::with_app(format!(
+        r#"(component {module} {module}
+            (core module (import "x" "a" (func)) (import "y" "b" (func)) (func (export "go") (call 0) (call 1)))
+            (core instance (instantiate 0))
+            (core instance (instantiate 1))
+            (core instance (instantiate 2 (with "x" (instance 0)) (with "y" (instance 1))))
+            (func (export "go") (canon lift (core func 2 "go"))))"#
+    ));
+    folder.stoker("profile --no-cache --invoke go() app.wat").status(0);
+    folder.stoker("compile --profile stoker.profile app.wat").status(0);
+    let log = folder.stoker("run --verbose cache --invoke go() app.wat").status(0).stderr;
+    assert!(log.contains("cache hit core=module1 function=b") && !log.contains("cache miss"), "{log}");
+}
+
+#[test]
 fn what_does_not_suit_a_component_is_refused_with_the_reason() {
     let folder = Folder::with_greeter();
     folder.write("core.wat", "(module)");

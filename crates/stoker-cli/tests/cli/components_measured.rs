@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::components::GREETER;
 use crate::consumers::{first_number, line_with};
-use crate::support::{Folder, TRAPPED, in_every_tier};
+use crate::support::{Folder, Ran, TRAPPED, in_every_tier};
 
 /// The entry of a list that is about a function of a core module.
 fn function<'a>(functions: &'a Value, module: &str, name: &str) -> &'a Value {
@@ -53,6 +53,94 @@ fn stacks_and_parts_cross_modules_and_components() {
         folder.stoker(&format!("profile --tier {tier} --only greet app.wasm")).status(0);
         assert_eq!(folder.total(), 200 * (5 + 5 + 14 + 3 * (16 + 3) + 2 * 2 + 3 * 9));
     });
+}
+
+#[test]
+fn the_call_graph_crosses_components() {
+    let folder = Folder::with_greeter();
+    folder.stoker("profile --stacks app.wasm").status(0);
+    let profile = folder.profile();
+    let shout = function(&profile["functions"], "voice", "shout");
+    let call = &function(&profile["functions"], "shim", "shout")["call_sites"][0];
+    assert_eq!(call["targets"], json!([{ "index": shout["index"], "module": "voice", "count": 200 }]));
+
+    // What callgrind sums for the shim is all that ran beneath it, the `realloc` of each side included.
+    let callgrind = folder.text("report --format callgrind");
+    let is_shim = |part: &&str| part.lines().any(|line| line.starts_with("fn=") && line.ends_with("shout [shim]"));
+    let costs = callgrind.split("\n\n").find(is_shim).unwrap().lines().filter(|line| line.starts_with("0x"));
+    let sum: u64 = costs.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum();
+    assert_eq!(sum, 200 * (5 + 14 + 3 * (16 + 3) + 2 * 2 + 3 * 9));
+}
+
+#[test]
+fn an_import_that_differs_by_instance_is_not_followed() {
+    let folder = Folder::with_app(
+        r#"(component
+            (core module $leaves (func $one (export "one")) (func $two (export "two")))
+            (core module $twice (import "" "same" (func)) (import "" "other" (func $other)) (export "again" (func 0))
+                (func $start (call 0) (call 1)) (start $start))
+            (core module $main (import "" "again" (func)) (func $go (export "go") (call 0)))
+            (core instance $it (instantiate $leaves))
+            (core instance (instantiate $twice (with "" (instance (export "same" (func $it "one")) (export "other" (func $it "one"))))))
+            (core instance $last (instantiate $twice (with "" (instance (export "same" (func $it "one")) (export "other" (func $it "two"))))))
+            (core instance $main (instantiate $main (with "" (instance $last))))
+            (func (export "go") (canon lift (core func $main "go"))))"#,
+    );
+    folder.stoker("profile --invoke go() app.wat").status(0);
+    let profile = folder.profile();
+    let targets = |module, name, site: usize| {
+        function(&profile["functions"], module, name)["call_sites"][site]["targets"].clone()
+    };
+    assert_eq!(targets("twice", "start", 0), json!([{ "index": 0, "module": "leaves", "count": 2 }]));
+    assert_eq!(targets("twice", "start", 1), json!([{ "index": 1, "module": "twice", "count": 2 }]));
+    assert_eq!(targets("main", "go", 0), json!([{ "index": 0, "module": "leaves", "count": 1 }]));
+}
+
+#[test]
+fn a_function_is_picked_as_it_is_shown() {
+    let folder = Folder::with_greeter();
+    let stoker = |command: &str, last: &[&str]| Ran::from(folder.prepare(command).args(last));
+    folder.stoker("profile --stacks -o old.profile app.wasm").status(0);
+    let listing = stoker("report old.profile --function", &["shout [voice]"]).status(0).stdout;
+    assert!(listing.starts_with("shout [voice]: ") && !listing.contains("[shim]"), "{listing}");
+    stoker("report old.profile --function", &["shout [libc]"]).refuses(&["no function"]);
+    stoker("profile --only", &["sh* [voice]", "app.wasm"]).status(0);
+    assert_eq!(folder.total(), 200 * (14 + 3 * (16 + 3) + 9));
+    stoker("profile --allocator", &["upper [voice](size)", "app.wasm"]).status(0);
+
+    // This is beneath the shim's `shout`, and not the voice's.
+    folder.write("new.wat", GREETER.replace("(call $malloc (local.get 3))", "nop (call $malloc (local.get 3))"));
+    folder.stoker("profile --stacks -o new.profile new.wat").status(0);
+    let diff = |budget| stoker("diff old.profile new.profile --budget", &[budget]);
+    diff("shout [voice]=0").status(0);
+    diff("shout [shim]=399").status(1);
+    diff("greet [main]=400").status(0);
+}
+
+#[test]
+fn modules_keep_their_names_from_build_to_build() {
+    let build = |hash| {
+        format!(
+            r#"(component
+                (component
+                    (core module (func nop) (start 0) (@custom "name" "\00\1e\1dplug-in-{hash}.wasm"))
+                    (core instance (instantiate 0)))
+                (instance (instantiate 0))
+                (core module (func $start nop) (start $start))
+                (core module $main (func $go (export "go") nop))
+                (core instance (instantiate 0))
+                (core instance $main (instantiate $main))
+                (func (export "go") (canon lift (core func $main "go"))))"#
+        )
+    };
+    let folder = Folder::new();
+    for hash in ["0123456789abcdef", "fedcba9876543210"] {
+        folder.write("app.wat", build(hash));
+        folder.stoker("profile --invoke go() app.wat").status(0);
+        let profile = folder.profile();
+        let names = Vec::from_iter(profile["modules"].as_array().unwrap().iter().map(|it| it["module"].as_str()));
+        assert_eq!(names, ["plug-in", "module0", "main"].map(Some));
+    }
 }
 
 #[test]
@@ -166,6 +254,7 @@ fn a_rust_component_has_source_lines() {
     });
     assert!(profiles.iter().all(|profile| *profile == profiles[0]));
     assert!(folder.text("report --format lcov").contains("DA:3,1\n"));
+    assert!(folder.text("report --format callgrind").contains(".get-arguments [fixup]\n"));
     folder.stoker("report -o main.rs").refuses(&["main.rs"]);
     folder.stoker("profile -o main.rs app.wasm").refuses(&["main.rs"]);
 

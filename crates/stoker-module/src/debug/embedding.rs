@@ -1,6 +1,7 @@
 //! What a component says of one of its core modules.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::LazyLock;
 
 use crate::{Entity, Module};
@@ -21,6 +22,12 @@ pub struct Relay {
     pub module: String,
     /// Its name there.
     pub name: String,
+}
+
+impl fmt::Display for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.module, self.name)
+    }
 }
 
 pub(super) type LazyEmbedding = LazyLock<Embedding, Box<dyn FnOnce() -> Embedding + Send>>;

@@ -186,6 +186,21 @@ impl Profile {
             }
             *is_seen = true;
         }
+        names.extend(self.name_relayed_imports(sources));
+        names
+    }
+
+    /// A shim calls the host by way of another module's imports, which are only numbered.
+    fn name_relayed_imports(&self, sources: &[Source<'_>]) -> Vec<(FunctionId, String)> {
+        let is_import = |id: &FunctionId| id.index < sources[id.module as usize].module.imported.functions;
+        let mut names = Vec::new();
+        for (module, source) in (0..).zip(sources).filter(|(_, source)| source.module.is_in_component()) {
+            for (index, relay) in source.module.relays() {
+                let sites = self.function(FunctionId { module, index }).into_iter().flat_map(|shim| &shim.call_sites);
+                let targets = sites.filter(|site| site.indirect).flat_map(|site| &site.targets);
+                names.extend(targets.map(|target| target.function).filter(is_import).map(|id| (id, relay.to_string())));
+            }
+        }
         names
     }
 

@@ -30,7 +30,8 @@ pub(crate) use self::costs::{Called, Cost, Measured};
 pub(crate) use self::coverage::{Covered, FileCoverage, FunctionCoverage};
 pub(crate) use self::lines::{Excerpt, LineCounts};
 pub(crate) use self::listing::Row;
-pub use self::search::{Found, matching};
+pub use self::search::{Found, functions_matching};
+pub(crate) use self::search::{matching, within_module};
 pub(crate) use self::texts::SourceText;
 use self::texts::Texts;
 pub(crate) use self::traced::{Blame, Spent, Traced};
@@ -168,7 +169,7 @@ impl<'a> Report<'a> {
     }
 
     /// What each function's calls cost. It is empty without stacks.
-    fn callees(&self) -> &BTreeMap<FunctionId, Callees> {
+    pub(crate) fn callees(&self) -> &BTreeMap<FunctionId, Callees> {
         self.callees.get_or_init(|| self.profile.stacks.as_ref().map(Stacks::callees).unwrap_or_default())
     }
 

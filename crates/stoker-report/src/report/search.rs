@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use stoker_counters::Pattern;
+use stoker_module::Module;
 
 use super::{Excerpt, Traced};
-use crate::{FunctionId, Report, costliest, summed};
+use crate::{FunctionId, MAIN_MODULE, Report, costliest, summed};
 
 /// What [`Report::find_functions`] found.
 #[derive(Debug)]
@@ -28,13 +29,19 @@ impl Report<'_> {
     ///
     /// It picks those with exactly that name, or that `func[N]` index; failing that, those that it matches as a pattern;
     /// and failing that, those whose names contain it. If there are still none, it picks in the same way among the functions
-    /// that DWARF says were inlined.
+    /// that DWARF says were inlined. Text that ends with a module's name, as `malloc [libc.so]` does, picks only in that module.
     pub fn find_functions(&self, text: &str) -> Found {
+        let module_names = self.profile.modules.iter().map(|module| module.name().unwrap_or(MAIN_MODULE));
+        let scope = (0..).zip(module_names).find_map(|(number, name)| Some((number, within_module(text, name)?)));
+        let text = scope.map_or(text, |(_, text)| text);
+        let is_in_scope = |id: FunctionId| scope.is_none_or(|(module, _)| module == id.module);
+
         let traced = self.traced();
-        let functions: Vec<_> = match &traced {
+        let mut functions: Vec<_> = match &traced {
             Some(traced) => traced.functions().map(|(routine, id)| (id, traced.inclusive[routine])).collect(),
             None => self.profile.functions.iter().map(|function| (function.id, self.inclusive(function))).collect(),
         };
+        functions.retain(|&(id, _)| is_in_scope(id));
         let is_indexed = |id: FunctionId| format!("func[{}]", id.index) == text;
         let names = match functions.iter().any(|function| is_indexed(function.0)) {
             true => BTreeSet::new(),
@@ -43,10 +50,12 @@ impl Report<'_> {
         let mut found = functions;
         found.retain(|&(id, _)| is_indexed(id) || names.contains(&self.profile.name(id)));
         found.sort_by_key(|&(id, cost)| (std::cmp::Reverse(cost), id));
-        match found.is_empty() {
-            true => Found::among_inlined(text, &traced.map_or_else(|| self.inlined(), |traced| traced.inlined())),
-            false => Found { functions: found.iter().map(|function| function.0).collect(), inlined: None },
+        if !found.is_empty() {
+            return Found { functions: found.iter().map(|function| function.0).collect(), inlined: None };
         }
+        let mut inlined = traced.map_or_else(|| self.inlined(), |traced| traced.inlined());
+        inlined.retain(|&(caller, ..)| is_in_scope(caller));
+        Found::among_inlined(text, &inlined)
     }
 
     /// The functions of the modules at hand that never ran, with their names.
@@ -91,10 +100,25 @@ impl Found {
     }
 }
 
+/// The rest of some text that ends with a module's name, as a function's label does.
+pub(crate) fn within_module<'a>(text: &'a str, module: &str) -> Option<&'a str> {
+    text.strip_suffix(']')?.strip_suffix(module)?.strip_suffix(" [")
+}
+
+/// The functions of a module that have `text` as their name, or failing that match it as a pattern, in order. The text may end
+/// with the module's name in its component.
+pub fn functions_matching(module: &Module, text: &str) -> Vec<u32> {
+    let text = module.name_in_component().and_then(|name| within_module(text, name)).unwrap_or(text);
+    let names: Vec<String> = module.defined_functions().map(|function| module.function_name(function)).collect();
+    let picked = matching(text, &names);
+    let functions = module.defined_functions().zip(&names).filter(|(_, name)| picked.contains(name.as_str()));
+    functions.map(|(function, _)| function).collect()
+}
+
 /// The names that are `text`, or failing that those that it matches as a pattern.
 ///
 /// C++ and Rust put `*`, `,` and brackets in their names, so text that is no pattern, or matches nothing as one, is no error.
-pub fn matching<N: AsRef<str> + Clone + Ord>(text: &str, names: &[N]) -> BTreeSet<N> {
+pub(crate) fn matching<N: AsRef<str> + Clone + Ord>(text: &str, names: &[N]) -> BTreeSet<N> {
     let exact = those(names, |name| name == text);
     match text.parse::<Pattern>() {
         Ok(pattern) if exact.is_empty() => those(names, |name| pattern.matches(name)),

@@ -10,7 +10,6 @@ mod host;
 mod host_call;
 mod instantiate;
 mod instructions;
-mod links;
 mod marshal;
 mod runtime;
 mod traces;

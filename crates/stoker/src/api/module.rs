@@ -1,11 +1,13 @@
 //! A loaded module.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use stoker_policy::Topic;
+use stoker_report::FunctionId;
 use stoker_runtime::ModuleOptions;
 
 use crate::jit::{self, Jit};
@@ -90,12 +92,20 @@ impl Module {
         let (cache, module) = (self.jit.cache.as_ref().ok_or_else(unusable)?, self.parsed());
         let mut ran = None;
         if let Some(profile) = profile {
-            let number = profile.modules.iter().position(|known| known.hash == module.hash());
-            let number = number.ok_or_else(|| Error::usage("the profile is of a different module"))? as u32;
-            let own = profile.functions.iter().filter(|function| function.id.module == number);
-            ran = Some(own.filter(|function| module.defined_functions().contains(&function.id.index)).collect());
+            if !profile.modules.iter().any(|known| known.describes(module)) {
+                return Err(Error::usage("the profile is of a different module"));
+            }
+            let is_own = |id: FunctionId| {
+                let known = profile.modules.get(id.module as usize);
+                known.is_some_and(|known| known.describes(module)) && module.defined_functions().contains(&id.index)
+            };
+            // A program may have several copies of a module, which share their place in the cache. The busiest is the guide.
+            let mut own: Vec<_> = profile.functions.iter().filter(|function| is_own(function.id)).collect();
+            own.sort_by_key(|function| (function.id.index, Reverse(function.instructions)));
+            own.dedup_by_key(|function| function.id.index);
+            ran = Some(own);
         }
-        Ok(jit::precompile(&self.jit, cache, ran, progress)?)
+        Ok(jit::precompile(&self.jit, cache, ran, progress).map_err(|error| error.in_module(module))?)
     }
 
     /// Whether another thread can stop its code. That is so if the engine is [interruptible](crate::Config::interruptible), or if

@@ -54,7 +54,9 @@ impl Component {
     pub fn from_read(engine: &Engine, binary: Binary) -> Result<Self> {
         let (plan, ranges) = load::load(binary.bytes())?;
         let modules = ranges.into_iter().map(|range| load_module(engine, &binary, range)).collect::<Result<_>>()?;
-        Ok(Self(Arc::new(Inner { binary, modules, plan })))
+        let component = Self(Arc::new(Inner { binary, modules, plan }));
+        component.note_links();
+        Ok(component)
     }
 
     #[inline]

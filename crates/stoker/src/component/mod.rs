@@ -53,6 +53,7 @@ pub mod types;
 mod names;
 mod slab;
 mod trap;
+mod wiring;
 
 pub use stoker_macros::{ComponentType, Lift, Lower, flags};
 

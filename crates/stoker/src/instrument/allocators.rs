@@ -157,20 +157,14 @@ impl Allocators {
     /// The `chosen` come before the known.
     pub fn new(module: &Module, chosen: &[Allocator]) -> Self {
         let mut watched = Vec::new();
-        if !chosen.is_empty() {
-            let names: Vec<String> =
-                module.defined_functions().map(|function| module.function_name(function)).collect();
-            for allocator in chosen {
-                let picked = stoker_report::matching(&allocator.pattern, &names);
-                let functions =
-                    module.defined_functions().zip(&names).filter(|(_, name)| picked.contains(name.as_str()));
-                let fitting = functions.filter(|&(function, _)| allocator.fits(module.function_type(function)));
-                watched.extend(fitting.map(|(function, _)| Watched {
-                    function,
-                    allocator: Some(allocator.clone()),
-                    is_chosen: true,
-                }));
-            }
+        for allocator in chosen {
+            let functions = stoker_report::functions_matching(module, &allocator.pattern).into_iter();
+            let fitting = functions.filter(|&function| allocator.fits(module.function_type(function)));
+            watched.extend(fitting.map(|function| Watched {
+                function,
+                allocator: Some(allocator.clone()),
+                is_chosen: true,
+            }));
         }
         for function in module.defined_functions() {
             let symbol = module.function_symbol(function).filter(|it| CLUES.iter().any(|clue| it.contains(clue)));

@@ -1,45 +1,39 @@
-//! Following a direct call of an import to the core module that defines it.
+//! Following a call of an import to the core module that defines it, which may be in another component.
 //!
 //! The modules of a component call one another all the time, so a call graph that stopped at each import would fall apart.
 
 use std::collections::HashMap;
 
-use stoker_report::{FunctionId, FunctionProfile};
-use stoker_runtime::Store;
+use stoker_report::{CallSite, FunctionId, FunctionProfile};
 
-/// The function that each import of a component's modules leads to, or `None` if that is the host's or differs by instance.
-#[derive(Clone, Default)]
-pub(super) struct Links(HashMap<FunctionId, Option<FunctionId>>);
+use super::Instrumentation;
 
-impl Links {
-    pub fn of(store: &Store) -> Self {
-        let id = |(module, index): (usize, u32)| FunctionId { module: module as u32, index };
-        let mut links = Self::default();
-        for instance in store.instances().filter(|&it| store.module_of(it).module().is_in_component()) {
-            for (target, import) in store.import_targets(instance).zip(0..) {
-                links.add(id((store.module_number(instance), import)), target.map(id));
-            }
+/// Gives the calls of some functions their real targets. `modules` are the profile's, in its order.
+pub(super) fn follow(modules: &[&Instrumentation], functions: &mut [FunctionProfile]) {
+    if modules.iter().all(|it| it.links.get().is_none()) {
+        return;
+    }
+    let numbers: HashMap<u64, u32> = modules.iter().map(|it| it.module.id).zip(0..).collect();
+    let definition = |import: FunctionId| {
+        let target = (*modules[import.module as usize].links.get()?.get(import.index as usize)?)?;
+        Some(FunctionId { module: *numbers.get(&target.module)?, index: target.index })
+    };
+    for site in functions.iter_mut().flat_map(|function| &mut function.call_sites) {
+        for target in &mut site.targets {
+            target.function = definition(target.function).unwrap_or(target.function);
         }
-        links
+        put_in_order(site);
     }
+}
 
-    fn add(&mut self, import: FunctionId, target: Option<FunctionId>) {
-        self.0.entry(import).or_insert(target).take_if(|known| Some(*known) != target);
-    }
-
-    /// Adds those of another store, whose functions are numbered in another way.
-    pub fn absorb(&mut self, other: &Self, renumber: impl Fn(FunctionId) -> FunctionId) {
-        other.0.iter().for_each(|(&import, target)| self.add(renumber(import), target.map(&renumber)));
-    }
-
-    /// Gives the direct calls of some functions their real targets.
-    pub fn follow(&self, functions: &mut [FunctionProfile]) {
-        if self.0.is_empty() {
-            return;
+/// Several imports may have led to one function.
+fn put_in_order(CallSite { targets, .. }: &mut CallSite) {
+    targets.sort_unstable_by_key(|target| target.function);
+    targets.dedup_by(|next, kept| {
+        let is_same = next.function == kept.function;
+        if is_same {
+            kept.count += next.count;
         }
-        let sites = functions.iter_mut().flat_map(|function| &mut function.call_sites);
-        for target in sites.filter(|site| !site.indirect).flat_map(|site| &mut site.targets) {
-            target.function = self.0.get(&target.function).copied().flatten().unwrap_or(target.function);
-        }
-    }
+        is_same
+    });
 }

@@ -27,6 +27,7 @@ use stoker_cache::Key;
 use stoker_counters::{Aggregation, By, SlotMap};
 use stoker_module::Scratch;
 use stoker_module::flow::Flow;
+use stoker_policy::MethodId;
 use stoker_profile::Node;
 use stoker_runtime::CodeKind;
 
@@ -66,6 +67,8 @@ pub(crate) struct Instrumentation {
     pub part: Option<Part>,
     /// Empty unless the engine records allocations.
     pub allocators: Allocators,
+    /// If it is profiled in a component: for each function that it imports, the guest's function that a call of it runs.
+    pub links: OnceLock<Vec<Option<MethodId>>>,
     goroutines: Goroutines,
     slots: SlotAllocator,
     scratches: Pool<Scratch>,
@@ -120,6 +123,7 @@ impl Instrumentation {
                 .as_ref()
                 .map(|chosen| Allocators::new(module.parsed(), chosen))
                 .unwrap_or_default(),
+            links: OnceLock::new(),
             goroutines: Goroutines::new(module.parsed(), measures),
             slots: SlotAllocator::new(&module.loaded, measures.counters.is_on()),
             scratches: Pool::default(),

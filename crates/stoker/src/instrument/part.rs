@@ -13,10 +13,7 @@ pub(crate) struct Part(Vec<u32>);
 
 impl Part {
     pub fn new(module: &Module, pattern: &str) -> Self {
-        let names: Vec<String> = module.defined_functions().map(|function| module.function_name(function)).collect();
-        let picked = stoker_report::matching(pattern, &names);
-        let roots = module.defined_functions().zip(&names).filter(|(_, name)| picked.contains(name.as_str()));
-        Self(roots.map(|(function, _)| function).collect())
+        Self(stoker_report::functions_matching(module, pattern))
     }
 
     pub fn is_empty(&self) -> bool {

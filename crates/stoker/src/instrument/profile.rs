@@ -16,8 +16,7 @@ use stoker_report::{
 };
 use stoker_runtime::{CallTree, CounterSlots, MAX_CONTEXT_DEPTH, MAX_CONTEXTS, Operand, Store};
 
-use super::links::Links;
-use super::{Instrumentation, MachineTraces, Measures, Plan};
+use super::{Instrumentation, MachineTraces, Measures, Plan, links};
 
 /// So many take about ten times as long to rebuild as a thread does to start.
 const MANY_FUNCTIONS: usize = 200;
@@ -34,7 +33,6 @@ pub(crate) struct Readings {
     pub(super) targets: HashMap<(Position, FunctionId), u64>,
     pub(super) casts: HashMap<(Position, Operand), u64>,
     pub(super) tree: CallTree,
-    pub(super) links: Links,
 }
 
 fn function_id((module, index): (usize, u32)) -> FunctionId {
@@ -57,7 +55,7 @@ impl Readings {
     /// Here and below, `modules` are the store's, in its order.
     pub fn of(store: &Store, modules: &[&Instrumentation]) -> Self {
         let casts = store.cast_counts().map(|cast| (((cast.module, cast.offset), cast.operand), cast.count));
-        Self { casts: summed(casts), tree: store.call_tree(), links: Links::of(store), ..Self::of_flow(store, modules) }
+        Self { casts: summed(casts), tree: store.call_tree(), ..Self::of_flow(store, modules) }
     }
 
     /// Those that [`functions_run`] needs.
@@ -171,7 +169,7 @@ pub(crate) fn build_profile(
 ) -> Profile {
     let mut functions =
         if measures.wanted.profile { function_profiles(&functions_run(modules, start, &now)) } else { Vec::new() };
-    now.links.follow(&mut functions);
+    links::follow(modules, &mut functions);
 
     let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.into());
     let paths: Vec<PathBuf> =

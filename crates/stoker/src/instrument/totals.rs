@@ -60,7 +60,6 @@ impl Totals {
         add_change(&mut sums.stops, [&before.stops, &now.stops], position);
         add_change(&mut sums.targets, [&before.targets, &now.targets], |(site, id)| (position(site), function(id)));
         add_change(&mut sums.casts, [&before.casts, &now.casts], |(site, operand)| (position(site), operand));
-        sums.links.absorb(&now.links, function);
         self.add_tree(contribution, &now.tree, numbers);
         contribution.readings = now;
     }

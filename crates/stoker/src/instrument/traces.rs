@@ -233,8 +233,7 @@ impl<'a> Resolver<'a> {
     fn import_called(&mut self, position: Position) -> Option<String> {
         let module = self.modules[position.0.module as usize].module.parsed();
         let Callee::Direct(function) = self.callee(position)? else {
-            let (_, import) = module.relays().find(|relay| relay.0 == position.0.index)?;
-            return Some(format!("{}.{}", import.module, import.name));
+            return module.relays().find(|relay| relay.0 == position.0.index).map(|(_, import)| import.to_string());
         };
         let import = module.imports.iter().find(|import| import.entity == Entity::Func(function))?;
         Some(format!("{}.{}", import.module, import.name))

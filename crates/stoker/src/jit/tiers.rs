@@ -48,6 +48,10 @@ impl Jit {
 
     /// Gives a function the code for its first call, unless it has some.
     pub fn compile_first(&self, function: u32) -> Result<()> {
+        self.find_first_code(function).map_err(|error| error.in_module(self.module.parsed()))
+    }
+
+    fn find_first_code(&self, function: u32) -> Result<()> {
         self.await_batch(function);
         if self.module.code().is_compiled(function) {
             return Ok(());

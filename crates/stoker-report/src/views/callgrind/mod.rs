@@ -87,10 +87,26 @@ impl Writer<'_, '_> {
                 self.call(callee, target.count, (site.offset, line), &costs)?;
             }
         }
+        self.calls_by_way_of_glue(function)?;
         match &code {
             Some(code) => self.costs_by_line(code, &own_file),
             None => self.costs_by_block(function),
         }
+    }
+
+    /// The runtime calls a component's `realloc`, `post-return` and destructors, so only the stacks have those calls.
+    fn calls_by_way_of_glue(&mut self, function: &FunctionProfile) -> io::Result<()> {
+        let report = self.report;
+        if report.profile.modules.get(function.id.module as usize).is_none_or(|it| it.name_in_component.is_none()) {
+            return Ok(());
+        }
+        let start = function.blocks.first().map_or(0, |block| block.offset);
+        for (&callee, calls) in report.callees().get(&function.id).into_iter().flatten() {
+            if !self.graph.contains_key(&(function.id, callee)) {
+                self.call(Routine::Guest(callee), calls.count, (start, 0), &[calls.instructions])?;
+            }
+        }
+        Ok(())
     }
 
     fn costs_by_line(&mut self, code: &Code<'_>, own_file: &Rc<str>) -> io::Result<()> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::pairing::{self, NEW, OLD, Pair};
 use crate::profile::{Routine, Tree, sum_by};
-use crate::{FunctionId, FunctionProfile, Metric, Profile, Stacks, add, summed, total};
+use crate::{FunctionId, FunctionProfile, MAIN_MODULE, Metric, Profile, Stacks, add, summed, total};
 
 /// A cost, in each profile that has what it is the cost of.
 #[derive(Clone, Copy, Serialize)]
@@ -29,6 +29,8 @@ impl Change {
 pub(super) struct FunctionChange {
     /// What a pattern is matched against.
     pub name: String,
+    /// Its module's name.
+    pub module: String,
     /// What a reader is shown.
     pub label: String,
     pub own: Change,
@@ -45,13 +47,14 @@ pub(super) fn of_functions(old: &Profile, new: &Profile) -> Vec<FunctionChange> 
     let pairs = pairing::pair(old, new);
     let stacks = old.stacks.as_ref().zip(new.stacks.as_ref());
     let in_stacks = stacks.map(|(old, new)| [in_stacks(&pairs, OLD, old), in_stacks(&pairs, NEW, new)]);
-    let function = |(index, Pair { name, label, copies }): (usize, Pair<'_>)| {
+    let function = |(index, Pair { name, module, label, copies }): (usize, Pair<'_>)| {
         let change = |cost: &dyn Fn(usize) -> u64| {
             let [old, new] = [OLD, NEW].map(|side| (!copies[side].is_empty()).then(|| cost(side)));
             Change { old, new }
         };
         FunctionChange {
             name,
+            module: module.unwrap_or(MAIN_MODULE).into(),
             label,
             own: change(&|side| total(copies[side].iter().map(|copy| copy.instructions))),
             inclusive: in_stacks.as_ref().map(|sides| change(&|side| sides[side][index].inclusive)),
@@ -87,9 +90,10 @@ pub(super) fn of_traces(profiles: [&Profile; 2], metric: Metric) -> Vec<Function
         Metric::Time => profile.time.as_ref().is_some_and(|time| time.traces.is_cut),
         _ => profile.allocations.as_ref().is_some_and(|allocations| allocations.traces.is_cut),
     });
-    let function = |((name, module), [old, new]): ((String, _), Sides)| FunctionChange {
+    let function = |((name, module), [old, new]): ((String, Option<&str>), Sides)| FunctionChange {
         label: pairing::label(&name, module),
         name,
+        module: module.unwrap_or(MAIN_MODULE).into(),
         own: Change { old: old.map(|it| it.0), new: new.map(|it| it.0) },
         inclusive: Some(Change { old: old.map(|it| it.1), new: new.map(|it| it.1) }),
         is_cut,

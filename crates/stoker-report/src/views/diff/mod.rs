@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 
 pub use self::budget::{Budget, FunctionBudget};
 use self::changes::{Change, FunctionChange};
-use crate::report::matching;
+use crate::report::{matching, within_module};
 use crate::{Metric, NotMeasured, Profile};
 
 /// A comparison of two profiles, function by function.
@@ -161,9 +161,12 @@ impl Diff {
 
     fn hold_to(&mut self, held_to: &FunctionBudget) {
         let FunctionBudget { pattern, budget } = held_to;
+        let scope = self.functions.iter().find_map(|it| Some((&it.module, within_module(pattern, &it.module)?)));
+        let in_scope = self.functions.iter().filter(|it| scope.is_none_or(|(module, _)| *module == it.module));
         // Among the names of both profiles, so that a function which has gone is not replaced by one of a similar name.
-        let names = matching(pattern, &self.functions.iter().map(|function| &*function.name).collect::<Vec<_>>());
-        let picked: Vec<_> = self.functions.iter().filter(|function| names.contains(&*function.name)).collect();
+        let names = Vec::from_iter(in_scope.clone().map(|function| &*function.name));
+        let names = matching(scope.map_or(pattern.as_str(), |(_, text)| text), &names);
+        let picked: Vec<_> = in_scope.filter(|function| names.contains(&*function.name)).collect();
         if picked.iter().all(|function| function.own.new.is_none()) {
             let place = if picked.is_empty() { "either profile" } else { "the new profile" };
             let hint = "it must match a whole name, and a function that is always inlined has no cost of its own";

@@ -12,6 +12,8 @@ pub(super) const NEW: usize = 1;
 pub(super) struct Pair<'a> {
     /// What a pattern is matched against.
     pub name: String,
+    /// Its module's name, unless that is the main one.
+    pub module: Option<&'a str>,
     /// What a reader is shown.
     pub label: String,
     /// Its copies that ran, in each profile.
@@ -38,7 +40,7 @@ pub(super) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Vec<Pair<'a>> {
         if let ([was], [is]) = (&olds[..], &news[..]) {
             let moved = if was.name == is.name { String::new() } else { format!(", was {}", was.name) };
             let label = format!("{}{moved}", new.label(is.id));
-            pairs.push(Pair { name: is.name.clone(), label, copies: [olds, news] });
+            pairs.push(Pair { name: is.name.clone(), module: new.qualifier(is.id), label, copies: [olds, news] });
         } else {
             by_name.extend(olds.into_iter().map(|it| (OLD, old, it)).chain(news.into_iter().map(|it| (NEW, new, it))));
         }
@@ -49,7 +51,7 @@ pub(super) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Vec<Pair<'a>> {
         names.entry((stable_name(&function.name), profile.qualifier(function.id))).or_default()[side].push(function);
     }
     for ((name, module), copies) in names {
-        pairs.push(Pair { label: label(&name, module), name, copies });
+        pairs.push(Pair { label: label(&name, module), name, module, copies });
     }
     pairs.sort_by(|a, b| a.label.cmp(&b.label));
     pairs

@@ -27,12 +27,13 @@ pub(super) fn find(file: &[u8]) -> Vec<CoreModule> {
     let mut pending = vec![(0..file.len(), None, None)];
     while let Some((range, index, given_name)) = pending.pop() {
         let mut scope = Scope::read(file, range);
-        let own_name = |module: &Item<'_>| module_name(file, module.range.clone()?);
+        let own_name = |module: &Item<'_>| module_name(file, module.range.clone()?).map(without_build);
         let outer = index.map(|index: usize| {
             let name = given_name.or(scope.name).or_else(|| own_name(scope.modules.iter().find(|it| it.is_defined())?));
             name.map_or_else(|| format!("component{index}"), str::to_owned)
         });
-        let first = scope.modules.iter().position(Item::is_defined);
+        let has_main = scope.modules.iter().any(|it| it.is_defined() && it.name == Some(MAIN_MODULE));
+        let first = scope.modules.iter().position(Item::is_defined).filter(|_| !has_main);
         for (index, module) in scope.modules.iter().enumerate() {
             let Some(range) = module.range.clone() else { continue };
             // A linker names its module after the file, which may change with each build.
@@ -57,6 +58,13 @@ pub(super) fn find(file: &[u8]) -> Vec<CoreModule> {
 fn without_tool(name: &str) -> String {
     let rest = TOOL_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
     rest.filter(|rest| !rest.is_empty()).unwrap_or(name).into()
+}
+
+/// A linker's name for a module is that of its file, to which Cargo adds a hash that changes with the compiler and its flags.
+fn without_build(name: &str) -> &str {
+    let Some(stem) = name.strip_suffix(".wasm").filter(|stem| !stem.is_empty()) else { return name };
+    let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    stem.rsplit_once('-').filter(|(rest, last)| !rest.is_empty() && is_hash(last)).map_or(stem, |(rest, _)| rest)
 }
 
 /// The second `lib` becomes `lib#2`.
