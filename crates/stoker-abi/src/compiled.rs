@@ -37,12 +37,14 @@ impl CompiledFunction {
     }
 }
 
-/// A 32-bit field that takes `target + addend - the field's address`.
+/// Four bytes that depend on the address `target + addend`.
+///
+/// On x86-64 they are a field, which takes that less its own address. On AArch64 they are [an instruction](crate::aarch64).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relocation {
     /// The field's offset in the code.
     pub at: u32,
-    /// Usually minus the distance from the field to the end of its instruction.
+    /// On x86-64, minus the distance from the field to the end of its instruction. On AArch64, zero.
     pub addend: i32,
     /// What it refers to.
     pub target: Target,

@@ -1,12 +1,17 @@
 //! The calling convention of every tier: Cranelift's `Tail`, with nothing passed on the stack.
 //!
-//! Each processor's folder [lists the registers](crate::x64). What does not fit in them goes through a buffer in the store,
-//! so a tail call never has to resize a frame. The receiver empties the buffer before it runs any other guest or host
-//! code. The upper half of a register that holds an `i32` is undefined.
+//! Each processor has as many registers for it, which [`x64`](crate::x64) and [`aarch64`](crate::aarch64) list. What does not
+//! fit in them goes through a buffer in the store, so a tail call never has to resize a frame. The receiver empties the buffer
+//! before it runs any other guest or host code. The upper half of a register that holds an `i32` is undefined.
 
 use stoker_module::{Repr, ValType};
 
-use crate::x64::{ARGUMENT_GPRS, PASSING_XMMS, RESULT_GPRS};
+/// How many integer registers pass the arguments that follow the context.
+pub const ARGUMENT_GPRS: usize = 5;
+/// How many pass results.
+pub const RESULT_GPRS: usize = 4;
+/// How many vector registers pass arguments, or results.
+pub const PASSING_VECTORS: u8 = 8;
 
 /// The most parameters, or results, that a function may have.
 pub const MAX_ARITY: usize = 1000;
@@ -44,26 +49,26 @@ pub enum Passed {
 /// Where each argument travels.
 #[inline]
 pub fn arguments(types: &[ValType]) -> impl Iterator<Item = (Repr, Passed)> {
-    assign(types, ARGUMENT_GPRS.len() as u8)
+    assign(types, ARGUMENT_GPRS as u8)
 }
 
 /// Where each result travels.
 #[inline]
 pub fn results(types: &[ValType]) -> impl Iterator<Item = (Repr, Passed)> {
-    assign(types, RESULT_GPRS.len() as u8)
+    assign(types, RESULT_GPRS as u8)
 }
 
 #[inline]
 fn assign(types: &[ValType], gpr_limit: u8) -> impl Iterator<Item = (Repr, Passed)> {
-    let (mut gprs, mut xmms, mut buffered) = (0, 0, 0);
+    let (mut gprs, mut vectors, mut buffered) = (0, 0, 0);
     types.iter().map(move |ty| {
         let repr = ty.repr();
         let passed = if repr.is_int() && gprs < gpr_limit {
             gprs += 1;
             Passed::Integer(gprs - 1)
-        } else if !repr.is_int() && xmms < PASSING_XMMS {
-            xmms += 1;
-            Passed::Vector(xmms - 1)
+        } else if !repr.is_int() && vectors < PASSING_VECTORS {
+            vectors += 1;
+            Passed::Vector(vectors - 1)
         } else {
             buffered += 16;
             Passed::Buffer(buffered - 16)

@@ -7,7 +7,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod aarch64;
 pub mod allocator;
+mod architecture;
 mod builtin;
 mod compiled;
 mod contexts;
@@ -24,6 +26,7 @@ mod stored;
 mod trap;
 pub mod x64;
 
+pub use architecture::Architecture;
 pub use builtin::Builtin;
 pub use compiled::{CompiledFunction, OPTIMIZED_ALIGNMENT, Relocation, Routine, Target};
 pub use contexts::ContextNode;

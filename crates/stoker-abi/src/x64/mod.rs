@@ -60,10 +60,8 @@ impl Reg {
 }
 
 /// The integer arguments that follow the context.
-pub const ARGUMENT_GPRS: [Reg; 5] = [RSI, RDX, RCX, R8, R9];
-pub const RESULT_GPRS: [Reg; 4] = [RAX, RCX, RDX, RSI];
-/// How many vector registers pass arguments, or results.
-pub const PASSING_XMMS: u8 = 8;
+pub const ARGUMENT_GPRS: [Reg; crate::convention::ARGUMENT_GPRS] = [RSI, RDX, RCX, R8, R9];
+pub const RESULT_GPRS: [Reg; crate::convention::RESULT_GPRS] = [RAX, RCX, RDX, RSI];
 /// The meter, while a store meters instructions. It is the register that Cranelift can pin.
 pub const METER: Reg = R15;
 
