@@ -5,6 +5,11 @@
 #![forbid(unsafe_code)]
 #![allow(missing_docs, reason = "most items are named as in the processor's manual")]
 
+pub mod aarch64;
+mod listing;
 pub mod x64;
 
+#[cfg(target_arch = "aarch64")]
+pub use aarch64::disassemble;
+#[cfg(not(target_arch = "aarch64"))]
 pub use x64::disassemble;

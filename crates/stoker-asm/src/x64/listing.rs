@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter, Mnemonic};
-use stoker_abi::{CompiledFunction, Inlined, Target};
+use stoker_abi::{CompiledFunction, Target};
+
+use crate::listing::{ENTRY, note_sites, table_entries};
 
 /// Each instruction with its offset, what it refers to, and the Wasm instruction that it calls or may trap for.
 pub fn disassemble(compiled: &CompiledFunction, describe: &dyn Fn(Target) -> String) -> String {
@@ -41,21 +43,8 @@ pub fn disassemble(compiled: &CompiledFunction, describe: &dyn Fn(Target) -> Str
             }
             None => {}
         }
-        while let Some(site) = sites.next_if(|site| site.code < end) {
-            let offset = Inlined::expand(&compiled.inlined, site.position).next().expect("a position has a frame");
-            let _ = write!(line, " ; at {offset:#x}");
-        }
+        note_sites(&mut line, compiled, &mut sites, end);
         let _ = writeln!(listing, "{}", line.trim_end());
     }
     listing
-}
-
-/// The size of an entry in a table of jumps.
-const ENTRY: usize = 4;
-
-/// Both compilers put a table of jumps among the instructions, just after those that take its address and use it. Each
-/// entry is a distance within the function, which four bytes of instructions hardly ever are.
-fn table_entries(code: &[u8], start: usize) -> usize {
-    let is_entry = |bytes: &&[u8; ENTRY]| (i32::from_le_bytes(**bytes).unsigned_abs() as usize) < code.len();
-    code[start..].as_chunks().0.iter().take_while(is_entry).count()
 }
