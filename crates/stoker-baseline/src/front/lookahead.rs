@@ -22,8 +22,9 @@ pub struct Lookahead<'m> {
 }
 
 impl Lookahead<'_> {
+    /// The byte that is so far after the first of the instruction under way.
     #[inline(always)]
-    fn peek(&self, distance: usize) -> Option<u8> {
+    pub fn peek(&self, distance: usize) -> Option<u8> {
         self.visible.get(self.position as usize + distance).copied()
     }
 

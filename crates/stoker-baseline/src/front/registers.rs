@@ -8,174 +8,99 @@
 //! handlers.
 
 use std::hint::select_unpredictable;
-use std::ops::{BitAnd, BitOr, Sub};
 
-use stoker_asm::x64::{R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBX, RCX, RDI, RDX, RSI, Reg, xmm};
-use stoker_module::Repr;
-
-/// The context, and so the base of the first memory, unless that is imported or shared.
-pub const CONTEXT: Reg = RBX;
-/// The base of a first memory that is. A callee keeps it, so it holds across calls to other instances too.
-pub const DISTANT_BASE: Reg = R14;
-/// For use within one instruction.
-pub const SCRATCH: Reg = R11;
-/// For use within one instruction.
-pub const VECTOR_SCRATCH: [Reg; 3] = [xmm(15), xmm(14), xmm(13)];
-
-/// A set of registers. It iterates from the lowest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RegSet(u32);
-
-impl RegSet {
-    pub const EMPTY: Self = Self(0);
-    /// Only registers that a callee may overwrite are allocated, so a prologue has none to save.
-    pub const GPRS: Self = Self::of(&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10]);
-    /// Those that a resident may have, unless they have another use.
-    pub const RESIDENT: Self = Self::of(&[R12, R13, R14, R15]);
-    pub const XMMS: Self = Self((1 << VECTOR_SCRATCH[2].0) - (1 << xmm(0).0));
-
-    #[inline(always)]
-    pub const fn of(regs: &[Reg]) -> Self {
-        match regs {
-            [] => Self::EMPTY,
-            [first, rest @ ..] => Self(1 << first.index() | Self::of(rest).0),
-        }
-    }
-
-    /// The registers that a value of this type may be given.
-    #[inline(always)]
-    pub const fn class(repr: Repr) -> Self {
-        if repr.is_int() { Self::GPRS } else { Self::XMMS }
-    }
-
-    #[inline(always)]
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    #[inline(always)]
-    pub fn contains(self, reg: Reg) -> bool {
-        self.0 >> reg.index() & 1 != 0
-    }
-
-    #[inline(always)]
-    pub fn with(self, reg: Reg) -> Self {
-        Self(self.0 | 1 << reg.index())
-    }
-
-    #[inline(always)]
-    pub fn without(self, reg: Reg) -> Self {
-        Self(self.0 & !(1 << reg.index()))
-    }
-}
-
-impl Iterator for RegSet {
-    type Item = Reg;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Reg> {
-        let lowest = (!self.is_empty()).then(|| Reg(self.0.trailing_zeros() as u8))?;
-        self.0 &= self.0 - 1;
-        Some(lowest)
-    }
-}
-
-impl BitAnd for RegSet {
-    type Output = Self;
-
-    #[inline(always)]
-    fn bitand(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-}
-
-impl BitOr for RegSet {
-    type Output = Self;
-
-    #[inline(always)]
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-impl Sub for RegSet {
-    type Output = Self;
-
-    #[inline(always)]
-    fn sub(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
-    }
-}
+use super::isa::{Isa, Register};
+use super::reg_set::RegSet;
 
 /// Which registers have a copy of which locals. No local is in two.
-#[derive(Clone, Copy, Default)]
-pub struct Cache {
-    valid: RegSet,
+#[derive(Clone, Copy)]
+pub struct Cache<I: Isa> {
+    valid: RegSet<I>,
     /// Validation allows a function 50,000 locals, so an index fits.
-    locals: [u16; Reg::COUNT],
+    locals: <I::Reg as Register>::Locals,
 }
 
-impl Cache {
+impl<I: Isa> Default for Cache<I> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { valid: RegSet::EMPTY, locals: I::Reg::NO_LOCALS }
+    }
+}
+
+impl<I: Isa> Cache<I> {
     /// Keeps only what `other` agrees with.
     #[inline]
     pub fn meet(&mut self, other: &Self) {
         self.valid = self.valid & other.valid;
         for reg in self.valid {
-            self.valid.0 ^= u32::from(self.locals[reg.index()] != other.locals[reg.index()]) << reg.index();
+            self.valid = self.valid.without_if(self.locals[reg.index()] != other.locals[reg.index()], reg);
         }
     }
 
     #[inline(always)]
-    pub fn evict(&mut self, reg: Reg) {
+    pub fn evict(&mut self, reg: I::Reg) {
         self.valid = self.valid.without(reg);
     }
 
     #[inline(always)]
     pub fn clear(&mut self) {
-        self.valid = self.valid & RegSet::RESIDENT;
+        self.valid = self.valid & I::RESIDENT;
     }
 }
 
 /// The state of the registers at one point in the code.
-#[derive(Default)]
-pub struct Registers {
-    pub cache: Cache,
+pub struct Registers<I: Isa> {
+    pub cache: Cache<I>,
     /// For each local, the register that last cached it. Only `cache` says whether it still does.
-    hints: Vec<Reg>,
-    held: RegSet,
+    hints: Vec<I::Reg>,
+    held: RegSet<I>,
     /// For each held register, its operand's height on the stack.
-    heights: [u32; Reg::COUNT],
+    heights: [u32; 64],
     /// Those that the instruction under way is using.
-    locked: RegSet,
+    locked: RegSet<I>,
     /// Those above the one last allocated. Eviction takes turns, which comes close to oldest first.
-    next_victims: RegSet,
+    next_victims: RegSet<I>,
 }
 
-impl Registers {
+impl<I: Isa> Default for Registers<I> {
+    fn default() -> Self {
+        let none = RegSet::EMPTY;
+        Self {
+            cache: Cache::default(),
+            hints: Vec::new(),
+            held: none,
+            heights: [0; 64],
+            locked: none,
+            next_victims: none,
+        }
+    }
+}
+
+impl<I: Isa> Registers<I> {
     /// Starts on a function with this many locals.
     pub fn reset(&mut self, locals: usize) {
         self.cache.valid = RegSet::EMPTY;
         (self.held, self.locked, self.next_victims) = Default::default();
         if self.hints.len() < locals {
-            self.hints.resize(locals, RAX);
+            self.hints.resize(locals, I::Reg::default());
         }
     }
 
     /// Locks a register that is neither held nor locked, a free one if possible.
     #[inline(always)]
-    pub fn allocate(&mut self, class: RegSet) -> Option<Reg> {
+    pub fn allocate(&mut self, class: RegSet<I>) -> Option<I::Reg> {
         let available = class - self.held - self.locked;
         let (free, in_turn) = (available - self.cache.valid, available & self.next_victims);
         let victims = select_unpredictable(in_turn.is_empty(), available, in_turn);
         let reg = select_unpredictable(free.is_empty(), victims, free).next()?;
-        self.next_victims = select_unpredictable(free.is_empty(), RegSet(!1 << reg.index()), self.next_victims);
+        self.next_victims = select_unpredictable(free.is_empty(), RegSet::above(reg), self.next_victims);
         self.cache.evict(reg);
         self.lock(reg);
         Some(reg)
     }
 
     #[inline(always)]
-    pub fn lock(&mut self, reg: Reg) {
+    pub fn lock(&mut self, reg: I::Reg) {
         self.locked = self.locked.with(reg);
     }
 
@@ -186,13 +111,13 @@ impl Registers {
 
     /// Gives a register that caches nothing to the operand at `height`.
     #[inline(always)]
-    pub fn hold(&mut self, reg: Reg, height: usize) {
+    pub fn hold(&mut self, reg: I::Reg, height: usize) {
         self.held = self.held.with(reg);
         self.heights[reg.index()] = height as u32;
     }
 
     #[inline(always)]
-    pub fn release(&mut self, reg: Reg) {
+    pub fn release(&mut self, reg: I::Reg) {
         self.held = self.held.without(reg);
     }
 
@@ -202,48 +127,48 @@ impl Registers {
     }
 
     #[inline(always)]
-    pub fn held(&self) -> RegSet {
+    pub fn held(&self) -> RegSet<I> {
         self.held
     }
 
     /// The height of the operand that holds a register.
     #[inline(always)]
-    pub fn height(&self, reg: Reg) -> usize {
+    pub fn height(&self, reg: I::Reg) -> usize {
         self.heights[reg.index()] as usize
     }
 
     /// The register that the deepest operand of a class holds: the one that will be needed last.
-    pub fn deepest(&self, class: RegSet) -> Option<Reg> {
+    pub fn deepest(&self, class: RegSet<I>) -> Option<I::Reg> {
         ((self.held & class) - self.locked).min_by_key(|&reg| self.height(reg))
     }
 
     /// The register that caches a local.
     #[inline(always)]
-    pub fn find(&self, local: u16) -> Option<Reg> {
+    pub fn find(&self, local: u16) -> Option<I::Reg> {
         let reg = self.hints[usize::from(local)];
         (self.cache.valid.contains(reg) & (self.cache.locals[reg.index()] == local)).then_some(reg)
     }
 
     /// The register of a local that is a resident.
     #[inline(always)]
-    pub fn home(&self, local: u16) -> Option<Reg> {
-        self.find(local).filter(|&reg| RegSet::RESIDENT.contains(reg))
+    pub fn home(&self, local: u16) -> Option<I::Reg> {
+        self.find(local).filter(|&reg| I::RESIDENT.contains(reg))
     }
 
     /// Each resident and its register.
-    pub fn residents(&self) -> impl Iterator<Item = (u16, Reg)> + use<> {
+    pub fn residents(&self) -> impl Iterator<Item = (u16, I::Reg)> + use<I> {
         let cache = self.cache;
-        (cache.valid & RegSet::RESIDENT).map(move |reg| (cache.locals[reg.index()], reg))
+        (cache.valid & I::RESIDENT).map(move |reg| (cache.locals[reg.index()], reg))
     }
 
     #[inline(always)]
-    pub fn is_locked(&self, reg: Reg) -> bool {
+    pub fn is_locked(&self, reg: I::Reg) -> bool {
         self.locked.contains(reg)
     }
 
     /// Notes that a register which is not held has the value of a local which is not cached.
     #[inline(always)]
-    pub fn remember(&mut self, local: u16, reg: Reg) {
+    pub fn remember(&mut self, local: u16, reg: I::Reg) {
         self.hints[usize::from(local)] = reg;
         self.cache.locals[reg.index()] = local;
         self.cache.valid = self.cache.valid.with(reg);
@@ -253,11 +178,11 @@ impl Registers {
     #[inline(always)]
     pub fn forget(&mut self, local: u16) {
         let reg = self.hints[usize::from(local)];
-        self.cache.valid.0 &= !(u32::from(self.cache.locals[reg.index()] == local) << reg.index());
+        self.cache.valid = self.cache.valid.without_if(self.cache.locals[reg.index()] == local, reg);
     }
 
     /// Goes back to the cache of an earlier point.
-    pub fn restore(&mut self, cache: &Cache) {
+    pub fn restore(&mut self, cache: &Cache<I>) {
         self.cache = *cache;
         for reg in cache.valid {
             self.hints[usize::from(cache.locals[reg.index()])] = reg;

@@ -19,10 +19,12 @@ const SAMPLE: usize = 4096;
 const CANDIDATES: usize = 128;
 /// A register must be saved and restored, which one or two mentions do not repay.
 const MIN_MENTIONS: u16 = 3;
-const MAX_RESIDENTS: usize = 4;
+/// No target has registers for more.
+const MAX_RESIDENTS: usize = 9;
 
-/// The integer locals that seem to be mentioned most, the busiest first.
-pub fn busiest(body: &[u8], locals: &[Local]) -> impl Iterator<Item = u16> + use<> {
+/// At most `limit` of the integer locals that seem to be mentioned most, the busiest first.
+#[inline]
+pub fn busiest(body: &[u8], locals: &[Local], limit: usize) -> impl Iterator<Item = u16> + use<> {
     let mut mentions = [0_u16; 256];
     for pair in body[..body.len().min(SAMPLE)].windows(2) {
         mentions[usize::from(pair[1])] += u16::from(pair[0].wrapping_sub(LOCAL_GET) < 3);
@@ -30,9 +32,9 @@ pub fn busiest(body: &[u8], locals: &[Local]) -> impl Iterator<Item = u16> + use
     let mut best = [(0, 0); MAX_RESIDENTS];
     for ((index, local), count) in (0..).zip(locals).zip(mentions).take(CANDIDATES) {
         let is_candidate = matches!(local.repr, Repr::I32 | Repr::I64) && local.owner == index;
-        if is_candidate && count >= MIN_MENTIONS && count > best[MAX_RESIDENTS - 1].0 {
-            best[MAX_RESIDENTS - 1] = (count, index);
-            best.sort_by_key(|&(count, _)| Reverse(count));
+        if is_candidate && count >= MIN_MENTIONS && count > best[limit - 1].0 {
+            best[limit - 1] = (count, index);
+            best[..limit].sort_by_key(|&(count, _)| Reverse(count));
         }
     }
     best.into_iter().take_while(|&(count, _)| count > 0).map(|(_, index)| index)

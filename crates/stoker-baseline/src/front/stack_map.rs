@@ -4,10 +4,10 @@
 //! references, and the operands in slots that are. It shares with the map before it all that has not been popped since.
 
 use stoker_abi::{FrameTables, List};
-use stoker_asm::x64::Slot;
 use stoker_module::Repr;
 
-use super::value::{Location, Value};
+use super::isa::Isa;
+use super::value::{Location, Slot, Value};
 
 pub struct StackMap {
     locals: List,
@@ -36,7 +36,7 @@ impl StackMap {
 
     /// The slots that hold references now.
     #[inline(always)]
-    pub fn references(&mut self, stack: &[Value], frames: &mut FrameTables) -> List {
+    pub fn references(&mut self, stack: &[Value<impl Isa>], frames: &mut FrameTables) -> List {
         if self.changed != usize::MAX || !self.operands.is_empty() {
             self.update(stack, frames);
         }
@@ -46,7 +46,7 @@ impl StackMap {
     /// An operand that is still a reference in its slot, and has not been put there again, has never been popped. Nor
     /// then has any below it.
     #[inline(never)]
-    fn update(&mut self, stack: &[Value], frames: &mut FrameTables) {
+    fn update(&mut self, stack: &[Value<impl Isa>], frames: &mut FrameTables) {
         let changed = std::mem::replace(&mut self.changed, usize::MAX);
         let slot_at = |height: usize| match stack.get(height).map(|value| (value.repr(), value.location())) {
             Some((Repr::Ref, Location::Slot(slot))) => Some(slot),

@@ -1,15 +1,22 @@
 //! An entry of the operand stack.
 
-use stoker_asm::x64::{Reg, Slot};
+use std::marker::PhantomData;
+
 use stoker_module::Repr;
+
+use super::isa::{Isa, Register};
+
+/// A place in the frame, by its offset from the frame pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(pub i32);
 
 /// Where an operand is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Location {
+pub enum Location<I: Isa> {
     /// Nowhere yet: it is whatever this local holds.
     Local(u16),
     /// In a register of its own.
-    Reg(Reg),
+    Reg(I::Reg),
     /// Nowhere yet: it is this integer, sign-extended.
     Const(i32),
     /// In the slot for its height on the stack.
@@ -21,26 +28,26 @@ pub enum Location {
 /// They are packed by hand. An entry is mostly popped just after it is pushed, and a processor forwards
 /// one store to one load at once, but stalls on a load that spans the stores of several fields.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Value(u64);
+pub struct Value<I>(u64, PhantomData<I>);
 
-impl Value {
+impl<I: Isa> Value<I> {
     #[inline(always)]
-    pub fn new(repr: Repr, location: Location) -> Self {
+    pub fn new(repr: Repr, location: Location<I>) -> Self {
         let (tag, payload) = match location {
             Location::Local(local) => (0, local.into()),
-            Location::Reg(reg) => (1, reg.0.into()),
+            Location::Reg(reg) => (1, reg.index() as u32),
             Location::Const(value) => (2, value as u32),
             Location::Slot(slot) => (3, slot.0 as u32),
         };
-        Self(u64::from(payload) << 32 | (repr as u64) << 8 | tag)
+        Self(u64::from(payload) << 32 | (repr as u64) << 8 | tag, PhantomData)
     }
 
     #[inline(always)]
-    pub fn location(self) -> Location {
+    pub fn location(self) -> Location<I> {
         let payload = (self.0 >> 32) as u32;
         match self.0 as u8 {
             0 => Location::Local(payload as u16),
-            1 => Location::Reg(Reg(payload as u8)),
+            1 => Location::Reg(I::Reg::from_index(payload as u8)),
             2 => Location::Const(payload as i32),
             _ => Location::Slot(Slot(payload as i32)),
         }
@@ -72,8 +79,8 @@ impl Value {
 
 /// What an instruction can read an operand from, as things stand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Reg(Reg),
+pub enum Source<I: Isa> {
+    Reg(I::Reg),
     Const(i32),
     Slot(Slot),
 }

@@ -3,21 +3,20 @@
 //! Every write is a locked instruction, and so a full barrier. A plain load is then sequentially consistent.
 
 use stoker_abi::Trap;
-use stoker_asm::x64::Width::{W32, W64};
-use stoker_asm::x64::{Alu, Cond, Exchange, Mem, MulDiv, RAX};
-use stoker_module::Repr;
-use stoker_module::instr::{Access, Atomic, MemArg, Rmw, RuntimeOp};
+use stoker_asm::x64::Width::W64;
+use stoker_asm::x64::{Alu, Cond, Exchange, MulDiv, RAX};
+use stoker_module::instr::{Access, Atomic, MemArg, Rmw};
 
-use super::Codegen;
-use crate::front::registers::SCRATCH;
+use crate::masm::*;
+use crate::x64::Codegen;
 
-impl Codegen<'_> {
+impl Atomics for Codegen<'_> {
     #[inline(never)]
-    pub fn atomic(&mut self, op: Atomic, access: Access, at: MemArg) {
+    fn atomic(&mut self, op: Atomic, access: Access, at: MemArg) {
         match op {
             Atomic::Load => {
                 let address = self.pop_aligned_address(at, access.bytes);
-                self.load_access(access, address, Some(Trap::MemoryOutOfBounds));
+                self.push_loaded(access, address, Some(Trap::MemoryOutOfBounds));
             }
             Atomic::Store => {
                 self.exchange(Exchange::Plain, access, at);
@@ -39,20 +38,12 @@ impl Codegen<'_> {
         }
     }
 
-    /// A memory's base is aligned, so only the low bits of the address and of the offset matter.
-    fn pop_aligned_address(&mut self, at: MemArg, bytes: u8) -> Mem {
-        if bytes > 1 {
-            self.move_to_reg(Repr::I32, SCRATCH, self.source(self.top()));
-            let excess = at.offset % u64::from(bytes);
-            if excess != 0 {
-                self.asm.alu_imm(Alu::Add, W32, SCRATCH, excess as i32);
-            }
-            self.asm.test_imm(W32, SCRATCH, i32::from(bytes - 1));
-            self.trap_if(Cond::NOT_EQUAL, Trap::UnalignedAtomic);
-        }
-        self.pop_address(at, bytes)
+    fn fence(&mut self) {
+        self.asm.mfence();
     }
+}
 
+impl Codegen<'_> {
     fn exchange(&mut self, op: Exchange, Access { repr, bytes, .. }: Access, at: MemArg) {
         let value = self.pop();
         let reg = self.writable(value);
@@ -91,10 +82,5 @@ impl Codegen<'_> {
             self.asm.movzx(bytes, RAX, RAX);
         }
         self.push_reg(repr, RAX);
-    }
-
-    pub fn futex(&mut self, op: RuntimeOp, at: MemArg) {
-        self.int_const(Repr::I64, at.offset);
-        self.call_runtime(op, at.memory, 0);
     }
 }

@@ -5,13 +5,11 @@ use stoker_asm::x64::Width::{W32, W64};
 use stoker_asm::x64::avx::*;
 use stoker_asm::x64::{Alu, Cond, Reg, Rip, Rotate};
 use stoker_module::Repr;
-use stoker_module::instr::Conversion;
 use stoker_module::instr::Sign::{self, Signed, Unsigned};
 
 use super::float::{float_bits, scalar, ucomis};
-use crate::front::registers::{SCRATCH, VECTOR_SCRATCH};
-use crate::front::value::{Location, Value};
-use crate::x64::{Codegen, width};
+use crate::masm::*;
+use crate::x64::{Codegen, SCRATCH, VECTOR_SCRATCH, width};
 
 const TWO_TO_THE_63: f64 = (1u64 << 63) as f64;
 
@@ -25,75 +23,13 @@ fn bounds(to: Repr, from: Repr, sign: Sign) -> (f64, f64) {
     }
 }
 
-impl Codegen<'_> {
-    #[inline(always)]
-    pub fn convert(&mut self, to: Repr, from: Repr, how: Conversion) {
-        match how {
-            Conversion::Wrap => self.wrap(),
-            Conversion::Extend(sign) => self.extend(sign),
-            Conversion::Trunc(sign) => self.truncate_or_trap(to, from, sign),
-            Conversion::TruncSat(sign) => self.truncate_saturating(to, from, sign),
-            Conversion::FromInt(sign) => self.int_to_float(to, from, sign),
-            Conversion::Resize => self.resize(to, from),
-            Conversion::Reinterpret => self.reinterpret(to, from),
-        }
-    }
-
-    fn wrap(&mut self) {
-        // The instruction before may have seen this one coming.
-        if self.top().repr() == Repr::I32 {
-            return;
-        }
+impl Conversions for Codegen<'_> {
+    fn keep_low_half(&mut self) {
         let value = self.pop();
-        if let Location::Const(_) | Location::Slot(_) = value.location() {
-            return self.stack.push(Value::new(Repr::I32, value.location()));
-        }
         let from = self.reg_or_slot(value);
         let to = self.result(Repr::I32);
         self.asm.mov(W32, to, from);
         self.push_reg(Repr::I32, to);
-    }
-
-    fn extend(&mut self, sign: Sign) {
-        // A condition passes through on its way to an `i64.eqz`.
-        if self.condition.is_some() {
-            return;
-        }
-        let value = self.pop();
-        let reg = match (value.constant(), sign) {
-            (Some(constant), Signed) => return self.int_const(Repr::I64, i64::from(constant) as u64),
-            (Some(constant), Unsigned) => return self.int_const(Repr::I64, (constant as u32).into()),
-            (None, Unsigned) => self.writable(value),
-            (None, Signed) => {
-                let from = self.reg_or_slot(value);
-                let to = self.result(Repr::I64);
-                self.asm.movsx(W64, 4, to, from);
-                to
-            }
-        };
-        self.push_reg(Repr::I64, reg);
-    }
-
-    fn compare_with_number(&mut self, repr: Repr, float: Reg, number: f64) {
-        self.asm.avx2(ucomis(scalar(repr)), float, Rip);
-        self.literal(float_bits(scalar(repr), number), repr.size());
-    }
-
-    /// Truncates a float that is in range. A signed result that is not is the lowest integer.
-    fn truncate_unchecked(&mut self, to: Repr, from: Repr, sign: Sign, float: Reg) -> Reg {
-        let op = if from == Repr::F64 { VCVTTSD2SI } else { VCVTTSS2SI };
-        let int = self.allocate(to);
-        self.asm.avx2(op.sized(if sign == Signed { width(to) } else { W64 }), int, float);
-        if sign == Unsigned && to == Repr::I64 {
-            // From 2^63 up, that gave the top bit alone. The other bits are those of the excess.
-            self.asm.test(W64, int, int);
-            let fits = self.asm.skip(!Cond::SIGN);
-            self.with_number(VSUBPS, scalar(from), VECTOR_SCRATCH[0], float, TWO_TO_THE_63);
-            self.asm.avx2(op.sized(W64), SCRATCH, VECTOR_SCRATCH[0]);
-            self.asm.alu(Alu::Or, W64, int, SCRATCH);
-            self.asm.land(fits);
-        }
-        int
     }
 
     fn truncate_or_trap(&mut self, to: Repr, from: Repr, sign: Sign) {
@@ -164,5 +100,29 @@ impl Codegen<'_> {
             self.asm.avx2(VMOVD.sized(width(from)), new, old);
         }
         self.push_reg(to, new);
+    }
+}
+
+impl Codegen<'_> {
+    fn compare_with_number(&mut self, repr: Repr, float: Reg, number: f64) {
+        self.asm.avx2(ucomis(scalar(repr)), float, Rip);
+        self.literal(float_bits(scalar(repr), number), repr.size());
+    }
+
+    /// Truncates a float that is in range. A signed result that is not is the lowest integer.
+    fn truncate_unchecked(&mut self, to: Repr, from: Repr, sign: Sign, float: Reg) -> Reg {
+        let op = if from == Repr::F64 { VCVTTSD2SI } else { VCVTTSS2SI };
+        let int = self.allocate(to);
+        self.asm.avx2(op.sized(if sign == Signed { width(to) } else { W64 }), int, float);
+        if sign == Unsigned && to == Repr::I64 {
+            // From 2^63 up, that gave the top bit alone. The other bits are those of the excess.
+            self.asm.test(W64, int, int);
+            let fits = self.asm.skip(!Cond::SIGN);
+            self.with_number(VSUBPS, scalar(from), VECTOR_SCRATCH[0], float, TWO_TO_THE_63);
+            self.asm.avx2(op.sized(W64), SCRATCH, VECTOR_SCRATCH[0]);
+            self.asm.alu(Alu::Or, W64, int, SCRATCH);
+            self.asm.land(fits);
+        }
+        int
     }
 }

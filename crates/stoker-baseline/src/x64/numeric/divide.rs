@@ -7,12 +7,11 @@ use stoker_module::Repr;
 use stoker_module::instr::Division::{self, Quotient, Remainder};
 use stoker_module::instr::Sign::{self, Signed, Unsigned};
 
-use crate::front::registers::SCRATCH;
-use crate::front::value::Value;
-use crate::x64::{Codegen, width};
+use crate::masm::*;
+use crate::x64::{Codegen, SCRATCH, Value, width};
 
-impl Codegen<'_> {
-    pub fn divide(&mut self, repr: Repr, division: Division, sign: Sign) {
+impl Divisions for Codegen<'_> {
+    fn divide(&mut self, repr: Repr, division: Division, sign: Sign) {
         let (divisor, dividend) = (self.pop(), self.pop());
         let result = match divisor.constant() {
             Some(divisor @ 1..) if divisor.count_ones() == 1 => self.by_power_of_two(dividend, divisor, division, sign),
@@ -21,7 +20,9 @@ impl Codegen<'_> {
         };
         self.push_reg(repr, result);
     }
+}
 
+impl Codegen<'_> {
     fn by_power_of_two(&mut self, dividend: Value, divisor: i32, division: Division, sign: Sign) -> Reg {
         let (width, bits) = (width(dividend.repr()), divisor.ilog2() as u8);
         let reg = self.writable(dividend);

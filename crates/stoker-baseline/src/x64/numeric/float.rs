@@ -7,8 +7,8 @@ use stoker_asm::x64::{Cond, Reg, Rip};
 use stoker_module::Repr;
 use stoker_module::instr::{Cmp, FloatBinary, FloatUnary};
 
-use crate::front::registers::{SCRATCH, VECTOR_SCRATCH};
-use crate::x64::Codegen;
+use crate::masm::*;
+use crate::x64::{Codegen, SCRATCH, VECTOR_SCRATCH};
 
 pub fn scalar(repr: Repr) -> Format {
     if repr == Repr::F64 { Sd } else { Ss }
@@ -61,32 +61,8 @@ pub fn ucomis(format: Format) -> Op {
     if format.is_double() { VUCOMISD } else { VUCOMISS }
 }
 
-impl Codegen<'_> {
-    pub fn load_constant(&mut self, repr: Repr, to: Reg, bits: u128) {
-        if bits == 0 {
-            return self.asm.avx3(VXORPS, to, to, to);
-        }
-        self.load(repr, to, Rip);
-        self.literal(bits, repr.size());
-    }
-
-    pub fn float_const(&mut self, repr: Repr, bits: u128) {
-        let reg = self.result(repr);
-        self.load_constant(repr, reg, bits);
-        self.push_reg(repr, reg);
-    }
-
-    /// `op to, left, number`.
-    pub fn with_number(&mut self, op: Op, format: Format, to: Reg, left: Reg, number: f64) {
-        self.asm.avx3(op.of(format), to, left, Rip);
-        self.literal(float_bits(format, number), repr_of(format).size());
-    }
-
-    pub fn compare_lanes(&mut self, predicate: Predicate, format: Format, to: Reg, left: Reg, right: Reg) {
-        self.asm.avx3_imm(VCMPPS.of(format), to, left, right, predicate as u8);
-    }
-
-    pub fn float_compare(&mut self, repr: Repr, cmp: Cmp) {
+impl Floats for Codegen<'_> {
+    fn float_compare(&mut self, repr: Repr, cmp: Cmp) {
         let format = scalar(repr);
         let (right, left) = (self.pop_reg(), self.pop_reg());
         let (above, below, cond) = match cmp {
@@ -104,6 +80,28 @@ impl Codegen<'_> {
         };
         self.asm.avx2(ucomis(format), above, below);
         self.push_condition(cond);
+    }
+
+    #[inline(always)]
+    fn float_unary(&mut self, repr: Repr, op: FloatUnary) {
+        self.lanes_unary(scalar(repr), op);
+    }
+
+    #[inline(always)]
+    fn float_binary(&mut self, repr: Repr, op: FloatBinary) {
+        self.lanes_binary(scalar(repr), op);
+    }
+}
+
+impl Codegen<'_> {
+    /// `op to, left, number`.
+    pub fn with_number(&mut self, op: Op, format: Format, to: Reg, left: Reg, number: f64) {
+        self.asm.avx3(op.of(format), to, left, Rip);
+        self.literal(float_bits(format, number), repr_of(format).size());
+    }
+
+    pub fn compare_lanes(&mut self, predicate: Predicate, format: Format, to: Reg, left: Reg, right: Reg) {
+        self.asm.avx3_imm(VCMPPS.of(format), to, left, right, predicate as u8);
     }
 
     /// Pushes a result that may be a new NaN.
@@ -140,7 +138,7 @@ impl Codegen<'_> {
         }
     }
 
-    pub fn float_unary(&mut self, format: Format, op: FloatUnary) {
+    pub fn lanes_unary(&mut self, format: Format, op: FloatUnary) {
         let from = self.pop_reg();
         let to = self.result(repr_of(format));
         match op {
@@ -158,7 +156,7 @@ impl Codegen<'_> {
         }
     }
 
-    pub fn float_binary(&mut self, format: Format, op: FloatBinary) {
+    pub fn lanes_binary(&mut self, format: Format, op: FloatBinary) {
         let op = match op {
             FloatBinary::Add => VADDPS,
             FloatBinary::Sub => VSUBPS,

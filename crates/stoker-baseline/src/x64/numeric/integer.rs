@@ -1,14 +1,13 @@
 //! Integer arithmetic and comparisons, but for division.
 
 use stoker_asm::x64::avx::{Op, RORX, SARX, SHLX, SHRX};
-use stoker_asm::x64::{Alu, BitCount, Cond, Mem, RCX, Rotate};
+use stoker_asm::x64::{Alu, BitCount, Cond, Mem, RCX, Reg, Rotate};
 use stoker_module::Repr;
 use stoker_module::instr::Sign::{Signed, Unsigned};
 use stoker_module::instr::{Cmp, IntBinary, IntUnary, Shift};
 
-use crate::front::registers::SCRATCH;
-use crate::front::value::{Location, Source, Value};
-use crate::x64::{Codegen, width};
+use crate::masm::*;
+use crate::x64::{Codegen, Location, RESIDENT, SCRATCH, Source, Value, width};
 
 #[inline(always)]
 fn condition(cmp: Cmp) -> Cond {
@@ -26,28 +25,60 @@ fn condition(cmp: Cmp) -> Cond {
     }
 }
 
-impl Codegen<'_> {
+impl Integers for Codegen<'_> {
     #[inline(always)]
-    pub fn int_const(&mut self, repr: Repr, bits: u64) {
-        if repr == Repr::I32 || i32::try_from(bits as i64).is_ok() {
-            return self.push_lazy(Value::new(repr, Location::Const(bits as i32)));
+    fn int_compare(&mut self, repr: Repr, cmp: Cmp) {
+        self.compare_operands(repr, condition(cmp));
+    }
+
+    fn int_unary(&mut self, repr: Repr, op: IntUnary) {
+        let value = self.pop();
+        let from = self.reg_or_slot(value);
+        let to = self.result(repr);
+        match op {
+            IntUnary::Clz => self.asm.bit_count(BitCount::Lzcnt, width(repr), to, from),
+            IntUnary::Ctz => self.asm.bit_count(BitCount::Tzcnt, width(repr), to, from),
+            IntUnary::Popcnt => self.asm.bit_count(BitCount::Popcnt, width(repr), to, from),
+            IntUnary::Extend(bytes) => self.asm.movsx(width(repr), bytes, to, from),
         }
-        let reg = self.result(repr);
-        self.asm.mov_imm(reg, bits);
-        self.push_reg(repr, reg);
-    }
-
-    pub fn eqz(&mut self) {
-        let cond = self.pop_condition();
-        self.push_condition(!cond);
+        self.push_reg(repr, to);
     }
 
     #[inline(always)]
-    pub fn int_compare(&mut self, repr: Repr, cmp: Cmp) {
-        self.compare(repr, condition(cmp));
+    fn int_binary(&mut self, repr: Repr, op: IntBinary) {
+        // The low half of each of these depends on the operands' low halves alone.
+        let repr = if repr == Repr::I64 && self.next().feeds_wrap() { Repr::I32 } else { repr };
+        match op {
+            IntBinary::Add => self.add(repr),
+            IntBinary::Sub => self.subtract(repr),
+            IntBinary::Mul => self.multiply(repr),
+            IntBinary::And if repr == Repr::I32 && self.next().feeds_condition() => self.test_operands(),
+            IntBinary::And => self.bitwise(Alu::And, repr),
+            IntBinary::Or => self.bitwise(Alu::Or, repr),
+            IntBinary::Xor => self.bitwise(Alu::Xor, repr),
+        }
     }
 
-    fn compare(&mut self, repr: Repr, mut cond: Cond) {
+    fn shift(&mut self, repr: Repr, op: Shift) {
+        let (count, value) = (self.pop(), self.pop());
+        let mask = width(repr).bits() - 1;
+        match (op, count.constant().map(|count| count as u8 & mask)) {
+            (Shift::Shl, Some(count)) => self.shift_by_constant(Rotate::Shl, repr, value, count),
+            (Shift::Shr(Signed), Some(count)) => self.shift_by_constant(Rotate::Sar, repr, value, count),
+            (Shift::Shr(Unsigned), Some(count)) => self.shift_by_constant(Rotate::Shr, repr, value, count),
+            (Shift::Rotl, Some(count)) => self.rotate_by_constant(repr, value, count.wrapping_neg() & mask),
+            (Shift::Rotr, Some(count)) => self.rotate_by_constant(repr, value, count),
+            (Shift::Shl, None) => self.shift_by_variable(SHLX, repr, value, count),
+            (Shift::Shr(Signed), None) => self.shift_by_variable(SARX, repr, value, count),
+            (Shift::Shr(Unsigned), None) => self.shift_by_variable(SHRX, repr, value, count),
+            (Shift::Rotl, None) => self.rotate_by_variable(Rotate::Rol, repr, value, count),
+            (Shift::Rotr, None) => self.rotate_by_variable(Rotate::Ror, repr, value, count),
+        }
+    }
+}
+
+impl Codegen<'_> {
+    fn compare_operands(&mut self, repr: Repr, mut cond: Cond) {
         let (mut right, mut left) = (self.pop(), self.pop());
         if left.constant().is_some() {
             (left, right, cond) = (right, left, cond.swapped());
@@ -64,43 +95,26 @@ impl Codegen<'_> {
         self.push_condition(cond);
     }
 
-    pub fn int_unary(&mut self, repr: Repr, op: IntUnary) {
-        let value = self.pop();
-        let from = self.reg_or_slot(value);
-        let to = self.result(repr);
-        match op {
-            IntUnary::Clz => self.asm.bit_count(BitCount::Lzcnt, width(repr), to, from),
-            IntUnary::Ctz => self.asm.bit_count(BitCount::Tzcnt, width(repr), to, from),
-            IntUnary::Popcnt => self.asm.bit_count(BitCount::Popcnt, width(repr), to, from),
-            IntUnary::Extend(bytes) => self.asm.movsx(width(repr), bytes, to, from),
-        }
-        self.push_reg(repr, to);
-    }
-
+    /// The left operand of a one-byte instruction, in a register that its result may overwrite.
+    ///
+    /// In `x = x op y` that can be the register which caches `x`.
     #[inline(always)]
-    pub fn int_binary(&mut self, repr: Repr, op: IntBinary) {
-        // The low half of each of these depends on the operands' low halves alone.
-        let repr = if repr == Repr::I64 && self.next().feeds_wrap() { Repr::I32 } else { repr };
-        match op {
-            IntBinary::Add => self.add(repr),
-            IntBinary::Sub => self.subtract(repr),
-            IntBinary::Mul => self.multiply(repr),
-            IntBinary::And if repr == Repr::I32 && self.next().feeds_condition() => self.test_bits(),
-            IntBinary::And => self.bitwise(Alu::And, repr),
-            IntBinary::Or => self.bitwise(Alu::Or, repr),
-            IntBinary::Xor => self.bitwise(Alu::Xor, repr),
+    fn accumulator(&mut self, value: Value) -> Reg {
+        if !value.is_temporary()
+            && let Some(home) = self.assigned_home(value.repr(), 1)
+            && (self.source(value) == Source::Reg(home) || !self.regs.is_locked(home))
+        {
+            self.move_to_reg(value.repr(), home, self.source(value));
+            return home;
         }
-    }
-
-    /// Pops two operands whose order does not matter: a constant goes right, and a temporary left.
-    #[inline(always)]
-    fn pop_commutative(&mut self) -> (Value, Value) {
-        let (right, left) = (self.pop(), self.pop());
-        if right.is_temporary() && !left.is_temporary() || left.constant().is_some() {
-            (right, left)
-        } else {
-            (left, right)
+        if let Location::Local(local) = value.location()
+            && self.next().feeds_local(local)
+            && let Some(reg) = self.regs.find(local).filter(|&reg| !RESIDENT.contains(reg))
+        {
+            self.regs.cache.evict(reg);
+            return reg;
         }
+        self.writable(value)
     }
 
     #[inline(always)]
@@ -153,7 +167,7 @@ impl Codegen<'_> {
 
     #[inline(always)]
     fn push_address(&mut self, repr: Repr, address: Mem) {
-        let sum = self.assigned_home(repr, 1).unwrap_or_else(|| self.result(repr));
+        let sum = self.destination(repr);
         self.asm.lea(width(repr), sum, address);
         self.push_reg(repr, sum);
     }
@@ -174,7 +188,7 @@ impl Codegen<'_> {
     }
 
     /// An `i32.and` whose result is only compared with zero.
-    fn test_bits(&mut self) {
+    fn test_operands(&mut self) {
         let (left, right) = self.pop_commutative();
         let left = self.readable(left);
         if let Some(mask) = right.constant() {
@@ -184,23 +198,6 @@ impl Codegen<'_> {
             self.asm.test(width(Repr::I32), left, right);
         }
         self.condition = Some(Cond::NOT_EQUAL);
-    }
-
-    pub fn shift(&mut self, repr: Repr, op: Shift) {
-        let (count, value) = (self.pop(), self.pop());
-        let mask = width(repr).bits() - 1;
-        match (op, count.constant().map(|count| count as u8 & mask)) {
-            (Shift::Shl, Some(count)) => self.shift_by_constant(Rotate::Shl, repr, value, count),
-            (Shift::Shr(Signed), Some(count)) => self.shift_by_constant(Rotate::Sar, repr, value, count),
-            (Shift::Shr(Unsigned), Some(count)) => self.shift_by_constant(Rotate::Shr, repr, value, count),
-            (Shift::Rotl, Some(count)) => self.rotate_by_constant(repr, value, count.wrapping_neg() & mask),
-            (Shift::Rotr, Some(count)) => self.rotate_by_constant(repr, value, count),
-            (Shift::Shl, None) => self.shift_by_variable(SHLX, repr, value, count),
-            (Shift::Shr(Signed), None) => self.shift_by_variable(SARX, repr, value, count),
-            (Shift::Shr(Unsigned), None) => self.shift_by_variable(SHRX, repr, value, count),
-            (Shift::Rotl, None) => self.rotate_by_variable(Rotate::Rol, repr, value, count),
-            (Shift::Rotr, None) => self.rotate_by_variable(Rotate::Ror, repr, value, count),
-        }
     }
 
     fn shift_by_constant(&mut self, op: Rotate, repr: Repr, value: Value, count: u8) {

@@ -6,4 +6,4 @@ mod float;
 mod integer;
 mod wide;
 
-pub use self::float::{float_bits, predicate, scalar, splat};
+pub use self::float::{float_bits, predicate, splat};

@@ -5,12 +5,12 @@ use stoker_asm::x64::{Alu, MulDiv, RAX, RDX, Reg};
 use stoker_module::Repr::I64;
 use stoker_module::instr::{Sign, Wide};
 
-use crate::front::registers::SCRATCH;
-use crate::x64::Codegen;
+use crate::masm::*;
+use crate::x64::{Codegen, SCRATCH};
 
-impl Codegen<'_> {
+impl WideIntegers for Codegen<'_> {
     #[inline(never)]
-    pub fn wide(&mut self, op: Wide) {
+    fn wide(&mut self, op: Wide) {
         let halves = match op {
             Wide::Add => self.with_carry([Alu::Add, Alu::Adc]),
             Wide::Sub => self.with_carry([Alu::Sub, Alu::Sbb]),
@@ -19,7 +19,9 @@ impl Codegen<'_> {
         };
         halves.into_iter().for_each(|half| self.push_reg(I64, half));
     }
+}
 
+impl Codegen<'_> {
     fn with_carry(&mut self, ops: [Alu; 2]) -> [Reg; 2] {
         let (right_high, right_low, high, low) = (self.pop(), self.pop(), self.pop(), self.pop());
         let halves = [self.writable(low), self.writable(high)];

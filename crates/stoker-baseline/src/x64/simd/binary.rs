@@ -8,10 +8,9 @@ use stoker_module::instr::Sign::{self, Signed, Unsigned};
 use stoker_module::instr::{Cmp, Shape, Shift, VectorBinary};
 
 use super::{by_lane, by_sign, equal, packed, subtract};
-use crate::front::registers::{SCRATCH, VECTOR_SCRATCH};
-use crate::front::value::Value;
-use crate::x64::Codegen;
+use crate::masm::*;
 use crate::x64::numeric::{predicate, splat};
+use crate::x64::{Codegen, SCRATCH, VECTOR_SCRATCH, Value};
 
 fn minimum(shape: Shape, sign: Sign) -> Op {
     by_lane(shape, 1, by_sign(sign, [VPMINSB, VPMINSW, VPMINSD], [VPMINUB, VPMINUW, VPMINUD]))

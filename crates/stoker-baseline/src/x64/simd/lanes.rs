@@ -8,8 +8,8 @@ use stoker_module::Repr;
 use stoker_module::instr::{MemArg, Shape, Sign};
 
 use super::{by_lane, equal};
-use crate::front::registers::VECTOR_SCRATCH;
-use crate::x64::{Codegen, width};
+use crate::masm::*;
+use crate::x64::{Codegen, VECTOR_SCRATCH, width};
 
 /// An index that makes `vpshufb` yield zero.
 const ZERO_BYTE: u8 = 0x80;
@@ -117,7 +117,7 @@ impl Codegen<'_> {
 
     pub fn all_true(&mut self, shape: Shape) {
         let (vector, zeros) = (self.pop_reg(), VECTOR_SCRATCH[0]);
-        self.clear(zeros);
+        self.zero_vector(zeros);
         self.asm.avx3(equal(shape), zeros, zeros, vector);
         self.asm.avx2(VPTEST, zeros, zeros);
         self.push_boolean(Cond::EQUAL);
@@ -128,7 +128,7 @@ impl Codegen<'_> {
         let to = self.result(Repr::I32);
         if shape == Shape::I16x8 {
             let bytes = VECTOR_SCRATCH[0];
-            self.clear(bytes);
+            self.zero_vector(bytes);
             self.asm.avx3(VPACKSSWB, bytes, vector, bytes);
             vector = bytes;
         }

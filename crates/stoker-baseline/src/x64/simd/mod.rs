@@ -13,7 +13,8 @@ use stoker_asm::x64::avx::*;
 use stoker_module::Repr;
 use stoker_module::instr::{Shape, Sign, Simd};
 
-use super::Codegen;
+use crate::masm::*;
+use crate::x64::Codegen;
 
 /// The one of `choices` for a shape's lanes. They are listed from the narrowest that has the operation.
 fn by_lane<const N: usize>(shape: Shape, narrowest: u8, choices: [Op; N]) -> Op {
@@ -41,8 +42,8 @@ fn subtract(shape: Shape) -> Op {
     by_lane(shape, 1, [VPSUBB, VPSUBW, VPSUBD, VPSUBQ])
 }
 
-impl Codegen<'_> {
-    pub fn simd(&mut self, instr: Simd) {
+impl Vectors for Codegen<'_> {
+    fn simd(&mut self, instr: Simd) {
         match instr {
             Simd::Const(bytes) => self.float_const(Repr::V128, u128::from_le_bytes(bytes)),
             Simd::LoadExtend(shape, sign, at) => self.load_vector(widen(shape, sign), 8, at),
@@ -62,22 +63,20 @@ impl Codegen<'_> {
             Simd::Shift(shape, op) => self.vector_shift(shape, op),
             Simd::Unary(shape, op) => self.vector_unary(shape, op),
             Simd::Binary(shape, op) => self.vector_binary(shape, op),
-            Simd::FloatUnary(shape, op) => self.float_unary(packed(shape), op),
-            Simd::FloatBinary(shape, op) => self.float_binary(packed(shape), op),
+            Simd::FloatUnary(shape, op) => self.lanes_unary(packed(shape), op),
+            Simd::FloatBinary(shape, op) => self.lanes_binary(packed(shape), op),
             Simd::MulAdd(shape, op) => self.mul_add(shape, op),
             Simd::DotBytes => self.dot_bytes(),
             Simd::DotBytesAdd => self.dot_bytes_add(),
         }
     }
+}
 
+impl Codegen<'_> {
     /// Pops two vectors, and returns a register for the result, then the left one and the right one.
     fn pop_two_vectors(&mut self) -> (Reg, Reg, Reg) {
         let (right, left) = (self.pop_reg(), self.pop_reg());
         (self.result(Repr::V128), left, right)
-    }
-
-    fn clear(&mut self, reg: Reg) {
-        self.asm.avx3(VPXOR, reg, reg, reg);
     }
 
     fn invert(&mut self, to: Reg, from: Reg) {

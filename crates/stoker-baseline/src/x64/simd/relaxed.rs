@@ -6,9 +6,8 @@ use stoker_module::Repr;
 use stoker_module::instr::{FloatBinary, Shape};
 
 use super::packed;
-use crate::front::registers::VECTOR_SCRATCH;
-use crate::x64::Codegen;
 use crate::x64::numeric::splat;
+use crate::x64::{Codegen, VECTOR_SCRATCH};
 
 impl Codegen<'_> {
     pub fn mul_add(&mut self, shape: Shape, op: FloatBinary) {

@@ -8,9 +8,9 @@ use stoker_module::instr::Sign::{self, Signed, Unsigned};
 use stoker_module::instr::{Half, Shape, VectorUnary};
 
 use super::{by_lane, packed, subtract, widen};
-use crate::front::registers::VECTOR_SCRATCH;
-use crate::x64::Codegen;
+use crate::masm::*;
 use crate::x64::numeric::{float_bits, splat};
+use crate::x64::{Codegen, VECTOR_SCRATCH};
 
 const TWO_TO_THE_31: f64 = (1u64 << 31) as f64;
 
@@ -52,7 +52,7 @@ impl Codegen<'_> {
     }
 
     fn negate(&mut self, shape: Shape, to: Reg, from: Reg) {
-        self.clear(VECTOR_SCRATCH[0]);
+        self.zero_vector(VECTOR_SCRATCH[0]);
         self.asm.avx3(subtract(shape), to, VECTOR_SCRATCH[0], from);
     }
 
@@ -106,7 +106,7 @@ impl Codegen<'_> {
 
     /// Given a NaN, `vmaxps` yields its right operand.
     fn zero_nans_and_negatives(&mut self, format: Format, to: Reg, from: Reg) {
-        self.clear(VECTOR_SCRATCH[0]);
+        self.zero_vector(VECTOR_SCRATCH[0]);
         self.asm.avx3(VMAXPS.of(format), to, from, VECTOR_SCRATCH[0]);
     }
 
@@ -148,7 +148,7 @@ impl Codegen<'_> {
         self.with_number(VMINPS, Pd, to, to, u32::MAX.into());
         self.round(Rounding::ToZero, Pd, to, to);
         self.with_number(VADDPS, Pd, to, to, TWO_TO_THE_52);
-        self.clear(VECTOR_SCRATCH[0]);
+        self.zero_vector(VECTOR_SCRATCH[0]);
         self.asm.avx3_imm(VSHUFPS, to, to, VECTOR_SCRATCH[0], EVEN_LANES);
     }
 

@@ -4,9 +4,12 @@ use stoker_module::instr::{Control, Instr};
 use stoker_module::{Opcode, Sink};
 
 use super::Codegen;
-use super::numeric::scalar;
+use crate::masm::*;
 
-impl<'m> Sink<'m> for Codegen<'m> {
+impl<'m, I: Backend> Sink<'m> for Codegen<'m, I>
+where
+    Self: MacroAssembler<I>,
+{
     // Unoptimised, the `match` is not folded, and each opcode would have a whole copy of the compiler.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn instr(&mut self, offset: u32, _: Opcode, instr: Instr<'m>) {
@@ -48,7 +51,7 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::Load(access, at) => self.memory_load(access, at),
             Instr::Store(access, at) => self.memory_store(access, at),
             Instr::Atomic(op, access, at) => self.atomic(op, access, at),
-            Instr::Fence => self.asm.mfence(),
+            Instr::Fence => self.fence(),
             Instr::Futex(op, at) => self.futex(op, at),
             Instr::MemorySize(memory) => self.memory_size(memory),
             Instr::MemoryCopy { to, from } => self.memory_copy(to, from),
@@ -70,8 +73,8 @@ impl<'m> Sink<'m> for Codegen<'m> {
             Instr::Shift(repr, op) => self.shift(repr, op),
             Instr::Divide(repr, division, sign) => self.divide(repr, division, sign),
             Instr::Wide(op) => self.wide(op),
-            Instr::FloatUnary(repr, op) => self.float_unary(scalar(repr), op),
-            Instr::FloatBinary(repr, op) => self.float_binary(scalar(repr), op),
+            Instr::FloatUnary(repr, op) => self.float_unary(repr, op),
+            Instr::FloatBinary(repr, op) => self.float_binary(repr, op),
             Instr::Convert { to, from, how } => self.convert(to, from, how),
             Instr::Simd(instr) => self.simd(instr),
             Instr::Gc(instr) => self.gc(instr),

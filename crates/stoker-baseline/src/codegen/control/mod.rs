@@ -7,4 +7,4 @@ mod dispatcher;
 mod exception;
 
 pub use self::dispatcher::{ConstantSet, Dispatcher};
-pub use self::exception::{Landing, SAVED_SIZE};
+pub use self::exception::Landing;

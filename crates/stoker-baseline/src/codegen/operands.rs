@@ -3,33 +3,36 @@
 //! An emitter pops its operands, asks for each in the form that it needs, and pushes its result. Every
 //! register that it is handed stays locked until the next instruction, so it has none to give back.
 
-use stoker_asm::x64::{Cond, Reg, Rm};
 use stoker_module::Repr;
 
-use super::{Codegen, width};
-use crate::front::registers::RegSet;
+use super::Codegen;
+use crate::front::reg_set::RegSet;
 use crate::front::value::{Location, Source, Value};
+use crate::masm::*;
 
 /// Only this many operands, from the bottom, may be a [`Location::Local`] or a [`Location::Const`]. Real code is
 /// hardly ever deeper, and the limit bounds the search for them at every assignment and every block.
 pub const LAZY_HEIGHT: usize = 32;
 
-impl Codegen<'_> {
+impl<I: Backend> Codegen<'_, I>
+where
+    Self: MacroAssembler<I>,
+{
     #[inline(always)]
-    pub fn push_reg(&mut self, repr: Repr, reg: Reg) {
+    pub fn push_reg(&mut self, repr: Repr, reg: I::Reg) {
         self.regs.hold(reg, self.stack.len());
         self.stack.push(Value::new(repr, Location::Reg(reg)));
     }
 
     /// Pushes a local or a constant, emitting nothing if that can wait.
     #[inline(always)]
-    pub fn push_lazy(&mut self, value: Value) {
+    pub fn push_lazy(&mut self, value: Value<I>) {
         if self.stack.len() < LAZY_HEIGHT { self.stack.push(value) } else { self.push_copy(value) }
     }
 
     #[cold]
     #[inline(never)]
-    fn push_copy(&mut self, value: Value) {
+    fn push_copy(&mut self, value: Value<I>) {
         let reg = self.writable(value);
         self.push_reg(value.repr(), reg);
     }
@@ -41,26 +44,25 @@ impl Codegen<'_> {
         self.stack.push(Value::new(repr, Location::Slot(slot)));
     }
 
-    /// Pushes the result of a one-byte instruction, which is in the flags.
+    /// Pushes the result of a one-byte instruction, which is whether a condition holds.
     #[inline(always)]
-    pub fn push_condition(&mut self, cond: Cond) {
+    pub fn push_condition(&mut self, cond: I::Cond) {
         if self.next().feeds_condition() { self.condition = Some(cond) } else { self.push_boolean(cond) }
     }
 
-    pub fn push_boolean(&mut self, cond: Cond) {
+    pub fn push_boolean(&mut self, cond: I::Cond) {
         let reg = self.result(Repr::I32);
-        self.asm.set(cond, reg);
-        self.asm.movzx(1, reg, reg);
+        self.set_if(cond, reg);
         self.push_reg(Repr::I32, reg);
     }
 
     #[inline(always)]
-    pub fn top(&self) -> Value {
+    pub fn top(&self) -> Value<I> {
         *self.stack.last().expect("the operand was validated")
     }
 
     #[inline(always)]
-    pub fn pop(&mut self) -> Value {
+    pub fn pop(&mut self) -> Value<I> {
         let value = self.stack.pop().expect("the operand was validated");
         if let Location::Reg(reg) = value.location() {
             self.regs.release(reg);
@@ -70,27 +72,37 @@ impl Codegen<'_> {
     }
 
     #[inline(always)]
-    pub fn pop_reg(&mut self) -> Reg {
+    pub fn pop_reg(&mut self) -> I::Reg {
         let value = self.pop();
         self.readable(value)
     }
 
-    /// Pops an integer, and leaves flags that meet the returned condition if it is not zero.
+    /// Pops two operands whose order does not matter: a constant goes right, and a temporary left.
     #[inline(always)]
-    pub fn pop_condition(&mut self) -> Cond {
+    pub fn pop_commutative(&mut self) -> (Value<I>, Value<I>) {
+        let (right, left) = (self.pop(), self.pop());
+        if right.is_temporary() && !left.is_temporary() || left.constant().is_some() {
+            (right, left)
+        } else {
+            (left, right)
+        }
+    }
+
+    /// Pops an integer, and returns a condition that holds if it is not zero.
+    #[inline(always)]
+    pub fn pop_condition(&mut self) -> I::Cond {
         self.condition.take().unwrap_or_else(|| self.pop_and_test())
     }
 
-    fn pop_and_test(&mut self) -> Cond {
+    fn pop_and_test(&mut self) -> I::Cond {
         let value = self.pop();
         let reg = self.readable(value);
-        self.asm.test(width(value.repr()), reg, reg);
-        Cond::NOT_EQUAL
+        self.is_nonzero(value.repr(), reg)
     }
 
     /// Where a value can be read from now. This emits nothing and locks nothing.
     #[inline(always)]
-    pub fn source(&self, value: Value) -> Source {
+    pub fn source(&self, value: Value<I>) -> Source<I> {
         match value.location() {
             Location::Local(local) => {
                 self.regs.find(local).map_or_else(|| Source::Slot(self.local(local).1), Source::Reg)
@@ -103,7 +115,7 @@ impl Codegen<'_> {
 
     /// A popped value in a register that must not be overwritten.
     #[inline(always)]
-    pub fn readable(&mut self, value: Value) -> Reg {
+    pub fn readable(&mut self, value: Value<I>) -> I::Reg {
         match value.location() {
             Location::Reg(reg) => reg,
             Location::Local(local) => self.cached(local),
@@ -112,63 +124,50 @@ impl Codegen<'_> {
     }
 
     #[inline(always)]
-    fn cached(&mut self, local: u16) -> Reg {
+    fn cached(&mut self, local: u16) -> I::Reg {
         let Some(reg) = self.regs.find(local) else { return self.fill_cache(local) };
         self.regs.lock(reg);
         reg
     }
 
-    fn fill_cache(&mut self, local: u16) -> Reg {
+    fn fill_cache(&mut self, local: u16) -> I::Reg {
         let (repr, slot) = self.local(local);
         let reg = self.allocate(repr);
-        self.load(repr, reg, slot);
+        self.load_slot(repr, reg, slot);
         self.regs.remember(local, reg);
         reg
     }
 
     /// A popped value in a register that may be overwritten.
     #[inline(always)]
-    pub fn writable(&mut self, value: Value) -> Reg {
+    pub fn writable(&mut self, value: Value<I>) -> I::Reg {
         if let Location::Reg(reg) = value.location() { reg } else { self.copy(value) }
     }
 
     /// A value in a new register.
-    pub fn copy(&mut self, value: Value) -> Reg {
+    pub fn copy(&mut self, value: Value<I>) -> I::Reg {
         let source = self.source(value);
         let reg = self.allocate(value.repr());
         self.move_to_reg(value.repr(), reg, source);
         reg
     }
 
-    /// A popped value as an instruction's `r/m` operand.
+    /// A popped value as something that can be written to memory.
     #[inline(always)]
-    pub fn reg_or_slot(&mut self, value: Value) -> Rm {
-        match self.source(value) {
-            Source::Reg(reg) => {
-                self.regs.lock(reg);
-                Rm::Reg(reg)
-            }
-            Source::Slot(slot) => Rm::Slot(slot),
-            Source::Const(_) => Rm::Reg(self.copy(value)),
-        }
-    }
-
-    /// A popped value as something that one instruction can write to memory.
-    #[inline(always)]
-    pub fn const_or_reg(&mut self, value: Value) -> Source {
+    pub fn const_or_reg(&mut self, value: Value<I>) -> Source<I> {
         value.constant().map_or_else(|| Source::Reg(self.readable(value)), Source::Const)
     }
 
     /// A register that differs from all others in use by this instruction.
     #[inline(always)]
-    pub fn allocate(&mut self, repr: Repr) -> Reg {
+    pub fn allocate(&mut self, repr: Repr) -> I::Reg {
         let class = RegSet::class(repr);
         self.regs.allocate(class).unwrap_or_else(|| self.allocate_by_spilling(class))
     }
 
     #[cold]
     #[inline(never)]
-    fn allocate_by_spilling(&mut self, class: RegSet) -> Reg {
+    fn allocate_by_spilling(&mut self, class: RegSet<I>) -> I::Reg {
         let reg = self.regs.deepest(class).expect("no instruction locks every register");
         self.spill(reg);
         self.regs.lock(reg);
@@ -177,13 +176,19 @@ impl Codegen<'_> {
 
     /// A register for a result. It may be that of an operand, so write it only once they have been read.
     #[inline(always)]
-    pub fn result(&mut self, repr: Repr) -> Reg {
+    pub fn result(&mut self, repr: Repr) -> I::Reg {
         self.regs.unlock_all();
         self.allocate(repr)
     }
 
+    /// The same for a one-byte instruction. If its result is about to be assigned to a resident, this is the resident's.
+    #[inline(always)]
+    pub fn destination(&mut self, repr: Repr) -> I::Reg {
+        self.assigned_home(repr, 1).unwrap_or_else(|| self.result(repr))
+    }
+
     /// Frees a register for an instruction that can use no other. A popped operand may still be in it.
-    pub fn vacate(&mut self, reg: Reg) {
+    pub fn vacate(&mut self, reg: I::Reg) {
         if self.regs.held().contains(reg) {
             self.spill(reg);
         }
@@ -192,7 +197,7 @@ impl Codegen<'_> {
     }
 
     /// Moves the operand that holds a register to its slot.
-    pub fn spill(&mut self, reg: Reg) {
+    pub fn spill(&mut self, reg: I::Reg) {
         self.settle(self.regs.height(reg));
     }
 

@@ -4,8 +4,12 @@ use stoker_abi::{List, Safepoint};
 use stoker_module::Repr;
 
 use super::Codegen;
+use crate::masm::*;
 
-impl Codegen<'_> {
+impl<I: Backend> Codegen<'_, I>
+where
+    Self: MacroAssembler<I>,
+{
     pub fn map_locals(&mut self) {
         for local in 0..self.image.locals().len() as u16 {
             if let (Repr::Ref, slot) = self.local(local)

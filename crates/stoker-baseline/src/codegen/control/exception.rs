@@ -9,17 +9,12 @@
 use stoker_abi::Builtin;
 use stoker_abi::layout::Object;
 use stoker_abi::probe::When;
-use stoker_asm::x64::Width::{W32, W64};
-use stoker_asm::x64::{Alu, Cond, Label, METER, Mem, R12, R13, R14, RAX, RDI, RSI, RSP, Reg};
 use stoker_module::instr::{BlockType, Catch};
 use stoker_module::{BlockKind, Contents, Repr};
 
-use crate::front::registers::{CONTEXT, SCRATCH};
-use crate::x64::Codegen;
-
-/// The context comes first, where the runtime looks for it.
-const SAVED: [Reg; 5] = [CONTEXT, R12, R13, R14, METER];
-pub const SAVED_SIZE: u32 = 8 * SAVED.len() as u32;
+use crate::codegen::Codegen;
+use crate::front::isa::{Address, Condition};
+use crate::masm::*;
 
 /// Where in the code a handler is.
 #[derive(Clone, Copy)]
@@ -29,14 +24,19 @@ pub struct Landing {
     clauses: u32,
 }
 
-impl Codegen<'_> {
-    fn saved_registers(&self) -> impl Iterator<Item = (Reg, Mem)> + use<> {
-        let count = SAVED.len() - usize::from(self.settings.metered);
-        SAVED.into_iter().take(count).zip((0..).map(|index| Mem::at(RSP, 8 * index)))
+impl<I: Backend> Codegen<'_, I>
+where
+    Self: MacroAssembler<I>,
+{
+    /// The context comes first, where the runtime looks for it.
+    fn saved_registers(&self) -> impl Iterator<Item = (I::Reg, I::Address)> + use<I> {
+        let meter = self.settings.metered.then_some(I::METER);
+        let saved = I::KEPT.iter().copied().filter(move |&reg| Some(reg) != meter);
+        saved.zip((0..).map(|index| I::Address::at(I::STACK_POINTER, 8 * index)))
     }
 
     pub fn save_registers(&mut self) {
-        self.saved_registers().for_each(|(reg, slot)| self.asm.store(W64, slot, reg));
+        self.saved_registers().for_each(|(reg, slot)| self.store(Repr::I64, slot, reg));
     }
 
     /// Opens a block that has a handler, which `emit_clauses` emits and opens.
@@ -53,18 +53,19 @@ impl Codegen<'_> {
         if self.handlers.innermost().is_none() {
             self.save_registers();
         }
-        let (body, cache, params) = (self.detour(Cond::ALWAYS), self.regs.cache, ty.params(self.module));
-        let (start, height) = (self.asm.offset(), self.stack.len() - params.len());
-        self.saved_registers().for_each(|(reg, slot)| self.asm.mov(W64, reg, slot));
+        let (body, cache, params) = (self.detour(I::Cond::ALWAYS), self.regs.cache, ty.params(self.module));
+        let (start, height) = (self.jump_target(), self.stack.len() - params.len());
+        self.saved_registers().for_each(|(reg, slot)| self.load(Repr::I64, reg, slot));
         for (local, home) in self.regs.residents() {
             let (repr, slot) = self.local(local);
-            self.load(repr, home, slot);
+            self.load_slot(repr, home, slot);
         }
         let exception = self.buffer(0);
-        self.asm.mov(W64, RAX, exception);
-        emit_clauses(self, Landing { start, clauses: self.asm.offset() }, height);
+        self.load(Repr::I64, I::SPARE, exception);
+        let clauses = self.jump_target();
+        emit_clauses(self, Landing { start, clauses }, height);
 
-        self.asm.bind(body);
+        self.bind(body);
         self.truncate(height);
         params.iter().for_each(|param| self.push_slot(param.repr()));
         self.regs.restore(&cache);
@@ -80,7 +81,7 @@ impl Codegen<'_> {
                 let other = this.test_clause(clause, catch);
                 this.unpack(catch);
                 this.branch(this.blocks.target(catch.depth));
-                this.asm.bind(other);
+                this.bind(other);
             }
             this.pass_on(this.blocks.len());
             this.handlers.open_table(this.blocks.len(), landing, &clauses, &mut this.frames);
@@ -89,7 +90,7 @@ impl Codegen<'_> {
 
     pub fn begin_try(&mut self, ty: BlockType) {
         self.begin_protected(BlockKind::Try, ty, |this, landing, _| {
-            let first_clause = this.detour(Cond::ALWAYS);
+            let first_clause = this.detour(I::Cond::ALWAYS);
             this.handlers.open_try(this.blocks.len(), landing, first_clause, &mut this.frames);
         });
     }
@@ -101,7 +102,7 @@ impl Codegen<'_> {
         }
         self.blocks.enter_catch();
         self.handlers.leave(self.blocks.target(0));
-        self.asm.bind(self.handlers.next_clause());
+        self.bind(self.handlers.next_clause());
     }
 
     pub fn begin_catch(&mut self, tag: Option<u32>) {
@@ -111,7 +112,7 @@ impl Codegen<'_> {
         let other = self.test_clause(0, catch);
         self.handlers.add_clause(catch, other, &mut self.frames);
         self.unpack(Catch::EXCEPTION);
-        self.spill(RAX);
+        self.spill(I::SPARE);
         self.unpack(catch);
         self.reachable = true;
     }
@@ -133,31 +134,31 @@ impl Codegen<'_> {
     /// clause matches, so with no such handler this is never reached.
     fn pass_on(&mut self, outer: usize) {
         if let Some(handler) = self.handlers.around(outer) {
-            self.asm.jump_back(Cond::ALWAYS, handler.landing.clauses);
+            self.asm.jump_back(I::Cond::ALWAYS, handler.landing.clauses);
         }
     }
 
-    /// Tries a clause on the exception in `rax`, and returns the jump that is taken if it does not match.
-    fn test_clause(&mut self, clause: u32, catch: Catch) -> Label {
+    /// Tries a clause on the exception in [`Isa::SPARE`], and returns the jump that is taken if it does not match.
+    fn test_clause(&mut self, clause: u32, catch: Catch) -> I::Label {
         self.regs.cache.clear();
         let other = catch.tag.map(|tag| {
-            self.asm.mov(W32, SCRATCH, Mem::at(RAX, Object::EXTRA));
-            self.asm.alu(Alu::Cmp, W32, SCRATCH, Mem::at(CONTEXT, self.layout.tag(tag)));
-            self.detour(Cond::NOT_EQUAL)
+            self.load(Repr::I32, I::SCRATCH, I::Address::at(I::SPARE, Object::EXTRA));
+            self.compare_with_memory(Repr::I32, I::SCRATCH, I::Address::at(I::CONTEXT, self.layout.tag(tag)), None);
+            self.detour(I::Cond::NOT_EQUAL)
         });
         self.probe(self.position, When::Caught(clause));
         other.unwrap_or_default()
     }
 
-    /// Pushes what a clause passes on of the exception in `rax`.
+    /// Pushes what a clause passes on of the exception in [`Isa::SPARE`].
     fn unpack(&mut self, catch: Catch) {
         for field in catch.payload(self.module) {
             let slot = self.operand_slot(self.stack.len());
-            self.copy_memory(field.repr(), slot, Mem::at(RAX, field.offset));
+            self.copy_to_slot(field.repr(), slot, I::Address::at(I::SPARE, field.offset));
             self.push_slot(field.repr());
         }
         if catch.by_reference {
-            self.push_reg(Repr::Ref, RAX);
+            self.push_reg(Repr::Ref, I::SPARE);
         }
     }
 
@@ -170,14 +171,14 @@ impl Codegen<'_> {
 
     pub fn throw(&mut self, tag: u32) {
         self.new_object(self.module.tags[tag as usize], Contents::Fields);
-        self.asm.mov(W32, SCRATCH, Mem::at(CONTEXT, self.layout.tag(tag)));
-        self.asm.store(W32, Mem::at(RAX, Object::EXTRA), SCRATCH);
+        self.load(Repr::I32, I::SCRATCH, I::Address::at(I::CONTEXT, self.layout.tag(tag)));
+        self.store(Repr::I32, I::Address::at(I::SPARE, Object::EXTRA), I::SCRATCH);
         self.throw_ref();
     }
 
     pub fn throw_ref(&mut self) {
-        self.pass_integers(&[RSI]);
-        self.asm.mov(W64, RDI, CONTEXT);
+        self.pass_integers(&I::ARGUMENTS[..1]);
+        self.move_reg(Repr::I64, I::CONTEXT_ARGUMENT, I::CONTEXT);
         self.call_builtin(Builtin::Throw);
         self.safepoint();
         self.reachable = false;

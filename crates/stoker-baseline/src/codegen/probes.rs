@@ -4,16 +4,14 @@
 //! a probe can sit on one side of a branch.
 
 use stoker_abi::probe::{Action, When};
-use stoker_abi::{Builtin, List, Target};
-use stoker_asm::x64::Width::{W32, W64};
-use stoker_asm::x64::avx::{VMOVD_OUT, VMOVQ_OUT};
-use stoker_asm::x64::{Alu, Cond, METER, Mem, RDI, RDX, RSI, Reg, Rip};
+use stoker_abi::{Builtin, List};
 use stoker_module::Repr;
 
 use super::Codegen;
 use super::cold::Cold;
-use crate::front::registers::{CONTEXT, SCRATCH};
+use crate::front::isa::{Address, Register};
 use crate::front::value::Source;
+use crate::masm::*;
 
 /// What a preserving builtin is passed besides the context.
 #[derive(Clone, Copy)]
@@ -22,11 +20,14 @@ pub enum Argument {
     Id(u32),
     /// An id, and the top operand.
     Operand(u32),
-    /// What is in [`SCRATCH`].
+    /// What is in [`Isa::SCRATCH`].
     Scratch,
 }
 
-impl Codegen<'_> {
+impl<I: Backend> Codegen<'_, I>
+where
+    Self: MacroAssembler<I>,
+{
     #[inline(always)]
     pub fn has_probes(&self, offset: u32, when: When) -> bool {
         !self.probes.at(offset, when).is_empty()
@@ -45,10 +46,10 @@ impl Codegen<'_> {
         let position = std::mem::replace(&mut self.position, offset);
         let layout = self.layout;
         match action {
-            Action::Count(slot) => self.asm.alu_imm(Alu::Add, W64, Mem::at(CONTEXT, layout.slot(slot)), 1),
+            Action::Count(slot) => self.increment(I::Address::at(I::CONTEXT, layout.slot(slot))),
             Action::AddOperand(slot) => {
-                self.copy_top_bits(SCRATCH);
-                self.asm.add_to_memory(W64, Mem::at(CONTEXT, layout.slot(slot)), SCRATCH);
+                self.copy_top_bits(I::SCRATCH);
+                self.add_to_counter(I::Address::at(I::CONTEXT, layout.slot(slot)), I::SCRATCH);
             }
             Action::PassOperand(builtin, id) => self.call_preserving(builtin, Argument::Operand(id)),
             Action::PassParameter(role, local) => {
@@ -59,20 +60,14 @@ impl Codegen<'_> {
             // At a call, the target is kept on top of the arguments.
             Action::CountTarget(_) => self.call_preserving(Builtin::CountTarget, Argument::Operand(offset)),
             Action::CountType => self.call_preserving(Builtin::CountType, Argument::Operand(offset)),
-            Action::Profile(slot) => {
-                // The carry of an overflow takes the addition back.
-                for (op, amount) in [(Alu::Add, 1), (Alu::Sbb, 0)] {
-                    self.asm.alu_imm(op, W32, Rip, amount);
-                    self.relocate(Target::ProfileSlot(slot), 1);
-                }
-            }
+            Action::Profile(slot) => self.increment_profile_slot(slot),
             Action::ProfileTarget(slot) => self.call_preserving(Builtin::ProfileTarget, Argument::Operand(slot)),
             Action::ProfileType(slot) => self.call_preserving(Builtin::ProfileType, Argument::Operand(slot)),
             Action::Call(builtin, id) => self.call_preserving(builtin, Argument::Id(id)),
-            Action::Charge(amount) => self.asm.alu_imm(Alu::Sub, W64, METER, amount),
+            Action::Charge(amount) => self.apply(Operation::Sub, Repr::I64, I::METER, amount),
             Action::CheckFuel => {
-                self.asm.test(W64, METER, METER);
-                let spent = self.detour(Cond::SIGN);
+                let is_spent = self.is_negative(I::METER);
+                let spent = self.detour(is_spent);
                 self.defer(spent, Cold::Call(Builtin::Refuel, 0));
             }
         }
@@ -80,12 +75,10 @@ impl Codegen<'_> {
     }
 
     /// Copies the top operand, zero-extended, or the low half of a vector.
-    fn copy_top_bits(&mut self, to: Reg) {
+    fn copy_top_bits(&mut self, to: I::Reg) {
         let repr = if self.top().repr().size() == 4 { Repr::I32 } else { Repr::I64 };
         match self.source(self.top()) {
-            Source::Reg(from) if !from.is_gpr() => {
-                self.asm.avx2(if repr == Repr::I32 { VMOVD_OUT } else { VMOVQ_OUT }, from, to);
-            }
+            Source::Reg(from) if !from.is_gpr() => self.move_low_bits(repr, to, from),
             source => self.move_to_reg(repr, to, source),
         }
     }
@@ -96,23 +89,20 @@ impl Codegen<'_> {
     }
 
     pub fn call_preserving_with_map(&mut self, builtin: Builtin, argument: Argument, references: List) {
-        // An even number of them keeps the stack aligned.
-        let saved: &[Reg] = match argument {
-            Argument::None | Argument::Id(_) | Argument::Scratch => &[RDI, RSI],
-            Argument::Operand(_) => &[RDI, RSI, RDX, RDX],
-        };
-        saved.iter().for_each(|&reg| self.asm.push(reg));
+        let [context, first, second, ..] = I::BUILTIN_ARGUMENTS;
+        let count = if let Argument::Operand(_) = argument { 3 } else { 2 };
+        self.save_arguments(count);
         if let Argument::Operand(_) = argument {
-            self.copy_top_bits(RDX);
+            self.copy_top_bits(second);
         }
         if let Argument::Id(id) | Argument::Operand(id) = argument {
-            self.asm.mov_imm(RSI, id.into());
+            self.move_int(first, id.into());
         } else if let Argument::Scratch = argument {
-            self.asm.mov(W64, RSI, SCRATCH);
+            self.move_reg(Repr::I64, first, I::SCRATCH);
         }
-        self.asm.mov(W64, RDI, CONTEXT);
+        self.move_reg(Repr::I64, context, I::CONTEXT);
         self.call_builtin(builtin);
         self.add_stack_map(references);
-        saved.iter().rev().for_each(|&reg| self.asm.pop(reg));
+        self.restore_arguments(count);
     }
 }

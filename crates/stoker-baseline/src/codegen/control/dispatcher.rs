@@ -7,9 +7,10 @@ use stoker_abi::probe::When;
 use stoker_module::BlockKind;
 use stoker_module::instr::{BrTable, arms};
 
+use crate::codegen::Codegen;
 use crate::front::blocks::Carried;
 use crate::front::value::Location;
-use crate::x64::Codegen;
+use crate::masm::*;
 
 /// The size of a `local.set` of one of the first 128 locals.
 const LOCAL_SET_SIZE: u32 = 2;
@@ -43,7 +44,10 @@ pub struct ConstantSet {
     pub constant: i32,
 }
 
-impl Codegen<'_> {
+impl<I: Backend> Codegen<'_, I>
+where
+    Self: MacroAssembler<I>,
+{
     /// Says whether the `br_table` in hand is all that its loop has done so far, and if so remembers it.
     pub fn note_dispatcher(&mut self, table: &BrTable<'_>) -> bool {
         let Location::Local(selector) = self.top().location() else { return false };

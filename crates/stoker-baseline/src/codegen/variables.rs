@@ -2,17 +2,19 @@
 
 use stoker_abi::layout::ContextPlace;
 use stoker_abi::probe::When;
-use stoker_asm::x64::Width::W64;
-use stoker_asm::x64::{Cond, Mem, Reg};
 use stoker_module::Repr;
 
+use super::Codegen;
 use super::control::ConstantSet;
 use super::operands::LAZY_HEIGHT;
-use super::{Codegen, width};
-use crate::front::registers::{CONTEXT, RegSet, SCRATCH};
+use crate::front::isa::{Address, Condition};
 use crate::front::value::{Location, Source, Value};
+use crate::masm::*;
 
-impl Codegen<'_> {
+impl<I: Backend> Codegen<'_, I>
+where
+    Self: MacroAssembler<I>,
+{
     /// The local that stands for one that an instruction names. The rest of the compiler knows no others.
     #[inline(always)]
     pub fn owner(&self, local: u32) -> u16 {
@@ -45,29 +47,29 @@ impl Codegen<'_> {
         }
         if let Location::Const(constant) = value.location() {
             self.regs.forget(local);
-            return self.asm.store_imm(repr.size() as u8, slot, constant);
+            return self.store_constant_in_slot(repr, slot, constant);
         }
         let reg = self.readable(value);
-        self.store(repr, slot, reg);
+        self.store_slot(repr, slot, reg);
         self.regs.forget(local);
-        if !RegSet::RESIDENT.contains(reg) {
+        if !I::RESIDENT.contains(reg) {
             self.regs.remember(local, reg);
         }
     }
 
     #[inline(always)]
-    pub fn set_resident(&mut self, local: u16, home: Reg, source: Source) {
+    pub fn set_resident(&mut self, local: u16, home: I::Reg, source: Source<I>) {
         let (repr, slot) = self.local(local);
         self.move_to_reg(repr, home, source);
         if self.writes_through {
-            self.store(repr, slot, home);
+            self.store_slot(repr, slot, home);
         }
     }
 
     /// The register of the resident that the next instruction assigns, if the one under way, which has `len` bytes, may write its
     /// result there.
     #[inline(always)]
-    pub fn assigned_home(&self, repr: Repr, len: usize) -> Option<Reg> {
+    pub fn assigned_home(&self, repr: Repr, len: usize) -> Option<I::Reg> {
         let local = self
             .next()
             .assigned_local(len)
@@ -78,7 +80,7 @@ impl Codegen<'_> {
 
     /// Gives each operand that stands for a local a copy of its own, before the local changes.
     #[inline(never)]
-    fn preserve(&mut self, local: Value) {
+    fn preserve(&mut self, local: Value<I>) {
         let mut copies = 0;
         for height in 0..self.stack.len().min(LAZY_HEIGHT) {
             if self.stack[height] != local {
@@ -96,36 +98,14 @@ impl Codegen<'_> {
         }
     }
 
-    /// The left operand of a one-byte instruction, in a register that its result may overwrite.
-    ///
-    /// In `x = x op y` that can be the register which caches `x`.
-    #[inline(always)]
-    pub fn accumulator(&mut self, value: Value) -> Reg {
-        if !value.is_temporary()
-            && let Some(home) = self.assigned_home(value.repr(), 1)
-            && (self.source(value) == Source::Reg(home) || !self.regs.is_locked(home))
-        {
-            self.move_to_reg(value.repr(), home, self.source(value));
-            return home;
-        }
-        if let Location::Local(local) = value.location()
-            && self.next().feeds_local(local)
-            && let Some(reg) = self.regs.find(local).filter(|&reg| !RegSet::RESIDENT.contains(reg))
-        {
-            self.regs.cache.evict(reg);
-            return reg;
-        }
-        self.writable(value)
-    }
-
     /// The address of something in the context. If it is imported, the address is based on `pointer`.
     #[inline]
-    pub fn locate(&mut self, place: ContextPlace, pointer: Reg) -> Mem {
+    pub fn locate(&mut self, place: ContextPlace, pointer: I::Reg) -> I::Address {
         match place {
-            ContextPlace::Inline(offset) => Mem::at(CONTEXT, offset),
+            ContextPlace::Inline(offset) => I::Address::at(I::CONTEXT, offset),
             ContextPlace::Imported(offset) => {
-                self.asm.mov(W64, pointer, Mem::at(CONTEXT, offset));
-                Mem::at(pointer, 0)
+                self.load(Repr::I64, pointer, I::Address::at(I::CONTEXT, offset));
+                I::Address::at(pointer, 0)
             }
         }
     }
@@ -137,7 +117,7 @@ impl Codegen<'_> {
     pub fn global_get(&mut self, global: u32) {
         let repr = self.global_repr(global);
         let reg = self.result(repr);
-        let address = self.locate(self.layout.global(global), SCRATCH);
+        let address = self.locate(self.layout.global(global), I::SCRATCH);
         self.load(repr, reg, address);
         self.push_reg(repr, reg);
     }
@@ -145,7 +125,7 @@ impl Codegen<'_> {
     pub fn global_set(&mut self, global: u32) {
         let value = self.pop();
         let source = self.const_or_reg(value);
-        let address = self.locate(self.layout.global(global), SCRATCH);
+        let address = self.locate(self.layout.global(global), I::SCRATCH);
         self.move_to_memory(value.repr(), address, source);
     }
 
@@ -163,21 +143,21 @@ impl Codegen<'_> {
             sides.reverse();
         }
         let repr = kept.repr();
-        let reg = self.writable(kept);
-        if repr.is_int() {
-            let other = self.reg_or_slot(other);
-            self.asm.cmov(!keep, width(repr), reg, other);
-        } else {
-            let mut done = self.asm.skip(keep);
-            self.move_to_reg(repr, reg, self.source(other));
-            if self.has_probes(self.position, When::Taken) {
-                self.probe(self.position, sides[1]);
-                let keeps = std::mem::replace(&mut done, self.asm.skip(Cond::ALWAYS));
-                self.asm.land(keeps);
-                self.probe(self.position, sides[0]);
-            }
-            self.asm.land(done);
+        let is_probed = !repr.is_int() && self.has_probes(self.position, When::Taken);
+        if repr.is_int() || Self::SELECTS_FLOATS && repr != Repr::V128 && !is_probed {
+            let reg = self.select_without_branch(keep, kept, other);
+            return self.push_reg(repr, reg);
         }
+        let reg = self.writable(kept);
+        let mut done = self.asm.skip(keep);
+        self.move_to_reg(repr, reg, self.source(other));
+        if is_probed {
+            self.probe(self.position, sides[1]);
+            let keeps = std::mem::replace(&mut done, self.asm.skip(I::Cond::ALWAYS));
+            self.land(keeps);
+            self.probe(self.position, sides[0]);
+        }
+        self.land(done);
         self.push_reg(repr, reg);
     }
 }

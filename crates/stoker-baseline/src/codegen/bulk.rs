@@ -5,13 +5,12 @@
 //! a trap leaves the memory as it was.
 
 use stoker_abi::{Builtin, Trap};
-use stoker_asm::x64::Width::W64;
-use stoker_asm::x64::{Alu, Cond, RAX, RDI, RDX, RSI, Reg};
 use stoker_module::Repr;
-use stoker_module::instr::MemArg;
+use stoker_module::instr::{Access, MemArg, Sign};
 
 use super::Codegen;
-use crate::front::registers::SCRATCH;
+use crate::front::isa::{Address, Condition};
+use crate::masm::*;
 
 /// The most moves that stand in for a call.
 const MAX_CHUNKS: usize = 8;
@@ -32,6 +31,10 @@ impl Chunks {
         if self.size == 16 { Repr::V128 } else { Repr::I64 }
     }
 
+    fn access(self) -> Access {
+        Access { repr: self.repr(), bytes: self.size, sign: Sign::Unsigned }
+    }
+
     /// Their offsets, from the highest.
     fn offsets(self) -> impl Iterator<Item = i32> {
         let last = self.len - i32::from(self.size);
@@ -39,7 +42,10 @@ impl Chunks {
     }
 }
 
-impl Codegen<'_> {
+impl<I: Backend> Codegen<'_, I>
+where
+    Self: MacroAssembler<I>,
+{
     /// The chunks for the length on top of the stack, if it is a short constant and `memories` have guards.
     fn chunks(&self, memories: &[u32]) -> Option<Chunks> {
         let guarded = memories.iter().all(|&memory| self.module.address_repr(memory) == Repr::I32);
@@ -50,9 +56,9 @@ impl Codegen<'_> {
         if let Some(chunks) = self.chunks(&[to, from]) {
             return self.copy_chunks(to, from, chunks);
         }
-        self.pass_integers(&[RDI, RSI, RDX]);
-        self.check_range(to, RDI);
-        self.check_range(from, RSI);
+        self.pass_integers(&I::BUILTIN_ARGUMENTS[..3]);
+        self.check_range(to, I::BUILTIN_ARGUMENTS[0]);
+        self.check_range(from, I::BUILTIN_ARGUMENTS[1]);
         self.call_builtin(Builtin::MemMove);
     }
 
@@ -62,40 +68,37 @@ impl Codegen<'_> {
         {
             return self.fill_chunks(memory, byte as u8, chunks);
         }
-        self.pass_integers(&[RDI, RSI, RDX]);
-        self.check_range(memory, RDI);
+        self.pass_integers(&I::BUILTIN_ARGUMENTS[..3]);
+        self.check_range(memory, I::BUILTIN_ARGUMENTS[0]);
         self.call_builtin(Builtin::MemSet);
     }
 
-    /// Checks the `rdx` bytes from `start`, and makes that a pointer.
-    fn check_range(&mut self, memory: u32, start: Reg) {
+    /// Checks the bytes from `start`, whose number is a builtin's third argument, and makes that a pointer.
+    fn check_range(&mut self, memory: u32, start: I::Reg) {
         let is_64 = self.module.address_repr(memory) == Repr::I64;
-        self.asm.mov(W64, RAX, start);
-        self.asm.alu(Alu::Add, W64, RAX, RDX);
+        let (len, end) = (I::BUILTIN_ARGUMENTS[2], I::SPARE);
         if is_64 {
-            self.saturate(RAX);
+            self.add_saturating(end, start, len);
+        } else {
+            self.add_words(end, start, len);
         }
-        self.check_end(memory, RAX);
+        self.check_end(memory, end);
         if is_64 {
             // A processor that mispredicts the check finds nothing to move.
-            self.zero_if(Cond::ABOVE, RDX);
+            self.zero_if(I::Cond::ABOVE, len);
         }
-        let base = self.memory_base(memory, SCRATCH);
-        self.asm.alu(Alu::Add, W64, start, base);
+        let base = self.memory_base(memory, I::SCRATCH);
+        self.add_words(start, start, base);
     }
 
     /// Reads everything before it writes anything, since the ranges may overlap.
     fn copy_chunks(&mut self, to: u32, from: u32, chunks: Chunks) {
         self.pop();
         let source = self.pop_address(MemArg { memory: from, offset: 0 }, chunks.size);
-        let mut regs = [Reg::default(); MAX_CHUNKS];
+        let mut regs = [I::Reg::default(); MAX_CHUNKS];
         for (offset, reg) in chunks.offsets().zip(&mut regs) {
             *reg = self.allocate(chunks.repr());
-            self.may_trap(Trap::MemoryOutOfBounds);
-            match chunks.repr() {
-                Repr::V128 => self.load(Repr::V128, *reg, source.plus(offset)),
-                _ => self.asm.movzx(chunks.size, *reg, source.plus(offset)),
-            }
+            self.load_access(chunks.access(), *reg, source.plus(offset), Some(Trap::MemoryOutOfBounds));
         }
         self.store_chunks(to, chunks, regs);
     }
@@ -106,19 +109,15 @@ impl Codegen<'_> {
         let reg = self.allocate(chunks.repr());
         match chunks.repr() {
             Repr::V128 => self.load_constant(Repr::V128, reg, u128::from_le_bytes([byte; 16])),
-            _ => self.asm.mov_imm(reg, u64::from_le_bytes([byte; 8])),
+            _ => self.move_int(reg, u64::from_le_bytes([byte; 8])),
         }
         self.store_chunks(memory, chunks, [reg; MAX_CHUNKS]);
     }
 
-    fn store_chunks(&mut self, memory: u32, chunks: Chunks, regs: [Reg; MAX_CHUNKS]) {
+    fn store_chunks(&mut self, memory: u32, chunks: Chunks, regs: [I::Reg; MAX_CHUNKS]) {
         let target = self.pop_address(MemArg { memory, offset: 0 }, chunks.size);
         for (offset, reg) in chunks.offsets().zip(regs) {
-            self.may_trap(Trap::MemoryOutOfBounds);
-            match chunks.repr() {
-                Repr::V128 => self.store(Repr::V128, target.plus(offset), reg),
-                _ => self.asm.store_low(chunks.size, target.plus(offset), reg),
-            }
+            self.store_access(chunks.access(), target.plus(offset), reg, Some(Trap::MemoryOutOfBounds));
         }
     }
 }

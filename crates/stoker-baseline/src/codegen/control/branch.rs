@@ -5,15 +5,14 @@
 
 use stoker_abi::Trap;
 use stoker_abi::probe::When;
-use stoker_asm::x64::Width::{W32, W64};
-use stoker_asm::x64::{Alu, Cond, Label, Mem, RBP, Rip};
 use stoker_module::instr::{BrTable, Condition, arms};
 use stoker_module::{BlockKind, Repr};
 
+use crate::codegen::Codegen;
 use crate::front::blocks::{Carried, Join};
-use crate::front::registers::{SCRATCH, VECTOR_SCRATCH};
+use crate::front::isa::{Address, Condition as _};
 use crate::front::value::{Location, Source};
-use crate::x64::Codegen;
+use crate::masm::*;
 
 /// A branch that carries more values than this moves them with a loop, so that its code stays small.
 const MAX_UNROLLED_MOVES: usize = 4;
@@ -21,10 +20,10 @@ const MAX_UNROLLED_MOVES: usize = 4;
 /// The size of an operand's slot.
 const SLOT: i32 = 16;
 
-/// The size of an entry in a jump table.
-const ENTRY: u32 = 4;
-
-impl Codegen<'_> {
+impl<I: Backend> Codegen<'_, I>
+where
+    Self: MacroAssembler<I>,
+{
     /// Does what [`carry`](Self::carry) needs done before the ways part.
     #[inline(always)]
     pub fn prepare_branch(&mut self, target: usize) {
@@ -70,16 +69,16 @@ impl Codegen<'_> {
         }
         // The ranges may overlap, so the deepest goes first. It has the highest address.
         let (from, to) = (self.operand_slot(first + count - 1), self.operand_slot(height + count - 1));
-        self.asm.mov_imm(SCRATCH, (count as u64 - 1) * SLOT as u64);
-        let again = self.asm.offset();
-        self.load(Repr::V128, VECTOR_SCRATCH[0], Mem::indexed(RBP, SCRATCH, 0, from.0));
-        self.store(Repr::V128, Mem::indexed(RBP, SCRATCH, 0, to.0), VECTOR_SCRATCH[0]);
-        self.asm.alu_imm(Alu::Sub, W32, SCRATCH, SLOT);
-        self.asm.jump_back(Cond::ABOVE_OR_EQUAL, again);
+        self.move_int(I::SCRATCH, (count as u64 - 1) * SLOT as u64);
+        let again = self.jump_target();
+        self.load(Repr::V128, I::VECTOR_SCRATCH, I::Address::indexed(I::FRAME_POINTER, I::SCRATCH, 0, from.0));
+        self.store(Repr::V128, I::Address::indexed(I::FRAME_POINTER, I::SCRATCH, 0, to.0), I::VECTOR_SCRATCH);
+        self.apply(Operation::Sub, Repr::I32, I::SCRATCH, SLOT);
+        self.asm.jump_back(I::Cond::ABOVE_OR_EQUAL, again);
     }
 
     #[inline(always)]
-    fn jump_to(&mut self, cond: Cond, target: usize) {
+    fn jump_to(&mut self, cond: I::Cond, target: usize) {
         let block = &mut self.blocks[target];
         if block.kind == BlockKind::Loop {
             self.asm.jump_back(cond, block.data.back_edge);
@@ -101,7 +100,7 @@ impl Codegen<'_> {
     pub fn branch(&mut self, target: usize) {
         self.prepare_branch(target);
         self.carry(target);
-        self.jump_to(Cond::ALWAYS, target);
+        self.jump_to(I::Cond::ALWAYS, target);
         self.reachable = false;
     }
 
@@ -109,8 +108,8 @@ impl Codegen<'_> {
     pub fn br_on(&mut self, condition: Condition, depth: u32) {
         match condition {
             Condition::NonZero => self.br_if(depth),
-            Condition::Null => self.br_on_null(depth, Cond::EQUAL),
-            Condition::NonNull => self.br_on_null(depth, Cond::NOT_EQUAL),
+            Condition::Null => self.br_on_null(depth, true),
+            Condition::NonNull => self.br_on_null(depth, false),
             Condition::Cast { cast, on_success } => self.br_on_cast(depth, cast, on_success),
         }
         self.probe(self.position, When::NotTaken);
@@ -121,9 +120,9 @@ impl Codegen<'_> {
         self.fork(cond, depth);
     }
 
-    /// Branches if the flags meet a condition.
+    /// Branches if a condition holds.
     #[inline(always)]
-    pub fn fork(&mut self, cond: Cond, depth: u32) {
+    pub fn fork(&mut self, cond: I::Cond, depth: u32) {
         let target = self.blocks.target(depth);
         self.prepare_branch(target);
         if self.is_in_place(target) && !self.has_probes(self.position, When::Taken) {
@@ -131,7 +130,7 @@ impl Codegen<'_> {
         }
         let not_taken = self.detour(!cond);
         self.take(When::Taken, target);
-        self.asm.bind(not_taken);
+        self.bind(not_taken);
     }
 
     /// The taken side of a branch that needs more than a jump.
@@ -139,66 +138,58 @@ impl Codegen<'_> {
     fn take(&mut self, when: When, target: usize) {
         self.probe(self.position, when);
         self.carry(target);
-        self.jump_to(Cond::ALWAYS, target);
+        self.jump_to(I::Cond::ALWAYS, target);
     }
 
-    /// Sets the zero flag if the reference on top of the stack is null.
-    fn test_reference(&mut self) {
+    /// Whether the reference on top of the stack is null.
+    fn is_null(&mut self) -> I::Cond {
         match self.source(self.top()) {
-            Source::Slot(slot) => self.asm.alu_imm(Alu::Cmp, W64, slot, 0),
-            Source::Reg(reg) => self.asm.test(W64, reg, reg),
-            Source::Const(_) => self.asm.zero(SCRATCH),
+            Source::Reg(reg) => return !self.is_nonzero(Repr::Ref, reg),
+            Source::Slot(slot) => {
+                let address = self.slot_address(slot);
+                self.compare_memory_with_constant(Repr::Ref, address, 0);
+            }
+            Source::Const(_) => self.set_equal(),
         }
+        I::Cond::EQUAL
     }
 
     pub fn ref_as_non_null(&mut self) {
-        self.test_reference();
-        self.trap_if(Cond::EQUAL, Trap::NullReference);
+        let is_null = self.is_null();
+        self.trap_if(is_null, Trap::NullReference);
     }
 
-    /// Branches if the comparison of a reference with null meets `cond`. Only a null is dropped.
-    fn br_on_null(&mut self, depth: u32, cond: Cond) {
-        self.test_reference();
-        if cond == Cond::EQUAL {
+    /// Branches if a reference is null, or if it is not. Only a null is dropped.
+    fn br_on_null(&mut self, depth: u32, if_null: bool) {
+        let is_null = self.is_null();
+        if if_null {
             let reference = self.pop();
-            self.fork(cond, depth);
+            self.fork(is_null, depth);
             match reference.location() {
                 Location::Reg(reg) => self.push_reg(Repr::Ref, reg),
                 _ => self.stack.push(reference),
             }
         } else {
-            self.fork(cond, depth);
+            self.fork(!is_null, depth);
             self.pop();
         }
     }
 
-    /// Each entry of the table is the distance from its own end to its target, like the field of a jump,
-    /// so labels treat both alike. The default is the last entry, and the index is clamped to it without a
-    /// branch, so that not even a misprediction reads past the table.
+    /// The default is the last entry of the table.
     pub fn br_table(&mut self, table: &BrTable<'_>) {
         let is_dispatcher = self.note_dispatcher(table);
         let index = self.pop_reg();
         if is_dispatcher && !self.has_probes(self.position, When::Arm(0)) {
             // What comes this way has mostly come from above, with the selector as yet unset.
-            self.asm.test(W32, index, index);
-            self.jump_to(Cond::EQUAL, self.blocks.target(arms(table).next().expect("a table has a default")));
+            let is_unset = !self.is_nonzero(Repr::I32, index);
+            self.jump_to(is_unset, self.blocks.target(arms(table).next().expect("a table has a default")));
         }
         // One arm may be a loop, which takes in a slot what the others take in a register.
         if self.blocks[self.blocks.target(table.default())].data.carried != Carried::Nothing {
             self.settle_all();
         }
-        let entry = self.result(Repr::I64);
-        self.asm.mov_imm(SCRATCH, table.len().into());
-        self.asm.alu(Alu::Cmp, W32, index, SCRATCH);
-        self.asm.cmov(Cond::BELOW, W32, SCRATCH, index);
-        let mut start = Label::default();
-        self.asm.lea(W64, entry, Rip);
-        self.asm.refer(&mut start);
-        self.asm.lea(W64, entry, Mem::indexed(entry, SCRATCH, ENTRY.ilog2() as u8, ENTRY as i32));
-        self.asm.movsx(W64, ENTRY as u8, SCRATCH, Mem::at(entry, -(ENTRY as i32)));
-        self.asm.alu(Alu::Add, W64, entry, SCRATCH);
-        self.asm.jump_indirect(entry);
-        self.asm.bind(start);
+        let spare = self.result(Repr::I64);
+        self.jump_through_table(index, table.len(), spare);
         self.emit_jump_table(table);
         self.reachable = false;
     }
@@ -209,17 +200,17 @@ impl Codegen<'_> {
             |this: &Self, arm, target| this.is_in_place(target) && !this.has_probes(this.position, When::Arm(arm));
         let mut all_direct = true;
         for (arm, depth) in (0..).zip(arms(table)) {
-            self.asm.data(0, ENTRY);
             let target = self.blocks.target(depth);
             if !is_direct(self, arm, target) {
+                self.asm.blank_table_entry();
                 all_direct = false;
                 continue;
             }
             let block = &mut self.blocks[target];
             if block.kind == BlockKind::Loop {
-                self.asm.refer_back(block.data.back_edge);
+                self.asm.table_entry_back(block.data.back_edge);
             } else {
-                self.asm.refer(block.data.end.add(&self.regs.cache));
+                self.asm.table_entry(block.data.end.add(&self.regs.cache));
             }
         }
         if all_direct {
@@ -228,8 +219,7 @@ impl Codegen<'_> {
         for (arm, depth) in (0..).zip(arms(table)) {
             let target = self.blocks.target(depth);
             if !is_direct(self, arm, target) {
-                let end = start + ENTRY * (arm + 1);
-                self.asm.patch(end, (self.asm.offset() - end).to_le_bytes());
+                self.asm.bind_table_entry(start, arm);
                 self.take(When::Arm(arm), target);
             }
         }

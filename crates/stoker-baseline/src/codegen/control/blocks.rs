@@ -2,16 +2,20 @@
 
 use stoker_abi::probe::When;
 use stoker_abi::{Countdown, Trap, back_edge_weight};
-use stoker_asm::x64::Cond;
 use stoker_module::instr::BlockType;
 use stoker_module::{Block, BlockKind};
 
 use super::dispatcher::LatestLoop;
+use crate::codegen::Codegen;
+use crate::codegen::cold::Cold;
 use crate::front::blocks::{Arrivals, Carried, Join, carried_to_end};
-use crate::x64::Codegen;
-use crate::x64::cold::Cold;
+use crate::front::isa::{Condition, Label};
+use crate::masm::*;
 
-impl Codegen<'_> {
+impl<I: Backend> Codegen<'_, I>
+where
+    Self: MacroAssembler<I>,
+{
     pub fn unreachable(&mut self) {
         self.trap(Trap::Unreachable);
         self.reachable = false;
@@ -25,7 +29,7 @@ impl Codegen<'_> {
 
     /// A block that begins here.
     #[inline(always)]
-    fn join(&self, ty: BlockType, carried: Carried) -> Join {
+    fn join(&self, ty: BlockType, carried: Carried<I>) -> Join<I> {
         Join::new(carried, self.stack.len() - ty.params(self.module).len())
     }
 
@@ -48,25 +52,24 @@ impl Codegen<'_> {
         self.regs.cache.clear();
         let position = self.position;
         let is_probed = self.has_probes(position, When::BackEdge);
-        let far_entry = is_probed.then(|| self.detour(Cond::ALWAYS));
+        let far_entry = is_probed.then(|| self.detour(I::Cond::ALWAYS));
         let has_checks = self.settings.yieldpoints || self.settings.countdowns;
-        let near_entry = (has_checks && !is_probed).then(|| self.asm.skip(Cond::ALWAYS));
+        let near_entry = (has_checks && !is_probed).then(|| self.asm.skip(I::Cond::ALWAYS));
 
-        let (back_edge, mut weight_field) = (self.asm.offset(), 0);
+        let (back_edge, mut weight_field) = (self.jump_target(), 0);
         self.probe(position, When::BackEdge);
         if self.settings.yieldpoints {
             self.check_stack();
         }
         if self.settings.countdowns {
-            self.count_down(Countdown::Loops);
-            weight_field = self.asm.offset();
-            let expired = self.detour(Cond::SIGN);
+            weight_field = self.count_down(Countdown::Loops);
+            let expired = self.detour(I::Cond::NEGATIVE);
             self.defer(expired, Cold::LoopExpired(self.stack.len() as u32));
         }
 
-        self.asm.bind(far_entry.unwrap_or_default());
+        self.bind(far_entry.unwrap_or_default());
         if let Some(entry) = near_entry {
-            self.asm.land(entry);
+            self.land(entry);
         }
         let carried = match ty.params(self.module).len() {
             0 => Carried::Nothing,
@@ -107,8 +110,8 @@ impl Codegen<'_> {
     }
 
     #[inline(always)]
-    fn arrive(&mut self, arrivals: &Arrivals) {
-        self.asm.bind(arrivals.label);
+    fn arrive(&mut self, arrivals: &Arrivals<I>) {
+        self.bind(arrivals.label);
         if self.reachable {
             self.regs.cache.meet(&arrivals.cache);
         } else {
@@ -128,7 +131,7 @@ impl Codegen<'_> {
             BlockKind::Loop => {
                 if self.settings.countdowns {
                     let weight = back_edge_weight(self.position - block.offset);
-                    self.asm.patch(block.data.weight_field, weight.to_le_bytes());
+                    self.set_weight(block.data.weight_field, weight);
                 }
             }
         }
@@ -144,7 +147,7 @@ impl Codegen<'_> {
 
     /// An `if` with no `else` needs an empty one only if there is work to do in it.
     #[inline]
-    fn end_then(&mut self, position: u32, carried: Carried, height: u32) {
+    fn end_then(&mut self, position: u32, carried: Carried<I>, height: u32) {
         if carried != Carried::Nothing || self.has_probes(position, When::NotTaken) {
             return self.begin_else();
         }

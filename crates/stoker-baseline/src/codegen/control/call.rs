@@ -1,26 +1,21 @@
 //! Calls: to functions, through references, and to the runtime.
 
+use stoker_abi::Trap;
 use stoker_abi::convention::{self, Passed};
 use stoker_abi::layout::{FuncRef, Header};
 use stoker_abi::probe::When;
-use stoker_abi::{Builtin, Routine, Target, Trap};
-use stoker_asm::x64::Width::{W32, W64};
-use stoker_asm::x64::{ARGUMENT_GPRS, Cond, Mem, RAX, RDI, RESULT_GPRS, RSI, Reg, Rip, xmm};
 use stoker_module::instr::{Callee, RuntimeOp};
 use stoker_module::{FuncType, Repr};
 
-use crate::front::registers::{CONTEXT, SCRATCH};
+use crate::codegen::Codegen;
+use crate::front::isa::{Address, Condition, Register};
 use crate::front::value::Location;
-use crate::x64::Codegen;
+use crate::masm::*;
 
-/// The word that holds the address of a callee's code.
-enum Cell {
-    Of(u32),
-    /// Its address is in `rax`.
-    Loaded,
-}
-
-impl<'m> Codegen<'m> {
+impl<'m, I: Backend> Codegen<'m, I>
+where
+    Self: MacroAssembler<I>,
+{
     /// A debug counter is no function at all: a probe before the call does the counting.
     #[inline]
     fn is_counter(&self, callee: Callee) -> bool {
@@ -39,25 +34,20 @@ impl<'m> Codegen<'m> {
         }
         let ty = self.callee_type(callee);
         self.check_callee(callee);
-        match self.pass_arguments(callee, ty) {
-            Cell::Of(function) => {
-                self.asm.call_patchable();
-                self.relocate(Target::Code(Routine::Function(function)), 0);
-                self.called();
-            }
-            Cell::Loaded => {
-                self.asm.call(Mem::at(RAX, 0));
-                self.called();
-            }
-        }
+        let cell = self.pass_arguments(callee, ty);
+        self.call_function(cell);
         self.safepoint();
         for (repr, passed) in convention::results(ty.results()) {
             match passed {
-                Passed::Integer(number) => self.push_result(repr, RESULT_GPRS[usize::from(number)]),
-                Passed::Vector(number) => self.push_reg(repr, xmm(number)),
+                Passed::Integer(number) => {
+                    let reg = I::RESULTS[usize::from(number)];
+                    self.receive(repr, reg, reg);
+                    self.push_reg(repr, reg);
+                }
+                Passed::Vector(number) => self.push_reg(repr, I::Reg::vector(number)),
                 Passed::Buffer(offset) => {
                     let (address, slot) = (self.buffer(offset), self.operand_slot(self.stack.len()));
-                    self.copy_memory(repr, slot, address);
+                    self.copy_to_slot(repr, slot, address);
                     self.push_slot(repr);
                 }
             }
@@ -71,14 +61,7 @@ impl<'m> Codegen<'m> {
         self.check_callee(callee);
         self.probe(self.position, When::Leaving);
         let cell = self.pass_arguments(callee, self.callee_type(callee));
-        self.tear_down();
-        match cell {
-            Cell::Of(function) => {
-                self.asm.jump_indirect(Rip);
-                self.relocate(Target::Cell(Routine::Function(function)), 0);
-            }
-            Cell::Loaded => self.asm.jump_indirect(Mem::at(RAX, 0)),
-        }
+        self.tail_call_function(cell);
         self.reachable = false;
     }
 
@@ -91,8 +74,7 @@ impl<'m> Codegen<'m> {
             Callee::Ref { .. } => {
                 let value = self.pop();
                 let reference = self.writable(value);
-                self.may_trap(Trap::NullFunction);
-                self.asm.mov(W32, SCRATCH, Mem::at(reference, FuncRef::TYPE_ID));
+                self.load_checked(I::SCRATCH, I::Address::at(reference, FuncRef::TYPE_ID), Trap::NullFunction);
                 self.push_reg(Repr::I64, reference);
             }
         }
@@ -102,11 +84,10 @@ impl<'m> Codegen<'m> {
     fn check_element(&mut self, ty: u32, table: u32) {
         let reference = self.pop_element(table, Trap::UndefinedElement);
         let test = self.module.type_test(ty);
-        let spare = if test.depth.is_some() { self.allocate(Repr::I64) } else { SCRATCH };
-        self.may_trap(Trap::UninitializedElement);
-        self.asm.mov(W32, SCRATCH, Mem::at(reference, FuncRef::TYPE_ID));
+        let spare = if test.depth.is_some() { self.allocate(Repr::I64) } else { I::SCRATCH };
+        self.load_checked(I::SCRATCH, I::Address::at(reference, FuncRef::TYPE_ID), Trap::UninitializedElement);
         self.test_type_id(test, spare);
-        self.trap_if(Cond::NOT_EQUAL, Trap::SignatureMismatch);
+        self.trap_if(I::Cond::NOT_EQUAL, Trap::SignatureMismatch);
         self.push_reg(Repr::I64, reference);
     }
 
@@ -115,25 +96,25 @@ impl<'m> Codegen<'m> {
     fn pass_arguments(&mut self, callee: Callee, ty: &FuncType) -> Cell {
         if !matches!(callee, Callee::Direct(_)) {
             let reference = self.pop();
-            self.plan_move(Repr::I64, RAX, self.source(reference));
+            self.plan_move(Repr::I64, I::SPARE, self.source(reference));
         }
-        self.send(ty.params().len(), convention::arguments(ty.params()), &ARGUMENT_GPRS);
+        self.send(ty.params().len(), convention::arguments(ty.params()), I::ARGUMENTS);
         self.give_up_registers();
         if let Callee::Direct(function) = callee {
             if function >= self.module.imported.functions {
-                self.asm.mov(W64, RDI, CONTEXT);
+                self.move_reg(Repr::I64, I::CONTEXT_ARGUMENT, I::CONTEXT);
                 return Cell::Of(function);
             }
-            self.asm.mov(W64, RAX, Mem::at(CONTEXT, self.layout.imported_function(function)));
+            self.load(Repr::I64, I::SPARE, I::Address::at(I::CONTEXT, self.layout.imported_function(function)));
         }
-        self.asm.mov(W64, RDI, Mem::at(RAX, FuncRef::CONTEXT));
-        self.asm.mov(W64, RAX, Mem::at(RAX, FuncRef::CELL));
+        self.load(Repr::I64, I::CONTEXT_ARGUMENT, I::Address::at(I::SPARE, FuncRef::CONTEXT));
+        self.load(Repr::I64, I::SPARE, I::Address::at(I::SPARE, FuncRef::CELL));
         Cell::Loaded
     }
 
     /// Pops `count` arguments or results: into the buffer at once, and into registers by planned moves.
     #[inline(always)]
-    pub fn send(&mut self, count: usize, places: impl Iterator<Item = (Repr, Passed)>, gprs: &[Reg]) {
+    pub fn send(&mut self, count: usize, places: impl Iterator<Item = (Repr, Passed)>, gprs: &[I::Reg]) {
         let first = self.stack.len() - count;
         for (height, (repr, passed)) in (first..).zip(places) {
             let value = self.stack[height];
@@ -143,7 +124,7 @@ impl<'m> Codegen<'m> {
             let source = self.source(value);
             match passed {
                 Passed::Integer(number) => self.plan_move(repr, gprs[usize::from(number)], source),
-                Passed::Vector(number) => self.plan_move(repr, xmm(number), source),
+                Passed::Vector(number) => self.plan_move(repr, I::Reg::vector(number), source),
                 Passed::Buffer(offset) => {
                     let address = self.buffer(offset);
                     self.move_to_memory(repr, address, source);
@@ -154,7 +135,7 @@ impl<'m> Codegen<'m> {
     }
 
     /// Pops integers into registers, the top one into the last, and makes ready to call the runtime.
-    pub fn pass_integers(&mut self, regs: &[Reg]) {
+    pub fn pass_integers(&mut self, regs: &[I::Reg]) {
         for &reg in regs.iter().rev() {
             let value = self.pop();
             self.plan_move(value.repr(), reg, self.source(value));
@@ -172,38 +153,28 @@ impl<'m> Codegen<'m> {
         self.regs.cache.clear();
     }
 
-    /// The address of a place in the store's buffer, by way of [`SCRATCH`].
+    /// The address of a place in the store's buffer, by way of [`Isa::SCRATCH`].
     ///
     /// Places are visited in order, so the first loads the register for the rest.
-    pub fn buffer(&mut self, offset: i32) -> Mem {
+    pub fn buffer(&mut self, offset: i32) -> I::Address {
         if offset == 0 {
-            self.asm.mov(W64, SCRATCH, Mem::at(CONTEXT, Header::STORE));
+            self.load(Repr::I64, I::SCRATCH, I::Address::at(I::CONTEXT, Header::STORE));
         }
-        Mem::at(SCRATCH, offset)
-    }
-
-    #[inline(always)]
-    fn push_result(&mut self, repr: Repr, reg: Reg) {
-        self.zero_extend(repr, reg);
-        self.push_reg(repr, reg);
-    }
-
-    pub fn call_builtin(&mut self, builtin: Builtin) {
-        self.asm.call(Rip);
-        self.relocate(Target::Cell(Routine::Builtin(builtin)), 0);
-        self.called();
+        I::Address::at(I::SCRATCH, offset)
     }
 
     pub fn call_runtime(&mut self, op: RuntimeOp, subject: u32, source: u32) {
-        self.pass_integers(&ARGUMENT_GPRS[1..][..op.operands()]);
-        self.asm.mov(W64, RDI, CONTEXT);
-        self.asm.mov_imm(RSI, u64::from(subject) | u64::from(source) << 32);
+        let [context, immediates, operands @ ..] = I::BUILTIN_ARGUMENTS;
+        self.pass_integers(&operands[..op.operands()]);
+        self.move_reg(Repr::I64, context, I::CONTEXT);
+        self.move_int(immediates, u64::from(subject) | u64::from(source) << 32);
         self.call_builtin(op.into());
         if op.allocates() {
             self.safepoint();
         }
         if let Some(repr) = op.result(self.module, subject) {
-            self.push_result(repr, RAX);
+            self.receive(repr, I::RESULTS[0], I::BUILTIN_RESULT);
+            self.push_reg(repr, I::RESULTS[0]);
         }
     }
 }
