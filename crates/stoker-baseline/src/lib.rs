@@ -10,9 +10,13 @@
 
 #![forbid(unsafe_code)]
 
+pub mod aarch64;
 mod codegen;
 mod front;
 mod masm;
 pub mod x64;
 
+#[cfg(target_arch = "aarch64")]
+pub use self::aarch64::{Compiler, is_supported};
+#[cfg(not(target_arch = "aarch64"))]
 pub use self::x64::{Compiler, is_supported};

@@ -3,6 +3,7 @@
 //! Operands are in the manual's order, and no method uses a register that it is not given. An operand that has no
 //! encoding is a fault of the caller's and panics, since the word would otherwise be some other instruction.
 
+mod amend;
 mod atomic;
 mod constant;
 pub mod fixed;

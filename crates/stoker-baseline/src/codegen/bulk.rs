@@ -91,10 +91,20 @@ where
         self.add_words(start, start, base);
     }
 
+    /// Pops the address of the chunks, in a form to which each can add its offset.
+    fn pop_start(&mut self, memory: u32, chunks: Chunks) -> I::Address {
+        let start = self.pop_address(MemArg { memory, offset: 0 }, chunks.size);
+        if I::HAS_INDEX_WITH_OFFSET || chunks.offsets().count() <= 2 {
+            return start;
+        }
+        self.load_address(Repr::I64, I::SCRATCH, start);
+        I::Address::at(I::SCRATCH, 0)
+    }
+
     /// Reads everything before it writes anything, since the ranges may overlap.
     fn copy_chunks(&mut self, to: u32, from: u32, chunks: Chunks) {
         self.pop();
-        let source = self.pop_address(MemArg { memory: from, offset: 0 }, chunks.size);
+        let source = self.pop_start(from, chunks);
         let mut regs = [I::Reg::default(); MAX_CHUNKS];
         for (offset, reg) in chunks.offsets().zip(&mut regs) {
             *reg = self.allocate(chunks.repr());
@@ -115,7 +125,7 @@ where
     }
 
     fn store_chunks(&mut self, memory: u32, chunks: Chunks, regs: [I::Reg; MAX_CHUNKS]) {
-        let target = self.pop_address(MemArg { memory, offset: 0 }, chunks.size);
+        let target = self.pop_start(memory, chunks);
         for (offset, reg) in chunks.offsets().zip(regs) {
             self.store_access(chunks.access(), target.plus(offset), reg, Some(Trap::MemoryOutOfBounds));
         }

@@ -10,7 +10,7 @@ use stoker_module::{PAGE_SIZE, Repr};
 
 use super::Codegen;
 use crate::front::isa::{Address, Condition};
-use crate::front::value::{Source, Value};
+use crate::front::value::{Location, Source, Value};
 use crate::masm::*;
 
 /// The highest constant address that becomes a displacement. It leaves room to step through a short copy.
@@ -31,6 +31,11 @@ where
                 {
                     return I::Address::at(self.memory, sum);
                 }
+                if let Location::Local(local) = address.location()
+                    && let Some(pointer) = self.regs.pointer_of(local)
+                {
+                    return self.by_pointer(address, pointer, offset);
+                }
                 I::Address::indexed(self.memory, self.readable(address), 0, offset)
             }
             _ if address.repr() == Repr::I32 => self.guarded_address(address, at),
@@ -38,7 +43,23 @@ where
         }
     }
 
-    /// The same for an atomic access. A memory's base is aligned, so only the low bits of the address and of the offset matter.
+    /// An offset from the address in a local, whose pointer has this name in the cache.
+    fn by_pointer(&mut self, local: Value<I>, name: u16, offset: i32) -> I::Address {
+        if let Some(pointer) = self.regs.find(name) {
+            self.regs.lock(pointer);
+            return I::Address::at(pointer, offset);
+        }
+        let index = self.readable(local);
+        if offset == 0 {
+            return I::Address::indexed(self.memory, index, 0, 0);
+        }
+        let pointer = self.allocate(Repr::I64);
+        self.add_words(pointer, self.memory, index);
+        self.regs.remember(name, pointer);
+        I::Address::at(pointer, offset)
+    }
+
+    /// Pops the address of an atomic access. A memory's base is aligned, so only the low bits of the address and of the offset matter.
     pub fn pop_aligned_address(&mut self, at: MemArg, bytes: u8) -> I::Address {
         if bytes > 1 {
             self.move_to_reg(Repr::I32, I::SCRATCH, self.source(self.top()));

@@ -35,6 +35,7 @@ use stoker_module::{ControlStack, Decoder, Error, Module, Repr, Result, Scratch}
 use self::cold::ColdPath;
 use self::control::{Dispatcher, Landing};
 pub use self::frame::SAVED_CONTEXT;
+pub use self::operands::LAZY_HEIGHT;
 use crate::front::blocks::{Arrivals, Join};
 use crate::front::lookahead::Lookahead;
 use crate::front::reg_set::RegSet;

@@ -42,6 +42,9 @@ where
         if let Location::Const(constant) = value.location() {
             self.dispatcher.latest_constant = ConstantSet { position: self.position, local, constant };
         }
+        if let Some(pointer) = self.regs.pointer_of(local) {
+            self.regs.forget(pointer);
+        }
         if let Some(home) = self.regs.home(local) {
             return self.set_resident(local, home, self.source(value));
         }

@@ -41,6 +41,9 @@ pub trait Isa: Copy + Debug + Default + Eq + 'static {
     /// All the arguments of a builtin, be it preserving or not.
     const BUILTIN_ARGUMENTS: [Self::Reg; 6];
     const BUILTIN_RESULT: Self::Reg;
+
+    /// Whether one load can add both an index and an offset to its base.
+    const HAS_INDEX_WITH_OFFSET: bool;
 }
 
 /// A register of either class.

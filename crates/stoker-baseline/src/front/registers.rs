@@ -6,6 +6,9 @@
 //!
 //! A [resident](super::residents) is the exception. The cache never forgets it, and its slot is left unwritten unless the function has
 //! handlers.
+//!
+//! Where a load cannot add both an index and an offset, a local's **pointer** is cached too: its sum with the first memory's
+//! base. That goes by the name of one more local, so the fields of a structure share one addition.
 
 use std::hint::select_unpredictable;
 
@@ -53,6 +56,8 @@ pub struct Registers<I: Isa> {
     pub cache: Cache<I>,
     /// For each local, the register that last cached it. Only `cache` says whether it still does.
     hints: Vec<I::Reg>,
+    /// The name of the first local's pointer.
+    first_pointer: u16,
     held: RegSet<I>,
     /// For each held register, its operand's height on the stack.
     heights: [u32; 64],
@@ -68,6 +73,7 @@ impl<I: Isa> Default for Registers<I> {
         Self {
             cache: Cache::default(),
             hints: Vec::new(),
+            first_pointer: 0,
             held: none,
             heights: [0; 64],
             locked: none,
@@ -81,8 +87,10 @@ impl<I: Isa> Registers<I> {
     pub fn reset(&mut self, locals: usize) {
         self.cache.valid = RegSet::EMPTY;
         (self.held, self.locked, self.next_victims) = Default::default();
-        if self.hints.len() < locals {
-            self.hints.resize(locals, I::Reg::default());
+        self.first_pointer = locals as u16;
+        let names = if I::HAS_INDEX_WITH_OFFSET { locals } else { 2 * locals };
+        if self.hints.len() < names {
+            self.hints.resize(names, I::Reg::default());
         }
     }
 
@@ -147,6 +155,12 @@ impl<I: Isa> Registers<I> {
     pub fn find(&self, local: u16) -> Option<I::Reg> {
         let reg = self.hints[usize::from(local)];
         (self.cache.valid.contains(reg) & (self.cache.locals[reg.index()] == local)).then_some(reg)
+    }
+
+    /// The name that a local's pointer is cached by, if the target needs pointers and there are names enough.
+    #[inline(always)]
+    pub fn pointer_of(&self, local: u16) -> Option<u16> {
+        if I::HAS_INDEX_WITH_OFFSET { None } else { self.first_pointer.checked_add(local) }
     }
 
     /// The register of a local that is a resident.

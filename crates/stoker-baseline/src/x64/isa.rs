@@ -48,6 +48,8 @@ impl Isa for X64 {
     const RESULTS: &[Reg] = &RESULT_GPRS;
     const BUILTIN_ARGUMENTS: [Reg; 6] = [RDI, RSI, RDX, RCX, R8, R9];
     const BUILTIN_RESULT: Reg = RAX;
+
+    const HAS_INDEX_WITH_OFFSET: bool = true;
 }
 
 impl isa::Register for Reg {

@@ -1,10 +1,10 @@
-//! The code of small functions. `INSTA_UPDATE=always cargo test` refreshes it: read the difference.
+//! The code of small functions, on each target. `INSTA_UPDATE=always cargo test` refreshes it: read the difference.
 
 use stoker_abi::probe::{Action, Point, Probes, When};
 use stoker_abi::{Builtin, Settings};
 
 use crate::listing::listing;
-use crate::{compile, parse};
+use crate::{TARGETS, compile, parse};
 
 const SUM: &str = "
 (memory 1)
@@ -19,14 +19,18 @@ fn check(name: &str, text: &str, settings: Settings, probes: &[(u32, When, Actio
     let module = parse(text);
     let body = module.body(module.imported.functions).start;
     let probes = probes.iter().map(|&(offset, when, action)| (Point { offset: body + offset, when }, action));
-    let function = compile(&module, &Probes::new(probes.collect()), settings).unwrap();
-    assert!(function.sites.iter().is_sorted_by_key(|site| site.code));
-    insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {
-        insta::assert_snapshot!(name, format!("{}\n\n{}", text.trim(), listing(&function, body)));
-    });
+    let probes = Probes::new(probes.collect());
+    for target in TARGETS {
+        let function = compile(target, &module, &probes, settings).unwrap();
+        assert!(function.sites.iter().is_sorted_by_key(|site| site.code));
+        let folder = format!("snapshots/{target:?}").to_lowercase();
+        insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false, snapshot_path => folder }, {
+            insta::assert_snapshot!(name, format!("{}\n\n{}", text.trim(), listing(target, &function, body)));
+        });
+    }
 }
 
-fn check_plain(name: &str, text: &str) {
+pub fn check_plain(name: &str, text: &str) {
     check(name, text, Settings::default(), &[]);
 }
 
@@ -130,4 +134,49 @@ fn conversions_are_fused_away() {
 #[test]
 fn an_imported_memory_has_its_base_in_a_register() {
     check_plain("imported_memory", &SUM.replace("(memory 1)", r#"(import "a" "b" (memory 1))"#));
+}
+
+#[test]
+fn the_fields_of_a_structure_share_a_pointer_until_it_changes() {
+    check_plain(
+        "fields",
+        "
+(memory 1)
+(func (param $at i32)
+  (i32.store offset=4 (local.get $at) (i32.load offset=8 (local.get $at)))
+  (i64.store (local.get $at) (i64.const 0))
+  (local.set $at (i32.load offset=12 (local.get $at)))
+  (i32.store8 offset=70000 (local.get $at) (i32.const 1)))",
+    );
+}
+
+#[test]
+fn a_frame_that_is_larger_than_a_short_offset() {
+    let locals = "f64 ".repeat(40);
+    check_plain(
+        "frame",
+        &format!(
+            "(func (param i32 i32 f64 f64) (result f64) (local {locals})\n  (f64.add (local.get 42) (local.get 43)))"
+        ),
+    );
+}
+
+#[test]
+fn a_handler() {
+    check_plain(
+        "handler",
+        "
+(tag $tag (param i32))
+(func $f (result i32) (block $caught (result i32) (try_table (result i32) (catch $tag $caught) (call $f))))",
+    );
+}
+
+#[test]
+fn objects_are_made_cast_and_stored() {
+    check_plain(
+        "objects",
+        "
+(type $node (sub (struct (field (mut (ref null $node))))))
+(func (param anyref) (struct.set $node 0 (ref.cast (ref $node) (local.get 0)) (struct.new_default $node)))",
+    );
 }

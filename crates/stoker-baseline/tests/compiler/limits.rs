@@ -2,11 +2,10 @@
 
 use stoker_abi::layout::ContextLayout;
 use stoker_abi::probe::Probes;
-use stoker_abi::{Job, Settings};
-use stoker_baseline::Compiler;
+use stoker_abi::{Architecture, Job, Settings};
 use stoker_module::MAX_OPERANDS;
 
-use crate::{compile, parse};
+use crate::{Compilers, TARGETS, compile, parse};
 
 const EVERYTHING: Settings = Settings {
     countdowns: true,
@@ -21,15 +20,19 @@ const EVERYTHING: Settings = Settings {
 /// Asserts that a module's function compiles to at most `factor` times its size.
 fn assert_linear(text: &str, factor: usize) {
     let module = parse(text);
-    let function = compile(&module, Probes::NONE, EVERYTHING).unwrap();
-    assert!(function.code.len() <= factor * module.bytes().len(), "{} bytes of code", function.code.len());
-    assert!(function.sites.iter().is_sorted_by_key(|site| site.code));
+    for target in TARGETS {
+        let function = compile(target, &module, Probes::NONE, EVERYTHING).unwrap();
+        assert!(function.code.len() <= factor * module.bytes().len(), "{} bytes for {target:?}", function.code.len());
+        assert!(function.sites.iter().is_sorted_by_key(|site| site.code));
+    }
 }
 
 #[test]
 fn the_most_locals_are_zeroed_by_a_loop() {
     let module = parse(&format!("(func (result v128) (local {}) local.get 49999)", "v128 ".repeat(50_000)));
-    assert!(compile(&module, Probes::NONE, EVERYTHING).unwrap().code.len() < 200);
+    for target in TARGETS {
+        assert!(compile(target, &module, Probes::NONE, EVERYTHING).unwrap().code.len() < 200);
+    }
 }
 
 #[test]
@@ -62,8 +65,10 @@ fn branches_that_carry_many_values() {
 #[test]
 fn too_many_operands_are_refused() {
     let module = parse(&format!("(func {} unreachable)", "i32.const 0 ".repeat(MAX_OPERANDS as usize + 1)));
-    let error = compile(&module, Probes::NONE, EVERYTHING).unwrap_err();
-    assert!(error.to_string().starts_with("limit exceeded"), "{error}");
+    for target in TARGETS {
+        let error = compile(target, &module, Probes::NONE, EVERYTHING).unwrap_err();
+        assert!(error.to_string().starts_with("limit exceeded"), "{error}");
+    }
 }
 
 #[test]
@@ -74,16 +79,30 @@ fn a_compiler_is_as_new_after_an_error() {
     );
     let layout = &ContextLayout::new(&module);
     let job = |function| Job { module: &module, layout, function, probes: Probes::NONE, settings: EVERYTHING };
-    let mut used = Compiler::default();
-    assert!(used.compile(job(0)).unwrap_err().to_string().contains("type mismatch"));
-    assert_eq!(used.compile(job(1)).unwrap(), Compiler::default().compile(job(1)).unwrap());
+    for target in TARGETS {
+        let mut used = Compilers::default();
+        assert!(used.compile(target, job(0)).unwrap_err().to_string().contains("type mismatch"));
+        assert_eq!(used.compile(target, job(1)).unwrap(), Compilers::default().compile(target, job(1)).unwrap());
+    }
 }
 
 #[test]
 fn a_compiler_can_move_to_another_thread() {
-    let (module, mut compiler) = (parse("(func)"), Compiler::default());
+    let (module, mut compiler) = (parse("(func)"), stoker_baseline::Compiler::default());
     let layout = &ContextLayout::new(&module);
     let job = Job { module: &module, layout, function: 0, probes: Probes::NONE, settings: EVERYTHING };
     let elsewhere = std::thread::scope(|scope| scope.spawn(|| compiler.compile(job).cloned()).join().unwrap());
-    assert_eq!(elsewhere, compile(&module, Probes::NONE, EVERYTHING));
+    assert_eq!(elsewhere, compile(Architecture::HOST, &module, Probes::NONE, EVERYTHING));
+}
+
+/// The engine's tests run such bodies, and count on their sizes.
+#[test]
+fn a_short_body_may_outgrow_the_reach_of_its_branches() {
+    for (copies, reach) in [(600, 32 << 10), (16_000, 1 << 20)] {
+        let filler = "(memory.copy (local.get 0) (local.get 0) (i32.const 128))".repeat(copies);
+        let module =
+            parse(&format!("(memory 1) (func (param i32) (if (i32.and (local.get 0) (i32.const 1)) (then {filler})))"));
+        let function = compile(Architecture::Aarch64, &module, Probes::NONE, Settings::default()).unwrap();
+        assert!(4 * module.bytes().len() < reach && function.code.len() > reach);
+    }
 }

@@ -3,10 +3,11 @@
 use arbitrary::Unstructured;
 use stoker_abi::layout::ContextLayout;
 use stoker_abi::probe::{Action, Probes};
-use stoker_abi::{CompiledFunction, Job, Settings};
-use stoker_baseline::Compiler;
+use stoker_abi::{Architecture, CompiledFunction, Job, Settings, Target};
 use stoker_module::flow::Flow;
 use stoker_module::{Module, Scratch};
+
+use crate::{Compilers, TARGETS};
 
 const MODULES: u64 = 400;
 
@@ -52,36 +53,40 @@ fn assert_sound(compiled: &CompiledFunction, job: Job<'_>) {
 
 #[test]
 fn every_edge_of_a_valid_function_can_be_counted() {
-    let (mut compiler, mut scratch) = (Compiler::default(), Scratch::default());
+    let (mut compiler, mut scratch) = (Compilers::default(), Scratch::default());
     for seed in 0..MODULES {
         let module = Module::parse(Box::new(generate(seed))).unwrap();
         let layout = &ContextLayout::new(&module);
-        for function in module.defined_functions() {
+        for (function, target) in
+            module.defined_functions().flat_map(|function| TARGETS.map(|target| (function, target)))
+        {
             let job = Job { module: &module, layout, function, probes: Probes::NONE, settings: settings(seed) };
-            assert_sound(compiler.compile(job).unwrap(), job);
+            assert_sound(compiler.compile(target, job).unwrap(), job);
 
             let points = Flow::new(&module, function, &mut scratch).unwrap().points;
-            let marks = (0..points.len() as i32).map(|edge| 0x5a5a_0000 + edge);
-            let probes = Probes::new(points.iter().copied().zip(marks.clone().map(Action::Charge)).collect());
+            let edges = 0..points.len() as u32;
+            let probes = Probes::new(points.iter().copied().zip(edges.clone().map(Action::Profile)).collect());
             let job = Job { probes: &probes, settings: Settings { metered: true, ..job.settings }, ..job };
-            let compiled = compiler.compile(job).unwrap();
+            let compiled = compiler.compile(target, job).unwrap();
             assert_sound(compiled, job);
 
-            // Each is emitted once, as `sub r15, mark`.
-            let charges = compiled.code.array_windows().filter_map(|bytes| match *bytes {
-                [0x49, 0x81, 0xef, a, b, c, d] => Some(i32::from_le_bytes([a, b, c, d])),
+            // Each is emitted once, with a relocation for each of its instructions that names its slot.
+            let slots = compiled.relocations.iter().filter_map(|relocation| match relocation.target {
+                Target::ProfileSlot(slot) => Some(slot),
                 _ => None,
             });
-            let mut charges: Vec<_> = charges.collect();
-            charges.sort_unstable();
-            assert_eq!(charges, marks.collect::<Vec<_>>(), "seed {seed}, function {function}");
+            let mut slots: Vec<_> = slots.collect();
+            slots.sort_unstable();
+            let each = if target == Architecture::X64 { 2 } else { 3 };
+            let expected: Vec<_> = edges.flat_map(|edge| std::iter::repeat_n(edge, each)).collect();
+            assert_eq!(slots, expected, "seed {seed}, function {function}, {target:?}");
         }
     }
 }
 
 #[test]
 fn a_damaged_function_is_refused_only_if_it_is_invalid() {
-    let (mut compiler, mut scratch) = (Compiler::default(), Scratch::default());
+    let (mut compiler, mut scratch) = (Compilers::default(), Scratch::default());
     for seed in 0..MODULES {
         let mut bytes = generate(seed);
         let intact = Module::parse(Box::new(bytes.clone())).unwrap();
@@ -91,9 +96,11 @@ fn a_damaged_function_is_refused_only_if_it_is_invalid() {
         }
         let module = Module::parse(Box::new(bytes)).unwrap();
         let layout = &ContextLayout::new(&module);
-        for function in module.defined_functions() {
+        for (function, target) in
+            module.defined_functions().flat_map(|function| TARGETS.map(|target| (function, target)))
+        {
             let job = Job { module: &module, layout, function, probes: Probes::NONE, settings: settings(seed) };
-            assert_eq!(compiler.compile(job).err(), Flow::new(&module, function, &mut scratch).err());
+            assert_eq!(compiler.compile(target, job).err(), Flow::new(&module, function, &mut scratch).err());
         }
     }
 }
