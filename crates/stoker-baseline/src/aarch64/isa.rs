@@ -61,6 +61,7 @@ impl Isa for Aarch64 {
 }
 
 impl isa::Register for Reg {
+    type Bits = u64;
     type Locals = [u16; Self::COUNT];
     const NO_LOCALS: Self::Locals = [0; Self::COUNT];
 

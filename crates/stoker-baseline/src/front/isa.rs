@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::ops::{IndexMut, Not};
 
-use super::reg_set::RegSet;
+use super::reg_set::{Bits, RegSet};
 
 /// An instruction set, with the registers that baseline code uses on it.
 pub trait Isa: Copy + Debug + Default + Eq + 'static {
@@ -48,6 +48,8 @@ pub trait Isa: Copy + Debug + Default + Eq + 'static {
 
 /// A register of either class.
 pub trait Register: Copy + Debug + Default + Eq {
+    /// A bit for each register.
+    type Bits: Bits;
     /// The index of a local for each register.
     type Locals: Copy + IndexMut<usize, Output = u16>;
     const NO_LOCALS: Self::Locals;

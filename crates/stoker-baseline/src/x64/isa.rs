@@ -16,7 +16,7 @@ pub const RESIDENT: RegSet<X64> = RegSet::from_bits(bits(&[R12, R13, R14, R15]))
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct X64;
 
-const fn bits(regs: &[Reg]) -> u64 {
+const fn bits(regs: &[Reg]) -> u32 {
     match regs {
         [] => 0,
         [first, rest @ ..] => 1 << first.index() | bits(rest),
@@ -53,6 +53,7 @@ impl Isa for X64 {
 }
 
 impl isa::Register for Reg {
+    type Bits = u32;
     type Locals = [u16; Self::COUNT];
     const NO_LOCALS: Self::Locals = [0; Self::COUNT];
 
