@@ -1,7 +1,7 @@
 //! Random modules do on Stoker what they do on Wasmi: the same results, traps, globals, tables and memories.
 
 use crate::generated::checks::{agrees_with_wasmi, measure};
-use crate::generated::{cases, expression_cases, expressions};
+use crate::generated::{cases, expression_cases, expressions, idiom_cases};
 
 #[test]
 fn random_modules_agree_with_wasmi() {
@@ -14,6 +14,13 @@ fn random_modules_agree_with_wasmi() {
 fn every_instruction_agrees_with_wasmi_whatever_its_operands() {
     assert_eq!(expressions::instruction_count(), 394);
     for case in expression_cases(20) {
+        agrees_with_wasmi(&case, None, |_| {});
+    }
+}
+
+#[test]
+fn fused_operands_special_constants_and_regular_shuffles_agree_with_wasmi() {
+    for case in idiom_cases(16) {
         agrees_with_wasmi(&case, None, |_| {});
     }
 }

@@ -3,6 +3,7 @@
 mod busy;
 pub mod checks;
 pub mod expressions;
+mod idioms;
 pub mod oracle;
 pub mod ours;
 pub mod reference;
@@ -124,6 +125,8 @@ pub enum Generator {
     Tangled,
     /// One in every `stride` instructions, each with many kinds of operand.
     Expressions { first: usize, stride: usize },
+    /// Short runs of instructions that a compiler treats specially.
+    Idioms,
 }
 
 /// Whole programs, from two generators in turn.
@@ -147,6 +150,11 @@ pub fn expression_cases(count: u64) -> impl Iterator<Item = Case> {
     seeds(count).map(move |seed| Case::new(generator(seed), seed, &[]))
 }
 
+/// Modules of idioms.
+pub fn idiom_cases(count: u64) -> impl Iterator<Item = Case> {
+    seeds(count).map(|seed| Case::new(Generator::Idioms, seed, &[]))
+}
+
 impl Case {
     /// The generator's first random numbers come from `choices`, and the rest from the seed.
     pub fn new(generator: Generator, seed: u64, choices: &[u8]) -> Self {
@@ -156,6 +164,7 @@ impl Case {
             Generator::Busy => wat::parse_str(busy::module(random, false)).unwrap(),
             Generator::BusyWithAtomics => wat::parse_str(busy::module(random, true)).unwrap(),
             Generator::SmithWithHeap => smith(random, true),
+            Generator::Idioms => wat::parse_str(idioms::module(random)).unwrap(),
             Generator::Tangled => wat::parse_str(tangled::module(random)).unwrap(),
             Generator::Expressions { first, stride } => {
                 wat::parse_str(expressions::module(random, first, stride)).unwrap()
