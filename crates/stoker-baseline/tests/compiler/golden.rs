@@ -15,7 +15,7 @@ const SUM: &str = "
   (local.get $sum))";
 
 /// Each probe's offset is counted from the start of the body.
-fn check(name: &str, text: &str, settings: Settings, probes: &[(u32, When, Action)]) {
+pub fn check(name: &str, text: &str, settings: Settings, probes: &[(u32, When, Action)]) {
     let module = parse(text);
     let body = module.body(module.imported.functions).start;
     let probes = probes.iter().map(|&(offset, when, action)| (Point { offset: body + offset, when }, action));

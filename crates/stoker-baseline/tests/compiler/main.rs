@@ -1,6 +1,7 @@
 //! The compiler, seen from outside. Its code is run by the tests of the `stoker` crate.
 
 mod golden;
+mod golden_numeric;
 mod limits;
 mod listing;
 mod random;

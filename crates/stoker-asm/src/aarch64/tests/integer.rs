@@ -151,3 +151,16 @@ fn conditional_instructions() {
         assert_eq!([one.swapped(), other.swapped(), (!one).swapped()], [other, one, !other]);
     }
 }
+
+#[test]
+fn instructions_can_be_amended() {
+    let amended = lines(|asm| {
+        asm.alu_imm(Alu::Subs, W32, x(21), x(10), 0xaaa, ZR);
+        asm.alu_imm(Alu::Add, W64, x(10), x(21), 0x55_5000, ZR);
+        asm.nop();
+        asm.take_back();
+        asm.set_immediate(0, 0x555);
+        asm.set_immediate(4, 0xaaa);
+    });
+    assert_eq!(amended, ["subs w21, w10, #0x555", "add x10, x21, #0xaaa, lsl #12"]);
+}
