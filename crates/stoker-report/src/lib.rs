@@ -12,6 +12,7 @@
 
 // Each folder imports only from those before it: `source`, `profile`, `report`, `suite`, `views`.
 mod numbers;
+mod path_bytes;
 mod printable;
 mod profile;
 mod report;

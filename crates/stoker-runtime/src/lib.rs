@@ -34,7 +34,7 @@ mod store;
 mod sys;
 mod types;
 
-pub use arch::atomics::Width;
+pub use arch::Width;
 pub use code::{CodeAt, CodeKind, CodeSpace, code_at};
 pub use error::{BoxError, Cause, Error, Failure, Frame};
 pub use exec::{ColdCalls, Interrupts, Requests, StackLimit};

@@ -122,8 +122,8 @@ pub(crate) struct PairRow {
 }
 
 impl PairRow {
-    /// A context is aligned to 64 KiB and below 2^47, so after this shift it leaves the low 32 bits for a number.
-    pub const CONTEXT_SHIFT: u32 = 17;
+    /// A context is aligned to 64 KiB and below 2^48, so after this shift it leaves the low 32 bits for a number.
+    pub const CONTEXT_SHIFT: u32 = 16;
     /// The first of a call's targets to be counted this often is taken to be its usual one.
     pub const USUAL: u64 = 200;
     /// The subjects of a cast: zero for null, this for an `i31`, and from the next one up for each id of a type.

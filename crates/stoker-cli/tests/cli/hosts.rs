@@ -35,8 +35,9 @@ fn assert_runs_after(prefix: &str) {
 
 #[test]
 fn it_runs_under_qemu() {
-    if installed(&["qemu-x86_64"]) {
-        assert_runs_after("qemu-x86_64");
+    let qemu = format!("qemu-{}", std::env::consts::ARCH);
+    if installed(&[&qemu]) {
+        assert_runs_after(&qemu);
     }
 }
 

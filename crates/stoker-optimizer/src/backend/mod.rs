@@ -3,6 +3,7 @@
 //! Its passes are called one by one. Those that tidy up after a front end have nothing to do here, and
 //! those of our own must come between its optimiser and its instruction selector.
 
+mod aarch64;
 mod arguments;
 mod census;
 mod frames;
@@ -21,7 +22,7 @@ use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::{CodegenError, Context};
-use stoker_abi::{CompiledFunction, Inlined, Job, Target};
+use stoker_abi::{Architecture, CompiledFunction, Inlined, Job, Target};
 
 pub use self::frames::FrameFacts;
 pub use self::target::{Level, Processor};
@@ -85,7 +86,10 @@ impl Backend {
         if level == Level::Optimized {
             context.egraph_pass(isa, control).map_err(refusal)?;
             steps::test_after_step(&mut context.func);
-            widen::widen_indices(&mut context.func, &context.cfg);
+            // AArch64 extends an index as part of the access.
+            if Architecture::HOST == Architecture::X64 {
+                widen::widen_indices(&mut context.func, &context.cfg);
+            }
         }
         if advisor.tactics().count_ir {
             census::count_instructions(&mut context.func, job, &inlined, advisor);
@@ -111,13 +115,16 @@ impl Backend {
         if settings.maps_positions {
             compiled.positions = output::positions(&code, body);
         }
-        if advisor.tactics().relax_branches {
+        if advisor.tactics().relax_branches && Architecture::HOST == Architecture::X64 {
             let spans: Vec<_> = code.buffer.get_srclocs_sorted().iter().map(|span| span.start..span.end).collect();
             let done = x64::relax_branches(&mut compiled, &spans, is_replaceable);
             debug_assert!(done.is_some(), "Cranelift's code is not as expected");
         }
         if is_replaceable {
-            x64::make_replaceable(&mut compiled);
+            match Architecture::HOST {
+                Architecture::X64 => x64::make_replaceable(&mut compiled),
+                Architecture::Aarch64 => aarch64::make_replaceable(&mut compiled),
+            }
         }
         Ok(CompiledFunction { inlined, ..compiled })
     }

@@ -38,9 +38,9 @@ pub fn convert(
 }
 
 fn target_of(reloc: &FinalizedMachReloc, function: &Function, targets: &[Target]) -> Option<Target> {
-    let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(name)) = (reloc.kind, &reloc.target) else {
-        return None;
-    };
+    use Reloc::{Aarch64AddAbsLo12Nc, Aarch64AdrPrelPgHi21, Arm64Call, X86CallPCRel4};
+    let is_known = matches!(reloc.kind, X86CallPCRel4 | Arm64Call | Aarch64AdrPrelPgHi21 | Aarch64AddAbsLo12Nc);
+    let (true, FinalizedRelocTarget::ExternalName(name)) = (is_known, &reloc.target) else { return None };
     match *name {
         ExternalName::LibCall(call) => Some(Target::Code(Routine::Builtin(stand_in(call)?))),
         ExternalName::User(name) => Some(targets[function.params.user_named_funcs()[name].index as usize]),

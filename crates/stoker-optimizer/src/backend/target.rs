@@ -2,6 +2,7 @@
 
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable, Flags};
+use stoker_abi::Architecture;
 
 /// How hard to try.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,14 +19,14 @@ pub enum Processor {
     /// This machine, with every extension that it has.
     #[default]
     Host,
-    /// Plain x86-64, which has SSE2 and nothing later.
+    /// The first of this machine's kind: x86-64 with SSE2 and nothing later, or Armv8.0.
     Oldest,
 }
 
 impl Processor {
-    /// Whether it can multiply and add with one rounding.
+    /// Whether code for it may multiply and add with one rounding.
     pub fn has_fused_multiply_add(self) -> bool {
-        self == Self::Host && super::x64::has_fused_multiply_add()
+        self == Self::Host && (Architecture::HOST == Architecture::Aarch64 || super::x64::has_fused_multiply_add())
     }
 
     /// The extensions that code for it may use, in an encoding that belongs to this build.

@@ -97,17 +97,17 @@ pub(crate) mod small_list {
 
 /// A path as its bytes, which need not be UTF-8.
 pub(crate) mod path_bytes {
-    use std::ffi::OsString;
-    use std::os::unix::ffi::{OsStrExt, OsStringExt};
     use std::path::{Path, PathBuf};
 
     use serde::{Deserialize, Deserializer, Serializer};
 
+    use crate::path_bytes::{from_bytes, to_bytes};
+
     pub(crate) fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_bytes(path.as_os_str().as_bytes())
+        to.serialize_bytes(to_bytes(path))
     }
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
-        Ok(OsString::from_vec(Vec::deserialize(from)?).into())
+        Ok(from_bytes(&Vec::deserialize(from)?))
     }
 }

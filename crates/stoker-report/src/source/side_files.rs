@@ -5,13 +5,12 @@
 //! What is said of one that cannot be used never quotes it.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use stoker_module::Module;
 
 use super::SourceFiles;
+use crate::path_bytes;
 
 /// How a **pack** begins. That is one file with all the side files of a module, for a copy of the module to have beside it.
 const PACK_MAGIC: &[u8] = b"\0stoker lines 1\n";
@@ -66,14 +65,14 @@ impl<'a, 's> SideFiles<'a, 's> {
     fn unpack(&mut self, path: &Path) -> Result<(), Problem> {
         let contents = self.read(path)?.strip_prefix(PACK_MAGIC).ok_or(Problem::Damaged)?;
         for (key, path, bytes) in postcard::from_bytes::<Vec<Packed<'a>>>(contents).map_err(|_| Problem::Damaged)? {
-            self.packed.insert(key, SideFile { path: OsStr::from_bytes(path).into(), bytes });
+            self.packed.insert(key, SideFile { path: path_bytes::from_bytes(path), bytes });
         }
         Ok(())
     }
 
     /// A pack of those that have been opened, if any have.
     pub fn pack(&self) -> Option<Vec<u8>> {
-        let files = self.opened.iter().map(|(key, file)| (&**key, file.path.as_os_str().as_bytes(), file.bytes));
+        let files = self.opened.iter().map(|(key, file)| (&**key, path_bytes::to_bytes(&file.path), file.bytes));
         let files: Vec<Packed<'_>> = files.collect();
         (!files.is_empty()).then(|| postcard::to_extend(&files, PACK_MAGIC.to_vec()).expect("a vector takes any bytes"))
     }

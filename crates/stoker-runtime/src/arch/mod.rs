@@ -1,10 +1,18 @@
-//! All that names a register or an instruction. Another processor is another folder with the same names in it.
+//! All that names a register or an instruction. Each processor has a folder with the same names in it.
 
-#[cfg(not(target_arch = "x86_64"))]
-compile_error!("Stoker runs on x86-64 only");
-
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+mod frame;
+mod host_cells;
+#[cfg(target_arch = "x86_64")]
 mod x64;
 
+#[cfg(target_arch = "aarch64")]
+pub(crate) use self::aarch64::*;
+use self::frame::FrameRecord;
+pub(crate) use self::frame::MachineFrame;
+pub(crate) use self::host_cells::{host_cell, is_host_cell, passes_floats};
+#[cfg(target_arch = "x86_64")]
 pub(crate) use self::x64::*;
 
 /// Why generated code left for the runtime, if not to call the builtin with that number.
@@ -34,3 +42,23 @@ pub(crate) trait Dispatch {
 /// Where a host function's context has the Rust that serves it. That takes the context and the [`Registers`], and says what
 /// the stub should do [`next`].
 pub(crate) const HOST_SERVER: usize = size_of::<stoker_abi::layout::FuncRef>();
+
+/// The offset in a node of the address of the node to use for a callee that it has no child for. Zero asks for the runtime.
+pub(crate) const SINK: usize = size_of::<stoker_abi::ContextNode>();
+
+/// A builtin that is written in Rust and makes no exit, so that its frames cannot be walked.
+pub(crate) trait Leaf {
+    /// Its address.
+    const CODE: *const ();
+
+    /// Is told the stack pointer of the frame that calls it, and afterwards zero.
+    extern "C" fn mark(sp: usize);
+}
+
+/// The size of an atomic access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Width {
+    W32 = 4,
+    W64 = 8,
+}

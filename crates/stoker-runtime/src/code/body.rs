@@ -35,6 +35,8 @@ impl CodeKind {
 /// It never changes once it is in the code map.
 pub(crate) struct Body {
     pub start: usize,
+    /// That of its code, and then that with its [veneers](super::veneers).
+    code_len: u32,
     len: u32,
     pub function: u32,
     pub kind: CodeKind,
@@ -53,10 +55,17 @@ pub(crate) struct Body {
 }
 
 impl Body {
-    pub(super) fn new(start: usize, function: u32, kind: CodeKind, previous: u32, compiled: &CompiledFunction) -> Self {
+    pub(super) fn new(
+        addresses: Range<usize>,
+        function: u32,
+        kind: CodeKind,
+        previous: u32,
+        compiled: &CompiledFunction,
+    ) -> Self {
         Self {
-            start,
-            len: compiled.code.len() as u32,
+            start: addresses.start,
+            code_len: compiled.code.len() as u32,
+            len: addresses.len() as u32,
             function,
             kind,
             entry: compiled.code.first_chunk().copied().filter(|&entry| match kind {
@@ -75,6 +84,11 @@ impl Body {
 
     pub fn addresses(&self) -> Range<usize> {
         self.start..self.start + self.len as usize
+    }
+
+    /// Those of them that follow its code.
+    pub fn veneers(&self) -> Range<usize> {
+        self.start + self.code_len as usize..self.addresses().end
     }
 
     /// The call that returns to an address, or the instruction that has trapped a byte before it.

@@ -67,7 +67,7 @@ impl CodeSpace {
     pub fn evict(&self, function: u32) {
         let Some(evictions) = &self.evictions else { return };
         let mut ledger = lock(&evictions.ledger);
-        let (state, defined) = (&mut *lock(&self.state), self.defined(function));
+        let (state, defined) = (&mut *self.published(), self.defined(function));
         self.row(function).cell.store(self.thunk(state, function) + THUNK_FIRST_CALL, SeqCst);
         ledger.epoch += 1;
         let (epoch, older) = (ledger.epoch, ledger.evicted.len());

@@ -9,15 +9,13 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Body, CODE_SIZE, CodeKind, DATA_SIZE, GRANULE, SPACE_SIZE, THUNKS};
-use crate::sys::PAGE;
+use crate::arch::ADDRESS_SPACE;
+use crate::sys::page_size;
 
 type Entry = AtomicPtr<Body>;
 
 /// The size of one space's table. Only the part for code that exists takes memory.
 pub(super) const TABLE_SIZE: usize = CODE_SIZE / GRANULE * size_of::<Entry>();
-
-/// The kernel gives out no higher address unless it is asked to.
-const ADDRESS_SPACE: usize = 1 << 47;
 
 /// A signal interrupts the process, and not an engine, so this is global.
 static TABLES: [AtomicPtr<Entry>; ADDRESS_SPACE / SPACE_SIZE] =
@@ -86,7 +84,7 @@ impl CodeMap {
     /// The pages of the table that some offsets in the code need.
     pub fn pages_for(&self, code: &Range<usize>) -> Range<usize> {
         let address = |offset: usize| self.table + offset / GRANULE * size_of::<Entry>();
-        address(code.start) / PAGE * PAGE..address(code.end).next_multiple_of(PAGE)
+        address(code.start) / page_size() * page_size()..address(code.end).next_multiple_of(page_size())
     }
 
     fn table(&self) -> &[Entry] {

@@ -1,6 +1,6 @@
 //! Machine code: where it goes, how calls reach it, what is known of each address in it, and when it is freed.
 //!
-//! A module's **code space** is 2 GiB at a multiple of that, so all of it is within reach of a 32-bit displacement, and an
+//! A module's **code space** is 2 GiB at a multiple of that, so all code can reach its data, and an
 //! address says which space it is in:
 //!
 //! ```text
@@ -13,8 +13,10 @@ mod evict;
 mod link;
 mod map;
 mod populate;
+mod publish;
 mod region;
 mod space;
+mod veneers;
 
 use std::ops::Range;
 
@@ -23,7 +25,9 @@ pub use self::body::CodeKind;
 pub(crate) use self::evict::{Running, User};
 pub use self::map::{CodeAt, code_at};
 pub(crate) use self::map::{body_at, is_generated};
+pub(crate) use self::publish::{prepare_process, prepare_thread};
 pub use self::space::CodeSpace;
+use crate::arch::link::BRANCH_REACH;
 
 const MIB: usize = 1 << 20;
 const SPACE_SIZE: usize = 2048 * MIB;
@@ -34,8 +38,10 @@ const CODE_SIZE: usize = SPACE_SIZE - DATA_SIZE;
 
 /// This has room for a thunk for each of the million functions that a module may have.
 const THUNKS: Range<usize> = 0..24 * MIB;
-const UNOPTIMIZED: Range<usize> = THUNKS.end..THUNKS.end + 896 * MIB;
-const OPTIMIZED: Range<usize> = UNOPTIMIZED.end..UNOPTIMIZED.end + 896 * MIB;
+/// It ends soon enough for a branch to reach from the thunks to some optimised code. What does not fit goes among that.
+const UNOPTIMIZED: Range<usize> =
+    THUNKS.end..THUNKS.end + if BRANCH_REACH < CODE_SIZE { BRANCH_REACH / 2 } else { 896 * MIB };
+const OPTIMIZED: Range<usize> = UNOPTIMIZED.end..THUNKS.end + 1792 * MIB;
 
 /// Every body starts at a multiple of this, so no two share an entry of the code map.
 const GRANULE: usize = 64;

@@ -11,13 +11,23 @@ use crate::{Error, lock};
 impl CodeSpace {
     /// Finds room for a body, and returns its offset.
     pub(super) fn allocate_body(&self, state: &mut State, kind: CodeKind, len: usize) -> Result<usize, Error> {
-        let region = if kind.is_optimized() { &mut state.optimized } else { &mut state.unoptimized };
+        if !kind.is_optimized() {
+            match self.allocate_in(state, false, len) {
+                Err(Error::CodeSpaceFull) => {}
+                outcome => return outcome,
+            }
+        }
+        self.allocate_in(state, true, len)
+    }
+
+    fn allocate_in(&self, state: &mut State, is_optimized: bool, len: usize) -> Result<usize, Error> {
+        let region = if is_optimized { &mut state.optimized } else { &mut state.unoptimized };
         let (was_low, mut has_run_out) = (region.is_running_low(), false);
         let offset = region.allocate(len, |fresh| {
             has_run_out = true;
             self.populate_mapped(state.map.pages_for(&fresh), fresh)
         })?;
-        if !kind.is_optimized() && region.is_running_low() && (has_run_out || !was_low) {
+        if !is_optimized && region.is_running_low() && (has_run_out || !was_low) {
             self.calls_for_pages.store(true, Relaxed);
         }
         Ok(offset)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::Error;
-use crate::sys::PAGE;
+use crate::sys::page_size;
 
 /// Pages are faulted in ahead of need, by at most this much: one system call is far cheaper than 64 faults.
 const MAX_POPULATE: usize = 256 << 10;
@@ -46,7 +46,7 @@ impl Region {
         }
         if end > self.populated {
             let ahead = ((start - self.bounds.start) / 2).min(MAX_POPULATE);
-            let populated = (end + ahead).next_multiple_of(PAGE).min(self.bounds.end);
+            let populated = (end + ahead).next_multiple_of(page_size()).min(self.bounds.end);
             populate(self.populated..populated)?;
             self.populated = populated;
         }
@@ -67,7 +67,7 @@ impl Region {
 
     /// The next pages for that thread, unless it is far enough ahead.
     pub fn pages_ahead(&self) -> Option<Range<usize>> {
-        let end = (self.next + self.lead()).next_multiple_of(PAGE).min(self.bounds.end);
+        let end = (self.next + self.lead()).next_multiple_of(page_size()).min(self.bounds.end);
         (self.populated < end).then(|| self.populated..end.min(self.populated + MAX_POPULATE))
     }
 
@@ -86,7 +86,7 @@ impl Region {
             start = before;
         }
         self.gaps.insert(start, end);
-        start.next_multiple_of(PAGE)..end / PAGE * PAGE
+        start.next_multiple_of(page_size())..end / page_size() * page_size()
     }
 
     /// All that has ever been allocated.

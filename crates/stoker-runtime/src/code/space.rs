@@ -68,7 +68,7 @@ pub struct CodeSpace {
     /// Present if code may be evicted.
     pub(super) evictions: Option<Evictions>,
     /// The indices of the functions that have bodies.
-    functions: Range<u32>,
+    pub(super) functions: Range<u32>,
     /// How many functions have countdowns.
     counted: Mutex<u32>,
     /// How many slots for method profiles have been handed out.
@@ -89,9 +89,15 @@ pub(super) struct State {
     pub links: Vec<Links>,
     /// The direct calls of the functions that have no optimised code yet: each one's field, and the one before it of the same callee.
     pub calls: Vec<(u32, u32)>,
+    /// The offsets of the bodies that no call may reach until they are [published](super::publish), the oldest first.
+    pub unpublished: Vec<u32>,
 }
 
 impl State {
+    pub fn body(&self, offset: u32) -> &Body {
+        self.map.get(offset).expect("a body has been placed there")
+    }
+
     /// A function's bodies, the newest first.
     pub fn bodies(&self, defined: usize) -> impl Iterator<Item = &Body> {
         iter::successors(self.map.get(self.links[defined].newest), |body| self.map.get(body.previous))
@@ -128,6 +134,7 @@ impl CodeSpace {
         evictable: bool,
         is_for_perf: bool,
     ) -> Result<Self, Error> {
+        super::prepare_process()?;
         let map = || {
             let mut pages = Mapping::reserve_aligned(SPACE_SIZE)?;
             pages.commit(pages.start()..pages.start() + ROWS_START + functions.len() * PER_FUNCTION)?;
@@ -144,6 +151,7 @@ impl CodeSpace {
             optimized: Region::new(OPTIMIZED, GRANULE),
             links: bytemuck::zeroed_vec(functions.len()),
             calls: Vec::new(),
+            unpublished: Vec::new(),
         };
         let evictions = evictable.then(Evictions::default);
         let space = Self {
@@ -179,8 +187,8 @@ impl CodeSpace {
         unsafe { &*all.add(number.load(Acquire) as usize - 1) }
     }
 
-    /// Whether a defined function has code.
-    pub fn is_compiled(&self, function: u32) -> bool {
+    /// Whether a defined function's cell leads to code of its own.
+    pub(super) fn is_callable(&self, function: u32) -> bool {
         self.entry(function) == Entry::Compiled
     }
 
@@ -226,20 +234,20 @@ impl CodeSpace {
     }
 
     /// Where a call of the function goes now.
-    pub(crate) fn best_code(&self, function: u32) -> usize {
+    pub(super) fn best_code(&self, function: u32) -> usize {
         self.row(function).cell.load(Acquire)
     }
 
     /// The address of the optimised code for a loop.
     pub(crate) fn osr_entry(&self, function: u32, offset: u32) -> Option<usize> {
-        let state = lock(&self.state);
+        let state = self.published();
         let body = state.bodies(self.defined(function)).find(|body| body.kind == CodeKind::Osr(offset))?;
         Some(body.start)
     }
 
     /// Where a frame that waits at `pc` for a loop's expiry should go on, so as to be in its function's present code.
     pub(crate) fn rejoin(&self, function: u32, offset: u32, pc: usize) -> Option<usize> {
-        let state = lock(&self.state);
+        let state = self.published();
         let baseline_at = |address: usize| {
             let mut bodies = state.bodies(self.defined(function));
             bodies.find(|body| body.kind.is_baseline() && body.addresses().contains(&address))

@@ -15,7 +15,7 @@ use std::{io, mem};
 use stoker_abi::convention::MAX_FRAME_SIZE;
 
 use crate::Error;
-use crate::sys::{Advice, Mapping, PAGE};
+use crate::sys::{Advice, Mapping, page_size};
 
 const MIB: usize = 1 << 20;
 const GUARD: usize = MIB;
@@ -126,7 +126,7 @@ impl Stack {
     #[cold]
     pub fn new(limit: StackLimit) -> Result<Self, Error> {
         let reserve = || {
-            let pages = Mapping::reserve(GUARD + MARGIN + limit.bytes().next_multiple_of(PAGE))?;
+            let pages = Mapping::reserve(GUARD + MARGIN + limit.bytes().next_multiple_of(page_size()))?;
             let stack = Self { granted: Cell::new(pages.end()), pages };
             stack.grant(stack.top() - limit.first_grant())?;
             Ok(stack)
@@ -194,7 +194,8 @@ impl Stack {
     pub(super) fn grant(&self, address: usize) -> io::Result<()> {
         self.pages.commit(address - MARGIN..self.top())?;
         if address < self.top() - KEPT_GRANT {
-            self.pages.advise((address - MARGIN) / PAGE * PAGE..self.top() - KEPT_GRANT, Advice::HugePages);
+            self.pages
+                .advise((address - MARGIN) / page_size() * page_size()..self.top() - KEPT_GRANT, Advice::HugePages);
         }
         self.granted.set(address);
         Ok(())

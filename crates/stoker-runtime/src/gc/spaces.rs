@@ -6,7 +6,7 @@ use std::ops::Range;
 use stoker_abi::layout::Object;
 
 use crate::shared::{Card, Shared};
-use crate::sys::{Growable, HUGE_PAGE, PAGE};
+use crate::sys::{Growable, HUGE_PAGE, page_size};
 
 const OVERRUN: usize = Object::OVERRUN as usize;
 
@@ -42,7 +42,7 @@ impl Space {
     /// # Safety
     /// There must be no object from `unused.start` on.
     pub unsafe fn discard(&self, unused: Range<usize>) {
-        let (start, end) = (unused.start.next_multiple_of(HUGE_PAGE), unused.end.next_multiple_of(PAGE));
+        let (start, end) = (unused.start.next_multiple_of(HUGE_PAGE), unused.end.next_multiple_of(page_size()));
         if start < end {
             // SAFETY: promised by the caller.
             unsafe { self.pages.discard(start..end) };
@@ -69,10 +69,10 @@ pub(super) struct Spaces {
 impl Spaces {
     /// Reserves `size` bytes for each space, and tells generated code where they are.
     pub fn reserve(size: usize, shared: &Shared) -> io::Result<Self> {
-        let mut spaces = [Growable::reserve(size + PAGE)?, Growable::reserve(size + PAGE)?];
+        let mut spaces = [Growable::reserve(size + page_size())?, Growable::reserve(size + page_size())?];
         spaces.sort_by_key(|pages| pages.start());
         let [old, nursery] = spaces.map(|pages| Space { first: pages.start(), pages });
-        let cards = Growable::reserve(cards_for(size + PAGE))?;
+        let cards = Growable::reserve(cards_for(size + page_size()))?;
         shared.cards.origin.set(cards.start().wrapping_sub(cards_for(old.start())));
         shared.heap.nursery.set(nursery.start());
         shared.heap.top.set(nursery.start());

@@ -12,7 +12,7 @@ use stoker_module::FuncType;
 
 use super::ids::Arena;
 use super::{ContextPtr, FuncId, InstanceId};
-use crate::arch::{HOST_SERVER, Registers, stubs};
+use crate::arch::{HOST_SERVER, Registers, host_cell, is_host_cell};
 use crate::gc::Heap;
 use crate::pinned::Pinned;
 
@@ -43,7 +43,7 @@ impl FuncRefPtr {
     pub fn binding(&self) -> Option<&HostBinding> {
         let FuncRef { cell, context, .. } = self.read();
         // SAFETY: only `bind` makes references with those cells, and their context is a binding that the store keeps.
-        stubs::is_host_cell(cell).then(|| unsafe { &*(context as *const HostBinding) })
+        is_host_cell(cell).then(|| unsafe { &*(context as *const HostBinding) })
     }
 
     /// The instance that defines or imported the function, and the function's index there.
@@ -78,7 +78,7 @@ impl HostFunc {
     /// # Safety
     /// `server` must run this closure as a function of this type, in stores for that host.
     pub(crate) unsafe fn new(ty: FuncType, host: TypeId, server: Server, closure: Box<dyn Any + Send + Sync>) -> Self {
-        Self { cell: stubs::host_cell(&ty), ty, host, server, closure, takes_signals: false }
+        Self { cell: host_cell(&ty), ty, host, server, closure, takes_signals: false }
     }
 }
 

@@ -7,10 +7,10 @@ use stoker_abi::layout::ContextLayout;
 use stoker_module::{DataPlace, Module, PAGE_SIZE};
 
 use super::segments::data;
-use crate::sys::{PAGE, sealed_file};
+use crate::sys::{page_size, sealed_file};
 
 /// Less data than this is quicker to copy.
-const MIN_DATA: usize = 2 * PAGE;
+const MIN_DATA: usize = 8 << 10;
 /// How far the gaps between segments may outweigh the data, since an image holds them too.
 const MAX_GAPS: usize = 1 << 20;
 
@@ -36,8 +36,8 @@ impl Image {
             let end = start.checked_add(len).filter(|&end| end <= limits.min.saturating_mul(PAGE_SIZE))?;
             pieces.extend((len > 0).then_some((start as usize..end as usize, index)));
         }
-        let start = pieces.iter().map(|piece| piece.0.start).min()? / PAGE * PAGE;
-        let range = start..pieces.iter().map(|piece| piece.0.end).max()?.checked_next_multiple_of(PAGE)?;
+        let start = pieces.iter().map(|piece| piece.0.start).min()? / page_size() * page_size();
+        let range = start..pieces.iter().map(|piece| piece.0.end).max()?.checked_next_multiple_of(page_size())?;
         let size: usize = pieces.iter().map(|piece| piece.0.len()).sum();
         if size < MIN_DATA || range.len() > 2 * size + MAX_GAPS {
             return None;

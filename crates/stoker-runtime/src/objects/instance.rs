@@ -16,7 +16,7 @@ use super::{
 };
 use crate::Error;
 use crate::pinned::Field;
-use crate::sys::{Advice, PAGE};
+use crate::sys::{Advice, page_size};
 
 /// The context of one of a store's instances. They last as long as the store, and this never leaves it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -270,9 +270,9 @@ impl Instance {
     fn place_func_refs(&self, func_refs: &[FuncRef]) {
         let (layout, context) = (self.module.layout(), self.reservation.base);
         if let Some(first) = func_refs.first() {
-            let pages = self.address(layout.func_ref(first.index)) / PAGE * PAGE..context;
+            let pages = self.address(layout.func_ref(first.index)) / page_size() * page_size()..context;
             // If nearly all will be written, one call is cheaper than a fault for each.
-            if pages.len() > 2 * PAGE && size_of_val(func_refs) >= pages.len() / 16 {
+            if pages.len() > 2 * page_size() && size_of_val(func_refs) >= pages.len() / 16 {
                 self.reservation.pages.advise(pages, Advice::PopulateForWriting);
             }
         }
@@ -298,7 +298,9 @@ impl Instance {
         let func_refs = self.slots_end()..self.address(layout.func_ref(self.module.module().functions.len() as u32));
         let slot_pages = match self.module.slots.capacity() {
             0 => func_refs.start..func_refs.start,
-            slots => (context - layout.size(slots)) / PAGE * PAGE..func_refs.start / PAGE * PAGE,
+            slots => {
+                (context - layout.size(slots)) / page_size() * page_size()..func_refs.start / page_size() * page_size()
+            }
         };
         // SAFETY: the ranges that are written are in committed pages, and the caller has done with them all.
         template.offer_spare(self.reservation, |reservation| unsafe {

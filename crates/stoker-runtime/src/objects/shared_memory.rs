@@ -13,7 +13,7 @@ use super::memory::{LINEAR_MEMORY, atomic_offset, commit_growth, grown_size, ini
 use super::quota::Room;
 use super::reservation::Reservation;
 use super::waiters::{Sleeper, WaitResult, Waiters};
-use crate::arch::atomics::{self, Width};
+use crate::arch::{Width, atomics};
 use crate::sys::{Bell, Mapping};
 use crate::{Error, lock, span};
 

@@ -19,10 +19,12 @@ use super::LoadedModule;
 use super::image::Image;
 use super::reservation::Reservation;
 use super::segments::is_plain;
-use crate::lock;
+use crate::{lock, sys};
 
 /// How many spares a process keeps. Each holds 8 GiB of address space, which all engines draw on, so the count is global.
 const MAX_SPARES: usize = 256;
+/// They take at most an eighth of it, which matters where an address has 39 or 42 bits.
+const ADDRESSES_PER_SPARE: usize = 64 << 30;
 static SPARES: AtomicUsize = AtomicUsize::new(0);
 
 /// A module's template, once it has one.
@@ -86,7 +88,7 @@ impl Template {
 
     /// Keeps a reservation if there is room, and `wipe` succeeds.
     pub fn offer_spare(&self, spare: Reservation, wipe: impl FnOnce(&Reservation) -> bool) {
-        if SPARES.fetch_add(1, Relaxed) < MAX_SPARES && wipe(&spare) {
+        if SPARES.fetch_add(1, Relaxed) < MAX_SPARES.min(sys::address_space() / ADDRESSES_PER_SPARE) && wipe(&spare) {
             lock(&self.spares).push(spare);
         } else {
             SPARES.fetch_sub(1, Relaxed);

@@ -12,11 +12,10 @@ use stoker_module::ValType;
 use super::exits::Exits;
 use super::traces::sampling;
 use super::{Store, marshal};
-use crate::arch::stubs::passes_floats;
-use crate::arch::{Registers, next};
+use crate::arch::{Registers, next, passes_floats};
 use crate::exec::{Activation, Ending, Placement, Stack};
 use crate::measure::{ContextMark, Contexts};
-use crate::{Bits, Cause, Error, Failure, FuncId, Host, Values, sys};
+use crate::{Bits, Cause, Error, Failure, FuncId, Host, Values, code, sys};
 
 /// A function that takes a `P` and gives an `R`.
 pub struct Typed<P, R> {
@@ -177,6 +176,7 @@ impl Store {
         }
         // No thread runs a guest before it has been here for a stack.
         sys::handle_faults::<Exits>();
+        code::prepare_thread();
         let stack = self.exec.reserved_stack.take().or_else(|| Stack::take_spare(size));
         let stack = stack.map_or_else(|| Stack::new(self.exec.stack_limit), Ok)?;
         // SAFETY: promised by the caller.

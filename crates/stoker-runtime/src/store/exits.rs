@@ -11,7 +11,7 @@ use super::instructions::Operands;
 use super::traces::sampling;
 use crate::arch::interrupted::marked;
 use crate::arch::stubs::exit;
-use crate::arch::{Dispatch, MachineFrame, Registers, allocators, barrier, contexts, counting, libcalls, part, reason};
+use crate::arch::{Dispatch, MachineFrame, Registers, allocators, barrier, contexts, counting, part, reason, stand_in};
 use crate::code::is_generated;
 use crate::exec::walk;
 use crate::measure::CastSubject;
@@ -40,9 +40,10 @@ pub(super) fn routines(options: &StoreOptions) -> Vec<usize> {
 
 fn address(builtin: Builtin) -> usize {
     macro_rules! addresses {
-        (exits: $($exit:ident)*; others: $($other:ident = $code:expr,)*) => {
+        (exits: $($exit:ident)*; stand-ins: $($stand_in:ident)*; others: $($other:ident = $code:expr,)*) => {
             match builtin {
                 $(Builtin::$exit => exit::<Exits, { Builtin::$exit as u32 }> as *const () as usize,)*
+                $(Builtin::$stand_in)|* => stand_in(builtin),
                 $(Builtin::$other => $code as *const () as usize,)*
             }
         };
@@ -52,6 +53,7 @@ fn address(builtin: Builtin) -> usize {
             LoopExpired EntryExpired Yield Observe ProfileTarget ProfileType CountCrossing GuardMissed
             ArrayNewData ArrayNewElem ArrayInitData ArrayInitElem Allocate Throw MemoryWait32 MemoryWait64 MemoryNotify
             Refuel Spin ResumeFrame EndResumption SuspendGoroutine;
+        stand-ins: CeilF32 CeilF64 FloorF32 FloorF64 TruncF32 TruncF64 NearestF32 NearestF64 ShuffleBytes;
         others:
             EnterContext = contexts::enter::<Exits>,
             LeaveContext = contexts::leave,
@@ -74,15 +76,6 @@ fn address(builtin: Builtin) -> usize {
             FillReferences = gc::fill_references,
             CopyReferences = gc::copy_references,
             Remember = barrier::remember,
-            CeilF32 = libcalls::ceil_f32,
-            CeilF64 = libcalls::ceil_f64,
-            FloorF32 = libcalls::floor_f32,
-            FloorF64 = libcalls::floor_f64,
-            TruncF32 = libcalls::trunc_f32,
-            TruncF64 = libcalls::trunc_f64,
-            NearestF32 = libcalls::nearest_f32,
-            NearestF64 = libcalls::nearest_f64,
-            ShuffleBytes = libcalls::shuffle_bytes,
     }
 }
 
@@ -149,7 +142,7 @@ impl Store {
                     let instance = &self.objects.instances[ContextPtr::new(registers.context()).instance()];
                     host.first_call(instance.number, registers.callee()).map_err(Cause::Error)?;
                     self.release_evicted();
-                    *registers.result(0) = instance.module.code().best_code(registers.callee()) as u64;
+                    registers.set_callee_code(instance.module.code().code_for_first_call(registers.callee()));
                     Ok(())
                 }
                 _ => self.serve_builtin(host, registers, Builtin::ALL[why as usize]),

@@ -6,7 +6,7 @@ use stoker_module::Bytes;
 
 use super::exits::routines;
 use crate::types::TypeRegistry;
-use crate::{Error, HeapOptions, LoadedModule, ModuleOptions, SamplerOptions, StackLimit};
+use crate::{Error, HeapOptions, LoadedModule, ModuleOptions, SamplerOptions, StackLimit, code};
 
 /// What a store must know of the code that it will run.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +53,8 @@ pub struct Runtime {
 impl Runtime {
     /// A runtime whose stores all have these options.
     pub fn new(options: StoreOptions) -> Self {
+        // Loading a module reports a failure.
+        let _ = code::prepare_process();
         Self { types: Arc::default(), options, routines: routines(&options) }
     }
 

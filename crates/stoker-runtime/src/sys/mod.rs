@@ -1,8 +1,5 @@
 //! All that calls the kernel or the C library. Another system is another folder with the same names in it.
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("Stoker runs on Linux only");
-
 mod linux;
 
 pub(crate) use self::linux::*;

@@ -67,10 +67,17 @@ unsafe impl GlobalAlloc for Watched {
 #[global_allocator]
 static ALLOCATOR: Watched = Watched;
 
+fn program_counter(context: &libc::ucontext_t) -> usize {
+    #[cfg(target_arch = "aarch64")]
+    return context.uc_mcontext.pc as usize;
+    #[cfg(target_arch = "x86_64")]
+    return context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+}
+
 extern "C" fn sample(_: libc::c_int, _: *mut libc::siginfo_t, context: *mut libc::ucontext_t) {
     IS_IN_HANDLER.set(true);
     // SAFETY: the kernel passes the context, and this thread was running at that address.
-    let found = unsafe { code_at((*context).uc_mcontext.gregs[libc::REG_RIP as usize] as usize) };
+    let found = unsafe { code_at(program_counter(&*context)) };
     let is_in_loop = found == Some(CodeAt::Function(1, CodeKind::Baseline));
     if is_in_loop { &IN_THE_LOOP } else { &ELSEWHERE }.fetch_add(1, Relaxed);
     IS_IN_HANDLER.set(false);

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 
 use proptest::prelude::*;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use super::guest::*;
 
@@ -112,7 +112,8 @@ fn an_opened_directory_is_a_sandbox_of_its_own() {
 #[test]
 fn the_same_holds_without_openat2() {
     let (calls, refusal) = ([(libc::SYS_openat2, Vec::new())].into(), SeccompAction::Errno(libc::EPERM as u32));
-    let filter = SeccompFilter::new(calls, SeccompAction::Allow, refusal, TargetArch::x86_64).unwrap();
+    let filter =
+        SeccompFilter::new(calls, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into().unwrap()).unwrap();
     seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
     guest_with_ways_out().open("dir/../dir/file", EXISTING, READ).unwrap();
     no_operation_takes_a_path_that_leads_out();

@@ -165,7 +165,9 @@ impl From<stoker_runtime::Error> for Error {
         let kind = match error {
             Trap(trap) => return trap.into(),
             Module(error) => return error.into(),
-            Allocation { .. } | TooLarge { .. } | OverQuota { .. } | CodeSpaceFull => ErrorKind::Resource,
+            Allocation { .. } | TooLarge { .. } | OverQuota { .. } | CodeSpaceFull | NoMembarrier(_) => {
+                ErrorKind::Resource
+            }
             ImportType { .. } | Arity { .. } => ErrorKind::Link,
             ValueType(_) | Limits(_) | Released | Immutable | ForeignEngine => ErrorKind::Usage,
         };

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stoker_abi::Settings;
+use stoker_abi::{Architecture, Settings};
 use stoker_cache::Folder;
 use stoker_counters::{Family, Kind};
 use stoker_optimizer::{Processor, Tactics};
@@ -71,7 +71,7 @@ impl Pipeline {
             self.log().note(Topic::Warnings, None, || format!("the cache {} is not used: {error}", path.display()));
         };
         let folder = Folder::open(&path, max_size).map_err(warn).ok()?;
-        let machine = (env!("STOKER_BUILD"), self.processor.features());
+        let machine = (env!("STOKER_BUILD"), Architecture::HOST, self.processor.features());
         let settings = Settings { countdowns: false, ..self.settings };
         let counters = (&options.counters, &options.histograms, &options.uninstrumented);
         let engine = key(&[], (machine, settings, wanted, counters, self.tactics(Level::Hot)));

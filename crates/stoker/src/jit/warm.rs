@@ -121,8 +121,8 @@ impl Jit {
             lock(&self.warm.waiting).extend(batch.members().map(|member| (member.function, (member, is_ahead))));
         } else {
             IS_LOADING.set(true);
-            let outcome =
-                panic::catch_unwind(AssertUnwindSafe(|| batch.members().for_each(|member| self.install_early(member))));
+            let install = || batch.members().for_each(|member| self.install_early(member));
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.module.code().install_together(install)));
             IS_LOADING.set(false);
             outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
         }

@@ -339,6 +339,13 @@ fn relaxed_operators_agree_in_every_tier_where_they_need_not() {
     }
 }
 
+fn has_fused_multiply_add() -> bool {
+    #[cfg(target_arch = "aarch64")]
+    return true;
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("fma");
+}
+
 #[test]
 fn a_relaxed_multiply_add_is_fused_in_every_tier_unless_it_must_be_deterministic() {
     // The square of 1 + e is 1 + 2e + e², and only a fused operation keeps the last part.
@@ -352,7 +359,7 @@ fn a_relaxed_multiply_add_is_fused_in_every_tier_unless_it_must_be_deterministic
             );
             let is_fused = |config: &Config| Guest::new(config, &source).call::<_, i32>("f", ()).unwrap() == 1;
             in_every_tier(|tier, config| {
-                assert_eq!(is_fused(config), is_x86_feature_detected!("fma"), "{shape} {operator} {tier}");
+                assert_eq!(is_fused(config), has_fused_multiply_add(), "{shape} {operator} {tier}");
                 assert!(
                     !is_fused(config.clone().deterministic(true)) && !is_fused(config.clone().oldest_processor(true))
                 );

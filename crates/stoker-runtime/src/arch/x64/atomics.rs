@@ -4,13 +4,7 @@
 
 use std::arch::asm;
 
-/// The size of an atomic access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Width {
-    W32 = 4,
-    W64 = 8,
-}
+use crate::arch::Width;
 
 /// Copies bytes, each as if by a relaxed atomic load and store.
 ///

@@ -6,10 +6,7 @@ use stoker_abi::layout::Header;
 use stoker_abi::{Builtin, ContextNode};
 
 use super::stubs::exit;
-use crate::arch::{Dispatch, reason};
-
-/// The offset in a node of the address of the node to use for a callee that it has no child for. Zero asks for the runtime.
-pub(crate) const SINK: usize = size_of::<ContextNode>();
+use crate::arch::{Dispatch, SINK, reason};
 
 /// Makes the callee's node the current one.
 ///

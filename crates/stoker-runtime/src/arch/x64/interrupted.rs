@@ -4,8 +4,9 @@ use std::arch::naked_asm;
 use std::ops::Range;
 use std::slice;
 
-use super::MachineFrame;
 use super::link::Entry;
+use crate::arch::{Leaf, MachineFrame};
+use crate::sys::FrameRegisters;
 
 const PUSH_RBP: u8 = 0x55;
 const POP_RBP: u8 = 0x5d;
@@ -35,8 +36,8 @@ impl MachineFrame {
     /// The frame that has called code which has pushed nothing.
     ///
     /// # Safety
-    /// `sp` must be in a stack.
-    pub unsafe fn caller_of_frameless(sp: usize, fp: usize) -> Self {
+    /// The stack pointer must be in a stack.
+    pub unsafe fn caller_of_frameless(FrameRegisters { sp, fp, .. }: FrameRegisters) -> Self {
         // SAFETY: promised by the caller.
         Self { pc: unsafe { *(sp as *const usize) }, fp, sp: sp + WORD }
     }
@@ -47,20 +48,21 @@ impl MachineFrame {
     /// The registers must be those of a thread that has been stopped there.
     pub unsafe fn caller_of_interrupted(
         addresses: Range<usize>,
-        [pc, sp, fp]: [usize; 3],
+        registers: FrameRegisters,
         is_generated: fn(usize) -> bool,
     ) -> Self {
+        let FrameRegisters { pc, sp, fp } = registers;
         // SAFETY: the code is running, and so are the calls that its stack records. A thread that patches it writes only
         // fields and its first instruction, and either value of those will do.
         unsafe {
             let (code, offset) =
                 (slice::from_raw_parts(addresses.start as *const u8, addresses.len()), pc - addresses.start);
             let push = if code[0] == PUSH_RBP { 0 } else { size_of::<Entry>() };
-            let frameless = Self::caller_of_frameless(sp, fp);
+            let frameless = Self::caller_of_frameless(registers);
             if offset <= push {
                 frameless
             } else if offset == push + 1 {
-                Self::caller_of_frameless(sp + WORD, fp)
+                Self::caller_of_frameless(FrameRegisters { sp: sp + WORD, ..registers })
             } else if offset < code.len() && is_after_epilogue(code, offset) && is_generated(frameless.pc) {
                 frameless
             } else {
@@ -70,16 +72,7 @@ impl MachineFrame {
     }
 }
 
-/// A builtin that is written in Rust and makes no exit, so that its frames cannot be walked.
-pub(crate) trait Leaf {
-    /// Its address.
-    const CODE: *const ();
-
-    /// Is told the stack pointer of the frame that calls it, and afterwards zero.
-    extern "C" fn mark(sp: usize);
-}
-
-/// Calls such a builtin, which takes up to six integers, and says meanwhile where its caller's frame is.
+/// Calls a [`Leaf`], which takes up to six integers, and says meanwhile where its caller's frame is.
 #[unsafe(naked)]
 pub(crate) unsafe extern "C" fn marked<L: Leaf>() {
     extern "C" fn begin<L: Leaf>(sp: usize) -> *const () {

@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use super::frame::FrameRecord;
-use super::{MachineFrame, stubs};
+use super::stubs;
+use crate::arch::{FrameRecord, MachineFrame};
 
 /// Registers as a stub leaves them on the stack. Above them is a [`FrameRecord`], and below them the vector registers that
 /// pass no values.
@@ -56,6 +56,11 @@ impl Registers {
         self.rax as u32
     }
 
+    /// Says where that call is to go on.
+    pub fn set_callee_code(&mut self, code: usize) {
+        self.rax = code as u64;
+    }
+
     /// The integer arguments after the context.
     pub fn arguments(&self) -> [u64; 5] {
         [self.rsi, self.rdx, self.rcx, self.r8, self.r9]
@@ -72,7 +77,6 @@ impl Registers {
         }
     }
 
-    /// After a first call, the first of these is the code to go on in.
     #[inline(always)]
     pub fn result(&mut self, index: u8) -> &mut u64 {
         match index {

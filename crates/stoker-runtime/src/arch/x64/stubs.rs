@@ -7,35 +7,8 @@
 use std::arch::naked_asm;
 use std::mem::offset_of;
 
-use stoker_module::{FuncType, ValType};
-
 use super::Registers;
 use crate::arch::{Dispatch, HOST_SERVER, next, reason};
-
-/// The entry cells of host functions.
-static HOST_CELLS: [unsafe extern "C" fn(); 3] = [exit_to_host::<0>, exit_to_host::<1>, exit_to_host::<2>];
-
-/// The address of the cell whose stub moves the fewest registers that will do for a type.
-pub(crate) fn host_cell(ty: &FuncType) -> usize {
-    let index = match passes_floats(ty.params()) || passes_floats(ty.results()) {
-        true => 2,
-        false => usize::from(ty.params().len() > 2 || ty.results().len() > 1),
-    };
-    &raw const HOST_CELLS[index] as usize
-}
-
-pub(crate) fn is_host_cell(cell: usize) -> bool {
-    HOST_CELLS.as_ptr_range().contains(&(cell as *const _))
-}
-
-/// Whether any of some values travels in a vector register.
-pub(crate) const fn passes_floats(types: &[ValType]) -> bool {
-    let mut index = 0;
-    while index < types.len() && types[index].repr().is_int() {
-        index += 1;
-    }
-    index < types.len()
-}
 
 /// Calls the code in `cell` with `registers`, on the stack that ends at `stack_top`, or on this one if that is zero.
 /// Writes to `resume_sp` the stack pointer from which [`unwind`] can make it return `false` instead. Without
@@ -128,7 +101,7 @@ pub(crate) unsafe extern "C" fn exit<D: Dispatch, const REASON: u32>() {
 ///
 /// A `WIDTH` of 0 passes two integers and returns one, 1 passes all the integer registers, and 2 the vector registers too.
 #[unsafe(naked)]
-unsafe extern "C" fn exit_to_host<const WIDTH: u8>() {
+pub(in crate::arch) unsafe extern "C" fn exit_to_host<const WIDTH: u8>() {
     naked_asm!(
         "push rbp",
         "sub rsp, {size}",

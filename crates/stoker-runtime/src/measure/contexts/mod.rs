@@ -15,7 +15,7 @@ pub(crate) use self::grafts::FrameContext;
 use self::grafts::Graft;
 use super::pool::Pool;
 use crate::Error;
-use crate::arch::contexts::SINK;
+use crate::arch::SINK;
 use crate::shared::SharedRef;
 
 /// How deep the tree may be.

@@ -10,12 +10,11 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use crate::Store;
-use crate::arch::MachineFrame;
-use crate::arch::interrupted::Leaf;
+use crate::arch::{Leaf, MachineFrame};
 use crate::code::{body_at, is_generated};
 use crate::exec::Activation;
 use crate::measure::{MachineStacks, Place, SamplerOptions, Seen, StackTree, StackWriter, Ticks, Work};
-use crate::sys::{self, Samples, Timer};
+use crate::sys::{self, FrameRegisters, Samples, Timer};
 use crate::{Error, gc, lock};
 
 /// A signal reaches a thread that is running within this time, even in a virtual machine.
@@ -218,7 +217,8 @@ impl Sampling {
     ///
     /// # Safety
     /// As for [`Samples::take`].
-    unsafe fn locate(&self, activation: &Activation<'_>, [pc, sp, fp]: [usize; 3]) -> Option<(Place, MachineFrame)> {
+    unsafe fn locate(&self, activation: &Activation<'_>, registers: FrameRegisters) -> Option<(Place, MachineFrame)> {
+        let FrameRegisters { pc, sp, .. } = registers;
         if let Some(top) = activation.top() {
             // A throw writes over the frame's return address, and a first call may have no frame.
             let is_known = is_generated(top.pc) || self.work().is_some_and(|work| work != Work::Instruction);
@@ -229,12 +229,12 @@ impl Sampling {
         }
         // SAFETY: the stack pointer is in the stack, and code is not freed while it runs.
         unsafe {
-            if let Some(body) = body_at(pc) {
-                let top = MachineFrame::caller_of_interrupted(body.addresses(), [pc, sp, fp], is_generated);
+            if let Some(body) = body_at(pc).filter(|body| !body.veneers().contains(&pc)) {
+                let top = MachineFrame::caller_of_interrupted(body.addresses(), registers, is_generated);
                 return Some((Place::Code(pc), top));
             }
-            // Thunks push nothing, and nor do `memmove` and `memset`.
-            let top = MachineFrame::caller_of_frameless(sp, fp);
+            // Thunks and veneers push nothing, and nor do `memmove` and `memset`.
+            let top = MachineFrame::caller_of_frameless(registers);
             let work = if is_generated(pc) { Work::Instruction } else { Work::Guessed };
             is_generated(top.pc).then_some((Place::Work(work), top))
         }
@@ -243,7 +243,7 @@ impl Sampling {
 
 // SAFETY: the tree allocates nothing, and is only tried for.
 unsafe impl Samples for Sampling {
-    unsafe fn take(registers: [usize; 3], was_asleep: bool) -> bool {
+    unsafe fn take(registers: FrameRegisters, was_asleep: bool) -> bool {
         // SAFETY: it is current only during a call into its store, and so within an activation.
         unsafe {
             let Some(sampling) = CURRENT.get().as_ref() else { return false };

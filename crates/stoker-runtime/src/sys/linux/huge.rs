@@ -8,7 +8,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::{Advice, HUGE_PAGE, Mapping, PAGE};
+use super::mapping::uses_huge_pages;
+use super::{Advice, HUGE_PAGE, Mapping, page_size};
 use crate::lock;
 
 /// Small pages take less than this for as much memory.
@@ -22,10 +23,10 @@ impl Mapping {
     /// Gets the huge page at an address if that should be quick, and says whether it was.
     fn try_huge_page(&self, address: usize) -> bool {
         let start = Instant::now();
-        if lock(&SLOW_UNTIL).is_some_and(|until| start < until) {
+        if !uses_huge_pages() || lock(&SLOW_UNTIL).is_some_and(|until| start < until) {
             return false;
         }
-        self.advise(address..address + PAGE, Advice::PopulateForWriting);
+        self.advise(address..address + page_size(), Advice::PopulateForWriting);
         let took = start.elapsed();
         if took > SLOW {
             *lock(&SLOW_UNTIL) = Some(start + PAUSE * took.min(10 * SLOW));
@@ -44,7 +45,7 @@ impl Mapping {
         let mut tried = (first..needed.end.clamp(first + 1, whole.end)).step_by(HUGE_PAGE);
         if !tried.all(|address| self.try_huge_page(address)) {
             self.advise(whole, Advice::SmallPages);
-            self.advise(needed.start / PAGE * PAGE..needed.end, Advice::PopulateForWriting);
+            self.advise(needed.start / page_size() * page_size()..needed.end, Advice::PopulateForWriting);
         }
     }
 }

@@ -11,12 +11,21 @@ use std::os::fd::AsRawFd;
 
 use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_NONE};
 
-use super::{check, memfd};
+use super::{check, memfd, page_size};
 
-/// The size of a page.
-pub(crate) const PAGE: usize = 4096;
-/// The size of a transparent huge page.
+/// The size of a transparent huge page, where they are used.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
+
+/// Beside pages of 16 or 64 KiB, a huge one has 32 or 512 MiB, which would cost most guests more than it saved.
+pub(super) fn uses_huge_pages() -> bool {
+    page_size() == 4096
+}
+
+/// How many addresses the kernel gives a process. It puts the first thread's stack near the last, and its own data on that.
+pub(crate) fn address_space() -> usize {
+    // SAFETY: the call takes no pointer.
+    (unsafe { libc::getauxval(libc::AT_RANDOM) } as usize).next_power_of_two()
+}
 
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 const READ_EXECUTE: c_int = libc::PROT_READ | libc::PROT_EXEC;
@@ -63,7 +72,7 @@ impl Mapping {
 
     /// The same, at a multiple of its length.
     pub fn reserve_aligned(len: usize) -> io::Result<Self> {
-        let mut pages = Self::reserve(2 * len - PAGE)?;
+        let mut pages = Self::reserve(2 * len - page_size())?;
         let start = pages.start().next_multiple_of(len);
         let whole = std::mem::replace(&mut pages.0, start..start + len);
         drop([Self(whole.start..start), Self(start + len..whole.end)]);
@@ -87,7 +96,7 @@ impl Mapping {
     /// Makes the pages that hold a range readable and writable.
     pub fn commit(&self, range: Range<usize>) -> io::Result<()> {
         self.assert_holds(&range);
-        let start = range.start / PAGE * PAGE;
+        let start = range.start / page_size() * page_size();
         // SAFETY: the pages are this mapping's, and their contents do not change.
         check(unsafe { libc::mprotect(start as *mut _, range.end - start, READ_WRITE) }).map(drop)
     }
@@ -115,6 +124,9 @@ impl Mapping {
 
     /// Tells the kernel how pages will be used. Nothing in this process depends on that, so a refusal is ignored.
     pub fn advise(&self, range: Range<usize>, advice: Advice) {
+        if matches!(advice, Advice::HugePages) && !uses_huge_pages() {
+            return;
+        }
         // SAFETY: no `Advice` changes the contents.
         let _ = unsafe { self.madvise(range, advice as c_int) };
     }
@@ -214,7 +226,7 @@ pub(crate) fn table_with_capacity<T>(capacity: usize) -> Vec<T> {
     let table = Vec::<T>::with_capacity(capacity);
     let start = (table.as_ptr() as usize).next_multiple_of(HUGE_PAGE);
     let end = (table.as_ptr() as usize + capacity * size_of::<T>()) / HUGE_PAGE * HUGE_PAGE;
-    if start < end {
+    if start < end && uses_huge_pages() {
         // SAFETY: the pages are within the vector's allocation, and the advice does not change their contents.
         unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_HUGEPAGE) };
     }

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use std::{io, mem, ptr};
 
 use super::check;
+use super::processor::{FrameRegisters, Interrupted};
 use super::signals::{Handler, call_handler};
-use super::x64::Interrupted;
 
 pub(super) const SIGNAL: c_int = libc::SIGPROF;
 
@@ -26,8 +26,8 @@ pub(crate) unsafe trait Samples {
     /// `was_asleep` says whether the signal has woken the thread from a system call. Returns whether to block further ones.
     ///
     /// # Safety
-    /// `registers` must be this thread's program counter, stack pointer and frame pointer, as a signal has found them.
-    unsafe fn take(registers: [usize; 3], was_asleep: bool) -> bool;
+    /// `registers` must be this thread's, as a signal has found them.
+    unsafe fn take(registers: FrameRegisters, was_asleep: bool) -> bool;
 }
 
 /// Installs the handler, unless that has been done.
@@ -48,7 +48,7 @@ unsafe extern "C" fn handle<S: Samples>(signal: c_int, info: *mut libc::siginfo_
         let is_ours = (*info).si_code == libc::SI_TIMER && (*info).si_value().sival_ptr == mark();
         let errno = *libc::__errno_location();
         let interrupted = Interrupted(&mut *context.cast());
-        if S::take([interrupted.pc(), interrupted.sp(), interrupted.fp()], interrupted.was_asleep()) {
+        if S::take(interrupted.registers(), interrupted.was_asleep()) {
             libc::sigaddset(&mut interrupted.0.uc_sigmask, SIGNAL);
         }
         *libc::__errno_location() = errno;

@@ -7,7 +7,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
-use super::x64::Interrupted;
+use super::processor::Interrupted;
 
 const SIGNALS: [c_int; 3] = [libc::SIGSEGV, libc::SIGILL, libc::SIGFPE];
 
@@ -46,7 +46,7 @@ pub(crate) fn handle_faults<F: Faults>() {
 unsafe extern "C" fn handle<F: Faults>(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes these. A code of zero or less means that a process sent the signal.
     let (interrupted, is_fault) = unsafe { (Interrupted(&mut *context.cast()), (*info).si_code > 0) };
-    match F::stub_for(interrupted.pc()).filter(|_| is_fault) {
+    match F::stub_for(interrupted.registers().pc).filter(|_| is_fault) {
         // SAFETY: `F` has promised that the frame can be made to call its stub.
         Some(stub) => unsafe { interrupted.call(stub) },
         // SAFETY: the arguments are the kernel's.
