@@ -365,13 +365,22 @@ fn a_host_function_may_end_the_process() {
     });
 }
 
+fn run_an_undefined_instruction() {
+    // SAFETY: it only raises `SIGILL`, and no test comes back from that.
+    unsafe {
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("udf 0");
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("ud2");
+    }
+}
+
 /// Has a guest trap, and then call a host function that faults.
 fn fault_in_a_host_function() {
     let engine = Engine::default();
     let mut guest = Guest::new(&engine, &Module::new(&engine, program()).unwrap()).unwrap();
     assert_eq!(guest.call("load", -1).unwrap_err().trap(), Some(Trap::MemoryOutOfBounds));
-    // SAFETY: the instruction only raises `SIGILL`, and neither test comes back from that.
-    let fault = Func::wrap(&mut guest.0, || unsafe { std::arch::asm!("ud2") });
+    let fault = Func::wrap(&mut guest.0, run_an_undefined_instruction);
     let caller = Module::new(&engine, r#"(import "" "" (func)) (func (call 0)) (start 1)"#).unwrap();
     let outcome = Instance::new(&mut guest.0, &caller, &[fault.into()]);
     panic!("the fault became {outcome:?}");

@@ -154,7 +154,7 @@ impl CodeSpace {
     pub(super) fn thunk(&self, state: &mut State, function: u32) -> usize {
         let defined = self.defined(function);
         if state.links[defined].thunk == 0 {
-            let first = function - defined as u32 % THUNKS_AT_ONCE;
+            let first = self.functions.start + defined as u32 / THUNKS_AT_ONCE * THUNKS_AT_ONCE;
             self.write_thunks(state, first..self.functions.end.min(first + THUNKS_AT_ONCE));
         }
         let start = self.code_start() + state.links[defined].thunk as usize;

@@ -26,7 +26,7 @@ fn source(version: u32) -> String {
 
 struct Program {
     module: Arc<LoadedModule>,
-    store: Store,
+    store: Box<Store>,
     outer: FuncId,
 }
 
