@@ -94,6 +94,9 @@ impl Backend {
         if advisor.tactics().count_ir {
             census::count_instructions(&mut context.func, job, &inlined, advisor);
         }
+        if Architecture::HOST == Architecture::Aarch64 {
+            aarch64::clear_expected_values(&mut context.func);
+        }
         context.compute_loop_analysis();
         reload::reload_roots(context, job.distant_base());
         if settings.exact_traps {

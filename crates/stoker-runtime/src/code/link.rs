@@ -217,7 +217,8 @@ impl CodeSpace {
         }
         let bodies =
             |is_target| state.bodies(self.defined(function)).filter(move |body| (body.start == start) == is_target);
-        // The target comes first, so that no jump leads to another that leads back.
+        // The target comes first, so that no jump leads to another that leads back. A core that still has an older jump
+        // goes round such a circle only until it fetches again.
         for body in bodies(true).chain(bodies(false)) {
             if let Some(entry) = body.entry {
                 let entry =

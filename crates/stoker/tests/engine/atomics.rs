@@ -107,3 +107,19 @@ fn a_spin_sees_another_threads_stores_and_growth() {
         on_every_processor(|_, config| assert_eq!(on_two_threads(config, &source).0, [42, 0]));
     }
 }
+
+#[test]
+fn a_narrow_compare_exchange_ignores_the_upper_bits_of_what_it_expects() {
+    let exchanges = ["8", "16", "32"]
+        .map(|bits| format!("(i64.atomic.rmw{bits}.cmpxchg_u (i32.const 0) (local.get 0) (i64.const 9))"));
+    let wrapped = "(i32.atomic.rmw.cmpxchg (i32.const 0) (i32.wrap_i64 (local.get 0)) (i32.const 9))".to_owned();
+    for exchange in exchanges.into_iter().chain([wrapped]) {
+        let source = format!(
+            r#"(memory 1 1 shared) (data (i32.const 0) "\05")
+            (func (export "f") (param i64) (result i32) (drop {exchange}) (i32.load (i32.const 0)))"#
+        );
+        on_every_processor(|_, config| {
+            assert_eq!(Guest::new(config, &source).call::<_, i32>("f", 0x1_0000_0005_i64).unwrap(), 9, "{exchange}");
+        });
+    }
+}

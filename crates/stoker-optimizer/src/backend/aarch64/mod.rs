@@ -1,7 +1,27 @@
-//! Passes over the machine code that Cranelift makes for AArch64.
+//! The passes that only code for AArch64 needs.
 
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{Function, InstBuilder, InstructionData};
 use stoker_abi::aarch64::REPLACEABLE_ENTRY;
 use stoker_abi::{CodeSite, CompiledFunction};
+
+/// Clears the upper half of the register that a 32-bit compare-and-swap expects. Without LSE, Cranelift compares all 64 bits.
+///
+/// Its optimiser would take this out again, so it comes afterwards.
+pub fn clear_expected_values(function: &mut Function) {
+    let mut cursor = FuncCursor::new(function);
+    while cursor.next_block().is_some() {
+        while let Some(inst) = cursor.next_inst() {
+            if let InstructionData::AtomicCas { args: [_, expected, _], .. } = cursor.func.dfg.insts[inst]
+                && cursor.func.dfg.value_type(expected) == I32
+            {
+                let wide = cursor.ins().uextend(I64, expected);
+                cursor.func.dfg.inst_args_mut(inst)[1] = cursor.ins().ireduce(I32, wide);
+            }
+        }
+    }
+}
 
 /// Puts room for a jump before the code. All that refers to its own instructions and constants does so by a distance.
 pub fn make_replaceable(compiled: &mut CompiledFunction) {

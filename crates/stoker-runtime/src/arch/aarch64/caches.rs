@@ -41,6 +41,8 @@ pub(crate) unsafe fn clean(code: impl Iterator<Item = Range<usize>> + Clone) {
     // SAFETY: promised by the caller. None of these changes what memory holds.
     unsafe {
         if let Some(size) = LINES.data {
+            // Another thread may have written the code, and taking its lock orders only loads and stores.
+            asm!("dmb ish", options(nostack, preserves_flags));
             lines(size).for_each(|line| asm!("dc cvau, {}", in(reg) line, options(nostack, preserves_flags)));
         }
         asm!("dsb ish", options(nostack, preserves_flags));
