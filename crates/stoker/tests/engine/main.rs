@@ -7,6 +7,7 @@ mod allocations;
 mod api;
 mod atomics;
 mod counters;
+mod determinism;
 mod differential;
 mod eviction;
 mod exactness;
