@@ -111,6 +111,7 @@ where
     /// Stores the arguments in their slots, and returns how many there are.
     fn receive_arguments(&mut self) -> usize {
         let params = self.module.function_type(self.function).params();
+        // Where stores go in pairs, nothing is put between them.
         let mut unextended = RegSet::<I>::EMPTY;
         for (local, (repr, passed)) in (0..).zip(convention::arguments(params)) {
             let (slot, home) = (self.local(local).1, self.regs.home(local));

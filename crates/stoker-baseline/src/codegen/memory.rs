@@ -59,7 +59,8 @@ where
         I::Address::at(pointer, offset)
     }
 
-    /// Pops the address of an atomic access. A memory's base is aligned, so only the low bits of the address and of the offset matter.
+    /// Pops the address of an atomic access. A memory's base is aligned, so only the low bits of the address and of
+    /// the offset matter.
     pub fn pop_aligned_address(&mut self, at: MemArg, bytes: u8) -> I::Address {
         if bytes > 1 {
             self.move_to_reg(Repr::I32, I::SCRATCH, self.source(self.top()));

@@ -27,6 +27,7 @@ mod loading;
 mod locals;
 mod parts;
 mod profiles;
+mod reach;
 mod resets;
 mod sandbox;
 mod shared_memory;
