@@ -43,7 +43,7 @@ impl Compiler {
     }
 
     /// The text of the IR that Cranelift would be given, for the function or for an entry at one of its
-    /// loops. It is the same for every processor.
+    /// loops. It is the same whatever extensions the processor has.
     pub fn ir(
         &mut self,
         job: Job<'_>,

@@ -1,11 +1,12 @@
 //! `select`.
 //!
-//! The processor has no conditional move for floats, so Cranelift chooses between them with a branch. That is the quickest
+//! x86-64 has no conditional move for floats, so Cranelift chooses between them with a branch. That is the quickest
 //! way if the branch can be predicted, and by far the slowest if it cannot. The other ways are a minimum or a maximum, and a
-//! **blend**, which takes the bits of one or the other under a mask.
+//! **blend**, which takes the bits of one or the other under a mask. AArch64 has `fcsel`, and needs none of this.
 
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, Type, Value, ValueDef};
+use stoker_abi::Architecture;
 
 use super::Translator;
 use crate::graph::Bias;
@@ -34,7 +35,7 @@ impl Translator<'_> {
     pub fn select(&mut self, bias: Bias) {
         let condition = self.pop_condition();
         self.binary(|this, yes, no| {
-            if this.type_of(yes).is_float() {
+            if this.type_of(yes).is_float() && Architecture::HOST == Architecture::X64 {
                 return this.select_float(condition, yes, no, bias);
             }
             let chosen = this.ins().select(condition, yes, no);

@@ -168,6 +168,11 @@ fn resident(address: usize) -> usize {
     size.unwrap().trim_matches([' ', 'k', 'B']).parse().unwrap()
 }
 
+fn page_kib() -> usize {
+    // SAFETY: the call takes no pointer.
+    (unsafe { libc::sysconf(libc::_SC_PAGESIZE) }) as usize / 1024
+}
+
 #[test]
 fn and_their_pages_go_back_to_the_system() {
     let (mut config, (installed, addresses)) = (Config::new(), mpsc::channel());
@@ -177,14 +182,15 @@ fn and_their_pages_go_back_to_the_system() {
         }
     });
     let engine = limited(&mut config);
-    let stores = "(i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 1)))".repeat(5000);
+    let page = page_kib();
+    let stores = "(i32.store (i32.const 0) (i32.add (i32.load (i32.const 0)) (i32.const 1)))".repeat(5000 * page / 4);
     let mut large = Guest::of(&engine, &Linker::new(), format!(r#"(memory 1) (func (export "f") {stores})"#));
     large.run("f", ());
     let code = addresses.recv().unwrap();
-    assert!(resident(code.start) > 20);
+    assert!(resident(code.start) > 5 * page);
 
     Guest::of(&engine, &Linker::new(), r#"(func (export "f"))"#).run("f", ());
-    assert!(resident(code.start) <= 8, "{}", resident(code.start));
+    assert!(resident(code.start) <= 2 * page, "{}", resident(code.start));
     large.run("f", ());
 }
 

@@ -55,6 +55,9 @@ fn a_switch_tests_for_its_usual_arm_and_is_right_for_the_rest() {
 const CHOICE: &str = r#"(module (func (export "f") (param $x f64) (result f64)
     (select (local.get $x) (f64.const 7.5) (f64.lt (local.get $x) (f64.const 2)))))"#;
 
+/// AArch64 has a conditional move for floats, and never does.
+const MAY_BLEND: i128 = cfg!(target_arch = "x86_64") as i128;
+
 #[test]
 fn a_choice_of_floats_is_a_blend_unless_it_is_biased() {
     for (jit, seen, blends) in
@@ -65,7 +68,7 @@ fn a_choice_of_floats_is_a_blend_unless_it_is_biased() {
         seen.iter().cycle().take(200).for_each(|&x| _ = guest.call::<f64, f64>("f", x).unwrap());
         let before = guest.total("ir/bitselect");
         assert_eq!([1.0, 2.0, f64::NAN].map(|x| guest.call::<f64, f64>("f", x).unwrap()), [1.0, 7.5, 7.5]);
-        assert_eq!(guest.total("ir/bitselect") - before, 3 * blends, "{jit} {seen:?}");
+        assert_eq!(guest.total("ir/bitselect") - before, 3 * blends * MAY_BLEND, "{jit} {seen:?}");
     }
 }
 
@@ -82,9 +85,12 @@ fn with_no_profile_a_choice_is_a_blend_unless_a_loop_may_carry_its_condition() {
         );
         let mut guest = Guest::new(Config::new().tier(Tier::Opt).counters(counting("ir/bitselect")), &source);
         assert_eq!(guest.call::<i32, f64>("f", 3).unwrap(), 3.0);
-        assert_eq!(guest.total("ir/bitselect"), blends, "{compared}");
+        assert_eq!(guest.total("ir/bitselect"), blends * MAY_BLEND, "{compared}");
     }
 }
+
+/// AArch64 has a conditional move for floats, and never does.
+const MAY_BLEND: i128 = cfg!(target_arch = "x86_64") as i128;
 
 #[test]
 fn a_choice_of_floats_keeps_every_bit_whatever_its_condition() {
