@@ -5,7 +5,7 @@ mod common;
 use common::{Subject, compiler};
 use iced_x86::{Decoder, Instruction, Mnemonic, OpKind};
 use stoker_abi::probe::{Action, Point, Probes, When};
-use stoker_abi::{Builtin, CompiledFunction, Countdown, Routine, Target, Trap};
+use stoker_abi::{Architecture, Builtin, CompiledFunction, Countdown, Routine, Target, Trap};
 use stoker_module::Opcode;
 use stoker_optimizer::{Level, Tactics};
 
@@ -37,7 +37,11 @@ fn a_call_has_a_site_at_its_last_byte_and_a_stack_check_before_it() {
         assert_eq!(targets(&compiled), [Target::Code(Routine::Function(0)), builtin(Builtin::Yield)]);
 
         let relocation = compiled.relocations[0];
-        assert_eq!((compiled.code[relocation.at as usize - 1], relocation.addend), (0xe8, -4));
+        let (at, code) = (relocation.at as usize, &compiled.code);
+        match Architecture::HOST {
+            Architecture::X64 => assert_eq!((code[at - 1], relocation.addend), (0xe8, -4), "call"),
+            Architecture::Aarch64 => assert_eq!((code[at + 3], relocation.addend), (0x94, 0), "bl"),
+        }
         assert_eq!(compiled.sites.iter().next().unwrap().code, relocation.at + 3);
     }
 }
@@ -46,7 +50,12 @@ fn a_call_has_a_site_at_its_last_byte_and_a_stack_check_before_it() {
 fn a_leaf_has_a_frame_and_no_stack_check() {
     for level in LEVELS {
         let compiled = Subject::new("(module (func))").compile(level);
-        assert!(compiled.code.starts_with(&[0x55, 0x48, 0x89, 0xe5]), "push rbp; mov rbp, rsp");
+        let prologue = match Architecture::HOST {
+            // push rbp; mov rbp, rsp
+            Architecture::X64 => [0x55, 0x48, 0x89, 0xe5],
+            Architecture::Aarch64 => stoker_abi::aarch64::PUSH_FRAME.to_le_bytes(),
+        };
+        assert!(compiled.code.starts_with(&prologue));
         assert_eq!(compiled.sites.iter().next(), None);
     }
 }
@@ -87,6 +96,7 @@ fn an_indirect_call_can_fail_in_three_ways() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "it is of x86-64's instructions")]
 fn a_count_is_one_instruction() {
     let mut subject = Subject::new("(module (func))");
     let plain = subject.compile(Level::Optimized).code;
@@ -131,6 +141,7 @@ fn a_loop_entry_checks_the_stack_at_its_loop() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "it is of x86-64's instructions")]
 fn the_oldest_processors_call_builtins() {
     let subject = Subject::new(
         r#"(module (func (param f64 v128 v128) (result f64 v128)
@@ -146,6 +157,7 @@ fn instructions(text: &str) -> Vec<Instruction> {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "it is of x86-64's instructions")]
 fn wide_arithmetic_is_the_processors_own() {
     let narrow = "(local.get 0) (i64.extend_i32_u (i32.wrap_i64 (local.get 1)))";
     let all = "(local.get 0) (local.get 1) (local.get 2) (local.get 3)";
@@ -163,6 +175,7 @@ fn wide_arithmetic_is_the_processors_own() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "it is of x86-64's instructions")]
 fn an_imported_memory_costs_a_leaf_one_load_if_it_is_used() {
     let uses = "(if (local.get 0) (then (i32.store (local.get 0) (i32.const 1))))
         (loop (br_if 0 (local.tee 0 (i32.load (local.get 0))))) (i32.store offset=4 (local.get 0) (i32.const 2))";
@@ -173,6 +186,7 @@ fn an_imported_memory_costs_a_leaf_one_load_if_it_is_used() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "it is of x86-64's instructions")]
 fn an_atomic_load_is_not_answered_from_a_plain_one() {
     let code = instructions(
         "(memory 1) (func (param i32) (result i32 i32) (i32.load (local.get 0)) (i32.atomic.load (local.get 0)))",

@@ -163,11 +163,15 @@ fn a_function_s_ir_and_code_can_be_printed() {
         (func (export "_start") (call $shown (i32.const 3))))"#,
     );
     let print = |flags: &str| folder.stoker(&format!("run {flags} app.wat")).status(0);
+    let (prologue, baseline_table) = match cfg!(target_arch = "aarch64") {
+        true => ("stp x29, x30", "br x"),
+        false => ("push rbp", "a table of 7 jumps"),
+    };
     // The second run has the code in its cache.
     for _ in 0..2 {
         let ran = print("--tier opt --jit {shown}(print-ir,print-code),no-inline");
         let ran = ran.says(&["IR tier=opt function=shown", "br_table", "machine code tier=opt function=shown"]);
-        assert!(!ran.says(&["push rbp", "a table of 7 jumps", r"; a\n\u{1b} ; at 0x"]).stderr.contains("quiet"));
+        assert!(!ran.says(&[prologue, "a table of 7 jumps", r"; a\n\u{1b} ; at 0x"]).stderr.contains("quiet"));
     }
-    print("--tier baseline --jit {shown}(print-code)").says(&["machine code tier=baseline", "a table of 7 jumps"]);
+    print("--tier baseline --jit {shown}(print-code)").says(&["machine code tier=baseline", baseline_table]);
 }

@@ -144,7 +144,7 @@ impl Config {
         self
     }
 
-    /// Compiles as if the processor had nothing newer than SSE2. That rules out the baseline compiler.
+    /// Compiles as if the processor had nothing newer than SSE2, or than Armv8.0. That rules out the baseline compiler.
     pub fn oldest_processor(&mut self, enable: bool) -> &mut Self {
         self.oldest_processor = enable;
         self
