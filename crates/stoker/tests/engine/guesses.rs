@@ -89,9 +89,6 @@ fn with_no_profile_a_choice_is_a_blend_unless_a_loop_may_carry_its_condition() {
     }
 }
 
-/// AArch64 has a conditional move for floats, and never does.
-const MAY_BLEND: i128 = cfg!(target_arch = "x86_64") as i128;
-
 #[test]
 fn a_choice_of_floats_keeps_every_bit_whatever_its_condition() {
     type Holds = fn(&f32, &f32) -> bool;
