@@ -65,14 +65,15 @@ impl Reservation {
         }
         // Pages may be left beyond `len`. They were zeroed before they were closed.
         let beyond = self.wear.largest - len;
-        let mut runs = private_pages(self.base..self.base + len, MAX_KEPT.checked_sub(beyond)?)?;
-        runs.extend(private_pages(slots, MAX_KEPT)?);
+        let (image_start, image) = image.map_or((0, &[][..]), |image| (self.base + image.range.start, image.bytes()));
+        let file = image_start..image_start + image.len();
+        let mut runs = private_pages(self.base..self.base + len, file.clone(), MAX_KEPT.checked_sub(beyond)?)?;
+        runs.extend(private_pages(slots, 0..0, MAX_KEPT)?);
         let kept = Kept::claim(beyond + runs.iter().map(Range::len).sum::<usize>())?;
 
-        let (image_start, image) = image.map_or((0, &[][..]), |image| (self.base + image.range.start, image.bytes()));
         for run in runs {
             let within = |address: usize| address.clamp(run.start, run.end);
-            let copied = within(image_start)..within(image_start + image.len());
+            let copied = within(file.start)..within(file.end);
             // SAFETY: the pages have been written, so they are writable, and the caller has done with them.
             unsafe {
                 for zeroed in [run.start..copied.start, copied.end..run.end] {

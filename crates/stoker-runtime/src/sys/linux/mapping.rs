@@ -31,6 +31,7 @@ pub(crate) enum Advice {
     HugePages = libc::MADV_HUGEPAGE,
     SmallPages = libc::MADV_NOHUGEPAGE,
     NotForChildren = libc::MADV_DONTFORK,
+    ZerosForChildren = libc::MADV_WIPEONFORK,
     NotInCoreDumps = libc::MADV_DONTDUMP,
     PopulateForReading = libc::MADV_POPULATE_READ,
     PopulateForWriting = libc::MADV_POPULATE_WRITE,
@@ -133,8 +134,13 @@ impl Mapping {
 
     /// Tells the kernel how pages will be used. Nothing in this process depends on that, so a refusal is ignored.
     pub fn advise(&self, range: Range<usize>, advice: Advice) {
+        let _ = self.require(range, advice);
+    }
+
+    /// The same where something does.
+    pub fn require(&self, range: Range<usize>, advice: Advice) -> io::Result<()> {
         // SAFETY: no `Advice` changes the contents.
-        let _ = unsafe { self.madvise(range, advice as c_int) };
+        unsafe { self.madvise(range, advice as c_int) }
     }
 
     /// Gets memory for some writable pages now, in one call and not a fault for each.
