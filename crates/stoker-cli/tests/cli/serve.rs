@@ -8,8 +8,9 @@ mod client;
 mod guest;
 
 use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener};
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 use self::client::{Client, eventually};
 use crate::support::{Folder, Ran, TRAPPED};
@@ -30,9 +31,13 @@ struct Server<'a> {
 
 impl<'a> Server<'a> {
     fn start(folder: &'a Folder, flags: &str) -> Self {
-        let file = |name| File::create(folder.path(name)).unwrap();
+        Self::printing_to(File::create(folder.path("out")).unwrap().into(), folder, flags)
+    }
+
+    fn printing_to(stdout: Stdio, folder: &'a Folder, flags: &str) -> Self {
+        let stderr = File::create(folder.path("err")).unwrap();
         let mut command = folder.command(&format!("serve --addr 0 {flags} app.wasm"));
-        let mut server = Self { folder, process: command.stdout(file("out")).stderr(file("err")).spawn().unwrap() };
+        let mut server = Self { folder, process: command.stdout(stdout).stderr(stderr).spawn().unwrap() };
         eventually(|| {
             assert!(server.process.try_wait().unwrap().is_none(), "{}", server.read("err"));
             server.read("err").contains("serving HTTP")
@@ -85,17 +90,37 @@ impl Drop for Server<'_> {
 #[test]
 fn it_logs_output_and_failures_as_text() {
     let folder = folder();
-    let server = Server::start(&folder, "--timeout 1s --max-memory 4");
+    let server = Server::start(&folder, "--max-memory 4");
     assert!(server.address("HTTP on").ip().is_loopback());
     assert_eq!(server.client().get("/print").text(), HELLO);
-    for path in ["/trap?secret", "/spin", "/nothing", "/grow"] {
+    for path in ["/trap?secret", "/nothing", "/grow"] {
         assert_eq!(server.client().get(path).status, 500);
     }
     let ran = server.stop().prints("stdout [1] :: one\nstdout [1] :: \\u{1b}[2Jtwo\tthree\n");
     ran.says(&["error: request 2 (GET /trap): wasm trap: ", "unreachable", "wasm backtrace:", "trap", "handle"])
-        .says(&["error: request 3 (GET /spin): timed out after 1s", "spin"])
-        .says(&["error: request 4 (GET /nothing): the guest set no response"])
-        .says(&["error: request 5 (GET /grow): wasm trap: out of bounds"]);
+        .says(&["error: request 3 (GET /nothing): the guest set no response"])
+        .says(&["error: request 4 (GET /grow): wasm trap: out of bounds"]);
+
+    let server = Server::start(&folder, "--timeout 100ms");
+    assert_eq!(server.client().get("/spin").status, 500);
+    server.stop().says(&["error: request 1 (GET /spin): timed out after 100ms"]);
+}
+
+#[test]
+fn a_log_that_nobody_reads_holds_no_guest_and_its_gap_is_marked() {
+    let folder = folder();
+    let (mut reader, mut writer) = io::pipe().unwrap();
+    let mut filling = vec![b'.'; rustix::pipe::fcntl_getpipe_size(&writer).unwrap()];
+    writer.write_all(&filling).unwrap();
+    let server = Server::printing_to(writer.into(), &folder, "--timeout 1s");
+    let prints = || server.client().ask("GET /print", &["connection: close"]).rest().starts_with(b"HTTP/1.1 200");
+    eventually(prints);
+
+    reader.read_exact(&mut filling).unwrap();
+    eventually(prints);
+    drop(server);
+    let log = io::read_to_string(reader).unwrap();
+    assert!(log.starts_with("\nwarning: lines are missing here") && log.contains("] :: one\n"), "{log}");
 }
 
 #[test]
@@ -228,11 +253,11 @@ fn memory_threads_and_descriptors_stay_flat() {
     let folder = folder();
     let server = Server::start(&folder, "--metrics 0 --timeout 100ms --tier baseline");
     let round = || {
-        let mut client = server.client();
         let mut stuck = ["/spin", "/wait", "/flood"].map(|path| (server.client(), path));
         stuck.iter_mut().for_each(|(client, path)| _ = client.ask(&format!("GET {path}"), &[]));
         for path in ["/hello", "/trap", "/grow", "/hello", "/nothing"].repeat(20) {
-            client.get(path);
+            // Any of them may run out of time, and be broken off.
+            server.client().ask(&format!("GET {path}"), &["connection: close"]).rest();
             server.client().ask("GET /wait", &[]);
         }
         stuck[0].0.reply();

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{HOST, HeaderValue, RETRY_AFTER};
+use http::header::{CONNECTION, HOST, HeaderValue, RETRY_AFTER};
 use http::uri::Authority;
 use http::{Request, Response, StatusCode, Version};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
@@ -18,6 +18,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::net::sockopt::set_socket_linger;
 use tokio::net::TcpStream;
 use tokio::sync::{oneshot, watch};
+use tokio::time::sleep;
 
 use super::Limits;
 use super::exchange::{Exchange, Job, Stop};
@@ -29,6 +30,8 @@ use crate::error_code::ErrorCode;
 
 /// The most that is read from a client ahead of its guest, unless heads may be larger.
 const BUFFER_SIZE: usize = 256 << 10;
+/// How long a connection stays open for a last request, which may have been sent and not yet read.
+const LAST_CALL: Duration = Duration::from_millis(100);
 
 pub(super) struct Connection {
     pub limits: Arc<Limits>,
@@ -37,7 +40,7 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    /// Once `closing` changes, it ends as soon as it has no request.
+    /// Once `closing` changes, it ends with its next response, or soon if it has no request.
     pub async fn serve(&self, mut stream: TcpStream, closing: watch::Receiver<()>) {
         let outcome = self.converse(&mut stream, closing).await;
         // In HTTP/1.0 the end of a connection is the end of its body, so only a reset shows that one has been broken off.
@@ -51,17 +54,24 @@ impl Connection {
         builder.timer(TokioTimer::new()).header_read_timeout(self.limits.patience());
         builder.max_header_size(self.limits.max_header_size).max_buf_size(BUFFER_SIZE.max(self.limits.max_header_size));
         let service = service_fn(|request| async {
-            let response = self.respond(request).await.unwrap_or_else(own_response);
+            let mut response = self.respond(request).await.unwrap_or_else(own_response);
+            if self.status.is_stopping() {
+                // A guest may have left no room for another header.
+                _ = response.headers_mut().try_insert(CONNECTION, HeaderValue::from_static("close"));
+            }
             self.status.count_response(response.status());
             Ok::<_, Infallible>(response)
         });
         let socket = TokioIo::new(Socket::new(stream, self.limits.patience()));
         let mut connection = pin!(builder.serve_connection(socket, service));
 
-        let mut closing = pin!(closing.changed());
+        let mut closing = pin!(async {
+            _ = closing.changed().await;
+            sleep(LAST_CALL).await;
+        });
         let ended = poll_fn(|cx| match connection.as_mut().poll(cx) {
             Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
-            Poll::Pending => closing.as_mut().poll(cx).map(|_| None),
+            Poll::Pending => closing.as_mut().poll(cx).map(|()| None),
         });
         if let Some(outcome) = ended.await {
             return outcome;

@@ -40,11 +40,15 @@ pub(super) fn supervise(
     let outcome = runtime.block_on(async {
         shards.iter().try_for_each(|shard| pool.offer(shard.clone()))?;
         let (close, closing) = watch::channel(());
-        let acceptor = Acceptor { shards: shards.clone(), limits: limits.clone(), status: status.clone(), closing };
-        let acceptor = tokio::spawn(acceptor.accept(TcpListener::from_std(listener)?));
+        let room = Arc::new(Semaphore::new(limits.max_connections.min(Semaphore::MAX_PERMITS)));
+        let acceptor =
+            Acceptor { shards: shards.clone(), limits: limits.clone(), status: status.clone(), room, closing };
+        let accepting = tokio::spawn(acceptor.clone().accept(TcpListener::from_std(listener.try_clone()?)?));
         watch_guests(pool, limits, status, cores).await;
 
-        acceptor.abort();
+        accepting.abort();
+        _ = accepting.await;
+        acceptor.accept_last(listener);
         close.send_replace(());
         // Only a client that takes a response a little at a time can outlast this.
         let (start, patience) = (Instant::now(), limits.timeout.saturating_add(limits.idle_timeout));
@@ -73,21 +77,31 @@ async fn watch_guests(pool: &Arc<Pool>, limits: &Limits, status: &Status, cores:
     }
 }
 
+#[derive(Clone)]
 struct Acceptor {
     shards: Vec<Arc<Shard>>,
     limits: Arc<Limits>,
     status: Arc<Status>,
+    room: Arc<Semaphore>,
     closing: watch::Receiver<()>,
 }
 
 impl Acceptor {
     async fn accept(self, listener: TcpListener) {
-        let room = Arc::new(Semaphore::new(self.limits.max_connections.min(Semaphore::MAX_PERMITS)));
-        while let Ok(permit) = room.clone().acquire_owned().await {
+        while let Ok(permit) = self.room.clone().acquire_owned().await {
             match listener.accept().await.and_then(|(stream, _)| stream.into_std()) {
                 Ok(stream) => self.assign(stream, permit),
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 Err(_) => sleep(BACK_OFF).await,
+            }
+        }
+    }
+
+    /// Takes the connections that the kernel has already made, as far as there is room. Closing the listener would reset them.
+    fn accept_last(&self, listener: net::TcpListener) {
+        for stream in listener.incoming().take(self.room.available_permits()).map_while(Result::ok) {
+            if let (Ok(()), Ok(permit)) = (stream.set_nonblocking(true), self.room.clone().try_acquire_owned()) {
+                self.assign(stream, permit);
             }
         }
     }

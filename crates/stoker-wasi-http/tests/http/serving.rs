@@ -1,6 +1,6 @@
 //! Incoming requests.
 
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use stoker::component::Component;
@@ -225,4 +225,19 @@ fn shutting_down_finishes_the_requests_in_flight() {
     assert_eq!(idle.rest(), b"");
     eventually(|| TcpStream::connect(server.address).is_err());
     assert_eq!(busy.send("4\r\nlate\r\n0\r\n\r\n").rest(), b"4\r\nlate\r\n0\r\n\r\n");
+}
+
+#[test]
+fn shutting_down_answers_the_requests_that_have_been_sent_and_not_yet_read() {
+    let engine = Engine::new(Config::new().interruptible(true));
+    let server = Server::new(&engine, &Component::new(&engine, guest::handler()).unwrap()).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut clients = [(); 8].map(|()| Client::new(listener.local_addr().unwrap()));
+    clients.iter_mut().for_each(|client| _ = client.ask("GET /hello", &[]));
+    server.handle().shut_down();
+    server.serve(listener).unwrap();
+    for mut client in clients {
+        let reply = client.reply();
+        assert_eq!((reply.text(), reply.header("connection")), (HELLO, Some("close")));
+    }
 }

@@ -17,8 +17,24 @@ use crate::terminal::stream::{STDERR, STDOUT, Stream};
 /// A longer line is logged in pieces.
 const MAX_LINE: usize = 16 << 10;
 
-/// A long line takes several writes.
-static TURN: Mutex<()> = Mutex::new(());
+/// The line before it may have been cut short.
+const GAP: &str = "\nwarning: lines are missing here, because nothing was reading the log\n";
+
+/// Keeps a log that nobody reads from holding guests, and their threads, for longer than they may run.
+pub fn limit_waits(timeout: Duration) {
+    STDOUT.limit_waits(timeout);
+    STDERR.limit_waits(timeout);
+}
+
+/// Lets `write` make one entry. A long one takes several writes, and both streams may be one pipe.
+fn entry(mut stream: &Stream<BorrowedFd<'static>>, write: impl FnOnce()) {
+    static TURN: Mutex<()> = Mutex::new(());
+
+    let _turn = TURN.lock();
+    if !stream.take_loss() || stream.write_all(GAP.as_bytes()).is_ok() {
+        write();
+    }
+}
 
 pub fn failure(ended: &Ended, timeout: Duration) {
     let (reason, error) = match &ended.outcome {
@@ -30,7 +46,7 @@ pub fn failure(ended: &Ended, timeout: Duration) {
     };
     // A query may hold a secret.
     let message = format_args!("request {} ({} {}): {reason}", ended.number, ended.method, ended.uri.path());
-    terminal::error_with_backtrace(message, error.and_then(stoker::Error::backtrace));
+    entry(&STDERR, || terminal::error_with_backtrace(message, error.and_then(stoker::Error::backtrace)));
 }
 
 /// Which of the guests' streams are logged, and how.
@@ -72,9 +88,8 @@ impl Lines {
         let text = text.lines().next().unwrap_or_default();
         let text = text.split('\t').map(|part| printable(part).to_string()).collect::<Vec<_>>().join("\t");
         let prefix = self.prefix.map(|(name, request)| format!("{name} [{request}] :: ")).unwrap_or_default();
-        let _turn = TURN.lock();
         // A log that cannot be written is no fault of the request's.
-        _ = self.stream.write_all(format!("{prefix}{text}\n").as_bytes());
+        entry(self.stream, || _ = self.stream.write_all(format!("{prefix}{text}\n").as_bytes()));
         self.line.clear();
     }
 }

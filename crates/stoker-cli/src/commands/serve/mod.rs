@@ -144,6 +144,7 @@ pub fn main(args: &Args) -> anyhow::Result<Status> {
         server = server.profile(group);
     }
     let (recorder, timeout) = (measurements.clone(), args.limits.for_server(&wasmtime).timeout);
+    log::limit_waits(timeout);
     server = server.on_end(move |ended| {
         recorder.record(ended);
         log::failure(ended, timeout);
