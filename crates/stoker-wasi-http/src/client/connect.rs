@@ -1,6 +1,6 @@
 //! Making a connection, with TLS or without.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 
 use http::Uri;
@@ -10,10 +10,11 @@ use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::TcpStream;
 use tokio::task::spawn_blocking;
 use tokio_rustls::TlsConnector;
 
+use super::task::Task;
 use crate::body::BodyReader;
 use crate::ctx::HttpOptions;
 use crate::error_code::{DnsError, ErrorCode};
@@ -24,13 +25,18 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 type Connected = (SendRequest<BodyReader>, Connection<TokioIo<Box<dyn Transport>>, BodyReader>);
 
-pub(super) async fn connect(uri: &Uri, options: &HttpOptions) -> Result<Connected, ErrorCode> {
+/// A connection's place among its guest's.
+pub(super) type Permit = Arc<()>;
+
+pub(super) async fn connect(
+    uri: &Uri,
+    options: &HttpOptions,
+    permit: Permit,
+) -> Result<(Connected, Permit), ErrorCode> {
     let is_secure = uri.scheme() == Some(&Scheme::HTTPS);
     // An IPv6 address is in brackets.
     let host = uri.host().unwrap_or_default().trim_start_matches('[').trim_end_matches(']');
-    let found = lookup_host((host, uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 }))).await;
-    let unknown = |_| ErrorCode::DnsError(DnsError { rcode: Some("address not available".into()), info_code: Some(0) });
-    let addresses: Vec<SocketAddr> = found.map_err(unknown)?.collect();
+    let (addresses, permit) = look_up(host, uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 }), permit).await?;
     let stream = TcpStream::connect(&addresses[..]).await?;
     stream.set_nodelay(true)?;
 
@@ -40,7 +46,20 @@ pub(super) async fn connect(uri: &Uri, options: &HttpOptions) -> Result<Connecte
     } else {
         Box::new(stream)
     };
-    Ok(http1::Builder::new().max_header_size(options.max_fields_size).handshake(TokioIo::new(transport)).await?)
+    let connected = http1::Builder::new().max_header_size(options.max_fields_size).handshake(TokioIo::new(transport));
+    Ok((connected.await?, permit))
+}
+
+/// Guests share the threads that look names up. So a lookup that is given up never starts, and keeps its permit while it is queued.
+async fn look_up(host: &str, port: u16, permit: Permit) -> Result<(Vec<SocketAddr>, Permit), ErrorCode> {
+    if let Ok(address) = host.parse::<IpAddr>() {
+        return Ok((vec![(address, port).into()], permit));
+    }
+    let name = (host.to_owned(), port);
+    let mut lookup = Task(spawn_blocking(move || (name.to_socket_addrs(), permit)));
+    let (found, permit) = (&mut lookup.0).await.map_err(ErrorCode::internal)?;
+    let unknown = |_| ErrorCode::DnsError(DnsError { rcode: Some("address not available".into()), info_code: Some(0) });
+    Ok((found.map_err(unknown)?.collect(), permit))
 }
 
 async fn tls_config(options: &HttpOptions) -> Result<Arc<ClientConfig>, ErrorCode> {
@@ -62,4 +81,29 @@ fn system_config() -> Arc<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let builder = builder.with_safe_default_protocol_versions().expect("the provider has the default versions");
     Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use tokio::runtime::Builder;
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[test]
+    fn a_lookup_that_is_given_up_counts_against_its_guest_until_it_has_left_the_queue() {
+        let runtime = Builder::new_current_thread().enable_all().max_blocking_threads(1).build().unwrap();
+        let (permit, (release, released)) = (Permit::default(), mpsc::channel::<()>());
+        runtime.spawn_blocking(move || released.recv());
+        runtime.block_on(async {
+            assert!(timeout(Duration::ZERO, look_up("localhost", 80, permit.clone())).await.is_err());
+            assert_eq!(Arc::strong_count(&permit), 2);
+            drop(release);
+            spawn_blocking(|| {}).await.unwrap();
+            assert_eq!(Arc::strong_count(&permit), 1);
+        });
+    }
 }

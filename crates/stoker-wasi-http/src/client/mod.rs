@@ -15,6 +15,7 @@ use hyper::body::Incoming;
 use stoker_wasi::p2::{Pollable, Wait};
 use tokio::time::timeout;
 
+use self::connect::Permit;
 use self::task::Task;
 use crate::body::{BodyReader, IncomingBody};
 use crate::ctx::{HttpCtx, HttpOptions};
@@ -63,11 +64,12 @@ async fn exchange(
     mut request: Request<BodyReader>,
     timeouts: RequestOptions,
     options: HttpOptions,
-    permit: impl Send + 'static,
+    permit: Permit,
 ) -> Received {
     let uri = request.uri().clone();
-    let connected = timeout(timeouts.connect_timeout.unwrap_or(DEFAULT_TIMEOUT), connect::connect(&uri, &options));
-    let (mut sender, connection) = connected.await.map_err(|_| ErrorCode::ConnectionTimeout)??;
+    let connected =
+        timeout(timeouts.connect_timeout.unwrap_or(DEFAULT_TIMEOUT), connect::connect(&uri, &options, permit));
+    let ((mut sender, connection), permit) = connected.await.map_err(|_| ErrorCode::ConnectionTimeout)??;
     let connection = Task(tokio::spawn(async move {
         // Its errors also reach the response or the body.
         _ = connection.await;
