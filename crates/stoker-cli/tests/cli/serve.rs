@@ -223,7 +223,7 @@ fn time_and_allocations_are_of_all_requests_too() {
     let server = Server::start(&folder, "-o stoker.profile --allocator cabi_realloc(_,_,_,size)");
     (0..5).for_each(|_| assert_eq!(server.client().get("/hello").text(), HELLO));
     server.stop();
-    let profile = stoker::Profile::load(&folder.path("stoker.profile")).unwrap();
+    let profile = stoker::Profile::load(folder.path("stoker.profile")).unwrap();
     let total = profile.allocations.unwrap().traces.total();
     assert_eq!((total.total.bytes, total.live.bytes), (5 * "/hello".len() as u64, 0));
 }
