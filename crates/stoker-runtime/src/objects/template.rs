@@ -91,7 +91,9 @@ impl Template {
 
     /// Keeps a reservation if there is room, and `wipe` succeeds.
     pub fn offer_spare(&self, mut spare: Reservation, wipe: impl FnOnce(&mut Reservation) -> bool) {
-        if SPARES.fetch_add(1, Relaxed) >= MAX_SPARES.min(sys::address_space() / ADDRESSES_PER_SPARE) || !wipe(&mut spare) {
+        if SPARES.fetch_add(1, Relaxed) >= MAX_SPARES.min(sys::address_space() / ADDRESSES_PER_SPARE)
+            || !wipe(&mut spare)
+        {
             SPARES.fetch_sub(1, Relaxed);
         } else if spare.wear.kept.is_some() {
             lock(&self.spares).push_back(spare);

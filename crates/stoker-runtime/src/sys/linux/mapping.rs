@@ -40,6 +40,7 @@ pub(crate) enum Advice {
     HugePages = libc::MADV_HUGEPAGE,
     SmallPages = libc::MADV_NOHUGEPAGE,
     NotForChildren = libc::MADV_DONTFORK,
+    ZerosForChildren = libc::MADV_WIPEONFORK,
     NotInCoreDumps = libc::MADV_DONTDUMP,
     PopulateForReading = libc::MADV_POPULATE_READ,
     PopulateForWriting = libc::MADV_POPULATE_WRITE,
@@ -145,8 +146,13 @@ impl Mapping {
         if matches!(advice, Advice::HugePages) && !uses_huge_pages() {
             return;
         }
+        let _ = self.require(range, advice);
+    }
+
+    /// The same where something does.
+    pub fn require(&self, range: Range<usize>, advice: Advice) -> io::Result<()> {
         // SAFETY: no `Advice` changes the contents.
-        let _ = unsafe { self.madvise(range, advice as c_int) };
+        unsafe { self.madvise(range, advice as c_int) }
     }
 
     /// Gets memory for some writable pages now, in one call and not a fault for each.
