@@ -22,7 +22,7 @@ pub enum Error {
     OverQuota { what: &'static str, size: u64, limit: u64 },
     #[error("the module's machine code is larger than its code space")]
     CodeSpaceFull,
-    #[error("cannot run machine code safely without the system call `membarrier` of Linux 4.16 or later: {0}")]
+    #[error("cannot run machine code safely without `membarrier` and its `SYNC_CORE`, which a sandbox may refuse: {0}")]
     NoMembarrier(io::Error),
     #[error("incompatible import type for {module:?} {name:?}: expected {expected}, found {found}")]
     ImportType { module: String, name: String, expected: Box<ExternType>, found: Box<ExternType> },

@@ -10,6 +10,7 @@ use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::space::{CodeSpace, State};
+use super::{Body, CodeKind};
 use crate::arch::caches::{self, ARE_COHERENT};
 use crate::{Error, lock, sys};
 
@@ -102,7 +103,9 @@ impl CodeSpace {
 
     /// Whether a defined function has code.
     pub fn is_compiled(&self, function: u32) -> bool {
-        let is_placed = || lock(&self.state).links[self.defined(function)].newest != 0;
+        // No call goes to the code for a loop, which may be all that an evicted function has.
+        let takes_calls = |body: &Body| !matches!(body.kind, CodeKind::Osr(_));
+        let is_placed = || lock(&self.state).bodies(self.defined(function)).any(takes_calls);
         self.is_callable(function) || !ARE_COHERENT && is_placed()
     }
 
