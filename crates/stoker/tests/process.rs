@@ -58,15 +58,19 @@ struct Usage {
     kib: u64,
     mappings: usize,
     threads: u64,
+    /// Besides the page map, which a process opens once and keeps.
     descriptors: usize,
 }
 
 fn usage() -> Usage {
+    let files: Vec<_> = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path()).collect();
+    let page_maps = files.iter().filter(|file| file.read_link().is_ok_and(|path| path.ends_with("pagemap"))).count();
+    assert!(page_maps <= 1);
     Usage {
         kib: status("VmRSS"),
         mappings: fs::read_to_string("/proc/self/maps").unwrap().lines().count(),
         threads: status("Threads"),
-        descriptors: fs::read_dir("/proc/self/fd").unwrap().count(),
+        descriptors: files.len() - page_maps,
     }
 }
 
